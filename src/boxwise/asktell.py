@@ -1,0 +1,271 @@
+"""Ask and tell: the only writer of a study's log. Each call reads the log, decides, and appends."""
+
+import secrets
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from boxwise import parts
+from boxwise.context import Beliefs
+from boxwise.costs import KnownCosts
+from boxwise.decision import Start, decide
+from boxwise.errors import InputError
+from boxwise.events import Configured, Enqueued, Event, Finished, Noted, Started, Stopped
+from boxwise.history import History
+from boxwise.journal import Journal
+from boxwise.observations import Observations
+from boxwise.outcomes import charge, may_replace, read_cost, read_value
+from boxwise.settings import Changes, Settings, check_direction
+from boxwise.spaces import SpaceLike, as_space
+from boxwise.storage import Location, open_store
+from boxwise.threads import one_blas_thread
+from boxwise.trials import CostSource, Recommendation, Result, State, StopReason, Trial
+from boxwise.values import Params, is_subset, plain
+
+
+class AskTell:
+    def __init__(
+        self,
+        space: SpaceLike | None,
+        *,
+        direction: str | None = None,
+        storage: Location | None = None,
+        name: str | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        check_direction(direction)
+        changes = Changes(settings)
+        searched = None if space is None and storage is not None else as_space(space or {})
+        self._journal = Journal(open_store(storage, name, create=searched is not None), searched, direction)
+        self._observations = Observations(self._journal.history)
+        self._given_parts: dict[str, Any] = {}
+        self._known_costs: KnownCosts | None = None
+        self._lock = threading.RLock()
+        self._clocks: dict[int, float] = {}  # when each pending trial was handed out
+        self._unbilled = 0.0  # our own seconds that no trial carries yet
+        self._configure(changes)
+
+    def configure(self, **settings: Unpack[Settings]) -> None:
+        """Change settings, such as `budget`, for the rest of the study."""
+        self._configure(Changes(settings))
+
+    def ask(self, *, owner: str | None = None) -> Trial | None:
+        """The next trial, or None if nothing is worth starting. Then `stop_reason` is set, unless trials are pending."""
+        started: list[int] = []
+
+        def plan(history: History) -> list[Event]:
+            started.clear()
+            with one_blas_thread():
+                decision = decide(self._beliefs(to_decide=True), self._parts())
+            if isinstance(decision, Start):
+                started.append(len(history.trials))
+                overhead = self._unbilled + time.perf_counter() - self._entered
+                self._billed = overhead
+                return [Started(**vars(decision), at=time.time(), overhead=overhead, owner=owner)]
+            return [] if decision is None else _stopping(history, decision)
+
+        with self._own_time():
+            self._journal.write(plan)
+            if not started:
+                return None
+            self._unbilled -= self._billed
+            trial = _own_copy(self._journal.history.trials[started[0]])
+        self._clocks[trial.number] = time.perf_counter()
+        return trial
+
+    def tell(
+        self,
+        trial: Trial | int,
+        value: float | Result | None,
+        cost: float | None = None,
+        *,
+        params: Mapping[str, Any] | None = None,
+        notes: Any = None,
+    ) -> Trial:
+        """Record a result durably. None, NaN or an infinity is a failure.
+
+        Without `cost`, the known cost is charged, or else the seconds since `ask`. `params` gives the values that ran,
+        where they differ from those suggested.
+        """
+        value, cost, notes = _unpack(value, cost, notes)
+        number, error = read_value(f"trial {getattr(trial, 'number', trial)}", value)
+        return self._finish(trial, State.FAILED if error else State.COMPLETE, number, cost, error, notes, params)
+
+    def fail(self, trial: Trial | int, cost: float | None = None, *, error: object = None, notes: Any = None) -> Trial:
+        """Record that a trial gave no result. It is charged, and the search keeps away from its params."""
+        text = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else str(error or "it failed")
+        return self._finish(trial, State.FAILED, None, cost, text, notes)
+
+    def abandon(self, trial: Trial | int, cost: float | None = None, *, error: str = "it was abandoned") -> Trial:
+        """Give up a pending trial without blaming its params, and free the budget that it reserved."""
+        return self._finish(trial, State.LOST, None, cost, error)
+
+    def add(
+        self,
+        params: Mapping[str, Any],
+        value: float | Result | None,
+        cost: float | None = None,
+        *,
+        charge: bool = True,
+        notes: Any = None,
+    ) -> Trial:
+        """Record a result from elsewhere. Its cost counts as spent unless `charge` is off."""
+        value, cost, notes = _unpack(value, cost, notes)
+        space, label = self._journal.history.space, "the added result"
+        checked, row = space.check(params)
+        number, error = read_value(label, value)
+        source = CostSource.REPORTED if cost is not None else CostSource.KNOWN if self._known_costs else None
+        paid = read_cost(label, cost) if cost is not None else self._known_cost(checked)
+        state = State.FAILED if error else State.COMPLETE
+
+        def plan(history: History) -> list[Event]:
+            now, index = time.time(), len(history.trials)
+            finished = Finished(index, state, now, number, paid, source, bool(charge), error)
+            return [Started(checked, row, "added", now), finished, *_noting(index, notes)]
+
+        with self._lock:
+            self._journal.write(plan)
+            return _own_copy(self._journal.history.trials[-1])
+
+    def enqueue(self, params: Mapping[str, Any]) -> None:
+        """Try these params next, unless they have been tried or the budget cannot pay for them."""
+        waiting = Enqueued(*self._journal.history.space.fill(params))
+        with self._lock:
+            self._journal.write(lambda history: [waiting])
+
+    def note(self, trial: Trial | int, notes: Any) -> None:
+        """Attach notes to a trial at any time. A dict is merged into the notes that it has."""
+        with self._lock:
+            self._journal.write(lambda history: _noting(_look_up(history, trial).number, notes))
+
+    def stop(self, reason: str = "stop() was called") -> None:
+        """End `optimize` after the trial in hand; for callbacks. A later `ask` or `optimize` goes on."""
+        self._requested_stop = StopReason(reason, "requested")
+
+    def close(self) -> None:
+        """Release the database. Nothing is lost without this, since every result is written as it arrives."""
+        self._journal.store.close()
+
+    @property
+    def history(self) -> History:
+        """The study's whole state, for reading only."""
+        with self._lock:
+            return self._journal.sync()
+
+    @property
+    def recommended(self) -> Recommendation | None:
+        """The finished trial that the model believes is best, which discounts a lucky one. None before any result."""
+        with self._lock, one_blas_thread():
+            history = self.history
+            if history.best_number is None:
+                return None
+            posterior = self._beliefs(to_decide=False).objective
+            trial = history.trials[self._observations.scored()[0][posterior.recommended]]
+            if trial.state != State.COMPLETE:
+                trial = history.trials[history.best_number]
+            belief = posterior.predict(self._observations.features[[trial.number]])
+            predicted = history.sign * float(posterior.to_score(belief.mean)[0])
+            return Recommendation(**vars(_own_copy(trial)), predicted=predicted)
+
+    def _configure(self, changes: Changes) -> None:
+        def plan(history: History) -> list[Event]:
+            stored = Configured(seed=secrets.randbits(32)) if self._journal.is_new else history.settings
+            settings = changes.over(stored)
+            return [settings] if self._journal.is_new or settings != stored else []
+
+        with self._lock:
+            history = self._journal.history
+            source = changes.cost or history.settings.cost_column
+            if source is not None and (changes.cost or self._known_costs is None):
+                self._known_costs = KnownCosts(history.space, source)
+            self._journal.write(plan)
+            self._given_parts |= changes.parts
+
+    def _parts(self) -> parts.Parts:
+        return parts.assemble(self._journal.history.settings.parts, self._given_parts)
+
+    def _beliefs(self, to_decide: bool) -> Beliefs:
+        history = self._journal.history
+        if to_decide and history.cost_is_known and self._known_costs is None:
+            raise InputError("this study's cost is a function, which is not stored; pass it again as cost=")
+        self._observations.update()
+        chosen = self._parts()
+        return Beliefs(history, self._observations, chosen.model, chosen.cost_model, self._known_costs)
+
+    def _known_cost(self, params: Params) -> float | None:
+        return float(self._known_costs.of([dict(params)])[0]) if self._known_costs else None
+
+    def _finish(
+        self,
+        given: Trial | int,
+        state: State,
+        value: float | None,
+        cost: Any,
+        error: str | None,
+        notes: Any = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> Trial:
+        arrived, complaints = time.perf_counter(), []
+
+        def plan(history: History) -> list[Event]:
+            trial, ran, row = _look_up(history, given), None, None
+            known = trial.expected_cost
+            if params is not None and not is_subset(params, trial.params):
+                ran, row = history.space.check(params, instead_of=trial.params)
+                known = self._known_cost(ran) if cost is None and self._known_costs else known
+            clock = self._clocks.get(trial.number)
+            seconds = max(time.time() - trial.started, 0.0) if clock is None else arrived - clock
+            charged, source, complaint = charge(history, trial, state, cost, known, seconds)
+            complaints[:] = [complaint] if complaint else []
+            told = Finished(trial.number, state, time.time(), value, charged, source, trial.charged, error, ran, row)
+            return [*([told] if may_replace(trial, told) else []), *_noting(trial.number, notes)]
+
+        with self._own_time():
+            self._journal.write(plan)
+            finished = _look_up(self._journal.history, given)
+            self._clocks.pop(finished.number, None)
+        if complaints and finished.cost_source == CostSource.ESTIMATED:
+            raise complaints[0]
+        return _own_copy(finished)
+
+    @contextmanager
+    def _own_time(self) -> Iterator[None]:
+        with self._lock:
+            self._entered = time.perf_counter()
+            try:
+                yield
+            finally:
+                self._unbilled += time.perf_counter() - self._entered
+
+
+def _look_up(history: History, trial: Trial | int) -> Trial:
+    number = trial.number if isinstance(trial, Trial) else trial
+    if not isinstance(number, int | np.integer) or not 0 <= number < len(history.trials):
+        raise InputError(f"this study has no trial {number!r:.200}; pass a trial from ask(), or its number")
+    if isinstance(trial, Trial) and trial.started != history.trials[number].started:
+        raise InputError(f"trial {number} comes from another study; tell it there, or use add() here")
+    return history.trials[number]
+
+
+def _unpack(value: Any, cost: Any, notes: Any) -> tuple[Any, Any, Any]:
+    if not isinstance(value, Result):
+        return value, cost, notes
+    return value.value, value.cost if cost is None else cost, value.notes if notes is None else notes
+
+
+def _noting(number: int, notes: Any) -> list[Event]:
+    return [] if notes is None else [Noted(number, plain(notes, or_text=True))]
+
+
+def _stopping(history: History, reason: StopReason) -> list[Event]:
+    return [] if reason == history.stop_reason else [Stopped(str(reason), reason.kind, reason.evidence)]
+
+
+def _own_copy(trial: Trial) -> Trial:
+    """Objectives pop and change their params, which must not rewrite the history."""
+    return replace(trial, params=plain(trial.params))

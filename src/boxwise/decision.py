@@ -1,0 +1,108 @@
+"""One decision: start this trial, wait for pending ones, or stop for this reason."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from boxwise.context import THRIFTY, USUAL, Beliefs, Context, Outlook
+from boxwise.history import History
+from boxwise.parts import Parts, name_of
+from boxwise.search import Scores
+from boxwise.trials import State, StopReason
+from boxwise.values import Params, count_of
+
+_MOST_FREE_TRIALS = 100
+_FREE = 1e-9  # of the budget
+_REAL_SEARCH = 6  # trials
+
+
+@dataclass(frozen=True)
+class Start:
+    params: Params
+    row: int | None
+    origin: str
+    expected_cost: float | None
+    memos: dict[str, Any]
+
+
+def decide(beliefs: Beliefs, parts: Parts) -> Start | StopReason | None:
+    """None means wait: no stop is final while a pending result could reverse it."""
+    decision = _decide(Context(beliefs, THRIFTY if beliefs.thrifty else USUAL), parts)
+    return None if isinstance(decision, StopReason) and beliefs.history.pending else decision
+
+
+def _decide(context: Context, parts: Parts) -> Start | StopReason:
+    history, space = context.history, context.space
+    if history.remaining <= 0:
+        return _out_of_budget(history)
+    if start := _from_queue(context):
+        return start
+    if not context.candidates.allowed.any():
+        widened = _last_resort(context)
+        if isinstance(widened, StopReason):
+            return widened
+        context = widened
+    if reason := parts.stopping.check(context.on_results_alone()) or _endlessly_free(context):
+        return reason
+    point, origin = parts.policy.propose(context)
+    [params], [row] = space.decode(point[None]), space.rows(point[None])
+    expected_cost = context.costs.expected(point)
+    return Start(params, row, origin or name_of("policy", parts.policy), expected_cost, context.beliefs.new_memos())
+
+
+def _from_queue(context: Context) -> Start | None:
+    for waiting in context.history.queue:
+        point = context.space.locate([waiting.params], [waiting.row])
+        outlook = Outlook(context, point)
+        # The user asked for this trial, so doubt about its cost is not held against it.
+        if outlook.new[0] and outlook.cost.typical[0] <= context.available:
+            cost = context.costs.expected(point[0])
+            return Start(waiting.params, waiting.row, "enqueued", cost, context.beliefs.new_memos())
+    return None
+
+
+def _last_resort(context: Context) -> Context | StopReason:
+    """No sampled candidate can run. Look everywhere, and then for the cheapest point, before giving up."""
+    thorough = context.thorough()
+    everywhere = thorough.candidates
+    if everywhere.allowed.any():
+        allowed = everywhere.points[everywhere.allowed]
+        return replace(context, given=context.rng("resort").permutation(allowed)[: context.breadth.listed])
+    if not everywhere.new.any():
+        return StopReason("the space is exhausted: every point has been tried", "exhausted")
+    cheapest = Outlook(context, thorough.maximize(_cheapness, affordable=False).point[None])
+    if cheapest.allowed[0]:
+        return replace(context, given=cheapest.points)
+    return _out_of_budget(context.history, needed=float(cheapest.cost.needed[0]))
+
+
+def _cheapness(outlook: Outlook) -> Scores:
+    gradient = outlook.cost.log_mean_gradient
+    return Scores(-outlook.cost.log_mean, None if gradient is None else -gradient)
+
+
+def _out_of_budget(history: History, needed: float | None = None) -> StopReason:
+    budget, left, amount = history.settings.budget or np.inf, history.remaining, history.format_cost
+    if needed is not None:
+        verb = "costs" if history.cost_is_known else "may cost"
+        text = f"the budget of {amount(budget)} has {amount(left)} left, and the cheapest trial {verb} {amount(needed)}"
+    else:
+        text = f"the budget of {amount(budget)} is spent" + (f", with an overshoot of {amount(-left)}" if left else "")
+    if (complete := history.states[State.COMPLETE]) < _REAL_SEARCH:
+        text += f"; with {count_of(complete, 'result')} there was no real search, so raise the budget"
+    evidence = {"budget": budget, "spent": history.spent, "overshoot": max(-left, 0.0), "needed": needed}
+    return StopReason(text, "budget", evidence)
+
+
+def _endlessly_free(context: Context) -> StopReason | None:
+    """Free trials never use up a budget, so without this a study on a large space would never end."""
+    history = context.history
+    since_best = history.trials[max((history.best_number or 0) + 1, len(history.trials) - _MOST_FREE_TRIALS) :]
+    free = _FREE * (history.settings.budget or -1.0)
+    if len(since_best) < _MOST_FREE_TRIALS or any(trial.cost is None or trial.cost > free for trial in since_best):
+        return None
+    if context.lists_every_point and not history.settings.replicates:
+        return None
+    text = f"the last {_MOST_FREE_TRIALS} trials cost nothing and found nothing better, so the budget would never end"
+    return StopReason(text, "free")

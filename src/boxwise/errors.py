@@ -1,0 +1,40 @@
+"""The errors that boxwise raises on purpose. Each message gives the name, the value and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+
+class BoxwiseError(Exception):
+    """Base class. If the error ended `minimize` or `maximize`, `study` holds every result so far."""
+
+    study: Any = None
+
+
+class InputError(BoxwiseError, ValueError):
+    """A space, setting or reported result cannot be used as given."""
+
+
+class StorageError(BoxwiseError):
+    """A study cannot be read or written."""
+
+
+class NoSuccessError(BoxwiseError, RuntimeError):
+    """Every trial failed. The objective's last exception, if it raised one, is the `__cause__`."""
+
+
+class TrialError(BoxwiseError):
+    """Raised by an objective to fail its trial with this message, and with a cost if it knows one."""
+
+    def __init__(self, message: str, cost: float | None = None) -> None:
+        super().__init__(message)
+        self.cost = cost
+
+
+def one_of(given: object, allowed: Iterable[object]) -> str:
+    """The remedy for an unknown name or value: the nearest allowed one, or a list of them."""
+    options = [repr(option) for option in allowed]
+    by_spelling = {option.lower(): option for option in options}
+    if isinstance(given, str) and (close := get_close_matches(repr(given).lower(), by_spelling, n=1, cutoff=0.8)):
+        return f"did you mean {by_spelling[close[0]]}?"
+    return "use one of " + ", ".join(options[:12]) + (", ..." if len(options) > 12 else "")

@@ -1,0 +1,95 @@
+"""The facts that a study logs, and its only durable state.
+
+These fields are the storage format. A change that old logs cannot be read into needs a new FORMAT and a migration.
+"""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+from boxwise.values import Params
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Created:
+    space: dict[str, Any]
+    direction: str
+
+
+@dataclass(frozen=True)
+class Configured:
+    """The settings that may change in the life of a study. The latest one holds."""
+
+    seed: int = 0
+    budget: float | None = None
+    in_seconds: bool = False  # a budget was given as a duration
+    min_gain_per_cost: float | None = None
+    cost_function: bool = False
+    cost_column: str | None = None
+    replicates: bool = False
+    parts: dict[str, Any] = field(default_factory=dict)  # the policy, stopping rule and models, by role
+
+
+@dataclass(frozen=True)
+class Enqueued:
+    params: Params
+    row: int | None
+
+
+@dataclass(frozen=True)
+class Started:
+    """The next trial, whose number is the count of those before it."""
+
+    params: Params
+    row: int | None
+    origin: str
+    at: float
+    expected_cost: float | None = None
+    overhead: float = 0.0
+    memos: dict[str, Any] = field(default_factory=dict)  # those that changed in deciding on it
+    owner: str | None = None  # the process that runs it; None if a person does
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A trial's outcome. A later one for the same trial corrects it."""
+
+    number: int
+    state: str
+    at: float
+    value: float | None = None
+    cost: float | None = None
+    cost_source: str | None = None
+    charged: bool = True
+    error: str | None = None
+    params: Params | None = None  # and `row`: what ran, if it was not what was suggested
+    row: int | None = None
+
+
+@dataclass(frozen=True)
+class Noted:
+    number: int
+    notes: Any
+
+
+@dataclass(frozen=True)
+class Stopped:
+    text: str
+    kind: str
+    evidence: dict[str, Any]
+
+
+Event = Created | Configured | Enqueued | Started | Finished | Noted | Stopped
+
+_BY_KIND = {kind.__name__.lower(): kind for kind in get_args(Event)}
+
+
+def to_record(event: Event) -> tuple[str, str]:
+    return type(event).__name__.lower(), json.dumps(vars(event), separators=(",", ":"))
+
+
+def from_record(kind: str, body: str) -> Event:
+    event: Event = _BY_KIND[kind](**json.loads(body))
+    return event

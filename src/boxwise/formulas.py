@@ -1,0 +1,59 @@
+"""Acquisition formulas: elementwise functions of a Gaussian prediction. Larger values of f are better."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from boxwise.errors import InputError
+from boxwise.numerics import LINEAR_ABOVE, Array, inverse_log_h, tail
+
+
+class Partials(NamedTuple):
+    """A formula's value and its derivatives by its three inputs. None marks an input that it ignores."""
+
+    value: Array
+    by_mean: Array | float
+    by_sd: Array | float
+    by_log_cost: Array | float | None = None
+
+
+def log_expected_improvement(mean: Array, sd: Array, best: float) -> Partials:
+    """log E max(f - best, 0) = log sd + log h((mean - best) / sd)."""
+    at_z = tail((mean - best) / sd)
+    by_mean = 1 / (sd * at_z.h_over_cdf)
+    return Partials(np.log(sd) + at_z.log_h, by_mean, by_mean * at_z.pdf_over_cdf)
+
+
+def log_improvement_per_cost(mean: Array, sd: Array, log_cost: Array, best: float) -> Partials:
+    """log (EI / E cost)."""
+    log_ei = log_expected_improvement(mean, sd, best)
+    return Partials(log_ei.value - log_cost, log_ei.by_mean, log_ei.by_sd, -1.0)
+
+
+def gittins(mean: Array, sd: Array, log_cost: Array) -> Partials:
+    """The g that solves sd h((mean - g) / sd) = cost, differentiated implicitly (Xie et al., arXiv 2406.20062)."""
+    log_ratio = log_cost - np.log(sd)
+    z, at_z = inverse_log_h(np.minimum(log_ratio, math.log(LINEAR_ABOVE)))
+    discount, by_log_cost = sd * z, -sd * at_z.h_over_cdf
+    if (certain := log_ratio > math.log(LINEAR_ABOVE)).any():
+        discount[certain] = np.exp(log_cost[certain])
+        by_log_cost[certain] = -discount[certain]
+    return Partials(mean - discount, 1.0, at_z.pdf_over_cdf, by_log_cost)
+
+
+def gittins_index(mean: ArrayLike, sd: ArrayLike, cost: ArrayLike) -> Array:
+    """The Gittins index of a box that holds f ~ N(mean, sd^2): the g that solves E max(f - g, 0) = cost.
+
+    Opening the box is worth its cost exactly when the best value in hand is below g. `cost` is in the units of f.
+    The arguments broadcast, and three scalars give a scalar. A free box has index infinity, unless its sd is 0.
+    """
+    mean, sd, cost = np.broadcast_arrays(*(np.asarray(given, dtype=float) for given in (mean, sd, cost)))
+    for name, given, lowest in (("mean", mean, -np.inf), ("sd", sd, 0.0), ("cost", cost, 0.0)):
+        if (bad := given[~(np.isfinite(given) & (given >= lowest))]).size:
+            raise InputError(f"{name} is {bad[0]}; give a finite number{' >= 0' if lowest == 0 else ''}")
+    index = np.where(sd > 0, np.inf, mean - cost)
+    regular = (sd > 0) & (cost > 0)
+    index[regular] = gittins(mean[regular], sd[regular], np.log(cost[regular])).value
+    return index[()]

@@ -1,0 +1,55 @@
+"""The default model of cost: a Gaussian process on log cost, about a linear trend."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from boxwise.models.base import Data, Memo, Prediction, Predictor
+from boxwise.models.fitting import Prior, Regression, is_stale, thinned
+from boxwise.models.process import Process
+from boxwise.numerics import Array
+from boxwise.spaces import Layout
+
+# In natural logs, which have no unit: across its range a parameter changes cost about five-fold either way.
+_PRIOR = Prior(
+    lengthscale=0.5, shared_spread=0.7, own_spread=0.7, noise=0.03, noise_spread=2.0, amplitude=0.25, trend=10.0
+)
+_HINTED_SLOPE, _COUNT_SLOPE = 2.0, 1.0
+_MOST_POINTS, _THRIFTY_POINTS = 150, 40
+_GROWTH = 0.25
+
+
+@dataclass(frozen=True)
+class LogCostGP:
+    """Power laws are straight lines here, so they extrapolate; the Matern part learns whatever bends."""
+
+    def fit(self, data: Data, memo: Memo | None) -> Predictor:
+        count = len(data.values)
+        rows = thinned(count, _THRIFTY_POINTS if data.thrifty else _MOST_POINTS)
+        slopes, features = _expected_slopes(data.layout), data.features[rows]
+        surprises = (data.values[rows] - features @ slopes)[:, None]
+        regression = Regression(features, data.layout.nominal, surprises, np.zeros_like(surprises), _PRIOR)
+        if memo is None or is_stale(memo, count, _GROWTH):
+            memo = regression.refitted(memo, count)
+        return _LogCost(regression.process(np.array(memo["theta"])), slopes, memo)
+
+
+def _expected_slopes(layout: Layout) -> Array:
+    """Before any evidence, cost rises away from a `cheap` end, and more gently with whole numbers."""
+    slopes = np.where(np.isnan(layout.cheap), _COUNT_SLOPE * layout.counts, _HINTED_SLOPE * (1 - 2 * layout.cheap))
+    return np.where(layout.nominal, 0.0, slopes)
+
+
+@dataclass(frozen=True)
+class _LogCost:
+    process: Process
+    slopes: Array
+    memo: Memo
+
+    def predict(self, features: Array, gradient: bool = False) -> Prediction:
+        surprise = self.process.predict(features, gradient)
+        mean = surprise.mean + features @ self.slopes
+        sd = np.sqrt(surprise.sd**2 + self.process.amplitude * self.process.noise)
+        if surprise.mean_gradient is None or surprise.sd_gradient is None:
+            return Prediction(mean, sd)
+        return Prediction(mean, sd, surprise.mean_gradient + self.slopes, surprise.sd_gradient * (surprise.sd / sd)[:, None])

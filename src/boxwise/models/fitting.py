@@ -1,0 +1,98 @@
+"""Choosing a Gaussian process's hyperparameters, and how much data to spend that effort on.
+
+theta = log (length scales..., noise, trend), where the last two are relative to the amplitude.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from boxwise.models.base import Memo
+from boxwise.models.kernel import Kernel
+from boxwise.models.process import Process
+from boxwise.numerics import Array, Indices, Mask
+
+_LENGTHSCALE_BOUNDS, _NOISE_BOUNDS, _TREND_BOUNDS = (0.01, 100.0), (1e-8, 100.0), (1e-3, 1e6)
+_MOST_EVALUATIONS = 25
+_TOLERANCE = 0.15
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Log-normal beliefs: each value is a median, and each spread the standard deviation of its log."""
+
+    lengthscale: float  # of one parameter; with more of them each matters less
+    shared_spread: float  # of all length scales together
+    own_spread: float  # of each about the others, which lets many parameters share scarce evidence
+    noise: float
+    noise_spread: float
+    amplitude: float
+    trend: float = 0.0
+    trend_spread: float = 1.0
+
+    def median(self, d: int) -> Array:
+        return np.log([*[self.lengthscale * math.sqrt(d)] * d, self.noise, self.trend or 1.0])
+
+    def log_density(self, theta: Array) -> tuple[float, Array]:
+        d = len(theta) - 2
+        offset = theta - self.median(d)
+        shared = offset[:d].mean()
+        by_lengthscales = (offset[:d] - shared) / self.own_spread**2 + shared / self.shared_spread**2 / d
+        pull = np.concatenate([by_lengthscales, offset[d:] / [self.noise_spread**2, self.trend_spread**2]])
+        return -0.5 * float(offset @ pull), -pull
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Observations, under each warp that is on offer, with the prior to fit them by."""
+
+    features: Array
+    nominal: Mask
+    targets: Array  # (n, w)
+    log_slopes: Array  # (n, w): the log derivative of each warp at each observation
+    prior: Prior
+
+    def on(self, rows: Indices) -> "Regression":
+        return Regression(self.features[rows], self.nominal, self.targets[rows], self.log_slopes[rows], self.prior)
+
+    def process(self, theta: Array, slope: bool = False) -> Process:
+        scales = np.exp(theta)
+        kernel = Kernel(self.features, self.nominal, scales[:-2], scales[-1] if self.prior.trend else 0.0)
+        return Process(kernel, scales[-2], self.targets, self.log_slopes.sum(axis=0), self.prior.amplitude, slope)
+
+    def loss(self, theta: Array) -> tuple[float, Array]:
+        """The negative log posterior of the hyperparameters, and its gradient."""
+        process = self.process(theta, slope=True)
+        log_prior, prior_gradient = self.prior.log_density(theta)
+        return -process.log_likelihood - log_prior, -process.log_likelihood_gradient() - prior_gradient
+
+    def refitted(self, memo: Memo | None, count: int) -> Memo:
+        """Climb from the last fit, or from the prior where that now explains the data better."""
+        d = len(self.nominal)
+        starts = [self.prior.median(d), *([np.array(memo["theta"])] if memo else [])]
+        start = max(starts, key=lambda theta: self.process(theta).log_likelihood + self.prior.log_density(theta)[0])
+        bounds = np.log([*[_LENGTHSCALE_BOUNDS] * d, _NOISE_BOUNDS, _TREND_BOUNDS])
+        options = {"maxfun": _MOST_EVALUATIONS, "gtol": _TOLERANCE, "ftol": 1e-6}
+        theta = minimize(self.loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x  # type: ignore[call-overload]
+        return {"count": count, "theta": theta.round(4).tolist()}
+
+
+def is_stale(memo: Memo | None, count: int, growth: float) -> bool:
+    """Hyperparameters move slowly, so they are refitted only once the data has grown by a share."""
+    return memo is None or count >= memo["count"] * (1 + growth)
+
+
+def thinned(count: int, most: int, ranked: Indices | None = None) -> Indices:
+    """At most `most` of `count` rows: a third from the top of `ranked`, the latest third, and others spread evenly."""
+    if count <= most:
+        return np.arange(count)
+    keep = np.zeros(count, dtype=bool)
+    keep[count - most // 3 :] = True
+    if ranked is not None:
+        keep[ranked[: most // 3]] = True
+    others = np.flatnonzero(~keep)
+    # The golden ratio orders rows evenly, and the same way from one decision to the next.
+    keep[others[np.argsort(others * 0.6180339887498949 % 1)[: most - keep.sum()]]] = True
+    return np.flatnonzero(keep)

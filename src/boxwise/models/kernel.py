@@ -1,0 +1,98 @@
+"""The covariance: Matern-5/2 with a length scale for each parameter, plus an optional linear trend.
+
+    r^2 = 5 sum_j gap_j^2 / lengthscale_j^2,     k = (1 + r + r^2 / 3) exp(-r) + trend * linear(x, x')
+
+The gap of a nominal parameter is 1 between different choices. Nothing here builds an array of shape (n, n, d).
+"""
+
+import numpy as np
+
+from boxwise.numerics import Array, Mask
+
+_NOMINAL_TREND = 1 / 12  # a choice may shift the trend as much as an ordered parameter does on average
+
+
+class Kernel:
+    """The covariance of any points with the n points in `features`."""
+
+    def __init__(self, features: Array, nominal: Mask, lengthscales: Array, trend: float = 0.0) -> None:
+        self.features, self.nominal, self.lengthscales, self.trend = features, nominal, lengthscales, trend
+        self._nominal_columns: list[int] = np.flatnonzero(nominal).tolist()
+        self._weights = 5 / lengthscales**2
+        self._ordered = 1.0 * ~nominal
+        self._ordered_weights = self._weights * self._ordered
+        self._centred = self._centre(features)
+        # With these rows, one matrix product gives |a|^2 + |b|^2 - 2 a.b for every pair.
+        self._partner = np.empty((len(nominal) + 2, len(features)))
+        self._partner[:-2] = (-2 * self._ordered_weights * self._centred).T
+        self._partner[-2] = self._centred**2 @ self._ordered_weights
+        self._partner[-1] = 1.0
+
+    def __call__(self, points: Array, slope: bool = False) -> tuple[Array, Array | None]:
+        """Covariances of shape (m, n), and on request the derivative of their Matern part by r^2."""
+        centred = self._centre(points)
+        padded = np.empty((len(points), len(self._partner)))
+        padded[:, :-2], padded[:, -2], padded[:, -1] = centred, 1.0, centred**2 @ self._ordered_weights
+        r2 = padded @ self._partner
+        for j in self._nominal_columns:
+            r2 += self._weights[j] * self._differs(points, j)
+        # In place from here on: these are the largest arrays of a decision.
+        r = np.sqrt(np.abs(r2, out=r2))
+        decay = np.negative(r)
+        np.exp(decay, out=decay)
+        r += 1
+        r2 *= 1 / 3
+        r2 += r
+        covariance = np.multiply(r2, decay, out=r2)
+        if self.trend:
+            covariance += self.trend * self._linear(points, centred)
+        if not slope:
+            return covariance, None
+        r *= decay
+        r *= -1 / 6
+        return covariance, r
+
+    def variance(self, points: Array) -> Array | float:
+        if not self.trend:
+            return 1.0
+        linear: Array = (points - 0.5) ** 2 @ self._ordered + _NOMINAL_TREND * len(self._nominal_columns)
+        return 1 + self.trend * linear
+
+    def variance_gradient(self, points: Array) -> Array | float:
+        return 2 * self.trend * self._centre(points) if self.trend else 0.0
+
+    def point_gradient(self, points: Array, slope: Array, weights: Array) -> Array:
+        """The gradient of sum_i weights_i k(x, x_i) at each point x; `weights` has shape (n,) or (m, n)."""
+        pulls = slope * weights
+        gaps = pulls.sum(axis=1, keepdims=True) * (points - 0.5) - pulls @ self._centred
+        gradient: Array = 2 * self._ordered_weights * gaps
+        return gradient + self.trend * (weights @ self._centred) if self.trend else gradient
+
+    def lengthscale_gradient(self, slope: Array, weights: Array) -> Array:
+        """The gradient of sum(weights * K) by the log length scales, for symmetric `weights` of shape (n, n)."""
+        pulls = slope * weights
+        squared_gaps = 2 * (pulls.sum(axis=1) @ self._centred**2 - (self._centred * (pulls @ self._centred)).sum(axis=0))
+        for j in self._nominal_columns:
+            squared_gaps[j] = np.vdot(pulls, self._differs(self.features, j))
+        gradient: Array = -2 * self._weights * squared_gaps
+        return gradient
+
+    def trend_gradient(self, weights: Array) -> float:
+        """The derivative of sum(weights * K) by the log of `trend`."""
+        return self.trend * float(np.vdot(weights, self._linear(self.features, self._centred)))
+
+    def including(self, points: Array) -> "Kernel":
+        return Kernel(np.vstack([self.features, points]), self.nominal, self.lengthscales, self.trend)
+
+    def _centre(self, points: Array) -> Array:
+        return (points - 0.5) * self._ordered
+
+    def _differs(self, points: Array, j: int) -> Mask:
+        differs: Mask = points[:, j, None] != self.features[:, j]
+        return differs
+
+    def _linear(self, points: Array, centred: Array) -> Array:
+        linear = centred @ self._centred.T
+        for j in self._nominal_columns:
+            linear += _NOMINAL_TREND * ~self._differs(points, j)
+        return linear

@@ -1,0 +1,96 @@
+"""The one maximiser. From scored candidates it climbs discrete neighbours, then polishes continuous coordinates."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from boxwise.numerics import Array
+from boxwise.spaces import Space
+
+_MOST_NEIGHBOURS = 512
+_STEP_LENGTHS = np.array([1.0, 0.25, 3.0])  # tried side by side, in place of a line search
+
+
+class Scores(NamedTuple):
+    values: Array  # (m,), and minus infinity where a point must not be chosen
+    gradient: Array | None = None  # (m, d)
+
+
+class Scorer(Protocol):
+    def __call__(self, points: Array, gradient: bool) -> Scores: ...
+
+
+class Effort(NamedTuple):
+    starts: int
+    climbs: int
+    polishes: int
+
+
+class Found(NamedTuple):
+    point: Array
+    value: float
+
+
+def maximize(
+    score: Scorer, space: Space, points: Array, values: Array, reach: Array, effort: Effort, rng: np.random.Generator
+) -> Found:
+    """The best point found. The last thing scored is that very point, rounded as it will run."""
+    top = np.argsort(-values, kind="stable")[: effort.starts]
+    starts = points[top[: max(np.count_nonzero(values[top] > -np.inf), 1)]]
+    best = _climb(score, space, Found(starts[0], float(values[top[0]])), effort.climbs, rng)
+    starts[0] = best.point
+    if not space.continuous(starts).any():
+        return best
+    polished = _polish(score, starts, space.continuous(starts) * reach, effort.polishes)
+    finalists = space.snap(np.vstack([polished, starts]))
+    return _best_of(finalists, score(finalists, False).values)
+
+
+def _best_of(points: Array, values: Array) -> Found:
+    return Found(points[values.argmax()], float(values.max()))
+
+
+def _climb(score: Scorer, space: Space, best: Found, rounds: int, rng: np.random.Generator) -> Found:
+    for _ in range(rounds):
+        neighbours = space.neighbours(rng, best.point)
+        if len(neighbours) > _MOST_NEIGHBOURS:
+            neighbours = rng.choice(neighbours, _MOST_NEIGHBOURS, replace=False)
+        if len(neighbours) == 0:
+            break
+        challenger = _best_of(neighbours, score(neighbours, False).values)
+        if challenger.value <= best.value:
+            break
+        best = challenger
+    return best
+
+
+def _polish(score: Scorer, x: Array, reach: Array, iterations: int) -> Array:
+    """Projected gradient ascent with Barzilai-Borwein steps, in units of `reach`, which is 0 for a fixed coordinate.
+
+    All starts climb in one batch, since a call to `score` costs much the same for one point as for a dozen.
+    """
+    value, slope = score(x, True)
+    if slope is None:
+        return x
+    each, metric = np.arange(len(x)), reach**2
+    rate = FIRST / (np.sqrt(np.einsum("ij,ij->i", metric * slope, slope)) + 1e-100)
+    for _ in range(iterations):
+        tried = x + _STEP_LENGTHS[:, None, None] * (rate[:, None] * metric * slope)
+        np.minimum(np.maximum(tried, 0.0, out=tried), np.maximum(x, 1.0), out=tried)
+        tried = np.where(reach > 0, tried, x).reshape(-1, x.shape[1])
+        values, slopes = score(tried, True)
+        assert slopes is not None
+        length = values.reshape(-1, len(x)).argmax(axis=0)
+        pick = length * len(x) + each
+        better = values[pick] > value
+        move, turn = tried[pick] - x, slope - slopes[pick]
+        if np.abs(move).max() < 1e-5:
+            break
+        bend, stiffness = np.einsum("ij,ij->i", move, turn), np.einsum("ij,ij->i", metric * turn, turn)
+        onward = np.where(bend > 0, bend / (stiffness + 1e-100), 3 * rate * _STEP_LENGTHS[length])
+        rate = np.where(better, onward, rate / 16)
+        x = np.where(better[:, None], tried[pick], x)
+        slope = np.where(better[:, None], slopes[pick], slope)
+        value = np.maximum(value, values[pick])
+    return x
+FIRST=0.05

@@ -1,0 +1,91 @@
+"""What the rest of boxwise needs from a space.
+
+One candidate has three forms:
+
+params    the user's dict of plain values
+point     a row of floats that only its space can read; arrays of points have shape (m, k)
+features  what models see, shape (m, d), one column for each parameter: a position in [0, 1] if the parameter is
+          ordered, and otherwise the number of the choice
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from boxwise.numerics import Array, Mask
+from boxwise.values import Params
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a model may know about each feature column before it sees data."""
+
+    nominal: Mask  # unordered: two values are equal or not, and have no distance
+    counts: Mask  # whole numbers, which more often than not are sizes that add to cost
+    cheap: Array  # the position where the user says trials cost least, or NaN
+
+
+class Checked(NamedTuple):
+    params: Params  # clean values, less inactive parameters
+    row: int | None = None  # their position, if they are in a pool
+
+
+class Near(NamedTuple):
+    """A request for `size` points at many distances from `centres`, which are features."""
+
+    centres: Array
+    size: int
+    reach: Array  # how far each column is worth moving
+
+
+class Space(Protocol):
+    """Every point that a space returns can run as it is."""
+
+    layout: Layout
+
+    def check(self, params: Mapping[str, Any], instead_of: Params | None = None) -> Checked:
+        """Params that have run, with any gaps filled from those they ran `instead_of`; InputError if out of bounds."""
+
+    def fill(self, params: Mapping[str, Any]) -> Checked:
+        """Like `check` for a point to run next, of which only some values may be given."""
+
+    def restore(self, params: Params) -> Params:
+        """Undo what JSON did to checked params."""
+
+    def encode(self, params: list[Params]) -> Array:
+        """The features of checked params."""
+
+    def locate(self, params: list[Params], rows: list[int | None]) -> Array:
+        """The points of checked params, given their pool rows."""
+
+    def rows(self, points: Array) -> list[int | None]: ...
+
+    def decode(self, points: Array) -> list[Params]: ...
+
+    def features(self, points: Array) -> Array: ...
+
+    def all_points(self, limit: int) -> Array | None:
+        """Every point, or None if there are more than `limit`."""
+
+    def sample(self, rng: np.random.Generator, count: int, near: Near | None = None) -> Array:
+        """Up to `count` points spread evenly, and those that `near` asks for."""
+
+    def neighbours(self, rng: np.random.Generator, point: Array) -> Array:
+        """The points that one discrete move leads to."""
+
+    def continuous(self, points: Array) -> Mask:
+        """The coordinates of each point that may move freely in [0, 1]. Where any can, points equal their features."""
+
+    def snap(self, points: Array) -> Array:
+        """The nearest points that can run."""
+
+    def to_json(self) -> dict[str, Any]: ...
+
+
+def keys_of(points: Array) -> list[bytes]:
+    """A hashable key for each point, blind to rounding in its last bits."""
+    ticks = np.rint(points * 2.0**36).astype(np.int64, order="C")
+    keys: list[bytes] = ticks.view(f"V{ticks.itemsize * ticks.shape[1]}").ravel().tolist()
+    return keys

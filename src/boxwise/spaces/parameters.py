@@ -1,0 +1,303 @@
+"""The four kinds of parameter. Each maps its values to one feature column and back."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import KW_ONLY, dataclass, fields
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from boxwise.errors import InputError, one_of
+from boxwise.numerics import Array
+from boxwise.values import finite_number, identity, plain
+
+_DIGITS = 6  # a continuous value is rounded to this many digits of its range, so what is shown is what ran
+LARGEST_INT = 10**15  # floats count exactly up to here
+
+
+@dataclass(frozen=True, repr=False)
+class Parameter(ABC):
+    """`cheap` is the value at which trials cost least. `when` maps other parameters to values that activate this."""
+
+    _: KW_ONLY
+    cheap: Any = None
+    when: Mapping[str, Any] | None = None
+
+    nominal: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if self.cheap is not None:
+            self._set(cheap=self.check(f"cheap of {self}", self.cheap))
+        if self.when is not None and not isinstance(self.when, Mapping):
+            raise InputError(f"when is {self.when!r}; give a dict such as {{'optimizer': 'sgd'}}")
+
+    @property
+    @abstractmethod
+    def levels(self) -> float:
+        """How many values there are; infinite if the parameter is continuous."""
+
+    @abstractmethod
+    def check(self, name: str, value: Any) -> Any:
+        """`value` as this parameter's own clean value, or InputError."""
+
+    @abstractmethod
+    def encode(self, values: Sequence[Any]) -> Array: ...
+
+    @abstractmethod
+    def decode(self, column: Array) -> list[Any]: ...
+
+    @abstractmethod
+    def level_of(self, column: Array) -> Array:
+        """The number of the nearest value of a discrete parameter."""
+
+    @abstractmethod
+    def at_level(self, level: Array) -> Array: ...
+
+    def snap(self, column: Array) -> Array:
+        return self.at_level(self.level_of(column))
+
+    def spread(self, uniform: Array) -> Array:
+        """Turn uniform draws on [0, 1) into positions, giving the end values their full share."""
+        return self.at_level(np.floor(uniform * self.levels))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"type": type(self).__name__} | {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "Parameter":
+        kinds: dict[str, Any] = {kind.__name__: kind for kind in (Float, Int, Ordinal, Choice)}
+        settings = {key: item for key, item in stored.items() if key != "type"}
+        if "values" in settings:
+            settings["values"] = [_untag_tuples(value) for value in settings["values"]]
+        parameter: Parameter = kinds[stored["type"]](**settings)
+        return parameter
+
+    def __repr__(self) -> str:
+        given = [(field, getattr(self, field.name)) for field in fields(self)]
+        positional = [repr(value) for field, value in given if not field.kw_only]
+        named = [f"{field.name}={value!r}" for field, value in given if field.kw_only and value != field.default]
+        return f"{type(self).__name__}({', '.join(positional + named)})"
+
+    def _set(self, **cleaned: Any) -> None:
+        for name, value in cleaned.items():
+            object.__setattr__(self, name, value)
+
+
+@dataclass(frozen=True, repr=False)
+class _Range(Parameter):
+    low: float
+    high: float
+    _: KW_ONLY
+    log: bool = False
+    step: float | None = None
+
+    def __post_init__(self) -> None:
+        self._set(**{end: self._number(f"{end} of {self}", getattr(self, end)) for end in ("low", "high")})
+        if self.step is not None:
+            self._set(step=self._number(f"step of {self}", self.step))
+        if self.low > self.high:
+            raise InputError(f"{self} has low above high; swap the bounds")
+        if self.low == self.high and self.step is None:
+            raise InputError(f"{self} has low equal to high; widen it, or fix the value with Choice([{self.low}])")
+        if not math.isfinite(self.high - self.low):
+            raise InputError(f"{self} is too wide for floating point; narrow it")
+        if self.log and self.low <= 0:
+            raise InputError(f"{self} is on a log scale, which needs low above 0; raise low, or drop log")
+        if self.step is not None and (self.step <= 0 or self.step > self.high - self.low > 0):
+            raise InputError(f"step of {self} is {self.step}; give one above 0 and at most high - low")
+        self._set(log=bool(self.log))
+        super().__post_init__()
+
+    @abstractmethod
+    def _number(self, name: str, value: Any) -> float: ...
+
+    @cached_property
+    def levels(self) -> float:
+        return math.inf if self.step is None else math.floor((self.high - self.low) / self.step + 1e-9) + 1
+
+    def check(self, name: str, value: Any) -> float:
+        number = self._number(name, value)
+        slack = 1e-12 * max(abs(self.low), abs(self.high)) if not self.log else 1e-12 * number
+        if not self.low - slack <= number <= self.high + slack:
+            raise InputError(f"{name} is {value!r}; give a value from {self.low} to {self.high}, or widen the range")
+        return min(max(number, self.low), self.high)
+
+    def encode(self, values: Sequence[float] | Array) -> Array:
+        numbers = np.asarray(values, dtype=float)
+        start, span = self._axis
+        return ((np.log(numbers) if self.log else numbers) - start) / span
+
+    def decode(self, column: Array) -> list[Any]:
+        values: list[float] = self._values(column).tolist()
+        return values
+
+    def level_of(self, column: Array) -> Array:
+        assert self.step is not None
+        return np.minimum(np.maximum(np.rint((self._unscaled(column) - self.low) / self.step), 0), self.levels - 1)
+
+    def at_level(self, level: Array) -> Array:
+        assert self.step is not None
+        return self.encode(self.low + level * self.step)
+
+    def snap(self, column: Array) -> Array:
+        return self.encode(self._values(column))
+
+    def spread(self, uniform: Array) -> Array:
+        if self.step is None:
+            return uniform
+        if not self.log:
+            return super().spread(uniform)
+        below, above = self.encode([max(self.low - self.step / 2, self.low / 2), self.high + self.step / 2])
+        return self.snap(below + uniform * (above - below))
+
+    @cached_property
+    def _axis(self) -> tuple[float, float]:
+        start, end = np.log([float(self.low), float(self.high)]) if self.log else (self.low, self.high)
+        return start, (end - start) or 1.0
+
+    @cached_property
+    def _decimals(self) -> int:
+        """The decimal places to keep; on a continuous log scale, the places after the leading digit."""
+        if self.step is not None:
+            return max(-int(Decimal(repr(number)).as_tuple().exponent) for number in (self.low, self.step))
+        return _DIGITS - 1 - math.floor(math.log10(min(self._axis[1], 1.0) if self.log else self._axis[1]))
+
+    def _unscaled(self, column: Array) -> Array:
+        start, span = self._axis
+        return np.exp(start + column * span) if self.log else start + column * span
+
+    def _values(self, column: Array) -> Array:
+        if self.step is not None:
+            values = _round(self.low + self.level_of(column) * self.step, self._decimals)
+            return np.minimum(np.maximum(values, self.low), self.high)
+        values = self._unscaled(column)
+        values = _round(values, self._decimals - np.floor(np.log10(values)) if self.log else self._decimals)
+        values[(column <= 0) | (values < self.low)] = self.low
+        values[(column >= 1) | (values > self.high)] = self.high
+        return values
+
+
+def _round(values: Array, decimals: int | Array) -> Array:
+    """Round so that the result prints short: one exact integer times or over one exact power of ten."""
+    if isinstance(decimals, int) and abs(decimals) <= 22:
+        return values.round(decimals)
+    if np.all((decimals >= 0) & (decimals <= 22)):
+        scale = np.rint(10.0**decimals)
+        rounded: Array = np.rint(values * scale) / scale
+        return rounded
+    places = np.broadcast_to(decimals, values.shape).astype(int)
+    return np.array(list(map(round, values.tolist(), places.tolist())), dtype=float)
+
+
+@dataclass(frozen=True, repr=False)
+class Float(_Range):
+    """A real number from `low` to `high`, both included. `log` searches by ratios; `step` keeps to low + k * step."""
+
+    def _number(self, name: str, value: Any) -> float:
+        if (number := finite_number(value)) is None:
+            raise InputError(f"{name} is {value!r}; give a finite number")
+        return number
+
+
+@dataclass(frozen=True, repr=False)
+class Int(_Range):
+    """A whole number from `low` to `high`, both included. `log` searches by ratios; `step` keeps to low + k * step."""
+
+    _: KW_ONLY
+    step: int = 1
+
+    def _number(self, name: str, value: Any) -> int:
+        number = finite_number(value)
+        if number is None or not number.is_integer() or abs(number) > LARGEST_INT:
+            raise InputError(f"{name} is {value!r}; give a whole number of at most 15 digits, or use a Float")
+        return int(number)
+
+    def decode(self, column: Array) -> list[Any]:
+        values: list[int] = self._values(column).astype(np.int64).tolist()
+        return values
+
+
+@dataclass(frozen=True, repr=False)
+class _Listed(Parameter):
+    values: Sequence[Any]
+
+    def __post_init__(self) -> None:
+        kind = type(self).__name__
+        # A set has no stable order, so a seed would not repeat its run.
+        if isinstance(self.values, str | bytes | Mapping | Set) or not isinstance(self.values, Iterable):
+            raise InputError(f"{kind} was given {self.values!r}; give a list, such as {kind}([16, 32, 64])")
+        try:
+            self._set(values=[plain(value) for value in self.values])
+        except TypeError as error:
+            raise InputError(f"{kind}: {error}; list names instead, and look them up in the objective") from None
+        if not self.values:
+            raise InputError(f"{kind} has no values; list at least one")
+        for level, value in enumerate(self.values):
+            if self._level_by_value[identity(value)] != level:
+                raise InputError(f"{kind} lists {value!r} twice; remove one")
+        super().__post_init__()
+
+    @cached_property
+    def _level_by_value(self) -> dict[Any, int]:
+        return {identity(value): level for level, value in enumerate(self.values)}
+
+    @cached_property
+    def _levels_per_unit(self) -> int:
+        return 1 if self.nominal else max(len(self.values) - 1, 1)
+
+    @property
+    def levels(self) -> float:
+        return len(self.values)
+
+    def check(self, name: str, value: Any) -> Any:
+        if (level := self._level_by_value.get(identity(plain(value, or_text=True)))) is None:
+            raise InputError(f"{name} is {value!r}; {one_of(value, self.values)}")
+        return plain(self.values[level])
+
+    def encode(self, values: Sequence[Any]) -> Array:
+        return self.at_level(np.array([self._level_by_value[identity(value)] for value in values], dtype=float))
+
+    def decode(self, column: Array) -> list[Any]:
+        return [self.values[level] for level in self.level_of(column).astype(int).tolist()]
+
+    def level_of(self, column: Array) -> Array:
+        return np.minimum(np.maximum(np.rint(column * self._levels_per_unit), 0), len(self.values) - 1)
+
+    def at_level(self, level: Array) -> Array:
+        return level / self._levels_per_unit
+
+    # JSON has no tuples, and scikit-learn's layer sizes, for one, should come back as they went in.
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"values": [_tag_tuples(value) for value in self.values]}
+
+
+def _tag_tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {"dict": {key: _tag_tuples(item) for key, item in value.items()}}
+    if isinstance(value, list | tuple):
+        return {type(value).__name__: [_tag_tuples(item) for item in value]}
+    return value
+
+
+def _untag_tuples(stored: Any) -> Any:
+    if not isinstance(stored, dict):
+        return stored
+    [(kind, items)] = stored.items()
+    if kind == "dict":
+        return {key: _untag_tuples(item) for key, item in items.items()}
+    return (tuple if kind == "tuple" else list)(map(_untag_tuples, items))
+
+
+@dataclass(frozen=True, repr=False)
+class Ordinal(_Listed):
+    """One of a list whose order matters. Neighbours in the list are taken to be equally far apart."""
+
+
+@dataclass(frozen=True, repr=False)
+class Choice(_Listed):
+    """One of a list with no order."""
+
+    nominal: ClassVar[bool] = True

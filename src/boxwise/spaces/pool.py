@@ -1,0 +1,169 @@
+"""A finite list of candidates. A point is the position of a row."""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from boxwise.errors import InputError, one_of
+from boxwise.numerics import Array, Mask, coarse
+from boxwise.spaces.base import Checked, Near
+from boxwise.spaces.parameters import LARGEST_INT, Choice, Float, Int, Parameter
+from boxwise.spaces.tree import Tree
+from boxwise.values import Params, finite_number, identity, is_subset, plain
+
+MOST_ROWS = 100_000
+_NEIGHBOURS = 128
+_MOST_CENTRES = 4  # each takes a pass over all rows
+
+
+class Pool:
+    """Search these rows, given as dicts or as a pandas DataFrame, in place of ranges.
+
+    `space` says how to model the columns. Columns that it leaves out, such as a label or a price, are not modelled
+    but still reach the objective. Without it every column is modelled: numbers as ranges, anything else as choices.
+    """
+
+    def __init__(self, rows: Iterable[Mapping[str, Any]], space: Mapping[str, Parameter] | None = None) -> None:
+        self._rows = _plain_rows(rows)
+        self._tree = Tree(_infer_parameters(self._rows) if space is None else space)
+        self._columns = dict.fromkeys(name for row in self._rows for name in row)
+        for position, row in enumerate(self._rows):
+            try:
+                self._rows[position] = self._clean(row)
+            except InputError as error:
+                raise InputError(f"pool row {position}: {error}") from None
+        self._features = self.encode(self._rows)
+        self.layout = self._tree.layout
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        return f"Pool({len(self):,} rows of {', '.join(self._columns)})"
+
+    def column(self, name: str) -> list[Any]:
+        if name not in self._columns:
+            raise InputError(f"the pool has no column {name!r}; {one_of(name, self._columns)}")
+        return [row.get(name) for row in self._rows]
+
+    def check(self, params: Mapping[str, Any], instead_of: Params | None = None) -> Checked:
+        cleaned = self._clean(params, instead_of)
+        alike = self._rows_by_settings.get(self._settings(cleaned), [])
+        if not alike:
+            return Checked(cleaned)
+        row = next((i for i in alike if is_subset(cleaned, self._rows[i])), alike[0])
+        return Checked(self._rows[row] | cleaned, row)
+
+    def fill(self, params: Mapping[str, Any]) -> Checked:
+        """The first row that has these values."""
+        matches = (i for i, row in enumerate(self._rows) if isinstance(params, Mapping) and is_subset(params, row))
+        if (row := next(matches, None)) is None:
+            raise InputError(f"no row of the pool matches {params!r}; give values from one of its rows")
+        return Checked(dict(self._rows[row]), row)
+
+    def restore(self, params: Params) -> Params:
+        return self._clean(params) if any(isinstance(value, list | dict) for value in params.values()) else params
+
+    def encode(self, params: list[Params]) -> Array:
+        # A price column may be among the features, and its unit should not matter.
+        return coarse(self._tree.encode(params))
+
+    def locate(self, params: list[Params], rows: list[int | None]) -> Array:
+        return np.array([-1 if row is None else row for row in rows], dtype=float)[:, None]
+
+    def rows(self, points: Array) -> list[int | None]:
+        rows: list[int | None] = points[:, 0].astype(int).tolist()
+        return rows
+
+    def decode(self, points: Array) -> list[Params]:
+        return [dict(self._rows[row]) for row in points[:, 0].astype(int).tolist()]
+
+    def features(self, points: Array) -> Array:
+        return self._features[points[:, 0].astype(int)]
+
+    def all_points(self, limit: int) -> Array | None:
+        return np.arange(len(self), dtype=float)[:, None] if len(self) <= limit else None
+
+    def sample(self, rng: np.random.Generator, count: int, near: Near | None = None) -> Array:
+        points = [rng.choice(len(self), min(count, len(self)), replace=False).astype(float)[:, None]]
+        if near:
+            centres = near.centres[-_MOST_CENTRES:]
+            points += [self._nearest(centre, near.size // len(centres), near.reach) for centre in centres]
+        return np.unique(np.vstack(points))[:, None]
+
+    def neighbours(self, rng: np.random.Generator, point: Array) -> Array:
+        return self._nearest(self.features(point[None])[0], _NEIGHBOURS, np.ones(self._features.shape[1]))
+
+    def continuous(self, points: Array) -> Mask:
+        return np.zeros(points.shape, dtype=bool)
+
+    def snap(self, points: Array) -> Array:
+        return points
+
+    def to_json(self) -> dict[str, Any]:
+        return self._tree.to_json() | {"rows": self._rows}
+
+    @cached_property
+    def _carried(self) -> list[str]:
+        return [name for name in self._columns if name not in self._tree.parameters]
+
+    @cached_property
+    def _rows_by_settings(self) -> dict[Any, list[int]]:
+        positions: dict[Any, list[int]] = {}
+        for position, row in enumerate(self._rows):
+            positions.setdefault(self._settings(row), []).append(position)
+        return positions
+
+    def _settings(self, params: Params) -> Any:
+        return identity([params.get(name) for name in self._tree.parameters])
+
+    def _clean(self, params: Mapping[str, Any], instead_of: Params | None = None) -> Params:
+        if not isinstance(params, Mapping) or not self._carried:
+            return self._tree.check(params, instead_of).params
+        carried = {name: params[name] for name in self._carried if name in params}
+        modelled = {name: value for name, value in params.items() if name not in carried}
+        return {**self._tree.check(modelled, instead_of).params, **plain(carried, or_text=True)}
+
+    def _nearest(self, centre: Array, count: int, reach: Array) -> Array:
+        gaps = self._features - centre
+        gaps[:, self.layout.nominal] = gaps[:, self.layout.nominal] != 0
+        distances = np.square(gaps, out=gaps) @ reach**-2.0
+        return np.argpartition(distances, min(count, len(self) - 1))[:count, None].astype(float)
+
+
+def _plain_rows(rows: Any) -> list[Params]:
+    if hasattr(rows, "to_dict"):
+        rows = rows[: MOST_ROWS + 1].to_dict("records")
+    if isinstance(rows, str | Mapping) or not isinstance(rows, Iterable):
+        raise InputError(f"Pool was given {rows!r:.60}; give a list of dicts, one for each candidate")
+    listed = list(islice(rows, MOST_ROWS + 1))
+    if not listed:
+        raise InputError("the pool has no rows; give at least one")
+    if len(listed) > MOST_ROWS:
+        raise InputError(f"the pool has over {MOST_ROWS:,} rows; take a sample of them, or describe a space instead")
+    for position, row in enumerate(listed):
+        if not isinstance(row, Mapping) or not row:
+            raise InputError(f"pool row {position} is {row!r}; give a dict of column names and values")
+    return [plain(row, or_text=True) for row in listed]
+
+
+def _infer_parameters(rows: list[Params]) -> dict[str, Parameter]:
+    columns = dict.fromkeys(name for row in rows for name in row)
+    for position, row in enumerate(rows):
+        for name in columns.keys() - row.keys():
+            raise InputError(f"pool row {position} has no {name!r}; give it one, or pass a space with a condition")
+    return {name: _infer_parameter([row[name] for row in rows]) for name in columns}
+
+
+def _infer_parameter(column: list[Any]) -> Parameter:
+    distinct = list({identity(value): value for value in column}.values())
+    if len(distinct) == 1 or any(finite_number(value) is None for value in distinct):
+        return Choice(distinct)
+    low, middle, high = np.quantile(distinct, [0, 0.5, 1]).tolist()
+    nearer_the_geometric_middle = low > 0 and middle < (math.sqrt(low * high) + (low + high) / 2) / 2
+    whole = all(isinstance(value, int) and abs(value) <= LARGEST_INT for value in distinct)
+    return (Int if whole else Float)(low, high, log=nearer_the_geometric_middle and high >= 8 * low)

@@ -1,0 +1,227 @@
+"""A space of named parameters, some of which exist only under a condition. Its points are their own features."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from boxwise.errors import InputError, one_of
+from boxwise.numerics import Array, Mask
+from boxwise.spaces.base import Checked, Layout, Near
+from boxwise.spaces.parameters import Int, Parameter
+from boxwise.values import Params, identity
+
+MOST_PARAMETERS = 1000
+_MOST_ALTERNATIVES = 32  # of one Choice in one round of neighbours
+_STRIDES = np.concatenate([2.0 ** np.arange(50), -(2.0 ** np.arange(50))])
+
+
+class Tree:
+    def __init__(self, parameters: Mapping[str, Parameter]) -> None:
+        _check_entries(parameters)
+        self.parameters = {name: _with_listed_conditions(name, parameters) for name in parameters}
+        self._names, self._columns = list(self.parameters), list(self.parameters.values())
+        self._order = [self._names.index(name) for name in _parents_first(self.parameters)]
+        self._conditions = {
+            j: [(self._names.index(parent), self.parameters[parent].encode(values)) for parent, values in when.items()]
+            for j in self._order
+            if (when := self._columns[j].when)
+        }
+        self._levels = np.array([parameter.levels for parameter in self._columns], dtype=float)
+        self._is_continuous = np.isinf(self._levels)
+        self._discrete: list[int] = np.flatnonzero(~self._is_continuous).tolist()
+        self.layout = Layout(
+            nominal=np.array([parameter.nominal for parameter in self._columns]),
+            counts=np.array([isinstance(parameter, Int) for parameter in self._columns]),
+            cheap=np.array([math.nan if p.cheap is None else p.encode([p.cheap])[0] for p in self._columns]),
+        )
+        # One fixed value for an inactive parameter, so that it cannot make an old point look new.
+        self._absent = np.where(self.layout.nominal, -1.0, 0.5)
+        self._everything: Array | None = None
+        self._more_than = math.inf if any(p.levels == math.inf and not p.when for p in self._columns) else 0
+
+    def check(self, params: Mapping[str, Any], instead_of: Params | None = None) -> Checked:
+        if not isinstance(params, Mapping):
+            raise InputError(f"params is {params!r}; give a dict with a value for each of {', '.join(self._names)}")
+        for name in params.keys() - self.parameters.keys():
+            raise InputError(f"the space has no parameter {name!r}; {one_of(name, self._names)}")
+        given = {**(instead_of or {}), **params}
+        checked: Params = {}
+        for j in self._order:
+            name, parameter = self._names[j], self._columns[j]
+            if not parameter.when or _is_active(parameter, checked):
+                if name not in given:
+                    raise InputError(f"params has no value for {name!r}; give one from {parameter}")
+                checked[name] = parameter.check(name, given[name])
+        return Checked({name: checked[name] for name in self._names if name in checked})
+
+    def fill(self, params: Mapping[str, Any]) -> Checked:
+        """Missing parameters take their `cheap` value, or else the middle of their range or their first choice."""
+        defaults = {
+            name: parameter.decode(self._absent[j : j + 1])[0] if parameter.cheap is None else parameter.cheap
+            for j, (name, parameter) in enumerate(self.parameters.items())
+        }
+        return self.check(params, instead_of=defaults)
+
+    def restore(self, params: Params) -> Params:
+        return {
+            name: self.parameters[name].check(name, value) if isinstance(value, list | dict) else value
+            for name, value in params.items()
+        }
+
+    def encode(self, params: list[Params]) -> Array:
+        features = np.tile(self._absent, (len(params), 1))
+        for j, (name, parameter) in enumerate(self.parameters.items()):
+            present = [name in one for one in params] if parameter.when else slice(None)
+            features[present, j] = parameter.encode([one[name] for one in params if name in one])
+        return features
+
+    def locate(self, params: list[Params], rows: list[int | None]) -> Array:
+        return self.encode(params)
+
+    def rows(self, points: Array) -> list[int | None]:
+        return [None] * len(points)
+
+    def decode(self, points: Array) -> list[Params]:
+        columns = [parameter.decode(points[:, j]) for j, parameter in enumerate(self._columns)]
+        decoded = [dict(zip(self._names, values, strict=True)) for values in zip(*columns, strict=True)]
+        for i, j in np.argwhere(~self._active(points)).tolist():
+            del decoded[i][self._names[j]]
+        return decoded
+
+    def features(self, points: Array) -> Array:
+        return points
+
+    def all_points(self, limit: int) -> Array | None:
+        if self._everything is None and limit > self._more_than:
+            self._everything, self._more_than = self._enumerate(limit), limit
+        return self._everything if self._everything is not None and len(self._everything) <= limit else None
+
+    def sample(self, rng: np.random.Generator, count: int, near: Near | None = None) -> Array:
+        points = rng.random((count, len(self._columns)))
+        for j in self._discrete:
+            points[:, j] = self._columns[j].spread(points[:, j])
+        return self._snap(np.vstack([points, self._scatter(rng, *near)]) if near else points, self._order)
+
+    def neighbours(self, rng: np.random.Generator, point: Array) -> Array:
+        """Change one discrete parameter: to another choice, or by 1, 2, 4, ... levels."""
+        active = self._active(point[None])[0]
+        moves = [(j, self._alternatives(rng, j, point[j : j + 1])) for j in self._discrete if active[j]]
+        points = np.tile(point, (sum(len(column) for _, column in moves), 1))
+        start = 0
+        for j, column in moves:
+            points[start : start + len(column), j] = column
+            start += len(column)
+        return self._snap(points, [j for j in self._discrete if not active[j]])
+
+    def continuous(self, points: Array) -> Mask:
+        return self._active(points) & self._is_continuous
+
+    def snap(self, points: Array) -> Array:
+        return self._snap(points.copy(), self._order)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"parameters": {name: parameter.to_json() for name, parameter in self.parameters.items()}}
+
+    def _active(self, points: Array) -> Mask:
+        active = np.ones(points.shape, dtype=bool)
+        for j, conditions in self._conditions.items():
+            for parent, allowed in conditions:
+                active[:, j] &= active[:, parent] & (np.abs(points[:, parent, None] - allowed) < 1e-12).any(axis=1)
+        return active
+
+    def _snap(self, points: Array, columns: list[int]) -> Array:
+        for j in columns:
+            points[:, j] = self._columns[j].snap(points[:, j])
+        return np.where(self._active(points), points, self._absent) if self._conditions else points
+
+    def _scatter(self, rng: np.random.Generator, features: Array, count: int, reach: Array) -> Array:
+        shape = (count, len(self._columns))
+        centres = features[rng.integers(len(features), size=count)]
+        # Each point moves its own share of the coordinates, by its own order of magnitude.
+        share, magnitude = rng.random((2, count, 1))
+        lots = rng.random(shape)
+        moved = lots <= np.maximum(share, lots.min(axis=1, keepdims=True))
+        steps = rng.standard_normal(shape) * reach * 0.01**magnitude
+        if self._discrete:
+            # A step under half a level would be rounded away, so it becomes a whole level now and then.
+            level = 1 / np.maximum(self._levels - 1, 1)
+            moved &= self._is_continuous | (rng.random(shape) < 0.5) | (moved.sum(axis=1, keepdims=True) == 1)
+            steps = np.copysign(np.maximum(np.abs(steps), level), steps)
+        points = np.clip(centres + moved * steps, 0, 1)
+        if (nominal := self.layout.nominal).any():
+            redrawn = np.floor(rng.random((count, nominal.sum())) * self._levels[nominal])
+            points[:, nominal] = np.where((moved | (centres < 0))[:, nominal], redrawn, centres[:, nominal])
+        return points
+
+    def _alternatives(self, rng: np.random.Generator, j: int, position: Array) -> Array:
+        parameter, count = self._columns[j], int(self._levels[j])
+        if not parameter.nominal:
+            levels = parameter.level_of(position) + _STRIDES
+            return parameter.at_level(levels[(levels >= 0) & (levels < count)])
+        many = count > _MOST_ALTERNATIVES
+        choices = (rng.integers(count, size=_MOST_ALTERNATIVES) if many else np.arange(count)).astype(float)
+        return choices[choices != position[0]]
+
+    def _enumerate(self, limit: int) -> Array | None:
+        points = self._absent[None].copy()
+        for j in self._order:
+            active = self._active(points)[:, j]
+            if not active.any():
+                continue
+            if (~active).sum() + active.sum() * self._levels[j] > limit:
+                return None
+            column = self._columns[j].at_level(np.arange(self._levels[j]))
+            grown = np.repeat(points[active], len(column), axis=0)
+            grown[:, j] = np.tile(column, active.sum())
+            points = np.vstack([points[~active], grown])
+        return points
+
+
+def _is_active(parameter: Parameter, params: Mapping[str, Any]) -> bool:
+    """Whether a parameter of a Tree exists, given the checked values of its active parents."""
+    return all(
+        parent in params and identity(params[parent]) in map(identity, values)
+        for parent, values in (parameter.when or {}).items()
+    )
+
+
+def _check_entries(parameters: Mapping[str, Parameter]) -> None:
+    if not isinstance(parameters, Mapping) or not parameters:
+        raise InputError(f"space is {parameters!r:.60}; give a dict such as {{'x': bw.Float(0, 1)}}, or a bw.Pool")
+    if len(parameters) > MOST_PARAMETERS:
+        raise InputError(f"the space has {len(parameters):,} parameters; fix some, to leave at most {MOST_PARAMETERS:,}")
+    for name, parameter in parameters.items():
+        if not isinstance(name, str) or not name:
+            raise InputError(f"a parameter is named {name!r}; name it with text")
+        if not isinstance(parameter, Parameter):
+            raise InputError(f"parameter {name!r} is {parameter!r}; use bw.Float, bw.Int, bw.Ordinal or bw.Choice")
+
+
+def _with_listed_conditions(name: str, parameters: Mapping[str, Parameter]) -> Parameter:
+    """The parameter with its condition checked and in one form: each parent with a list of its own values."""
+    listed = {}
+    for parent_name, wanted in (parameters[name].when or {}).items():
+        if (parent := parameters.get(parent_name)) is None:
+            raise InputError(f"{name!r} depends on {parent_name!r}, no parameter; {one_of(parent_name, parameters)}")
+        if parent.levels == math.inf:
+            raise InputError(f"{name!r} depends on {parent_name!r}, which is continuous; depend on a discrete one")
+        label = f"the value of {parent_name!r} that {name!r} depends on"
+        try:
+            listed[parent_name] = [parent.check(label, wanted)]
+        except InputError:
+            if not isinstance(wanted, list | tuple | set | frozenset | range) or not wanted:
+                raise
+            values = [parent.check(label, value) for value in wanted]
+            listed[parent_name] = [values[i] for i in np.argsort(parent.encode(values))]
+    return replace(parameters[name], when=listed) if listed else parameters[name]
+
+
+def _parents_first(parameters: Mapping[str, Parameter]) -> list[str]:
+    try:
+        return list(TopologicalSorter({name: p.when or () for name, p in parameters.items()}).static_order())
+    except CycleError as error:
+        raise InputError(f"the conditions form a circle, {' -> '.join(error.args[1])}; remove one of them") from None

@@ -1,0 +1,19 @@
+"""Where a study's events are kept."""
+
+from os import PathLike
+
+from boxwise.storage.base import Store
+from boxwise.storage.memory import MemoryStore
+
+__all__ = ["Location", "MemoryStore", "Store", "open_store"]
+
+Location = str | PathLike[str]
+
+
+def open_store(location: Location | None, name: str | None, *, create: bool) -> Store:
+    """With `create` off the study must exist, and needs no name if it is the only one there."""
+    if location is None:
+        return MemoryStore()
+    from boxwise.storage.sql import SQLStore  # SQLAlchemy is slow to import
+
+    return SQLStore(location, name, create=create)

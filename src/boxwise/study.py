@@ -1,0 +1,1 @@
+from boxwise.asktell import AskTell as Study
