@@ -1,5 +1,24 @@
 from . import models as models
 from . import policies as policies
 from . import stopping as stopping
+from .errors import BoxwiseError as BoxwiseError
+from .errors import InputError as InputError
+from .errors import NoSuccessError as NoSuccessError
+from .errors import StorageError as StorageError
+from .errors import TrialError as TrialError
+from .formulas import gittins_index as gittins_index
+from .spaces import Choice as Choice
+from .spaces import Float as Float
+from .spaces import Int as Int
+from .spaces import Ordinal as Ordinal
+from .spaces import Pool as Pool
 from .study import Study as Study
-from .spaces import Choice as Choice, Float as Float, Int as Int, Ordinal as Ordinal, Pool as Pool
+from .study import load as load
+from .study import maximize as maximize
+from .study import minimize as minimize
+from .trials import Recommendation as Recommendation
+from .trials import Result as Result
+from .trials import State as State
+from .trials import StopReason as StopReason
+from .trials import Trial as Trial
+from .version import __version__ as __version__

@@ -3,18 +3,17 @@
 import secrets
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from boxwise import parts
-from boxwise.context import Beliefs
+from boxwise.beliefs import Beliefs, fit_objective
 from boxwise.costs import KnownCosts
 from boxwise.decision import Start, decide
-from boxwise.errors import InputError
+from boxwise.errors import InputError, StorageError
 from boxwise.events import Configured, Enqueued, Event, Finished, Noted, Started, Stopped
 from boxwise.history import History
 from boxwise.journal import Journal
@@ -46,8 +45,8 @@ class AskTell:
         self._given_parts: dict[str, Any] = {}
         self._known_costs: KnownCosts | None = None
         self._lock = threading.RLock()
-        self._clocks: dict[int, float] = {}  # when each pending trial was handed out
-        self._unbilled = 0.0  # our own seconds that no trial carries yet
+        self._handed_out: dict[int, float] = {}  # when, for each pending trial
+        self._stopwatch = _Stopwatch()
         self._configure(changes)
 
     def configure(self, **settings: Unpack[Settings]) -> None:
@@ -55,28 +54,26 @@ class AskTell:
         self._configure(Changes(settings))
 
     def ask(self, *, owner: str | None = None) -> Trial | None:
-        """The next trial, or None if nothing is worth starting. Then `stop_reason` is set, unless trials are pending."""
-        started: list[int] = []
+        """The next trial, or None if nothing is worth starting. Unless trials are pending, `stop_reason` says why.
+
+        `owner` is for `optimize`, which names its process so that the trial can be released if that process dies.
+        """
 
         def plan(history: History) -> list[Event]:
-            started.clear()
             with one_blas_thread():
-                decision = decide(self._beliefs(to_decide=True), self._parts())
+                decision = decide(self._beliefs(), self._parts())
             if isinstance(decision, Start):
-                started.append(len(history.trials))
-                overhead = self._unbilled + time.perf_counter() - self._entered
-                self._billed = overhead
-                return [Started(**vars(decision), at=time.time(), overhead=overhead, owner=owner)]
+                return [Started(**vars(decision), at=time.time(), overhead=self._stopwatch.unbilled, owner=owner)]
             return [] if decision is None else _stopping(history, decision)
 
-        with self._own_time():
-            self._journal.write(plan)
-            if not started:
-                return None
-            self._unbilled -= self._billed
-            trial = _own_copy(self._journal.history.trials[started[0]])
-        self._clocks[trial.number] = time.perf_counter()
-        return trial
+        with self._lock, self._stopwatch:
+            match self._journal.write(plan):
+                case [Started(overhead=overhead)]:
+                    trial = own_copy(self._journal.history.trials[-1])
+                    self._stopwatch.bill(overhead)
+                    self._handed_out[trial.number] = time.perf_counter()
+                    return trial
+            return None
 
     def tell(
         self,
@@ -130,7 +127,7 @@ class AskTell:
 
         with self._lock:
             self._journal.write(plan)
-            return _own_copy(self._journal.history.trials[-1])
+            return own_copy(self._journal.history.trials[-1])
 
     def enqueue(self, params: Mapping[str, Any]) -> None:
         """Try these params next, unless they have been tried or the budget cannot pay for them."""
@@ -143,9 +140,10 @@ class AskTell:
         with self._lock:
             self._journal.write(lambda history: _noting(_look_up(history, trial).number, notes))
 
-    def stop(self, reason: str = "stop() was called") -> None:
-        """End `optimize` after the trial in hand; for callbacks. A later `ask` or `optimize` goes on."""
-        self._requested_stop = StopReason(reason, "requested")
+    def record_stop(self, reason: StopReason) -> None:
+        """For whatever drives `ask` and `tell`: log why it ended, as `stop_reason`."""
+        with self._lock:
+            self._journal.write(lambda history: _stopping(history, reason))
 
     def close(self) -> None:
         """Release the database. Nothing is lost without this, since every result is written as it arrives."""
@@ -162,20 +160,22 @@ class AskTell:
         """The finished trial that the model believes is best, which discounts a lucky one. None before any result."""
         with self._lock, one_blas_thread():
             history = self.history
-            if history.best_number is None:
+            if history.best_number is None or not self._parts().has("model"):
                 return None
-            posterior = self._beliefs(to_decide=False).objective
+            self._observations.update()
+            posterior = fit_objective(self._parts()["model"], history, self._observations)
             trial = history.trials[self._observations.scored()[0][posterior.recommended]]
             if trial.state != State.COMPLETE:
                 trial = history.trials[history.best_number]
             belief = posterior.predict(self._observations.features[[trial.number]])
             predicted = history.sign * float(posterior.to_score(belief.mean)[0])
-            return Recommendation(**vars(_own_copy(trial)), predicted=predicted)
+            return Recommendation(**vars(own_copy(trial)), predicted=predicted)
 
     def _configure(self, changes: Changes) -> None:
         def plan(history: History) -> list[Event]:
             stored = Configured(seed=secrets.randbits(32)) if self._journal.is_new else history.settings
             settings = changes.over(stored)
+            parts.check_together(settings)
             return [settings] if self._journal.is_new or settings != stored else []
 
         with self._lock:
@@ -187,15 +187,14 @@ class AskTell:
             self._given_parts |= changes.parts
 
     def _parts(self) -> parts.Parts:
-        return parts.assemble(self._journal.history.settings.parts, self._given_parts)
+        return parts.Parts(self._journal.history.settings.parts, self._given_parts)
 
-    def _beliefs(self, to_decide: bool) -> Beliefs:
-        history = self._journal.history
-        if to_decide and history.cost_is_known and self._known_costs is None:
+    def _beliefs(self) -> Beliefs:
+        history, chosen = self._journal.history, self._parts()
+        if history.cost_is_known and self._known_costs is None:
             raise InputError("this study's cost is a function, which is not stored; pass it again as cost=")
         self._observations.update()
-        chosen = self._parts()
-        return Beliefs(history, self._observations, chosen.model, chosen.cost_model, self._known_costs)
+        return Beliefs(history, self._observations, chosen["model"], chosen["cost_model"], self._known_costs)
 
     def _known_cost(self, params: Params) -> float | None:
         return float(self._known_costs.of([dict(params)])[0]) if self._known_costs else None
@@ -210,7 +209,8 @@ class AskTell:
         notes: Any = None,
         params: Mapping[str, Any] | None = None,
     ) -> Trial:
-        arrived, complaints = time.perf_counter(), []
+        arrived = time.perf_counter()
+        complaints: list[InputError] = []
 
         def plan(history: History) -> list[Event]:
             trial, ran, row = _look_up(history, given), None, None
@@ -218,29 +218,43 @@ class AskTell:
             if params is not None and not is_subset(params, trial.params):
                 ran, row = history.space.check(params, instead_of=trial.params)
                 known = self._known_cost(ran) if cost is None and self._known_costs else known
-            clock = self._clocks.get(trial.number)
-            seconds = max(time.time() - trial.started, 0.0) if clock is None else arrived - clock
+            seconds = arrived - self._handed_out[trial.number] if trial.number in self._handed_out else None
             charged, source, complaint = charge(history, trial, state, cost, known, seconds)
             complaints[:] = [complaint] if complaint else []
             told = Finished(trial.number, state, time.time(), value, charged, source, trial.charged, error, ran, row)
             return [*([told] if may_replace(trial, told) else []), *_noting(trial.number, notes)]
 
-        with self._own_time():
-            self._journal.write(plan)
+        with self._lock, self._stopwatch:
+            try:
+                self._journal.write(plan)
+            except StorageError as failure:
+                outcome = f"trial {getattr(given, 'number', given)} gave {error if value is None else value}"
+                raise StorageError(f"{failure}. Not saved, so tell it again: {outcome}") from failure
             finished = _look_up(self._journal.history, given)
-            self._clocks.pop(finished.number, None)
+            self._handed_out.pop(finished.number, None)
         if complaints and finished.cost_source == CostSource.ESTIMATED:
             raise complaints[0]
-        return _own_copy(finished)
+        return own_copy(finished)
 
-    @contextmanager
-    def _own_time(self) -> Iterator[None]:
-        with self._lock:
-            self._entered = time.perf_counter()
-            try:
-                yield
-            finally:
-                self._unbilled += time.perf_counter() - self._entered
+
+class _Stopwatch:
+    """Counts the seconds spent in ask and tell until a trial's log entry carries them."""
+
+    def __init__(self) -> None:
+        self._banked = self._since = 0.0
+
+    def __enter__(self) -> None:
+        self._since = time.perf_counter()
+
+    def __exit__(self, *_: object) -> None:
+        self._banked = self.unbilled
+
+    @property
+    def unbilled(self) -> float:
+        return self._banked + time.perf_counter() - self._since
+
+    def bill(self, seconds: float) -> None:
+        self._banked -= seconds
 
 
 def _look_up(history: History, trial: Trial | int) -> Trial:
@@ -266,6 +280,6 @@ def _stopping(history: History, reason: StopReason) -> list[Event]:
     return [] if reason == history.stop_reason else [Stopped(str(reason), reason.kind, reason.evidence)]
 
 
-def _own_copy(trial: Trial) -> Trial:
+def own_copy(trial: Trial) -> Trial:
     """Objectives pop and change their params, which must not rewrite the history."""
     return replace(trial, params=plain(trial.params))

@@ -8,17 +8,18 @@ from functools import cached_property
 import numpy as np
 
 from boxwise import search
-from boxwise.costs import Costs, EqualCosts, KnownCosts, LearnedCosts, Quote, relative_logs
+from boxwise.beliefs import Beliefs
+from boxwise.costs import Costs, Quote, relative_logs
 from boxwise.formulas import Partials
 from boxwise.history import History
-from boxwise.models.base import CostModel, Data, Memo, Model, Posterior, Prediction
+from boxwise.models.base import Posterior, Prediction
 from boxwise.numerics import Array, Mask, coarse
 from boxwise.observations import Observations
 from boxwise.search import Effort, Found, Scores
 from boxwise.spaces import Near, Space
 from boxwise.trials import State
 
-_OVERHEAD_SHARE = 0.2  # of timed spend; above it, decisions turn thrifty
+_LEADERS = 3  # the best trials, around which local candidates are drawn
 
 
 @dataclass(frozen=True)
@@ -80,61 +81,12 @@ def lift(formula: Formula) -> Score:
         if belief.mean_gradient is None:
             return Scores(value)
         inner = (belief.mean_gradient, belief.sd_gradient, cost.log_mean_gradient)
-        terms = [(outer * by.T).T for outer, by in zip(partials, inner, strict=True) if outer is not None and by is not None]
+        terms = [
+            (outer * by.T).T for outer, by in zip(partials, inner, strict=True) if outer is not None and by is not None
+        ]
         return Scores(value, sum(terms[1:], terms[0]))
 
     return score
-
-
-@dataclass(frozen=True)
-class Beliefs:
-    """The models fitted to a history."""
-
-    history: History
-    observations: Observations
-    model: Model
-    cost_model: CostModel
-    known_costs: KnownCosts | None
-
-    @cached_property
-    def thrifty(self) -> bool:
-        history = self.history
-        return history.charged_overhead > _OVERHEAD_SHARE * history.spent and self.cost_matters
-
-    @cached_property
-    def cost_matters(self) -> bool:
-        """With no budget and no price, the clock's jitter would only keep a seed from repeating its run."""
-        settings = self.history.settings
-        return bool(settings.budget or settings.min_gain_per_cost) or not self.history.charged_overhead
-
-    @cached_property
-    def objective(self) -> Posterior:
-        numbers, scores = self.observations.scored()
-        return self.model.fit(self._data(numbers, scores), self.history.memos.get("objective"))
-
-    @cached_property
-    def costs(self) -> Costs:
-        if self.known_costs is not None:
-            return self.known_costs
-        numbers, costs = self.observations.costed()
-        if len(costs) == 0:
-            return EqualCosts(None)
-        costs = costs + self.history.charged_overhead / len(self.history.trials)
-        usual = float(costs.mean())
-        # Any doubt about a cost that has never varied would leave the last of the budget unspent.
-        if usual == 0 or not self.cost_matters or (len(costs) >= 3 and np.ptp(costs) <= 1e-12 * usual):
-            return EqualCosts(usual)
-        log_cost = self.cost_model.fit(self._data(numbers, relative_logs(costs, usual)), self.history.memos.get("cost"))
-        return LearnedCosts(self.history.space, log_cost, usual)
-
-    def new_memos(self) -> dict[str, Memo]:
-        """What the fits made so far want logged for the next decision."""
-        objective, costs = vars(self).get("objective"), vars(self).get("costs")
-        fits = {"objective": objective, "cost": costs.log_cost if isinstance(costs, LearnedCosts) else None}
-        return {role: fit.memo for role, fit in fits.items() if fit and fit.memo != self.history.memos.get(role)}
-
-    def _data(self, numbers: np.ndarray, values: Array) -> Data:
-        return Data(self.observations.features[numbers], values, self.history.space.layout, self.thrifty)
 
 
 @dataclass(frozen=True)
@@ -211,7 +163,7 @@ class Context:
         near = None
         if self.has_model:
             ranked = np.argsort(-self.observations.scores, kind="stable")[: self.history.states[State.COMPLETE]]
-            near = Near(self.observations.features[ranked[:LEADERS]], self.breadth.local, self._reach)
+            near = Near(self.observations.features[ranked[:_LEADERS]], self.breadth.local, self._reach)
         return Outlook(self, self.space.sample(self.rng("candidates"), self.breadth.spread, near))
 
     def maximize(self, score: Score, affordable: bool = True) -> Found:
@@ -245,4 +197,3 @@ class Context:
     @cached_property
     def _reach(self) -> Array:
         return np.minimum(self.objective.reach, 1.0) if self.has_model else np.ones(len(self.space.layout.nominal))
-LEADERS=3

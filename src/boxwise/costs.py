@@ -16,7 +16,7 @@ from boxwise.values import Params, as_number, format_params
 CostFunction = Callable[[Params], float]
 
 _FLOOR = 1e-4  # of the usual cost: the ledger allows free trials, but their logs must be finite
-_LIKELY = 0.84  # standard deviations: a trial starts only with an 80% chance of fitting the budget
+_LIKELY = 1.645  # standard deviations: a trial starts only with a 95% chance of fitting the budget
 _DIFFERENCE = 1e-3
 
 
@@ -66,7 +66,9 @@ class KnownCosts:
         given: list[Any] = [one.get(source) for one in params] if isinstance(source, str) else [*map(source, params)]
         costs = np.array([cost if type(cost) is float else as_number(cost) for cost in given], dtype=float)
         for i in np.flatnonzero(~((costs >= 0) & (costs < np.inf))):
-            raise InputError(f"the known cost of ({format_params(params[i])}) is {given[i]!r}; give a finite number >= 0")
+            raise InputError(
+                f"the known cost of ({format_params(params[i])}) is {given[i]!r}; give a finite number >= 0"
+            )
         return costs
 
     def quote(self, points: Array, features: Array, gradient: bool = False) -> Quote:

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from boxwise.context import THRIFTY, USUAL, Beliefs, Context, Outlook
+from boxwise.beliefs import Beliefs
+from boxwise.context import THRIFTY, USUAL, Context, Outlook
 from boxwise.history import History
 from boxwise.parts import Parts, name_of
+from boxwise.policies import Policy
 from boxwise.search import Scores
+from boxwise.stopping import StoppingRule
 from boxwise.trials import State, StopReason
 from boxwise.values import Params, count_of
 
@@ -43,12 +46,14 @@ def _decide(context: Context, parts: Parts) -> Start | StopReason:
         if isinstance(widened, StopReason):
             return widened
         context = widened
-    if reason := parts.stopping.check(context.on_results_alone()) or _endlessly_free(context):
+    rule: StoppingRule = parts["stopping"]
+    policy: Policy = parts["policy"]
+    if reason := rule.check(context.on_results_alone()) or _endlessly_free(context):
         return reason
-    point, origin = parts.policy.propose(context)
+    point, origin = policy.propose(context)
     [params], [row] = space.decode(point[None]), space.rows(point[None])
     expected_cost = context.costs.expected(point)
-    return Start(params, row, origin or name_of("policy", parts.policy), expected_cost, context.beliefs.new_memos())
+    return Start(params, row, origin or name_of("policy", policy), expected_cost, context.beliefs.new_memos())
 
 
 def _from_queue(context: Context) -> Start | None:

@@ -24,11 +24,14 @@ class NoSuccessError(BoxwiseError, RuntimeError):
 
 
 class TrialError(BoxwiseError):
-    """Raised by an objective to fail its trial with this message, and with a cost if it knows one."""
+    """Raised by an objective to fail its trial with this message, and with a cost if it knows one.
 
-    def __init__(self, message: str, cost: float | None = None) -> None:
+    `fatal` is for a mistake that every trial would repeat: the search ends at once, and the params are not blamed.
+    """
+
+    def __init__(self, message: str, cost: float | None = None, *, fatal: bool = False) -> None:
         super().__init__(message)
-        self.cost = cost
+        self.cost, self.fatal = cost, fatal
 
 
 def one_of(given: object, allowed: Iterable[object]) -> str:

@@ -36,6 +36,10 @@ class History:
         self._habit: CostSource | None = None  # whether trials report their cost or are timed, once one has shown it
 
     @property
+    def best(self) -> Trial | None:
+        return None if self.best_number is None else self.trials[self.best_number]
+
+    @property
     def spent(self) -> float:
         budget = self.settings.budget
         return budget if budget and abs(self._spent - budget) <= _ROUNDING * budget else self._spent
@@ -75,6 +79,7 @@ class History:
             case Created():
                 pass
             case Configured():
+                self.memos = self.memos if event.parts == self.settings.parts else {}
                 self.settings, self.stop_reason = event, None
             case Enqueued():
                 self.queue.append(replace(event, params=self.space.restore(event.params)))
@@ -136,12 +141,11 @@ class History:
         self.stop_reason = None
         if self._habit is None and trial.origin != "added":
             self._learn_habit(trial)
-        contenders = self.trials if self.best_number == trial.number else [*self._best_alone(), trial]
-        finished = [(self.sign * one.value, -one.number) for one in contenders if one.value is not None]
-        self.best_number = -max(finished)[1] if finished else None
-
-    def _best_alone(self) -> list[Trial]:
-        return [] if self.best_number is None else [self.trials[self.best_number]]
+        best = self.best
+        if trial.value is not None and (
+            best is None or best.value is None or self.sign * (trial.value - best.value) > 0
+        ):
+            self.best_number = trial.number
 
     def _replace(self, trial: Trial) -> None:
         for version, weight in ((self.trials[trial.number], -1), (trial, 1)):

@@ -38,18 +38,19 @@ class Journal:
         self._apply(self.store.read(self._length))
         return self.history
 
-    def write(self, plan: Callable[[History], Sequence[Event]]) -> None:
+    def write(self, plan: Callable[[History], Sequence[Event]]) -> list[Event]:
         """Log the events that `plan` makes from the latest history. It runs again if another writer gets in first."""
         while events := list(plan(self.sync())):
             if self.is_new:
                 events.insert(0, Created(self.history.space.to_json(), self.history.direction))
             if self.store.append(events, self._length):
                 self._apply(events)
-                return
+                break
             if self.is_new:
                 created = self.store.read(0)[0]
                 assert isinstance(created, Created)
                 self._check_same(created, self.history.space, self.history.direction)
+        return events
 
     def _apply(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -59,7 +60,9 @@ class Journal:
     def _check_same(self, created: Created, space: Space | None, direction: str | None) -> None:
         remedy = "go back to that, or start a new study with another name or file"
         if direction not in (None, created.direction):
-            raise InputError(f"direction is {direction!r}, but the study in {self.store} is to {created.direction}; {remedy}")
+            raise InputError(
+                f"direction is {direction!r}, but the study in {self.store} is to {created.direction}; {remedy}"
+            )
         if space is not None and (difference := _difference(space.to_json(), created.space)):
             raise InputError(f"the space differs from the one in {self.store}, {difference}; {remedy}")
 

@@ -1,6 +1,7 @@
 """Turning what is reported about a trial into the event to log: its state, and the cost to charge."""
 
 import math
+import time
 from typing import Any
 
 from boxwise.errors import InputError
@@ -26,16 +27,18 @@ def read_cost(label: str, cost: Any) -> float:
 
 
 def charge(
-    history: History, trial: Trial, state: State, reported: Any, known: float | None, seconds: float
+    history: History, trial: Trial, state: State, reported: Any, known: float | None, seconds: float | None
 ) -> tuple[float | None, CostSource | None, InputError | None]:
     """The cost to log and its source. A complaint about it is returned, to be raised once the value is safe."""
     label, complaint = f"trial {trial.number}", None
+    if seconds is None and state != State.LOST:  # another process asked; if that one died, the gap is downtime
+        seconds = max(time.time() - trial.started, 0.0)
     if reported is not None:
         try:
             return read_cost(label, reported), CostSource.REPORTED, None
         except InputError as error:
             complaint = error
-    elif history.can_be_timed:
+    elif history.can_be_timed and seconds is not None:
         return seconds, CostSource.MEASURED, None
     elif state == State.LOST:
         return None, None, None
@@ -44,7 +47,9 @@ def charge(
     elif state == State.COMPLETE:
         complaint = InputError(f"the cost of {label} is missing; report it, as earlier trials did")
     if complaint:
-        complaint = InputError(f"{complaint}. The result was kept at an estimated cost, which telling it again corrects")
+        complaint = InputError(
+            f"{complaint}. The result was kept at an estimated cost, which telling it again corrects"
+        )
     estimate = known if history.cost_is_known else seconds if history.is_timed else trial.expected_cost
     return estimate, CostSource.ESTIMATED, complaint
 

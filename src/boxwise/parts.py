@@ -5,6 +5,7 @@ from typing import Any
 
 from boxwise import models, policies, stopping
 from boxwise.errors import InputError, one_of
+from boxwise.events import Configured
 
 # In each role the first entry is the default.
 NAMED: dict[str, dict[str, type]] = {
@@ -24,10 +25,23 @@ _METHOD = {"policy": "propose", "stopping": "check", "model": "fit", "cost_model
 
 @dataclass(frozen=True)
 class Parts:
-    policy: policies.Policy
-    stopping: stopping.StoppingRule
-    model: models.Model
-    cost_model: models.CostModel
+    """Each part as it was given to this process, or else as stored, or else the default."""
+
+    stored: dict[str, Any]
+    given: dict[str, Any]
+
+    def has(self, role: str) -> bool:
+        return role in self.given or role not in self.stored or self.stored[role]["settings"] is not None
+
+    def __getitem__(self, role: str) -> Any:
+        if role in self.given:
+            return self.given[role]
+        if role not in self.stored:
+            return next(iter(NAMED[role].values()))()
+        name = self.stored[role]["name"]
+        if not self.has(role) or name not in NAMED[role]:
+            raise InputError(f"this study's {role} is {name}, which is not built in; pass it again as {role}=")
+        return NAMED[role][name](**self.stored[role]["settings"])
 
 
 def resolve(role: str, given: Any) -> Any:
@@ -51,17 +65,6 @@ def to_json(role: str, part: Any) -> dict[str, Any]:
     return {"name": name_of(role, part), "settings": asdict(part) if built_in else None}
 
 
-def assemble(stored: dict[str, Any], given: dict[str, Any]) -> Parts:
-    """Each part as given now, or else as stored, or else the default."""
-
-    def part(role: str) -> Any:
-        if role in given:
-            return given[role]
-        if role not in stored:
-            return next(iter(NAMED[role].values()))()
-        name, settings = stored[role]["name"], stored[role]["settings"]
-        if settings is None or name not in NAMED[role]:
-            raise InputError(f"this study's {role} is {name}, which is not built in; pass it again as {role}=")
-        return NAMED[role][name](**settings)
-
-    return Parts(**{role: part(role) for role in NAMED})
+def check_together(settings: Configured) -> None:
+    if settings.parts.get("stopping", {}).get("name") == "gittins" and not settings.min_gain_per_cost:
+        raise InputError("stopping is 'gittins', which needs min_gain_per_cost; say what a unit of cost is worth")

@@ -8,6 +8,7 @@ from boxwise.numerics import Array
 from boxwise.spaces import Space
 
 _MOST_NEIGHBOURS = 512
+_FIRST_STEP = 0.05  # of the reach
 _STEP_LENGTHS = np.array([1.0, 0.25, 3.0])  # tried side by side, in place of a line search
 
 
@@ -73,7 +74,7 @@ def _polish(score: Scorer, x: Array, reach: Array, iterations: int) -> Array:
     if slope is None:
         return x
     each, metric = np.arange(len(x)), reach**2
-    rate = FIRST / (np.sqrt(np.einsum("ij,ij->i", metric * slope, slope)) + 1e-100)
+    rate = _FIRST_STEP / (np.sqrt(np.einsum("ij,ij->i", metric * slope, slope)) + 1e-100)
     for _ in range(iterations):
         tried = x + _STEP_LENGTHS[:, None, None] * (rate[:, None] * metric * slope)
         np.minimum(np.maximum(tried, 0.0, out=tried), np.maximum(x, 1.0), out=tried)
@@ -93,4 +94,3 @@ def _polish(score: Scorer, x: Array, reach: Array, iterations: int) -> Array:
         slope = np.where(better[:, None], slopes[pick], slope)
         value = np.maximum(value, values[pick])
     return x
-FIRST=0.05

@@ -44,13 +44,18 @@ class Changes:
         self._fields: dict[str, Any] = {}
         if "budget" in given:
             size, is_duration = parse_budget(given["budget"])
-            self._fields |= {"budget": size if size < math.inf else None} | ({"in_seconds": True} if is_duration else {})
+            self._fields |= {"budget": size if size < math.inf else None} | (
+                {"in_seconds": True} if is_duration else {}
+            )
         if "min_gain_per_cost" in given:
             self._fields["min_gain_per_cost"] = _price(given["min_gain_per_cost"]) or None
         if self.cost is not None:
             if not (callable(self.cost) or isinstance(self.cost, str)):
                 raise InputError(f"cost is {self.cost!r}; give a function of params, such as lambda params: 1.0")
-            self._fields |= {"cost_function": callable(self.cost), "cost_column": None if callable(self.cost) else self.cost}
+            self._fields |= {
+                "cost_function": callable(self.cost),
+                "cost_column": None if callable(self.cost) else self.cost,
+            }
         if "replicates" in given:
             if given["replicates"] not in (True, False):
                 raise InputError(f"replicates is {given['replicates']!r}; give True or False")

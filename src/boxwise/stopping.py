@@ -9,10 +9,12 @@ import numpy as np
 
 from boxwise.context import Context, lift
 from boxwise.formulas import log_improvement_per_cost
+from boxwise.numerics import Mask, tail
 from boxwise.trials import State, StopReason
 
 __all__ = ["Gittins", "StoppingRule"]
 
+_FEWEST_BETS = 20
 _FLAT_TRIALS, _FLAT_TRIALS_PER_PARAMETER = 50, 10
 
 
@@ -27,10 +29,12 @@ class Gittins:
     """Stop when no trial's expected gain is worth its expected cost (Xie et al., arXiv 2507.12453).
 
     That is when no Gittins index at the price `min_gain_per_cost` exceeds the best value. The model is not trusted
-    with this before it has `min_trials` results that differ from the most common one.
+    with this before it has `min_trials` results that differ from the most common one. If `sceptical`, the study
+    also stops when the gains that the model promises keep failing to arrive.
     """
 
     min_trials: int = 8
+    sceptical: bool = True
 
     def check(self, context: Context) -> StopReason | None:
         history, scores = context.history, context.observations.scores
@@ -46,12 +50,15 @@ class Gittins:
             return None
 
         rate = lift(partial(log_improvement_per_cost, best=context.objective.best))
-        if (rate(context.candidates).values[context.candidates.allowed] > context.log_price).any():
-            return None
+        rates = np.where(context.candidates.allowed, rate(context.candidates).values, -np.inf)
+        if rates.max() > context.log_price:
+            return _broken_promises(context, rates > context.log_price, price) if self.sceptical else None
         # A maximum that was missed would end the study too soon, so a stop needs the wider search.
         found = context.thorough().maximize(rate)
-        if found.value > context.log_price or found.value == -math.inf:
+        if found.value == -math.inf:
             return None
+        if found.value > context.log_price:
+            return _broken_promises(context, rates == rates.max(), price) if self.sceptical else None
         cost = context.costs.expected(found.point) or 0.0
         gain_per_cost = price * math.exp(found.value - context.log_price)
         return StopReason(
@@ -60,3 +67,27 @@ class Gittins:
             "gain",
             {"gain": gain_per_cost * cost, "cost": cost, "gain_per_cost": gain_per_cost, "min_gain_per_cost": price},
         )
+
+
+def _broken_promises(context: Context, tempting: Mask, price: float) -> StopReason | None:
+    """Stop if the latter half of the spend would not have paid even had the next trial's bet come off.
+
+    A model that fits badly can promise gains for ever. This bounds what its promises may cost.
+    """
+    history, posterior = context.history, context.objective
+    spent = np.cumsum([(trial.cost or 0.0) * (trial.origin != "added") for trial in history.trials])
+    bests = np.fmax.accumulate(context.observations.scores)
+    halfway = int(np.searchsorted(spent, spent[-1] / 2 * (1 - 1e-9)))
+    if len(spent) - 1 - halfway < _FEWEST_BETS:
+        return None
+    cost, gained = float(spent[-1] - spent[halfway]), float(bests[-1]) - float(bests[halfway])
+    mean, sd = context.candidates.objective.mean[tempting], context.candidates.objective.sd[tempting]
+    prize = posterior.unit * float((sd * tail((mean - posterior.best) / sd).h_over_cdf).max())  # E[gain | gain > 0]
+    if not gained + prize < price * cost:
+        return None
+    return StopReason(
+        f"trials have stopped paying: the last {history.format_cost(cost)} gained {gained:.3g}, and with the "
+        f"{prize:.3g} that a lucky trial might add, that rate is still under min_gain_per_cost = {price:g}",
+        "gain",
+        {"gain": gained + prize, "cost": cost, "gain_per_cost": (gained + prize) / cost, "min_gain_per_cost": price},
+    )

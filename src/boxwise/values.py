@@ -19,6 +19,7 @@ _SECONDS_IN = {
     **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600.0),
     **dict.fromkeys(["d", "day", "days"], 86400.0),
 }
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _DURATION_PART = re.compile(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*([a-z]+)")
 
 
@@ -50,7 +51,10 @@ def identity(value: Any) -> Hashable:
 
 
 def is_subset(some: Mapping[str, Any], params: Params) -> bool:
-    return all(name in params and identity(plain(value, or_text=True)) == identity(params[name]) for name, value in some.items())
+    return all(
+        name in params and identity(plain(value, or_text=True)) == identity(params[name])
+        for name, value in some.items()
+    )
 
 
 def as_number(value: Any) -> float | None:
@@ -106,6 +110,11 @@ def format_cost(cost: float, in_seconds: bool) -> str:
 
 def format_params(params: Params) -> str:
     return ", ".join(f"{name}={value}" for name, value in params.items())
+
+
+def one_line(text: str) -> str:
+    """Users' text with line breaks and terminal codes made visible, so that it stays text."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def count_of(count: int, noun: str) -> str:

@@ -10,9 +10,9 @@ from boxwise.models.process import Process
 from boxwise.numerics import Array
 from boxwise.spaces import Layout
 
-# In natural logs, which have no unit: across its range a parameter changes cost about five-fold either way.
+# In natural logs, which have no unit: trials in the cheap and dear corners of a space differ about a hundredfold.
 _PRIOR = Prior(
-    lengthscale=0.5, shared_spread=0.7, own_spread=0.7, noise=0.03, noise_spread=2.0, amplitude=0.25, trend=10.0
+    lengthscale=0.5, shared_spread=0.7, own_spread=0.7, noise=0.1, noise_spread=2.0, amplitude=0.25, trend=80.0
 )
 _HINTED_SLOPE, _COUNT_SLOPE = 2.0, 1.0
 _MOST_POINTS, _THRIFTY_POINTS = 150, 40
@@ -52,4 +52,6 @@ class _LogCost:
         sd = np.sqrt(surprise.sd**2 + self.process.amplitude * self.process.noise)
         if surprise.mean_gradient is None or surprise.sd_gradient is None:
             return Prediction(mean, sd)
-        return Prediction(mean, sd, surprise.mean_gradient + self.slopes, surprise.sd_gradient * (surprise.sd / sd)[:, None])
+        return Prediction(
+            mean, sd, surprise.mean_gradient + self.slopes, surprise.sd_gradient * (surprise.sd / sd)[:, None]
+        )

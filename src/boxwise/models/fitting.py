@@ -5,9 +5,10 @@ theta = log (length scales..., noise, trend), where the last two are relative to
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from boxwise.models.base import Memo
 from boxwise.models.kernel import Kernel
@@ -29,11 +30,11 @@ class Prior:
     noise: float
     noise_spread: float
     amplitude: float
-    trend: float = 0.0
+    trend: float = 0.0  # of one parameter; more of them share it
     trend_spread: float = 1.0
 
     def median(self, d: int) -> Array:
-        return np.log([*[self.lengthscale * math.sqrt(d)] * d, self.noise, self.trend or 1.0])
+        return np.log([*[self.lengthscale * math.sqrt(d)] * d, self.noise, self.trend / d or 1.0])
 
     def log_density(self, theta: Array) -> tuple[float, Array]:
         d = len(theta) - 2
@@ -70,13 +71,22 @@ class Regression:
 
     def refitted(self, memo: Memo | None, count: int) -> Memo:
         """Climb from the last fit, or from the prior where that now explains the data better."""
-        d = len(self.nominal)
-        starts = [self.prior.median(d), *([np.array(memo["theta"])] if memo else [])]
+        starts = [self.prior.median(len(self.nominal)), *([np.array(memo["theta"])] if memo else [])]
         start = max(starts, key=lambda theta: self.process(theta).log_likelihood + self.prior.log_density(theta)[0])
-        bounds = np.log([*[_LENGTHSCALE_BOUNDS] * d, _NOISE_BOUNDS, _TREND_BOUNDS])
-        options = {"maxfun": _MOST_EVALUATIONS, "gtol": _TOLERANCE, "ftol": 1e-6}
-        theta = minimize(self.loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x  # type: ignore[call-overload]
-        return {"count": count, "theta": theta.round(4).tolist()}
+        return {"count": count, "theta": self._climb(start, _NOISE_BOUNDS).round(4).tolist()}
+
+    def evidence_of_noise(self, theta: Array) -> float:
+        """The log of how much likelier the data are at `theta` than under the best fit that has no noise."""
+        starts = (theta, self.prior.median(len(self.nominal)))
+        exact = [self._climb(start, (_NOISE_BOUNDS[0], 10 * _NOISE_BOUNDS[0])) for start in starts]
+        return self.process(theta).log_likelihood - max(self.process(one).log_likelihood for one in exact)
+
+    def _climb(self, start: Array, noise_bounds: tuple[float, float]) -> Array:
+        bounds = np.log([*[_LENGTHSCALE_BOUNDS] * len(self.nominal), noise_bounds, _TREND_BOUNDS])
+        options: Any = {"maxfun": _MOST_EVALUATIONS, "gtol": _TOLERANCE, "ftol": 1e-6}
+        return np.asarray(
+            minimize(self.loss, start, jac=True, method="L-BFGS-B", bounds=Bounds(*bounds.T), options=options).x
+        )
 
 
 def is_stale(memo: Memo | None, count: int, growth: float) -> bool:

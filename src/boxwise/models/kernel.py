@@ -71,7 +71,9 @@ class Kernel:
     def lengthscale_gradient(self, slope: Array, weights: Array) -> Array:
         """The gradient of sum(weights * K) by the log length scales, for symmetric `weights` of shape (n, n)."""
         pulls = slope * weights
-        squared_gaps = 2 * (pulls.sum(axis=1) @ self._centred**2 - (self._centred * (pulls @ self._centred)).sum(axis=0))
+        squared_gaps = 2 * (
+            pulls.sum(axis=1) @ self._centred**2 - (self._centred * (pulls @ self._centred)).sum(axis=0)
+        )
         for j in self._nominal_columns:
             squared_gaps[j] = np.vdot(pulls, self._differs(self.features, j))
         gradient: Array = -2 * self._weights * squared_gaps

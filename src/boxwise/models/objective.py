@@ -1,5 +1,6 @@
 """The default model of the objective: a Gaussian process on warped scores."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,12 +9,13 @@ from boxwise.models.base import Data, Memo, Posterior, Prediction
 from boxwise.models.fitting import Prior, Regression, is_stale, thinned
 from boxwise.models.process import Process
 from boxwise.models.warping import Warps
-from boxwise.numerics import Array
+from boxwise.numerics import Array, Indices
 
-_PRIOR = Prior(lengthscale=0.3, shared_spread=1.0, own_spread=0.8, noise=1e-3, noise_spread=3.0, amplitude=1.0)
+_PRIOR = Prior(lengthscale=0.5, shared_spread=1.0, own_spread=0.9, noise=3e-3, noise_spread=3.0, amplitude=1.0)
 _MOST_POINTS, _MOST_POINTS_TO_FIT, _THRIFTY_POINTS = 1000, 300, 60
+_CONVINCING = 2.0  # as a log likelihood ratio
 _GROWTH = 0.1
-_NEGLIGIBLE_NOISE = 0.02  # as a standard deviation, where the scores have 1
+_NEGLIGIBLE_NOISE = 0.002  # of the way from a typical first trial to the best
 
 
 @dataclass(frozen=True)
@@ -31,18 +33,29 @@ class GP:
             memo = regression.on(thinned(count, most, ranked)).refitted(memo, count)
         rows = thinned(count, _THRIFTY_POINTS if data.thrifty else _MOST_POINTS, ranked)
         process = regression.on(rows).process(np.array(memo["theta"]))
-        noisy = process.amplitude * process.noise > _NEGLIGIBLE_NOISE**2
-        recommended = rows[process.fitted.argmax()] if noisy else ranked[0]
-        return _WarpedPosterior(process, warps, memo, float(process.fitted.max()), int(recommended))
+        return _WarpedPosterior(process, warps, regression, data.values, rows, memo, float(process.fitted.max()))
 
 
 @dataclass(frozen=True)
 class _WarpedPosterior:
     process: Process
     warps: Warps
+    regression: Regression
+    scores: Array
+    rows: Indices  # of the scores that the process has seen
     memo: Memo
     best: float
-    recommended: int
+
+    @property
+    def recommended(self) -> int:
+        # A little of the fitted noise is only the model's misfit, which is no reason to overrule a result.
+        noise_sd = math.sqrt(self.process.amplitude * self.process.noise) * self.unit
+        first = np.sort(self.scores[:10])
+        is_noisy = noise_sd > _NEGLIGIBLE_NOISE * (float(self.scores.max()) - float(first[len(first) // 2]))
+        if is_noisy:
+            sample = self.regression.on(thinned(len(self.scores), _MOST_POINTS_TO_FIT))
+            is_noisy = sample.evidence_of_noise(np.array(self.memo["theta"])) > _CONVINCING
+        return int(self.rows[self.process.fitted.argmax()] if is_noisy else self.scores.argmax())
 
     @property
     def unit(self) -> float:

@@ -63,7 +63,7 @@ class Process:
         by_covariance -= self._whitener.T @ self._whitener
         by_trend = self.kernel.trend_gradient(by_covariance) if self.kernel.trend else 0.0
         by_lengthscales = self.kernel.lengthscale_gradient(self._slope, by_covariance)
-        return 0.5 * np.concatenate([by_lengthscales, [self.noise * by_covariance.trace(), by_trend]])
+        return 0.5 * np.append(by_lengthscales, [self.noise * by_covariance.trace(), by_trend]).astype(np.float64)
 
     def predict(self, points: Array, gradient: bool = False) -> Prediction:
         """The noise-free value."""
@@ -94,12 +94,16 @@ class Process:
         white = blas.dtrmm(1.0, self._whitener, covariance.T, lower=1, overwrite_b=1).T
         level_share = (1 - white @ self._white_ones) / self._level_precision
         unexplained = self.kernel.variance(points) - np.einsum("ij,ij->i", white, white)
-        sd = np.sqrt(self.amplitude * np.maximum(unexplained + self._level_precision * level_share**2, _SMALLEST_VARIANCE))
+        sd = np.sqrt(
+            self.amplitude * np.maximum(unexplained + self._level_precision * level_share**2, _SMALLEST_VARIANCE)
+        )
         if slope is None:
             return Prediction(mean, sd)
         white += level_share[:, None] * self._white_ones
         weights = blas.dtrmm(1.0, self._whitener, white.T, lower=1, trans_a=1, overwrite_b=1).T
-        half_variance_gradient = self.kernel.variance_gradient(points) / 2 - self.kernel.point_gradient(points, slope, weights)
+        half_variance_gradient = self.kernel.variance_gradient(points) / 2 - self.kernel.point_gradient(
+            points, slope, weights
+        )
         sd_gradient = half_variance_gradient * (self.amplitude / sd)[:, None]
         return Prediction(mean, sd, self.kernel.point_gradient(points, slope, self._alpha), sd_gradient)
 

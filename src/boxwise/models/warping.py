@@ -9,6 +9,7 @@ import numpy as np
 from boxwise.numerics import Array, coarse
 
 _BENDS = 8
+_LUCKY_SHARE = 0.1
 _WIDEST_JUMP = 1e4  # between consecutive gaps; beyond it lie penalties such as 1e50, whose size means nothing
 _NARROWED_JUMP = 3.0
 
@@ -23,13 +24,13 @@ class Warps:
         distinct = np.unique(gaps[gaps > 0])
         if len(distinct) == 0:
             distinct = np.ones(1)
-        # The smallest gaps are luck. A bend under them would make a spike of the best point, and be rewarded for it.
-        lowest = min(max(ANCHOR, int(len(distinct) * ANCHOR_SHARE)), len(distinct)) - 1
+        # The smallest gaps are luck. A bend far under them would make a spike of the best point, and be rewarded for it.
+        lowest = min(max(2, int(len(distinct) * _LUCKY_SHARE)), len(distinct)) - 1
         self._scale = 2 * float(distinct[lowest])
         gaps = coarse(_without_jumps(gaps, distinct[lowest:]))
 
         span = np.log(max(gaps.max(), 1.0))
-        self._bends = np.exp(np.linspace(span + 3, LOWEST, _BENDS)) if bent else np.exp([span + 20])
+        self._bends = np.exp(np.linspace(span + 3, -1, _BENDS)) if bent else np.exp([span + 20])
         raw = -np.log1p(gaps[:, None] / self._bends)
         self._centres = raw.sum(axis=0) / len(raw)
         centred = raw - self._centres
@@ -45,17 +46,18 @@ class Warps:
 
     def to_score(self, warp: int, targets: Array) -> Array:
         raw = self._centres[warp] + self._spreads[warp] * targets
-        scores: Array = self._best + self._scale * self._bends[warp] * np.where(raw > 0, raw, -np.expm1(-raw))
+        with np.errstate(over="ignore"):
+            scores: Array = self._best + self._scale * (self._bends[warp] * np.where(raw > 0, raw, -np.expm1(-raw)))
         return scores
 
-ANCHOR, ANCHOR_SHARE, LOWEST = 2, 0.1, 0.0
 
 def _without_jumps(gaps: Array, ladder: Array) -> Array:
     """Gaps in units of the first rung of `ladder`, with every huge step between its rungs narrowed."""
-    log_ladder = np.log(ladder) - np.log(ladder[0])
+    rung = float(ladder[0])
+    log_ladder = np.log(ladder) - np.log(rung)
     if log_ladder[-1] < np.log(_WIDEST_JUMP):
-        return gaps / ladder[0]  # type: ignore[no-any-return]
+        return gaps / rung
     steps = np.diff(log_ladder, prepend=0.0)
     narrowed = np.cumsum(np.where(steps > np.log(_WIDEST_JUMP), np.log(_NARROWED_JUMP), steps))
     on_ladder = np.exp(np.minimum(narrowed, 300.0))[np.searchsorted(ladder, gaps)]
-    return np.where(gaps < ladder[0], np.minimum(gaps, ladder[0]) / ladder[0], on_ladder)
+    return np.where(gaps < rung, np.minimum(gaps, rung) / rung, on_ladder)

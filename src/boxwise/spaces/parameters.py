@@ -128,7 +128,8 @@ class _Range(Parameter):
     def encode(self, values: Sequence[float] | Array) -> Array:
         numbers = np.asarray(values, dtype=float)
         start, span = self._axis
-        return ((np.log(numbers) if self.log else numbers) - start) / span
+        scaled: Array = np.log(numbers) if self.log else numbers
+        return (scaled - start) / span
 
     def decode(self, column: Array) -> list[Any]:
         values: list[float] = self._values(column).tolist()
@@ -245,6 +246,10 @@ class _Listed(Parameter):
         return {identity(value): level for level, value in enumerate(self.values)}
 
     @cached_property
+    def _has_mutable_values(self) -> bool:
+        return any(isinstance(value, list | dict) for value in self.values)
+
+    @cached_property
     def _levels_per_unit(self) -> int:
         return 1 if self.nominal else max(len(self.values) - 1, 1)
 
@@ -261,7 +266,8 @@ class _Listed(Parameter):
         return self.at_level(np.array([self._level_by_value[identity(value)] for value in values], dtype=float))
 
     def decode(self, column: Array) -> list[Any]:
-        return [self.values[level] for level in self.level_of(column).astype(int).tolist()]
+        values = [self.values[level] for level in self.level_of(column).astype(int).tolist()]
+        return plain(values) if self._has_mutable_values else values
 
     def level_of(self, column: Array) -> Array:
         return np.minimum(np.maximum(np.rint(column * self._levels_per_unit), 0), len(self.values) - 1)

@@ -83,7 +83,7 @@ class Pool:
         return [dict(self._rows[row]) for row in points[:, 0].astype(int).tolist()]
 
     def features(self, points: Array) -> Array:
-        return self._features[points[:, 0].astype(int)]
+        return self._features.take(points[:, 0].astype(int), axis=0)
 
     def all_points(self, limit: int) -> Array | None:
         return np.arange(len(self), dtype=float)[:, None] if len(self) <= limit else None

@@ -31,7 +31,7 @@ class Tree:
             if (when := self._columns[j].when)
         }
         self._levels = np.array([parameter.levels for parameter in self._columns], dtype=float)
-        self._is_continuous = np.isinf(self._levels)
+        self._is_continuous: Mask = np.isinf(self._levels)
         self._discrete: list[int] = np.flatnonzero(~self._is_continuous).tolist()
         self.layout = Layout(
             nominal=np.array([parameter.nominal for parameter in self._columns]),
@@ -151,7 +151,7 @@ class Tree:
             level = 1 / np.maximum(self._levels - 1, 1)
             moved &= self._is_continuous | (rng.random(shape) < 0.5) | (moved.sum(axis=1, keepdims=True) == 1)
             steps = np.copysign(np.maximum(np.abs(steps), level), steps)
-        points = np.clip(centres + moved * steps, 0, 1)
+        points: Array = np.clip(centres + moved * steps, 0, 1)
         if (nominal := self.layout.nominal).any():
             redrawn = np.floor(rng.random((count, nominal.sum())) * self._levels[nominal])
             points[:, nominal] = np.where((moved | (centres < 0))[:, nominal], redrawn, centres[:, nominal])
@@ -164,7 +164,8 @@ class Tree:
             return parameter.at_level(levels[(levels >= 0) & (levels < count)])
         many = count > _MOST_ALTERNATIVES
         choices = (rng.integers(count, size=_MOST_ALTERNATIVES) if many else np.arange(count)).astype(float)
-        return choices[choices != position[0]]
+        others: Array = choices[choices != position[0]]
+        return others
 
     def _enumerate(self, limit: int) -> Array | None:
         points = self._absent[None].copy()
@@ -193,7 +194,9 @@ def _check_entries(parameters: Mapping[str, Parameter]) -> None:
     if not isinstance(parameters, Mapping) or not parameters:
         raise InputError(f"space is {parameters!r:.60}; give a dict such as {{'x': bw.Float(0, 1)}}, or a bw.Pool")
     if len(parameters) > MOST_PARAMETERS:
-        raise InputError(f"the space has {len(parameters):,} parameters; fix some, to leave at most {MOST_PARAMETERS:,}")
+        raise InputError(
+            f"the space has {len(parameters):,} parameters; fix some, to leave at most {MOST_PARAMETERS:,}"
+        )
     for name, parameter in parameters.items():
         if not isinstance(name, str) or not name:
             raise InputError(f"a parameter is named {name!r}; name it with text")

@@ -18,7 +18,9 @@ _DEFAULT_NAME = "default"
 _LOCK_WAIT = 60.0  # seconds
 
 _schema = sql.MetaData()
-_format = sql.Table("boxwise_format", _schema, sql.Column("version", sql.Integer, primary_key=True, autoincrement=False))
+_format = sql.Table(
+    "boxwise_format", _schema, sql.Column("version", sql.Integer, primary_key=True, autoincrement=False)
+)
 _events = sql.Table(
     "boxwise_events",
     _schema,
@@ -91,7 +93,9 @@ class SQLStore:
         if version is None:
             foreign = self._engine.name == "sqlite" and tables - _schema.tables.keys()
             if foreign or not create:
-                raise StorageError(f"{self} holds no boxwise study; {'choose a new file' if create else 'check the path'}")
+                raise StorageError(
+                    f"{self} holds no boxwise study; {'choose a new file' if create else 'check the path'}"
+                )
             self._create_tables()
         elif version > FORMAT:
             raise StorageError(f"{self} has format {version}, and this boxwise reads up to {FORMAT}; upgrade boxwise")
@@ -136,7 +140,9 @@ def _connect(location: str | os.PathLike[str], create: bool) -> tuple[sql.Engine
     if path.is_dir():
         raise StorageError(f"{url.database} is a folder; give the path of a file, such as {path / 'tune.db'}")
     if not (path.parent.is_dir() if create else path.exists()):
-        raise StorageError(f"there is no {f'folder {path.parent}' if create else f'file {url.database}'}; check the path")
+        raise StorageError(
+            f"there is no {f'folder {path.parent}' if create else f'file {url.database}'}; check the path"
+        )
     engine = sql.create_engine(url.set(database=str(path)), connect_args={"timeout": _LOCK_WAIT})
     sql.event.listen(engine, "connect", _flush_every_commit)
     return engine, str(url.database)

@@ -1,0 +1,1 @@
+"""The `boxwise` command. It uses the library as any program would."""

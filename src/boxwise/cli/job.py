@@ -1,0 +1,128 @@
+"""What `boxwise run` is to do, from a TOML file, from flags, or from both."""
+
+import shlex
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from boxwise.cli.syntax import build_list, build_range, parse_parameter, split_flag
+from boxwise.errors import InputError, one_of
+from boxwise.spaces import Parameter
+
+_LARGEST_FILE = 10_000_000  # bytes
+
+
+class _File(msgspec.Struct):
+    command: str | list[str | int | float] | None = None
+    minimize: str | None = None
+    maximize: str | None = None
+    params: dict[str, Any] = {}
+    budget: float | str | None = None
+    min_gain_per_cost: float | None = None
+    n_trials: int | None = None
+    storage: str | None = None
+    name: str | None = None
+    policy: str | None = None
+    seed: int | None = None
+    replicates: bool | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    command: list[str]
+    folder: Path | None  # to run the command in
+    metric: str
+    space: dict[str, Parameter]
+    n_trials: int | None
+    settings: dict[str, Any]  # for Study
+
+
+def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -> Job:
+    given: dict[str, Any] = {"params": {}}
+    folder = None
+    if target and target[0].lower().endswith(".toml"):
+        path, target = Path(target[0]), target[1:]
+        given, folder = _read_file(path), None if target else path.parent
+    if flags["minimize"] or flags["maximize"]:
+        given |= {"minimize": None, "maximize": None}
+    given |= {name: value for name, value in flags.items() if value is not None}
+
+    command = given.pop("command", None)
+    if not (command := target or command):
+        raise InputError("there is no program to run; put it after --, or give a TOML file with a command")
+    goals = {direction: metric for direction in ("minimize", "maximize") if (metric := given.pop(direction, None))}
+    if len(goals) != 1:
+        raise InputError("give exactly one of minimize and maximize, with the name of the metric: --minimize loss")
+    [(direction, metric)] = goals.items()
+
+    from_flags: dict[str, str] = {}
+    for name, values in map(split_flag, param_flags):
+        if from_flags.setdefault(name, values) != values:
+            raise InputError(f"--param {name} is given twice; keep one")
+    if not (written := given.pop("params") | from_flags):
+        raise InputError("there are no parameters; add one, as in --param lr=1e-5..1e-1:log or a [params] table")
+    space = {name: _parameter(name, spec) for name, spec in written.items()}
+    n_trials = given.pop("n_trials", None)
+    return Job(command, folder, metric.strip(), space, n_trials, given | {"direction": direction})
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise InputError(f"it is over {_LARGEST_FILE // 10**6} MB; check that it is the settings file")
+        table = _known_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")), _File.__struct_fields__)
+        given = msgspec.structs.asdict(msgspec.convert(table, _File, strict=False))
+        command = given["command"] or []
+        for name in given["params"].keys() & _File.__struct_fields__:
+            if f"{{{name}}}" not in str(command):
+                raise InputError(f"{name} is under [params], but the command has no {{{name}}}; move it above [params]")
+        given["command"] = shlex.split(command) if isinstance(command, str) else [str(word) for word in command]
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f'{path} is not valid TOML: {error}; text needs quotes, as in budget = "10m"') from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (msgspec.ValidationError, ValueError) as error:
+        raise InputError(f"{path}: {str(error).replace('$.', '')}; correct that setting") from None
+    if given["storage"] and "://" not in given["storage"]:
+        given["storage"] = str(path.parent / Path(given["storage"]).expanduser())
+    return given
+
+
+def _known_keys(table: dict[str, Any], allowed: Iterable[str]) -> dict[str, Any]:
+    """Keys may be spelt as the flags are, and in any case."""
+    known: dict[str, Any] = {}
+    for written, value in table.items():
+        key = written.strip().lower().replace("-", "_")
+        if key not in allowed:
+            raise InputError(f"there is no setting {written!r}; {one_of(key, allowed)}")
+        if key in known:
+            raise InputError(f"{key} is set twice; keep one")
+        known[key] = value
+    return known
+
+
+def _parameter(name: str, spec: Any) -> Parameter:
+    try:
+        if isinstance(spec, str):
+            return parse_parameter(spec)
+        if not isinstance(spec, dict):
+            return build_list(spec if isinstance(spec, list) else [spec])
+        table = _known_keys(spec, ("low", "high", "values", "log", "step", "cheap", "when", "ordinal", "choice"))
+        for switch in table.keys() & {"log", "ordinal", "choice"}:
+            if not isinstance(table[switch], bool):
+                raise InputError(f"{switch} is {table[switch]!r}; write true or false, without quotes")
+        if table.keys() & {"low", "high", "values"} == {"low", "high"}:
+            return build_range(**table)
+        if table.keys() & {"low", "high", "values"} == {"values"} and isinstance(table["values"], list):
+            return build_list(**table)
+        raise InputError("give either low and high, or a list of values")
+    except InputError as error:
+        raise InputError(f"parameter {name!r}: {error}") from None

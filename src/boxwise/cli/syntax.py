@@ -1,0 +1,89 @@
+"""Parameters as they are typed: `1e-5..1e-1:log`, `2..12:cheap=2`, `adam,sgd`, `0..0.99:when=opt=sgd`."""
+
+import math
+import re
+from typing import Any
+
+from boxwise.errors import InputError, one_of
+from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter
+from boxwise.values import finite_number, parse_number
+
+_OPTIONS = ("log", "step", "cheap", "when", "ordinal", "choice")
+_OPTION = re.compile(rf":\s*(?=(?:{'|'.join(_OPTIONS)})\s*(?:[:=]|$))", re.IGNORECASE)
+_RANGE = re.compile(r"([^/\\]*?)\.\.(?![/\\])([^/\\:]*)(?::(.*))?")  # the dots of a path make no range
+_FORMS = "write a range such as 2..12 or 1e-5..1e-1:log, or a list such as adam,sgd"
+
+
+def split_flag(flag: str) -> tuple[str, str]:
+    name, equals, values = flag.partition("=")
+    if not (equals and name.strip()):
+        raise InputError(f"--param is {flag!r}; write NAME=VALUES, such as lr=1e-5..1e-1:log")
+    return name.strip(), values
+
+
+def parse_parameter(text: str) -> Parameter:
+    body, *written = (part.strip() for part in _OPTION.split(text))
+    options: dict[str, Any] = {}
+    for option in written:
+        key, _, value = (part.strip() for part in option.partition("="))
+        if (key := key.lower()) == "when":
+            parent, _, values = value.partition("=")
+            options.setdefault("when", {})[parent.strip()] = _values(values)
+        else:
+            options[key] = _value(value) if key in ("step", "cheap") else value.lower() not in ("false", "no", "0")
+    if bounds := _RANGE.fullmatch(body):
+        if bounds[3] is not None:
+            raise InputError(f"there is no option {bounds[3]!r}; {one_of(bounds[3], _OPTIONS)}")
+        low, high = parse_number(bounds[1]), parse_number(bounds[2])
+        if low is None or high is None or "..." in body:
+            remedy = "use a decimal point" if "," in body else _FORMS
+            raise InputError(f"{body!r} is not a range of two numbers; {remedy}")
+        return build_range(low, high, **options)
+    values = _values(body)
+    # One value is a constant, but "0.1-0.5" or "1:10" is surely a range in another spelling.
+    if (
+        len(values) == 1
+        and isinstance(values[0], str)
+        and re.fullmatch(r"[-\d.e]+\s*(-|:|to| )\s*[-\d.e]+(:.*)?", body)
+    ):
+        raise InputError(f"{body!r} is neither a range nor a list; {_FORMS}")
+    if body[0] in "[({" and body[-1] in "])}":
+        raise InputError(f"{body!r} has brackets; {_FORMS}")
+    return build_list(values, **options)
+
+
+def build_range(low: float, high: float, **options: Any) -> Parameter:
+    """Whole bounds make an Int, as in 2..12, unless the step is a fraction; 2.0..12.0 is a Float."""
+    _refuse(options, ("ordinal", "choice"), "a list")
+    whole = all(isinstance(number, int) for number in (low, high, options.get("step", 1)))
+    if whole and (low, high) == (0, 1):
+        raise InputError("0..1 could be two values or all between; write 0,1 or 0.0..1.0")
+    return (Int if whole else Float)(low, high, **options)
+
+
+def build_list(values: list[Any], **options: Any) -> Parameter:
+    """Numbers are ordered by size, and anything else is unordered, unless an option says otherwise."""
+    _refuse(options, ("log", "step"), "a range")
+    ordinal, choice = options.pop("ordinal", False), options.pop("choice", False)
+    if not (ordinal or choice) and all(finite_number(value) is not None for value in values):
+        return Ordinal(sorted(values), **options)
+    return (Ordinal if ordinal else Choice)(values, **options)
+
+
+def _refuse(options: dict[str, Any], keys: tuple[str, ...], owner: str) -> None:
+    for key in options.keys() & keys:
+        raise InputError(f"{key} applies only to {owner}; remove it")
+
+
+def _values(text: str) -> list[Any]:
+    items = [item.strip() for item in text.split(",")]
+    if not all(items):
+        raise InputError(f"{text!r} has an empty value; {_FORMS}")
+    return [_value(item) for item in items]
+
+
+def _value(text: str) -> Any:
+    """A number where it is one. Codes such as 007 stay text, so that the program gets them as they were typed."""
+    number = parse_number(text)
+    is_code = "_" in text or re.match(r"0\d", text)
+    return text if number is None or is_code or not math.isfinite(number) else number

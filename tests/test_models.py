@@ -1,0 +1,163 @@
+import logging
+
+import numpy as np
+import pytest
+from scipy.optimize import approx_fprime
+from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+from boxwise.models import GP, Data, LogCostGP
+from boxwise.models.fitting import Prior, Regression, thinned
+from boxwise.models.warping import Warps
+from boxwise.spaces import Layout
+
+
+def data_of(features, values):
+    no = np.zeros(features.shape[1], dtype=bool)
+    return Data(features, np.asarray(values, dtype=float), Layout(no, no, np.full(len(no), np.nan)))
+
+
+def points(count, seed, nominal=False):
+    features = np.random.default_rng(seed).random((count, 3))
+    if nominal:
+        features[:, 2] = np.floor(4 * features[:, 2])
+    return features
+
+
+def regression(nominal=False, trend=0.0):
+    features = points(25, 0, nominal)
+    targets = (np.sin(5 * features[:, :1]) + features[:, 1:2] * features[:, 2:]) + 3
+    prior = Prior(0.5, 1.0, 0.7, 0.01, 2.0, amplitude=1.0, trend=trend)
+    return Regression(features, np.array([False, False, nominal]), targets, np.zeros_like(targets), prior)
+
+
+THETA = np.log([0.4, 0.9, 1.7, 0.02, 2.0])
+SHAPES = pytest.mark.parametrize(("nominal", "trend"), [(False, 0.0), (True, 0.0), (False, 1.0), (True, 1.0)])
+
+
+def test_posterior_matches_scikit_learn():
+    problem, new = regression(), points(40, 1)
+    ours = problem.process(THETA)
+    # A huge constant kernel stands for our flat prior on the level.
+    kernel = ours.amplitude * kernels.Matern(np.exp(THETA[:3]), nu=2.5) + kernels.ConstantKernel(1e6)
+    theirs = GaussianProcessRegressor(kernel, alpha=ours.amplitude * 0.02, optimizer=None)
+    mean, sd = theirs.fit(problem.features, problem.targets[:, 0]).predict(new, return_std=True)
+    assert ours.predict(new).mean == pytest.approx(mean, abs=1e-5)
+    assert ours.predict(new).sd == pytest.approx(sd, abs=1e-5)
+    assert ours.fitted == pytest.approx(theirs.predict(problem.features), abs=1e-5)
+
+
+def test_likelihood_matches_integrating_scikit_learns_over_the_amplitude():
+    problem = regression()
+
+    def integrated(theta):
+        amplitudes = np.geomspace(0.01, 20, 80)
+        shape = kernels.Matern(np.exp(theta[:3]), nu=2.5) + kernels.WhiteKernel(np.exp(theta[3]))
+        fits = [GaussianProcessRegressor(a * shape + kernels.ConstantKernel(1e6), optimizer=None) for a in amplitudes]
+        logs = np.array([fit.fit(problem.features, problem.targets).log_marginal_likelihood() for fit in fits])
+        return np.logaddexp.reduce(logs - np.log(amplitudes) - 1 / amplitudes)  # inverse-gamma(1, 1), in log amplitude
+
+    other = THETA + np.array([0.5, -0.3, 0.2, 1.0, 0])
+    ours = problem.process(THETA).log_likelihood - problem.process(other).log_likelihood
+    assert ours == pytest.approx(integrated(THETA) - integrated(other), abs=1e-3)
+
+
+@SHAPES
+def test_hyperparameter_gradient_matches_finite_differences(nominal, trend):
+    problem = regression(nominal, trend)
+    expected = approx_fprime(THETA, lambda theta: problem.loss(theta)[0], 1e-6)
+    assert problem.loss(THETA)[1] == pytest.approx(expected, abs=1e-4)
+
+
+def assert_gradients(predictor, at, columns):
+    belief = predictor.predict(at, gradient=True)
+    for j in columns:
+        up, down = predictor.predict(at + 1e-6 * np.eye(3)[j]), predictor.predict(at - 1e-6 * np.eye(3)[j])
+        assert belief.mean_gradient[:, j] == pytest.approx((up.mean - down.mean) / 2e-6, abs=1e-5)
+        assert belief.sd_gradient[:, j] == pytest.approx((up.sd - down.sd) / 2e-6, abs=1e-5)
+
+
+@SHAPES
+def test_prediction_gradients_match_finite_differences(nominal, trend):
+    process = regression(nominal, trend).process(THETA)
+    assert_gradients(process, points(6, 2, nominal), range(2))
+    assert_gradients(process.expecting(points(2, 3, nominal)), points(6, 2, nominal), range(2))
+
+
+def test_choices_have_no_order():
+    problem, new = regression(nominal=True), points(10, 4, nominal=True)
+    before = problem.process(THETA).predict(new)
+    for features in (problem.features, new):
+        features[:, 2] = np.array([2, 0, 3, 1])[features[:, 2].astype(int)]
+    assert problem.process(THETA).predict(new).mean == pytest.approx(before.mean)
+
+
+def test_expecting_removes_doubt_there_and_leaves_the_rest_alone():
+    process, pending, elsewhere = regression().process(THETA), points(3, 5), points(20, 6)
+    before = process.predict(elsewhere)
+    after = process.expecting(pending)
+    assert after.predict(pending).sd.max() < 1e-3 < process.predict(pending).sd.min()
+    assert after.predict(elsewhere).mean == pytest.approx(before.mean)
+    assert (after.predict(elsewhere).sd <= before.sd + 1e-12).all()
+    assert np.array_equal(process.predict(elsewhere).sd, before.sd)
+
+
+def test_a_singular_covariance_is_repaired_and_logged(caplog):
+    problem = regression().on(np.zeros(30, dtype=int))
+    with caplog.at_level(logging.INFO, "boxwise"):
+        process = problem.process(np.log([1, 1, 1, 1e-300, 1]))
+    assert "singular" in caplog.text
+    assert np.isfinite(process.predict(points(3, 0)).mean).all()
+
+
+def test_the_fit_finds_the_noise_and_the_parameter_that_matters():
+    features = points(150, 7)
+    posterior = GP().fit(
+        data_of(features, np.sin(6 * features[:, 0]) + np.random.default_rng(0).normal(0, 0.1, 150)), None
+    )
+    assert posterior.reach[0] < posterior.reach[1:].min() / 4
+    noise_sd = np.sqrt(posterior.process.amplitude * posterior.process.noise) * posterior.unit
+    assert 0.06 < noise_sd < 0.14
+
+
+def test_the_warp_helps_where_scores_have_a_long_bad_tail():
+    def score(features):
+        return -np.exp(12 * ((features - 0.4) ** 2).sum(axis=1))
+
+    seen, near_the_top = points(50, 8), 0.3 + 0.2 * points(100, 9)
+    errors = []
+    for model in (GP(), GP(warp=False)):
+        posterior = model.fit(data_of(seen, score(seen)), None)
+        errors.append(np.abs(posterior.to_score(posterior.predict(near_the_top).mean) - score(near_the_top)).mean())
+    assert errors[0] < errors[1] / 5
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_warps_keep_order_invert_and_know_their_slopes(seed):
+    scores = np.sort(-np.random.default_rng(seed).lognormal(0, 1.5, 30))
+    warps = Warps(scores, bent=True)
+    for warp, targets in enumerate(warps.targets.T):
+        assert (np.diff(targets) > 0).all()
+        assert warps.to_score(warp, targets) == pytest.approx(scores, rel=1e-5)
+        slopes = (warps.to_score(warp, targets + 1e-6) - warps.to_score(warp, targets - 1e-6)) / 2e-6
+        assert [warps.unit(warp, target) for target in targets] == pytest.approx(slopes, rel=1e-4)
+        assert np.ptp(warps.log_slopes[:, warp] + np.log(slopes)) < 1e-4
+
+
+def test_a_penalty_does_not_flatten_the_real_scores():
+    targets = Warps(np.array([-1e50, -1e50, -5, -4, -3, -2, -1.0]), bent=True).targets
+    assert (np.diff(targets[1:], axis=0) > 0.05).all()
+
+
+def test_the_cost_model_extrapolates_a_power_law():
+    seen, far = 0.5 * points(15, 10), 0.5 + 0.5 * points(20, 11)
+    exponents = np.array([4.0, -1.0, 0.0])
+    model = LogCostGP().fit(data_of(seen, seen @ exponents), None)
+    assert np.abs(model.predict(far).mean - far @ exponents).max() < 0.3
+    assert_gradients(model, far, range(3))
+
+
+def test_thinning_keeps_the_best_and_the_latest():
+    ranked = np.random.default_rng(0).permutation(5000)
+    kept = set(thinned(5000, 900, ranked))
+    assert len(kept) == 900
+    assert kept > {*ranked[:300], *range(4700, 5000)}

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+from problems import GRID, SQUARE, bowl, drive
+from scipy import integrate, stats
+
+import boxwise as bw
+
+
+def test_a_bowl_stops_early_near_its_optimum_and_says_why():
+    study = bw.Study(SQUARE, min_gain_per_cost=1e-4, budget=1000, seed=0)
+    assert len(drive(study, cost=lambda params: 2)) < 40
+    assert study.best.value < 2e-3
+    reason = study.stop_reason
+    assert reason.kind == "gain"
+    assert reason.evidence["cost"] == 2
+    assert reason.evidence["gain"] / 2 == pytest.approx(reason.evidence["gain_per_cost"])
+    assert reason.evidence["gain_per_cost"] < 1e-4
+    assert f"{reason.evidence['gain']:.3g}" in reason
+    assert "min_gain_per_cost = 0.0001" in reason
+
+
+def test_the_evidence_is_the_best_expected_gain_in_the_users_units():
+    contexts = []
+
+    class Watched(bw.stopping.Gittins):
+        def check(self, context):
+            contexts.append(context)
+            return super().check(context)
+
+    settings = {"min_gain_per_cost": 5, "model": bw.models.GP(warp=False), "stopping": Watched(), "seed": 0}
+    study = bw.Study(bw.Pool(GRID), **settings)
+    tried = drive(study, lambda params: 1000 * bowl(params) + 50 * np.sin(20 * params["x"]))
+    posterior, space = contexts[-1].objective, contexts[-1].space
+    belief = posterior.predict(space.encode([row for row in GRID if row not in tried]))
+    means, best = posterior.to_score(belief.mean), posterior.to_score(np.array([posterior.best]))[0]
+    sds = posterior.to_score(belief.mean + belief.sd) - means
+    gains = [integrate.quad(stats.norm(m, s).sf, best, best + 10 * s)[0] for m, s in zip(means, sds, strict=True)]
+    assert study.stop_reason.evidence["gain"] == pytest.approx(max(gains), rel=1e-3)
+
+
+def test_promises_that_never_come_true_end_the_study():
+    """The machine cannot reach the settings that the model longs for, so the model never learns better."""
+
+    def run(rule):
+        study = bw.Study(SQUARE, min_gain_per_cost=1e-4, stopping=rule, seed=0)
+        while len(study.trials) < 120 and (trial := study.ask()):
+            x = min(trial.params["x"], 0.5)
+            study.tell(trial, -x, cost=1, params={"x": x})
+        return study.stop_reason
+
+    assert run(bw.stopping.Gittins(sceptical=False)) is None
+    assert "trials have stopped paying" in run(bw.stopping.Gittins())
+
+
+def test_dearer_trials_stop_earlier():
+    def trials(cost):
+        studies = [bw.Study(SQUARE, min_gain_per_cost=1e-6, seed=seed) for seed in range(4)]
+        return sum(len(drive(study, lambda params: bowl(params) ** 0.5, lambda params: cost)) for study in studies)
+
+    assert trials(100) > trials(2000) > trials(50_000)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_plateau_is_not_convergence(seed):
+    study = bw.Study(SQUARE, min_gain_per_cost=1e-3, seed=seed)
+    for x in np.linspace(0, 1, 10):
+        study.add({"x": x, "y": x / 3}, 1.0, cost=1)
+    suggested = drive(study, lambda params: min(50 * bowl(params), 1.0))
+    assert len(suggested) > 5
+    assert study.best.value < 0.1
+
+
+def test_a_constant_objective_ends_with_its_own_reason():
+    study = bw.Study(SQUARE, min_gain_per_cost=1e-3, seed=0)
+    assert len(drive(study, lambda params: 1.0)) == 50
+    assert study.stop_reason.kind == "flat"
+
+
+def test_a_stop_waits_for_pending_results_and_a_lower_price_lifts_it():
+    study = bw.Study(SQUARE, min_gain_per_cost=1e-3, seed=0)
+    late = study.ask()
+    drive(study)
+    assert study.stop_reason is None
+    study.tell(late, bowl(late.params), cost=1)
+    drive(study)
+    assert study.stop_reason.kind == "gain"
+    study.configure(min_gain_per_cost=1e-12)
+    assert study.stop_reason is None
+    assert study.ask()
+
+
+def test_stopping_pays_on_random_functions():
+    """Value plus the price of the trials is better than stopping after the design, or going on three times as long."""
+    losses = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        waves, phases = rng.normal(0, 5, (40, 2)), rng.uniform(0, 2 * np.pi, 40)
+
+        def objective(params, waves=waves, phases=phases):
+            return np.cos(waves @ [params["x"], params["y"]] + phases).sum() / 20**0.5
+
+        study = bw.Study(SQUARE, min_gain_per_cost=0.02, seed=seed)
+        count = len(drive(study, objective))
+        study.configure(min_gain_per_cost=0)
+        drive(study, objective, most=2 * count)
+        values = [trial.value for trial in study.trials]
+        losses.append([min(values[:n]) + 0.02 * n for n in (5, count, 3 * count)])
+    at_once, by_the_rule, much_later = np.mean(losses, axis=0)
+    assert by_the_rule < min(at_once, much_later)
