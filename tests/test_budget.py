@@ -110,6 +110,11 @@ def test_a_small_affordable_corner_is_found():
     assert study.ask().expected_cost <= 1.5
 
 
+def test_doubt_about_cost_does_not_leave_most_of_a_budget_unspent():
+    study = bw.Study({name: bw.Choice(list("abc")) for name in "xy"}, budget=3.5, seed=0)
+    assert len(drive(study, lambda params: ord(params["x"]))) == 3
+
+
 def test_pending_trials_reserve_the_budget_and_spread_out():
     study = bw.Study(SQUARE, budget=14, cost=lambda params: 1, seed=0)
     drive(study, lambda params: np.sin(9 * params["x"]) * np.sin(7 * params["y"]), most=10)

@@ -4,7 +4,7 @@ from problems import MIXED, SQUARE, bowl, drive, mixed_cost, mixed_loss, slope
 
 import boxwise as bw
 from boxwise import search
-from boxwise.context import USUAL, Outlook
+from boxwise.context import USUAL
 from boxwise.policies import PBGI, Proposal
 from boxwise.spaces import Tree
 
@@ -43,7 +43,7 @@ def test_the_maximiser_matches_a_fine_grid():
     shortfalls = []
 
     def inspect(context, score):
-        on_grid = score(Outlook(context, grid)).values.max()
+        on_grid = score(context.outlook(grid)).values.max()
         shortfalls.append((on_grid - context.maximize(score).value) / (on_grid - context.objective.best))
 
     def wavy(params):
@@ -58,9 +58,9 @@ def test_the_gradient_of_the_index_through_both_models(known):
     def inspect(context, score):
         at = np.random.default_rng(0).uniform(0.1, 0.9, (5, 2)).round(3)
         differences = [
-            score(Outlook(context, at + d)).values - score(Outlook(context, at - d)).values for d in 1e-4 * np.eye(2)
+            score(context.outlook(at + d)).values - score(context.outlook(at - d)).values for d in 1e-4 * np.eye(2)
         ]
-        assert score(Outlook(context, at, True)).gradient == pytest.approx(
+        assert score(context.outlook(at, True)).gradient == pytest.approx(
             np.transpose(differences) / 2e-4, rel=0.02, abs=2e-3
         )
 

@@ -89,7 +89,8 @@ def test_processes_share_a_new_file_without_losing_or_repeating_trials(db):
     code = """if True:
         import sys, boxwise as bw
         space = {"x": bw.Int(0, 99)}
-        bw.minimize(lambda p: abs(p["x"] - 30), space, budget=60, cost=lambda p: 1, seed=0, storage=sys.argv[1], progress=False)"""
+        study = bw.Study(space, budget=60, cost=lambda p: 1, seed=0, storage=sys.argv[1])
+        study.optimize(lambda p: abs(p["x"] - 30), progress=False)"""
     workers = [subprocess.Popen([sys.executable, "-c", code, db]) for _ in range(4)]
     assert [worker.wait() for worker in workers] == [0] * 4
     study = bw.load(db)

@@ -43,6 +43,17 @@ class Beliefs:
     def objective(self) -> Posterior:
         return fit_objective(self.model, self.history, self.observations, self.thrifty)
 
+    def posterior(self, expects_pending: bool) -> Posterior:
+        return self._expectant if expects_pending and self.history.pending else self.objective
+
+    @cached_property
+    def _expectant(self) -> Posterior:
+        return self.objective.expecting(self.observations.features[list(self.history.pending)])
+
+    @cached_property
+    def available(self) -> float:
+        return self.history.available
+
     @cached_property
     def costs(self) -> Costs:
         if self.known_costs is not None:
@@ -59,11 +70,11 @@ class Beliefs:
         return LearnedCosts(space, self.cost_model.fit(data, self.history.memos.get("cost")), usual)
 
     def _is_constant(self, costs: Array, features: Array) -> bool:
-        """Equal costs show little until every parameter has varied; but at the end, doubt would waste the last trial."""
+        """Equal costs show little until every parameter has varied; but at the end, doubt would waste a trial."""
         if len(costs) < 2 or np.ptp(costs) > 1e-12 * costs[0]:
             return False
         has_varied = len(costs) >= 5 and np.ptp(features, axis=0).min() > 0.3
-        return bool(has_varied or self.history.available < 1.5 * costs[0])
+        return bool(has_varied or self.available < 1.5 * costs[0])
 
     def new_memos(self) -> dict[str, Memo]:
         """What the fits made so far want logged for the next decision."""

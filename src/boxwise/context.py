@@ -19,6 +19,7 @@ from boxwise.search import Effort, Found, Scores
 from boxwise.spaces import Near, Space
 from boxwise.trials import State
 
+_BOLD_MARGIN = 1.5
 _LEADERS = 3  # the best trials, around which local candidates are drawn
 
 
@@ -39,33 +40,39 @@ THOROUGH = Breadth(200_000, 2048, 1024, Effort(starts=12, climbs=10, polishes=20
 
 @dataclass(frozen=True)
 class Outlook:
-    """What is believed about a batch of points, with gradients if `gradient` is set."""
+    """What is believed about a batch of points, with gradients if `gradient` is set.
 
-    context: "Context"
+    It does not point back at its context: that cycle would keep each decision's matrices alive long after it.
+    """
+
+    beliefs: Beliefs
     points: Array
-    gradient: bool = False
+    gradient: bool
+    expects_pending: bool
+    bold: bool
 
     @cached_property
     def features(self) -> Array:
-        return self.context.space.features(self.points)
+        return self.beliefs.history.space.features(self.points)
 
     @cached_property
     def objective(self) -> Prediction:
-        return self.context.objective.predict(self.features, self.gradient)
+        return self.beliefs.posterior(self.expects_pending).predict(self.features, self.gradient)
 
     @cached_property
     def cost(self) -> Quote:
-        return self.context.costs.quote(self.points, self.features, self.gradient)
+        return self.beliefs.costs.quote(self.points, self.features, self.gradient)
 
     @cached_property
     def new(self) -> Mask:
-        context = self.context
-        replicates = context.history.settings.replicates
-        return np.ones(len(self.points), dtype=bool) if replicates else context.observations.are_new(self.points)
+        replicates = self.beliefs.history.settings.replicates
+        return np.ones(len(self.points), dtype=bool) if replicates else self.beliefs.observations.are_new(self.points)
 
     @cached_property
     def allowed(self) -> Mask:
-        return self.new & (self.cost.needed <= self.context.available)
+        cost = self.cost
+        needed = np.minimum(cost.needed, _BOLD_MARGIN * cost.typical) if self.bold else cost.needed
+        return self.new & (needed <= self.beliefs.available)
 
 
 Score = Callable[[Outlook], Scores]
@@ -97,6 +104,7 @@ class Context:
     breadth: Breadth
     expects_pending: bool = True  # count on pending trials to come back as predicted, and so look elsewhere
     given: Array | None = None  # candidates to use in place of a sample
+    bold: bool = False  # nothing is sure to fit the budget, so allow what is expected to fit with room to spare
 
     @property
     def history(self) -> History:
@@ -114,15 +122,13 @@ class Context:
     def costs(self) -> Costs:
         return self.beliefs.costs
 
-    @cached_property
+    @property
     def objective(self) -> Posterior:
-        pending = list(self.history.pending) if self.expects_pending else []
-        posterior = self.beliefs.objective
-        return posterior.expecting(self.observations.features[pending]) if pending else posterior
+        return self.beliefs.posterior(self.expects_pending)
 
-    @cached_property
+    @property
     def available(self) -> float:
-        return self.history.available
+        return self.beliefs.available
 
     @cached_property
     def log_available(self) -> float:
@@ -147,6 +153,9 @@ class Context:
         history = self.history
         return np.random.default_rng([history.settings.seed, len(history.trials), zlib.crc32(purpose.encode())])
 
+    def outlook(self, points: Array, gradient: bool = False) -> Outlook:
+        return Outlook(self.beliefs, points, gradient, self.expects_pending, self.bold)
+
     def thorough(self) -> "Context":
         return replace(self, breadth=THOROUGH, given=None)
 
@@ -157,14 +166,14 @@ class Context:
     def candidates(self) -> Outlook:
         """Where every search of this decision starts."""
         if self.given is not None:
-            return Outlook(self, self.given)
+            return self.outlook(self.given)
         if self._everything is not None:
-            return Outlook(self, self._everything)
+            return self.outlook(self._everything)
         near = None
         if self.has_model:
             ranked = np.argsort(-self.observations.scores, kind="stable")[: self.history.states[State.COMPLETE]]
             near = Near(self.observations.features[ranked[:_LEADERS]], self.breadth.local, self._reach)
-        return Outlook(self, self.space.sample(self.rng("candidates"), self.breadth.spread, near))
+        return self.outlook(self.space.sample(self.rng("candidates"), self.breadth.spread, near))
 
     def maximize(self, score: Score, affordable: bool = True) -> Found:
         """The new point with the highest score, among those that the budget can pay for unless `affordable` is off."""
@@ -175,7 +184,7 @@ class Context:
 
         effort = Effort(1, 0, 0) if self.lists_every_point else self.breadth.effort
         return search.maximize(
-            lambda points, gradient: masked(Outlook(self, points, gradient)),
+            lambda points, gradient: masked(self.outlook(points, gradient)),
             self.space,
             self.candidates.points,
             masked(self.candidates).values,

@@ -59,7 +59,7 @@ def _decide(context: Context, parts: Parts) -> Start | StopReason:
 def _from_queue(context: Context) -> Start | None:
     for waiting in context.history.queue:
         point = context.space.locate([waiting.params], [waiting.row])
-        outlook = Outlook(context, point)
+        outlook = context.outlook(point)
         # The user asked for this trial, so doubt about its cost is not held against it.
         if outlook.new[0] and outlook.cost.typical[0] <= context.available:
             cost = context.costs.expected(point[0])
@@ -76,10 +76,10 @@ def _last_resort(context: Context) -> Context | StopReason:
         return replace(context, given=context.rng("resort").permutation(allowed)[: context.breadth.listed])
     if not everywhere.new.any():
         return StopReason("the space is exhausted: every point has been tried", "exhausted")
-    cheapest = Outlook(context, thorough.maximize(_cheapness, affordable=False).point[None])
-    if cheapest.allowed[0]:
-        return replace(context, given=cheapest.points)
-    return _out_of_budget(context.history, needed=float(cheapest.cost.needed[0]))
+    cheapest = replace(context, given=thorough.maximize(_cheapness, affordable=False).point[None], bold=True)
+    if cheapest.candidates.allowed[0]:
+        return cheapest
+    return _out_of_budget(context.history, needed=float(cheapest.candidates.cost.needed[0]))
 
 
 def _cheapness(outlook: Outlook) -> Scores:

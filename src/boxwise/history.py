@@ -148,13 +148,17 @@ class History:
             self.best_number = trial.number
 
     def _replace(self, trial: Trial) -> None:
-        for version, weight in ((self.trials[trial.number], -1), (trial, 1)):
-            overhead = version.overhead if version.cost_source == CostSource.MEASURED else 0.0
-            self.states[version.state] += weight
-            self.charged_overhead += weight * overhead
-            self._spent += weight * ((version.cost or 0.0) * version.charged + overhead)
-        self.trials[trial.number] = trial
+        old, self.trials[trial.number] = self.trials[trial.number], trial
         self.changes.append(trial.number)
+        self.states[old.state] -= 1
+        self.states[trial.state] += 1
+        is_correction = old.cost is not None  # rare, and subtracting would leave rounding behind
+        if is_correction:
+            self._spent = self.charged_overhead = 0.0
+        for one in self.trials if is_correction else [trial]:
+            overhead = one.overhead if one.cost_source == CostSource.MEASURED else 0.0
+            self.charged_overhead += overhead
+            self._spent += (one.cost or 0.0) * one.charged + overhead
 
     def _learn_habit(self, trial: Trial) -> None:
         if trial.cost_source == CostSource.MEASURED and trial.state == State.COMPLETE:
@@ -169,5 +173,3 @@ class History:
         for trial in self.trials:
             if trial.cost_source == CostSource.MEASURED:
                 self._replace(replace(trial, cost=cost, cost_source=CostSource.ESTIMATED))
-        self.charged_overhead = 0.0
-        self._spent = sum(trial.cost or 0.0 for trial in self.trials if trial.charged)

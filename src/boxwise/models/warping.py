@@ -24,7 +24,7 @@ class Warps:
         distinct = np.unique(gaps[gaps > 0])
         if len(distinct) == 0:
             distinct = np.ones(1)
-        # The smallest gaps are luck. A bend far under them would make a spike of the best point, and be rewarded for it.
+        # The smallest gaps are luck. A bend far under them would be rewarded for making a spike of the best point.
         lowest = min(max(2, int(len(distinct) * _LUCKY_SHARE)), len(distinct)) - 1
         self._scale = 2 * float(distinct[lowest])
         gaps = coarse(_without_jumps(gaps, distinct[lowest:]))

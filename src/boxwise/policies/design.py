@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from boxwise.context import Context, Outlook
+from boxwise.context import Context
 from boxwise.numerics import Array, Mask, coarse
 from boxwise.policies.base import Proposal
 from boxwise.spaces import Layout, Near
@@ -37,7 +37,7 @@ def design(context: Context) -> Proposal:
     near = (
         Near(tried, _NEARBY, everywhere) if len(tried) else Near(_opening(layout, rng)[None], _NEARBY, everywhere / 1e9)
     )
-    outlook = Outlook(context, context.space.sample(rng, _SPREAD, near))
+    outlook = context.outlook(context.space.sample(rng, _SPREAD, near))
     if not outlook.allowed.any():
         outlook = context.candidates
     squares = _squared_distance(outlook.features, near.centres, layout.nominal)

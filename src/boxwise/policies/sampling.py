@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from boxwise.context import Context, Outlook
+from boxwise.context import Context
 from boxwise.policies.base import Proposal
 
 
@@ -12,7 +12,7 @@ class Random:
 
     def propose(self, context: Context) -> Proposal:
         rng = context.rng("random")
-        outlook = Outlook(context, context.space.sample(rng, 64))
+        outlook = context.outlook(context.space.sample(rng, 64))
         if not outlook.allowed.any():
             outlook = context.candidates
         return Proposal(rng.choice(outlook.points[outlook.allowed]))

@@ -1,0 +1,28 @@
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+pytestmark = pytest.mark.slow
+
+
+def test_the_quickstart_tunes_a_model(python):
+    result = python(ROOT / "examples" / "quickstart.py")
+    assert float(re.search(r"Best observed +(\S+)", result.stderr)[1]) < 0.2
+    assert "Stopped because  the budget of 20s" in result.stderr
+
+
+def test_the_settings_file_tunes_a_program(python, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("*.db*"))
+    result = python("-m", "boxwise", "run", "examples/tune.toml", "--n-trials", 3)
+    assert "3 complete" in result.stdout
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_the_python_in_the_manual_runs_and_its_links_lead_somewhere(page, python):
+    text = page.read_text()
+    result = python("-c", "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)))
+    assert result.returncode == 0, result.stderr
+    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
