@@ -2,7 +2,7 @@
 
 python benchmarks/speed.py [peer] [precision] [doors] [scale] [load] [imports]
 
-`peer` and `precision` need the benchmarks extra, for Optuna's GPSampler.
+`peer` and `precision` need the peers extra, for Optuna's GPSampler.
 """
 
 import os

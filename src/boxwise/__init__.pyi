@@ -1,4 +1,5 @@
 from . import models as models
+from . import pandora as pandora
 from . import policies as policies
 from . import stopping as stopping
 from .errors import BoxwiseError as BoxwiseError

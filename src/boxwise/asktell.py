@@ -9,16 +9,18 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from boxwise import parts
 from boxwise.beliefs import Beliefs, fit_objective
+from boxwise.context import THOROUGH, Context
 from boxwise.costs import KnownCosts
 from boxwise.decision import Start, decide
 from boxwise.errors import InputError, StorageError
-from boxwise.events import Configured, Enqueued, Event, Finished, Noted, Started, Stopped
+from boxwise.events import Configured, Enqueued, Event, Finished, Noted, Started, Stopped, to_record
 from boxwise.history import History
 from boxwise.journal import Journal
 from boxwise.observations import Observations
 from boxwise.outcomes import charge, may_replace, read_cost, read_value
+from boxwise.parts import MissingPartError, Parts
+from boxwise.policies.per_cost import FrontPoint, improvement_front
 from boxwise.settings import Changes, Settings, check_direction
 from boxwise.spaces import SpaceLike, as_space
 from boxwise.storage import Location, open_store
@@ -160,44 +162,58 @@ class AskTell:
         """The finished trial that the model believes is best, which discounts a lucky one. None before any result."""
         with self._lock, one_blas_thread():
             history = self.history
-            if history.best_number is None or not self._parts().has("model"):
+            if history.best is None:
                 return None
             self._observations.update()
-            posterior = fit_objective(self._parts()["model"], history, self._observations)
+            try:
+                posterior = fit_objective(self._parts()["model"], history, self._observations)
+            except MissingPartError:
+                return None
             trial = history.trials[self._observations.scored()[0][posterior.recommended]]
-            if trial.state != State.COMPLETE:
-                trial = history.trials[history.best_number]
+            if trial.state != State.COMPLETE or not is_subset(history.settings.fidelity or {}, trial.params):
+                trial = history.best
             belief = posterior.predict(self._observations.features[[trial.number]])
             predicted = history.sign * float(posterior.to_score(belief.mean)[0])
             return Recommendation(**vars(own_copy(trial)), predicted=predicted)
 
+    def pareto_front(self) -> list[FrontPoint]:
+        """The next trials that no other beats in both expected improvement and cost, cheapest first."""
+        with self._lock, one_blas_thread():
+            self._journal.sync()
+            return improvement_front(Context(self._beliefs(), THOROUGH))
+
     def _configure(self, changes: Changes) -> None:
         def plan(history: History) -> list[Event]:
             stored = Configured(seed=secrets.randbits(32)) if self._journal.is_new else history.settings
-            settings = changes.over(stored)
-            parts.check_together(settings)
-            return [settings] if self._journal.is_new or settings != stored else []
+            settings = changes.over(stored, history.space, has_trials=bool(history.trials))
+            if not self._journal.is_new and to_record(settings) == to_record(stored) and not changes.parts:
+                return []
+            Parts(settings, self._given_parts | changes.parts).validate(history.space)
+            return [settings] if self._journal.is_new or to_record(settings) != to_record(stored) else []
 
         with self._lock:
-            history = self._journal.history
-            source = changes.cost or history.settings.cost_column
-            if source is not None and (changes.cost or self._known_costs is None):
-                self._known_costs = KnownCosts(history.space, source)
+            history, known = self._journal.history, self._known_costs
+            if source := changes.cost or (known is None and history.settings.cost_column):
+                known = KnownCosts(history.space, source)
             self._journal.write(plan)
-            self._given_parts |= changes.parts
+            self._given_parts, self._known_costs = self._given_parts | changes.parts, known
 
-    def _parts(self) -> parts.Parts:
-        return parts.Parts(self._journal.history.settings.parts, self._given_parts)
+    def _parts(self) -> Parts:
+        return Parts(self._journal.history.settings, self._given_parts)
 
     def _beliefs(self) -> Beliefs:
         history, chosen = self._journal.history, self._parts()
-        if history.cost_is_known and self._known_costs is None:
-            raise InputError("this study's cost is a function, which is not stored; pass it again as cost=")
         self._observations.update()
-        return Beliefs(history, self._observations, chosen["model"], chosen["cost_model"], self._known_costs)
+        return Beliefs(history, self._observations, chosen["model"], chosen["cost_model"], self._prices())
 
     def _known_cost(self, params: Params) -> float | None:
-        return float(self._known_costs.of([dict(params)])[0]) if self._known_costs else None
+        prices = self._prices()
+        return float(prices.of([dict(params)])[0]) if prices else None
+
+    def _prices(self) -> KnownCosts | None:
+        if self._journal.history.cost_is_known and self._known_costs is None:
+            raise InputError("this study's cost is a function, which is not stored; pass it again as cost=")
+        return self._known_costs
 
     def _finish(
         self,

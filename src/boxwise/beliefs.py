@@ -1,13 +1,14 @@
 """The models of one decision, each fitted to the history on first use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from boxwise.costs import Costs, EqualCosts, KnownCosts, LearnedCosts, relative_logs
 from boxwise.history import History
-from boxwise.models.base import CostModel, Data, Memo, Model, Posterior
+from boxwise.models.base import CostModel, Data, Model, Posterior
 from boxwise.numerics import Array
 from boxwise.observations import Observations
 
@@ -16,7 +17,9 @@ _OVERHEAD_SHARE = 0.2  # of timed spend; above it, decisions turn thrifty
 
 def fit_objective(model: Model, history: History, observations: Observations, thrifty: bool = False) -> Posterior:
     numbers, scores = observations.scored()
-    data = Data(observations.features[numbers], scores, history.space.layout, thrifty)
+    data = Data(
+        observations.features[numbers], scores, history.space.layout, thrifty, history.sign, history.settings.seed
+    )
     return model.fit(data, history.memos.get("objective"))
 
 
@@ -27,6 +30,7 @@ class Beliefs:
     model: Model
     cost_model: CostModel
     known_costs: KnownCosts | None
+    remembered: dict[str, Any] = field(default_factory=dict)  # by the policy and the stopping rules
 
     @cached_property
     def thrifty(self) -> bool:
@@ -59,15 +63,30 @@ class Beliefs:
         if self.known_costs is not None:
             return self.known_costs
         numbers, costs = self.observations.costed()
+        features = self.observations.features[numbers]
+        costs = costs + self.history.charged_overhead / max(len(self.history.trials), 1)
+        if self.history.settings.cost_prior:
+            features, costs = self._with_earlier_study(features, costs)
         if len(costs) == 0:
             return EqualCosts(None)
-        costs = costs + self.history.charged_overhead / len(self.history.trials)
-        usual = float(costs.mean())
-        if usual == 0 or not self.cost_matters or self._is_constant(costs, self.observations.features[numbers]):
-            return EqualCosts(usual)
-        space = self.history.space
-        data = Data(self.observations.features[numbers], relative_logs(costs, usual), space.layout, self.thrifty)
+        if not costs.any() or not self.cost_matters or self._is_constant(costs, features):
+            return EqualCosts(float(costs.mean()))
+        return self._learned(features, costs)
+
+    def _learned(self, features: Array, costs: Array) -> LearnedCosts:
+        space, usual = self.history.space, float(costs.mean())
+        data = Data(features, relative_logs(costs, usual), space.layout, self.thrifty)
         return LearnedCosts(space, self.cost_model.fit(data, self.history.memos.get("cost")), usual)
+
+    def _with_earlier_study(self, features: Array, costs: Array) -> tuple[Array, Array]:
+        """Its costs join ours, rescaled by one factor, since the data or the machine may have changed."""
+        params, their_costs = zip(*self.history.settings.cost_prior or [], strict=True)
+        their_features, scaled = self.history.space.encode(list(params)), np.array(their_costs)
+        if costs.any():
+            earlier = self._learned(their_features, scaled)
+            predicted = earlier.unit * np.exp(earlier.log_cost.predict(features[costs > 0]).mean)
+            scaled = scaled * np.median(costs[costs > 0] / predicted)
+        return np.vstack([their_features, features]), np.concatenate([scaled, costs])
 
     def _is_constant(self, costs: Array, features: Array) -> bool:
         """Equal costs show little until every parameter has varied; but at the end, doubt would waste a trial."""
@@ -76,8 +95,9 @@ class Beliefs:
         has_varied = len(costs) >= 5 and np.ptp(features, axis=0).min() > 0.3
         return bool(has_varied or self.available < 1.5 * costs[0])
 
-    def new_memos(self) -> dict[str, Memo]:
-        """What the fits made so far want logged for the next decision."""
+    def new_memos(self) -> dict[str, Any]:
+        """What the fits and parts want logged for the next decision."""
         objective, costs = vars(self).get("objective"), vars(self).get("costs")
         fits = {"objective": objective, "cost": costs.log_cost if isinstance(costs, LearnedCosts) else None}
-        return {role: fit.memo for role, fit in fits.items() if fit and fit.memo != self.history.memos.get(role)}
+        memos = {role: fit.memo for role, fit in fits.items() if fit and fit.memo} | self.remembered
+        return {key: memo for key, memo in memos.items() if memo != self.history.memos.get(key)}

@@ -1,25 +1,28 @@
 """Everything that one decision may see. Fits and candidate points are made on first use, and then shared."""
 
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
 from boxwise import search
 from boxwise.beliefs import Beliefs
-from boxwise.costs import Costs, Quote, relative_logs
-from boxwise.formulas import Partials
+from boxwise.costs import Costs, relative_logs
+from boxwise.formulas import log_expected_improvement
 from boxwise.history import History
-from boxwise.models.base import Posterior, Prediction
-from boxwise.numerics import Array, Mask, coarse
+from boxwise.models.base import JointPosterior, Posterior
+from boxwise.numerics import Array, Indices, coarse
 from boxwise.observations import Observations
+from boxwise.scores import Outlook, Score, lift
 from boxwise.search import Effort, Found, Scores
 from boxwise.spaces import Near, Space
-from boxwise.trials import State
+from boxwise.trials import State, StopReason
+from boxwise.values import count_of
 
-_BOLD_MARGIN = 1.5
+_SUPPORT = 512  # more points at which to look for a drawn function's maximum
+_REAL_SEARCH = 6  # results
 _LEADERS = 3  # the best trials, around which local candidates are drawn
 
 
@@ -36,64 +39,6 @@ class Breadth:
 THRIFTY = Breadth(256, 64, 64, Effort(starts=2, climbs=1, polishes=3))
 USUAL = Breadth(2048, 160, 160, Effort(starts=4, climbs=3, polishes=6))
 THOROUGH = Breadth(200_000, 2048, 1024, Effort(starts=12, climbs=10, polishes=20))
-
-
-@dataclass(frozen=True)
-class Outlook:
-    """What is believed about a batch of points, with gradients if `gradient` is set.
-
-    It does not point back at its context: that cycle would keep each decision's matrices alive long after it.
-    """
-
-    beliefs: Beliefs
-    points: Array
-    gradient: bool
-    expects_pending: bool
-    bold: bool
-
-    @cached_property
-    def features(self) -> Array:
-        return self.beliefs.history.space.features(self.points)
-
-    @cached_property
-    def objective(self) -> Prediction:
-        return self.beliefs.posterior(self.expects_pending).predict(self.features, self.gradient)
-
-    @cached_property
-    def cost(self) -> Quote:
-        return self.beliefs.costs.quote(self.points, self.features, self.gradient)
-
-    @cached_property
-    def new(self) -> Mask:
-        replicates = self.beliefs.history.settings.replicates
-        return np.ones(len(self.points), dtype=bool) if replicates else self.beliefs.observations.are_new(self.points)
-
-    @cached_property
-    def allowed(self) -> Mask:
-        cost = self.cost
-        needed = np.minimum(cost.needed, _BOLD_MARGIN * cost.typical) if self.bold else cost.needed
-        return self.new & (needed <= self.beliefs.available)
-
-
-Score = Callable[[Outlook], Scores]
-Formula = Callable[[Array, Array, Array], Partials]  # of the mean, the sd and the log cost
-
-
-def lift(formula: Formula) -> Score:
-    """The chain rule, from a formula's three partial derivatives to a gradient by the features."""
-
-    def score(outlook: Outlook) -> Scores:
-        belief, cost = outlook.objective, outlook.cost
-        value, *partials = formula(belief.mean, belief.sd, cost.log_mean)
-        if belief.mean_gradient is None:
-            return Scores(value)
-        inner = (belief.mean_gradient, belief.sd_gradient, cost.log_mean_gradient)
-        terms = [
-            (outer * by.T).T for outer, by in zip(partials, inner, strict=True) if outer is not None and by is not None
-        ]
-        return Scores(value, sum(terms[1:], terms[0]))
-
-    return score
 
 
 @dataclass(frozen=True)
@@ -127,6 +72,11 @@ class Context:
         return self.beliefs.posterior(self.expects_pending)
 
     @property
+    def joint(self) -> JointPosterior:
+        """The objective's posterior, for parts that have checked `needs_joint_model`."""
+        return cast(JointPosterior, self.objective)
+
+    @property
     def available(self) -> float:
         return self.beliefs.available
 
@@ -136,11 +86,31 @@ class Context:
         return float(relative_logs(np.array(self.available), self.costs.unit))
 
     @cached_property
-    def log_price(self) -> float:
-        """The log of the user's `min_gain_per_cost`; minus infinity without one."""
-        if not (price := self.history.settings.min_gain_per_cost):
-            return -np.inf
-        return float(np.log(coarse(np.clip(price * self.costs.unit / self.objective.unit, 1e-300, 1e100))))
+    def spent_share(self) -> float:
+        """Of the budget; 0 without one."""
+        return float(coarse(np.array(self.history.spent / (self.history.settings.budget or np.inf))))
+
+    def log_rate(self, rate: float | None) -> float:
+        """The log of a rate in the user's objective units for each of their units of cost; minus infinity for none."""
+        return (
+            float(np.log(coarse(np.clip(rate * self.costs.unit / self.objective.unit, 1e-300, 1e100))))
+            if rate
+            else -np.inf
+        )
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.space.layout.names)
+
+    @property
+    def steps(self) -> int:
+        """The number of results that the policy chose, after its initial design."""
+        return self.history.steps
+
+    @property
+    def log_ei(self) -> Score:
+        best = self.objective.best
+        return lift(lambda mean, sd, _: log_expected_improvement(mean, sd, best))
 
     @cached_property
     def has_model(self) -> bool:
@@ -152,6 +122,51 @@ class Context:
         """A stream that depends on the seed, the trial and the purpose alone, so a reopened study repeats it."""
         history = self.history
         return np.random.default_rng([history.settings.seed, len(history.trials), zlib.crc32(purpose.encode())])
+
+    def remember(self, owner: object, state: Any) -> None:
+        """Keep JSON for later decisions. It is logged with the trial that this one starts, so it survives a restart."""
+        self.beliefs.remembered[_key(owner)] = state
+
+    def recall(self, owner: object, default: Any = None) -> Any:
+        """What `owner` asked to keep in an earlier decision."""
+        return self.history.memos.get(_key(owner), default)
+
+    def out_of_budget(self, problem: str | None = None, needed: float | None = None) -> StopReason:
+        """The reason to give when what is left of the budget, if anything, has this problem."""
+        history = self.history
+        budget, left, amount = history.settings.budget or np.inf, history.remaining, history.format_cost
+        if problem:
+            text = f"the budget of {amount(budget)} has {amount(left)} left, which {problem}"
+        else:
+            text = f"the budget of {amount(budget)} is spent" + (
+                f", with an overshoot of {amount(-left)}" if left else ""
+            )
+        if (complete := history.states[State.COMPLETE]) < _REAL_SEARCH:
+            text += f"; with {count_of(complete, 'result')} there was no real search, so raise the budget"
+        return StopReason(
+            text, "budget", {"budget": budget, "spent": history.spent, "overshoot": max(-left, 0.0), "needed": needed}
+        )
+
+    def allowed_among(self, points: Array) -> Outlook:
+        """These points if any is allowed, and otherwise the candidates."""
+        outlook = self.outlook(points)
+        return outlook if outlook.allowed.any() else self.candidates
+
+    def including(self, *points: Array) -> "Context":
+        return replace(self, given=np.vstack([self.candidates.points, *points]))
+
+    @cached_property
+    def support(self) -> Array:
+        """Features that stand for the whole space, tried or not, when asking where a maximum is."""
+        more = [] if self.lists_every_point else [self.space.sample(self.rng("support"), _SUPPORT)]
+        everywhere = self._everything if self._everything is not None else np.vstack([self.candidates.points, *more])
+        return np.vstack([self.space.features(everywhere), self.observations.features[self._ranked[:_SUPPORT]]])
+
+    def sample_maxima(self, count: int, features: Array | None = None) -> Array:
+        """The maxima of functions drawn from the posterior. Each is at least the highest mean, as the true one is."""
+        features = self.support if features is None else features
+        maxima: Array = self.objective.paths(self.rng("maxima"), count)(features, False)[0].max(axis=0)
+        return np.maximum(maxima, float(self.objective.predict(features).mean.max()) + 1e-4)
 
     def outlook(self, points: Array, gradient: bool = False) -> Outlook:
         return Outlook(self.beliefs, points, gradient, self.expects_pending, self.bold)
@@ -171,8 +186,7 @@ class Context:
             return self.outlook(self._everything)
         near = None
         if self.has_model:
-            ranked = np.argsort(-self.observations.scores, kind="stable")[: self.history.states[State.COMPLETE]]
-            near = Near(self.observations.features[ranked[:_LEADERS]], self.breadth.local, self._reach)
+            near = Near(self.observations.features[self._ranked[:_LEADERS]], self.breadth.local, self._reach)
         return self.outlook(self.space.sample(self.rng("candidates"), self.breadth.spread, near))
 
     def maximize(self, score: Score, affordable: bool = True) -> Found:
@@ -204,5 +218,16 @@ class Context:
         return self.space.all_points(max(self.breadth.listed, nearly_used_up))
 
     @cached_property
+    def _ranked(self) -> Indices:
+        return np.argsort(-self.observations.scores, kind="stable")[: self.history.states[State.COMPLETE]]
+
+    @cached_property
     def _reach(self) -> Array:
-        return np.minimum(self.objective.reach, 1.0) if self.has_model else np.ones(len(self.space.layout.nominal))
+        return np.minimum(self.objective.reach, 1.0) if self.has_model else np.ones(self.dimensions)
+
+
+def _key(owner: object) -> str:
+    """The same in every process: a dataclass's repr holds its settings, but a plain object's holds its address."""
+    if isinstance(owner, tuple):
+        return " ".join(map(_key, owner))
+    return repr(owner) if isinstance(owner, str) or is_dataclass(owner) else type(owner).__name__

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from boxwise.errors import InputError
-from boxwise.models.base import Predictor
+from boxwise.models.base import Prediction, Predictor
 from boxwise.numerics import Array, coarse
 from boxwise.spaces import Pool, Space
 from boxwise.values import Params, as_number, format_params
@@ -21,12 +21,27 @@ _DIFFERENCE = 1e-3
 
 
 class Quote(NamedTuple):
-    """The costs of m points. Logs are of cost over `Costs.unit`, so they do not depend on the user's unit."""
+    """The costs of m points."""
 
-    log_mean: Array  # log E[cost], the moment under which the Gittins index and its stopping rule agree
+    log: Prediction  # of cost over `Costs.unit`, so it does not depend on the user's unit
     typical: Array  # the median, in the user's unit
     needed: Array  # in the user's unit: what must be left of the budget for the trial to start
-    log_mean_gradient: Array | None = None
+
+    @property
+    def log_mean(self) -> Array:
+        """log E[cost], the moment under which the Gittins index and its stopping rule agree."""
+        return self.log_moment(1.0)[0]
+
+    def log_moment(self, power: float) -> tuple[Array, Array | None]:
+        """log E[cost^power] / power for a log-normal cost, and its gradient."""
+        mean, sd, gradient, sd_gradient = self.log
+        if gradient is not None and sd_gradient is not None:
+            gradient = gradient + power * sd[:, None] * sd_gradient
+        return mean + power / 2 * sd**2, gradient
+
+
+def _certain(costs: Array, unit: float, log_gradient: Array | None = None) -> Quote:
+    return Quote(Prediction(relative_logs(costs, unit), np.zeros(len(costs)), log_gradient), costs, costs)
 
 
 class Costs(Protocol):
@@ -73,8 +88,7 @@ class KnownCosts:
 
     def quote(self, points: Array, features: Array, gradient: bool = False) -> Quote:
         if not gradient:
-            costs = self._at(points)
-            return Quote(relative_logs(costs, self.unit), costs, costs)
+            return _certain(self._at(points), self.unit)
         # Forward differences, towards the middle so that the function sees only points of the space.
         point, column = np.nonzero(self._space.continuous(points))
         steps = np.where(points[point, column] < 0.5, _DIFFERENCE, -_DIFFERENCE)
@@ -84,7 +98,7 @@ class KnownCosts:
         logs = relative_logs(costs, self.unit)
         slopes = np.zeros_like(points)
         slopes[point, column] = (logs[len(points) :] - logs[point]) / steps
-        return Quote(logs[: len(points)], costs[: len(points)], costs[: len(points)], slopes)
+        return _certain(costs[: len(points)], self.unit, slopes)
 
     def expected(self, point: Array) -> float:
         return float(self._at(point[None])[0])
@@ -100,12 +114,10 @@ class LearnedCosts:
     unit: float
 
     def quote(self, points: Array, features: Array, gradient: bool = False) -> Quote:
-        mean, sd, mean_gradient, sd_gradient = self.log_cost.predict(features, gradient)
-        log_mean, typical = mean + sd**2 / 2, self.unit * np.exp(mean)
-        needed = typical * np.exp(_LIKELY * sd)
-        if mean_gradient is None or sd_gradient is None:
-            return Quote(log_mean, typical, needed)
-        return Quote(log_mean, typical, needed, mean_gradient + sd[:, None] * sd_gradient)
+        log = self.log_cost.predict(features, gradient)
+        return Quote(
+            log, self.unit * np.exp(log.mean), self.unit * np.exp(np.minimum(log.mean + _LIKELY * log.sd, 100))
+        )
 
     def expected(self, point: Array) -> float:
         return self.unit * float(np.exp(self.quote(point[None], self.space.features(point[None])).log_mean[0]))
@@ -122,9 +134,9 @@ class EqualCosts:
         return self.each or 1.0
 
     def quote(self, points: Array, features: Array, gradient: bool = False) -> Quote:
-        log_mean = np.full(len(points), np.log(_FLOOR) if self.each == 0 else 0.0)
-        each = np.full(len(points), self.each or 0.0)
-        return Quote(log_mean, each, each, np.zeros_like(features) if gradient else None)
+        return _certain(
+            np.full(len(points), self.each or 0.0), self.unit, np.zeros_like(features) if gradient else None
+        )
 
     def expected(self, point: Array) -> float | None:
         return self.each

@@ -3,21 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from boxwise.beliefs import Beliefs
-from boxwise.context import THRIFTY, USUAL, Context, Outlook
-from boxwise.history import History
+from boxwise.context import THRIFTY, USUAL, Context
 from boxwise.parts import Parts, name_of
 from boxwise.policies import Policy
-from boxwise.search import Scores
-from boxwise.stopping import StoppingRule
-from boxwise.trials import State, StopReason
-from boxwise.values import Params, count_of
+from boxwise.scores import cheapness
+from boxwise.trials import StopReason
+from boxwise.values import Params
 
 _MOST_FREE_TRIALS = 100
 _FREE = 1e-9  # of the budget
-_REAL_SEARCH = 6  # trials
 
 
 @dataclass(frozen=True)
@@ -38,7 +33,7 @@ def decide(beliefs: Beliefs, parts: Parts) -> Start | StopReason | None:
 def _decide(context: Context, parts: Parts) -> Start | StopReason:
     history, space = context.history, context.space
     if history.remaining <= 0:
-        return _out_of_budget(history)
+        return context.out_of_budget()
     if start := _from_queue(context):
         return start
     if not context.candidates.allowed.any():
@@ -46,11 +41,13 @@ def _decide(context: Context, parts: Parts) -> Start | StopReason:
         if isinstance(widened, StopReason):
             return widened
         context = widened
-    rule: StoppingRule = parts["stopping"]
-    policy: Policy = parts["policy"]
-    if reason := rule.check(context.on_results_alone()) or _endlessly_free(context):
+    if reason := (parts.rule and parts.rule.check(context.on_results_alone())) or _endlessly_free(context):
         return reason
-    point, origin = policy.propose(context)
+    policy: Policy = parts["policy"]
+    proposal = policy.propose(context)
+    if isinstance(proposal, StopReason):
+        return proposal
+    point, origin = proposal
     [params], [row] = space.decode(point[None]), space.rows(point[None])
     expected_cost = context.costs.expected(point)
     return Start(params, row, origin or name_of("policy", policy), expected_cost, context.beliefs.new_memos())
@@ -76,28 +73,13 @@ def _last_resort(context: Context) -> Context | StopReason:
         return replace(context, given=context.rng("resort").permutation(allowed)[: context.breadth.listed])
     if not everywhere.new.any():
         return StopReason("the space is exhausted: every point has been tried", "exhausted")
-    cheapest = replace(context, given=thorough.maximize(_cheapness, affordable=False).point[None], bold=True)
+    cheapest = replace(context, given=thorough.maximize(cheapness, affordable=False).point[None], bold=True)
     if cheapest.candidates.allowed[0]:
         return cheapest
-    return _out_of_budget(context.history, needed=float(cheapest.candidates.cost.needed[0]))
-
-
-def _cheapness(outlook: Outlook) -> Scores:
-    gradient = outlook.cost.log_mean_gradient
-    return Scores(-outlook.cost.log_mean, None if gradient is None else -gradient)
-
-
-def _out_of_budget(history: History, needed: float | None = None) -> StopReason:
-    budget, left, amount = history.settings.budget or np.inf, history.remaining, history.format_cost
-    if needed is not None:
-        verb = "costs" if history.cost_is_known else "may cost"
-        text = f"the budget of {amount(budget)} has {amount(left)} left, and the cheapest trial {verb} {amount(needed)}"
-    else:
-        text = f"the budget of {amount(budget)} is spent" + (f", with an overshoot of {amount(-left)}" if left else "")
-    if (complete := history.states[State.COMPLETE]) < _REAL_SEARCH:
-        text += f"; with {count_of(complete, 'result')} there was no real search, so raise the budget"
-    evidence = {"budget": budget, "spent": history.spent, "overshoot": max(-left, 0.0), "needed": needed}
-    return StopReason(text, "budget", evidence)
+    needed, verb = float(cheapest.candidates.cost.needed[0]), "costs" if context.history.cost_is_known else "may cost"
+    return context.out_of_budget(
+        f"is too little: the cheapest trial {verb} {context.history.format_cost(needed)}", needed
+    )
 
 
 def _endlessly_free(context: Context) -> StopReason | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 from typing import Any
 
 
@@ -20,7 +21,7 @@ class StorageError(BoxwiseError):
 
 
 class NoSuccessError(BoxwiseError, RuntimeError):
-    """Every trial failed. The objective's last exception, if it raised one, is the `__cause__`."""
+    """Trials kept failing. The objective's last exception, if it raised one, is the `__cause__`."""
 
 
 class TrialError(BoxwiseError):
@@ -34,10 +35,15 @@ class TrialError(BoxwiseError):
         self.cost, self.fatal = cost, fatal
 
 
+def require(module: str, purpose: str, extra: str) -> None:
+    if find_spec(module) is None:
+        raise InputError(f'{purpose} needs {module}; in the boxwise folder, run: pip install ".[{extra}]"')
+
+
 def one_of(given: object, allowed: Iterable[object]) -> str:
     """The remedy for an unknown name or value: the nearest allowed one, or a list of them."""
     options = [repr(option) for option in allowed]
     by_spelling = {option.lower(): option for option in options}
     if isinstance(given, str) and (close := get_close_matches(repr(given).lower(), by_spelling, n=1, cutoff=0.8)):
         return f"did you mean {by_spelling[close[0]]}?"
-    return "use one of " + ", ".join(options[:12]) + (", ..." if len(options) > 12 else "")
+    return "use one of " + ", ".join(options[:24]) + (", ..." if len(options) > 24 else "")

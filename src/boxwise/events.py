@@ -29,6 +29,9 @@ class Configured:
     cost_function: bool = False
     cost_column: str | None = None
     replicates: bool = False
+    metric: str | None = None
+    fidelity: Params | None = None
+    cost_prior: list[list[Any]] | None = None  # the params and the cost of trials of an earlier study
     parts: dict[str, Any] = field(default_factory=dict)  # the policy, stopping rule and models, by role
 
 

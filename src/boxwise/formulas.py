@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from boxwise.errors import InputError
-from boxwise.numerics import LINEAR_ABOVE, Array, inverse_log_h, tail
+from boxwise.numerics import LINEAR_ABOVE, Array, Indices, inverse_log_h, tail
 
 
 class Partials(NamedTuple):
@@ -26,10 +26,23 @@ def log_expected_improvement(mean: Array, sd: Array, best: float) -> Partials:
     return Partials(np.log(sd) + at_z.log_h, by_mean, by_mean * at_z.pdf_over_cdf)
 
 
-def log_improvement_per_cost(mean: Array, sd: Array, log_cost: Array, best: float) -> Partials:
-    """log (EI / E cost)."""
+def log_improvement_per_cost(mean: Array, sd: Array, log_cost: Array, best: float, alpha: float = 1.0) -> Partials:
+    """log (EI / cost^alpha)."""
     log_ei = log_expected_improvement(mean, sd, best)
-    return Partials(log_ei.value - log_cost, log_ei.by_mean, log_ei.by_sd, -1.0)
+    return Partials(log_ei.value - alpha * log_cost, log_ei.by_mean, log_ei.by_sd, -alpha)
+
+
+def confidence_width(d: int, step: int) -> float:
+    """The root of beta_t = (2/5) log(d t^2 pi^2 / (6 delta)), with delta = 0.1."""
+    return math.sqrt(0.4 * math.log(d * step**2 * math.pi**2 / 0.6))
+
+
+def pareto_front(gain: Array, cost: Array) -> Indices:
+    """The entries that no other beats in both gain and cost, cheapest first."""
+    order = np.lexsort((-gain, cost))
+    records = np.maximum.accumulate(gain[order])
+    front: Indices = order[np.append(True, records[1:] > records[:-1])]
+    return front
 
 
 def gittins(mean: Array, sd: Array, log_cost: Array) -> Partials:

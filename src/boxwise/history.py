@@ -7,8 +7,8 @@ from typing import Any, assert_never
 
 from boxwise.events import Configured, Created, Enqueued, Event, Finished, Noted, Started, Stopped
 from boxwise.spaces import Space
-from boxwise.trials import CostSource, State, StopReason, Trial
-from boxwise.values import Params, format_cost, identity
+from boxwise.trials import UNCHOSEN, CostSource, State, StopReason, Trial
+from boxwise.values import Params, format_cost, identity, is_subset
 
 _ROUNDING = 1e-11  # of the budget: three costs of 0.1 fit in 0.3
 
@@ -29,7 +29,8 @@ class History:
         self.states: Counter[State] = Counter()
         self.best_number: int | None = None
         self.stop_reason: StopReason | None = None
-        self.excused = 0  # trials in runs where nothing worked, which points to a bug and not to their params
+        self.steps = 0  # results that the policy chose, after its initial design
+        self._excused: set[int] = set()  # a long streak of failures points to a bug, and not to their params
         self.overhead = 0.0
         self.charged_overhead = 0.0
         self._spent = 0.0
@@ -69,7 +70,7 @@ class History:
 
     def is_blameless(self, trial: Trial) -> bool:
         """Whether a trial ended without showing anything about its params."""
-        return trial.state == State.LOST or (trial.state == State.FAILED and trial.number < self.excused)
+        return trial.state == State.LOST or trial.number in self._excused
 
     def format_cost(self, cost: float) -> str:
         return format_cost(cost, self.settings.in_seconds or self.is_timed or self.charged_overhead > 0)
@@ -94,9 +95,10 @@ class History:
                 self.trials[number] = replace(self.trials[number], notes=merged)
             case Stopped(text, kind, evidence):
                 self.stop_reason = StopReason(text, kind, evidence)
-                if kind == "failed":
-                    self.excused = len(self.trials)
-                    self.changes += range(self.excused)
+                for number in evidence.get("excused", []):
+                    self._excused.add(number)
+                    self.changes.append(number)
+                    self._requeue(self.trials[number])
             case _:
                 assert_never(event)
 
@@ -139,11 +141,16 @@ class History:
         self._replace(trial)
         self.pending.pop(trial.number, None)
         self.stop_reason = None
-        if self._habit is None and trial.origin != "added":
+        if self._habit is None and (trial.origin != "added" or self.settings.budget or self.settings.min_gain_per_cost):
             self._learn_habit(trial)
+        self.steps += trial.state == State.COMPLETE != old.state and trial.origin not in UNCHOSEN
+        if trial.state == State.LOST:
+            self._requeue(trial)
         best = self.best
-        if trial.value is not None and (
-            best is None or best.value is None or self.sign * (trial.value - best.value) > 0
+        if (
+            trial.value is not None
+            and is_subset(self.settings.fidelity or {}, trial.params)
+            and (best is None or best.value is None or self.sign * (trial.value - best.value) > 0)
         ):
             self.best_number = trial.number
 
@@ -160,16 +167,20 @@ class History:
             self.charged_overhead += overhead
             self._spent += (one.cost or 0.0) * one.charged + overhead
 
+    def _requeue(self, trial: Trial) -> None:
+        if trial.origin == "enqueued":
+            self.queue.insert(0, Enqueued(trial.params, trial.row))
+
     def _learn_habit(self, trial: Trial) -> None:
         if trial.cost_source == CostSource.MEASURED and trial.state == State.COMPLETE:
             self._habit = CostSource.MEASURED
         elif trial.cost_source == CostSource.REPORTED:
             self._habit = CostSource.REPORTED
             if not self.settings.in_seconds:
-                self._reprice_timed_failures(trial.cost)
+                self._forget_timed_failures()
 
-    def _reprice_timed_failures(self, cost: float | None) -> None:
+    def _forget_timed_failures(self) -> None:
         """They crashed before they could report, and were timed; it is now clear that the unit is not seconds."""
         for trial in self.trials:
             if trial.cost_source == CostSource.MEASURED:
-                self._replace(replace(trial, cost=cost, cost_source=CostSource.ESTIMATED))
+                self._replace(replace(trial, cost=None, cost_source=CostSource.ESTIMATED))

@@ -58,6 +58,11 @@ class Observations:
     def scores(self) -> Array:
         return self._table[: len(self._history.trials), _SCORE]
 
+    @property
+    def results(self) -> Array:
+        """The scores of the complete trials."""
+        return self.scores[~np.isnan(self.scores)]
+
     def scored(self) -> tuple[Indices, Array]:
         """The trials to model the objective on. A failure counts as the worst score seen, so its region is left."""
         scores = self.scores

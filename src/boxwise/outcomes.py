@@ -45,11 +45,11 @@ def charge(
     elif history.cost_is_known:
         return known, CostSource.KNOWN, None
     elif state == State.COMPLETE:
-        complaint = InputError(f"the cost of {label} is missing; report it, as earlier trials did")
-    if complaint:
         complaint = InputError(
-            f"{complaint}. The result was kept at an estimated cost, which telling it again corrects"
+            f"the cost of {label} is missing; report it as before, or if cost is time, make the budget a duration"
         )
+    if complaint:
+        complaint = InputError(f"{complaint}. The result was kept, at an estimated cost")
     estimate = known if history.cost_is_known else seconds if history.is_timed else trial.expected_cost
     return estimate, CostSource.ESTIMATED, complaint
 

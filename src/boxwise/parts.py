@@ -1,70 +1,133 @@
-"""The table of named parts, and how a study's choice of parts is stored."""
+"""The table of named parts, how a study's choice of them is stored, and the check that they work together."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from boxwise import models, policies, stopping
-from boxwise.errors import InputError, one_of
+from boxwise.compatibility import Setup
+from boxwise.errors import InputError
 from boxwise.events import Configured
+from boxwise.options import build
+from boxwise.spaces import Space
+from boxwise.stopping.base import leaves
 
-# In each role the first entry is the default.
 NAMED: dict[str, dict[str, type]] = {
     "policy": {
         "pbgi": policies.PBGI,
+        "pbgi-fixed": policies.PBGIFixed,
+        "pbgi-decay": policies.PBGIDecay,
         "logei": policies.LogEI,
+        "pi": policies.PI,
+        "ucb": policies.UCB,
+        "thompson": policies.Thompson,
+        "kg": policies.KnowledgeGradient,
+        "mes": policies.MES,
+        "pes": policies.PES,
+        "multistep-ei": policies.MultiStepEI,
+        "budgeted-multistep-ei": policies.BudgetedMultiStepEI,
         "eipu": policies.EIPerCost,
+        "alpha-ei": policies.AlphaEI,
+        "ei-cool": policies.EICool,
+        "contextual-ei": policies.ContextualEI,
+        "ids": policies.IDS,
+        "cost-ids": policies.CostIDS,
+        "mf-mes": policies.MultiFidelityMES,
+        "boca": policies.BOCA,
         "random": policies.Random,
+        "sobol": policies.Sobol,
+        "grid": policies.Grid,
     },
-    "stopping": {"gittins": stopping.Gittins},
-    "model": {"gp": models.GP},
-    "cost_model": {"log-gp": models.LogCostGP},
+    "stopping": {
+        "gittins": stopping.Gittins,
+        "gittins-published": stopping.PublishedGittins,
+        "ucb-lcb": stopping.UCBLCB,
+        "logeipc-med": stopping.LogEIPCMedian,
+        "srgap-med": stopping.SRGapMedian,
+        "prb": stopping.PRB,
+        "gss": stopping.GSS,
+        "convergence": stopping.Convergence,
+        "target": stopping.Target,
+    },
+    "model": {"gp": models.GP, "forest": models.Forest, "ensemble": models.Ensemble},
+    "cost_model": {"log-gp": models.LogCostGP, "linear": models.LinearCost},
 }
 
+_DEFAULT = {"policy": policies.PBGI(), "stopping": None, "model": models.GP(), "cost_model": models.LogCostGP()}
 _METHOD = {"policy": "propose", "stopping": "check", "model": "fit", "cost_model": "fit"}
-
-
-@dataclass(frozen=True)
-class Parts:
-    """Each part as it was given to this process, or else as stored, or else the default."""
-
-    stored: dict[str, Any]
-    given: dict[str, Any]
-
-    def has(self, role: str) -> bool:
-        return role in self.given or role not in self.stored or self.stored[role]["settings"] is not None
-
-    def __getitem__(self, role: str) -> Any:
-        if role in self.given:
-            return self.given[role]
-        if role not in self.stored:
-            return next(iter(NAMED[role].values()))()
-        name = self.stored[role]["name"]
-        if not self.has(role) or name not in NAMED[role]:
-            raise InputError(f"this study's {role} is {name}, which is not built in; pass it again as {role}=")
-        return NAMED[role][name](**self.stored[role]["settings"])
+_COMBINATIONS = {"AnyOf": stopping.AnyOf, "AllOf": stopping.AllOf}
 
 
 def resolve(role: str, given: Any) -> Any:
-    """The part for a name, or the user's object once it is checked."""
+    """The part for a name, or the user's object once it is checked. A list of stopping rules means any of them."""
     if isinstance(given, str):
-        if given.lower() not in NAMED[role]:
-            raise InputError(f"{role} is {given!r}; {one_of(given, NAMED[role])}")
-        return NAMED[role][given.lower()]()
+        return build(role, given, NAMED[role])
+    if role == "stopping" and isinstance(given, list | tuple):
+        return stopping.AnyOf(*(resolve(role, rule) for rule in given)) if given else None
     if isinstance(given, type) or not hasattr(given, _METHOD[role]):
         raise InputError(f"{role} is {given!r}; give a name, or an instance with a {_METHOD[role]}() method")
     return given
 
 
 def name_of(role: str, part: Any) -> str:
-    return next((name for name, kind in NAMED[role].items() if type(part) is kind), type(part).__qualname__)
+    return next((name for name, kind in NAMED[role].items() if type(part) is kind), type(part).__name__)
 
 
-def to_json(role: str, part: Any) -> dict[str, Any]:
-    """Code is never stored, so of a user's own part only the name is kept."""
-    built_in = type(part) in NAMED[role].values()
-    return {"name": name_of(role, part), "settings": asdict(part) if built_in else None}
+def to_json(role: str, part: Any) -> dict[str, Any] | None:
+    """Code is never stored, so of a part that is or holds the user's own, only the name is kept."""
+    if part is None:
+        return None
+    if type(part) in _COMBINATIONS.values():
+        return {"name": type(part).__name__, "rules": [to_json(role, rule) for rule in part.rules]}
+    is_data = type(part) in NAMED[role].values() and not any(map(callable, vars(part).values()))
+    return {"name": name_of(role, part), "settings": asdict(part) if is_data else None}
 
 
-def check_together(settings: Configured) -> None:
-    if settings.parts.get("stopping", {}).get("name") == "gittins" and not settings.min_gain_per_cost:
-        raise InputError("stopping is 'gittins', which needs min_gain_per_cost; say what a unit of cost is worth")
+class MissingPartError(InputError):
+    """A stored study names a part that this process has not been given."""
+
+
+def _from_json(role: str, stored: dict[str, Any]) -> Any:
+    name = stored["name"]
+    if "rules" in stored:
+        return _COMBINATIONS[name](*(_from_json(role, rule) for rule in stored["rules"]))
+    if stored["settings"] is None or name not in NAMED[role]:
+        raise MissingPartError(f"this study's {role} is {name}, with code that is not stored; pass it again as {role}=")
+    return NAMED[role][name](**stored["settings"])
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Each part as it was given to this process, or else as stored, or else the default."""
+
+    settings: Configured
+    given: dict[str, Any]
+
+    def __getitem__(self, role: str) -> Any:
+        stored = self.settings.parts.get(role)
+        return self.given[role] if role in self.given else _from_json(role, stored) if stored else _DEFAULT[role]
+
+    @property
+    def rule(self) -> stopping.StoppingRule | None:
+        """The chosen stopping rule, joined by the Gittins rule if there is a price that it would ignore."""
+        rule: stopping.StoppingRule | None = self["stopping"]
+        heeds_price = rule is not None and any(getattr(leaf, "uses_price", False) for leaf in leaves(rule))
+        if heeds_price or not self.settings.min_gain_per_cost:
+            return rule
+        return stopping.Gittins() if rule is None else stopping.AnyOf(rule, stopping.Gittins())
+
+    def validate(self, space: Space) -> None:
+        try:
+            model, policy, rule = self["model"], self["policy"], self.rule
+        except MissingPartError:
+            return  # the study can be read but not run, and this is checked again once the part is given
+        setup = Setup(space, self.settings, name_of("model", model), getattr(model, "joint", False), "")
+        for role, part in [("policy", policy), *(("stopping", leaf) for leaf in (leaves(rule) if rule else []))]:
+            its_setup = replace(setup, asker=f"{role} {name_of(role, part)!r}")
+            if self.settings.fidelity and not getattr(part, "uses_fidelity", False):
+                remedy = "use policy 'mf-mes' or 'boca'" if role == "policy" else "use a budget or a target"
+                raise its_setup.refuse(f"would take low-fidelity values for results; {remedy}, or drop fidelity")
+            if hasattr(part, "validate"):
+                part.validate(its_setup)
+        is_known = self.settings.cost_function or self.settings.cost_column
+        if is_known and ("cost_model" in self.settings.parts or self.settings.cost_prior):
+            raise InputError("cost is known, so cost_model and cost_prior would go unused; drop one or the other")

@@ -1,6 +1,7 @@
 """Progress on standard error: a line for each new best and each failure, and on a terminal a live bar below them."""
 
 import sys
+import time
 from types import TracebackType
 from typing import Self
 
@@ -14,7 +15,7 @@ from rich.text import Text
 from boxwise.history import History
 from boxwise.summary import spend
 from boxwise.trials import Trial
-from boxwise.values import count_of, format_params, one_line
+from boxwise.values import count_of, format_cost, format_params, one_line
 
 
 class Progress:
@@ -24,6 +25,7 @@ class Progress:
             stderr=True, quiet=not shown, soft_wrap=True, markup=False, highlight=False, emoji=False
         )
         self._spinner, self._running = Spinner("dots"), "choosing the first trial"
+        self._since = time.monotonic()
         # Redirecting sends the objective's prints above the bar, which is right only if they were bound for the screen.
         self._live = Live(
             console=self._console,
@@ -49,7 +51,7 @@ class Progress:
             self._console.print(text, style=style)
 
     def started(self, trial: Trial) -> None:
-        self._running = f"trial {trial.number}: {format_params(trial.params)}"
+        self._running, self._since = f"trial {trial.number}: {format_params(trial.params)}", time.monotonic()
 
     def finished(self, trial: Trial) -> None:
         head = f"trial {trial.number:<4} spent {self._history.format_cost(self._history.spent):<8}"
@@ -67,4 +69,12 @@ class Progress:
         figures = f"spent {spend(history)}, {count_of(len(history.trials), 'trial')}, {best}"
         bar = Table.grid(padding=(0, 1))
         bar.add_row(self._spinner, ProgressBar(total, done, width=20), Text(figures, no_wrap=True))
-        return Group(bar, Text(one_line(self._running), style="dim", no_wrap=True, overflow="ellipsis"))
+        return Group(
+            bar,
+            Text(
+                one_line(f"[{format_cost(round(time.monotonic() - self._since), True)}] {self._running}"),
+                style="dim",
+                no_wrap=True,
+                overflow="ellipsis",
+            ),
+        )

@@ -4,19 +4,19 @@ import os
 import socket
 from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import psutil
 
 from boxwise.asktell import AskTell
 from boxwise.errors import InputError, NoSuccessError, TrialError
-from boxwise.outcomes import read_cost
 from boxwise.trials import Result, State, StopReason, Trial
-from boxwise.values import Params, count_of, plain
+from boxwise.values import Params, count_of, finite_number, plain
 
 Objective = Callable[[Params], Any]
 
-MOST_FAILURES = 15  # in a row, in a study that has no result yet
+_MOST_FAILURES = 15  # in a row
 _CLOCK_DRIFT = 30.0  # seconds by which two readings of one process's start time may differ
 
 
@@ -29,18 +29,16 @@ def run(
 ) -> None:
     """Run trials until the study, `n_trials` or `on_finish` ends it. Whatever ends it is logged as the reason."""
     _release_orphans(study)
-    owner, count = _this_process(), 0
+    owner, count, streak = _this_process(), 0, list[Trial]()
     error: Exception | None = None
     try:
-        while count != n_trials and (trial := study.ask(owner=owner)):
+        while count != n_trials and not _is_broken(streak, count) and (trial := study.ask(owner=owner)):
             on_start(trial)
             trial, error = _evaluate(study, objective, trial)
-            count += 1
+            count, streak = count + 1, [*streak, trial] if trial.state == State.FAILED else []
             if reason := on_finish(trial):
                 study.record_stop(reason)
                 return
-            if count >= MOST_FAILURES and study.history.best_number is None:
-                break
     except KeyboardInterrupt:
         _abandon(study, owner, "it was interrupted")
         study.record_stop(StopReason("it was interrupted", "interrupted"))
@@ -48,42 +46,55 @@ def run(
     except BaseException as fatal:
         _abandon(study, owner, str(fatal) or type(fatal).__name__)
         raise
-    if count and study.history.best_number is None:
-        last = next(trial for trial in reversed(study.history.trials) if trial.state == State.FAILED)
-        text = f"{'the only trial' if count == 1 else f'all {count} trials'} failed; the last error: {last.error}"
-        study.record_stop(StopReason(text, "failed", {"trials": count}))
+    if _is_broken(streak, count) or (streak and not study.history.states[State.COMPLETE]):
+        which = (
+            "the only trial" if count == 1 else f"{'all' if len(streak) == count else 'the last'} {len(streak)} trials"
+        )
+        text = f"{which} failed; the last error: {streak[-1].error}"
+        study.record_stop(StopReason(text, "failed", {"excused": [trial.number for trial in streak]}))
         raise NoSuccessError(text) from error
     if count == n_trials:
         study.record_stop(StopReason(f"it reached n_trials, {count_of(count, 'trial')}", "n_trials", {"trials": count}))
 
 
+def _is_broken(streak: list[Trial], count: int) -> bool:
+    """An objective that has worked in this run gets twice the patience."""
+    return len(streak) >= _MOST_FAILURES * (1 if len(streak) == count else 2)
+
+
 def _evaluate(study: AskTell, objective: Objective, trial: Trial) -> tuple[Trial, Exception | None]:
+    steps: list[Result] = []
     try:
         outcome = objective(plain(trial.params))
         if isinstance(outcome, Generator):
-            outcome = _last_step(outcome)
+            with closing(outcome):
+                for step in outcome:
+                    steps.append(step if isinstance(step, Result) else Result(step))
+            outcome = replace(steps[-1], cost=_total_cost(steps)) if steps else None
     except TrialError as error:
+        cost = _total_cost([*steps, Result(None, cost=error.cost)])
         if error.fatal:
-            study.abandon(trial, error.cost, error=str(error))
+            study.abandon(trial, cost, error=str(error))
             raise InputError(f"trial {trial.number}: {error}") from None
-        return study.fail(trial, error.cost, error=str(error)), error
+        return study.fail(trial, cost, error=str(error)), error
     except Exception as error:
-        return study.fail(trial, error=error), error
+        return study.fail(trial, _total_cost(steps), error=error), error
     try:
         return study.tell(trial, outcome), None
     except KeyboardInterrupt:
         study.tell(trial, outcome)  # it is paid for, and telling twice is harmless
         raise
+    except InputError as mistake:
+        if trial.number in study.history.pending:
+            study.abandon(trial, getattr(outcome, "cost", None), error=str(mistake))
+        raise
 
 
-def _last_step(steps: Generator[Any, Any, Any]) -> Result:
-    """Run a generator to its end: its last value, the sum of its costs, and its last notes."""
-    with closing(steps):
-        results = [step if isinstance(step, Result) else Result(step) for step in steps]
-    if not results:
-        raise TrialError("the objective yielded nothing")
-    costs = [read_cost("a step", result.cost) for result in results if result.cost is not None]
-    return Result(results[-1].value, cost=sum(costs) if costs else None, notes=results[-1].notes)
+def _total_cost(steps: list[Result]) -> Any:
+    """None if no step reports one. A bad cost is passed on as it is, for the study to refuse."""
+    costs: list[Any] = [step.cost for step in steps if step.cost is not None]
+    bad = [cost for cost in costs if (number := finite_number(cost)) is None or number < 0]
+    return bad[0] if bad else sum(costs) if costs else None
 
 
 def _abandon(study: AskTell, owner: str, error: str) -> None:

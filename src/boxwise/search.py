@@ -5,9 +5,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from boxwise.numerics import Array
-from boxwise.spaces import Space
+from boxwise.spaces import Near, Space
 
 _MOST_NEIGHBOURS = 512
+_NEARBY = 48
 _FIRST_STEP = 0.05  # of the reach
 _STEP_LENGTHS = np.array([1.0, 0.25, 3.0])  # tried side by side, in place of a line search
 
@@ -42,7 +43,9 @@ def maximize(
     starts[0] = best.point
     if not space.continuous(starts).any():
         return best
-    polished = _polish(score, starts, space.continuous(starts) * reach, effort.polishes)
+    polished = polish(score, starts, space.continuous(starts) * reach, effort.polishes)
+    if polished is None:
+        return _close_in(score, space, best, reach, effort.polishes // 2, rng)
     finalists = space.snap(np.vstack([polished, starts]))
     return _best_of(finalists, score(finalists, False).values)
 
@@ -65,14 +68,23 @@ def _climb(score: Scorer, space: Space, best: Found, rounds: int, rng: np.random
     return best
 
 
-def _polish(score: Scorer, x: Array, reach: Array, iterations: int) -> Array:
+def _close_in(score: Scorer, space: Space, best: Found, reach: Array, rounds: int, rng: np.random.Generator) -> Found:
+    """For a score with no gradient: sample ever closer around the best point."""
+    for shrink in range(rounds):
+        nearby = space.sample(rng, 0, Near(best.point[None], _NEARBY, reach / 2**shrink))
+        best = max(best, _best_of(nearby, score(nearby, False).values), key=lambda found: found.value)
+    return best
+
+
+def polish(score: Scorer, x: Array, reach: Array, iterations: int) -> Array | None:
     """Projected gradient ascent with Barzilai-Borwein steps, in units of `reach`, which is 0 for a fixed coordinate.
 
     All starts climb in one batch, since a call to `score` costs much the same for one point as for a dozen.
+    Returns None if the score has no gradient.
     """
     value, slope = score(x, True)
     if slope is None:
-        return x
+        return None
     each, metric = np.arange(len(x)), reach**2
     rate = _FIRST_STEP / (np.sqrt(np.einsum("ij,ij->i", metric * slope, slope)) + 1e-100)
     for _ in range(iterations):

@@ -1,6 +1,8 @@
 """A study's settings: checking what the user gives, and laying it over what is stored."""
 
 import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from numbers import Integral
@@ -12,8 +14,12 @@ from boxwise.errors import InputError, one_of
 from boxwise.events import Configured
 from boxwise.models import CostModel, Model
 from boxwise.policies import Policy
+from boxwise.spaces import Space
 from boxwise.stopping import StoppingRule
-from boxwise.values import finite_number, parse_budget
+from boxwise.trials import CostSource, State, Trial
+from boxwise.values import Params, finite_number, parse_budget
+
+_MOST_BORROWED = 100
 
 Budget = float | str | timedelta
 
@@ -26,8 +32,11 @@ class Settings(TypedDict, total=False):
     cost: CostFunction | str | None
     replicates: bool | None
     seed: int | None
+    metric: str | None
+    fidelity: Mapping[str, Any] | None
+    cost_prior: Sequence[Trial] | None
     policy: str | Policy | None
-    stopping: str | StoppingRule | None
+    stopping: str | StoppingRule | Sequence[str | StoppingRule] | None
     model: str | Model | None
     cost_model: str | CostModel | None
 
@@ -62,10 +71,62 @@ class Changes:
             self._fields["replicates"] = bool(given["replicates"])
         if "seed" in given:
             self._fields["seed"] = whole_number("seed", given["seed"])
+        if "metric" in given:
+            self._fields["metric"] = str(given["metric"])
+        self._fidelity, self._cost_prior = given.get("fidelity"), given.get("cost_prior")
 
-    def over(self, stored: Configured) -> Configured:
-        described = {role: parts.to_json(role, part) for role, part in self.parts.items()}
-        return replace(stored, **self._fields, parts=stored.parts | described)
+    def over(self, stored: Configured, space: Space, has_trials: bool = False) -> Configured:
+        fields = self._fields | {
+            "parts": stored.parts | {role: parts.to_json(role, part) for role, part in self.parts.items()}
+        }
+        if self._fidelity is not None:
+            fields["fidelity"] = _fidelity(self._fidelity, space)
+        if self._cost_prior is not None:
+            fields["cost_prior"] = _borrowed_costs(self._cost_prior, space)
+        settings = replace(stored, **fields)
+        # These two say what a stored value means.
+        renamed = stored.metric is not None and stored.metric.lower() != str(settings.metric).lower()
+        for name, changed in (("metric", renamed), ("fidelity", settings.fidelity != stored.fidelity)):
+            if changed and has_trials:
+                raise InputError(
+                    f"{name} is {getattr(settings, name)!r}, but this study's results are for {getattr(stored, name)!r}; "
+                    "go back to that, or start a new study with another name or file"
+                )
+        return settings
+
+
+def _fidelity(given: Any, space: Space) -> Params:
+    if not isinstance(given, Mapping) or not 0 < len(given) < len(space.layout.names):
+        raise InputError(f"fidelity is {given!r}; give some parameters with their full values, as in {{'epochs': 100}}")
+    for name in given:
+        if name not in space.layout.names:
+            raise InputError(f"fidelity names {name!r}, no parameter; {one_of(name, space.layout.names)}")
+        parameter = space.to_json()["parameters"][name]
+        if parameter["type"] == "Choice" or parameter["when"]:
+            raise InputError(f"fidelity names {name!r}; it must be a Float, Int or Ordinal with no condition")
+    full = space.fill(given).params
+    [runnable] = space.decode(space.snap(space.locate([full], [space.fill(given).row])))
+    if (wanted := {name: full[name] for name in given}) != {name: runnable[name] for name in given}:
+        raise InputError(f"fidelity is {wanted}, which lies between steps; give a value that can be suggested")
+    return wanted
+
+
+def _borrowed_costs(trials: Any, space: Space) -> list[list[Any]]:
+    if not isinstance(trials, Sequence) or not all(isinstance(trial, Trial) for trial in trials):
+        raise InputError(
+            f"cost_prior is {trials!r:.60}; give the trials of an earlier study, as in bw.load(...).trials"
+        )
+    borrowed = []
+    for trial in trials:
+        if trial.state == State.COMPLETE and trial.cost and trial.cost_source != CostSource.ESTIMATED:
+            shared = {name: value for name, value in trial.params.items() if name in space.layout.names}
+            with suppress(InputError):
+                borrowed.append([space.check(shared).params, trial.cost])
+    if not borrowed:
+        raise InputError(
+            "cost_prior has no complete trial with a cost that lies in this space; use a study of the same parameters"
+        )
+    return borrowed[:: math.ceil(len(borrowed) / _MOST_BORROWED)]
 
 
 def check_direction(direction: str | None) -> None:

@@ -28,6 +28,9 @@ class Study(AskTell):
     cost               a function of params, or a pool's column, if cost is known in advance; otherwise it is learned
     replicates         whether a point may be suggested again
     seed               makes the suggestions repeatable
+    metric             the name of the value, which a resumed study must repeat or leave out
+    fidelity           for multi-fidelity policies: parameters and their values in a full trial
+    cost_prior         the trials of an earlier study, for the cost model to start from
     storage, name      a SQLite file or a SQLAlchemy URL, and the study's name there; an existing study resumes
     policy, stopping, model, cost_model
                        a name, or an object from `bw.policies`, `bw.stopping` or `bw.models`
@@ -91,7 +94,7 @@ class Study(AskTell):
 
     @property
     def trials(self) -> list[Trial]:
-        return list(self.history.trials)
+        return [own_copy(trial) for trial in self.history.trials]
 
     @property
     def best(self) -> Trial | None:
@@ -147,7 +150,10 @@ class Study(AskTell):
         history = self.history
         settings = history.settings
         finite = not settings.replicates and history.space.all_points(_LISTABLE) is not None
-        return bool(settings.budget or settings.min_gain_per_cost or "stopping" in settings.parts or finite)
+        is_grid = (settings.parts.get("policy") or {}).get("name") == "grid" and not settings.replicates
+        return bool(
+            settings.budget or settings.min_gain_per_cost or settings.parts.get("stopping") or finite or is_grid
+        )
 
 
 class Options(Settings, total=False):

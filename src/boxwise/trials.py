@@ -6,6 +6,8 @@ from typing import Any, Self
 
 from boxwise.values import Params
 
+UNCHOSEN = ("design", "enqueued", "added")  # the origins of trials that the policy's own rule did not choose
+
 
 class State(StrEnum):
     PENDING = "pending"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from boxwise.cli.bench import bench
 from boxwise.errors import BoxwiseError, NoSuccessError
 from boxwise.values import one_line
 from boxwise.version import __version__
@@ -59,7 +60,26 @@ def run(
     n_trials: Annotated[int | None, typer.Option(metavar="N", help="Run at most this many more trials.")] = None,
     storage: Annotated[str | None, typer.Option(metavar="FILE", help="Keep the study here, or resume it.")] = None,
     name: Name = None,
-    policy: Annotated[str | None, typer.Option(metavar="NAME", help="How to choose trials. Default: pbgi.")] = None,
+    policy: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="How to choose trials: pbgi (the default), logei, alpha-ei:alpha=0.5, ..."),
+    ] = None,
+    stopping: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A stopping rule, such as target:value=0.9. Any of several stops it."),
+    ] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="gp (the default), forest or ensemble.")] = None,
+    cost_model: Annotated[str | None, typer.Option(metavar="NAME", help="log-gp (the default) or linear.")] = None,
+    cost_prior: Annotated[
+        str | None, typer.Option(metavar="FILE", help="An earlier study for the cost model to start from.")
+    ] = None,
+    cost_name: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The name that cost is printed under. Default: cost.")
+    ] = None,
+    fidelity: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="For mf-mes and boca: a parameter and its full value."),
+    ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Make the suggestions repeatable.")] = None,
     replicates: Annotated[bool | None, typer.Option(help="Whether a point may run again. Default: no.")] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
@@ -78,11 +98,17 @@ def run(
     from boxwise.cli.program import Program
     from boxwise.study import Study
 
-    flags = {"minimize": minimize, "maximize": maximize, "budget": budget, "min_gain_per_cost": min_gain_per_cost}
+    flags: dict[str, object] = {
+        "minimize": minimize,
+        "maximize": maximize,
+        "budget": budget,
+        "min_gain_per_cost": min_gain_per_cost,
+    }
     flags |= {"n_trials": n_trials, "storage": storage, "name": name, "policy": policy, "seed": seed}
-    job = read_job(target or [], param or [], flags | {"replicates": replicates})
-    program = Program(job.command, job.metric, job.space, job.folder)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    flags |= {"stopping": stopping, "model": model, "cost_model": cost_model, "cost_prior": cost_prior}
+    flags |= {"cost_name": cost_name, "fidelity": fidelity, "replicates": replicates}
+    job = read_job(target or [], param or [], flags)
+    program = Program(job.command, job.metric, job.cost_name, job.space, job.folder)
     with Study(job.space, **job.settings) as study:
         try:
             study.optimize(program, n_trials=job.n_trials, progress=not quiet, summary=False)
@@ -106,6 +132,9 @@ def status(
         _print_summary(study, as_json)
 
 
+app.command()(bench)
+
+
 def _print_summary(study: "Study", as_json: bool, gap: bool = False) -> None:
     if gap:
         print(file=sys.stderr)
@@ -113,6 +142,9 @@ def _print_summary(study: "Study", as_json: bool, gap: bool = False) -> None:
 
 
 def main() -> None:
+    for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # as it is under nohup
+            signal.signal(ending, signal.default_int_handler)
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="boxwise", standalone_mode=False))
     except typer.TyperException as error:

@@ -9,9 +9,10 @@ from typing import Any
 
 import msgspec
 
-from boxwise.cli.syntax import build_list, build_range, parse_parameter, split_flag
+from boxwise.cli.syntax import build_list, build_range, parse_parameter, parse_value, split_flag
 from boxwise.errors import InputError, one_of
 from boxwise.spaces import Parameter
+from boxwise.study import load
 
 _LARGEST_FILE = 10_000_000  # bytes
 
@@ -27,6 +28,12 @@ class _File(msgspec.Struct):
     storage: str | None = None
     name: str | None = None
     policy: str | None = None
+    stopping: str | list[str] | None = None
+    model: str | None = None
+    cost_model: str | None = None
+    cost_prior: str | None = None
+    cost_name: str | None = None
+    fidelity: dict[str, Any] | None = None
     seed: int | None = None
     replicates: bool | None = None
 
@@ -36,6 +43,7 @@ class Job:
     command: list[str]
     folder: Path | None  # to run the command in
     metric: str
+    cost_name: str
     space: dict[str, Parameter]
     n_trials: int | None
     settings: dict[str, Any]  # for Study
@@ -67,7 +75,23 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
         raise InputError("there are no parameters; add one, as in --param lr=1e-5..1e-1:log or a [params] table")
     space = {name: _parameter(name, spec) for name, spec in written.items()}
     n_trials = given.pop("n_trials", None)
-    return Job(command, folder, metric.strip(), space, n_trials, given | {"direction": direction})
+    cost_name = given.pop("cost_name", None) or "cost"
+    if flags["fidelity"]:
+        given["fidelity"] = {
+            name: parse_value(value) for name, value in (split_flag(flag, "--fidelity") for flag in flags["fidelity"])
+        }
+    if given.get("cost_prior"):
+        with load(given["cost_prior"]) as earlier:
+            given["cost_prior"] = earlier.trials
+    return Job(
+        command,
+        folder,
+        metric.strip(),
+        cost_name,
+        space,
+        n_trials,
+        given | {"direction": direction, "metric": metric.strip()},
+    )
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -91,8 +115,9 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error}") from None
     except (msgspec.ValidationError, ValueError) as error:
         raise InputError(f"{path}: {str(error).replace('$.', '')}; correct that setting") from None
-    if given["storage"] and "://" not in given["storage"]:
-        given["storage"] = str(path.parent / Path(given["storage"]).expanduser())
+    for name in ("storage", "cost_prior"):
+        if given[name] and "://" not in given[name]:
+            given[name] = str(path.parent / Path(given[name]).expanduser())
     return given
 
 

@@ -9,9 +9,12 @@ from typing import Any
 from boxwise.values import parse_number
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-# A name, perhaps in quotes, then = or :, then a word, perhaps in quotes or in a wrapper such as np.float64(...).
-_PAIR = r"""(?<![\w./-])["']?({name})["']?[ \t]*[=:][ \t]*(?:[\w.]+\()?["'\[]*([^\s"'()\[\]{{}};|]*)"""
+# A name, perhaps in quotes, then = or :, then a word, perhaps in quotes or wrapped, as in array([0.5]).
+_PAIR = (
+    r"""(?<![\w./-])["']?({name})["']?[ \t]*[=:][ \t]*(?:[\w.]+\()?(?:\[+(?=[^\],]*\]))?["']?([^\s"'()\[\]{{}};|]*)"""
+)
 _ANY_PAIR = re.compile(_PAIR.format(name=r"[A-Za-z_][\w./-]{0,60}"))
+_NO_COST = re.compile(r"none|null|[\d.]+[a-z]+\W*", re.IGNORECASE)  # as in the log line "time cost: 12ms"
 _MOST_NAMES = 12
 
 
@@ -24,17 +27,17 @@ class Printed:
     others: dict[str, None] = field(default_factory=dict)
 
 
-def scan(lines: Iterable[str], metric: str) -> Printed:
-    printed, wanted = Printed(), metric.lower()
-    pair = re.compile(_PAIR.format(name=f"{re.escape(metric)}|cost"), re.IGNORECASE)
+def scan(lines: Iterable[str], metric: str, cost_name: str = "cost") -> Printed:
+    printed, wanted, cost_name = Printed(), metric.lower(), cost_name.lower()
+    pair = re.compile(_PAIR.format(name=f"{re.escape(metric)}|{re.escape(cost_name)}"), re.IGNORECASE)
     for line in lines:
         lowered = line.lower()
-        if wanted in lowered or "cost" in lowered:
+        if wanted in lowered or cost_name in lowered:
             line = _COLOUR.sub("", line)
             for name, text in _from_json(line) or _from_text(pair, line):
                 if name.lower() == wanted:
                     printed.metric = text
-                elif name.lower() == "cost":
+                elif name.lower() == cost_name and not _NO_COST.fullmatch(text):
                     printed.cost = text
         if printed.metric is None and len(printed.others) < _MOST_NAMES and ("=" in line or ":" in line):
             printed.others |= {

@@ -25,9 +25,11 @@ _PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")
 
 
 class Program:
-    def __init__(self, command: list[str], metric: str, space: Mapping[str, Parameter], folder: Path | None) -> None:
+    def __init__(
+        self, command: list[str], metric: str, cost_name: str, space: Mapping[str, Parameter], folder: Path | None
+    ) -> None:
         self._command, self._metric, self._names, self._folder = command, metric, set(space), folder
-        self._has_worked = False
+        self._cost_name, self._has_worked = cost_name, False
         used = {name for word in command for name in _PLACEHOLDER.findall(word)}
         for name in (name for name in space if name not in used):
             unknown = [other for other in sorted(used - self._names) if other.isidentifier()]
@@ -43,8 +45,11 @@ class Program:
         # Files, not pipes: they hold any amount, and a helper that the program leaves running cannot keep us waiting.
         with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
             code = self._run(self.arguments(params), stdout, stderr)
-            printed = scan(_lines(stdout), self._metric)
-            if printed.metric is None and (logged := scan(_lines(stderr), self._metric)).metric is not None:
+            printed = scan(_lines(stdout), self._metric, self._cost_name)
+            if (
+                printed.metric is None
+                and (logged := scan(_lines(stderr), self._metric, self._cost_name)).metric is not None
+            ):
                 printed = Printed(logged.metric, printed.cost or logged.cost)  # logging libraries write there
             cost = None if printed.cost is None else to_number(printed.cost)
             if code != 0:

@@ -14,10 +14,10 @@ _RANGE = re.compile(r"([^/\\]*?)\.\.(?![/\\])([^/\\:]*)(?::(.*))?")  # the dots 
 _FORMS = "write a range such as 2..12 or 1e-5..1e-1:log, or a list such as adam,sgd"
 
 
-def split_flag(flag: str) -> tuple[str, str]:
+def split_flag(flag: str, option: str = "--param") -> tuple[str, str]:
     name, equals, values = flag.partition("=")
     if not (equals and name.strip()):
-        raise InputError(f"--param is {flag!r}; write NAME=VALUES, such as lr=1e-5..1e-1:log")
+        raise InputError(f"{option} is {flag!r}; write NAME=VALUES, with an equals sign")
     return name.strip(), values
 
 
@@ -30,7 +30,7 @@ def parse_parameter(text: str) -> Parameter:
             parent, _, values = value.partition("=")
             options.setdefault("when", {})[parent.strip()] = _values(values)
         else:
-            options[key] = _value(value) if key in ("step", "cheap") else value.lower() not in ("false", "no", "0")
+            options[key] = parse_value(value) if key in ("step", "cheap") else value.lower() not in ("false", "no", "0")
     if bounds := _RANGE.fullmatch(body):
         if bounds[3] is not None:
             raise InputError(f"there is no option {bounds[3]!r}; {one_of(bounds[3], _OPTIONS)}")
@@ -39,6 +39,8 @@ def parse_parameter(text: str) -> Parameter:
             remedy = "use a decimal point" if "," in body else _FORMS
             raise InputError(f"{body!r} is not a range of two numbers; {remedy}")
         return build_range(low, high, **options)
+    if slip := re.fullmatch(r"[-\d.e,\s]+:\s*([A-Za-z].*)", body):
+        raise InputError(f"there is no option {slip[1]!r}; {one_of(slip[1], _OPTIONS)}")
     values = _values(body)
     # One value is a constant, but "0.1-0.5" or "1:10" is surely a range in another spelling.
     if (
@@ -65,8 +67,8 @@ def build_list(values: list[Any], **options: Any) -> Parameter:
     """Numbers are ordered by size, and anything else is unordered, unless an option says otherwise."""
     _refuse(options, ("log", "step"), "a range")
     ordinal, choice = options.pop("ordinal", False), options.pop("choice", False)
-    if not (ordinal or choice) and all(finite_number(value) is not None for value in values):
-        return Ordinal(sorted(values), **options)
+    if not (ordinal or choice) and all(finite_number(parse_number(str(value))) is not None for value in values):
+        return Ordinal(sorted(values, key=float), **options)
     return (Ordinal if ordinal else Choice)(values, **options)
 
 
@@ -79,11 +81,11 @@ def _values(text: str) -> list[Any]:
     items = [item.strip() for item in text.split(",")]
     if not all(items):
         raise InputError(f"{text!r} has an empty value; {_FORMS}")
-    return [_value(item) for item in items]
+    return [parse_value(item) for item in items]
 
 
-def _value(text: str) -> Any:
-    """A number where it is one. Codes such as 007 stay text, so that the program gets them as they were typed."""
+def parse_value(text: str) -> Any:
+    """A number where it is one. Codes such as 007 and 3.10 stay text, so that the program gets them as they were typed."""
     number = parse_number(text)
-    is_code = "_" in text or re.match(r"0\d", text)
+    is_code = "_" in text or re.fullmatch(r"0\d.*|\d+\.\d+0", text)
     return text if number is None or is_code or not math.isfinite(number) else number

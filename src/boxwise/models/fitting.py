@@ -4,7 +4,7 @@ theta = log (length scales..., noise, trend), where the last two are relative to
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from scipy.optimize import Bounds, minimize
 
 from boxwise.models.base import Memo
 from boxwise.models.kernel import Kernel
-from boxwise.models.process import Process
+from boxwise.models.process import Process, Scale
+from boxwise.models.profiles import MATERN52, Profile
 from boxwise.numerics import Array, Indices, Mask
 
 _LENGTHSCALE_BOUNDS, _NOISE_BOUNDS, _TREND_BOUNDS = (0.01, 100.0), (1e-8, 100.0), (1e-3, 1e6)
@@ -29,12 +30,21 @@ class Prior:
     own_spread: float  # of each about the others, which lets many parameters share scarce evidence
     noise: float
     noise_spread: float
-    amplitude: float
+    scale: Scale
     trend: float = 0.0  # of one parameter; more of them share it
     trend_spread: float = 1.0
+    profile: Profile = MATERN52
+    known_lengthscale: float | None = None
+    known_noise: float | None = None
 
     def median(self, d: int) -> Array:
         return np.log([*[self.lengthscale * math.sqrt(d)] * d, self.noise, self.trend / d or 1.0])
+
+    def bounds(self, d: int) -> Array:
+        """The lowest and highest theta, shape (2, d + 2)."""
+        lengthscale = (self.known_lengthscale,) * 2 if self.known_lengthscale else _LENGTHSCALE_BOUNDS
+        noise = (self.known_noise,) * 2 if self.known_noise else _NOISE_BOUNDS
+        return np.log([*[lengthscale] * d, noise, _TREND_BOUNDS if self.trend else (1.0, 1.0)]).T
 
     def log_density(self, theta: Array) -> tuple[float, Array]:
         d = len(theta) - 2
@@ -60,8 +70,10 @@ class Regression:
 
     def process(self, theta: Array, slope: bool = False) -> Process:
         scales = np.exp(theta)
-        kernel = Kernel(self.features, self.nominal, scales[:-2], scales[-1] if self.prior.trend else 0.0)
-        return Process(kernel, scales[-2], self.targets, self.log_slopes.sum(axis=0), self.prior.amplitude, slope)
+        kernel = Kernel(
+            self.features, self.nominal, scales[:-2], scales[-1] if self.prior.trend else 0.0, self.prior.profile
+        )
+        return Process(kernel, scales[-2], self.targets, self.log_slopes.sum(axis=0), self.prior.scale, slope)
 
     def loss(self, theta: Array) -> tuple[float, Array]:
         """The negative log posterior of the hyperparameters, and its gradient."""
@@ -73,20 +85,22 @@ class Regression:
         """Climb from the last fit, or from the prior where that now explains the data better."""
         starts = [self.prior.median(len(self.nominal)), *([np.array(memo["theta"])] if memo else [])]
         start = max(starts, key=lambda theta: self.process(theta).log_likelihood + self.prior.log_density(theta)[0])
-        return {"count": count, "theta": self._climb(start, _NOISE_BOUNDS).round(4).tolist()}
+        return {"count": count, "theta": self._climb(start).round(6).tolist()}
 
     def evidence_of_noise(self, theta: Array) -> float:
         """The log of how much likelier the data are at `theta` than under the best fit that has no noise."""
         starts = (theta, self.prior.median(len(self.nominal)))
-        exact = [self._climb(start, (_NOISE_BOUNDS[0], 10 * _NOISE_BOUNDS[0])) for start in starts]
+        noiseless = replace(self, prior=replace(self.prior, known_noise=10 * _NOISE_BOUNDS[0]))
+        exact = [noiseless._climb(start) for start in starts]
         return self.process(theta).log_likelihood - max(self.process(one).log_likelihood for one in exact)
 
-    def _climb(self, start: Array, noise_bounds: tuple[float, float]) -> Array:
-        bounds = np.log([*[_LENGTHSCALE_BOUNDS] * len(self.nominal), noise_bounds, _TREND_BOUNDS])
+    def _climb(self, start: Array) -> Array:
+        lowest, highest = self.prior.bounds(len(self.nominal))
+        if np.array_equal(lowest, highest):
+            return np.asarray(lowest)
         options: Any = {"maxfun": _MOST_EVALUATIONS, "gtol": _TOLERANCE, "ftol": 1e-6}
-        return np.asarray(
-            minimize(self.loss, start, jac=True, method="L-BFGS-B", bounds=Bounds(*bounds.T), options=options).x
-        )
+        fit = minimize(self.loss, start, jac=True, method="L-BFGS-B", bounds=Bounds(lowest, highest), options=options)
+        return np.asarray(fit.x)
 
 
 def is_stale(memo: Memo | None, count: int, growth: float) -> bool:

@@ -1,12 +1,13 @@
-"""The covariance: Matern-5/2 with a length scale for each parameter, plus an optional linear trend.
+"""The covariance: a stationary profile with a length scale for each parameter, plus an optional linear trend.
 
-    r^2 = 5 sum_j gap_j^2 / lengthscale_j^2,     k = (1 + r + r^2 / 3) exp(-r) + trend * linear(x, x')
+    r^2 = stretch * sum_j gap_j^2 / lengthscale_j^2,     k = profile(r^2) + trend * linear(x, x')
 
 The gap of a nominal parameter is 1 between different choices. Nothing here builds an array of shape (n, n, d).
 """
 
 import numpy as np
 
+from boxwise.models.profiles import MATERN52, Profile
 from boxwise.numerics import Array, Mask
 
 _NOMINAL_TREND = 1 / 12  # a choice may shift the trend as much as an ordered parameter does on average
@@ -15,10 +16,12 @@ _NOMINAL_TREND = 1 / 12  # a choice may shift the trend as much as an ordered pa
 class Kernel:
     """The covariance of any points with the n points in `features`."""
 
-    def __init__(self, features: Array, nominal: Mask, lengthscales: Array, trend: float = 0.0) -> None:
+    def __init__(
+        self, features: Array, nominal: Mask, lengthscales: Array, trend: float = 0.0, profile: Profile = MATERN52
+    ) -> None:
         self.features, self.nominal, self.lengthscales, self.trend = features, nominal, lengthscales, trend
         self._nominal_columns: list[int] = np.flatnonzero(nominal).tolist()
-        self._weights = 5 / lengthscales**2
+        self.profile, self._weights = profile, profile.stretch / lengthscales**2
         self._ordered = 1.0 * ~nominal
         self._ordered_weights = self._weights * self._ordered
         self._centred = self._centre(features)
@@ -29,28 +32,22 @@ class Kernel:
         self._partner[-1] = 1.0
 
     def __call__(self, points: Array, slope: bool = False) -> tuple[Array, Array | None]:
-        """Covariances of shape (m, n), and on request the derivative of their Matern part by r^2."""
+        """Covariances of shape (m, n), and on request the derivative of their stationary part by r^2."""
         centred = self._centre(points)
         padded = np.empty((len(points), len(self._partner)))
         padded[:, :-2], padded[:, -2], padded[:, -1] = centred, 1.0, centred**2 @ self._ordered_weights
         r2 = padded @ self._partner
         for j in self._nominal_columns:
             r2 += self._weights[j] * self._differs(points, j)
-        # In place from here on: these are the largest arrays of a decision.
-        r = np.sqrt(np.abs(r2, out=r2))
-        decay = np.negative(r)
-        np.exp(decay, out=decay)
-        r += 1
-        r2 *= 1 / 3
-        r2 += r
-        covariance = np.multiply(r2, decay, out=r2)
+        covariance, slopes = self.profile.shape(np.abs(r2, out=r2), slope)
         if self.trend:
             covariance += self.trend * self._linear(points, centred)
-        if not slope:
-            return covariance, None
-        r *= decay
-        r *= -1 / 6
-        return covariance, r
+        return covariance, slopes
+
+    def paired(self, these: Array, those: Array) -> Array:
+        """The stationary covariance of each row of `these` with the same row of `those`."""
+        squared_gaps = np.where(self.nominal, these != those, (these - those) ** 2)
+        return self.profile.shape(squared_gaps @ self._weights, False)[0]
 
     def variance(self, points: Array) -> Array | float:
         if not self.trend:
@@ -83,8 +80,8 @@ class Kernel:
         """The derivative of sum(weights * K) by the log of `trend`."""
         return self.trend * float(np.vdot(weights, self._linear(self.features, self._centred)))
 
-    def including(self, points: Array) -> "Kernel":
-        return Kernel(np.vstack([self.features, points]), self.nominal, self.lengthscales, self.trend)
+    def on(self, features: Array) -> "Kernel":
+        return Kernel(features, self.nominal, self.lengthscales, self.trend, self.profile)
 
     def _centre(self, points: Array) -> Array:
         return (points - 0.5) * self._ordered

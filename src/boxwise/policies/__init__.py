@@ -1,9 +1,45 @@
-"""Policies choose the next trial."""
+"""Policies choose the next trial. To write one, subclass FormulaPolicy, ScoredPolicy or ModelPolicy."""
 
 from boxwise.policies.base import Policy, Proposal
-from boxwise.policies.gittins import PBGI
-from boxwise.policies.improvement import EIPerCost, LogEI
-from boxwise.policies.sampling import Random
-from boxwise.policies.scored import ScoredPolicy
+from boxwise.policies.directed import IDS, CostIDS
+from boxwise.policies.entropy import MES, PES
+from boxwise.policies.fidelity import BOCA, MultiFidelityMES
+from boxwise.policies.gittins import PBGI, PBGIDecay, PBGIFixed
+from boxwise.policies.improvement import PI, UCB, LogEI
+from boxwise.policies.knowledge import KnowledgeGradient
+from boxwise.policies.lookahead import BudgetedMultiStepEI, MultiStepEI
+from boxwise.policies.per_cost import AlphaEI, ContextualEI, EICool, EIPerCost
+from boxwise.policies.sampling import Grid, Random, Sobol
+from boxwise.policies.scored import FormulaPolicy, ModelPolicy, ScoredPolicy
+from boxwise.policies.thompson import Thompson
 
-__all__ = ["PBGI", "EIPerCost", "LogEI", "Policy", "Proposal", "Random", "ScoredPolicy"]
+__all__ = [
+    "BOCA",
+    "IDS",
+    "MES",
+    "PBGI",
+    "PES",
+    "PI",
+    "UCB",
+    "AlphaEI",
+    "BudgetedMultiStepEI",
+    "ContextualEI",
+    "CostIDS",
+    "EICool",
+    "EIPerCost",
+    "FormulaPolicy",
+    "Grid",
+    "KnowledgeGradient",
+    "LogEI",
+    "ModelPolicy",
+    "MultiFidelityMES",
+    "MultiStepEI",
+    "PBGIDecay",
+    "PBGIFixed",
+    "Policy",
+    "Proposal",
+    "Random",
+    "ScoredPolicy",
+    "Sobol",
+    "Thompson",
+]

@@ -1,9 +1,10 @@
 """The contract of a policy."""
 
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol
 
 from boxwise.context import Context
 from boxwise.numerics import Array
+from boxwise.trials import StopReason
 
 
 class Proposal(NamedTuple):
@@ -11,7 +12,8 @@ class Proposal(NamedTuple):
     origin: str | None = None  # what chose it, if not the policy's own rule
 
 
-@runtime_checkable
 class Policy(Protocol):
-    def propose(self, context: Context) -> Proposal:
-        """An allowed point. At least one of `context.candidates` is allowed."""
+    """It may also have `validate(setup)`, to refuse settings that it cannot work with."""
+
+    def propose(self, context: Context) -> Proposal | StopReason:
+        """An allowed point, or why it has none left. At least one of `context.candidates` is allowed."""

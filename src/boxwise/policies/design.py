@@ -1,12 +1,10 @@
 """The first trials, before there is a model: spread out, but cheaply, after CArBO (Lee et al., arXiv 2003.10870)."""
 
-import math
-
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from boxwise.context import Context
-from boxwise.numerics import Array, Mask, coarse
+from boxwise.numerics import Array, coarse
 from boxwise.policies.base import Proposal
 from boxwise.spaces import Layout, Near
 from boxwise.trials import State
@@ -20,14 +18,14 @@ _NOMINAL_TRIALS = 30.0  # stand in for a budget where there is none
 _SPREAD, _NEARBY, _MOST_REMEMBERED = 128, 64, 200
 
 
-def needs_design(context: Context) -> bool:
-    """Five trials, then up to two for each parameter while an eighth of the budget lasts; more if all scores tie."""
-    history = context.history
-    count = history.states[State.COMPLETE] + len(history.pending)
-    if not context.has_model or count < _FEWEST:
-        return True
-    share = history.spent / (history.settings.budget or math.inf)
-    return count < 2 * (len(context.space.layout.nominal) + 1) and share < _BUDGET_SHARE * (1 - 1e-9)
+def needs_design(context: Context, share: float = _BUDGET_SHARE) -> bool:
+    """Five trials, then up to two for each parameter while a share of the budget lasts; more if all scores tie."""
+    count = context.history.states[State.COMPLETE] + len(context.history.pending)
+    return (
+        not context.has_model
+        or count < _FEWEST
+        or (count < 2 * (context.dimensions + 1) and context.spent_share < share and not context.steps)
+    )
 
 
 def design(context: Context) -> Proposal:
@@ -37,10 +35,8 @@ def design(context: Context) -> Proposal:
     near = (
         Near(tried, _NEARBY, everywhere) if len(tried) else Near(_opening(layout, rng)[None], _NEARBY, everywhere / 1e9)
     )
-    outlook = context.outlook(context.space.sample(rng, _SPREAD, near))
-    if not outlook.allowed.any():
-        outlook = context.candidates
-    squares = _squared_distance(outlook.features, near.centres, layout.nominal)
+    outlook = context.allowed_among(context.space.sample(rng, _SPREAD, near))
+    squares = squared_distances(context, outlook.features, near.centres).min(axis=1)
     if len(tried):
         # Far enough is enough: the farthest points are corners. Ties go to the first candidate, a uniform draw.
         place = 0.5 * np.log(np.clip(squares, 1e-12, len(layout.nominal) / 12))
@@ -60,8 +56,26 @@ def _opening(layout: Layout, rng: np.random.Generator) -> Array:
     return np.where(np.isnan(layout.cheap), np.where(layout.nominal, -1.0, guess), layout.cheap)
 
 
-def _squared_distance(features: Array, others: Array, nominal: Mask) -> Array:
-    squares = cdist(features[:, ~nominal], others[:, ~nominal], "sqeuclidean")
+def carbo_design(context: Context) -> Proposal:
+    """Five random trials. After them, strike out the dearest candidate and the least remote in turn until one is left."""
+    rng = context.rng("design")
+    outlook = context.allowed_among(context.space.sample(rng, _SPREAD))
+    points = outlook.points[outlook.allowed]
+    if len(context.history.trials) < _FEWEST:
+        return Proposal(rng.choice(points), "design")
+    remoteness = squared_distances(context, outlook.features[outlook.allowed], context.observations.features).min(
+        axis=1
+    )
+    flaws, left = (outlook.cost.log_mean[outlook.allowed], -remoteness), np.ones(len(points), dtype=bool)
+    for turn in range(len(points) - 1):
+        left[np.where(left, flaws[turn % 2], -np.inf).argmax()] = False
+    return Proposal(points[left][0], "design")
+
+
+def squared_distances(context: Context, these: Array, those: Array) -> Array:
+    """Between features, where two different choices are half a range apart."""
+    nominal = context.space.layout.nominal
+    squares = cdist(these[:, ~nominal], those[:, ~nominal], "sqeuclidean")
     if nominal.any():
-        squares += cdist(features[:, nominal], others[:, nominal], "hamming") * nominal.sum() / 4
-    return np.asarray(squares.min(axis=1))
+        squares += cdist(these[:, nominal], those[:, nominal], "hamming") * nominal.sum() / 4
+    return np.asarray(squares)

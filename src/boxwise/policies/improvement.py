@@ -1,24 +1,40 @@
-"""Expected improvement, with and without regard to cost."""
+"""Policies that weigh the chance or size of an improvement, and ignore cost except for what the budget rules out."""
 
 from dataclasses import dataclass
-from functools import partial
 
-from boxwise.context import Context, Score, lift
-from boxwise.formulas import log_expected_improvement, log_improvement_per_cost
-from boxwise.policies.scored import ScoredPolicy
+from scipy.special import log_ndtr
 
-
-@dataclass(frozen=True)
-class LogEI(ScoredPolicy):
-    """Expected improvement. Cost only rules out what the budget cannot pay for."""
-
-    def score(self, context: Context) -> Score:
-        return lift(lambda mean, sd, _: log_expected_improvement(mean, sd, context.objective.best))
+from boxwise.context import Context
+from boxwise.formulas import Partials, confidence_width, log_expected_improvement
+from boxwise.numerics import Array
+from boxwise.options import between
+from boxwise.policies.scored import FormulaPolicy
 
 
 @dataclass(frozen=True)
-class EIPerCost(ScoredPolicy):
-    """Expected improvement over expected cost."""
+class LogEI(FormulaPolicy):
+    """Expected improvement, in logs so that its gradient never vanishes."""
 
-    def score(self, context: Context) -> Score:
-        return lift(partial(log_improvement_per_cost, best=context.objective.best))
+    def formula(self, context: Context, mean: Array, sd: Array, log_cost: Array) -> Partials:
+        return log_expected_improvement(mean, sd, context.objective.best)
+
+
+@dataclass(frozen=True)
+class PI(FormulaPolicy):
+    """The probability of beating the best by `margin`, which is in the objective's units."""
+
+    margin: float = between(0, float("inf"), 0.0)
+
+    def formula(self, context: Context, mean: Array, sd: Array, log_cost: Array) -> Array:
+        return log_ndtr((mean - context.objective.best - self.margin / context.objective.unit) / sd)
+
+
+@dataclass(frozen=True)
+class UCB(FormulaPolicy):
+    """mean + width * sd. Without a `width`, it widens slowly with the number of trials."""
+
+    width: float | None = between(0, float("inf"), None)
+
+    def formula(self, context: Context, mean: Array, sd: Array, log_cost: Array) -> Partials:
+        width = confidence_width(context.dimensions, context.steps + 1) if self.width is None else self.width
+        return Partials(mean + width * sd, 1.0, width)

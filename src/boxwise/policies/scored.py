@@ -1,17 +1,46 @@
-"""Policies that maximise a score."""
+"""Policies that rest on a model, from the most general to the simplest to write."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
-from boxwise.context import Context, Score
+from boxwise.context import Context
+from boxwise.formulas import Partials
+from boxwise.numerics import Array
+from boxwise.options import Checked
 from boxwise.policies.base import Proposal
 from boxwise.policies.design import design, needs_design
+from boxwise.scores import Score, lift
+from boxwise.trials import StopReason
 
 
-class ScoredPolicy(ABC):
-    """Runs the initial design, and after it the allowed point with the highest `score`."""
+@dataclass(frozen=True)
+class ModelPolicy(Checked, ABC):
+    """Runs the initial design, and after it whatever `choose` returns."""
 
-    def propose(self, context: Context) -> Proposal:
-        return design(context) if needs_design(context) else Proposal(context.maximize(self.score(context)).point)
+    def propose(self, context: Context) -> Proposal | StopReason:
+        return design(context) if needs_design(context) else Proposal(self.choose(context))
 
     @abstractmethod
-    def score(self, context: Context) -> Score: ...
+    def choose(self, context: Context) -> Array:
+        """An allowed point."""
+
+
+class ScoredPolicy(ModelPolicy):
+    """Chooses the allowed point with the highest score."""
+
+    def choose(self, context: Context) -> Array:
+        return context.maximize(self.score(context)).point
+
+    @abstractmethod
+    def score(self, context: Context) -> Score:
+        """Called once for a decision, so this is where to fix any random draws."""
+
+
+class FormulaPolicy(ScoredPolicy):
+    """Scores a point by its predicted mean and sd, and the log of its expected cost."""
+
+    def score(self, context: Context) -> Score:
+        return lift(lambda mean, sd, log_cost: self.formula(context, mean, sd, log_cost))
+
+    @abstractmethod
+    def formula(self, context: Context, mean: Array, sd: Array, log_cost: Array) -> Array | Partials: ...

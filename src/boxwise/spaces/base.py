@@ -8,13 +8,13 @@ features  what models see, shape (m, d), one column for each parameter: a positi
           ordered, and otherwise the number of the choice
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from boxwise.numerics import Array, Mask
+from boxwise.numerics import Array, Indices, Mask
 from boxwise.values import Params
 
 
@@ -25,6 +25,10 @@ class Layout:
     nominal: Mask  # unordered: two values are equal or not, and have no distance
     counts: Mask  # whole numbers, which more often than not are sizes that add to cost
     cheap: Array  # the position where the user says trials cost least, or NaN
+    levels: Array  # how many values there are; infinite if continuous
+    zero: Array  # the position that 0 would have, for a positive range on a linear scale; otherwise NaN
+    names: list[str]
+    decode: Callable[[Array], list[Params]]  # the params that features stand for
 
 
 class Checked(NamedTuple):
@@ -71,6 +75,15 @@ class Space(Protocol):
 
     def sample(self, rng: np.random.Generator, count: int, near: Near | None = None) -> Array:
         """Up to `count` points spread evenly, and those that `near` asks for."""
+
+    def grid(self, resolution: int, limit: int) -> Array | None:
+        """Like `all_points`, with `resolution` values standing for each continuous parameter."""
+
+    def spread(self, uniform: Array) -> Array:
+        """The points that these, in the unit cube of shape (m, d), stand for."""
+
+    def vary(self, points: Array, columns: Indices, positions: Array) -> Array:
+        """The points that differ from these only in some feature columns, and there are nearest to `positions`."""
 
     def neighbours(self, rng: np.random.Generator, point: Array) -> Array:
         """The points that one discrete move leads to."""

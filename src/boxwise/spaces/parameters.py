@@ -63,6 +63,11 @@ class Parameter(ABC):
         """Turn uniform draws on [0, 1) into positions, giving the end values their full share."""
         return self.at_level(np.floor(uniform * self.levels))
 
+    @property
+    def zero(self) -> float:
+        """The position of 0, if values are positive and evenly spaced, so that a model can take their logs."""
+        return math.nan
+
     def to_json(self) -> dict[str, Any]:
         return {"type": type(self).__name__} | {field.name: getattr(self, field.name) for field in fields(self)}
 
@@ -117,6 +122,10 @@ class _Range(Parameter):
     @cached_property
     def levels(self) -> float:
         return math.inf if self.step is None else math.floor((self.high - self.low) / self.step + 1e-9) + 1
+
+    @property
+    def zero(self) -> float:
+        return -self.low / self._axis[1] if self.low > 0 and not self.log else math.nan
 
     def check(self, name: str, value: Any) -> float:
         number = self._number(name, value)

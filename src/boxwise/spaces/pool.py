@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from boxwise.errors import InputError, one_of
-from boxwise.numerics import Array, Mask, coarse
+from boxwise.numerics import Array, Indices, Mask, coarse
 from boxwise.spaces.base import Checked, Near
 from boxwise.spaces.parameters import LARGEST_INT, Choice, Float, Int, Parameter
 from boxwise.spaces.tree import Tree
@@ -37,6 +37,7 @@ class Pool:
             except InputError as error:
                 raise InputError(f"pool row {position}: {error}") from None
         self._features = self.encode(self._rows)
+        self._families: dict[tuple[int, ...], list[Indices]] = {}  # for each row, those equal in all other columns
         self.layout = self._tree.layout
 
     def __len__(self) -> int:
@@ -94,6 +95,25 @@ class Pool:
             centres = near.centres[-_MOST_CENTRES:]
             points += [self._nearest(centre, near.size // len(centres), near.reach) for centre in centres]
         return np.unique(np.vstack(points))[:, None]
+
+    def grid(self, resolution: int, limit: int) -> Array | None:
+        return self.all_points(limit)
+
+    def spread(self, uniform: Array) -> Array:
+        return np.vstack([self._nearest(target, 1, np.ones(len(target))) for target in self._tree.spread(uniform)])
+
+    def vary(self, points: Array, columns: Indices, positions: Array) -> Array:
+        if (key := tuple(columns.tolist())) not in self._families:
+            family = np.unique(np.delete(self._features, columns, axis=1), axis=0, return_inverse=True)[1].ravel()
+            members = np.split(np.argsort(family, kind="stable"), np.cumsum(np.bincount(family))[:-1])
+            self._families[key] = [members[number] for number in family]
+        varying, targets = self._features[:, columns], np.broadcast_to(positions, (len(points), len(columns)))
+        families = [self._families[key][row] for row in points[:, 0].astype(int)]
+        rows = [
+            kin[np.abs(varying[kin] - target).sum(axis=1).argmin()]
+            for kin, target in zip(families, targets, strict=True)
+        ]
+        return np.array(rows, dtype=float)[:, None]
 
     def neighbours(self, rng: np.random.Generator, point: Array) -> Array:
         return self._nearest(self.features(point[None])[0], _NEIGHBOURS, np.ones(self._features.shape[1]))

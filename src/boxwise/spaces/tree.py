@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from boxwise.errors import InputError, one_of
-from boxwise.numerics import Array, Mask
+from boxwise.numerics import Array, Indices, Mask
 from boxwise.spaces.base import Checked, Layout, Near
 from boxwise.spaces.parameters import Int, Parameter
 from boxwise.values import Params, identity
@@ -37,9 +37,14 @@ class Tree:
             nominal=np.array([parameter.nominal for parameter in self._columns]),
             counts=np.array([isinstance(parameter, Int) for parameter in self._columns]),
             cheap=np.array([math.nan if p.cheap is None else p.encode([p.cheap])[0] for p in self._columns]),
+            levels=self._levels,
+            zero=np.array([parameter.zero for parameter in self._columns]),
+            names=self._names,
+            decode=self.decode,
         )
         # One fixed value for an inactive parameter, so that it cannot make an old point look new.
         self._absent = np.where(self.layout.nominal, -1.0, 0.5)
+        self._grids: dict[tuple[int, int], Array | None] = {}
         self._everything: Array | None = None
         self._more_than = math.inf if any(p.levels == math.inf and not p.when for p in self._columns) else 0
 
@@ -97,14 +102,26 @@ class Tree:
 
     def all_points(self, limit: int) -> Array | None:
         if self._everything is None and limit > self._more_than:
-            self._everything, self._more_than = self._enumerate(limit), limit
+            self._everything, self._more_than = self._enumerate(self._levels, limit), limit
         return self._everything if self._everything is not None and len(self._everything) <= limit else None
 
     def sample(self, rng: np.random.Generator, count: int, near: Near | None = None) -> Array:
-        points = rng.random((count, len(self._columns)))
-        for j in self._discrete:
-            points[:, j] = self._columns[j].spread(points[:, j])
+        points = self._evenly(rng.random((count, len(self._columns))))
         return self._snap(np.vstack([points, self._scatter(rng, *near)]) if near else points, self._order)
+
+    def grid(self, resolution: int, limit: int) -> Array | None:
+        if (resolution, limit) not in self._grids:
+            sizes = np.where(self._is_continuous, resolution, self._levels)
+            self._grids[resolution, limit] = self._enumerate(sizes, limit)
+        return self._grids[resolution, limit]
+
+    def spread(self, uniform: Array) -> Array:
+        return self._snap(self._evenly(uniform.copy()), self._order)
+
+    def vary(self, points: Array, columns: Indices, positions: Array) -> Array:
+        varied = points.copy()
+        varied[:, columns] = positions
+        return self._snap(varied, columns.tolist())
 
     def neighbours(self, rng: np.random.Generator, point: Array) -> Array:
         """Change one discrete parameter: to another choice, or by 1, 2, 4, ... levels."""
@@ -138,6 +155,11 @@ class Tree:
             points[:, j] = self._columns[j].snap(points[:, j])
         return np.where(self._active(points), points, self._absent) if self._conditions else points
 
+    def _evenly(self, uniform: Array) -> Array:
+        for j in self._discrete:
+            uniform[:, j] = self._columns[j].spread(uniform[:, j])
+        return uniform
+
     def _scatter(self, rng: np.random.Generator, features: Array, count: int, reach: Array) -> Array:
         shape = (count, len(self._columns))
         centres = features[rng.integers(len(features), size=count)]
@@ -167,15 +189,16 @@ class Tree:
         others: Array = choices[choices != position[0]]
         return others
 
-    def _enumerate(self, limit: int) -> Array | None:
+    def _enumerate(self, sizes: Array, limit: int) -> Array | None:
         points = self._absent[None].copy()
         for j in self._order:
             active = self._active(points)[:, j]
             if not active.any():
                 continue
-            if (~active).sum() + active.sum() * self._levels[j] > limit:
+            if (~active).sum() + active.sum() * sizes[j] > limit:
                 return None
-            column = self._columns[j].at_level(np.arange(self._levels[j]))
+            parameter, levels = self._columns[j], np.arange(sizes[j])
+            column = parameter.snap(levels / levels[-1]) if self._is_continuous[j] else parameter.at_level(levels)
             grown = np.repeat(points[active], len(column), axis=0)
             grown[:, j] = np.tile(column, active.sum())
             points = np.vstack([points[~active], grown])

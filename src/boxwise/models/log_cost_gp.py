@@ -6,13 +6,13 @@ import numpy as np
 
 from boxwise.models.base import Data, Memo, Prediction, Predictor
 from boxwise.models.fitting import Prior, Regression, is_stale, thinned
-from boxwise.models.process import Process
+from boxwise.models.process import Process, Scale
 from boxwise.numerics import Array
 from boxwise.spaces import Layout
 
 # In natural logs, which have no unit: trials in the cheap and dear corners of a space differ about a hundredfold.
 _PRIOR = Prior(
-    lengthscale=0.5, shared_spread=0.7, own_spread=0.7, noise=0.1, noise_spread=2.0, amplitude=0.25, trend=80.0
+    lengthscale=0.5, shared_spread=0.7, own_spread=0.7, noise=0.1, noise_spread=2.0, scale=Scale(0.25), trend=80.0
 )
 _HINTED_SLOPE, _COUNT_SLOPE = 2.0, 1.0
 _MOST_POINTS, _THRIFTY_POINTS = 150, 40

@@ -1,0 +1,83 @@
+"""Many runs in parallel. Each is saved as it ends, so an interrupted batch resumes."""
+
+import hashlib
+import json
+import multiprocessing
+import signal
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from boxwise.bench.problems import is_table
+from boxwise.bench.runs import Run, execute, prepare
+from boxwise.errors import InputError
+from boxwise.version import __version__
+
+Results = dict[Run, dict[str, Any]]
+
+
+def run_all(runs: list[Run], folder: Path, jobs: int | None) -> Results:
+    # Every mistake shows now, and not an hour in.
+    for run in {(run.problem, run.policy): run for run in runs}.values():
+        prepare(run)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}; choose another") from None
+    contents = {name: _contents(name) for name in {run.problem for run in runs}}
+    paths = {
+        run: folder / f"{_digest(json.dumps([asdict(run), contents[run.problem], __version__]).encode())}.json"
+        for run in runs
+    }
+    if todo := [run for run, path in paths.items() if not path.exists()]:
+        _work_through(todo, paths, jobs)
+    return {run: json.loads(path.read_text()) for run, path in paths.items()}
+
+
+def _work_through(todo: list[Run], paths: dict[Run, Path], jobs: int | None) -> None:
+    console, total = Console(stderr=True), len(paths)
+    console.print(
+        f"{total - len(todo)} of {total} runs are already saved." if len(todo) < total else f"{total} runs to do."
+    )
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
+    with (
+        ProcessPoolExecutor(
+            jobs, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_DFL)
+        ) as pool,
+        Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress,
+    ):
+        bar = progress.add_task("runs", total=total, completed=total - len(todo))
+        try:
+            futures = [pool.submit(_save, run, paths[run]) for run in todo]
+            for done, future in enumerate(as_completed(futures), total - len(todo) + 1):
+                future.result()
+                progress.advance(bar)
+                if not console.is_terminal and done * 10 // total > (done - 1) * 10 // total:
+                    console.print(f"{done} of {total} runs done")
+        except BaseException:
+            for worker in multiprocessing.active_children():
+                worker.kill()
+            raise
+
+
+def _save(run: Run, path: Path) -> None:
+    draft = path.with_suffix(".draft")
+    draft.write_text(json.dumps({"run": asdict(run)} | execute(run)))
+    draft.replace(path)  # whole or not at all
+
+
+def _contents(problem: str) -> list[str]:
+    """A table that is edited must not find the runs of its old self."""
+    return (
+        [_digest(path.read_bytes()) for path in (Path(problem), Path(problem).with_suffix(".json"))]
+        if is_table(problem)
+        else []
+    )
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:20]

@@ -1,0 +1,46 @@
+"""What a benchmark problem is. Every problem is maximised."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from boxwise.costs import CostFunction
+from boxwise.numerics import Array
+from boxwise.spaces import Float, Parameter, SpaceLike
+from boxwise.trials import Result
+from boxwise.values import Params
+
+PAPERS_MODEL = "gp:warp=false,noise=1e-4"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    space: SpaceLike
+    evaluate: Callable[[Params], Result]  # with a cost, unless that is known
+    known_cost: CostFunction | str | None
+    budget: float  # where costs vary
+    trials: int  # where they are taken to be equal
+    regret: Callable[[Params, float], float] | None  # of a trial's params and value; None if the optimum is unknown
+    model: Any = PAPERS_MODEL
+    true_model: Any = None  # the prior that it was drawn from
+    start: list[Params] | None = None  # the free first trials, in place of 2 (d + 1) spread evenly
+    usual_cost: float = 1.0  # these two turn a relative price into one in the problem's own units
+    usual_regret: float = 1.0
+
+
+class Family(Protocol):
+    def problem(self, seed: int) -> Problem: ...
+
+
+def cube(d: int) -> dict[str, Parameter]:
+    return {f"x{i + 1}": Float(0, 1) for i in range(d)}
+
+
+def vector(params: Params) -> Array:
+    return np.array(list(params.values()), dtype=float)
+
+
+def linear_cost(params: Params) -> float:
+    return 1 + 20 * float(sum(params.values())) / len(params)

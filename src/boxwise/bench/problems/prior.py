@@ -1,0 +1,63 @@
+"""Functions drawn from a Gaussian process prior."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from boxwise.bench.problems.base import Problem, cube, linear_cost, vector
+from boxwise.models import GP
+from boxwise.models.profiles import PROFILES, frequencies
+from boxwise.numerics import Array
+from boxwise.options import Checked, among, between, positive
+from boxwise.search import Scores, polish
+from boxwise.trials import Result
+
+_WAVES = 1024
+
+
+@dataclass(frozen=True)
+class PriorSample(Checked):
+    """A Fourier draw with variance 1. Each seed is another function."""
+
+    d: int = between(1, 100, 8)
+    lengthscale: float = positive(0.1)
+    kernel: str = among(*PROFILES)
+
+    def problem(self, seed: int) -> Problem:
+        function = _Draw(self, seed)
+        return Problem(
+            space=cube(self.d),
+            evaluate=lambda params: Result(float(function(vector(params)[None], False).values[0])),
+            known_cost=linear_cost,
+            budget=(50 if self.d < 32 else 25) * self.d,
+            trials=25 * self.d,
+            regret=lambda _, value: max(_maximum(self, seed) - value, 0.0),
+            true_model=GP(kernel=self.kernel, warp=False, lengthscale=self.lengthscale, noise=1e-4, mean=0, sd=1),
+        )
+
+
+class _Draw:
+    def __init__(self, family: PriorSample, seed: int) -> None:
+        rng = np.random.default_rng([seed, family.d])
+        self._frequencies = frequencies(PROFILES[family.kernel], rng, family.d, _WAVES) / family.lengthscale
+        self._phases = rng.uniform(0, 2 * np.pi, _WAVES)
+        self._heights = rng.normal(0, (2 / _WAVES) ** 0.5, _WAVES)
+
+    def __call__(self, points: Array, gradient: bool) -> Scores:
+        angles = points @ self._frequencies + self._phases
+        angles = angles.astype("f4") if len(points) > 1 else angles  # only the search for the maximum asks for many
+        slopes = -(np.sin(angles) * self._heights) @ self._frequencies.T if gradient else None
+        return Scores(np.cos(angles) @ self._heights, slopes)
+
+
+@cache
+def _maximum(family: PriorSample, seed: int) -> float:
+    """As in the paper: climb from the best 20 d of 1024 d random points. In many dimensions this is a lower bound."""
+    function, d = _Draw(family, seed), family.d
+    batches = np.random.default_rng(seed).random((d, 1024, d))
+    values = np.concatenate([function(batch, False).values for batch in batches])
+    starts = batches.reshape(-1, d)[np.argsort(-values)[: 20 * d]]
+    peaks = polish(function, starts, np.full(starts.shape, family.lengthscale), iterations=80)
+    assert peaks is not None
+    return float(function(peaks, False).values.max())

@@ -1,0 +1,145 @@
+"""One run: a policy on a problem with a seed, under the papers' protocol.
+
+2 (d + 1) free trials come first. The run then lasts for the problem's budget, or for its number of trials.
+"""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.stats import qmc
+
+from boxwise import stopping
+from boxwise.bench import problems
+from boxwise.bench.problems import Problem
+from boxwise.compatibility import Setup
+from boxwise.context import Context
+from boxwise.errors import InputError
+from boxwise.spaces import Pool
+from boxwise.study import Study
+from boxwise.threads import one_blas_thread
+from boxwise.values import Params
+
+_STOPPING_CAP = 200
+_FRONTS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    problem: str
+    policy: str
+    seed: int
+    model: str | None = None  # in place of the paper's
+    equal_costs: bool = False
+    by_trials: bool = False  # last for a number of trials, whatever they cost
+    learned_cost: bool = False  # hide a known cost from the policy
+    length: float = 1.0  # of the paper's budget or trials
+    price: float | None = None  # if set, note when each stopping rule would have stopped
+    price_is_relative: bool = True  # in the problem's usual regret for its usual cost
+    fronts: bool = False
+
+
+class Watcher:
+    """A stopping rule that never stops, but notes when each of the real ones first would."""
+
+    uses_price: ClassVar[bool] = True
+
+    def __init__(self, usual_regret: float) -> None:
+        self.stopped: dict[str, int] = {}
+        self.rules: dict[str, stopping.StoppingRule] = {
+            "gittins-published": stopping.PublishedGittins(),
+            "gittins": stopping.Gittins(),
+            "logeipc-med": stopping.LogEIPCMedian(),
+            "srgap-med": stopping.SRGapMedian(),
+            "ucb-lcb": stopping.UCBLCB(threshold=0.001 * usual_regret),
+            "prb": stopping.PRB(epsilon=0.02 * usual_regret),
+            "gss": stopping.GSS(),
+            "convergence": stopping.Convergence(),
+        }
+
+    def validate(self, setup: Setup) -> None:
+        replace(setup, asker="stopping 'srgap-med'").needs_joint_model()
+
+    def check(self, context: Context) -> None:
+        for name, rule in self.rules.items():
+            if name not in self.stopped and rule.check(context):
+                self.stopped[name] = sum(trial.charged for trial in context.history.trials)
+
+
+def prepare(run: Run) -> tuple[Problem, Study, Watcher]:
+    """Raises InputError if the run cannot work, without evaluating anything."""
+    problem = problems.make(run.problem, run.seed)
+    watcher, policy, settings = Watcher(problem.usual_regret), run.policy, dict[str, Any]()
+    if run.equal_costs:
+        settings = {"cost": lambda _: 1.0, "budget": math.ceil(problem.trials * run.length)}
+    else:
+        settings = {"cost": None if run.learned_cost else problem.known_cost}
+        settings["budget"] = None if run.by_trials else problem.budget * run.length
+    # The authors' code gives a prior sample its true kernel, except where costs vary under a budget.
+    model = run.model or ((run.equal_costs or run.by_trials) and problem.true_model) or problem.model
+    if run.price is not None:
+        if problem.regret is None:
+            raise InputError(f"problem {run.problem!r} has no known optimum, so it has no regret to compare rules by")
+        price = run.price * (problem.usual_regret / problem.usual_cost if run.price_is_relative else 1)
+        settings |= {"min_gain_per_cost": price, "stopping": watcher}
+        policy = f"pbgi-fixed:multiplier={price!r}" if policy == "pbgi-fixed" else policy
+    study = Study(problem.space, direction="maximize", policy=policy, model=model, seed=run.seed, **settings)
+    return problem, study, watcher
+
+
+def execute(run: Run) -> dict[str, Any]:
+    """`trace` has a row for the free trials together, and then one for each trial."""
+    problem, study, watcher = prepare(run)
+    most = math.inf if not run.by_trials else math.ceil(run.length * (_STOPPING_CAP if run.price else problem.trials))
+    trace: list[dict[str, Any]] = []
+    fronts: list[dict[str, Any]] = []
+
+    def evaluate(params: Params) -> tuple[float | None, float | None]:
+        result, known = problem.evaluate(params), problem.known_cost
+        if run.equal_costs:
+            return result.value, 1.0
+        return result.value, result.cost if known is None else params[known] if isinstance(known, str) else known(
+            params
+        )
+
+    def note(seconds: float | None) -> None:
+        best = study.best
+        assert best is not None and best.value is not None
+        regret = problem.regret(best.params, best.value) if problem.regret else None
+        trace.append(
+            {"trial": len(trace), "spent": study.spent, "best": best.value, "regret": regret, "seconds": seconds}
+        )
+
+    with one_blas_thread():
+        for params in problem.start or _spread(study, run.seed):
+            study.add(params, *evaluate(params), charge=False)
+        note(None)
+        while len(trace) <= most:
+            if run.fronts and (len(trace) - 1) % math.ceil(most / _FRONTS) == 0:
+                fronts += [
+                    {"trial": len(trace) - 1, "gain": gain, "cost": cost} for _, gain, cost in study.pareto_front()
+                ]
+            start = time.perf_counter()
+            if not (trial := study.ask()):
+                break
+            seconds = time.perf_counter() - start
+            study.tell(trial, *evaluate(trial.params))
+            note(seconds)
+    stops = {name: watcher.stopped.get(name, len(trace) - 1) for name in watcher.rules} if run.price else {}
+    facts = {
+        "budget": study.budget,
+        "rate": study.history.settings.min_gain_per_cost,
+        "usual_regret": problem.usual_regret,
+    }
+    return facts | {"trace": trace, "stops": stops, "fronts": fronts}
+
+
+def _spread(study: Study, seed: int) -> list[Params]:
+    space = study.history.space
+    d = len(space.layout.names)
+    count = max(2 * (d + 1), 5)
+    if isinstance(space, Pool):
+        return space.decode(space.sample(np.random.default_rng(seed), count))
+    return space.decode(space.spread(qmc.Sobol(d, seed=seed).random_base2(math.ceil(math.log2(count)))[:count]))

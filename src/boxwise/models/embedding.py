@@ -1,0 +1,33 @@
+"""Features as plain coordinates, for models that have no notion of an unordered choice."""
+
+import numpy as np
+
+from boxwise.numerics import Array
+from boxwise.spaces import Layout
+
+_MOST_COLUMNS = 256  # for one Choice; with more values than that, some share a column
+
+
+class Embedding:
+    """Ordered columns are centred, and a Choice becomes a column for each value, with different values 1 apart."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._nominal = layout.nominal
+        self._widths = np.minimum(layout.levels[layout.nominal] + 1, _MOST_COLUMNS).astype(int)  # one for "inactive"
+        ordered, nominal = np.flatnonzero(~layout.nominal), np.flatnonzero(layout.nominal)
+        self.sources = np.concatenate([ordered, np.repeat(nominal, self._widths)])  # the feature behind each column
+
+    def __call__(self, features: Array) -> Array:
+        ordered = features[:, ~self._nominal] - 0.5
+        embedded = np.zeros((len(features), len(self.sources)))
+        embedded[:, : ordered.shape[1]] = ordered
+        starts = ordered.shape[1] + np.cumsum(self._widths) - self._widths
+        hot = starts + features[:, self._nominal].astype(int) % self._widths
+        np.put_along_axis(embedded, hot, 0.5**0.5, axis=1)
+        return embedded
+
+    def pull_back(self, gradient: Array) -> Array:
+        """A gradient by the embedded columns, as one by the features."""
+        by_features = np.zeros((len(gradient), len(self._nominal)))
+        by_features[:, ~self._nominal] = gradient[:, : np.count_nonzero(~self._nominal)]
+        return by_features

@@ -1,0 +1,111 @@
+"""A low-variance model of cost: robust linear regression, after CArBO (Lee et al., arXiv 2003.10870)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from boxwise.errors import InputError
+from boxwise.models.base import Data, Memo, Prediction, Predictor
+from boxwise.models.embedding import Embedding
+from boxwise.numerics import Array
+from boxwise.spaces import Layout
+from boxwise.values import Params
+
+_HUBER = 1.35  # robust standard deviations, beyond which a residual counts linearly
+_FIRST_NOISE = 0.3  # in log cost, until there are more trials than weights
+_PRIOR_SD = 3.0
+_DIFFERENCE = 1e-3
+
+
+@dataclass(frozen=True)
+class LinearCost:
+    """Log cost is linear in the logs of positive parameters, and in the others as they are: a power law.
+
+    With `features`, a function from params to numbers such as counts of operations, cost itself is linear in those.
+    """
+
+    features: Callable[[Params], Sequence[float]] | None = None
+
+    def __post_init__(self) -> None:
+        if self.features is not None and not callable(self.features):
+            raise InputError(f"features of LinearCost is {self.features!r}; give a function of params")
+
+    def fit(self, data: Data, memo: Memo | None) -> Predictor:
+        if self.features is None:
+            terms = _power_law_terms(data.layout)
+            weights, covariance, noise = _huber(terms(data.features), data.values)
+            return _Fitted(terms, weights, covariance, noise, None)
+        costs = np.exp(data.values)
+        terms = _user_terms(self.features, data)
+        # Dividing each row by its cost makes residuals relative, as they are on the log scale.
+        weights, covariance, noise = _huber(terms(data.features) / costs[:, None], np.ones(len(costs)))
+        return _Fitted(terms, weights, covariance, noise, float(costs.min()) / 10)
+
+
+def _power_law_terms(layout: Layout) -> Callable[[Array], Array]:
+    embed, logged = Embedding(layout), ~np.isnan(layout.zero)
+
+    def terms(features: Array) -> Array:
+        stretched = features.copy()
+        stretched[:, logged] = np.log((features[:, logged] - layout.zero[logged]) / (0.5 - layout.zero[logged])) + 0.5
+        return np.column_stack([np.full(len(features), 3.0), embed(stretched)])  # 3: the intercept's prior is wider
+
+    return terms
+
+
+def _user_terms(function: Callable[[Params], Sequence[float]], data: Data) -> Callable[[Array], Array]:
+    def raw(features: Array) -> Array:
+        given = [function(params) for params in data.layout.decode(features)]
+        try:
+            return np.column_stack([np.ones(len(features)), np.asarray_chkfinite(given, dtype=float)])
+        except (TypeError, ValueError):
+            raise InputError(
+                f"cost features gave {given[0]!r:.100} or the like; return as many finite numbers each time"
+            ) from None
+
+    sizes = np.abs(raw(data.features)).mean(axis=0)
+    return lambda features: raw(features) / np.where(sizes > 0, sizes, 1.0)
+
+
+def _huber(terms: Array, targets: Array) -> tuple[Array, Array, float]:
+    """Weights, their covariance and the noise, by iteratively reweighted ridge regression."""
+    count, width = terms.shape
+    trust, noise, spare = np.ones(count), _FIRST_NOISE, count - int(np.linalg.matrix_rank(terms))
+    for _ in range(30 if spare > 2 else 1):
+        weighted = terms.T * trust / noise**2
+        covariance = np.linalg.pinv(weighted @ terms + np.eye(width) / _PRIOR_SD**2, hermitian=True)
+        weights = covariance @ (weighted @ targets)
+        misses = np.abs(targets - terms @ weights)
+        if spare > 2:
+            # A fit can pass through as many points as it has weights, so their small residuals say nothing.
+            noise = max(1.4826 * float(np.median(np.sort(misses)[-spare:])), 1e-3)
+            trust = _HUBER * noise / np.maximum(misses, _HUBER * noise)
+    return weights, covariance, noise
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    terms: Callable[[Array], Array]
+    weights: Array
+    covariance: Array
+    noise: float
+    floor: float | None  # set if the line is of cost itself, and so can go negative
+    memo: Memo = field(default_factory=dict)
+
+    def predict(self, features: Array, gradient: bool = False) -> Prediction:
+        terms = self.terms(features)
+        mean, variance = terms @ self.weights, np.einsum("ij,ij->i", terms @ self.covariance, terms)
+        if self.floor is not None:
+            cost = np.maximum(mean, self.floor)
+            mean, variance = np.log(cost), np.log1p(variance / cost**2)
+        sd = np.sqrt(variance + self.noise**2)
+        if not gradient:
+            return Prediction(mean, sd)
+        count, d = features.shape
+        steps = np.where(features < 0.5, _DIFFERENCE, -_DIFFERENCE)
+        nudged = self.predict((features[:, None] + steps[:, None] * np.eye(d)).reshape(-1, d))
+        slopes = [
+            (after.reshape(count, d) - now[:, None]) / steps for after, now in ((nudged.mean, mean), (nudged.sd, sd))
+        ]
+        return Prediction(mean, sd, *slopes)

@@ -1,0 +1,44 @@
+"""Whole functions drawn from a Gaussian process: a Fourier draw from the prior, corrected by the data."""
+
+import numpy as np
+
+from boxwise.models.embedding import Embedding
+from boxwise.models.process import Process
+from boxwise.models.profiles import frequencies
+from boxwise.numerics import Array
+from boxwise.spaces import Layout
+
+_WAVES = 1024
+_BLOCK = 2048
+
+
+class ProcessPaths:
+    """path(x) = prior(x) + mean(x) - [the mean that observing prior + noise in place of the data would give]."""
+
+    def __init__(self, process: Process, layout: Layout, rng: np.random.Generator, count: int) -> None:
+        kernel = process.kernel
+        self._kernel, self._embed = kernel, Embedding(layout)
+        lengthscales = kernel.lengthscales[self._embed.sources, None]
+        # Single precision: its cosine is ten times as fast, and its error is far under that of so few waves.
+        self._frequencies = (frequencies(kernel.profile, rng, len(lengthscales), _WAVES) / lengthscales).astype("f4")
+        self._phases = rng.uniform(0, 2 * np.pi, _WAVES).astype("f4")
+        self._heights = rng.standard_normal((_WAVES, count), dtype="f4") * (2 * process.amplitude / _WAVES) ** 0.5
+        seen = np.cos(self._angles(kernel.features)) @ self._heights
+        noise = rng.standard_normal(seen.shape) * np.sqrt(process.noise_variances)[:, None]
+        self._levels, self._weights = process.mean_without(seen + noise)
+
+    def __call__(self, features: Array, gradient: bool) -> tuple[Array, Array | None]:
+        if len(features) > _BLOCK and not gradient:
+            return np.vstack([self(features[i : i + _BLOCK], False)[0] for i in range(0, len(features), _BLOCK)]), None
+        angles = self._angles(features)
+        covariance, slope = self._kernel(features, gradient)
+        values = np.cos(angles) @ self._heights + self._levels + covariance @ self._weights
+        if slope is None:
+            return values, None
+        prior_gradient = self._embed.pull_back(-(np.sin(angles) * self._heights[:, 0]) @ self._frequencies.T)
+        return values, prior_gradient + self._kernel.point_gradient(features, slope, self._weights[:, 0])
+
+    def _angles(self, features: Array) -> Array:
+        angles: Array = self._embed(features).astype("f4") @ self._frequencies
+        angles += self._phases
+        return angles

@@ -1,0 +1,59 @@
+"""The shapes that a stationary covariance can take, each a function of r^2 = stretch * (distance / length scale)^2.
+
+Each gives k and, on request, dk/d(r^2). They overwrite their argument, the largest array of a decision.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from boxwise.numerics import Array
+
+
+class Profile(NamedTuple):
+    shape: Callable[[Array, bool], tuple[Array, Array | None]]
+    stretch: float
+    degrees: float  # of the Student t that is its spectral density
+
+
+def _matern52(r2: Array, slope: bool) -> tuple[Array, Array | None]:
+    """k = (1 + r + r^2 / 3) exp(-r)"""
+    r = np.sqrt(r2)
+    decay = np.negative(r)
+    np.exp(decay, out=decay)
+    r += 1
+    r2 *= 1 / 3
+    r2 += r
+    r2 *= decay
+    return r2, r * decay * (-1 / 6) if slope else None
+
+
+def _matern32(r2: Array, slope: bool) -> tuple[Array, Array | None]:
+    """k = (1 + r) exp(-r)"""
+    r = np.sqrt(r2, out=r2)
+    decay = np.exp(-r)
+    return (1 + r) * decay, -0.5 * decay if slope else None
+
+
+def _squared_exponential(r2: Array, slope: bool) -> tuple[Array, Array | None]:
+    """k = exp(-r^2 / 2)"""
+    k = np.exp(-0.5 * np.minimum(r2, 600))  # subnormal numbers are very slow to multiply
+    return k, -0.5 * k if slope else None
+
+
+PROFILES = {
+    "matern52": Profile(_matern52, 5.0, 5.0),
+    "matern32": Profile(_matern32, 3.0, 3.0),
+    "squared-exponential": Profile(_squared_exponential, 1.0, math.inf),
+}
+MATERN52 = PROFILES["matern52"]
+
+
+def frequencies(profile: Profile, rng: np.random.Generator, d: int, count: int) -> Array:
+    """Shape (d, count): E cos(w . gap) is the covariance at that gap, for unit length scales."""
+    normal = rng.standard_normal((d, count))
+    if profile.degrees == math.inf:
+        return normal
+    return np.asarray(normal * np.sqrt(profile.degrees / rng.chisquare(profile.degrees, count)))

@@ -1,0 +1,68 @@
+"""The settings of a part: declared with their ranges, checked on construction, and readable from text."""
+
+import math
+from dataclasses import MISSING, dataclass, field, fields
+from types import NoneType
+from typing import Any, get_args
+
+from boxwise.errors import InputError, one_of
+from boxwise.values import finite_number, parse_number
+
+
+def between(low: float, high: float, default: Any) -> Any:
+    limits = f">= {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+    return field(default=default, metadata={"allows": lambda value: low <= value <= high, "limits": limits})
+
+
+def positive(default: Any) -> Any:
+    return field(default=default, metadata={"allows": lambda value: value > 0, "limits": "above 0"})
+
+
+def among(default: str, *others: str) -> Any:
+    return field(default=default, metadata={"choices": (default, *others)})
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A frozen dataclass whose numbers, switches and choices are checked against their declarations."""
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value, kinds = getattr(self, setting.name), get_args(setting.type) or (setting.type,)
+            problem = f"{setting.name} of {type(self).__name__} is {value!r}"
+            if value is None and NoneType in kinds:
+                continue
+            if "choices" in setting.metadata and value not in setting.metadata["choices"]:
+                raise InputError(f"{problem}; {one_of(value, setting.metadata['choices'])}")
+            if bool in kinds and not isinstance(value, bool):
+                raise InputError(f"{problem}; give true or false")
+            if kind := next((kind for kind in (float, int) if kind in kinds), None):
+                number = finite_number(value)
+                if (
+                    number is None
+                    or number != kind(number)
+                    or not setting.metadata.get("allows", math.isfinite)(number)
+                ):
+                    wanted = "a number" if kind is float else "a whole number"
+                    raise InputError(f"{problem}; give {wanted} {setting.metadata.get('limits', '')}".rstrip())
+                object.__setattr__(self, setting.name, kind(number))
+
+
+def build(role: str, text: str, named: dict[str, type]) -> Any:
+    """The object that `name` or `name:setting=value,setting=value` stands for."""
+    name, _, rest = (part.strip() for part in text.partition(":"))
+    if (kind := named.get(name.lower().replace("_", "-"))) is None:
+        raise InputError(f"{role} is {name!r}; {one_of(name, named)}")
+    declared = {setting.name: setting for setting in fields(kind)}
+    given: dict[str, Any] = {}
+    for pair in filter(None, rest.replace(":", ",").split(",")):
+        key, _, value = (part.strip() for part in pair.lower().partition("="))
+        if (key := key.replace("-", "_")) not in declared:
+            remedy = f"write {name}:SETTING=VALUE and {one_of(key, declared)}" if declared else "it has none"
+            raise InputError(f"{name} has no setting {key!r}; {remedy}")
+        number = parse_number(value)
+        given[key] = {"true": True, "false": False, "none": None}.get(value, value if number is None else number)
+    for key, setting in declared.items():
+        if key not in given and setting.default is MISSING:
+            raise InputError(f"{role} is {text!r}, which needs a setting; write {name}:{key}=...")
+    return kind(**given)

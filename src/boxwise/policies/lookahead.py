@@ -1,0 +1,119 @@
+"""Multi-step expected improvement, with or without a budget (Astudillo et al., arXiv 2111.06537).
+
+The first trial is valued by simulating the next few on a shortlist of points. Later trials are chosen greedily in
+each simulation, where the papers optimise the whole tree at once, so the value is a lower bound on theirs.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from boxwise.compatibility import Setup
+from boxwise.context import Context
+from boxwise.formulas import log_expected_improvement
+from boxwise.numerics import Array, coarse
+from boxwise.options import between
+from boxwise.policies.per_cost import AlphaEI
+from boxwise.policies.scored import ModelPolicy
+
+_SHORTLIST = 48
+
+
+class Shortlist(NamedTuple):
+    """Joint beliefs about m points."""
+
+    mean: Array
+    covariance: Array
+    noise_variance: float
+    best: float
+    log_cost: Array  # the median
+    log_cost_sd: Array
+
+
+def rollout_values(points: Shortlist, draws: Array, budget: float, alpha: float) -> Array:
+    """For each first point, the EI summed over the steps and averaged over the simulations.
+
+    `draws` has shape (steps - 1, 2, simulations): standard normals for each step's result and cost. Later steps take the
+    highest EI / cost^alpha. A step's EI counts by the chance that what is left of `budget` pays for it.
+    """
+    m, simulations = len(points.mean), draws.shape[2]
+    runs = np.arange(m * simulations)
+    mean, variance = np.tile(points.mean, (len(runs), 1)), np.tile(points.covariance.diagonal(), (len(runs), 1))
+    best, left, total = np.full(len(runs), points.best), np.full(len(runs), budget), np.zeros(len(runs))
+    untried, updates = np.ones(mean.shape, dtype=bool), list[Array]()
+    for step in range(len(draws) + 1):
+        ei = np.exp(log_expected_improvement(mean - best[:, None], np.sqrt(np.maximum(variance, 1e-14)), 0.0).value)
+        room = np.log(np.maximum(left, 1e-300))[:, None] - points.log_cost
+        gains = untried * ei * ndtr((room + 1e-6) / (points.log_cost_sd + 1e-9))
+        pick = (gains * np.exp(-alpha * points.log_cost)).argmax(axis=1) if step else runs // simulations
+        total += gains[runs, pick]
+        if step == len(draws):
+            break
+        result, price = np.tile(draws[step], m)
+        covariance = points.covariance[pick] - sum(update * update[runs, pick, None] for update in updates)
+        update = covariance / np.sqrt(np.maximum(variance[runs, pick], 1e-14) + points.noise_variance)[:, None]
+        updates.append(update)
+        mean, variance = mean + update * result[:, None], variance - update**2
+        best = np.maximum(best, mean[runs, pick])
+        left = left - np.exp(points.log_cost[pick] + price * points.log_cost_sd[pick])
+        untried[runs, pick] = False
+    return total.reshape(m, simulations).mean(axis=1)
+
+
+@dataclass(frozen=True)
+class MultiStepEI(ModelPolicy):
+    """Looks `steps` trials ahead in each of `fantasies` simulations. With one, each result is its posterior mean."""
+
+    steps: int = between(1, 16, 4)
+    fantasies: int = between(1, 256, 8)
+
+    def validate(self, setup: Setup) -> None:
+        setup.needs_joint_model()
+
+    def choose(self, context: Context) -> Array:
+        budget, alphas = self._plan(context)
+        outlook = context.outlook(self._shortlist(context, alphas))
+        posterior, cost = context.joint, outlook.cost.log
+        covariance = posterior.covariance(outlook.features, outlook.features)
+        points = Shortlist(
+            outlook.objective.mean, covariance, posterior.noise_variance, posterior.best, cost.mean, cost.sd
+        )
+        # Every step sees the same evenly spaced quantiles, shuffled, which takes far fewer than random draws would.
+        quantiles = np.tile(ndtri((np.arange(self.fantasies) + 0.5) / self.fantasies), (self.steps - 1, 2, 1))
+        draws = context.rng("fantasies").permuted(quantiles, axis=2)
+        budget = max(budget, float(np.exp(cost.mean.min())))
+        values = np.max([rollout_values(points, draws, budget, alpha) for alpha in alphas], axis=0)
+        # The same trials in another order can be worth the same; then the better one goes first.
+        point: Array = outlook.points[np.lexsort((context.log_ei(outlook).values, coarse(values)))[-1]]
+        return point
+
+    def _plan(self, context: Context) -> tuple[float, tuple[float, ...]]:
+        """The budget of the simulations, and the greedy rules to try in them."""
+        return math.inf, (0.0,)
+
+    def _shortlist(self, context: Context, alphas: tuple[float, ...]) -> Array:
+        candidates, chosen = context.candidates, []
+        for score in (AlphaEI(alpha).score(context) for alpha in alphas):
+            ranked = np.argsort(-score(candidates).values[candidates.allowed], kind="stable")
+            chosen += [
+                context.maximize(score).point[None],
+                candidates.points[candidates.allowed][ranked[: _SHORTLIST // len(alphas)]],
+            ]
+        return np.unique(np.vstack(chosen), axis=0)
+
+
+@dataclass(frozen=True)
+class BudgetedMultiStepEI(MultiStepEI):
+    """A short lookahead would never feel the real budget, so it gets what the last `steps` trials cost, if that is less."""
+
+    def validate(self, setup: Setup) -> None:
+        super().validate(setup)
+        setup.needs_budget()
+
+    def _plan(self, context: Context) -> tuple[float, tuple[float, ...]]:
+        recent = context.observations.costed()[1][-self.steps :]
+        budget = min(context.available, recent.sum() if len(recent) else math.inf)
+        return float(coarse(np.array(budget / context.costs.unit))), (0.0, 1.0)

@@ -1,0 +1,110 @@
+"""Expected improvement traded against cost: by a power of cost, or along the front of the two."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from boxwise.compatibility import Setup
+from boxwise.context import Context
+from boxwise.formulas import log_improvement_per_cost, pareto_front
+from boxwise.numerics import Array, coarse
+from boxwise.options import among, between
+from boxwise.policies.base import Proposal
+from boxwise.policies.design import carbo_design, needs_design
+from boxwise.policies.scored import ModelPolicy, ScoredPolicy
+from boxwise.scores import Outlook, Score, cheapness, lift, only_where
+from boxwise.search import Scores
+from boxwise.trials import StopReason
+from boxwise.values import Params
+
+_TIE_BREAK = 1e-7
+
+
+@dataclass(frozen=True, kw_only=True)
+class _PerCost(ScoredPolicy):
+    """EI / cost^alpha. An uncertain cost counts by its `moment`: E[c]^alpha, median^alpha, or 1 / E[c^-alpha]."""
+
+    moment: str = among("mean", "median", "inverse")
+
+    def _score(self, context: Context, alpha: float) -> Score:
+        best, power = context.objective.best, {"mean": 1.0, "median": 0.0, "inverse": -alpha}[self.moment]
+        return lift(lambda mean, sd, log_cost: log_improvement_per_cost(mean, sd, log_cost, best, alpha), power)
+
+
+@dataclass(frozen=True)
+class EIPerCost(_PerCost):
+    """Expected improvement per unit of cost."""
+
+    def score(self, context: Context) -> Score:
+        return self._score(context, 1.0)
+
+
+@dataclass(frozen=True)
+class AlphaEI(_PerCost):
+    """EI / cost^alpha (Guinet et al., arXiv 2011.11456): 0 is EI, and 1 is EI per cost."""
+
+    alpha: float = between(0, math.inf, 0.1)
+
+    def score(self, context: Context) -> Score:
+        return self._score(context, self.alpha)
+
+
+@dataclass(frozen=True)
+class EICool(_PerCost):
+    """CArBO (Lee et al., arXiv 2003.10870): its own design for a share of the budget, then alpha falls from 1 to 0."""
+
+    design_share: float = between(0, 0.9, 1 / 8)
+
+    def validate(self, setup: Setup) -> None:
+        setup.needs_budget()
+
+    def propose(self, context: Context) -> Proposal | StopReason:
+        if needs_design(context, share=0) or (context.spent_share < self.design_share and context.steps == 0):
+            return carbo_design(context)
+        return Proposal(self.choose(context))
+
+    def score(self, context: Context) -> Score:
+        on_design = context.recall(self, context.spent_share if self.design_share else 0.0)
+        context.remember(self, on_design)
+        return self._score(context, float(np.clip((1 - context.spent_share) / (1 - on_design), 0, 1)))
+
+
+@dataclass(frozen=True)
+class ContextualEI(ModelPolicy):
+    """The cheapest point whose EI is within `tolerance`, a share, of the highest (Guinet et al.)."""
+
+    tolerance: float = between(0, 1, 0.25)
+
+    def choose(self, context: Context) -> Array:
+        top = context.maximize(context.log_ei)
+        floor = top.value + math.log1p(-self.tolerance) if self.tolerance < 1 else -math.inf
+
+        def cheapest_then_best(outlook: Outlook) -> Scores:
+            values, gradient = cheapness(outlook)
+            return Scores(values + _TIE_BREAK * np.tanh(context.log_ei(outlook).values - top.value), gradient)
+
+        return context.including(top.point).maximize(only_where(cheapest_then_best, floor, of=context.log_ei)).point
+
+
+class FrontPoint(NamedTuple):
+    params: Params
+    expected_improvement: float  # in the objective's units
+    cost: float
+
+
+def improvement_front(context: Context) -> list[FrontPoint]:
+    """The allowed points that no other beats in both EI and cost, cheapest first."""
+    if not context.has_model or not context.candidates.allowed.any():
+        return []
+    polished = [context.maximize(AlphaEI(alpha).score(context)).point for alpha in (0, 0.1, 0.3, 1)]
+    outlook = context.including(*polished).candidates
+    points = outlook.points[outlook.allowed]
+    log_ei = context.log_ei(outlook).values[outlook.allowed]
+    costs = np.exp(outlook.cost.log_mean[outlook.allowed])
+    front = pareto_front(log_ei, coarse(costs))
+    return [
+        FrontPoint(params, context.objective.unit * math.exp(log_ei[i]), context.costs.expected(points[i]) or 0.0)
+        for params, i in zip(context.space.decode(points[front]), front, strict=True)
+    ]

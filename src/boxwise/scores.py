@@ -1,0 +1,99 @@
+"""What a policy maximises. A formula is lifted to a score here, so the chain rule is written once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from boxwise.beliefs import Beliefs
+from boxwise.costs import Quote
+from boxwise.formulas import Partials
+from boxwise.models.base import Prediction
+from boxwise.numerics import Array, Mask
+from boxwise.search import Scores
+
+_BOLD_MARGIN = 1.5
+_DIFFERENCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What is believed about a batch of points, with gradients if `gradient` is set.
+
+    It does not point back at its context: that cycle would keep each decision's matrices alive long after it.
+    """
+
+    beliefs: Beliefs
+    points: Array
+    gradient: bool
+    expects_pending: bool
+    bold: bool
+
+    @cached_property
+    def features(self) -> Array:
+        return self.beliefs.history.space.features(self.points)
+
+    @cached_property
+    def objective(self) -> Prediction:
+        return self.beliefs.posterior(self.expects_pending).predict(self.features, self.gradient)
+
+    @cached_property
+    def cost(self) -> Quote:
+        return self.beliefs.costs.quote(self.points, self.features, self.gradient)
+
+    @cached_property
+    def new(self) -> Mask:
+        replicates = self.beliefs.history.settings.replicates
+        return np.ones(len(self.points), dtype=bool) if replicates else self.beliefs.observations.are_new(self.points)
+
+    @cached_property
+    def allowed(self) -> Mask:
+        cost = self.cost
+        needed = np.minimum(cost.needed, _BOLD_MARGIN * cost.typical) if self.bold else cost.needed
+        return self.new & (needed <= self.beliefs.available)
+
+
+Score = Callable[[Outlook], Scores]
+Formula = Callable[[Array, Array, Array], Partials | Array]  # elementwise, of the mean, the sd and the log cost
+
+
+def lift(formula: Formula, power: float = 1.0) -> Score:
+    """The log cost is that of E[cost^power]^(1/power): the mean by default, and the median at 0.
+
+    A formula that returns no partial derivatives is differenced in its three inputs, which needs no more of the model.
+    """
+
+    def score(outlook: Outlook) -> Scores:
+        belief, (log_cost, log_cost_gradient) = outlook.objective, outlook.cost.log_moment(power)
+        result = formula(belief.mean, belief.sd, log_cost)
+        if belief.mean_gradient is None:
+            return Scores(result.value if isinstance(result, Partials) else result)
+        value, *partials = result if isinstance(result, Partials) else _differenced(formula, result, belief, log_cost)
+        pairs = zip(partials, (belief.mean_gradient, belief.sd_gradient, log_cost_gradient), strict=True)
+        terms = [(outer * inner.T).T for outer, inner in pairs if outer is not None and inner is not None]
+        return Scores(value, sum(terms[1:], terms[0]))
+
+    return score
+
+
+def cheapness(outlook: Outlook) -> Scores:
+    log_cost, gradient = outlook.cost.log_moment(1.0)
+    return Scores(-log_cost, None if gradient is None else -gradient)
+
+
+def only_where(score: Score, floor: float, of: Score) -> Score:
+    """`score`, at points where another one is at least `floor`."""
+
+    def restricted(outlook: Outlook) -> Scores:
+        values, gradient = score(outlook)
+        return Scores(np.where(of(outlook).values >= floor - 1e-9, values, -np.inf), gradient)
+
+    return restricted
+
+
+def _differenced(formula: Formula, value: Array, belief: Prediction, log_cost: Array) -> Partials:
+    mean, sd, step = belief.mean, belief.sd, _DIFFERENCE * belief.sd
+    nudged = [(mean + step, sd, log_cost), (mean, sd + step, log_cost), (mean, sd, log_cost + _DIFFERENCE)]
+    rises = np.reshape(formula(*np.hstack(nudged)), (3, -1)) - value
+    return Partials(value, rises[0] / step, rises[1] / step, rises[2] / _DIFFERENCE)

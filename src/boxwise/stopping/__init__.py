@@ -1,0 +1,21 @@
+"""Stopping rules say when more trials are not worth running."""
+
+from boxwise.stopping.base import AllOf, AnyOf, StoppingRule
+from boxwise.stopping.gittins import Gittins, LogEIPCMedian, PublishedGittins
+from boxwise.stopping.progress import GSS, Convergence, Target
+from boxwise.stopping.regret import PRB, UCBLCB, SRGapMedian
+
+__all__ = [
+    "GSS",
+    "PRB",
+    "UCBLCB",
+    "AllOf",
+    "AnyOf",
+    "Convergence",
+    "Gittins",
+    "LogEIPCMedian",
+    "PublishedGittins",
+    "SRGapMedian",
+    "StoppingRule",
+    "Target",
+]

@@ -1,0 +1,99 @@
+"""The contract of a stopping rule, what the published rules share, and ways to combine rules."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from boxwise.context import Context
+from boxwise.errors import InputError
+from boxwise.options import Checked, between, positive
+from boxwise.trials import State, StopReason
+
+
+class StoppingRule(Protocol):
+    """It may also have `validate(setup)`, to refuse settings that it cannot work with."""
+
+    def check(self, context: Context) -> StopReason | None:
+        """A reason to stop, or None to go on. The context holds real results only."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Waiting(Checked):
+    """A rule that does not stop in the first `wait` trials after the initial design, nor while all values are equal."""
+
+    wait: int = between(0, math.inf, 20)
+
+    def _is_ready(self, context: Context) -> bool:
+        return context.has_model and context.steps >= max(self.wait, 1)
+
+
+def series(rule: object, context: Context, value: Any, first: int | None = None, last: int = 0) -> list[Any]:
+    """The `first` or `last` few values that a rule has seen, one for each result. They are kept in the study's log."""
+    results = context.history.states[State.COMPLETE]
+    seen = context.recall(rule, {"results": -1, "values": []})
+    if first is not None and len(seen["values"]) >= first:
+        return list(seen["values"])
+    values = [*seen["values"][: -1 if seen["results"] == results else None], value][-last:]
+    context.remember(rule, {"results": results, "values": values})
+    return values
+
+
+@dataclass(frozen=True, kw_only=True)
+class MedianRule(Waiting, ABC):
+    """Stops when a statistic falls under `factor` times the median of its first `wait` values."""
+
+    factor: float = positive(0.01)
+
+    def check(self, context: Context) -> StopReason | None:
+        if not context.has_model or (value := self._statistic(context)) is None or context.steps == 0:
+            return None
+        threshold = self.factor * float(np.median(series(self, context, value, first=max(self.wait, 1))))
+        if not self._is_ready(context) or value >= threshold:
+            return None
+        text = f"{self._meaning} is {value:.3g}, under {self.factor:g} of its early median, which is {threshold:.3g}"
+        return StopReason(text, "converged", {"statistic": value, "threshold": threshold})
+
+    @property
+    @abstractmethod
+    def _meaning(self) -> str: ...
+
+    @abstractmethod
+    def _statistic(self, context: Context) -> float | None: ...
+
+
+@dataclass(frozen=True, init=False)
+class Combination:
+    rules: tuple[StoppingRule, ...]
+
+    def __init__(self, *rules: StoppingRule) -> None:
+        if not rules or any(isinstance(rule, type) or not hasattr(rule, "check") for rule in rules):
+            raise InputError(f"{type(self).__name__} was given {rules!r}; give rules, such as bw.stopping.Target(0.9)")
+        object.__setattr__(self, "rules", rules)
+
+    def _reasons(self, context: Context) -> list[StopReason]:
+        # Every rule is asked every time, since some keep a record of their statistic.
+        return [reason for rule in self.rules if (reason := rule.check(context))]
+
+
+class AnyOf(Combination):
+    """Stops as soon as one of its rules would."""
+
+    def check(self, context: Context) -> StopReason | None:
+        return next(iter(self._reasons(context)), None)
+
+
+class AllOf(Combination):
+    """Stops when all of its rules would at once."""
+
+    def check(self, context: Context) -> StopReason | None:
+        reasons = self._reasons(context)
+        if len(reasons) < len(self.rules):
+            return None
+        return StopReason("; and ".join(reasons), reasons[0].kind, {"each": [reason.evidence for reason in reasons]})
+
+
+def leaves(rule: StoppingRule) -> list[StoppingRule]:
+    return [leaf for inner in rule.rules for leaf in leaves(inner)] if isinstance(rule, Combination) else [rule]

@@ -1,0 +1,135 @@
+"""Rules on the best expected gain per unit of cost (Xie et al., arXiv 2507.12453).
+
+That rate is at most a price exactly when no Gittins index at that price exceeds the best value.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from boxwise.compatibility import Setup
+from boxwise.context import Context
+from boxwise.formulas import log_improvement_per_cost
+from boxwise.numerics import Mask, tail
+from boxwise.options import Checked, between
+from boxwise.scores import Score, lift
+from boxwise.search import Found
+from boxwise.stopping.base import MedianRule, Waiting, series
+from boxwise.trials import State, StopReason
+
+_FEWEST_BETS = 20
+_FLAT_TRIALS, _FLAT_TRIALS_PER_PARAMETER = 50, 10
+
+
+def _log_rate(context: Context) -> Score:
+    return lift(lambda mean, sd, log_cost: log_improvement_per_cost(mean, sd, log_cost, context.objective.best))
+
+
+def _in_users_units(context: Context, found: Found) -> float:
+    return math.exp(found.value) * context.objective.unit / context.costs.unit
+
+
+def _not_worth_it(context: Context, found: Found, price: float) -> StopReason:
+    rate, cost = _in_users_units(context, found), context.costs.expected(found.point) or 0.0
+    return StopReason(
+        f"no trial is worth its cost: the best one is expected to gain {rate * cost:.3g} for "
+        f"{context.history.format_cost(cost)}, a rate of {rate:.3g}, under min_gain_per_cost = {price:g}",
+        "gain",
+        {"gain": rate * cost, "cost": cost, "gain_per_cost": rate, "min_gain_per_cost": price},
+    )
+
+
+class _Priced:
+    uses_price: ClassVar[bool] = True
+
+    def validate(self, setup: Setup) -> None:
+        if not setup.settings.min_gain_per_cost:
+            raise setup.refuse("needs min_gain_per_cost; say what gain one unit of cost is worth")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gittins(Checked, _Priced):
+    """Stops when no trial's expected gain is worth its expected cost at the price `min_gain_per_cost`.
+
+    The model is not trusted with this before it has `min_trials` results, counting the most common value once. If
+    `sceptical`, the study also stops when the gains that the model promises keep failing to arrive.
+    """
+
+    min_trials: int = between(0, math.inf, 8)
+    sceptical: bool = True
+
+    def check(self, context: Context) -> StopReason | None:
+        price, complete = context.history.settings.min_gain_per_cost or 0.0, context.history.states[State.COMPLETE]
+        patience = max(_FLAT_TRIALS, _FLAT_TRIALS_PER_PARAMETER * context.dimensions, self.min_trials)
+        if not context.has_model:
+            text = f"all {complete} trials gave the same value; check that the objective uses its parameters"
+            return StopReason(text, "flat", {"trials": complete}) if complete >= patience else None
+        ties = np.unique(context.observations.results, return_counts=True)[1].max() - 1
+        if complete - ties < self.min_trials and complete < patience:
+            return None
+
+        log_price = context.log_rate(price)
+        rates = np.where(context.candidates.allowed, _log_rate(context)(context.candidates).values, -np.inf)
+        if rates.max() <= log_price:
+            # A maximum that was missed would end the study too soon, so a stop needs the wider search.
+            found = context.thorough().maximize(_log_rate(context))
+            if -math.inf < found.value <= log_price:
+                return _not_worth_it(context, found, price)
+        return _broken_promises(context, rates >= min(log_price, rates.max()), price) if self.sceptical else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishedGittins(Waiting, _Priced):
+    """The rule with its paper's guards: a `wait`, and the mean of the rate over the last `window` results."""
+
+    window: int = between(1, 1000, 1)
+
+    def check(self, context: Context) -> StopReason | None:
+        if not context.has_model:
+            return None
+        price, found = context.history.settings.min_gain_per_cost or 0.0, context.maximize(_log_rate(context))
+        if _in_users_units(context, found) <= price:
+            found = max(found, context.thorough().maximize(_log_rate(context)), key=lambda one: one.value)
+        mean_rate = float(np.mean(series(self, context, _in_users_units(context, found), last=self.window)))
+        if context.steps < self.wait or mean_rate > price:
+            return None
+        if self.window == 1:
+            return _not_worth_it(context, found, price)
+        text = f"the best expected gain per cost has averaged {mean_rate:.3g}, under min_gain_per_cost = {price:g}"
+        return StopReason(text, "gain", {"gain_per_cost": mean_rate, "min_gain_per_cost": price})
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogEIPCMedian(MedianRule):
+    """The same rate, measured against its own early values in place of a price."""
+
+    _meaning = "the best expected gain per cost"
+
+    def _statistic(self, context: Context) -> float:
+        return _in_users_units(context, context.maximize(_log_rate(context)))
+
+
+def _broken_promises(context: Context, tempting: Mask, price: float) -> StopReason | None:
+    """Stop if the latter half of the spend would not have paid even had the next trial's bet come off.
+
+    A model that fits badly can promise gains for ever. This bounds what its promises may cost.
+    """
+    history, posterior = context.history, context.objective
+    spent = np.cumsum([(trial.cost or 0.0) * (trial.origin != "added") for trial in history.trials])
+    bests = np.fmax.accumulate(context.observations.scores)
+    halfway = int(np.searchsorted(spent, spent[-1] / 2 * (1 - 1e-9)))
+    if len(spent) - 1 - halfway < _FEWEST_BETS:
+        return None
+    cost, gained = float(spent[-1] - spent[halfway]), float(bests[-1]) - float(bests[halfway])
+    mean, sd = context.candidates.objective.mean[tempting], context.candidates.objective.sd[tempting]
+    prize = posterior.unit * float((sd * tail((mean - posterior.best) / sd).h_over_cdf).max())  # E[gain | gain > 0]
+    if not gained + prize < price * cost:
+        return None
+    return StopReason(
+        f"trials have stopped paying: the last {history.format_cost(cost)} gained {gained:.3g}, and with the "
+        f"{prize:.3g} that a lucky trial might add, that rate is still under min_gain_per_cost = {price:g}",
+        "gain",
+        {"gain": gained + prize, "cost": cost, "gain_per_cost": (gained + prize) / cost, "min_gain_per_cost": price},
+    )

@@ -1,0 +1,99 @@
+"""Rules that bound the regret: how far the best trial may still be from the maximum. They ignore cost."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import bdtr
+
+from boxwise.compatibility import Setup
+from boxwise.context import Context
+from boxwise.formulas import Partials, confidence_width
+from boxwise.numerics import Array, tail
+from boxwise.options import between, positive
+from boxwise.scores import lift
+from boxwise.stopping.base import MedianRule, Waiting, series
+from boxwise.trials import StopReason
+
+_FIRST_PATHS, _MOST_PATHS = 64, 1000
+
+
+def _completed(context: Context) -> Array:
+    return context.observations.features[~np.isnan(context.observations.scores)]
+
+
+def confidence_gap(context: Context) -> float:
+    """The highest upper bound anywhere, less the highest lower bound of a trial, in the objective's units."""
+    posterior, width = context.objective, confidence_width(context.dimensions, context.steps + 1)
+    tried = posterior.predict(_completed(context))
+    untried = context.maximize(lift(lambda mean, sd, _: Partials(mean + width * sd, 1.0, width)), affordable=False)
+    upper, lower = max(untried.value, (tried.mean + width * tried.sd).max()), (tried.mean - width * tried.sd).max()
+    return float(np.ptp(posterior.to_score(np.array([upper, lower]))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class UCBLCB(Waiting):
+    """Stops when a confidence bound on the regret is at most `threshold`, in the objective's units."""
+
+    threshold: float = positive(0.01)
+
+    def check(self, context: Context) -> StopReason | None:
+        if not self._is_ready(context) or (gap := confidence_gap(context)) > self.threshold:
+            return None
+        text = f"the regret is probably under {gap:.3g}, which is within the threshold of {self.threshold:g}"
+        return StopReason(text, "converged", {"statistic": gap, "threshold": self.threshold})
+
+
+@dataclass(frozen=True, kw_only=True)
+class SRGapMedian(MedianRule):
+    """The statistic bounds how much the latest result changed the expected regret.
+
+    |change in the best mean| + E max(f(new incumbent) - f(old incumbent), 0) + the old confidence gap * sqrt(KL / 2)
+    """
+
+    _meaning = "the bound on the last trial's change in expected regret"
+
+    def validate(self, setup: Setup) -> None:
+        setup.needs_joint_model()
+
+    def _statistic(self, context: Context) -> float | None:
+        posterior, numbers = context.joint, np.flatnonzero(~np.isnan(context.observations.scores))
+        means = posterior.predict(_completed(context)).mean
+        best = float(posterior.to_score(means.max(keepdims=True))[0])
+        now = {"best": best, "incumbent": int(numbers[means.argmax()]), "gap": confidence_gap(context)}
+        before, *later = series((self, "state"), context, now, last=2)
+        if not later:
+            return None
+        bound = abs(best - before["best"]) + before["gap"] * math.sqrt(max(posterior.latest_information, 0) / 2)
+        if now["incumbent"] != before["incumbent"]:
+            pair, contrast = context.observations.features[[now["incumbent"], before["incumbent"]]], np.array([1, -1])
+            sd = math.sqrt(max(contrast @ posterior.covariance(pair, pair) @ contrast, 1e-14))
+            z = np.array([contrast @ posterior.predict(pair).mean / sd])
+            bound += posterior.unit * sd * math.exp(tail(z).log_h[0])
+        return float(bound)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PRB(Waiting):
+    """Stops when the regret is at most `epsilon`, in the objective's units, in a share `confidence` of posterior draws."""
+
+    epsilon: float = positive(0.1)
+    confidence: float = between(0, 1, 0.95)
+
+    def check(self, context: Context) -> StopReason | None:
+        if not self._is_ready(context):
+            return None
+        posterior, tried = context.objective, _completed(context)
+        features = np.vstack([tried[posterior.predict(tried).mean.argmax()], context.support])
+        within = np.empty(0, dtype=bool)
+        for count in (_FIRST_PATHS, _MOST_PATHS - _FIRST_PATHS):
+            values = posterior.paths(context.rng(f"regret {count}"), count)(features, False)[0]
+            within = np.append(
+                within, posterior.to_score(values.max(axis=0)) - posterior.to_score(values[0]) <= self.epsilon
+            )
+            if bdtr(within.sum(), len(within), self.confidence) < 1e-3:  # plainly short, so the rest need not be drawn
+                return None
+        if (share := float(within.mean())) < self.confidence:
+            return None
+        text = f"the regret is at most {self.epsilon:g} in {share:.0%} of posterior draws"
+        return StopReason(text, "converged", {"statistic": share, "threshold": self.confidence})
