@@ -1,7 +1,10 @@
+import signal
 import subprocess
 import sys
 
 import pytest
+
+from boxwise.cli.app import main
 
 
 @pytest.fixture
@@ -16,4 +19,19 @@ def python(tmp_path):
     def run(*arguments):
         return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=tmp_path)
 
+    return run
+
+
+@pytest.fixture
+def boxwise(monkeypatch, capsys, tmp_path):
+    """Runs the command in this process, and returns its exit code, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["boxwise", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code or 0, *capsys.readouterr()
+
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
     return run

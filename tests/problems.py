@@ -1,6 +1,10 @@
 """Small problems, and the ask/tell loop that the tests drive them with."""
 
+import numpy as np
+
 import boxwise as bw
+from boxwise.models import Data
+from boxwise.spaces import Tree
 
 LINE = {"x": bw.Float(0, 1)}
 SQUARE = {"x": bw.Float(0, 1), "y": bw.Float(0, 1)}
@@ -41,3 +45,15 @@ def drive(study, objective=bowl, cost=lambda params: 1.0, most=1000):
 
 def distinct(suggested):
     return len({repr(params) for params in suggested})
+
+
+def data_of(features, values, space=None):
+    space = space or Tree({f"x{j}": bw.Float(0, 1) for j in range(features.shape[1])})
+    return Data(features, np.asarray(values, dtype=float), space.layout)
+
+
+class Spy:
+    """A stopping rule that never stops, and keeps the context of the latest decision."""
+
+    def check(self, context):
+        self.context = context

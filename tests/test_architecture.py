@@ -9,10 +9,11 @@ SOURCE = Path(boxwise.__file__).parent
 LAYERS = [
     {"errors", "numerics", "threads", "version"},
     {"formulas", "values"},
-    {"events", "spaces", "trials"},
-    {"history", "models", "search", "storage"},
+    {"events", "options", "pandora", "spaces", "trials"},
+    {"compatibility", "history", "models", "search", "storage"},
     {"costs", "journal", "observations", "outcomes", "summary"},
     {"beliefs", "progress"},
+    {"scores"},
     {"context"},
     {"policies", "stopping"},
     {"parts"},
@@ -20,6 +21,7 @@ LAYERS = [
     {"asktell"},
     {"runner"},
     {"study"},
+    {"bench"},
     {"cli"},
     {"__init__", "__main__"},
 ]

@@ -217,11 +217,29 @@ def test_a_reported_cost_overrides_the_clock():
     assert (len(study.trials), study.spent) == (10, 600)
 
 
+def test_a_cost_that_is_forgotten_after_added_ones_is_not_timed():
+    study = bw.Study(LINE, budget=100)
+    study.add({"x": 0}, 1.0, cost=10)
+    with pytest.raises(bw.InputError, match="missing"):
+        study.tell(study.ask(), 1.0)
+
+
+@pytest.mark.parametrize("cost_model", ["log-gp", "linear"])
+def test_a_cost_model_starts_from_an_earlier_study_and_adapts_to_a_slower_machine(cost_model, db):
+    earlier = bw.Study(SQUARE, policy="sobol", seed=0)
+    drive(earlier, bowl, thousandfold, most=20)
+    bw.Study(SQUARE, budget=900, cost_prior=earlier.trials, cost_model=cost_model, storage=db, seed=1)
+    study = bw.load(db)
+    drive(study, bowl, lambda params: 3 * thousandfold(params), most=6)
+    ratios = [trial.cost / trial.expected_cost for trial in study.trials]
+    assert ratios == pytest.approx([3, 1, 1, 1, 1, 1], rel=0.15)
+
+
 def test_seconds_are_never_added_to_another_unit():
     study = bw.Study(LINE, budget=100, seed=0)
     study.fail(study.ask())
     study.tell(study.ask(), 1.0, cost=7)
-    assert study.spent == 14
+    assert study.spent == 7
     assert study.fail(study.ask()).cost_source == "estimated"
 
 

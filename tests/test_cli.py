@@ -9,10 +9,10 @@ import psutil
 import pytest
 
 import boxwise as bw
-from boxwise.cli.app import main
 from boxwise.cli.output import scan, to_number
 from boxwise.cli.program import Program
 from boxwise.cli.syntax import parse_parameter
+from boxwise.parts import NAMED
 
 PYTHON = [sys.executable, "-S", "-c"]
 BOWL = [*PYTHON, "import sys; print('loss:', (float(sys.argv[1]) - 0.3) ** 2, 'cost=2')", "{x}"]
@@ -26,21 +26,6 @@ seed = 0
 [params]
 x = "0.0..1.0"
 """
-
-
-@pytest.fixture
-def boxwise(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["boxwise", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code or 0, *capsys.readouterr()
-
-    handler = signal.getsignal(signal.SIGTERM)
-    yield run
-    signal.signal(signal.SIGTERM, handler)
 
 
 def test_run_then_status_then_a_larger_budget(boxwise):
@@ -92,7 +77,7 @@ def test_values_reach_the_program_as_text_and_no_shell(boxwise, tmp_path):
 def test_an_inactive_parameter_drops_its_flag():
     space = dict.fromkeys("abc", bw.Int(0, 1))
     program = Program(
-        [sys.executable, "--a", "{a}", "--b", "{b}", "--fast", "--c={c}", "{other}", "${a}"], "m", space, None
+        [sys.executable, "--a", "{a}", "--b", "{b}", "--fast", "--c={c}", "{other}", "${a}"], "m", "cost", space, None
     )
     assert program.arguments({"a": True})[1:] == ["--a", "true", "--fast", "{other}", "${a}"]
     assert program.arguments({"b": 1e-05, "c": "x"})[1:6] == ["--b", "1e-05", "--fast", "--c=x", "{other}"]
@@ -115,6 +100,8 @@ def test_an_inactive_parameter_drops_its_flag():
         ("loss=0.5,acc=0.9", 0.5),
         ("loss=0.5\nloss: see the plot", 0.5),
         ("loss=0.5\nloss=inf", float("inf")),
+        ("loss=0.5\nloss=[0.9, 0.1]", 0.5),
+        ("loss=array([0.5])", 0.5),
         ("loss=0,5", None),
         ("loss=1,234.5", None),
         ("loss=3/4", None),
@@ -134,6 +121,7 @@ def test_metrics_as_programs_print_them(output, value):
         ("0..0.99:when=opt=sgd,rms", bw.Float(0, 0.99, when={"opt": ["sgd", "rms"]})),
         ("adam, sgd", bw.Choice(["adam", "sgd"])),
         ("64,16,32", bw.Ordinal([16, 32, 64])),
+        ("3.11,3.9,3.10", bw.Ordinal(["3.10", 3.11, 3.9])),
         ("3,1,2:choice", bw.Choice([3, 1, 2])),
         ("small,large:ordinal", bw.Ordinal(["small", "large"])),
         ("../a.csv,../b.csv", bw.Choice(["../a.csv", "../b.csv"])),
@@ -170,6 +158,8 @@ def printing(text):
         (["--param", "y=0.1-0.5"], BOWL, "neither a range nor a list"),
         (["--param", "y=[1,2]"], BOWL, "brackets"),
         (["--param", "y=1..9:lgo"], BOWL, "no option 'lgo'"),
+        (["--param", "y=1,9:lgo"], BOWL, "no option 'lgo'"),
+        (["--policy", "kg", "--model", "forest"], BOWL, "needs covariances"),
         (["--param", "y=a,,b"], BOWL, "empty value"),
         (["--param", "y=1..9"], BOWL, "never uses the parameter 'y'"),
         (["--storage", "missing/tune.db"], BOWL, "there is no folder"),
@@ -214,6 +204,36 @@ def test_a_bad_printed_cost_keeps_the_value(boxwise, db):
     code, _, err = boxwise("run", *FLAGS, "--storage", db, "--", *printing("loss=4 cost=-1"))
     assert (code, bw.load(db).best.value) == (2, 4)
     assert "the cost of trial 0 is -1" in err
+
+
+def test_a_study_is_not_resumed_under_another_metric(boxwise, db):
+    boxwise("run", *FLAGS, "--n-trials", 1, "--storage", db, "--", *BOWL)
+    assert_one_line(boxwise("run", *FLAGS, "--minimize", "acc", "--storage", db, "--", *BOWL), "results are for 'loss'")
+
+
+@pytest.mark.parametrize(
+    ("flags", "output", "spent"),
+    [([], "time cost: 12ms", 0), ([], '{"cost": null}', 0), (["--cost-name", "usd"], "cost=9 usd=7", 7)],
+)
+def test_only_a_real_cost_is_taken_for_one(flags, output, spent, boxwise):
+    out = boxwise("run", *FLAGS, *flags, "--n-trials", 1, "--json", "--", *printing(f"loss=1\n{output}"))[1]
+    assert spent <= json.loads(out)["spent"] < spent + 2
+
+
+@pytest.mark.parametrize("policy", NAMED["policy"])
+def test_every_policy_runs_from_the_command_line(policy, boxwise, db):
+    fidelity = ["--fidelity", "n=3"] if policy in ("mf-mes", "boca") else []
+    flags = ["--param", "n=1..3", "--policy", policy, *fidelity, "--n-trials", 9, "--storage", db]
+    assert boxwise("run", *FLAGS, *flags, "--", *BOWL, "{n}")[0] == 0
+    assert policy in {trial.origin for trial in bw.load(db).trials}
+
+
+def test_other_parts_from_the_command_line(boxwise, db):
+    boxwise("run", *FLAGS, "--n-trials", 3, "--storage", "old.db", "--", *BOWL)
+    flags = ["--model", "ensemble:members=8", "--cost-model", "linear", "--cost-prior", "old.db", "--storage", db]
+    out = boxwise("run", *FLAGS, *flags, "--stopping", "gss", "--stopping", "target:value=0.01", "--", *BOWL)[1]
+    assert "reached the target of 0.01" in out
+    assert bw.load(db).trials[0].expected_cost == pytest.approx(2, rel=0.5)
 
 
 def test_a_metric_on_standard_error_is_found(boxwise):

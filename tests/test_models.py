@@ -1,19 +1,19 @@
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from problems import data_of
 from scipy.optimize import approx_fprime
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
-from boxwise.models import GP, Data, LogCostGP
+import boxwise as bw
+from boxwise.models import GP, LinearCost, LogCostGP
 from boxwise.models.fitting import Prior, Regression, thinned
+from boxwise.models.process import Scale
+from boxwise.models.profiles import PROFILES
 from boxwise.models.warping import Warps
-from boxwise.spaces import Layout
-
-
-def data_of(features, values):
-    no = np.zeros(features.shape[1], dtype=bool)
-    return Data(features, np.asarray(values, dtype=float), Layout(no, no, np.full(len(no), np.nan)))
+from boxwise.spaces import Tree
 
 
 def points(count, seed, nominal=False):
@@ -26,7 +26,7 @@ def points(count, seed, nominal=False):
 def regression(nominal=False, trend=0.0):
     features = points(25, 0, nominal)
     targets = (np.sin(5 * features[:, :1]) + features[:, 1:2] * features[:, 2:]) + 3
-    prior = Prior(0.5, 1.0, 0.7, 0.01, 2.0, amplitude=1.0, trend=trend)
+    prior = Prior(0.5, 1.0, 0.7, 0.01, 2.0, scale=Scale(1.0), trend=trend)
     return Regression(features, np.array([False, False, nominal]), targets, np.zeros_like(targets), prior)
 
 
@@ -154,6 +154,55 @@ def test_the_cost_model_extrapolates_a_power_law():
     model = LogCostGP().fit(data_of(seen, seen @ exponents), None)
     assert np.abs(model.predict(far).mean - far @ exponents).max() < 0.3
     assert_gradients(model, far, range(3))
+
+
+@pytest.mark.parametrize(("name", "nu"), [("matern32", 1.5), ("matern52", 2.5), ("squared-exponential", np.inf)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_fixed_hyperparameters_give_the_textbook_posterior_and_paths_drawn_from_it(name, nu, sign):
+    seen, new = points(12, 0), points(8, 1)
+    values = 7 + 3 * np.sin(5 * seen[:, 0])
+    model = GP(kernel=name, warp=False, lengthscale=0.4, noise=0.01, mean=5, sd=2)
+    ours = model.fit(replace(data_of(seen, sign * values), sign=sign), None)
+    theirs = GaussianProcessRegressor(4 * kernels.Matern(0.4, nu=nu), alpha=0.04, optimizer=None).fit(seen, values - 5)
+    mean, covariance = theirs.predict(new, return_cov=True)
+    assert sign * ours.to_score(ours.predict(new).mean) == pytest.approx(5 + mean, abs=1e-4)
+    assert ours.unit**2 * ours.covariance(new, new) == pytest.approx(covariance, abs=1e-4)
+    assert ours.paired_covariance(new, new[::-1]) == pytest.approx(ours.covariance(new, new[::-1]).diagonal())
+    rng = np.random.default_rng(0)
+    draws = sign * ours.to_score(np.hstack([ours.paths(rng, 200)(new, False)[0] for _ in range(30)]))
+    assert draws.mean(axis=1) == pytest.approx(5 + mean, abs=0.1)
+    assert np.cov(draws) == pytest.approx(covariance, abs=0.2)
+    path, step = ours.paths(rng, 1), np.array([0, 1e-3, 0])
+    difference = (path(new + step, False)[0] - path(new - step, False)[0])[:, 0] / 2e-3
+    assert path(new, True)[1][:, 1] == pytest.approx(difference, abs=0.02)
+
+
+@pytest.mark.parametrize("profile", PROFILES.values())
+@pytest.mark.parametrize("scale", [Scale(1.0), Scale(2.0, amplitude_is_known=True), Scale(1.0, level=2.0)])
+def test_hyperparameter_gradients_under_other_kernels_and_known_scales(profile, scale):
+    problem = regression(nominal=True)
+    problem = replace(problem, prior=replace(problem.prior, profile=profile, scale=scale))
+    expected = approx_fprime(THETA, lambda theta: problem.loss(theta)[0], 1e-6)
+    assert problem.loss(THETA)[1] == pytest.approx(expected, abs=1e-3)
+
+
+SIZES = Tree({"width": bw.Int(8, 512), "epochs": bw.Int(1, 100, log=True), "kind": bw.Choice(["a", "b"])})
+
+
+@pytest.mark.parametrize(
+    ("features", "cost"),
+    [
+        (None, lambda p: p["width"] ** 2 * p["epochs"] * (1 + (p["kind"] == "b")) / 1e5),
+        (lambda p: [p["width"] ** 2, p["epochs"]], lambda p: 0.5 + 3e-5 * p["width"] ** 2 + 0.02 * p["epochs"]),
+    ],
+)
+@pytest.mark.parametrize("outlier", [1, 100])
+def test_the_linear_cost_model_recovers_an_exact_law_despite_an_outlier(features, cost, outlier):
+    seen, new = (SIZES.sample(np.random.default_rng(seed), 14) for seed in (0, 1))
+    logs, expected = (np.log([cost(params) for params in SIZES.decode(some)]) for some in (seen, new))
+    logs[3] += np.log(outlier)
+    model = LinearCost(features).fit(data_of(seen, logs, SIZES), None)
+    assert model.predict(new).mean == pytest.approx(expected, abs=1e-4 if outlier == 1 else 0.02)
 
 
 def test_thinning_keeps_the_best_and_the_latest():

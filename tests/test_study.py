@@ -137,6 +137,34 @@ def test_if_nothing_works_it_halts_with_the_users_error(budget, count):
     assert (len(caught.value.study.trials), caught.value.study.stop_reason.kind) == (count, "failed")
 
 
+@pytest.mark.parametrize(("working", "count"), [(0, 15), (2, 32)])
+def test_an_objective_that_breaks_later_halts_too(working, count):
+    study, calls = bw.Study(SQUARE, budget="1h"), iter(range(99))
+    study.add({"x": 0, "y": 0}, 1.0)
+    with pytest.raises(bw.NoSuccessError, match="ZeroDivisionError"):
+        study.optimize(lambda params: 1 / (next(calls) < working), progress=False)
+    assert len(study.trials) == 1 + count
+
+
+def test_a_bug_costs_neither_the_budget_nor_the_enqueued_baseline():
+    study = bw.Study(LINE, budget=100)
+    study.enqueue({"x": 0.123})
+    with pytest.raises(bw.NoSuccessError):
+        study.optimize(failing(99), progress=False)
+    study.optimize(lambda params: bw.Result(bowl(params), cost=10), progress=False)
+    assert (study.trials[15].params, len(study.trials), study.spent) == ({"x": 0.123}, 25, 100)
+
+
+def test_a_generator_that_fails_is_charged_for_its_steps():
+    def objective(params):
+        yield from [bw.Result(1, cost=10)] * 3
+        raise MemoryError
+
+    with pytest.raises(bw.NoSuccessError) as caught:
+        bw.minimize(objective, LINE, n_trials=1, progress=False)
+    assert caught.value.study.spent == 30
+
+
 def test_after_a_bug_is_fixed_its_points_are_tried_again(db):
     space = {"x": bw.Ordinal([0.1, 0.3, 0.9])}
     with pytest.raises(bw.NoSuccessError):
@@ -246,6 +274,7 @@ def test_changing_params_does_not_change_the_history():
         progress=False,
     )
     study.best.params.clear()
+    study.trials[0].params.clear()
     study.ask().params.clear()
     assert all(trial.params.keys() == {"x", "sizes"} and trial.params["sizes"] == [1] for trial in study.trials)
     assert study.trials[-2].state == "complete"

@@ -12,6 +12,7 @@ from boxwise.models.base import CostModel, Data, Model, Posterior
 from boxwise.numerics import Array
 from boxwise.observations import Observations
 
+_FREE = 1e-6  # of the usual cost
 _OVERHEAD_SHARE = 0.2  # of timed spend; above it, decisions turn thrifty
 
 
@@ -75,6 +76,8 @@ class Beliefs:
 
     def _learned(self, features: Array, costs: Array) -> LearnedCosts:
         space, usual = self.history.space, float(costs.mean())
+        # A free trial has no log. Counting it as far cheaper than any other would make every slope absurd.
+        costs = np.maximum(costs, costs[costs > _FREE * usual].min() / 10)
         data = Data(features, relative_logs(costs, usual), space.layout, self.thrifty)
         return LearnedCosts(space, self.cost_model.fit(data, self.history.memos.get("cost")), usual)
 

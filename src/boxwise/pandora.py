@@ -46,7 +46,7 @@ class Gaussian:
 
     def below(self, x: Array) -> Array:
         """P(reward < x)."""
-        return ndtr((x - self.mean) / self.sd)
+        return np.asarray(ndtr((x - self.mean) / self.sd), dtype=float)
 
     def draw(self, rng: np.random.Generator) -> float:
         return rng.normal(self.mean, self.sd)

@@ -95,5 +95,5 @@ def only_where(score: Score, floor: float, of: Score) -> Score:
 def _differenced(formula: Formula, value: Array, belief: Prediction, log_cost: Array) -> Partials:
     mean, sd, step = belief.mean, belief.sd, _DIFFERENCE * belief.sd
     nudged = [(mean + step, sd, log_cost), (mean, sd + step, log_cost), (mean, sd, log_cost + _DIFFERENCE)]
-    rises = np.reshape(formula(*np.hstack(nudged)), (3, -1)) - value
+    rises = np.asarray(formula(*np.hstack(nudged))).reshape(3, -1) - value
     return Partials(value, rises[0] / step, rises[1] / step, rises[2] / _DIFFERENCE)

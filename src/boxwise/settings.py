@@ -76,7 +76,7 @@ class Changes:
         self._fidelity, self._cost_prior = given.get("fidelity"), given.get("cost_prior")
 
     def over(self, stored: Configured, space: Space, has_trials: bool = False) -> Configured:
-        fields = self._fields | {
+        fields: dict[str, Any] = self._fields | {
             "parts": stored.parts | {role: parts.to_json(role, part) for role, part in self.parts.items()}
         }
         if self._fidelity is not None:
@@ -89,7 +89,7 @@ class Changes:
         for name, changed in (("metric", renamed), ("fidelity", settings.fidelity != stored.fidelity)):
             if changed and has_trials:
                 raise InputError(
-                    f"{name} is {getattr(settings, name)!r}, but this study's results are for {getattr(stored, name)!r}; "
+                    f"{name} is {getattr(settings, name)!r}, but the stored results are for {getattr(stored, name)!r}; "
                     "go back to that, or start a new study with another name or file"
                 )
         return settings

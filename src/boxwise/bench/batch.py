@@ -45,9 +45,7 @@ def _work_through(todo: list[Run], paths: dict[Run, Path], jobs: int | None) -> 
     )
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
     with (
-        ProcessPoolExecutor(
-            jobs, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_DFL)
-        ) as pool,
+        ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _die_quietly_on_ctrl_c) as pool,
         Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress,
     ):
         bar = progress.add_task("runs", total=total, completed=total - len(todo))
@@ -62,6 +60,10 @@ def _work_through(todo: list[Run], paths: dict[Run, Path], jobs: int | None) -> 
             for worker in multiprocessing.active_children():
                 worker.kill()
             raise
+
+
+def _die_quietly_on_ctrl_c() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def _save(run: Run, path: Path) -> None:

@@ -90,7 +90,7 @@ def stops(results: Results) -> pd.DataFrame:
 
 
 def mean_stops(stops: pd.DataFrame) -> pd.DataFrame:
-    """Means over problems, with the standard error over seeds, and how often each real rule was first or in the top three."""
+    """Means over problems with their standard errors, and how often each real rule was first or in the top three."""
     by = ["policy", "price", "rule"]
     seeds = stops.groupby([*by, "seed"], sort=False)["cost_adjusted_regret"].mean().groupby(by, sort=False)
     real = stops[stops["rule"] != "hindsight"].groupby([*by, "problem"], sort=False)["cost_adjusted_regret"].mean()

@@ -106,8 +106,8 @@ def execute(run: Run) -> dict[str, Any]:
 
     def note(seconds: float | None) -> None:
         best = study.best
-        assert best is not None and best.value is not None
-        regret = problem.regret(best.params, best.value) if problem.regret else None
+        assert best is not None
+        regret = problem.regret(best.params, best.value or 0.0) if problem.regret else None
         trace.append(
             {"trial": len(trace), "spent": study.spent, "best": best.value, "regret": regret, "seconds": seconds}
         )

@@ -1,6 +1,6 @@
 """The papers' comparisons: which runs each needs, and what it makes of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,7 @@ class Suite:
     policies: list[str]
     report: Callable[[Results, pd.DataFrame], Outputs] = _regret
     seeds: int = 16
-    prices: list[float] = field(default_factory=list)
+    prices: Sequence[float | None] = (None,)
     baseline: list[str] = field(default_factory=list)  # policies that the report needs, whichever others are chosen
     protocol: dict[str, Any] = field(default_factory=dict)  # fields of Run
 
@@ -62,7 +62,7 @@ class Suite:
             for problem in self.problems
             for seed in range(self.seeds)
             for policy in dict.fromkeys([*self.baseline, *self.policies])
-            for price in self.prices or [None]
+            for price in self.prices
         ]
         results = run_all(runs, folder / "runs", jobs)
         trials = frames.rows(results, "trace")
@@ -73,7 +73,9 @@ class Suite:
                 output.savefig(folder / name / f"{stem}.png")
             else:
                 frames.write_csv(output, folder / name / f"{stem}.csv")
-        return pd.DataFrame(outputs["summary"])
+        summary = outputs["summary"]
+        assert isinstance(summary, pd.DataFrame)
+        return summary
 
 
 _PAPER = ["gp:d=8", "gp:d=16", "ackley", "levy", "rosenbrock", "pest"]

@@ -56,7 +56,7 @@ def bench(
 
     if (chosen := SUITES.get(suite)) is None:
         raise InputError(f"suite is {suite!r}; {one_of(suite, SUITES)}")
-    if price and not (chosen.prices and all(0 < one < math.inf for one in price)):
+    if price and not (any(chosen.prices) and all(0 < one < math.inf for one in price)):
         raise InputError(f"--price is {price}; give numbers above 0, and only to the stopping suite")
     problems = [*(problem or []), *map(str, find_tables(tables) if tables else [])]
     protocol = {"model": model, "length": length, "learned_cost": learned_cost, "price_is_relative": not price}

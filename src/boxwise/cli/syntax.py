@@ -85,7 +85,7 @@ def _values(text: str) -> list[Any]:
 
 
 def parse_value(text: str) -> Any:
-    """A number where it is one. Codes such as 007 and 3.10 stay text, so that the program gets them as they were typed."""
+    """A number where it is one. Codes such as 007 and 3.10 stay text, to reach the program as they were typed."""
     number = parse_number(text)
     is_code = "_" in text or re.fullmatch(r"0\d.*|\d+\.\d+0", text)
     return text if number is None or is_code or not math.isfinite(number) else number

@@ -10,7 +10,7 @@ from boxwise.models.kernel import Kernel
 from boxwise.models.warping import Warps
 from boxwise.numerics import Array
 
-# From features and a flag: every member's values (members, m), and if it is set and they exist, gradients (members, m, d).
+# From features and a flag: each member's values (members, m), and on request any gradients (members, m, d).
 Members = Callable[[Array, bool], tuple[Array, Array | None]]
 
 _LEAST_SD = 1e-3  # members can agree by chance

@@ -81,7 +81,7 @@ def _huber(terms: Array, targets: Array) -> tuple[Array, Array, float]:
             # A fit can pass through as many points as it has weights, so their small residuals say nothing.
             noise = max(1.4826 * float(np.median(np.sort(misses)[-spare:])), 1e-3)
             trust = _HUBER * noise / np.maximum(misses, _HUBER * noise)
-    return weights, covariance, noise
+    return weights, np.asarray(covariance, dtype=float), noise
 
 
 @dataclass(frozen=True)

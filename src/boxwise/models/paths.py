@@ -4,7 +4,7 @@ import numpy as np
 
 from boxwise.models.embedding import Embedding
 from boxwise.models.process import Process
-from boxwise.models.profiles import frequencies
+from boxwise.models.profiles import weighted_frequencies
 from boxwise.numerics import Array
 from boxwise.spaces import Layout
 
@@ -19,10 +19,12 @@ class ProcessPaths:
         kernel = process.kernel
         self._kernel, self._embed = kernel, Embedding(layout)
         lengthscales = kernel.lengthscales[self._embed.sources, None]
+        frequencies, weights = weighted_frequencies(kernel.profile, rng, len(lengthscales), _WAVES)
+        sizes = np.sqrt(2 * process.amplitude / _WAVES * weights)
         # Single precision: its cosine is ten times as fast, and its error is far under that of so few waves.
-        self._frequencies = (frequencies(kernel.profile, rng, len(lengthscales), _WAVES) / lengthscales).astype("f4")
+        self._frequencies = (frequencies / lengthscales).astype("f4")
         self._phases = rng.uniform(0, 2 * np.pi, _WAVES).astype("f4")
-        self._heights = rng.standard_normal((_WAVES, count), dtype="f4") * (2 * process.amplitude / _WAVES) ** 0.5
+        self._heights = rng.standard_normal((_WAVES, count), dtype="f4") * sizes[:, None].astype("f4")
         seen = np.cos(self._angles(kernel.features)) @ self._heights
         noise = rng.standard_normal(seen.shape) * np.sqrt(process.noise_variances)[:, None]
         self._levels, self._weights = process.mean_without(seen + noise)

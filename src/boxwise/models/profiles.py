@@ -8,8 +8,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
 
 from boxwise.numerics import Array
+
+_FINE_SHARE, _FINEST = 0.25, 1e-5
 
 
 class Profile(NamedTuple):
@@ -57,3 +60,18 @@ def frequencies(profile: Profile, rng: np.random.Generator, d: int, count: int) 
     if profile.degrees == math.inf:
         return normal
     return np.asarray(normal * np.sqrt(profile.degrees / rng.chisquare(profile.degrees, count)))
+
+
+def weighted_frequencies(profile: Profile, rng: np.random.Generator, d: int, count: int) -> tuple[Array, Array]:
+    """Like `frequencies`, with a weight for each, and far more of the high ones.
+
+    Between close trials all that is left in doubt is fine detail, which a plain sample almost never holds.
+    """
+    if (degrees := profile.degrees) == math.inf:
+        return frequencies(profile, rng, d, count), np.ones(count)
+    fine = int(_FINE_SHARE * count)
+    u = np.concatenate([_FINEST ** rng.random(fine), rng.chisquare(degrees, count - fine)])
+    density = np.exp((degrees / 2 - 1) * np.log(u) - u / 2 - degrees / 2 * math.log(2) - gammaln(degrees / 2))
+    fine_density = ((u >= _FINEST) & (u <= 1)) / (u * -math.log(_FINEST))
+    weights = density / ((1 - _FINE_SHARE) * density + _FINE_SHARE * fine_density)
+    return rng.standard_normal((d, count)) * np.sqrt(degrees / u), weights

@@ -57,7 +57,7 @@ def _opening(layout: Layout, rng: np.random.Generator) -> Array:
 
 
 def carbo_design(context: Context) -> Proposal:
-    """Five random trials. After them, strike out the dearest candidate and the least remote in turn until one is left."""
+    """Five random trials. Then strike out the dearest candidate and the least remote in turn, until one is left."""
     rng = context.rng("design")
     outlook = context.allowed_among(context.space.sample(rng, _SPREAD))
     points = outlook.points[outlook.allowed]

@@ -44,34 +44,33 @@ class Full:
 
 
 class _FidelityPolicy(ModelPolicy):
-    """Only a full trial is a result, so the most promising one runs after the design, and again before the budget ends."""
+    """Only a full trial is a result, so the most promising runs after the design, and before the budget ends."""
 
     uses_fidelity: ClassVar[bool] = True
 
     def validate(self, setup: Setup) -> None:
         setup.needs_joint_model()
-        setup.needs_budget()
         if not setup.settings.fidelity:
             raise setup.refuse("needs a fidelity; name a parameter and its full value, as in {'data_fraction': 1.0}")
+        setup.needs_budget()
 
     def propose(self, context: Context) -> Proposal | StopReason:
         full = Full(context)
         finals = context.outlook(full.points(context.candidates.points))
-        possible = np.flatnonzero(finals.allowed & full.holds(finals.features))
-        if len(possible) == 0:
-            if (finals.new & full.holds(finals.features)).any():
-                return context.out_of_budget("cannot pay for a trial at full fidelity")
+        untried = finals.new & full.holds(finals.features)
+        if not untried.any():
             return StopReason("the space is exhausted: every point has been tried at full fidelity", "exhausted")
-        promise = finals.objective.mean if context.has_model else -finals.cost.needed
-        leader = possible[promise[possible].argmax()]
+        if finals.cost.typical[untried].min() > context.available:
+            return context.out_of_budget("cannot pay for a trial at full fidelity")
         proposal = super().propose(context)
         assert isinstance(proposal, Proposal)
-        chosen = context.outlook(proposal.point[None])
-        leaves_enough = chosen.cost.needed[0] + finals.cost.needed[leader] <= context.available
-        has_answer = proposal.origin == "design" or context.history.best is not None or context.history.pending
-        if full.holds(chosen.features)[0] or (leaves_enough and has_answer):
+        chosen, possible = context.outlook(proposal.point[None]), np.flatnonzero(untried & finals.allowed)
+        if len(possible) == 0 or full.holds(chosen.features)[0]:
             return proposal
-        return Proposal(finals.points[leader])
+        leader = possible[(finals.objective.mean if context.has_model else -finals.cost.needed)[possible].argmax()]
+        leaves_enough = chosen.cost.needed[0] + finals.cost.needed[leader] <= context.available
+        answer_can_wait = proposal.origin == "design" or context.history.best or context.history.pending
+        return proposal if leaves_enough and answer_can_wait else Proposal(finals.points[leader])
 
     def choose(self, context: Context) -> Array:
         return self._choose(context, Full(context))
@@ -118,7 +117,7 @@ class MultiFidelityMES(_FidelityPolicy):
 
 @dataclass(frozen=True)
 class BOCA(_FidelityPolicy):
-    """UCB at full fidelity picks the point; it runs at the cheapest fidelity still in doubt (Kandasamy et al., 2017)."""
+    """UCB at full fidelity picks the point, to run at the cheapest fidelity in doubt (Kandasamy et al., 2017)."""
 
     def _choose(self, context: Context, full: Full) -> Array:
         posterior, d = context.joint, context.dimensions - len(full.columns)

@@ -41,7 +41,7 @@ class KnowledgeGradient(ScoredPolicy):
 
 
 def expected_rise(a: Array, b: Array) -> Array:
-    """E max_i (a_i + b_i Z) - max_i a_i for each row: the sum of (b_next - b_i) h(-|z|) over the upper envelope's corners."""
+    """E max_i (a_i + b_i Z) - max_i a_i for each row: the sum of (b_next - b_i) h(-|z|) over the envelope's corners."""
     order = np.lexsort((a, b))
     a, b = np.take_along_axis(a, order, 1), np.take_along_axis(b, order, 1)
     rows = np.arange(len(a))

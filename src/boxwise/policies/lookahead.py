@@ -36,8 +36,8 @@ class Shortlist(NamedTuple):
 def rollout_values(points: Shortlist, draws: Array, budget: float, alpha: float) -> Array:
     """For each first point, the EI summed over the steps and averaged over the simulations.
 
-    `draws` has shape (steps - 1, 2, simulations): standard normals for each step's result and cost. Later steps take the
-    highest EI / cost^alpha. A step's EI counts by the chance that what is left of `budget` pays for it.
+    `draws` has shape (steps - 1, 2, simulations): standard normals for each step's result and cost. Later steps take
+    the highest EI / cost^alpha. A step's EI counts by the chance that what is left of `budget` pays for it.
     """
     m, simulations = len(points.mean), draws.shape[2]
     runs = np.arange(m * simulations)
@@ -60,7 +60,7 @@ def rollout_values(points: Shortlist, draws: Array, budget: float, alpha: float)
         best = np.maximum(best, mean[runs, pick])
         left = left - np.exp(points.log_cost[pick] + price * points.log_cost_sd[pick])
         untried[runs, pick] = False
-    return total.reshape(m, simulations).mean(axis=1)
+    return np.asarray(total.reshape(m, simulations).mean(axis=1))
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class MultiStepEI(ModelPolicy):
 
 @dataclass(frozen=True)
 class BudgetedMultiStepEI(MultiStepEI):
-    """A short lookahead would never feel the real budget, so it gets what the last `steps` trials cost, if that is less."""
+    """A short lookahead would never feel the real budget, so it gets at most what the last `steps` trials cost."""
 
     def validate(self, setup: Setup) -> None:
         super().validate(setup)

@@ -1,6 +1,7 @@
 """Policies that use no model of the objective."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -55,8 +56,10 @@ class Grid(Checked):
         grid = context.space.grid(self.resolution, _LARGEST_GRID)
         assert grid is not None
         first, has_new = context.recall(self, 0), False
-        for start in range(first, first + len(grid), _GRID_BLOCK):
-            outlook = context.outlook(grid[np.arange(start, start + min(_GRID_BLOCK, len(grid))) % len(grid)])
+        for judge, start in product(
+            (context, replace(context, bold=True)), range(first, first + len(grid), _GRID_BLOCK)
+        ):
+            outlook = judge.outlook(grid[np.arange(start, start + min(_GRID_BLOCK, len(grid))) % len(grid)])
             if outlook.allowed.any():
                 context.remember(self, (start + int(outlook.allowed.argmax()) + 1) % len(grid))
                 return Proposal(outlook.points[outlook.allowed.argmax()])

@@ -52,7 +52,7 @@ class Convergence(_Recent):
 
 @dataclass(frozen=True, kw_only=True)
 class GSS(_Recent):
-    """Stops when `window` results gained less than `factor` times the values' interquartile range; never if that is 0."""
+    """Stops when `window` results gained under `factor` times the values' interquartile range, if that is not 0."""
 
     factor: float = positive(0.01)
 
@@ -60,5 +60,5 @@ class GSS(_Recent):
         if (gain := self._gain(context)) == math.inf:
             return None
         threshold = self.factor * float(np.ptp(np.quantile(context.observations.results, [0.25, 0.75])))
-        text = f"the last {self.window} results gained {gain:.3g}, under {self.factor:g} of the values' interquartile range"
+        text = f"the last {self.window} results gained {gain:.3g}, under {self.factor:g} of the interquartile range"
         return StopReason(text, "converged", {"statistic": gain, "threshold": threshold}) if gain < threshold else None

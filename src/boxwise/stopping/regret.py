@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import bdtr
@@ -60,7 +61,7 @@ class SRGapMedian(MedianRule):
         posterior, numbers = context.joint, np.flatnonzero(~np.isnan(context.observations.scores))
         means = posterior.predict(_completed(context)).mean
         best = float(posterior.to_score(means.max(keepdims=True))[0])
-        now = {"best": best, "incumbent": int(numbers[means.argmax()]), "gap": confidence_gap(context)}
+        now: dict[str, Any] = {"best": best, "incumbent": int(numbers[means.argmax()]), "gap": confidence_gap(context)}
         before, *later = series((self, "state"), context, now, last=2)
         if not later:
             return None
@@ -75,7 +76,7 @@ class SRGapMedian(MedianRule):
 
 @dataclass(frozen=True, kw_only=True)
 class PRB(Waiting):
-    """Stops when the regret is at most `epsilon`, in the objective's units, in a share `confidence` of posterior draws."""
+    """Stops when the regret is at most `epsilon`, in the objective's units, in a share `confidence` of draws."""
 
     epsilon: float = positive(0.1)
     confidence: float = between(0, 1, 0.95)

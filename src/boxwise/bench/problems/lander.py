@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from boxwise.bench.problems.base import Problem, cube
 from boxwise.errors import require
@@ -32,7 +33,8 @@ class LunarLander(Checked):
     def _fly(self, params: Params) -> Result:
         from gymnasium.envs.box2d.lunar_lander import LunarLander as Simulator
 
-        simulator, weights, reward, steps = Simulator(), list(params.values()), 0.0, 0
+        simulator: Any = Simulator()
+        weights, reward, steps = list(params.values()), 0.0, 0
         for episode in range(self.episodes):
             state, _ = simulator.reset(seed=episode)
             for _ in range(self.longest):

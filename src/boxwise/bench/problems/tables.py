@@ -53,7 +53,8 @@ class Table:
 def _read(path: Path) -> Problem:
     sign, space = _description(path.with_suffix(".json"))
     records = _records(path, [*space, "score", "cost"], optional="test_score")
-    rows, outcomes = [], []
+    rows: list[Params] = []
+    outcomes = []
     for line, record in records:
         try:
             row = {name: _value(name, parameter, record[name]) for name, parameter in space.items()}
@@ -127,7 +128,7 @@ def _records(path: Path, required: list[str], optional: str) -> list[tuple[int, 
     for cells in reader:
         if "".join(cells[len(header) :]).strip():
             raise InputError(
-                f"line {start + 1 + reader.line_num} has more cells than the header; quote cells that hold {delimiter!r}"
+                f"line {start + 1 + reader.line_num} has more cells than the header; quote any with {delimiter!r}"
             )
         if "".join(cells).strip() and [cell.strip().lower() for cell in cells] != header:
             padded = cells + [""] * len(header)
