@@ -1,6 +1,6 @@
 """How long boxwise takes to suggest, and whether that speed costs precision. docs/benchmarks.md has the figures.
 
-python benchmarks/speed.py [peer] [precision] [doors] [scale] [load] [imports]
+python benchmarks/speed.py [peer] [precision] [doors] [scale] [quick] [load] [imports]
 
 `peer` and `precision` need the peers extra, for Optuna's GPSampler.
 """
@@ -161,6 +161,17 @@ def scale():
         print(f"{past} trials, d=16: {seconds * 1e3:.1f} ms, peak memory {peak / 1e6:.0f} MB")
 
 
+def quick():
+    """Trials of 10 ms, where the tuner's own time is a real part of the budget."""
+
+    def objective(params):
+        time.sleep(0.01)
+        return levy(np.array(list(params.values())) - 0.55)
+
+    study = bw.minimize(objective, cube(8), budget="30s", seed=0, progress=False)
+    print(f"{len(study.trials)} trials of 10 ms: boxwise took {study.overhead / study.spent:.0%} of the spend")
+
+
 def load():
     """Default threads beside one thread, both with every core busy."""
     code = "import speed; print(f'{speed.seconds_per_trial(speed.cube(16), 300, 100) * 1e3:.1f} ms')"
@@ -187,7 +198,7 @@ def imports():
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (peer, precision, doors, scale, load, imports)}
+    checks = {check.__name__: check for check in (peer, precision, doors, scale, quick, load, imports)}
     for name in sys.argv[1:] or checks:
         print(f"# {name}")
         checks[name]()

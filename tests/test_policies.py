@@ -230,7 +230,7 @@ def test_expected_rise_matches_quadrature_with_tied_slopes():
     a, b = rng.normal(size=(20, 7)), rng.normal(size=(20, 7)).round(0)
     z = np.linspace(-9, 9, 60001)
     expected = [
-        np.trapezoid((one[:, None] + other[:, None] * z).max(axis=0) * stats.norm.pdf(z), z)
+        integrate.trapezoid((one[:, None] + other[:, None] * z).max(axis=0) * stats.norm.pdf(z), z)
         for one, other in zip(a, b, strict=True)
     ]
     assert expected_rise(a, b) == pytest.approx(expected - a.max(axis=1), abs=1e-6)

@@ -46,14 +46,14 @@ class Gaussian:
 
     def below(self, x: Array) -> Array:
         """P(reward < x)."""
-        return np.asarray(ndtr((x - self.mean) / self.sd), dtype=float)
+        return np.asarray(ndtr((x - self.mean) / self.sd))
 
     def draw(self, rng: np.random.Generator) -> float:
         return rng.normal(self.mean, self.sd)
 
     def landmarks(self) -> Array:
         """Points that span the rewards, between which `below` is smooth."""
-        return self.mean + self.sd * np.array([-10.0, -3.0, 3.0, 10.0])
+        return np.array([self.mean + self.sd * z for z in (-10, -3, 3, 10)])
 
 
 @dataclass(frozen=True)

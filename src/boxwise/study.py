@@ -149,11 +149,10 @@ class Study(AskTell):
     def _ends_by_itself(self) -> bool:
         history = self.history
         settings = history.settings
-        finite = not settings.replicates and history.space.all_points(_LISTABLE) is not None
-        is_grid = (settings.parts.get("policy") or {}).get("name") == "grid" and not settings.replicates
-        return bool(
-            settings.budget or settings.min_gain_per_cost or settings.parts.get("stopping") or finite or is_grid
+        is_finite = (
+            getattr(self._parts()["policy"], "is_finite", False) or history.space.all_points(_LISTABLE) is not None
         )
+        return bool(settings.budget or self._parts().rule or (is_finite and not settings.replicates))
 
 
 class Options(Settings, total=False):

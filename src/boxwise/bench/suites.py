@@ -80,7 +80,6 @@ class Suite:
 
 _PAPER = ["gp:d=8", "gp:d=16", "ackley", "levy", "rosenbrock", "pest"]
 _GITTINS = ["pbgi", "pbgi-fixed", "pbgi-decay"]
-_MEAN_FANTASY = ":fantasies=1"
 
 SUITES = {
     "varying": Suite(
@@ -89,14 +88,17 @@ SUITES = {
             *_GITTINS,
             "eipu",
             "ei-cool:design_share=0",
-            "budgeted-multistep-ei" + _MEAN_FANTASY,
+            "budgeted-multistep-ei:fantasies=1",
+            "budgeted-multistep-ei",
             "mes:alpha=1",
             "cost-ids",
             "random",
         ],
     ),
     "uniform": Suite(_PAPER, [*_GITTINS, "logei", "ucb", "thompson", "mes", "random"], protocol={"equal_costs": True}),
-    "lookahead": Suite(_PAPER, ["kg", "multistep-ei" + _MEAN_FANTASY], seeds=4, protocol={"equal_costs": True}),
+    "lookahead": Suite(
+        _PAPER, ["kg", "multistep-ei:fantasies=1", "multistep-ei"], seeds=4, protocol={"equal_costs": True}
+    ),
     "traps": Suite(["against-eipu", "against-ei"], ["pbgi", "pbgi-fixed", "eipu", "logei"], seeds=64),
     "lambda": Suite(
         ["gp:d=4,lengthscale=0.3"],

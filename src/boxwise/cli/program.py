@@ -36,7 +36,7 @@ class Program:
             remedy = f"it has {{{unknown[0]}}}; {one_of(unknown[0], space)}" if unknown else f"add {{{name}}} to it"
             raise InputError(f"the command never uses the parameter {name!r}: {remedy}")
         program = command[0] if folder is None or not os.path.dirname(command[0]) else folder / command[0]  # noqa: PTH120
-        if not _PLACEHOLDER.search(command[0]) and not shutil.which(program):
+        if not _PLACEHOLDER.search(command[0]) and not shutil.which(str(program)):
             raise InputError(
                 f"cannot run {command[0]!r}; check its name, or put its interpreter first, as in python train.py"
             )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import ClassVar
 
 import numpy as np
 
@@ -47,6 +48,8 @@ class Grid(Checked):
     """Every combination in turn: all values of a discrete parameter, and `resolution` values of a continuous one."""
 
     resolution: int = between(2, _LARGEST_GRID, 5)
+
+    is_finite: ClassVar[bool] = True
 
     def validate(self, setup: Setup) -> None:
         if setup.space.grid(self.resolution, _LARGEST_GRID) is None:
