@@ -1,0 +1,72 @@
+"""boxwise against Optuna, FLAML, SMAC3 and random search. Needs the peers extra.
+
+  python benchmarks/versus live
+  python benchmarks/versus tables FOLDER
+
+Each run is saved as it ends and is not run again. The report covers every saved seed.
+"""
+
+import argparse
+import importlib
+import os
+from pathlib import Path
+
+# One thread for everybody, SMAC's forest included. This must precede NumPy, and worker processes inherit it.
+os.environ.update(
+    dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"], "1")
+)
+
+from tasks import TASKS
+from tuners import TUNERS
+
+import boxwise as bw
+
+
+def positive(kind):
+    def number(text):
+        if not 0 < (value := kind(text)) < float("inf"):
+            raise argparse.ArgumentTypeError(f"{text} is not a number above 0")
+        return value
+
+    return number
+
+
+def parser():
+    many = {"nargs": "+", "action": "extend"}
+    shared = argparse.ArgumentParser(add_help=False)
+    shared.add_argument("--tuner", **many, choices=TUNERS, help="run only these")
+    shared.add_argument("--seeds", type=positive(int), default=10, help="how many (default: 10)")
+    shared.add_argument("--first-seed", type=int, default=0)
+    shared.add_argument("--jobs", type=positive(int), default=1, help="runs at a time; each needs a core to itself")
+    shared.add_argument("--out", type=Path, default=Path(__file__).parent / "results", help="where to save")
+    shared.add_argument("--redo", action="store_true", help="replace the selected runs, as after a change to a tuner")
+    shared.add_argument("--report", action="store_true", help="run nothing, and report on what is saved")
+
+    top = argparse.ArgumentParser("versus", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    modes = top.add_subparsers(dest="mode", required=True)
+    live = modes.add_parser("live", parents=[shared], help="tune scikit-learn models at equal wall time")
+    live.add_argument("--task", **many, choices=TASKS, help="run only these")
+    live.add_argument("--budget", type=positive(float), default=10.0, help="seconds for each run (default: 10)")
+    live.add_argument("--scale", type=positive(float), default=1.0, help="multiplies the training rows")
+
+    tables = modes.add_parser("tables", parents=[shared], help="replay tables of measured trials")
+    tables.add_argument("folder", type=Path)
+    tables.add_argument("protocol", nargs="?", choices=["search", "known", "stopping"], default="search")
+    tables.add_argument("--task", **many, help="use only the tables whose FAMILY/NAME contains one of these")
+    tables.add_argument("--budget", type=positive(float), default=30.0, help="in mean trials (default: 30)")
+    tables.add_argument("--hint", action="store_true", help="give boxwise FLAML's low-cost hint, where cost is learned")
+    for role in ("policy", "model", "cost-model", "stopping"):
+        tables.add_argument(f"--{role}", help="for boxwise: a name as bw.Study takes it")
+    return top
+
+
+if __name__ == "__main__":
+    options = parser().parse_args()
+    try:
+        importlib.import_module(options.mode).main(options)
+    except bw.InputError as error:
+        raise SystemExit(str(error)) from None
+    except ModuleNotFoundError as error:
+        raise SystemExit(f"{error}; run pip install '.[peers]', or choose tuners with --tuner") from None
+    except KeyboardInterrupt:
+        raise SystemExit("Interrupted. The same command resumes.") from None

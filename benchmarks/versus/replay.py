@@ -1,0 +1,87 @@
+"""A table of measured trials as a black box. Costs come from the table, so a tuner's own time plays no part."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from scores import regret_curve
+from tuners import PEERS, Boxwise, Budget, is_listed, silence
+
+from boxwise.bench.problems.tables import Table
+from boxwise.spaces import Parameter
+
+MOST_TRIALS = 600
+STEEP = 0.7  # a change in log cost across a parameter's range that earns it a hint
+
+
+@cache
+class Replay:
+    def __init__(self, path):
+        problem = Table(path).problem(0)
+        self.pool = problem.space
+        stored = self.pool.to_json()
+        self.space = {name: Parameter.from_json(parameter) for name, parameter in stored["parameters"].items()}
+        self.rows = [{name: row[name] for name in self.space} for row in stored["rows"]]
+        self.loss = np.array([-problem.evaluate(row).value for row in stored["rows"]])
+        self.cost = np.array(self.pool.column("cost"))
+        self.scale = np.median(self.loss) - self.loss.min() or 1.0
+        self.regret = np.minimum((self.loss - self.loss.min()) / self.scale, 1)
+        self.positions = self.encode(self.rows)
+        self.nominal = np.array([parameter.nominal for parameter in self.space.values()])
+
+    def encode(self, rows):
+        return np.column_stack([p.encode([row[name] for row in rows]) for name, p in self.space.items()])
+
+    def nearest(self, params, tried):
+        gaps = self.positions - self.encode([params])
+        distances = np.where(self.nominal, gaps != 0, gaps**2).sum(axis=1)
+        distances[tried] = np.inf
+        return int(distances.argmin())
+
+    def hinted_space(self):
+        """With `cheap` at the cheap end of each parameter that drives cost, by a fit to the whole table."""
+        paid, space = self.cost > 0, dict(self.space)
+        design = np.c_[self.positions[:, ~self.nominal], np.ones(len(self.rows))]
+        slopes = np.linalg.lstsq(design[paid], np.log(self.cost[paid]), rcond=None)[0][:-1]
+        for (name, p), slope in zip([item for item in space.items() if not item[1].nominal], slopes, strict=True):
+            if abs(slope) > STEEP:
+                space[name] = replace(p, cheap=(p.values if is_listed(p) else (p.low, p.high))[0 if slope > 0 else -1])
+        return space
+
+    def search(self, tuner, budget):
+        """Each suggestion moves to the nearest row that has not been tried, so that nobody pays twice for one."""
+        tried, most = [], min(MOST_TRIALS, len(self.rows))
+        while len(tried) < most and self.cost[tried].sum() < budget and (params := tuner.ask()):
+            tried.append(row := self.nearest(params, tried))
+            tuner.tell(self.loss[row], self.cost[row], self.rows[row])
+        return tried
+
+    def pick(self, tuner):
+        """The tuner chooses among the rows themselves."""
+        tried = []
+        while params := tuner.ask():
+            tried.append(row := params["#"])
+            tuner.tell(self.loss[row], None)
+        return tried
+
+
+def measure(folder, variants, run):
+    """`variants` holds the settings that each name for boxwise stands for."""
+    silence()
+    table = Replay(folder / f"{run.task}.csv")
+    usual = table.cost.mean()
+    budget = Budget(run.amount * usual, run.amount)
+    if run.tuner in PEERS:
+        tried = table.search(PEERS[run.tuner](table.hinted_space(), run.seed, budget), budget.size)
+    else:
+        settings = dict(variants[run.tuner])
+        space = table.hinted_space() if settings.pop("hint", False) else table.space
+        if run.protocol == "known":
+            tried = table.pick(Boxwise(table.pool, run.seed, budget, cost="cost", **settings))
+        elif run.protocol == "search":
+            tried = table.search(Boxwise(space, run.seed, budget, **settings), budget.size)
+        else:
+            settings["min_gain_per_cost"] = run.amount * table.scale / usual
+            tried = table.search(Boxwise(space, run.seed, Budget(None, np.inf), **settings), np.inf)
+            return {"regret": table.regret[tried].min(initial=1), "spent": table.cost[tried].sum() / usual}
+    return {"curve": regret_curve(table.cost[tried].cumsum(), table.regret[tried], budget.size).tolist()}
