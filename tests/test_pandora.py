@@ -99,12 +99,24 @@ def test_playing_opens_by_index_and_stops():
         (lambda: Gaussian(0, 1, 0), "cost is 0"),
         (lambda: Discrete([1, 2], [0.5, 0.4], 1), "adding up to 1"),
         (lambda: weitzman([]), "give a list"),
+        (lambda: Discrete([0, 5], [0.9, 0.1], 1).index(-1), "multiplier is -1"),
+        (lambda: Gaussian(0, 1, 1).index(-1), "multiplier is -1"),
+        (lambda: Discrete(5, 1, 1), "give two lists"),
+        (lambda: weitzman(Gaussian(0, 1, 1)), "give a list"),
+        (lambda: weitzman([Gaussian(0, 1, 1)]).play(lambda _: np.nan), "reward of box 0 is nan"),
         (lambda: for_budget([Gaussian(0, 1, 2)], 1), "at least 2"),
     ],
 )
 def test_mistakes(mistake, message):
     with pytest.raises(bw.InputError, match=message):
         mistake()
+
+
+@pytest.mark.parametrize("container", [iter, np.array])
+def test_boxes_may_come_in_any_iterable(container):
+    boxes = random_boxes(0)
+    assert weitzman(container(boxes)) == weitzman(boxes)
+    assert for_budget(container(boxes), 2) == for_budget(boxes, 2)
 
 
 @pytest.mark.parametrize("policy", ["pbgi-fixed:multiplier=0.05", "eipu"])

@@ -6,7 +6,7 @@ policy.order, policy.value
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -29,6 +29,10 @@ def _check(name: str, value: float, allows: Callable[[float], bool], wanted: str
         raise InputError(f"{name} is {value!r}; give a finite number{wanted}")
 
 
+def _check_multiplier(multiplier: float) -> None:
+    _check("multiplier", multiplier, lambda number: number > 0, " above 0")
+
+
 @dataclass(frozen=True)
 class Gaussian:
     mean: float
@@ -42,6 +46,7 @@ class Gaussian:
 
     def index(self, multiplier: float = 1.0) -> float:
         """The g that solves E max(reward - g, 0) = multiplier * cost."""
+        _check_multiplier(multiplier)
         return float(gittins_index(self.mean, self.sd, multiplier * self.cost))
 
     def below(self, x: Array) -> Array:
@@ -63,6 +68,8 @@ class Discrete:
     cost: float
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.values, Iterable) and isinstance(self.probabilities, Iterable)):
+            raise InputError(f"values are {self.values!r} and probabilities {self.probabilities!r}; give two lists")
         for value, probability in zip(self.values, self.probabilities, strict=False):
             _check("a value", value, math.isfinite, "")
             _check("a probability", probability, lambda chance: chance >= 0, " >= 0")
@@ -72,6 +79,7 @@ class Discrete:
 
     def index(self, multiplier: float = 1.0) -> float:
         """The g that solves E max(reward - g, 0) = multiplier * cost."""
+        _check_multiplier(multiplier)
         order = np.argsort(self.values)[::-1]
         chances = np.asarray(self.probabilities)[order]
         values, chances = np.asarray(self.values)[order][chances > 0], chances[chances > 0]
@@ -146,7 +154,8 @@ class Policy:
         for i in self.order:
             if best >= self.indices[i]:
                 break
-            best = max(best, reveal(i))
+            _check(f"the reward of box {i}", reward := reveal(i), math.isfinite, "")
+            best = max(best, reward)
             opened.append(i)
         return Outcome(best, sum(self.boxes[i].cost for i in opened), opened)
 
@@ -184,20 +193,22 @@ class BudgetPolicy:
         return self.toss(rng).simulate(rng)
 
 
-def weitzman(boxes: Sequence[Box], multiplier: float = 1.0) -> Policy:
+def weitzman(boxes: Iterable[Box], multiplier: float = 1.0) -> Policy:
     """The policy that maximises E[best reward - multiplier * total cost], opening at least one box."""
-    if not boxes or not all(isinstance(box, Gaussian | Discrete) for box in boxes):
+    listed = tuple(boxes) if isinstance(boxes, Iterable) else ()
+    if not listed or not all(isinstance(box, Gaussian | Discrete) for box in listed):
         raise InputError(f"boxes is {boxes!r:.80}; give a list of Gaussian or Discrete boxes")
-    _check("multiplier", multiplier, lambda number: number > 0, " above 0")
-    return Policy(tuple(boxes), multiplier)
+    _check_multiplier(multiplier)
+    return Policy(listed, multiplier)
 
 
-def for_budget(boxes: Sequence[Box], budget: float) -> BudgetPolicy:
+def for_budget(boxes: Iterable[Box], budget: float) -> BudgetPolicy:
     """The policy that maximises E[best reward] with an expected total cost of at most `budget`.
 
     Spend falls as the multiplier rises, in jumps, so bisection closes in on a jump and the coin mixes its two sides.
     """
-    cheapest = min(box.cost for box in weitzman(boxes).boxes)
+    boxes = weitzman(boxes).boxes
+    cheapest = min(box.cost for box in boxes)
     _check("budget", budget, lambda number: number >= cheapest, f" of at least {cheapest:g}, the cheapest box")
     span = float(np.ptp(np.concatenate([box.landmarks() for box in boxes]))) or 1.0
     low, high = (math.log(span / cheapest) + offset for offset in (-600.0, 40.0))
