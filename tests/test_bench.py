@@ -11,9 +11,10 @@ import pytest
 from scipy import optimize
 
 import boxwise as bw
-from boxwise.bench import frames
+from boxwise.bench import frames, plots
+from boxwise.bench.batch import run_all
 from boxwise.bench.problems import make
-from boxwise.bench.runs import Run, Watcher, execute
+from boxwise.bench.runs import Run, Watcher, execute, prepare
 from boxwise.bench.suites import SUITES
 
 
@@ -98,6 +99,32 @@ def test_a_rule_that_is_only_watched_stops_where_it_really_would(monkeypatch):
         assert stops[name] == pytest.approx(end["regret"] + 1e-3 * end["spent"])
 
 
+@pytest.mark.parametrize("relative", [True, False])
+def test_a_price_is_on_the_scale_of_the_regret_that_it_is_added_to(relative):
+    run = Run(
+        problem="levy:d=2", policy="eipu", seed=0, by_trials=True, length=0.01, price=0.5, price_is_relative=relative
+    )
+    result, price_seen = execute(run), prepare(run)[1].history.settings.min_gain_per_cost
+    end, unit = result["trace"][-1], 1 if relative else 100
+    assert price_seen == pytest.approx(0.5 / unit)
+    charged = frames.stops({run: result}).set_index("rule")["cost_adjusted_regret"]["gss"]
+    assert charged == pytest.approx(unit * (-end["best"] + price_seen * end["spent"]))
+
+
+def test_bars_of_one_policy_with_other_settings_have_other_labels():
+    policies = SUITES["lambda"].policies
+    [axes] = plots.step_times(pd.DataFrame({"problem": "p", "policy": policies, "ms_per_step": 1.0})).axes
+    assert [label.get_text().replace("\n", "") for label in axes.get_yticklabels()] == policies
+
+
+def test_a_damaged_saved_run_is_done_again(tmp_path):
+    run = Run(problem="branin", policy="random", seed=0, length=0.1)
+    spent = run_all([run], tmp_path, 1)[run]["trace"][-1]["spent"]
+    [saved] = tmp_path.iterdir()
+    saved.write_text("")
+    assert run_all([run], tmp_path, 1)[run]["trace"][-1]["spent"] == spent
+
+
 SPACE = {
     "lr": {"type": "float", "low": 0.001, "high": 1, "log": True},
     "opt": {"type": "categorical", "choices": ["adam", "sgd"]},
@@ -109,11 +136,11 @@ TABLE = [["lr", "opt", "score", "cost"]] + [
 ]
 
 
-def write_table(path, rows=TABLE, **dialect):
+def write_table(path, rows=TABLE, space=SPACE, **dialect):
     path.parent.mkdir(exist_ok=True)
     with path.open("w", newline="", encoding=dialect.pop("encoding", "utf-8")) as file:
         csv.writer(file, **dialect).writerows(rows)
-    path.with_suffix(".json").write_text(json.dumps({"direction": "minimize", "params": SPACE}))
+    path.with_suffix(".json").write_text(json.dumps({"direction": "minimize", "params": space}))
     return str(path)
 
 
@@ -136,6 +163,39 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path):
     assert contents(write_table(tmp_path / "untidy.csv", untidy, delimiter=";", encoding="utf-8-sig")) == clean
 
 
+@pytest.mark.parametrize("header", ["Test Score", "test-score", "testScore"])
+def test_the_test_score_counts_however_it_is_spelt(header, tmp_path):
+    rows = [[*TABLE[0], header], [0.1, "adam", 1, 1, 7], [0.1, "sgd", 2, 1, 4]]
+    assert make(write_table(tmp_path / "t.csv", rows), 0).regret({"#": 0}, None) == 3
+
+
+def test_choices_may_have_commas_and_accents(tmp_path):
+    space = {"net": {"type": "categorical", "choices": ["64,64", "na\u00efve"]}}
+    rows = [["net", "score", "cost"], ["64,64", "0,5", 1], ["nai\u0308ve", 1, 1]]
+    problem = make(write_table(tmp_path / "t.csv", rows, space), 0)
+    assert [row["net"] for row in problem.space.to_json()["rows"]] == space["net"]["choices"]
+    with pytest.raises(bw.InputError, match="cost is '1,234'"):
+        make(write_table(tmp_path / "u.csv", [rows[0], ["64,64", 1, "1,234"]], space), 0)
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        ({"lr": SPACE["lr"] | {"log": "false"}}, "log is 'false'"),
+        ({"lr": SPACE["lr"] | {"type": "real"}}, "use one of 'float'"),
+        ({"score": SPACE["lr"]}, "reserved"),
+    ],
+)
+def test_mistakes_in_a_tables_description_are_named(space, message, tmp_path):
+    with pytest.raises(bw.InputError, match=message):
+        make(write_table(tmp_path / "bad.csv", space=space), 0)
+
+
+def test_a_table_that_leaves_the_policy_nothing_to_choose_is_refused(tmp_path):
+    with pytest.raises(bw.InputError, match="6 rows, which the 6 free trials would use up"):
+        prepare(Run(problem=write_table(tmp_path / "small.csv", TABLE[:7]), policy="pbgi", seed=0))
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
@@ -144,6 +204,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path):
         ([*TABLE, [0.5, "adam", 1, "1,234"]], "cost is '1,234'"),
         ([*TABLE, [0.5, "adam", 1, 1, 7]], "more cells than the header"),
         ([row[1:] for row in TABLE], "0 columns named 'lr'"),
+        ([[*TABLE[0], "test_score", "Test score"]], "2 columns named 'test_score'"),
         (TABLE[1:], "add a header"),
         (TABLE[:1], "no rows"),
     ],
@@ -154,7 +215,7 @@ def test_mistakes_in_a_table_are_named(rows, message, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("suite", "plots"),
+    ("suite", "figures"),
     [
         ("varying", ["regret", "time-per-step"]),
         ("trade-off", ["trade-off"]),
@@ -162,7 +223,7 @@ def test_mistakes_in_a_table_are_named(rows, message, tmp_path):
         ("stopping", ["stopping"]),
     ],
 )
-def test_a_suite_writes_its_tables_and_plots(suite, plots, boxwise, tmp_path):
+def test_a_suite_writes_its_tables_and_plots(suite, figures, boxwise, tmp_path):
     write_table(tmp_path / "tables" / "=cmd$.csv")
     code, out, _ = boxwise(
         "bench",
@@ -182,7 +243,7 @@ def test_a_suite_writes_its_tables_and_plots(suite, plots, boxwise, tmp_path):
     assert code == 0
     assert len(out.splitlines()) == len(summary) + 1
     assert set(pd.read_csv(tmp_path / "bench" / suite / "trials.csv")["problem"]) == {"'=cmd$"}
-    assert all((tmp_path / "bench" / suite / f"{plot}.png").read_bytes().startswith(b"\x89PNG") for plot in plots)
+    assert all((tmp_path / "bench" / suite / f"{plot}.png").read_bytes().startswith(b"\x89PNG") for plot in figures)
 
 
 @pytest.mark.parametrize(
@@ -191,6 +252,7 @@ def test_a_suite_writes_its_tables_and_plots(suite, plots, boxwise, tmp_path):
         (["varing"], "did you mean 'varying'?"),
         (["varying", "--problem", "gp:d=0"], "d of PriorSample is 0"),
         (["varying", "--policy", "boca"], "needs a fidelity"),
+        (["uniform", "--learned-cost"], "no cost to learn"),
         (["stopping", "--problem", "pest"], "no known optimum"),
         (["stopping", "--tables", "."], "no .csv file"),
     ],

@@ -33,9 +33,18 @@ def run_all(runs: list[Run], folder: Path, jobs: int | None) -> Results:
         run: folder / f"{_digest(json.dumps([asdict(run), contents[run.problem], __version__]).encode())}.json"
         for run in runs
     }
-    if todo := [run for run, path in paths.items() if not path.exists()]:
+    saved = {run: _load(path) for run, path in paths.items()}
+    if todo := [run for run, result in saved.items() if result is None]:
         _work_through(todo, paths, jobs)
-    return {run: json.loads(path.read_text()) for run, path in paths.items()}
+    return {run: saved[run] or json.loads(path.read_text()) for run, path in paths.items()}
+
+
+def _load(path: Path) -> dict[str, Any] | None:
+    """None if the run is still to do, or if a power cut left its file incomplete."""
+    try:
+        return dict(json.loads(path.read_text()))
+    except (FileNotFoundError, ValueError):
+        return None
 
 
 def _work_through(todo: list[Run], paths: dict[Run, Path], jobs: int | None) -> None:

@@ -17,11 +17,13 @@ def _figure() -> Figure:
     return Figure(layout="constrained", dpi=110)
 
 
-def _panels(figure: Figure, frame: pd.DataFrame, by: list[str]) -> Iterator[tuple[Axes, pd.DataFrame]]:
+def _panels(
+    figure: Figure, frame: pd.DataFrame, by: list[str], height: float = 3.2
+) -> Iterator[tuple[Axes, pd.DataFrame]]:
     groups = frame.groupby(by, sort=False)
     columns = min(groups.ngroups, 3 if groups.ngroups <= 9 else 4)
     rows = math.ceil(groups.ngroups / columns)
-    figure.set_size_inches(max(4.2 * columns, 7), 3.2 * rows + 0.9)
+    figure.set_size_inches(max(4.2 * columns, 7), height * rows + 0.9)
     for place, (names, group) in enumerate(groups, 1):
         axes = figure.add_subplot(rows, columns, place)
         title = ", ".join(
@@ -64,15 +66,14 @@ def regret(curves: pd.DataFrame) -> Figure:
 
 def _bars(frame: pd.DataFrame, by: list[str], name: str, value: str, label: str, error: str | None = None) -> Figure:
     figure, colours = _figure(), _colours(frame[name])
-    for axes, group in _panels(figure, frame, by):
+    for axes, group in _panels(figure, frame, by, height=max(3.2, 0.8 + 0.3 * len(colours))):
         errors = None if error is None else 2 * group[error].fillna(0)
         bars = axes.barh(group[name], group[value], xerr=errors, color=[colours[one] for one in group[name]])
         axes.bar_label(bars, fmt="%.3g", padding=2, fontsize=8)
         axes.margins(x=0.15)
         axes.invert_yaxis()
-        axes.set_yticks(
-            range(len(group)), [one if len(one) < 24 else one.partition(":")[0] for one in group[name]], fontsize=8
-        )
+        ticks = [one if len(one) < 24 else one.replace(":", ":\n", 1) for one in group[name]]
+        axes.set_yticks(range(len(group)), ticks, fontsize=8)
         axes.set_xlabel(label)
     return figure
 

@@ -71,7 +71,7 @@ class Watcher:
 def prepare(run: Run) -> tuple[Problem, Study, Watcher]:
     """Raises InputError if the run cannot work, without evaluating anything."""
     problem = problems.make(run.problem, run.seed)
-    watcher, policy, settings = Watcher(problem.usual_regret), run.policy, dict[str, Any]()
+    watcher, policy, settings = Watcher(problem.usual_regret / problem.regret_per_value), run.policy, dict[str, Any]()
     if run.equal_costs:
         settings = {"cost": lambda _: 1.0, "budget": math.ceil(problem.trials * run.length)}
     else:
@@ -83,9 +83,12 @@ def prepare(run: Run) -> tuple[Problem, Study, Watcher]:
         if problem.regret is None:
             raise InputError(f"problem {run.problem!r} has no known optimum, so it has no regret to compare rules by")
         price = run.price * (problem.usual_regret / problem.usual_cost if run.price_is_relative else 1)
+        price /= problem.regret_per_value
         settings |= {"min_gain_per_cost": price, "stopping": watcher}
         policy = f"pbgi-fixed:multiplier={price!r}" if policy == "pbgi-fixed" else policy
     study = Study(problem.space, direction="maximize", policy=policy, model=model, seed=run.seed, **settings)
+    if isinstance(problem.space, Pool) and (rows := len(problem.space)) <= (free := _free_trials(study)):
+        raise InputError(f"{run.problem} has {rows} rows, which the {free} free trials would use up; add more rows")
     return problem, study, watcher
 
 
@@ -128,18 +131,22 @@ def execute(run: Run) -> dict[str, Any]:
             study.tell(trial, *evaluate(trial.params))
             note(seconds)
     stops = {name: watcher.stopped.get(name, len(trace) - 1) for name in watcher.rules} if run.price else {}
+    rate = study.history.settings.min_gain_per_cost
     facts = {
         "budget": study.budget,
-        "rate": study.history.settings.min_gain_per_cost,
+        "rate": rate and rate * problem.regret_per_value,
         "usual_regret": problem.usual_regret,
     }
     return facts | {"trace": trace, "stops": stops, "fronts": fronts}
 
 
+def _free_trials(study: Study) -> int:
+    return max(2 * (len(study.history.space.layout.names) + 1), 5)
+
+
 def _spread(study: Study, seed: int) -> list[Params]:
     space = study.history.space
-    d = len(space.layout.names)
-    count = max(2 * (d + 1), 5)
+    d, count = len(space.layout.names), _free_trials(study)
     if isinstance(space, Pool):
         return space.decode(space.sample(np.random.default_rng(seed), count))
     return space.decode(space.spread(qmc.Sobol(d, seed=seed).random_base2(math.ceil(math.log2(count)))[:count]))

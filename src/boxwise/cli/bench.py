@@ -58,6 +58,8 @@ def bench(
         raise InputError(f"suite is {suite!r}; {one_of(suite, SUITES)}")
     if price and not (any(chosen.prices) and all(0 < one < math.inf for one in price)):
         raise InputError(f"--price is {price}; give numbers above 0, and only to the stopping suite")
+    if learned_cost and chosen.protocol.get("equal_costs"):
+        raise InputError(f"every trial of {suite} costs 1, so there is no cost to learn; drop --learned-cost")
     problems = [*(problem or []), *map(str, find_tables(tables) if tables else [])]
     protocol = {"model": model, "length": length, "learned_cost": learned_cost, "price_is_relative": not price}
     chosen = replace(

@@ -28,6 +28,7 @@ class Problem:
     start: list[Params] | None = None  # the free first trials, in place of 2 (d + 1) spread evenly
     usual_cost: float = 1.0  # these two turn a relative price into one in the problem's own units
     usual_regret: float = 1.0
+    regret_per_value: float = 1.0  # where policies see the objective on another scale than regret is reported on
 
 
 class Family(Protocol):

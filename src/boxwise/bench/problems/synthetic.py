@@ -32,6 +32,8 @@ class _Function(Checked):
             budget=25 * self.d,
             trials=10 * self.d,
             regret=lambda _, value: -value * self.divisor,
+            usual_regret=self.divisor,
+            regret_per_value=self.divisor,
         )
 
 

@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -53,6 +54,7 @@ class Table:
 def _read(path: Path) -> Problem:
     sign, space = _description(path.with_suffix(".json"))
     records = _records(path, [*space, "score", "cost"], optional="test_score")
+    _settle_decimal_commas([record for _, record in records], space)
     rows: list[Params] = []
     outcomes = []
     for line, record in records:
@@ -85,14 +87,24 @@ def _description(path: Path) -> tuple[float, dict[str, Parameter]]:
     text = path.read_text(encoding="utf-8-sig")
     try:
         given = json.loads(text)
-        sign = {"maximize": 1.0, "minimize": -1.0}[given["direction"].lower()]
+        sign = _look_up("direction", given["direction"], {"maximize": 1.0, "minimize": -1.0})
+        if taken := given["params"].keys() & {"score", "cost", "test_score", "#"}:
+            raise InputError(f"its .json has a parameter named {min(taken)!r}, which is reserved; rename it")
         return sign, {name: _parameter(spec) for name, spec in given["params"].items()}
     except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
         raise InputError(f"its .json has a problem with {error}; it needs a direction, and params with types") from None
 
 
+def _look_up(what: str, name: str, known: dict[str, Any]) -> Any:
+    if name.lower() not in known:
+        raise InputError(f"{what} is {name!r} in its .json; {one_of(name, known)}")
+    return known[name.lower()]
+
+
 def _parameter(spec: Params) -> Parameter:
-    kind = _TYPES[spec["type"].lower()]
+    kind = _look_up("a type", spec["type"], _TYPES)
+    if not isinstance(spec.get("log", False), bool):
+        raise InputError(f"log is {spec['log']!r} in its .json; write true or false, without quotes")
     parameter: Parameter = (
         kind(spec["low"], spec["high"], log=spec.get("log", False)) if kind in (Float, Int) else kind(spec["choices"])
     )
@@ -105,24 +117,21 @@ def _records(path: Path, required: list[str], optional: str) -> list[tuple[int, 
         raise InputError(f"it is over {_LARGEST_FILE // 10**6} MB; keep at most {MOST_ROWS:,} rows")
     lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
     headers = (
-        (start, delimiter, header)
+        (start, delimiter, [cell.strip() for cell in cells])
         for start, line in enumerate(lines[:100])
         for delimiter in ",;\t|"
-        if {"score", "cost"}
-        <= set(
-            header := [
-                cell.strip().lower()
-                for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            ]
-        )
+        for cells in csv.reader([line], delimiter=delimiter, skipinitialspace=True)
+        if {"score", "cost"} <= set(map(_column, cells))
     )
-    start, delimiter, header = next(headers, (0, "", []))
-    if not header:
+    start, delimiter, written = next(headers, (0, "", []))
+    if not (header := list(map(_column, written))):
         raise InputError("no line names the columns score and cost; add a header")
-    for name in required:
-        if (count := header.count(name.lower())) != 1:
-            raise InputError(f"it has {count} columns named {name!r}; {'keep one' if count else one_of(name, header)}")
-    places = {name: header.index(name.lower()) for name in [*required, optional] if name.lower() in header}
+    names = [*required, optional] if _column(optional) in header else required
+    for name in names:
+        if (count := header.count(_column(name))) != 1:
+            remedy = "keep one" if count else one_of(name, written)
+            raise InputError(f"it has {count} columns named {name!r}; {remedy}")
+    places = {name: header.index(_column(name)) for name in names}
     reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
     records = []
     for cells in reader:
@@ -130,26 +139,43 @@ def _records(path: Path, required: list[str], optional: str) -> list[tuple[int, 
             raise InputError(
                 f"line {start + 1 + reader.line_num} has more cells than the header; quote any with {delimiter!r}"
             )
-        if "".join(cells).strip() and [cell.strip().lower() for cell in cells] != header:
+        if "".join(cells).strip() and list(map(_column, cells)) != header:
             padded = cells + [""] * len(header)
             records.append(
                 (start + 1 + reader.line_num, {name: padded[place].strip() for name, place in places.items()})
             )
-    # 1,234 may group thousands, but 0,5 or 1,25 can only be a decimal, and settles it for the whole file.
-    if any(
-        re.fullmatch(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))(e[-+]?\d+)?", cell, re.IGNORECASE)
-        for _, record in records
-        for cell in record.values()
-    ):
-        for _, record in records:
-            record.update(
-                {
-                    name: cell.replace(",", ".")
-                    for name, cell in record.items()
-                    if re.fullmatch(r"-?\d+,[-+\deE]+", cell)
-                }
-            )
     return records
+
+
+def _fold(text: str) -> str:
+    return unicodedata.normalize("NFC", text).lower()
+
+
+def _column(name: str) -> str:
+    return re.sub(r"[\s_-]", "", _fold(name))
+
+
+def _settle_decimal_commas(records: list[dict[str, str]], space: dict[str, Parameter]) -> None:
+    """1,234 may group thousands, but 0,5 or 1,25 can only be a decimal, and settles it for the whole file.
+
+    A choice that is spelt with a comma, such as the layer widths 64,64, is no number.
+    """
+    choices = {
+        (name, str(value))
+        for name, parameter in space.items()
+        if isinstance(parameter, Ordinal | Choice)
+        for value in parameter.values
+    }
+    cells = [
+        (record, name)
+        for record in records
+        for name, cell in record.items()
+        if re.fullmatch(r"-?\d+,[-+\deE]+", cell) and (name, cell) not in choices
+    ]
+    decimal = re.compile(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))(e[-+]?\d+)?", re.IGNORECASE)
+    if any(decimal.fullmatch(record[name]) for record, name in cells):
+        for record, name in cells:
+            record[name] = record[name].replace(",", ".")
 
 
 def _number(name: str, text: str) -> float:
@@ -162,7 +188,7 @@ def _value(name: str, parameter: Parameter, text: str) -> Any:
     if not isinstance(parameter, Ordinal | Choice):
         return parameter.check(name, _number(name, text))
     spelt = [value for value in parameter.values if str(value) == text]
-    spelt = spelt or [value for value in parameter.values if str(value).lower() == text.lower()]
+    spelt = spelt or [value for value in parameter.values if _fold(str(value)) == _fold(text)]
     if not spelt and (number := parse_number(text)) is not None:  # a spreadsheet may have rounded it
         spelt = [
             value
