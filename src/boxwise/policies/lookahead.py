@@ -2,6 +2,7 @@
 
 The first trial is valued by simulating the next few on a shortlist of points. Later trials are chosen greedily in
 each simulation, where the papers optimise the whole tree at once, so the value is a lower bound on theirs.
+Undiscounted, "anything now, and the best point next" wins at every step on a shortlist, and that point never runs.
 """
 
 import math
@@ -33,7 +34,7 @@ class Shortlist(NamedTuple):
     log_cost_sd: Array
 
 
-def rollout_values(points: Shortlist, draws: Array, budget: float, alpha: float) -> Array:
+def rollout_values(points: Shortlist, draws: Array, budget: float, alpha: float, discount: float = 1.0) -> Array:
     """For each first point, the EI summed over the steps and averaged over the simulations.
 
     `draws` has shape (steps - 1, 2, simulations): standard normals for each step's result and cost. Later steps take
@@ -49,7 +50,7 @@ def rollout_values(points: Shortlist, draws: Array, budget: float, alpha: float)
         room = np.log(np.maximum(left, 1e-300))[:, None] - points.log_cost
         gains = untried * ei * ndtr((room + 1e-6) / (points.log_cost_sd + 1e-9))
         pick = (gains * np.exp(-alpha * points.log_cost)).argmax(axis=1) if step else runs // simulations
-        total += gains[runs, pick]
+        total += discount**step * gains[runs, pick]
         if step == len(draws):
             break
         result, price = np.tile(draws[step], m)
@@ -69,6 +70,7 @@ class MultiStepEI(ModelPolicy):
 
     steps: int = between(1, 16, 4)
     fantasies: int = between(1, 256, 8)
+    discount: float = between(0, 1, 0.7)  # of a gain, for each step that it is put off
 
     def validate(self, setup: Setup) -> None:
         setup.needs_joint_model()
@@ -85,7 +87,7 @@ class MultiStepEI(ModelPolicy):
         quantiles = np.tile(ndtri((np.arange(self.fantasies) + 0.5) / self.fantasies), (self.steps - 1, 2, 1))
         draws = context.rng("fantasies").permuted(quantiles, axis=2)
         budget = max(budget, float(np.exp(cost.mean.min())))
-        values = np.max([rollout_values(points, draws, budget, alpha) for alpha in alphas], axis=0)
+        values = np.max([rollout_values(points, draws, budget, alpha, self.discount) for alpha in alphas], axis=0)
         # The same trials in another order can be worth the same; then the better one goes first.
         point: Array = outlook.points[np.lexsort((context.log_ei(outlook).values, coarse(values)))[-1]]
         return point
