@@ -42,8 +42,13 @@ def require(module: str, purpose: str, extra: str) -> None:
 
 def one_of(given: object, allowed: Iterable[object]) -> str:
     """The remedy for an unknown name or value: the nearest allowed one, or a list of them."""
-    options = [repr(option) for option in allowed]
-    by_spelling = {option.lower(): option for option in options}
+    options = list(allowed)
+    by_spelling = {repr(option).lower(): repr(option) for option in options}
     if isinstance(given, str) and (close := get_close_matches(repr(given).lower(), by_spelling, n=1, cutoff=0.8)):
         return f"did you mean {by_spelling[close[0]]}?"
+    return any_of(options)
+
+
+def any_of(allowed: Iterable[object]) -> str:
+    options = [repr(option) for option in allowed]
     return "use one of " + ", ".join(options[:24]) + (", ..." if len(options) > 24 else "")

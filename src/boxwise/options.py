@@ -5,7 +5,7 @@ from dataclasses import MISSING, dataclass, field, fields
 from types import NoneType
 from typing import Any, get_args
 
-from boxwise.errors import InputError, one_of
+from boxwise.errors import InputError, any_of, one_of
 from boxwise.values import finite_number, parse_number
 
 
@@ -52,7 +52,8 @@ def build(role: str, text: str, named: dict[str, type]) -> Any:
     """The object that `name` or `name:setting=value,setting=value` stands for."""
     name, _, rest = (part.strip() for part in text.partition(":"))
     if (kind := named.get(name.lower().replace("_", "-"))) is None:
-        raise InputError(f"{role} is {name!r}; {one_of(name, named)}")
+        # The name spelt most like it may be another method, as `eipu` is to `ei`, so all of them are listed.
+        raise InputError(f"{role} is {name!r}; {any_of(named)}")
     declared = {setting.name: setting for setting in fields(kind)}
     given: dict[str, Any] = {}
     for pair in filter(None, rest.replace(":", ",").split(",")):
@@ -60,6 +61,8 @@ def build(role: str, text: str, named: dict[str, type]) -> Any:
         if (key := key.replace("-", "_")) not in declared:
             remedy = f"write {name}:SETTING=VALUE and {one_of(key, declared)}" if declared else "it has none"
             raise InputError(f"{name} has no setting {key!r}; {remedy}")
+        if key in given:
+            raise InputError(f"{role} is {text!r}, which gives {key} twice; keep one")
         number = parse_number(value)
         given[key] = {"true": True, "false": False, "none": None}.get(value, value if number is None else number)
     for key, setting in declared.items():

@@ -65,6 +65,9 @@ def resolve(role: str, given: Any) -> Any:
         return stopping.AnyOf(*(resolve(role, rule) for rule in given)) if given else None
     if isinstance(given, type) or not hasattr(given, _METHOD[role]):
         raise InputError(f"{role} is {given!r}; give a name, or an instance with a {_METHOD[role]}() method")
+    for other, kinds in NAMED.items():
+        if other != role and type(given) in kinds.values():
+            raise InputError(f"{role} is {given!r}, which is a {other}; pass it as {other}=")
     return given
 
 

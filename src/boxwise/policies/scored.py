@@ -3,7 +3,10 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+
 from boxwise.context import Context
+from boxwise.errors import InputError
 from boxwise.formulas import Partials
 from boxwise.numerics import Array
 from boxwise.options import Checked
@@ -40,7 +43,15 @@ class FormulaPolicy(ScoredPolicy):
     """Scores a point by its predicted mean and sd, and the log of its expected cost."""
 
     def score(self, context: Context) -> Score:
-        return lift(lambda mean, sd, log_cost: self.formula(context, mean, sd, log_cost))
+        def checked(mean: Array, sd: Array, log_cost: Array) -> Array | Partials:
+            result = self.formula(context, mean, sd, log_cost)
+            values = result.value if isinstance(result, Partials) else result
+            if np.shape(values) != mean.shape or np.isnan(values).any():
+                name = type(self).__name__
+                raise InputError(f"{name}.formula gave {values!r:.60}; return a number, not NaN, for each mean")
+            return result
+
+        return lift(checked)
 
     @abstractmethod
     def formula(self, context: Context, mean: Array, sd: Array, log_cost: Array) -> Array | Partials: ...

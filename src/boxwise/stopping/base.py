@@ -53,7 +53,7 @@ class MedianRule(Waiting, ABC):
         threshold = self.factor * float(np.median(series(self, context, value, first=max(self.wait, 1))))
         if not self._is_ready(context) or value >= threshold:
             return None
-        text = f"{self._meaning} is {value:.3g}, under {self.factor:g} of its early median, which is {threshold:.3g}"
+        text = f"{self._meaning} is {value:.3g}, under {threshold:.3g}, which is {self.factor:g} of its early median"
         return StopReason(text, "converged", {"statistic": value, "threshold": threshold})
 
     @property

@@ -26,7 +26,7 @@ class LunarLander(Checked):
     longest: int = between(1, 100_000, 5000)  # steps in an episode
 
     def problem(self, seed: int) -> Problem:
-        for module in ("gymnasium", "Box2D"):
+        for module in ("gymnasium", "Box2D", "pygame"):
             require(module, "Lunar Lander", extra="lander")
         return Problem(space=cube(12), evaluate=self._fly, known_cost=None, budget=3200, trials=200, regret=None)
 
