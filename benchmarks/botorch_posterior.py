@@ -113,7 +113,9 @@ class Case:
 
     @cached_property
     def context(self):
-        model = bw.models.GP(warp=False, lengthscale=LENGTHSCALE, noise=self.noise / SD**2, mean=MEAN, sd=SD)
+        model = bw.models.GP(
+            kernel="matern52", warp=False, lengthscale=LENGTHSCALE, noise=self.noise / SD**2, mean=MEAN, sd=SD
+        )
         space, watcher = {"a": bw.Float(0, 1), "b": bw.Float(0, 1)}, Watcher(self.fidelity)
         settings = {"cost": lambda params: 1.0}
         if self.fidelity:

@@ -15,6 +15,7 @@ LAYERS = [
     {"beliefs", "progress"},
     {"scores"},
     {"context"},
+    {"calibration"},
     {"policies", "stopping"},
     {"parts"},
     {"decision", "settings"},

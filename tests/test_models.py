@@ -143,6 +143,18 @@ def test_warps_keep_order_invert_and_know_their_slopes(seed):
         assert np.ptp(warps.log_slopes[:, warp] + np.log(slopes)) < 1e-4
 
 
+def test_the_dome_favours_the_middle_of_a_range_until_the_data_say_otherwise():
+    corner, seen = np.array([[0.5, 0.99, 0.99], [0.5, 0.5, 0.5]]), points(40, 3)
+    few = np.column_stack([np.linspace(0, 1, 5), np.full((5, 2), 0.7)])
+    domed, level = (GP(dome=dome).fit(data_of(few, few[:, 0]), None) for dome in (True, False))
+    assert np.diff(domed.predict(corner).mean) > 0.5 > 0.1 > abs(np.diff(level.predict(corner).mean))
+    assert_gradients(domed, seen[:5], range(3))
+    rng = np.random.default_rng(0)
+    assert domed.paths(rng, 2000)(corner, False)[0].mean(axis=1) == pytest.approx(domed.predict(corner).mean, abs=0.1)
+    taught = GP().fit(data_of(seen, seen.sum(axis=1)), None)
+    assert taught.to_score(taught.predict(corner).mean) == pytest.approx(corner.sum(axis=1), abs=0.05)
+
+
 def test_a_penalty_does_not_flatten_the_real_scores():
     targets = Warps(np.array([-1e50, -1e50, -5, -4, -3, -2, -1.0]), bent=True).targets
     assert (np.diff(targets[1:], axis=0) > 0.05).all()
@@ -172,6 +184,8 @@ def test_fixed_hyperparameters_give_the_textbook_posterior_and_paths_drawn_from_
     draws = sign * ours.to_score(np.hstack([ours.paths(rng, 200)(new, False)[0] for _ in range(30)]))
     assert draws.mean(axis=1) == pytest.approx(5 + mean, abs=0.1)
     assert np.cov(draws) == pytest.approx(covariance, abs=0.2)
+    if nu < 2:
+        return  # its paths bend too sharply for a difference in single precision
     path, step = ours.paths(rng, 1), np.array([0, 1e-3, 0])
     difference = (path(new + step, False)[0] - path(new - step, False)[0])[:, 0] / 2e-3
     assert path(new, True)[1][:, 1] == pytest.approx(difference, abs=0.02)

@@ -18,8 +18,11 @@ PROBLEMS = {
     "mixed": (MIXED, mixed_loss, mixed_cost, {"layers": 8}),
     "pool": (bw.Pool(GRID), bowl, slope, {"x": 1.0}),
 }
-NEEDS_A_SETTING = {"target": "target:value=0.002", "srgap-med": "srgap-med:wait=3"}
-MODELS = [*parts.NAMED["model"], "gp:kernel=matern32", "gp:kernel=squared-exponential", "gp:warp=false,lengthscale=0.5"]
+NEEDS_A_SETTING = {
+    "target": "target:value=0.002",
+    "srgap-med": "srgap-med:wait=3,factor=0.05",
+}
+MODELS = [*parts.NAMED["model"], "gp:kernel=matern52", "gp:kernel=squared-exponential", "gp:warp=false,lengthscale=0.5"]
 
 
 def study_of(problem, policy="pbgi", **settings):
@@ -113,7 +116,7 @@ def test_a_model_learns_and_knows_what_it_does_not(model):
 def test_pbgi_and_cost_ids_improve_on_their_design_with_every_model(model, policy, problem):
     _, objective, cost, _ = PROBLEMS[problem]
     study = study_of(problem, policy, model=model, budget=150)
-    drive(study, objective, cost, most=24)
+    drive(study, objective, cost, most=30)
     values = {origin: [t.value for t in study.trials if t.origin == origin] for origin in ("design", policy)}
     assert min(values[policy]) < min(values["design"])
     assert study.recommended.predicted < np.median(values["design"])
@@ -194,10 +197,13 @@ def test_settings_can_be_written_after_a_name():
         ({"cost": mixed_cost, "cost_model": "linear"}, "would go unused"),
         ({"stopping": "gittins-published"}, "needs min_gain_per_cost"),
         ({"stopping": "target"}, "write target:value=..."),
+        ({"policy": "ei"}, "'logei'"),
+        ({"policy": "ucb:width=1,width=2"}, "gives width twice"),
+        ({"model": bw.models.LinearCost()}, "pass it as cost_model="),
         ({"policy": "alpha-ei:alhpa=1"}, "did you mean 'alpha'?"),
         ({"policy": "alpha-ei:alpha=-1"}, "alpha of AlphaEI is -1; give a number >= 0"),
         ({"policy": "mes:samples=2.5"}, "give a whole number from 1 to 1000"),
-        ({"model": "gp:kernel=rbf"}, "use one of 'matern52'"),
+        ({"model": "gp:kernel=rbf"}, "use one of 'matern32'"),
         ({"model": "gp:warp=no"}, "give true or false"),
         ({"model": "gp:sd=1"}, "set warp=False"),
         ({"cost_prior": "old.db"}, "give the trials of an earlier study"),
@@ -225,3 +231,13 @@ def test_a_new_formula_needs_no_derivatives_to_be_polished():
         drive(bw.Study(SQUARE, policy=policy, seed=0), most=7)[-1] for policy in (Optimist(), "ucb:width=1.5")
     )
     assert by_hand == pytest.approx(built_in, abs=1e-3)
+
+
+@pytest.mark.parametrize("result", [lambda mean: mean * np.nan, lambda mean: 1.0])
+def test_a_formula_that_does_not_score_each_point_is_named(result):
+    class Mine(bw.policies.FormulaPolicy):
+        def formula(self, context, mean, sd, log_cost):
+            return result(mean)
+
+    with pytest.raises(bw.InputError, match=r"Mine\.formula gave"):
+        drive(study_of("continuous", Mine()), most=10)

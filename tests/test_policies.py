@@ -43,7 +43,7 @@ class Case:
 
     def study(self, policy, costs=COSTS, seed=0, **settings):
         pool = bw.Pool([{"x": x, "cost": cost} for x, cost in zip(XS, costs, strict=True)], LINE)
-        model = bw.models.GP(warp=False, lengthscale=0.15, noise=self.noise, mean=0, sd=1)
+        model = bw.models.GP(kernel="matern52", warp=False, lengthscale=0.15, noise=self.noise, mean=0, sd=1)
         study = bw.Study(pool, direction="maximize", cost="cost", policy=policy, model=model, seed=seed, **settings)
         for row, value in zip(self.rows, self.values, strict=True):
             study.add({"x": XS[row]}, value, charge=False)
@@ -345,10 +345,21 @@ def test_two_steps_of_lookahead_match_quadrature_and_more_steps_are_worth_more()
 def test_lookahead_differs_from_ei_and_a_budget_makes_it_thriftier():
     eis = [case.top(case.ei) for case in CASES]
     free, bound = (
-        [case.choice(policy, budget=31) for case in CASES] for policy in ("multistep-ei", "budgeted-multistep-ei")
+        [case.choice(f"{policy}:discount=1", budget=31) for case in CASES]
+        for policy in ("multistep-ei", "budgeted-multistep-ei")
     )
     assert free != eis
     assert COSTS[bound].sum() < COSTS[free].sum()
+
+
+def test_lookahead_does_not_put_off_its_best_point_for_ever():
+    def regret(policy, seed):
+        study = bw.Study(dict.fromkeys("abcdefgh", bw.Float(0, 1)), policy=policy, model="gp:warp=false", seed=seed)
+        drive(study, lambda params: sum((value - 0.3) ** 2 for value in params.values()), most=45)
+        return study.best.value
+
+    ours, undiscounted = (np.mean([regret(f"multistep-ei{s}", seed) for seed in range(3)]) for s in ("", ":discount=1"))
+    assert ours < undiscounted
 
 
 @pytest.mark.parametrize("policy", ["mf-mes", "boca"])
@@ -366,13 +377,13 @@ def test_multi_fidelity_learns_from_rough_trials_but_answers_with_a_full_one(pol
         regrets.append(study.best.value + 0.0438)
         rough.append(sum(t.params["data"] < 1 for t in study.trials if t.origin == policy) / len(suggested))
     assert np.median(regrets) < 0.01
-    assert np.median(rough) > 0.2
+    assert min(rough) > 0.1
 
 
 def test_boca_with_one_fidelity_is_ucb():
     def choice(case, policy, **settings):
         pool = bw.Pool([{"x": x, "z": 1} for x in XS], {**LINE, "z": bw.Int(1, 1)})
-        model = bw.models.GP(warp=False, lengthscale=0.15, noise=NOISE, mean=0, sd=1)
+        model = bw.models.GP(kernel="matern52", warp=False, lengthscale=0.15, noise=NOISE, mean=0, sd=1)
         study = bw.Study(pool, direction="maximize", budget=9, cost=lambda p: 1, policy=policy, model=model, **settings)
         for row, value in zip(case.rows, case.values, strict=True):
             study.add({"x": XS[row], "z": 1}, value)

@@ -16,7 +16,7 @@ VALUES, COSTS, NOISE = np.sin(11 * XS) + np.cos(5 * XS), 1 + 4 * XS, 1e-3
 def run(rule, **settings):
     """The rows in the order tried, the first five of them free."""
     pool = bw.Pool([{"x": x, "cost": cost} for x, cost in zip(XS, COSTS, strict=True)], LINE)
-    model = bw.models.GP(warp=False, lengthscale=0.15, noise=NOISE, mean=0, sd=1)
+    model = bw.models.GP(kernel="matern52", warp=False, lengthscale=0.15, noise=NOISE, mean=0, sd=1)
     study = bw.Study(
         pool, direction="maximize", cost="cost", policy="sobol", model=model, stopping=rule, seed=0, **settings
     )

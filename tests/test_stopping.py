@@ -27,7 +27,12 @@ def test_the_evidence_is_the_best_expected_gain_in_the_users_units():
             contexts.append(context)
             return super().check(context)
 
-    settings = {"min_gain_per_cost": 5, "model": bw.models.GP(warp=False), "stopping": Watched(), "seed": 0}
+    settings = {
+        "min_gain_per_cost": 5,
+        "model": bw.models.GP(warp=False),
+        "stopping": Watched(calibrated=False),
+        "seed": 0,
+    }
     study = bw.Study(bw.Pool(GRID), **settings)
     tried = drive(study, lambda params: 1000 * bowl(params) + 50 * np.sin(20 * params["x"]))
     posterior, space = contexts[-1].objective, contexts[-1].space
@@ -48,8 +53,51 @@ def test_promises_that_never_come_true_end_the_study():
             study.tell(trial, -x, cost=1, params={"x": x})
         return study.stop_reason
 
-    assert run(bw.stopping.Gittins(sceptical=False)) is None
-    assert "trials have stopped paying" in run(bw.stopping.Gittins())
+    assert run(bw.stopping.Gittins(calibrated=False)) is None
+    assert run(bw.stopping.Gittins()).kind == "gain"
+
+
+def random_function(seed):
+    rng = np.random.default_rng(seed)
+    waves, phases = rng.normal(0, 5, (40, 2)), rng.uniform(0, 2 * np.pi, 40)
+    return lambda params: np.cos(waves @ [params["x"], params["y"]] + phases).sum() / 20**0.5
+
+
+def test_predicted_gains_and_chances_add_up_to_those_that_arrive():
+    promised, arrived = np.zeros((2, 2))
+    for seed in range(24):
+        study = bw.Study(SQUARE, budget=18, cost=lambda params: 1, seed=seed)
+        drive(study, random_function(seed), cost=None)
+        bests = np.minimum.accumulate([trial.value for trial in study.trials])
+        for trial, gain in zip(study.trials[1:], -np.diff(bests), strict=True):
+            assert (trial.expected_gain is None) == (trial.origin == "design")
+            if trial.expected_gain:
+                promised += trial.expected_gain, trial.chance
+                arrived += gain, gain > 0
+    assert (np.abs(np.log(promised / arrived)) < np.log(2)).all()
+
+
+def test_gains_below_the_noise_do_not_prolong_a_study():
+    """Ten times the budget buys no more trials, and the recommendation is as good as the noise lets anyone know."""
+
+    def run(budget, seed):
+        rng = np.random.default_rng(seed)
+        study = bw.Study(SQUARE, min_gain_per_cost=2e-3, budget=budget, seed=seed)
+        drive(study, lambda params: bowl(params) + rng.normal(0, 0.05))
+        return len(study.trials), bowl(study.recommended.params)
+
+    trials, true_loss = np.mean([run(600, seed) for seed in range(8)], axis=0)
+    assert trials < 40
+    assert trials < 1.3 * np.mean([run(60, seed)[0] for seed in range(8)])
+    assert true_loss < 0.05
+
+
+def test_a_run_of_like_results_does_not_silence_a_model_that_sees_a_gain():
+    study = bw.Study(SQUARE, min_gain_per_cost=1e-3, seed=0)
+    for x in (0, 0.1, 0.2, 0.3, 0.4, *(0.5 + 1e-3 * np.arange(6))):
+        study.add({"x": x, "y": 0.5}, -x, cost=1)
+    drive(study, lambda params: -params["x"])
+    assert study.best.value < -0.9
 
 
 def test_dearer_trials_stop_earlier():
@@ -93,12 +141,7 @@ def test_stopping_pays_on_random_functions():
     """Value plus the price of the trials is better than stopping after the design, or going on three times as long."""
     losses = []
     for seed in range(8):
-        rng = np.random.default_rng(seed)
-        waves, phases = rng.normal(0, 5, (40, 2)), rng.uniform(0, 2 * np.pi, 40)
-
-        def objective(params, waves=waves, phases=phases):
-            return np.cos(waves @ [params["x"], params["y"]] + phases).sum() / 20**0.5
-
+        objective = random_function(seed)
         study = bw.Study(SQUARE, min_gain_per_cost=0.02, seed=seed)
         count = len(drive(study, objective))
         study.configure(min_gain_per_cost=0)

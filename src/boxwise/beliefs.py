@@ -48,6 +48,10 @@ class Beliefs:
     def objective(self) -> Posterior:
         return fit_objective(self.model, self.history, self.observations, self.thrifty)
 
+    @property
+    def has_fitted(self) -> bool:
+        return "objective" in vars(self)
+
     def posterior(self, expects_pending: bool) -> Posterior:
         return self._expectant if expects_pending and self.history.pending else self.objective
 
@@ -100,7 +104,7 @@ class Beliefs:
 
     def new_memos(self) -> dict[str, Any]:
         """What the fits and parts want logged for the next decision."""
-        objective, costs = vars(self).get("objective"), vars(self).get("costs")
+        objective, costs = self.objective if self.has_fitted else None, vars(self).get("costs")
         fits = {"objective": objective, "cost": costs.log_cost if isinstance(costs, LearnedCosts) else None}
         memos = {role: fit.memo for role, fit in fits.items() if fit and fit.memo} | self.remembered
         return {key: memo for key, memo in memos.items() if memo != self.history.memos.get(key)}

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from boxwise.beliefs import Beliefs
+from boxwise.calibration import Promise, promise
 from boxwise.context import THRIFTY, USUAL, Context
 from boxwise.parts import Parts, name_of
 from boxwise.policies import Policy
@@ -22,6 +23,8 @@ class Start:
     origin: str
     expected_cost: float | None
     memos: dict[str, Any]
+    expected_gain: float | None = None
+    chance: float | None = None
 
 
 def decide(beliefs: Beliefs, parts: Parts) -> Start | StopReason | None:
@@ -49,8 +52,9 @@ def _decide(context: Context, parts: Parts) -> Start | StopReason:
         return proposal
     point, origin = proposal
     [params], [row] = space.decode(point[None]), space.rows(point[None])
-    expected_cost = context.costs.expected(point)
-    return Start(params, row, origin or name_of("policy", policy), expected_cost, context.beliefs.new_memos())
+    cost = context.costs.expected(point)
+    promised = promise(context, point) if origin is None and context.beliefs.has_fitted else Promise()
+    return Start(params, row, origin or name_of("policy", policy), cost, context.beliefs.new_memos(), *promised)
 
 
 def _from_queue(context: Context) -> Start | None:

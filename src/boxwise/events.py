@@ -53,6 +53,8 @@ class Started:
     overhead: float = 0.0
     memos: dict[str, Any] = field(default_factory=dict)  # those that changed in deciding on it
     owner: str | None = None  # the process that runs it; None if a person does
+    expected_gain: float | None = None
+    chance: float | None = None
 
 
 @dataclass(frozen=True)

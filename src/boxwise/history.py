@@ -109,6 +109,8 @@ class History:
             row=event.row,
             origin=event.origin,
             expected_cost=event.expected_cost,
+            expected_gain=event.expected_gain,
+            chance=event.chance,
             overhead=event.overhead,
             started=event.at,
         )

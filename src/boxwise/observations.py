@@ -9,7 +9,7 @@ from boxwise.numerics import Array, Indices, Mask
 from boxwise.spaces.base import keys_of
 from boxwise.trials import CostSource, State
 
-_SCORE, _COST, _FAILED, _FEATURES = 0, 1, 2, slice(3, None)
+_SCORE, _COST, _FAILED, _PROMISE, _FEATURES = 0, 1, 2, slice(3, 5), slice(5, None)
 
 
 class Observations:
@@ -17,7 +17,7 @@ class Observations:
 
     def __init__(self, history: History) -> None:
         self._history = history
-        self._table = np.empty((0, 3 + len(history.space.layout.nominal)))
+        self._table = np.empty((0, _FEATURES.start + len(history.space.layout.nominal)))
         self._changes_read = 0
         self._claims: dict[bytes, set[int]] = {}  # the trials that were suggested, or ran, at each point
 
@@ -36,6 +36,8 @@ class Observations:
                 math.nan if trial.value is None else history.sign * trial.value,
                 math.nan if trial.cost is None or trial.cost_source == CostSource.ESTIMATED else trial.cost,
                 trial.state == State.FAILED and not history.is_blameless(trial),
+                trial.expected_gain or math.nan,
+                trial.chance or 0.0,
             )
             for trial in trials
         ]
@@ -62,6 +64,11 @@ class Observations:
     def results(self) -> Array:
         """The scores of the complete trials."""
         return self.scores[~np.isnan(self.scores)]
+
+    @property
+    def promises(self) -> Array:
+        """The gain that was expected of each trial and its chance of any, shape (2, n)."""
+        return self._table[: len(self._history.trials), _PROMISE].T
 
     def scored(self) -> tuple[Indices, Array]:
         """The trials to model the objective on. A failure counts as the worst score seen, so its region is left."""

@@ -37,6 +37,8 @@ class Trial:
     row: int | None = field(default=None, repr=False)  # its position in a pool
     origin: str = field(default="", repr=False)  # "design", "enqueued", "added", or the policy that chose it
     expected_cost: float | None = field(default=None, repr=False)
+    expected_gain: float | None = field(default=None, repr=False)  # over the best then, if a model chose it
+    chance: float | None = field(default=None, repr=False)  # that it had of any gain
     cost_source: CostSource | None = field(default=None, repr=False)
     charged: bool = field(default=True, repr=False)
     overhead: float = field(default=0.0, repr=False)  # seconds that boxwise took since the trial before

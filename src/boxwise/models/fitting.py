@@ -57,23 +57,25 @@ class Prior:
 
 @dataclass(frozen=True)
 class Regression:
-    """Observations, under each warp that is on offer, with the prior to fit them by."""
+    """Observations, in each of w versions that are on offer, with the prior to fit them by."""
 
     features: Array
     nominal: Mask
     targets: Array  # (n, w)
-    log_slopes: Array  # (n, w): the log derivative of each warp at each observation
+    log_slopes: Array  # (n, w): the log derivative of each version's warp at each observation
     prior: Prior
+    log_odds: Array | float = 0.0  # (w,): of each version, before any data
 
     def on(self, rows: Indices) -> "Regression":
-        return Regression(self.features[rows], self.nominal, self.targets[rows], self.log_slopes[rows], self.prior)
+        return replace(self, features=self.features[rows], targets=self.targets[rows], log_slopes=self.log_slopes[rows])
 
     def process(self, theta: Array, slope: bool = False) -> Process:
         scales = np.exp(theta)
         kernel = Kernel(
             self.features, self.nominal, scales[:-2], scales[-1] if self.prior.trend else 0.0, self.prior.profile
         )
-        return Process(kernel, scales[-2], self.targets, self.log_slopes.sum(axis=0), self.prior.scale, slope)
+        log_weights = self.log_slopes.sum(axis=0) + self.log_odds
+        return Process(kernel, scales[-2], self.targets, log_weights, self.prior.scale, slope)
 
     def loss(self, theta: Array) -> tuple[float, Array]:
         """The negative log posterior of the hyperparameters, and its gradient."""

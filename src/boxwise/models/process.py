@@ -36,10 +36,10 @@ class Scale(NamedTuple):
 
 
 class Process:
-    """`targets` has shape (n, w): the same observations under w warps. The most probable of them is used."""
+    """`targets` has shape (n, w): w versions of the same observations, such as warps. The likeliest is used."""
 
     def __init__(
-        self, kernel: Kernel, noise: float, targets: Array, log_jacobians: Array, scale: Scale, slope: bool
+        self, kernel: Kernel, noise: float, targets: Array, log_weights: Array, scale: Scale, slope: bool
     ) -> None:
         self.kernel, self.noise, self._knows_level = kernel, noise, scale.level is not None
         covariance, self._slope = kernel(kernel.features, slope)
@@ -49,17 +49,17 @@ class Process:
         misfits = np.einsum("ij,ij->j", white, white)
         if scale.amplitude_is_known:
             amplitudes = np.full(len(misfits), scale.amplitude)
-            fits = log_jacobians - 0.5 * misfits / scale.amplitude
+            fits = log_weights - 0.5 * misfits / scale.amplitude
         else:
             degrees = len(targets) - (not self._knows_level) + _AMPLITUDE_PRIOR_WEIGHT
             amplitudes = (misfits + _AMPLITUDE_PRIOR_WEIGHT * scale.amplitude) / degrees
-            fits = log_jacobians - 0.5 * degrees * np.log(amplitudes)
+            fits = log_weights - 0.5 * degrees * np.log(amplitudes)
 
-        self.warp = int(fits.argmax())
-        self.level = float(levels[self.warp]) + (scale.level or 0.0)
-        self.amplitude, self._fit = float(amplitudes[self.warp]), float(fits[self.warp])
-        self._alpha = white[:, self.warp] @ self._whitener
-        self.fitted: Array = targets[:, self.warp] - noise * self._alpha  # the posterior mean at the data
+        self.version = int(fits.argmax())
+        self.level = float(levels[self.version]) + (scale.level or 0.0)
+        self.amplitude, self._fit = float(amplitudes[self.version]), float(fits[self.version])
+        self._alpha = white[:, self.version] @ self._whitener
+        self.fitted: Array = targets[:, self.version] - noise * self._alpha  # the posterior mean at the data
         self.noise_variances: Array = np.full(len(targets), self.amplitude * noise)
 
     @cached_property

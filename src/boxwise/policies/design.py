@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from boxwise.context import Context
+from boxwise.models.dome import Dome
 from boxwise.numerics import Array, coarse
 from boxwise.policies.base import Proposal
 from boxwise.spaces import Layout, Near
@@ -19,7 +20,11 @@ _SPREAD, _NEARBY, _MOST_REMEMBERED = 128, 64, 200
 
 
 def needs_design(context: Context, share: float = _BUDGET_SHARE) -> bool:
-    """Five trials, then up to two for each parameter while a share of the budget lasts; more if all scores tie."""
+    """Five trials, then up to two for each parameter while a share of the budget lasts; more if all scores tie.
+
+    Under a price the study may end within a dozen trials, so the model takes over after the five.
+    """
+    share = 0 if context.history.settings.min_gain_per_cost else share
     count = context.history.states[State.COMPLETE] + len(context.history.pending)
     return (
         not context.has_model
@@ -39,7 +44,7 @@ def design(context: Context) -> Proposal:
     squares = squared_distances(context, outlook.features, near.centres).min(axis=1)
     if len(tried):
         # Far enough is enough: the farthest points are corners. Ties go to the first candidate, a uniform draw.
-        place = 0.5 * np.log(np.clip(squares, 1e-12, len(layout.nominal) / 12))
+        place = 0.5 * np.log(np.clip(squares, 1e-12, len(layout.nominal) / 12)) + Dome(layout)(outlook.features)
     else:
         place = -0.5 * np.log(squares + 0.01)
     # Cost does not count under a hundredth of the budget. A trial that might take half the design's share is a last

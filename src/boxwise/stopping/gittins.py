@@ -9,17 +9,16 @@ from typing import ClassVar
 
 import numpy as np
 
+from boxwise.calibration import calibrated
 from boxwise.compatibility import Setup
 from boxwise.context import Context
 from boxwise.formulas import log_improvement_per_cost
-from boxwise.numerics import Mask, tail
 from boxwise.options import Checked, between
 from boxwise.scores import Score, lift
 from boxwise.search import Found
 from boxwise.stopping.base import MedianRule, Waiting, series
 from boxwise.trials import State, StopReason
 
-_FEWEST_BETS = 20
 _FLAT_TRIALS, _FLAT_TRIALS_PER_PARAMETER = 50, 10
 
 
@@ -54,11 +53,11 @@ class Gittins(Checked, _Priced):
     """Stops when no trial's expected gain is worth its expected cost at the price `min_gain_per_cost`.
 
     The model is not trusted with this before it has `min_trials` results, counting the most common value once. If
-    `sceptical`, the study also stops when the gains that the model promises keep failing to arrive.
+    `calibrated`, its forecast is corrected by the gains that the study has seen.
     """
 
     min_trials: int = between(0, math.inf, 8)
-    sceptical: bool = True
+    calibrated: bool = True
 
     def check(self, context: Context) -> StopReason | None:
         price, complete = context.history.settings.min_gain_per_cost or 0.0, context.history.states[State.COMPLETE]
@@ -70,14 +69,17 @@ class Gittins(Checked, _Priced):
         if complete - ties < self.min_trials and complete < patience:
             return None
 
-        log_price = context.log_rate(price)
-        rates = np.where(context.candidates.allowed, _log_rate(context)(context.candidates).values, -np.inf)
-        if rates.max() <= log_price:
-            # A maximum that was missed would end the study too soon, so a stop needs the wider search.
-            found = context.thorough().maximize(_log_rate(context))
-            if -math.inf < found.value <= log_price:
-                return _not_worth_it(context, found, price)
-        return _broken_promises(context, rates >= min(log_price, rates.max()), price) if self.sceptical else None
+        def forecast(log_rate: float) -> float:
+            return calibrated(context, log_rate) if self.calibrated else log_rate
+
+        log_price, candidates = context.log_rate(price), context.candidates
+        if forecast(_log_rate(context)(candidates).values[candidates.allowed].max()) > log_price:
+            return None
+        # A maximum that was missed would end the study too soon, so a stop needs the wider search.
+        point, log_rate = context.thorough().maximize(_log_rate(context))
+        if -math.inf < (log_rate := forecast(log_rate)) <= log_price:
+            return _not_worth_it(context, Found(point, log_rate), price)
+        return None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,27 +111,3 @@ class LogEIPCMedian(MedianRule):
 
     def _statistic(self, context: Context) -> float:
         return _in_users_units(context, context.maximize(_log_rate(context)))
-
-
-def _broken_promises(context: Context, tempting: Mask, price: float) -> StopReason | None:
-    """Stop if the latter half of the spend would not have paid even had the next trial's bet come off.
-
-    A model that fits badly can promise gains for ever. This bounds what its promises may cost.
-    """
-    history, posterior = context.history, context.objective
-    spent = np.cumsum([(trial.cost or 0.0) * (trial.origin != "added") for trial in history.trials])
-    bests = np.fmax.accumulate(context.observations.scores)
-    halfway = int(np.searchsorted(spent, spent[-1] / 2 * (1 - 1e-9)))
-    if len(spent) - 1 - halfway < _FEWEST_BETS:
-        return None
-    cost, gained = float(spent[-1] - spent[halfway]), float(bests[-1]) - float(bests[halfway])
-    mean, sd = context.candidates.objective.mean[tempting], context.candidates.objective.sd[tempting]
-    prize = posterior.unit * float((sd * tail((mean - posterior.best) / sd).h_over_cdf).max())  # E[gain | gain > 0]
-    if not gained + prize < price * cost:
-        return None
-    return StopReason(
-        f"trials have stopped paying: the last {history.format_cost(cost)} gained {gained:.3g}, and with the "
-        f"{prize:.3g} that a lucky trial might add, that rate is still under min_gain_per_cost = {price:g}",
-        "gain",
-        {"gain": gained + prize, "cost": cost, "gain_per_cost": (gained + prize) / cost, "min_gain_per_cost": price},
-    )

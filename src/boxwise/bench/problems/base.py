@@ -12,7 +12,7 @@ from boxwise.spaces import Float, Parameter, SpaceLike
 from boxwise.trials import Result
 from boxwise.values import Params
 
-PAPERS_MODEL = "gp:warp=false,noise=1e-4"
+PAPERS_MODEL = "gp:kernel=matern52,warp=false,noise=1e-4"
 
 
 @dataclass(frozen=True, kw_only=True)
