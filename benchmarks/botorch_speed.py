@@ -22,8 +22,9 @@ from botorch.models.cost import AffineFidelityCostModel
 from botorch.optim import optimize_acqf
 from botorch_posterior import FIXED_COST, incumbent
 from gpytorch.mlls import ExactMarginalLogLikelihood
-from speed import cube, levy
+from speed import cube
 from threadpoolctl import threadpool_limits
+from versus.functions import levy
 
 import boxwise as bw
 

@@ -1,8 +1,8 @@
-"""How long boxwise takes to suggest, and whether that speed costs precision. docs/benchmarks.md has the figures.
+"""How long boxwise takes to suggest. docs/benchmarks.md has the figures.
 
-python benchmarks/speed.py [peer] [precision] [doors] [scale] [quick] [load] [imports]
+python benchmarks/speed.py [peer] [doors] [scale] [quick] [load] [imports]
 
-`peer` and `precision` need the peers extra, for Optuna's GPSampler.
+`peer` needs the peers extra, for Optuna's GPSampler.
 """
 
 import os
@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 from scipy.stats import gmean
+from versus.functions import levy
 
 import boxwise as bw
 
@@ -35,25 +36,6 @@ MIXED = {
 
 def cube(d):
     return {f"x{i}": bw.Float(0, 1) for i in range(d)}
-
-
-def levy(x):
-    w = 1 + 5 * x
-    middle = ((w[:-1] - 1) ** 2 * (1 + 10 * np.sin(np.pi * w[:-1] + 1) ** 2)).sum()
-    return np.sin(np.pi * w[0]) ** 2 + middle + (w[-1] - 1) ** 2 * (1 + np.sin(2 * np.pi * w[-1]) ** 2)
-
-
-def ackley(x):
-    return 20 + np.e - 20 * np.exp(-0.4 * np.sqrt(np.mean(x**2))) - np.exp(np.mean(np.cos(4 * np.pi * x)))
-
-
-def rosenbrock(x):
-    z = 1 + 4 * x
-    return (100 * (z[1:] - z[:-1] ** 2) ** 2 + (z[:-1] - 1) ** 2).sum()
-
-
-def cone(x):
-    return np.sqrt((np.geomspace(1, 100, len(x)) * x**2).sum())
 
 
 def price(params):
@@ -83,17 +65,13 @@ def seconds_per_trial(space, past, count, **settings):
     return total / count
 
 
-def optuna_study(d, seed):
+def optuna_seconds_per_trial(d, past, count):
     import optuna
 
     warnings.simplefilter("ignore")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     space = dict.fromkeys(cube(d), optuna.distributions.FloatDistribution(0, 1))
-    return optuna, optuna.create_study(sampler=optuna.samplers.GPSampler(seed=seed)), space
-
-
-def optuna_seconds_per_trial(d, past, count):
-    optuna, study, space = optuna_study(d, seed=0)
+    study = optuna.create_study(sampler=optuna.samplers.GPSampler(seed=0))
     for x in np.random.default_rng(0).random((past, d)):
         params = dict(zip(space, x, strict=True))
         study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=levy(x - 0.55)))
@@ -112,24 +90,6 @@ def peer():
         ratios.append(theirs / ours)
         print(f"{past} trials, d={d}: boxwise {ours * 1e3:.1f} ms, Optuna GP {theirs * 1e3:.0f} ms, {ratios[-1]:.0f}x")
     print(f"geometric mean {gmean(ratios):.0f}x")
-
-
-def regrets(function, d, trials, seed):
-    optimum = np.random.default_rng(seed).uniform(0.15, 0.85, d)
-
-    def objective(params):
-        return function(np.array(list(params.values())) - optimum)
-
-    ours = bw.minimize(objective, cube(d), budget=trials, cost=lambda _: 1.0, seed=seed, progress=False)
-    _, theirs, space = optuna_study(d, seed)
-    theirs.optimize(lambda trial: objective({name: trial.suggest_float(name, 0, 1) for name in space}), trials)
-    return ours.best.value, theirs.best_value
-
-
-def precision():
-    for function, d, trials in ((cone, 3, 40), (rosenbrock, 4, 60), (levy, 8, 80), (ackley, 16, 120)):
-        ours, theirs = np.median([regrets(function, d, trials, seed) for seed in range(7)], axis=0)
-        print(f"{function.__name__}, d={d}, {trials} trials: median regret {ours:.3g}, Optuna GP {theirs:.3g}")
 
 
 def doors():
@@ -198,7 +158,7 @@ def imports():
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (peer, precision, doors, scale, quick, load, imports)}
+    checks = {check.__name__: check for check in (peer, doors, scale, quick, load, imports)}
     for name in sys.argv[1:] or checks:
         print(f"# {name}")
         checks[name]()

@@ -2,6 +2,8 @@
 
   python benchmarks/versus live
   python benchmarks/versus tables FOLDER
+  python benchmarks/versus smooth
+  python benchmarks/versus calibration FOLDER
 
 Each run is saved as it ends and is not run again. The report covers every saved seed.
 """
@@ -16,6 +18,7 @@ os.environ.update(
     dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"], "1")
 )
 
+from smooth import PROBLEMS
 from tasks import TASKS
 from tuners import TUNERS
 
@@ -55,8 +58,16 @@ def parser():
     tables.add_argument("--task", **many, help="use only the tables whose FAMILY/NAME contains one of these")
     tables.add_argument("--budget", type=positive(float), default=30.0, help="in mean trials (default: 30)")
     tables.add_argument("--hint", action="store_true", help="give boxwise FLAML's low-cost hint, where cost is learned")
+    tables.add_argument("--equal-costs", action="store_true", help="let every row cost the same")
     for role in ("policy", "model", "cost-model", "stopping"):
         tables.add_argument(f"--{role}", help="for boxwise: a name as bw.Study takes it")
+
+    smooth = modes.add_parser("smooth", parents=[shared], help="test functions at equal trial counts")
+    smooth.add_argument("--task", **many, choices=PROBLEMS, help="run only these")
+    smooth.add_argument("--edges", action="store_true", help="put half of the optimum's coordinates on a bound")
+
+    calibration = modes.add_parser("calibration", parents=[shared], help="predicted gains against realised ones")
+    calibration.add_argument("folder", type=Path)
     return top
 
 

@@ -16,14 +16,14 @@ STEEP = 0.7  # a change in log cost across a parameter's range that earns it a h
 
 @cache
 class Replay:
-    def __init__(self, path):
+    def __init__(self, path, equal_costs=False):
         problem = Table(path).problem(0)
         self.pool = problem.space
         stored = self.pool.to_json()
         self.space = {name: Parameter.from_json(parameter) for name, parameter in stored["parameters"].items()}
         self.rows = [{name: row[name] for name in self.space} for row in stored["rows"]]
         self.loss = np.array([-problem.evaluate(row).value for row in stored["rows"]])
-        self.cost = np.array(self.pool.column("cost"))
+        self.cost = np.ones(len(self.rows)) if equal_costs else np.array(self.pool.column("cost"))
         self.scale = np.median(self.loss) - self.loss.min() or 1.0
         self.regret = np.minimum((self.loss - self.loss.min()) / self.scale, 1)
         self.positions = self.encode(self.rows)
@@ -65,10 +65,10 @@ class Replay:
         return tried
 
 
-def measure(folder, variants, run):
+def measure(folder, equal_costs, variants, run):
     """`variants` holds the settings that each name for boxwise stands for."""
     silence()
-    table = Replay(folder / f"{run.task}.csv")
+    table = Replay(folder / f"{run.task}.csv", equal_costs)
     usual = table.cost.mean()
     budget = Budget(run.amount * usual, run.amount)
     if run.tuner in PEERS:
@@ -77,7 +77,7 @@ def measure(folder, variants, run):
         settings = dict(variants[run.tuner])
         space = table.hinted_space() if settings.pop("hint", False) else table.space
         if run.protocol == "known":
-            tried = table.pick(Boxwise(table.pool, run.seed, budget, cost="cost", **settings))
+            tried = table.pick(Boxwise(table.pool, run.seed, budget, cost=lambda row: table.cost[row["#"]], **settings))
         elif run.protocol == "search":
             tried = table.search(Boxwise(space, run.seed, budget, **settings), budget.size)
         else:

@@ -135,7 +135,7 @@ def report_stopping(groups, peers, overall, options, folder):
 
 def main(options):
     source, budget = options.folder.resolve(), options.budget
-    folder = options.out / f"tables-{source.name}-{budget:g}"
+    folder = options.out / f"tables-{source.name}-{budget:g}{'-equal-costs' * options.equal_costs}"
     tables = [path.relative_to(source).with_suffix("").as_posix() for path in find_tables(source)]
     tables = [table for table in tables if not options.task or any(part in table for part in options.task)]
     if not tables:
@@ -149,15 +149,15 @@ def main(options):
     else:
         arms = [(variant(settings), options.protocol, budget * share) for share in SHARES]
 
-    recorded, tuners, runs = recorded_curves(source, budget), options.tuner or TUNERS, []
+    recorded = {} if options.equal_costs else recorded_curves(source, budget)
+    tuners, runs = options.tuner or TUNERS, []
     for seed in range(options.first_seed, options.first_seed + options.seeds):
         for table in tables:
             runs += [Run(table, *arm, seed) for arm in arms if "boxwise" in tuners]
             unrecorded = [name for name in PEERS if name in tuners and table not in recorded.get(name, {})]
             runs += [Run(table, name, "search", budget, seed) for name in unrecorded]
-    complete(
-        partial(measure, source, {variant(given): given for given in (settings, unstopped)}), runs, folder, options
-    )
+    variants = {variant(given): given for given in (settings, unstopped)}
+    complete(partial(measure, source, options.equal_costs, variants), runs, folder, options)
 
     records = saved(folder)
     groups = {table: [records.get((table, *arm)) for arm in arms] for table in tables}
