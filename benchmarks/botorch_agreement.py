@@ -5,8 +5,6 @@ python benchmarks/botorch_agreement.py [method ...]
 Needs the peers extra. Exits with 1 if any check fails on any seed.
 """
 
-import sys
-import warnings
 from functools import partial
 from types import SimpleNamespace
 
@@ -17,10 +15,10 @@ from botorch.acquisition.predictive_entropy_search import qPredictiveEntropySear
 from botorch.acquisition.utils import get_optimal_samples, project_to_target_fidelity
 from botorch.models.cost import AffineFidelityCostModel
 from botorch.sampling.pathwise import draw_matheron_paths
+from botorch_command import run
 from botorch_posterior import FIXED_COST, PROBES, Case, EvenSampler, incumbent, quantiles
 from scipy.special import ndtr
 from scipy.stats import spearmanr
-from threadpoolctl import threadpool_limits
 
 import boxwise as bw
 from boxwise.policies.lookahead import Shortlist, rollout_values
@@ -231,10 +229,5 @@ def main(names):
 
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(METHODS):
-        sys.exit(f"no method is named {', '.join(sorted(unknown))}; choose among {', '.join(METHODS)}")
-    warnings.simplefilter("ignore")
-    torch.set_default_dtype(torch.float64)
-    torch.set_num_threads(1)
-    with threadpool_limits(1), torch.no_grad():
-        sys.exit(main(sys.argv[1:] or METHODS))
+    with torch.no_grad():
+        run(main, METHODS)

@@ -5,9 +5,7 @@ python benchmarks/botorch_speed.py [method ...]
 Needs the peers extra. Exits with 1 if boxwise is under 10 times as fast at any method and size.
 """
 
-import sys
 import time
-import warnings
 from functools import partial
 
 import numpy as np
@@ -20,10 +18,10 @@ from botorch.fit import fit_gpytorch_mll
 from botorch.models import SingleTaskGP
 from botorch.models.cost import AffineFidelityCostModel
 from botorch.optim import optimize_acqf
+from botorch_command import run
 from botorch_posterior import FIXED_COST, incumbent
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from speed import cube
-from threadpoolctl import threadpool_limits
 from versus.functions import levy
 
 import boxwise as bw
@@ -156,10 +154,4 @@ def main(names):
 
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(METHODS):
-        sys.exit(f"no method is named {', '.join(sorted(unknown))}; choose among {', '.join(METHODS)}")
-    warnings.simplefilter("ignore")
-    torch.set_default_dtype(torch.float64)
-    torch.set_num_threads(1)
-    with threadpool_limits(1):
-        sys.exit(main(sys.argv[1:] or METHODS))
+    run(main, METHODS)

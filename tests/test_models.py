@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from problems import data_of
+from problems import bowl, data_of, drive
 from scipy.optimize import approx_fprime
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
@@ -217,6 +217,13 @@ def test_the_linear_cost_model_recovers_an_exact_law_despite_an_outlier(features
     logs[3] += np.log(outlier)
     model = LinearCost(features).fit(data_of(seen, logs, SIZES), None)
     assert model.predict(new).mean == pytest.approx(expected, abs=1e-4 if outlier == 1 else 0.02)
+
+
+def test_the_linear_cost_model_does_not_shun_an_untried_choice():
+    space = {"x": bw.Float(0, 1), "y": bw.Float(0, 1), "kind": bw.Choice(list("abcdefgh"))}
+    study = bw.Study(space, budget=40, cost_model="linear", seed=0)
+    suggested = drive(study, lambda p: bowl(p) + "abcdefgh".index(p["kind"]) / 20, lambda p: 1 + p["x"])
+    assert len({params["kind"] for params in suggested}) > 4
 
 
 def test_thinning_keeps_the_best_and_the_latest():

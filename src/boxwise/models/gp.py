@@ -46,7 +46,9 @@ class GP(Checked):
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.warp or self.dome) and (self.mean, self.sd) != (None, None):
-            raise InputError("GP has a fixed mean or sd, which a warp or a dome would distort; set warp=False")
+            raise InputError(
+                "GP has a fixed mean or sd, which a warp or dome would distort; set warp=False, dome=False"
+            )
 
     @property
     def _heights(self) -> Array:

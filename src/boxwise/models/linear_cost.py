@@ -15,6 +15,7 @@ from boxwise.values import Params
 _HUBER = 1.35  # robust standard deviations, beyond which a residual counts linearly
 _FIRST_NOISE = 0.3  # in log cost, until there are more trials than weights
 _PRIOR_SD = 3.0
+_CHOICE_SCALE = 0.25  # of that; with more doubt, the mean cost of an untried choice is so high that it is never tried
 _DIFFERENCE = 1e-3
 
 
@@ -45,11 +46,13 @@ class LinearCost:
 
 def _power_law_terms(layout: Layout) -> Callable[[Array], Array]:
     embed, logged = Embedding(layout), ~np.isnan(layout.zero)
+    scales = np.where(layout.nominal[embed.sources], _CHOICE_SCALE, 1.0)
 
     def terms(features: Array) -> Array:
         stretched = features.copy()
         stretched[:, logged] = np.log((features[:, logged] - layout.zero[logged]) / (0.5 - layout.zero[logged])) + 0.5
-        return np.column_stack([np.full(len(features), 3.0), embed(stretched)])  # 3: the intercept's prior is wider
+        intercept = np.full(len(features), 3.0)  # its prior is wider
+        return np.column_stack([intercept, embed(stretched) * scales])
 
     return terms
 
