@@ -198,3 +198,6 @@ def test_every_released_format_opens_whole_and_goes_on(version, db):
     assert len(drive(study, mixed_loss, most=5)) == 5
     pool = bw.load(db, "pool")
     assert (pool.best.row, pool.spent, pool.stop_reason.kind) == (2, 6, "exhausted")
+    priced = bw.load(db, "priced")
+    assert (len(priced.trials), priced.stop_reason.kind) == (8, "gain")
+    assert (priced.trials[5].expected_gain, priced.trials[5].chance) == pytest.approx((0.005674, 0.305), rel=1e-3)
