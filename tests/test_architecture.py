@@ -1,45 +1,44 @@
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import boxwise
 
 SOURCE = Path(boxwise.__file__).parent
 
-# A module may import only from the rows above its own. docs/architecture.md says what each is for.
+# A folder may import only from the rows above its own. docs/architecture.md says what each is for.
 LAYERS = [
-    {"errors", "numerics", "threads", "version"},
-    {"formulas", "values"},
-    {"events", "options", "pandora", "spaces", "trials"},
-    {"compatibility", "history", "models", "search", "storage"},
-    {"costs", "journal", "observations", "outcomes", "summary"},
-    {"beliefs", "progress"},
-    {"scores"},
-    {"context"},
-    {"calibration"},
+    {"errors", "version"},
+    {"maths", "values"},
+    {"options", "pandora", "spaces"},
+    {"models", "record"},
+    {"inference", "storage"},
     {"policies", "stopping"},
-    {"parts"},
-    {"decision", "settings"},
-    {"asktell"},
-    {"runner"},
+    {"answers", "control"},
+    {"report", "running", "sheets"},
     {"study"},
-    {"bench"},
+    {"bench", "integrations", "lab"},
     {"cli"},
     {"__init__", "__main__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
+MODULES = {".".join(path.relative_to(SOURCE).with_suffix("").parts): path for path in SOURCE.rglob("*.py")}
 
 
 def imports_of(path):
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "boxwise":
-            yield from node.module.split(".")[1:2] or [alias.name for alias in node.names]
+            for alias in node.names:
+                whole = f"{node.module}.{alias.name}".removeprefix("boxwise.")
+                yield whole if whole in MODULES or "." not in whole else whole.rpartition(".")[0]
 
 
 def test_dependencies_point_one_way():
-    owners = {path: path.relative_to(SOURCE).parts[0].removesuffix(".py") for path in SOURCE.rglob("*.py")}
-    pairs = {(owner, used) for path, owner in owners.items() for used in imports_of(path) if used != owner}
-    assert ("study", "asktell") in pairs
-    assert [(owner, used) for owner, used in pairs if LEVEL[used] >= LEVEL[owner]] == []
+    graph = {module: set(imports_of(path)) for module, path in MODULES.items()}
+    pairs = {(module.split(".")[0], used.split(".")[0]) for module in graph for used in graph[module]}
+    assert ("study", "control") in pairs
+    assert [(owner, used) for owner, used in pairs if owner != used and LEVEL[used] >= LEVEL[owner]] == []
+    TopologicalSorter(graph).prepare()  # raises on a circle within a folder
 
 
 def test_a_study_in_memory_loads_only_the_numerics(python):

@@ -12,7 +12,7 @@ import boxwise as bw
 from boxwise.cli.output import scan, to_number
 from boxwise.cli.program import Program
 from boxwise.cli.syntax import parse_parameter
-from boxwise.parts import NAMED
+from boxwise.control.parts import NAMED
 
 PYTHON = [sys.executable, "-S", "-c"]
 BOWL = [*PYTHON, "import sys; print('loss:', (float(sys.argv[1]) - 0.3) ** 2, 'cost=2')", "{x}"]

@@ -4,8 +4,8 @@ import pytest
 from scipy import integrate, stats
 
 import boxwise as bw
-from boxwise import formulas
-from boxwise.numerics import tail
+from boxwise.maths import formulas
+from boxwise.maths.numerics import tail
 
 
 def exact_h(z):

@@ -9,8 +9,8 @@ import pytest
 from problems import GRID, LINE, MIXED, SQUARE, bowl, data_of, distinct, drive, mixed_cost, mixed_loss, slope
 
 import boxwise as bw
-from boxwise import parts
-from boxwise.events import Configured
+from boxwise.control import parts
+from boxwise.record.events import Configured
 from boxwise.spaces import Tree
 
 PROBLEMS = {

@@ -10,7 +10,7 @@ import pytest
 from problems import GRID, LINE, MIXED, SQUARE, bowl, distinct, drive, mixed_cost, mixed_loss, slope
 
 import boxwise as bw
-from boxwise.events import FORMAT, Noted
+from boxwise.record.events import FORMAT, Noted
 from boxwise.storage import open_store
 
 

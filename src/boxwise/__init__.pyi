@@ -7,7 +7,12 @@ from .errors import InputError as InputError
 from .errors import NoSuccessError as NoSuccessError
 from .errors import StorageError as StorageError
 from .errors import TrialError as TrialError
-from .formulas import gittins_index as gittins_index
+from .maths.formulas import gittins_index as gittins_index
+from .record.trials import Recommendation as Recommendation
+from .record.trials import Result as Result
+from .record.trials import State as State
+from .record.trials import StopReason as StopReason
+from .record.trials import Trial as Trial
 from .spaces import Choice as Choice
 from .spaces import Float as Float
 from .spaces import Int as Int
@@ -17,9 +22,4 @@ from .study import Study as Study
 from .study import load as load
 from .study import maximize as maximize
 from .study import minimize as minimize
-from .trials import Recommendation as Recommendation
-from .trials import Result as Result
-from .trials import State as State
-from .trials import StopReason as StopReason
-from .trials import Trial as Trial
 from .version import __version__ as __version__

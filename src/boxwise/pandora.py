@@ -17,8 +17,8 @@ from scipy.integrate import quad
 from scipy.special import ndtr
 
 from boxwise.errors import InputError
-from boxwise.formulas import gittins_index
-from boxwise.numerics import Array
+from boxwise.maths.formulas import gittins_index
+from boxwise.maths.numerics import Array
 from boxwise.values import finite_number
 
 __all__ = ["BudgetPolicy", "Discrete", "Gaussian", "Outcome", "Policy", "for_budget", "weitzman"]

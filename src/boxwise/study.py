@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Self, Unpack
 
-from boxwise.asktell import AskTell, own_copy
+from boxwise.answers.summary import as_json, as_text, spend
+from boxwise.control.asktell import AskTell, own_copy
+from boxwise.control.settings import Settings, whole_number
 from boxwise.errors import BoxwiseError, InputError
-from boxwise.settings import Settings, whole_number
+from boxwise.record.trials import StopReason, Trial
 from boxwise.spaces import SpaceLike
 from boxwise.storage import Location
-from boxwise.summary import as_json, as_text, spend
-from boxwise.trials import StopReason, Trial
 from boxwise.values import Params
 
 Callback = Callable[["Study", Trial], object]
@@ -52,8 +52,8 @@ class Study(AskTell):
         An exception in the objective fails its trial. Each callback gets the study and the trial that just finished.
         `progress` is shown on standard error, and ends with the `summary`.
         """
-        from boxwise.progress import Progress  # Rich and psutil load only if they are needed
-        from boxwise.runner import run
+        from boxwise.running.progress import Progress  # Rich and psutil load only if they are needed
+        from boxwise.running.runner import run
 
         callbacks = [callbacks] if callable(callbacks) else list(callbacks)
         for name, function in [("objective", objective), *(("a callback", callback) for callback in callbacks)]:

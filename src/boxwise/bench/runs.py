@@ -14,12 +14,12 @@ from scipy.stats import qmc
 from boxwise import stopping
 from boxwise.bench import problems
 from boxwise.bench.problems import Problem
-from boxwise.compatibility import Setup
-from boxwise.context import Context
 from boxwise.errors import InputError
+from boxwise.inference.compatibility import Setup
+from boxwise.inference.context import Context
+from boxwise.maths.threads import one_blas_thread
 from boxwise.spaces import Pool
 from boxwise.study import Study
-from boxwise.threads import one_blas_thread
 from boxwise.values import Params
 
 _STOPPING_CAP = 200

@@ -16,8 +16,8 @@ import psutil
 
 from boxwise.cli.output import Printed, scan, to_number
 from boxwise.errors import InputError, TrialError, one_of
+from boxwise.record.trials import Result
 from boxwise.spaces import Parameter
-from boxwise.trials import Result
 from boxwise.values import Params
 
 _LONGEST_LINE = 1_000_000  # characters; a longer one is read in pieces

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from boxwise.numerics import Array
+from boxwise.maths.numerics import Array
 from boxwise.spaces import Layout
 
 # What a fit wants its successor to start from. It is kept in the study's log, so it must be JSON.

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from boxwise.maths.numerics import Array
 from boxwise.models.base import Data, Memo, Paths, Posterior, Prediction
 from boxwise.models.kernel import Kernel
 from boxwise.models.warping import Warps
-from boxwise.numerics import Array
 
 # From features and a flag: each member's values (members, m), and on request any gradients (members, m, d).
 Members = Callable[[Array, bool], tuple[Array, Array | None]]

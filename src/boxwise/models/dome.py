@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from boxwise.numerics import Array
+from boxwise.maths.numerics import Array
 from boxwise.spaces import Layout
 
 _DEPTH = 10.0  # in standard deviations of the scores

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boxwise.numerics import Array
+from boxwise.maths.numerics import Array
 from boxwise.spaces import Layout
 
 _MOST_COLUMNS = 256  # for one Choice; with more values than that, some share a column

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from boxwise.maths.numerics import Array
 from boxwise.models import committee
 from boxwise.models.base import Data, Memo, Posterior
 from boxwise.models.embedding import Embedding
 from boxwise.models.fitting import thinned
-from boxwise.numerics import Array
 from boxwise.options import Checked, between
 
 _NOISE_VARIANCE = 1e-3  # where the scores have variance 1

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
+from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.models.base import Memo
 from boxwise.models.kernel import Kernel
 from boxwise.models.process import Process, Scale
 from boxwise.models.profiles import MATERN52, Profile
-from boxwise.numerics import Array, Indices, Mask
 
 _LENGTHSCALE_BOUNDS, _NOISE_BOUNDS, _TREND_BOUNDS = (0.01, 100.0), (1e-8, 100.0), (1e-3, 1e6)
 _MOST_EVALUATIONS = 25

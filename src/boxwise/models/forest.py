@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from boxwise.errors import require
+from boxwise.maths.numerics import Array
 from boxwise.models import committee
 from boxwise.models.base import Data, Memo, Posterior
 from boxwise.models.embedding import Embedding
-from boxwise.numerics import Array
 from boxwise.options import Checked, between
 
 

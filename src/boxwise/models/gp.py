@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from boxwise.errors import InputError
+from boxwise.maths.numerics import Array
 from boxwise.models.base import Data, JointPosterior, Memo, Paths, Prediction
 from boxwise.models.dome import HEIGHTS, LOG_ODDS, Dome
 from boxwise.models.fitting import Prior, Regression, is_stale, thinned
@@ -14,7 +15,6 @@ from boxwise.models.paths import ProcessPaths
 from boxwise.models.process import Process, Scale
 from boxwise.models.profiles import PROFILES
 from boxwise.models.warping import Warps
-from boxwise.numerics import Array
 from boxwise.options import Checked, among, between, positive
 
 _PRIOR = Prior(lengthscale=0.5, shared_spread=1.0, own_spread=0.9, noise=3e-3, noise_spread=3.0, scale=Scale(1.0))

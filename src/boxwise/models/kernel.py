@@ -7,8 +7,8 @@ The gap of a nominal parameter is 1 between different choices. Nothing here buil
 
 import numpy as np
 
+from boxwise.maths.numerics import Array, Mask
 from boxwise.models.profiles import MATERN52, Profile
-from boxwise.numerics import Array, Mask
 
 _NOMINAL_TREND = 1 / 12  # a choice may shift the trend as much as an ordered parameter does on average
 

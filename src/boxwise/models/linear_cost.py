@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from boxwise.errors import InputError
+from boxwise.maths.numerics import Array
 from boxwise.models.base import Data, Memo, Prediction, Predictor
 from boxwise.models.embedding import Embedding
-from boxwise.numerics import Array
 from boxwise.spaces import Layout
 from boxwise.values import Params
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from boxwise.maths.numerics import Array
 from boxwise.models.base import Data, Memo, Prediction, Predictor
 from boxwise.models.fitting import Prior, Regression, is_stale, thinned
 from boxwise.models.process import Process, Scale
-from boxwise.numerics import Array
 from boxwise.spaces import Layout
 
 # In natural logs, which have no unit: trials in the cheap and dear corners of a space differ about a hundredfold.

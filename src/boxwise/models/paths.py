@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from boxwise.maths.numerics import Array
 from boxwise.models.embedding import Embedding
 from boxwise.models.process import Process
 from boxwise.models.profiles import weighted_frequencies
-from boxwise.numerics import Array
 from boxwise.spaces import Layout
 
 _WAVES = 1024

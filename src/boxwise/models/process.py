@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from boxwise.maths.numerics import Array
 from boxwise.models.base import Prediction
 from boxwise.models.kernel import Kernel
-from boxwise.numerics import Array
 
 logger = logging.getLogger("boxwise")
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from boxwise.numerics import Array
+from boxwise.maths.numerics import Array
 
 _FINE_SHARE, _FINEST = 0.25, 1e-5
 

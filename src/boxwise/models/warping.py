@@ -6,7 +6,7 @@ for a small one. Above the best score each warp goes on as a straight line, so a
 
 import numpy as np
 
-from boxwise.numerics import Array, coarse
+from boxwise.maths.numerics import Array, coarse
 
 _BENDS = 8
 _LUCKY_SHARE = 0.1

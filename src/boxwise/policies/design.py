@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from boxwise.context import Context
+from boxwise.inference.context import Context
+from boxwise.maths.numerics import Array, coarse
 from boxwise.models.dome import Dome
-from boxwise.numerics import Array, coarse
 from boxwise.policies.base import Proposal
+from boxwise.record.trials import State
 from boxwise.spaces import Layout, Near
-from boxwise.trials import State
 
 _FEWEST = 5
 _BUDGET_SHARE = 1 / 8

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boxwise.context import Context
-from boxwise.formulas import gittins
-from boxwise.numerics import Array
+from boxwise.inference.context import Context
+from boxwise.inference.scores import Score, lift
+from boxwise.maths.formulas import gittins
+from boxwise.maths.numerics import Array
 from boxwise.options import between, positive
 from boxwise.policies.scored import ScoredPolicy
-from boxwise.scores import Score, lift
-from boxwise.trials import State
+from boxwise.record.trials import State
 
 _OPEN_HORIZON = 10  # trials to plan for when there is no budget
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from scipy.special import log_ndtr
 
-from boxwise.context import Context
-from boxwise.formulas import Partials, confidence_width, log_expected_improvement
-from boxwise.numerics import Array
+from boxwise.inference.context import Context
+from boxwise.maths.formulas import Partials, confidence_width, log_expected_improvement
+from boxwise.maths.numerics import Array
 from boxwise.options import between
 from boxwise.policies.scored import FormulaPolicy
 

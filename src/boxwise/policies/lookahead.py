@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from boxwise.compatibility import Setup
-from boxwise.context import Context
-from boxwise.formulas import log_expected_improvement
-from boxwise.numerics import Array, coarse
+from boxwise.inference.compatibility import Setup
+from boxwise.inference.context import Context
+from boxwise.maths.formulas import log_expected_improvement
+from boxwise.maths.numerics import Array, coarse
 from boxwise.options import between
 from boxwise.policies.per_cost import AlphaEI
 from boxwise.policies.scored import ModelPolicy

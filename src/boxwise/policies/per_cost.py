@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxwise.compatibility import Setup
-from boxwise.context import Context
-from boxwise.formulas import log_improvement_per_cost, pareto_front
-from boxwise.numerics import Array, coarse
+from boxwise.inference.compatibility import Setup
+from boxwise.inference.context import Context
+from boxwise.inference.scores import Outlook, Score, cheapness, lift, only_where
+from boxwise.inference.search import Scores
+from boxwise.maths.formulas import log_improvement_per_cost, pareto_front
+from boxwise.maths.numerics import Array, coarse
 from boxwise.options import among, between
 from boxwise.policies.base import Proposal
 from boxwise.policies.design import carbo_design, needs_design
 from boxwise.policies.scored import ModelPolicy, ScoredPolicy
-from boxwise.scores import Outlook, Score, cheapness, lift, only_where
-from boxwise.search import Scores
-from boxwise.trials import StopReason
+from boxwise.record.trials import StopReason
 from boxwise.values import Params
 
 _TIE_BREAK = 1e-7

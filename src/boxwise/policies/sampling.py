@@ -6,12 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from boxwise.compatibility import Setup
-from boxwise.context import Context
+from boxwise.inference.compatibility import Setup
+from boxwise.inference.context import Context
 from boxwise.options import Checked, between
 from boxwise.policies.base import Proposal
 from boxwise.policies.design import squared_distances
-from boxwise.trials import StopReason
+from boxwise.record.trials import StopReason
 
 _LARGEST_GRID = 200_000
 _GRID_BLOCK = 256

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from boxwise.numerics import Array, Indices, Mask
+from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.values import Params
 
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from boxwise.errors import InputError, one_of
-from boxwise.numerics import Array
+from boxwise.maths.numerics import Array
 from boxwise.values import finite_number, identity, plain
 
 _DIGITS = 6  # a continuous value is rounded to this many digits of its range, so what is shown is what ran

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from boxwise.errors import InputError, one_of
-from boxwise.numerics import Array, Indices, Mask, coarse
+from boxwise.maths.numerics import Array, Indices, Mask, coarse
 from boxwise.spaces.base import Checked, Near
 from boxwise.spaces.parameters import LARGEST_INT, Choice, Float, Int, Parameter
 from boxwise.spaces.tree import Tree

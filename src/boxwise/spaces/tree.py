@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from boxwise.errors import InputError, one_of
-from boxwise.numerics import Array, Indices, Mask
+from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.spaces.base import Checked, Layout, Near
 from boxwise.spaces.parameters import Int, Parameter
 from boxwise.values import Params, identity

@@ -7,10 +7,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from boxwise.context import Context
 from boxwise.errors import InputError
+from boxwise.inference.context import Context
 from boxwise.options import Checked, between, positive
-from boxwise.trials import State, StopReason
+from boxwise.record.trials import State, StopReason
 
 
 class StoppingRule(Protocol):

@@ -9,15 +9,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from boxwise.calibration import calibrated
-from boxwise.compatibility import Setup
-from boxwise.context import Context
-from boxwise.formulas import log_improvement_per_cost
+from boxwise.inference.calibration import calibrated
+from boxwise.inference.compatibility import Setup
+from boxwise.inference.context import Context
+from boxwise.inference.scores import Score, lift
+from boxwise.inference.search import Found
+from boxwise.maths.formulas import log_improvement_per_cost
 from boxwise.options import Checked, between
-from boxwise.scores import Score, lift
-from boxwise.search import Found
+from boxwise.record.trials import State, StopReason
 from boxwise.stopping.base import MedianRule, Waiting, series
-from boxwise.trials import State, StopReason
 
 _FLAT_TRIALS, _FLAT_TRIALS_PER_PARAMETER = 50, 10
 

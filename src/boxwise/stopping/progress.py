@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from boxwise.context import Context
+from boxwise.inference.context import Context
 from boxwise.options import Checked, between, positive
+from boxwise.record.trials import StopReason
 from boxwise.stopping.base import Waiting
-from boxwise.trials import StopReason
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from boxwise.events import Event
+from boxwise.record.events import Event
 
 
 class Store(Protocol):

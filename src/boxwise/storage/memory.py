@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from boxwise.events import Event
+from boxwise.record.events import Event
 
 
 class MemoryStore:

@@ -12,7 +12,7 @@ from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 from sqlalchemy.schema import CreateTable
 
 from boxwise.errors import InputError, StorageError, one_of
-from boxwise.events import FORMAT, Event, from_record, to_record
+from boxwise.record.events import FORMAT, Event, from_record, to_record
 
 _DEFAULT_NAME = "default"
 _LOCK_WAIT = 60.0  # seconds

@@ -7,7 +7,7 @@ from typing import Any
 from boxwise.bench.problems.base import Problem, cube
 from boxwise.errors import require
 from boxwise.options import Checked, between
-from boxwise.trials import Result
+from boxwise.record.trials import Result
 from boxwise.values import Params
 
 

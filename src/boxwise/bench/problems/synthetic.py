@@ -8,9 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from boxwise.bench.problems.base import Problem, cube, linear_cost, vector
-from boxwise.numerics import Array
+from boxwise.maths.numerics import Array
 from boxwise.options import Checked, between
-from boxwise.trials import Result
+from boxwise.record.trials import Result
 
 
 @dataclass(frozen=True)

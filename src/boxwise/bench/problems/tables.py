@@ -14,9 +14,9 @@ import numpy as np
 
 from boxwise.bench.problems.base import Problem
 from boxwise.errors import InputError, one_of
+from boxwise.record.trials import Result
 from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter, Pool
 from boxwise.spaces.pool import MOST_ROWS
-from boxwise.trials import Result
 from boxwise.values import Params, finite_number, parse_number
 
 _LARGEST_FILE = 200_000_000  # bytes

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from boxwise.bench.problems.base import Problem
+from boxwise.maths.numerics import Array
 from boxwise.models.base import Data, Memo, Paths, Prediction
-from boxwise.numerics import Array
 from boxwise.options import Checked, between
+from boxwise.record.trials import Result
 from boxwise.spaces import Float, Pool
-from boxwise.trials import Result
 
 _BUDGET = 1.1
 _OPENED = 5  # boxes that stand for the initial design

@@ -5,9 +5,9 @@ import time
 from typing import Any
 
 from boxwise.errors import InputError
-from boxwise.events import Finished
-from boxwise.history import History
-from boxwise.trials import CostSource, State, Trial
+from boxwise.record.events import Finished
+from boxwise.record.history import History
+from boxwise.record.trials import CostSource, State, Trial
 from boxwise.values import as_number, finite_number
 
 

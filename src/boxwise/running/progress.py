@@ -12,9 +12,9 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from boxwise.history import History
-from boxwise.summary import spend
-from boxwise.trials import Trial
+from boxwise.answers.summary import spend
+from boxwise.record.history import History
+from boxwise.record.trials import Trial
 from boxwise.values import count_of, format_cost, format_params, one_line
 
 

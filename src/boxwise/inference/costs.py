@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from boxwise.errors import InputError
+from boxwise.maths.numerics import Array, coarse
 from boxwise.models.base import Prediction, Predictor
-from boxwise.numerics import Array, coarse
 from boxwise.spaces import Pool, Space
 from boxwise.values import Params, as_number, format_params
 

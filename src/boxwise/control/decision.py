@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from boxwise.beliefs import Beliefs
-from boxwise.calibration import Promise, promise
-from boxwise.context import THRIFTY, USUAL, Context
-from boxwise.parts import Parts, name_of
+from boxwise.control.parts import Parts, name_of
+from boxwise.inference.beliefs import Beliefs
+from boxwise.inference.calibration import Promise, promise
+from boxwise.inference.context import THRIFTY, USUAL, Context
+from boxwise.inference.scores import cheapness
 from boxwise.policies import Policy
-from boxwise.scores import cheapness
-from boxwise.trials import StopReason
+from boxwise.record.trials import StopReason
 from boxwise.values import Params
 
 _MOST_FREE_TRIALS = 100

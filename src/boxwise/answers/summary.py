@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from boxwise.history import History
-from boxwise.trials import Recommendation, State, Trial
+from boxwise.record.history import History
+from boxwise.record.trials import Recommendation, State, Trial
 from boxwise.values import count_of, format_cost, format_params, one_line
 
 

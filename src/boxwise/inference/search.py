@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from boxwise.numerics import Array
+from boxwise.maths.numerics import Array
 from boxwise.spaces import Near, Space
 
 _MOST_NEIGHBOURS = 512

@@ -4,10 +4,10 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from boxwise import models, policies, stopping
-from boxwise.compatibility import Setup
 from boxwise.errors import InputError
-from boxwise.events import Configured
+from boxwise.inference.compatibility import Setup
 from boxwise.options import build
+from boxwise.record.events import Configured
 from boxwise.spaces import Space
 from boxwise.stopping.base import leaves
 

@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any, assert_never
 
-from boxwise.events import Configured, Created, Enqueued, Event, Finished, Noted, Started, Stopped
+from boxwise.record.events import Configured, Created, Enqueued, Event, Finished, Noted, Started, Stopped
+from boxwise.record.trials import UNCHOSEN, CostSource, State, StopReason, Trial
 from boxwise.spaces import Space
-from boxwise.trials import UNCHOSEN, CostSource, State, StopReason, Trial
 from boxwise.values import Params, format_cost, identity, is_subset
 
 _ROUNDING = 1e-11  # of the budget: three costs of 0.1 fit in 0.3

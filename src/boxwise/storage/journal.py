@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from boxwise.errors import InputError
-from boxwise.events import Created, Event
-from boxwise.history import History
+from boxwise.record.events import Created, Event
+from boxwise.record.history import History
 from boxwise.spaces import Parameter, Space, space_from_json
 from boxwise.storage import Store
 

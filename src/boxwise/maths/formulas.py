@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from boxwise.errors import InputError
-from boxwise.numerics import LINEAR_ABOVE, Array, Indices, inverse_log_h, tail
+from boxwise.maths.numerics import LINEAR_ABOVE, Array, Indices, inverse_log_h, tail
 
 
 class Partials(NamedTuple):

@@ -7,18 +7,18 @@ from typing import Any, cast
 
 import numpy as np
 
-from boxwise import search
-from boxwise.beliefs import Beliefs
-from boxwise.costs import Costs, relative_logs
-from boxwise.formulas import log_expected_improvement
-from boxwise.history import History
+from boxwise.inference import search
+from boxwise.inference.beliefs import Beliefs
+from boxwise.inference.costs import Costs, relative_logs
+from boxwise.inference.observations import Observations
+from boxwise.inference.scores import Outlook, Score, lift
+from boxwise.inference.search import Effort, Found, Scores
+from boxwise.maths.formulas import log_expected_improvement
+from boxwise.maths.numerics import Array, Indices, coarse
 from boxwise.models.base import JointPosterior, Posterior
-from boxwise.numerics import Array, Indices, coarse
-from boxwise.observations import Observations
-from boxwise.scores import Outlook, Score, lift
-from boxwise.search import Effort, Found, Scores
+from boxwise.record.history import History
+from boxwise.record.trials import State, StopReason
 from boxwise.spaces import Near, Space
-from boxwise.trials import State, StopReason
 from boxwise.values import count_of
 
 _SUPPORT = 512  # more points at which to look for a drawn function's maximum

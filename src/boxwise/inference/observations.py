@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from boxwise.history import History
-from boxwise.numerics import Array, Indices, Mask
+from boxwise.maths.numerics import Array, Indices, Mask
+from boxwise.record.history import History
+from boxwise.record.trials import CostSource, State
 from boxwise.spaces.base import keys_of
-from boxwise.trials import CostSource, State
 
 _SCORE, _COST, _FAILED, _PROMISE, _FEATURES = 0, 1, 2, slice(3, 5), slice(5, None)
 

@@ -8,15 +8,15 @@ from datetime import timedelta
 from numbers import Integral
 from typing import Any, TypedDict
 
-from boxwise import parts
-from boxwise.costs import CostFunction
+from boxwise.control import parts
 from boxwise.errors import InputError, one_of
-from boxwise.events import Configured
+from boxwise.inference.costs import CostFunction
 from boxwise.models import CostModel, Model
 from boxwise.policies import Policy
+from boxwise.record.events import Configured
+from boxwise.record.trials import CostSource, State, Trial
 from boxwise.spaces import Space
 from boxwise.stopping import StoppingRule
-from boxwise.trials import CostSource, State, Trial
 from boxwise.values import Params, finite_number, parse_budget
 
 _MOST_BORROWED = 100

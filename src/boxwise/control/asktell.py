@@ -9,23 +9,23 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from boxwise.beliefs import Beliefs, fit_objective
-from boxwise.context import THOROUGH, Context
-from boxwise.costs import KnownCosts
-from boxwise.decision import Start, decide
+from boxwise.control.decision import Start, decide
+from boxwise.control.parts import MissingPartError, Parts
+from boxwise.control.settings import Changes, Settings, check_direction
 from boxwise.errors import InputError, StorageError
-from boxwise.events import Configured, Enqueued, Event, Finished, Noted, Started, Stopped, to_record
-from boxwise.history import History
-from boxwise.journal import Journal
-from boxwise.observations import Observations
-from boxwise.outcomes import charge, may_replace, read_cost, read_value
-from boxwise.parts import MissingPartError, Parts
+from boxwise.inference.beliefs import Beliefs, fit_objective
+from boxwise.inference.context import THOROUGH, Context
+from boxwise.inference.costs import KnownCosts
+from boxwise.inference.observations import Observations
+from boxwise.maths.threads import one_blas_thread
 from boxwise.policies.per_cost import FrontPoint, improvement_front
-from boxwise.settings import Changes, Settings, check_direction
+from boxwise.record.events import Configured, Enqueued, Event, Finished, Noted, Started, Stopped, to_record
+from boxwise.record.history import History
+from boxwise.record.outcomes import charge, may_replace, read_cost, read_value
+from boxwise.record.trials import CostSource, Recommendation, Result, State, StopReason, Trial
 from boxwise.spaces import SpaceLike, as_space
 from boxwise.storage import Location, open_store
-from boxwise.threads import one_blas_thread
-from boxwise.trials import CostSource, Recommendation, Result, State, StopReason, Trial
+from boxwise.storage.journal import Journal
 from boxwise.values import Params, is_subset, plain
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from boxwise.errors import InputError
-from boxwise.events import Configured
+from boxwise.record.events import Configured
 from boxwise.spaces import Space
 
 

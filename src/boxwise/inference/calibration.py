@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxwise.context import Context
-from boxwise.numerics import Array, coarse, tail
+from boxwise.inference.context import Context
+from boxwise.maths.numerics import Array, coarse, tail
 
 _LUCKIEST = 3.0  # one result counts for at most this many of the gains that it promised
 _MOST_TRUST = 2.0

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from boxwise.beliefs import Beliefs
-from boxwise.costs import Quote
-from boxwise.formulas import Partials
+from boxwise.inference.beliefs import Beliefs
+from boxwise.inference.costs import Quote
+from boxwise.inference.search import Scores
+from boxwise.maths.formulas import Partials
+from boxwise.maths.numerics import Array, Mask
 from boxwise.models.base import Prediction
-from boxwise.numerics import Array, Mask
-from boxwise.search import Scores
 
 _BOLD_MARGIN = 1.5
 _DIFFERENCE = 1e-6

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from boxwise.costs import Costs, EqualCosts, KnownCosts, LearnedCosts, relative_logs
-from boxwise.history import History
+from boxwise.inference.costs import Costs, EqualCosts, KnownCosts, LearnedCosts, relative_logs
+from boxwise.inference.observations import Observations
+from boxwise.maths.numerics import Array
 from boxwise.models.base import CostModel, Data, Model, Posterior
-from boxwise.numerics import Array
-from boxwise.observations import Observations
+from boxwise.record.history import History
 
 _FREE = 1e-6  # of the usual cost
 _OVERHEAD_SHARE = 0.2  # of timed spend; above it, decisions turn thrifty

@@ -9,9 +9,9 @@ from typing import Any
 
 import psutil
 
-from boxwise.asktell import AskTell
+from boxwise.control.asktell import AskTell
 from boxwise.errors import InputError, NoSuccessError, TrialError
-from boxwise.trials import Result, State, StopReason, Trial
+from boxwise.record.trials import Result, State, StopReason, Trial
 from boxwise.values import Params, count_of, finite_number, plain
 
 Objective = Callable[[Params], Any]

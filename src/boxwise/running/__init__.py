@@ -1,0 +1,1 @@
+"""Running objectives for a study."""
