@@ -1,266 +1,288 @@
-"""Ask and tell: the only writer of a study's log. Each call reads the log, decides, and appends."""
+"""Ask and tell: each call reads the log, decides, and appends."""
 
-import secrets
-import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from functools import cached_property
+from typing import Any
 
-import numpy as np
-
-from boxwise.control.decision import Start, decide
-from boxwise.control.parts import MissingPartError, Parts
-from boxwise.control.settings import Changes, Settings, check_direction
-from boxwise.errors import InputError, StorageError
-from boxwise.inference.beliefs import Beliefs, fit_objective
-from boxwise.inference.context import THOROUGH, Context
-from boxwise.inference.costs import KnownCosts
-from boxwise.inference.observations import Observations
+from boxwise.control.decision import Decision, decide, extension
+from boxwise.control.opened import OpenStudy, own_copy
+from boxwise.control.settings import whole_number
+from boxwise.control.telling import Plan, Told, adding, correcting, look_up, noting, telling
+from boxwise.errors import InputError, StorageError, one_of
 from boxwise.maths.threads import one_blas_thread
-from boxwise.policies.per_cost import FrontPoint, improvement_front
-from boxwise.record.events import Configured, Enqueued, Event, Finished, Noted, Started, Stopped, to_record
+from boxwise.record.events import Enqueued, Event, Finished, Released, Resumed, Started, Stopped
 from boxwise.record.history import History
-from boxwise.record.outcomes import charge, may_replace, read_cost, read_value
-from boxwise.record.trials import CostSource, Recommendation, Result, State, StopReason, Trial
-from boxwise.spaces import SpaceLike, as_space
-from boxwise.storage import Location, open_store
-from boxwise.storage.journal import Journal
-from boxwise.values import Params, is_subset, plain
+from boxwise.record.trials import CostSource, Result, State, StopReason, Trial
+from boxwise.values import finite_number
+
+MOST_TRIALS = 1_000_000
+_LARGEST_BATCH = 2000
+
+Value = float | Result | None
+Costs = float | Sequence[float] | None
 
 
-class AskTell:
-    def __init__(
-        self,
-        space: SpaceLike | None,
-        *,
-        direction: str | None = None,
-        storage: Location | None = None,
-        name: str | None = None,
-        **settings: Unpack[Settings],
-    ) -> None:
-        check_direction(direction)
-        changes = Changes(settings)
-        searched = None if space is None and storage is not None else as_space(space or {})
-        self._journal = Journal(open_store(storage, name, create=searched is not None), searched, direction)
-        self._observations = Observations(self._journal.history)
-        self._given_parts: dict[str, Any] = {}
-        self._known_costs: KnownCosts | None = None
-        self._lock = threading.RLock()
-        self._handed_out: dict[int, float] = {}  # when, for each pending trial
-        self._stopwatch = _Stopwatch()
-        self._configure(changes)
-
-    def configure(self, **settings: Unpack[Settings]) -> None:
-        """Change settings, such as `budget`, for the rest of the study."""
-        self._configure(Changes(settings))
-
-    def ask(self, *, owner: str | None = None) -> Trial | None:
+class AskTell(OpenStudy):
+    def ask(
+        self, *, lease: float | None = None, fixed: Mapping[str, Any] | None = None, owner: str | None = None
+    ) -> Trial | None:
         """The next trial, or None if nothing is worth starting. Unless trials are pending, `stop_reason` says why.
 
-        `owner` is for `optimize`, which names its process so that the trial can be released if that process dies.
+        With `lease`, the trial is lost unless it is told or renewed within so many seconds. `fixed` holds some
+        parameters at given values. `owner` names a worker: a run that it pauses is its alone until it is released.
         """
+        if lease is not None and not (finite_number(lease) or 0) > 0:
+            raise InputError(f"lease is {lease!r}; give a number of seconds above 0")
 
-        def plan(history: History) -> list[Event]:
-            with one_blas_thread():
-                decision = decide(self._beliefs(), self._parts())
-            if isinstance(decision, Start):
-                return [Started(**vars(decision), at=time.time(), overhead=self._stopwatch.unbilled, owner=owner)]
-            return [] if decision is None else _stopping(history, decision)
+        def choose(history: History) -> Decision:
+            _check_room(history, 1)
+            return decide(self._beliefs(owner, fixed), self._parts(), is_final=not fixed)
 
-        with self._lock, self._stopwatch:
-            match self._journal.write(plan):
-                case [Started(overhead=overhead)]:
-                    trial = own_copy(self._journal.history.trials[-1])
-                    self._stopwatch.bill(overhead)
-                    self._handed_out[trial.number] = time.perf_counter()
-                    return trial
-            return None
+        with self._lock:
+            self._journal.write(self._lapsing)
+            return self._grant(choose, owner, lease and float(lease))
+
+    def ask_batch(self, size: int, *, same: Sequence[str] = (), fixed: Mapping[str, Any] | None = None) -> list[Trial]:
+        """Up to `size` trials to run side by side. They share one value, the best, of each parameter in `same`."""
+        if whole_number("size", size) > _LARGEST_BATCH:
+            raise InputError(f"size is {size:,}; ask for at most {_LARGEST_BATCH:,} trials at once")
+        same, batch = [same] if isinstance(same, str) else list(same), list[Trial]()
+        with self._lock:
+            space = self.history.space
+            names = [*space.layout.names, *space.fill({}).params]
+            for name in set(same) - set(names):
+                raise InputError(f"same names {name!r}, no parameter; {one_of(name, dict.fromkeys(names))}")
+            while len(batch) < size and (trial := self.ask(fixed=fixed)):
+                batch.append(trial)
+                fixed = {**(fixed or {}), **{name: trial.params[name] for name in same if name in trial.params}}
+        return batch
+
+    def extend(self, trial: Trial | int) -> Trial | None:
+        """For a paused run that cannot wait: more steps now, or None if it does not pay and should be ended."""
+        with self._lock:
+            history = self.history
+            number = look_up(history, trial).number
+            if (grant := history.paused.get(number)) is None:
+                return None
+
+            def choose(history: History) -> Decision:
+                is_paused = number in history.paused
+                return extension(self._beliefs(grant.owner), self._parts(), number) if is_paused else None
+
+            return self._grant(choose, grant.owner, grant.lease)
 
     def tell(
         self,
         trial: Trial | int,
-        value: float | Result | None,
-        cost: float | None = None,
+        value: Value | Sequence[Value],
+        cost: Costs = None,
         *,
         params: Mapping[str, Any] | None = None,
+        constraints: Any = None,
         notes: Any = None,
+        seconds: Costs = None,
+        reached: int | None = None,
+        finished: bool = False,
     ) -> Trial:
         """Record a result durably. None, NaN or an infinity is a failure.
 
-        Without `cost`, the known cost is charged, or else the seconds since `ask`. `params` gives the values that ran,
-        where they differ from those suggested.
+        Without `cost`, the known cost is charged, or else `seconds`, which are by default those since `ask`. `params`
+        gives the values that ran, where they differ from those suggested.
+
+        With steps, give a value and a cost for each step granted, or the last value and the total cost. `reached` is
+        the last step run, if that is not `trial.until`. `finished` says that the run has ended by itself.
         """
-        value, cost, notes = _unpack(value, cost, notes)
-        number, error = read_value(f"trial {getattr(trial, 'number', trial)}", value)
-        return self._finish(trial, State.FAILED if error else State.COMPLETE, number, cost, error, notes, params)
+        told = Told(State.COMPLETE, value, cost, seconds, None, notes, constraints, params, False, reached, finished)
+        return self._tell(trial, told.unpacked())
 
-    def fail(self, trial: Trial | int, cost: float | None = None, *, error: object = None, notes: Any = None) -> Trial:
-        """Record that a trial gave no result. It is charged, and the search keeps away from its params."""
+    def fail(
+        self,
+        trial: Trial | int,
+        cost: float | None = None,
+        *,
+        error: object = None,
+        notes: Any = None,
+        seconds: float | None = None,
+        timed_out: bool = False,
+    ) -> Trial:
+        """Record that a trial gave no result. It is charged, and the search keeps away from its params.
+
+        If it `timed_out`, its cost is learned as a lower bound.
+        """
         text = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else str(error or "it failed")
-        return self._finish(trial, State.FAILED, None, cost, text, notes)
+        return self._tell(trial, Told(State.FAILED, None, cost, seconds, text, notes, timed_out=bool(timed_out)))
 
-    def abandon(self, trial: Trial | int, cost: float | None = None, *, error: str = "it was abandoned") -> Trial:
-        """Give up a pending trial without blaming its params, and free the budget that it reserved."""
-        return self._finish(trial, State.LOST, None, cost, error)
+    def abandon(
+        self,
+        trial: Trial | int,
+        cost: float | None = None,
+        *,
+        error: str = "it was abandoned",
+        seconds: float | None = None,
+    ) -> Trial:
+        """Give up a pending trial without blaming its params, and free the budget that it reserved.
+
+        A run that has told some steps goes back to being paused.
+        """
+        return self._tell(trial, Told(State.LOST, None, cost, seconds, error))
+
+    def correct(
+        self,
+        trial: Trial | int,
+        value: Value,
+        cost: float | None = None,
+        *,
+        params: Mapping[str, Any] | None = None,
+        constraints: Any = None,
+        notes: Any = None,
+    ) -> Trial:
+        """Replace the value of a finished trial, and whatever else is given. The log keeps both versions."""
+        told = Told(State.COMPLETE, value, cost, notes=notes, constraints=constraints, params=params).unpacked()
+        return self._change(trial, lambda history: correcting(history, trial, told))
+
+    def rewind(self, trial: Trial | int, step: int = 0) -> Trial:
+        """Say from which step a run can go on, since it has lost its state or has only a checkpoint.
+
+        Steps that it runs again are charged again. A paused run is released by its owner, for anyone to resume.
+        """
+
+        def plan(history: History) -> list[Event]:
+            run = look_up(history, trial)
+            if run.steps is None or run.state not in (State.PENDING, State.PAUSED):
+                raise InputError(f"trial {run.number} is no unfinished run with steps, so it cannot be rewound")
+            if whole_number("step", step) > len(run.curve):
+                raise InputError(f"step is {step}; give one that trial {run.number} has told, up to {len(run.curve)}")
+            if run.state == State.PAUSED:
+                return [Released(run.number, int(step))]
+            owner, at, lease = history.pending[run.number]
+            until = max(run.until or 0, int(step) + 1)
+            cost = run.expected_cost and run.expected_cost * (until - step) / ((run.until or 0) - run.step)
+            return [Resumed(run.number, int(step), until, at, cost, owner=owner, lease=lease)]
+
+        return self._change(trial, plan)
+
+    def renew(self, *trials: Trial | int) -> None:
+        """Start the leases of these trials afresh. Any thread may call it, even while another one asks."""
+        history, by_length = self._journal.history, dict[float, list[int]]()
+        for number in (look_up(history, trial).number for trial in trials):
+            if (grant := history.pending.get(number) or history.paused.get(number)) and grant.lease:
+                by_length.setdefault(grant.lease, []).append(number)
+        for seconds, numbers in by_length.items():
+            self._journal.store.renew(numbers, seconds)
 
     def add(
         self,
         params: Mapping[str, Any],
-        value: float | Result | None,
+        value: Value,
         cost: float | None = None,
         *,
         charge: bool = True,
+        constraints: Any = None,
         notes: Any = None,
     ) -> Trial:
         """Record a result from elsewhere. Its cost counts as spent unless `charge` is off."""
-        value, cost, notes = _unpack(value, cost, notes)
-        space, label = self._journal.history.space, "the added result"
-        checked, row = space.check(params)
-        number, error = read_value(label, value)
-        source = CostSource.REPORTED if cost is not None else CostSource.KNOWN if self._known_costs else None
-        paid = read_cost(label, cost) if cost is not None else self._known_cost(checked)
-        state = State.FAILED if error else State.COMPLETE
+        told = Told(State.COMPLETE, value, cost, notes=notes, constraints=constraints).unpacked()
+        given: Any = params
+        trial = Trial(0, given, told.state, told.value, told.cost, told.notes, constraints=told.constraints)
+        return self.add_trials([trial], charge=bool(charge))[0]
+
+    def add_trials(self, trials: Iterable[Trial], *, charge: bool | None = None) -> list[Trial]:
+        """Record trials from elsewhere, such as another study's: all or none. `charge` overrides their `charged`."""
+        listed = [trial if charge is None else replace(trial, charged=charge) for trial in trials]
 
         def plan(history: History) -> list[Event]:
-            now, index = time.time(), len(history.trials)
-            finished = Finished(index, state, now, number, paid, source, bool(charge), error)
-            return [Started(checked, row, "added", now), finished, *_noting(index, notes)]
+            _check_room(history, len(listed))
+            numbered = enumerate(listed, len(history.trials))
+            return [event for number, one in numbered for event in adding(history, number, one, self._known_cost)]
 
         with self._lock:
             self._journal.write(plan)
-            return own_copy(self._journal.history.trials[-1])
+            everything = self._journal.history.trials
+            return [own_copy(trial) for trial in everything[len(everything) - len(listed) :]]
 
     def enqueue(self, params: Mapping[str, Any]) -> None:
         """Try these params next, unless they have been tried or the budget cannot pay for them."""
-        waiting = Enqueued(*self._journal.history.space.fill(params))
         with self._lock:
-            self._journal.write(lambda history: [waiting])
+            self._journal.write(lambda history: [Enqueued(*history.space.fill(params))])
 
     def note(self, trial: Trial | int, notes: Any) -> None:
         """Attach notes to a trial at any time. A dict is merged into the notes that it has."""
-        with self._lock:
-            self._journal.write(lambda history: _noting(_look_up(history, trial).number, notes))
+        self._change(trial, lambda history: noting(look_up(history, trial).number, notes))
 
     def record_stop(self, reason: StopReason) -> None:
         """For whatever drives `ask` and `tell`: log why it ended, as `stop_reason`."""
         with self._lock:
             self._journal.write(lambda history: _stopping(history, reason))
 
-    def close(self) -> None:
-        """Release the database. Nothing is lost without this, since every result is written as it arrives."""
-        self._journal.store.close()
+    @cached_property
+    def _stopwatch(self) -> "_Stopwatch":
+        return _Stopwatch()
 
-    @property
-    def history(self) -> History:
-        """The study's whole state, for reading only."""
+    def _change(self, trial: Trial | int, plan: Callable[[History], list[Event]]) -> Trial:
         with self._lock:
-            return self._journal.sync()
-
-    @property
-    def recommended(self) -> Recommendation | None:
-        """The finished trial that the model believes is best, which discounts a lucky one. None before any result."""
-        with self._lock, one_blas_thread():
-            history = self.history
-            if history.best is None:
-                return None
-            self._observations.update()
-            try:
-                posterior = fit_objective(self._parts()["model"], history, self._observations)
-            except MissingPartError:
-                return None
-            trial = history.trials[self._observations.scored()[0][posterior.recommended]]
-            if trial.state != State.COMPLETE or not is_subset(history.settings.fidelity or {}, trial.params):
-                trial = history.best
-            belief = posterior.predict(self._observations.features[[trial.number]])
-            predicted = history.sign * float(posterior.to_score(belief.mean)[0])
-            return Recommendation(**vars(own_copy(trial)), predicted=predicted)
-
-    def pareto_front(self) -> list[FrontPoint]:
-        """The next trials that no other beats in both expected improvement and cost, cheapest first."""
-        with self._lock, one_blas_thread():
-            self._journal.sync()
-            return improvement_front(Context(self._beliefs(), THOROUGH))
-
-    def _configure(self, changes: Changes) -> None:
-        def plan(history: History) -> list[Event]:
-            stored = Configured(seed=secrets.randbits(32)) if self._journal.is_new else history.settings
-            settings = changes.over(stored, history.space, has_trials=bool(history.trials))
-            if not self._journal.is_new and to_record(settings) == to_record(stored) and not changes.parts:
-                return []
-            Parts(settings, self._given_parts | changes.parts).validate(history.space)
-            return [settings] if self._journal.is_new or to_record(settings) != to_record(stored) else []
-
-        with self._lock:
-            history, known = self._journal.history, self._known_costs
-            if source := changes.cost or (known is None and history.settings.cost_column):
-                known = KnownCosts(history.space, source)
             self._journal.write(plan)
-            self._given_parts, self._known_costs = self._given_parts | changes.parts, known
+            return own_copy(look_up(self._journal.history, trial))
 
-    def _parts(self) -> Parts:
-        return Parts(self._journal.history.settings, self._given_parts)
+    def _grant(self, choose: Callable[[History], Decision], owner: str | None, lease: float | None) -> Trial | None:
+        def plan(history: History) -> list[Event]:
+            with one_blas_thread():
+                decision = choose(history)
+            if isinstance(decision, Started | Resumed):
+                return [replace(decision, at=time.time(), overhead=stopwatch.unbilled, owner=owner, lease=lease)]
+            return [] if decision is None else _stopping(history, decision)
 
-    def _beliefs(self) -> Beliefs:
-        history, chosen = self._journal.history, self._parts()
-        self._observations.update()
-        return Beliefs(history, self._observations, chosen["model"], chosen["cost_model"], self._prices())
+        with self._stopwatch as stopwatch:
+            match self._journal.write(plan):
+                case [Started() | Resumed() as granted]:
+                    trial = self._journal.history.trials[getattr(granted, "number", -1)]
+                    stopwatch.hand_out(trial.number, granted.overhead)
+                    return own_copy(trial)
+            return None
 
-    def _known_cost(self, params: Params) -> float | None:
-        prices = self._prices()
-        return float(prices.of([dict(params)])[0]) if prices else None
+    def _lapsing(self, history: History) -> list[Event]:
+        """A lease runs from its grant until it is first renewed, and by the store's clock after that."""
+        now, grants = time.time(), (*history.pending.items(), *history.paused.items())
+        overdue = {number for number, (_, at, lease) in grants if lease and at + lease < now}
+        return [
+            Released(trial.number, trial.step)
+            if trial.curve
+            else Finished(trial.number, State.LOST, now, error="its lease was not renewed")
+            for trial in (history.trials[n] for n in sorted(overdue and overdue - self._journal.store.leased()))
+        ]
 
-    def _prices(self) -> KnownCosts | None:
-        if self._journal.history.cost_is_known and self._known_costs is None:
-            raise InputError("this study's cost is a function, which is not stored; pass it again as cost=")
-        return self._known_costs
-
-    def _finish(
-        self,
-        given: Trial | int,
-        state: State,
-        value: float | None,
-        cost: Any,
-        error: str | None,
-        notes: Any = None,
-        params: Mapping[str, Any] | None = None,
-    ) -> Trial:
-        arrived = time.perf_counter()
-        complaints: list[InputError] = []
+    def _tell(self, given: Trial | int, told: Told) -> Trial:
+        number, plans = getattr(given, "number", given), list[Plan]()
+        if told.seconds is None and isinstance(number, int):
+            told = replace(told, seconds=self._stopwatch.since_handed_out(number))
 
         def plan(history: History) -> list[Event]:
-            trial, ran, row = _look_up(history, given), None, None
-            known = trial.expected_cost
-            if params is not None and not is_subset(params, trial.params):
-                ran, row = history.space.check(params, instead_of=trial.params)
-                known = self._known_cost(ran) if cost is None and self._known_costs else known
-            seconds = arrived - self._handed_out[trial.number] if trial.number in self._handed_out else None
-            charged, source, complaint = charge(history, trial, state, cost, known, seconds)
-            complaints[:] = [complaint] if complaint else []
-            told = Finished(trial.number, state, time.time(), value, charged, source, trial.charged, error, ran, row)
-            return [*([told] if may_replace(trial, told) else []), *_noting(trial.number, notes)]
+            plans.append(telling(history, given, told, self._known_cost))
+            return plans[-1].events
 
         with self._lock, self._stopwatch:
             try:
-                self._journal.write(plan)
+                trial = self._change(given, plan)
             except StorageError as failure:
-                outcome = f"trial {getattr(given, 'number', given)} gave {error if value is None else value}"
+                outcome = f"trial {number} gave {told.error if told.value is None else told.value!s:.2000}"
                 raise StorageError(f"{failure}. Not saved, so tell it again: {outcome}") from failure
-            finished = _look_up(self._journal.history, given)
-            self._handed_out.pop(finished.number, None)
-        if complaints and finished.cost_source == CostSource.ESTIMATED:
-            raise complaints[0]
-        return own_copy(finished)
+            self._stopwatch.take_back(trial.number)
+        if (complaint := plans[-1].complaint) and trial.cost_source == CostSource.ESTIMATED:
+            raise complaint
+        return trial
 
 
 class _Stopwatch:
-    """Counts the seconds spent in ask and tell until a trial's log entry carries them."""
+    """Times the trials that this process hands out, and its own work until a log entry carries those seconds."""
 
     def __init__(self) -> None:
         self._banked = self._since = 0.0
+        self._handed_out: dict[int, float] = {}
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> "_Stopwatch":
         self._since = time.perf_counter()
+        return self
 
     def __exit__(self, *_: object) -> None:
         self._banked = self.unbilled
@@ -269,33 +291,22 @@ class _Stopwatch:
     def unbilled(self) -> float:
         return self._banked + time.perf_counter() - self._since
 
-    def bill(self, seconds: float) -> None:
-        self._banked -= seconds
+    def hand_out(self, number: int, billed: float) -> None:
+        self._banked -= billed
+        self._handed_out[number] = time.perf_counter()
+
+    def since_handed_out(self, number: int) -> float | None:
+        since = self._handed_out.get(number)
+        return None if since is None else time.perf_counter() - since
+
+    def take_back(self, number: int) -> None:
+        self._handed_out.pop(number, None)
 
 
-def _look_up(history: History, trial: Trial | int) -> Trial:
-    number = trial.number if isinstance(trial, Trial) else trial
-    if not isinstance(number, int | np.integer) or not 0 <= number < len(history.trials):
-        raise InputError(f"this study has no trial {number!r:.200}; pass a trial from ask(), or its number")
-    if isinstance(trial, Trial) and trial.started != history.trials[number].started:
-        raise InputError(f"trial {number} comes from another study; tell it there, or use add() here")
-    return history.trials[number]
-
-
-def _unpack(value: Any, cost: Any, notes: Any) -> tuple[Any, Any, Any]:
-    if not isinstance(value, Result):
-        return value, cost, notes
-    return value.value, value.cost if cost is None else cost, value.notes if notes is None else notes
-
-
-def _noting(number: int, notes: Any) -> list[Event]:
-    return [] if notes is None else [Noted(number, plain(notes, or_text=True))]
+def _check_room(history: History, more: int) -> None:
+    if len(history.trials) + more > MOST_TRIALS:
+        raise InputError(f"a study holds at most {MOST_TRIALS:,} trials; start a new one, and add the best to it")
 
 
 def _stopping(history: History, reason: StopReason) -> list[Event]:
     return [] if reason == history.stop_reason else [Stopped(str(reason), reason.kind, reason.evidence)]
-
-
-def own_copy(trial: Trial) -> Trial:
-    """Objectives pop and change their params, which must not rewrite the history."""
-    return replace(trial, params=plain(trial.params))

@@ -1,42 +1,66 @@
 """One decision: start this trial, wait for pending ones, or stop for this reason."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 from boxwise.control.parts import Parts, name_of
 from boxwise.inference.beliefs import Beliefs
 from boxwise.inference.calibration import Promise, promise
 from boxwise.inference.context import THRIFTY, USUAL, Context
 from boxwise.inference.scores import cheapness
+from boxwise.maths.numerics import Array
 from boxwise.policies import Policy
-from boxwise.record.trials import StopReason
+from boxwise.record.events import Resumed, Started
+from boxwise.record.trials import StopReason, Trial
 from boxwise.values import Params
 
 _MOST_FREE_TRIALS = 100
 _FREE = 1e-9  # of the budget
 
 
-@dataclass(frozen=True)
-class Start:
-    params: Params
-    row: int | None
-    origin: str
-    expected_cost: float | None
-    memos: dict[str, Any]
-    expected_gain: float | None = None
-    chance: float | None = None
+Decision = Started | Resumed | StopReason | None  # None: wait
 
 
-def decide(beliefs: Beliefs, parts: Parts) -> Start | StopReason | None:
-    """None means wait: no stop is final while a pending result could reverse it."""
+def decide(beliefs: Beliefs, parts: Parts, is_final: bool = True) -> Decision:
+    """No stop is final while a pending result could reverse it, or if only a part of the space was on offer."""
     decision = _decide(Context(beliefs, THRIFTY if beliefs.thrifty else USUAL), parts)
-    return None if isinstance(decision, StopReason) and beliefs.history.pending else decision
+    return None if isinstance(decision, StopReason) and (beliefs.history.pending or not is_final) else decision
 
 
-def _decide(context: Context, parts: Parts) -> Start | StopReason:
+def extension(beliefs: Beliefs, parts: Parts, number: int) -> Resumed | None:
+    context, trial = Context(beliefs, USUAL), beliefs.history.trials[number]
+    rivals = [t.curve[trial.step - 1] for t in context.history.trials if len(t.curve) >= trial.step > 0]
+    scores = sorted(context.history.sign * v for v in rivals if v is not None)
+    if context.history.remaining <= 0 or context.history.sign * (trial.curve[-1] or 0) < scores[len(scores) * 2 // 3]:
+        return None
+    return _resuming(context, trial)
+
+
+def _resuming(context: Context, trial: Trial) -> Resumed:
+    until = min(max(2 * trial.step, len(trial.curve) + 1), trial.steps or 0)
+    cost = sum(c or 0 for c in trial.step_costs) / len(trial.step_costs) * (until - trial.step)
+    return Resumed(trial.number, trial.step, until, 0.0, cost)
+
+
+def _starting(
+    context: Context, point: Array, params: Params, row: int | None, origin: str, promised: Promise
+) -> Started:
+    cost, steps, until = context.costs.expected(point), None, None
+    if context.beliefs.steps_of:
+        steps, until = int(context.beliefs.steps_of(point[None])[0]), 1
+        cost = cost and cost / steps
+    memos = context.beliefs.new_memos()
+    signal = context.beliefs.signals.get("stop_signal")
+    return Started(params, row, origin, 0.0, cost, 0.0, memos, None, *promised, signal, None, steps, until)
+
+
+def _decide(context: Context, parts: Parts) -> Decision:
     history, space = context.history, context.space
     if history.remaining <= 0:
         return context.out_of_budget()
+    for number, grant in history.paused.items():
+        is_mine = grant.owner in (None, context.beliefs.owner)
+        if is_mine and (resumed := extension(context.beliefs, parts, number)):
+            return resumed
     if start := _from_queue(context):
         return start
     if not context.candidates.allowed.any():
@@ -50,21 +74,19 @@ def _decide(context: Context, parts: Parts) -> Start | StopReason:
     proposal = policy.propose(context)
     if isinstance(proposal, StopReason):
         return proposal
-    point, origin = proposal
+    point, origin, _ = proposal
     [params], [row] = space.decode(point[None]), space.rows(point[None])
-    cost = context.costs.expected(point)
     promised = promise(context, point) if origin is None and context.beliefs.has_fitted else Promise()
-    return Start(params, row, origin or name_of("policy", policy), cost, context.beliefs.new_memos(), *promised)
+    return _starting(context, point, params, row, origin or name_of("policy", policy), promised)
 
 
-def _from_queue(context: Context) -> Start | None:
+def _from_queue(context: Context) -> Started | None:
     for waiting in context.history.queue:
         point = context.space.locate([waiting.params], [waiting.row])
         outlook = context.outlook(point)
         # The user asked for this trial, so doubt about its cost is not held against it.
         if outlook.new[0] and outlook.cost.typical[0] <= context.available:
-            cost = context.costs.expected(point[0])
-            return Start(waiting.params, waiting.row, "enqueued", cost, context.beliefs.new_memos())
+            return _starting(context, point[0], waiting.params, waiting.row, "enqueued", Promise())
     return None
 
 

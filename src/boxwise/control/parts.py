@@ -109,6 +109,16 @@ class Parts:
         stored = self.settings.parts.get(role)
         return self.given[role] if role in self.given else _from_json(role, stored) if stored else _DEFAULT[role]
 
+    def readable(self) -> "Parts":
+        """With the default in place of each part whose code is missing."""
+        given = dict(self.given)
+        for role in NAMED:
+            try:
+                self[role]
+            except MissingPartError:
+                given[role] = _DEFAULT[role]
+        return replace(self, given=given)
+
     @property
     def rule(self) -> stopping.StoppingRule | None:
         """The chosen stopping rule, joined by the Gittins rule if there is a price that it would ignore."""

@@ -1,7 +1,8 @@
 """A study's settings: checking what the user gives, and laying it over what is stored."""
 
+import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -14,11 +15,13 @@ from boxwise.inference.costs import CostFunction
 from boxwise.models import CostModel, Model
 from boxwise.policies import Policy
 from boxwise.record.events import Configured
+from boxwise.record.outcomes import read_cost
 from boxwise.record.trials import CostSource, State, Trial
 from boxwise.spaces import Space
 from boxwise.stopping import StoppingRule
-from boxwise.values import Params, finite_number, parse_budget
+from boxwise.values import Params, finite_number, parse_budget, plain
 
+MOST_STEPS = 1_000_000
 _MOST_BORROWED = 100
 
 Budget = float | str | timedelta
@@ -30,6 +33,10 @@ class Settings(TypedDict, total=False):
     budget: Budget | None
     min_gain_per_cost: float | None
     cost: CostFunction | str | None
+    purchases: Mapping[str, Mapping[Any, float]] | None
+    steps: int | Callable[[Params], int] | None
+    where: Callable[[Params], bool] | None
+    notes: Mapping[str, Any] | None
     replicates: bool | None
     seed: int | None
     metric: str | None
@@ -49,7 +56,6 @@ class Changes:
             raise TypeError(f"there is no setting {name!r}; {one_of(name, Settings.__annotations__)}")
         given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
         self.parts = {role: parts.resolve(role, given[role]) for role in parts.NAMED if role in given}
-        self.cost: CostFunction | str | None = given.get("cost")
         self._fields: dict[str, Any] = {}
         if "budget" in given:
             size, is_duration = parse_budget(given["budget"])
@@ -58,13 +64,24 @@ class Changes:
             )
         if "min_gain_per_cost" in given:
             self._fields["min_gain_per_cost"] = _price(given["min_gain_per_cost"]) or None
-        if self.cost is not None:
-            if not (callable(self.cost) or isinstance(self.cost, str)):
-                raise InputError(f"cost is {self.cost!r}; give a function of params, such as lambda params: 1.0")
-            self._fields |= {
-                "cost_function": callable(self.cost),
-                "cost_column": None if callable(self.cost) else self.cost,
-            }
+        if (cost := given.get("cost")) is not None:
+            if not (callable(cost) or isinstance(cost, str)):
+                raise InputError(f"cost is {cost!r}; give a function of params, such as lambda params: 1.0")
+            self._fields |= {"cost_function": callable(cost), "cost_column": None if callable(cost) else cost}
+        self.functions = {name: given[name] for name in ("cost", "steps", "where") if callable(given.get(name))}
+        if "steps" in given:
+            is_function = "steps" in self.functions
+            steps = None if is_function else step_count(given["steps"])
+            self._fields |= {"steps": steps, "steps_function": is_function}
+        if "where" in given:
+            if "where" not in self.functions:
+                raise InputError(f"where is {given['where']!r}; give a function that says whether params may run")
+            self._fields["where_function"] = True
+        if "purchases" in given:
+            self._fields["purchases"] = _purchases(given["purchases"]) or None
+        if not isinstance(notes := given.get("notes", {}), Mapping):
+            raise InputError(f"notes is {notes!r:.60}; give a dict")
+        self._notes: dict[str, Any] = json.loads(json.dumps(plain(notes, or_text=True)))
         if "replicates" in given:
             if given["replicates"] not in (True, False):
                 raise InputError(f"replicates is {given['replicates']!r}; give True or False")
@@ -77,13 +94,18 @@ class Changes:
 
     def over(self, stored: Configured, space: Space, has_trials: bool = False) -> Configured:
         fields: dict[str, Any] = self._fields | {
-            "parts": stored.parts | {role: parts.to_json(role, part) for role, part in self.parts.items()}
+            "parts": stored.parts | {role: parts.to_json(role, part) for role, part in self.parts.items()},
+            "notes": stored.notes | self._notes,
         }
         if self._fidelity is not None:
             fields["fidelity"] = _fidelity(self._fidelity, space)
         if self._cost_prior is not None:
             fields["cost_prior"] = _borrowed_costs(self._cost_prior, space)
         settings = replace(stored, **fields)
+        if settings.purchases and not (settings.cost_function or settings.cost_column):
+            raise InputError("purchases come on top of a known cost; give cost= too, such as lambda params: 0.0")
+        if settings.has_steps and settings.fidelity:
+            raise InputError("steps and fidelity are two ways to run part of a trial; drop one of them")
         # These two say what a stored value means.
         renamed = stored.metric is not None and stored.metric.lower() != str(settings.metric).lower()
         for name, changed in (("metric", renamed), ("fidelity", settings.fidelity != stored.fidelity)):
@@ -138,6 +160,23 @@ def whole_number(name: str, value: Any) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 0:
         raise InputError(f"{name} is {value!r}; give a whole number >= 0")
     return int(value)
+
+
+def step_count(value: Any, name: str = "steps") -> int:
+    number = finite_number(value)
+    if number is None or number != int(number) or not 1 <= number <= MOST_STEPS:
+        raise InputError(f"{name} is {value!r}; give the steps in a full run, a whole number from 1 to {MOST_STEPS:,}")
+    return int(number)
+
+
+def _purchases(given: Any) -> list[list[Any]]:
+    if not isinstance(given, Mapping) or not all(isinstance(prices, Mapping) for prices in given.values()):
+        raise InputError(f"purchases is {given!r:.60}; give prices by parameter, as in {{'ligand': {{'XPhos': 120}}}}")
+    return [
+        [name, plain(value, or_text=True), read_cost(f"buying {name}={value}", price)]
+        for name, prices in given.items()
+        for value, price in prices.items()
+    ]
 
 
 def _price(value: Any) -> float:

@@ -1,5 +1,6 @@
 """The models of one decision, each fitted to the history on first use."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,9 +9,10 @@ import numpy as np
 
 from boxwise.inference.costs import Costs, EqualCosts, KnownCosts, LearnedCosts, relative_logs
 from boxwise.inference.observations import Observations
-from boxwise.maths.numerics import Array
+from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.models.base import CostModel, Data, Model, Posterior
 from boxwise.record.history import History
+from boxwise.spaces import Space
 
 _FREE = 1e-6  # of the usual cost
 _OVERHEAD_SHARE = 0.2  # of timed spend; above it, decisions turn thrifty
@@ -31,7 +33,12 @@ class Beliefs:
     model: Model
     cost_model: CostModel
     known_costs: KnownCosts | None
+    space: Space  # the part of the study's space that this decision may choose from
+    permits: Callable[[Array], Mask] | None = None  # the user's own condition on points
+    steps_of: Callable[[Array], Indices] | None = None  # in a full run at each point
+    owner: str | None = None  # who asks
     remembered: dict[str, Any] = field(default_factory=dict)  # by the policy and the stopping rules
+    signals: dict[str, float] = field(default_factory=dict)  # for the log of the trial that this decision starts
 
     @cached_property
     def thrifty(self) -> bool:

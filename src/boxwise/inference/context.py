@@ -57,7 +57,7 @@ class Context:
 
     @property
     def space(self) -> Space:
-        return self.beliefs.history.space
+        return self.beliefs.space
 
     @property
     def observations(self) -> Observations:

@@ -1,17 +1,18 @@
 """What a trial will cost: known from the user, learned from earlier trials, or not yet knowable."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from boxwise.errors import InputError
-from boxwise.maths.numerics import Array, coarse
+from boxwise.errors import InputError, one_of
+from boxwise.maths.numerics import Array, Indices, coarse
 from boxwise.models.base import Prediction, Predictor
 from boxwise.spaces import Pool, Space
-from boxwise.values import Params, as_number, format_params
+from boxwise.values import Params, as_number, format_params, identity
 
 CostFunction = Callable[[Params], float]
 
@@ -59,16 +60,21 @@ def relative_logs(costs: Array, unit: float) -> Array:
 
 
 class KnownCosts:
-    """The user's function of params, or a pool's column."""
+    """The user's function of params, or a pool's column, plus whatever a trial would be the first to need bought."""
 
-    def __init__(self, space: Space, source: CostFunction | str) -> None:
-        self._space, self._source = space, source
+    def __init__(self, space: Space, source: CostFunction | str, purchases: list[list[Any]] | None = None) -> None:
+        self._space, self.source, self.purchases = space, source, purchases
         self._by_row: Array | None = None
+        self._goods = {(name, identity(value)): i for i, (name, value, _) in enumerate(purchases or [])}
+        self._bought_for = list(dict.fromkeys(name for name, _ in self._goods))
+        self._unpaid = np.array([*(price for _, _, price in purchases or []), 0.0])  # the last: nothing to buy
+        for name, value, _ in purchases or []:
+            _check_purchase(space, name, value)
         if isinstance(space, Pool):
             rows = space.decode(np.arange(len(space), dtype=float)[:, None])
             if isinstance(source, str):
                 space.column(source)
-            self._by_row = self.of(rows)
+            self._by_row, self._needs_by_row = self._running(rows), self._needs(rows)
         elif isinstance(source, str):
             raise InputError(f"cost is {source!r}, but only a Pool has columns; give a function of params")
 
@@ -76,8 +82,25 @@ class KnownCosts:
     def unit(self) -> float:
         return float(self._at(self._space.sample(np.random.default_rng(0), 64)).mean()) or 1.0
 
+    def after(self, run: Iterable[Params]) -> "KnownCosts":
+        """The costs once these params have made their purchases."""
+        if not self._goods:
+            return self
+        later = copy(self)
+        later.unit, later._unpaid = self.unit, self._unpaid.copy()
+        later._unpaid[self._needs(list(run))] = 0.0
+        return later
+
     def of(self, params: list[Params]) -> Array:
-        source = self._source
+        costs = self._running(params)
+        return costs + self._unpaid[self._needs(params)].sum(axis=1) if self._goods else costs
+
+    def _needs(self, params: list[Params]) -> Indices:
+        needs = [[self._goods.get((name, identity(one.get(name))), -1) for name in self._bought_for] for one in params]
+        return np.array(needs, dtype=np.intp).reshape(len(params), len(self._bought_for))
+
+    def _running(self, params: list[Params]) -> Array:
+        source = self.source
         given: list[Any] = [one.get(source) for one in params] if isinstance(source, str) else [*map(source, params)]
         costs = np.array([cost if type(cost) is float else as_number(cost) for cost in given], dtype=float)
         for i in np.flatnonzero(~((costs >= 0) & (costs < np.inf))):
@@ -104,7 +127,21 @@ class KnownCosts:
         return float(self._at(point[None])[0])
 
     def _at(self, points: Array) -> Array:
-        return self.of(self._space.decode(points)) if self._by_row is None else self._by_row[points[:, 0].astype(int)]
+        if self._by_row is None:
+            return self.of(self._space.decode(points))
+        rows = points[:, 0].astype(int)
+        costs: Array = self._by_row[rows] + self._unpaid[self._needs_by_row[rows]].sum(axis=1)
+        return costs
+
+
+def _check_purchase(space: Space, name: str, value: Any) -> None:
+    try:
+        if not isinstance(space, Pool):
+            space.fill({name: value})
+        elif identity(value) not in (on_offer := {identity(one): one for one in space.column(name)}):
+            raise InputError(f"no row has {name}={value!r}; {one_of(value, on_offer.values())}")
+    except InputError as error:
+        raise InputError(f"purchases: {error}") from None
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,13 @@ class Observations:
     """Row i describes trial i. NaN marks a score or cost that there is nothing to learn from."""
 
     def __init__(self, history: History) -> None:
-        self._history = history
+        self.history = history
         self._table = np.empty((0, _FEATURES.start + len(history.space.layout.nominal)))
         self._changes_read = 0
         self._claims: dict[bytes, set[int]] = {}  # the trials that were suggested, or ran, at each point
 
     def update(self) -> None:
-        history, space = self._history, self._history.space
+        history, space = self.history, self.history.space
         numbers = sorted(set(history.changes[self._changes_read :]))
         self._changes_read = len(history.changes)
         if not numbers:
@@ -54,11 +54,11 @@ class Observations:
 
     @property
     def features(self) -> Array:
-        return self._table[: len(self._history.trials), _FEATURES]
+        return self._table[: len(self.history.trials), _FEATURES]
 
     @property
     def scores(self) -> Array:
-        return self._table[: len(self._history.trials), _SCORE]
+        return self._table[: len(self.history.trials), _SCORE]
 
     @property
     def results(self) -> Array:
@@ -68,7 +68,7 @@ class Observations:
     @property
     def promises(self) -> Array:
         """The gain that was expected of each trial and its chance of any, shape (2, n)."""
-        return self._table[: len(self._history.trials), _PROMISE].T
+        return self._table[: len(self.history.trials), _PROMISE].T
 
     def scored(self) -> tuple[Indices, Array]:
         """The trials to model the objective on. A failure counts as the worst score seen, so its region is left."""
@@ -78,7 +78,7 @@ class Observations:
 
     def costed(self) -> tuple[Indices, Array]:
         """The trials to model cost on. A quick crash is no bargain, so failures count only while nothing else does."""
-        costs = self._table[: len(self._history.trials), _COST]
+        costs = self._table[: len(self.history.trials), _COST]
         has_cost = ~np.isnan(costs)
         complete = has_cost & ~np.isnan(self.scores)
         numbers = np.flatnonzero(complete if complete.any() else has_cost & self._failed)
@@ -86,5 +86,5 @@ class Observations:
 
     @property
     def _failed(self) -> Mask:
-        failed: Mask = self._table[: len(self._history.trials), _FAILED] > 0
+        failed: Mask = self._table[: len(self.history.trials), _FAILED] > 0
         return failed

@@ -44,8 +44,10 @@ class Outlook:
 
     @cached_property
     def new(self) -> Mask:
-        replicates = self.beliefs.history.settings.replicates
-        return np.ones(len(self.points), dtype=bool) if replicates else self.beliefs.observations.are_new(self.points)
+        """Whether each point could run but for its cost."""
+        beliefs, replicates = self.beliefs, self.beliefs.history.settings.replicates
+        new = np.ones(len(self.points), dtype=bool) if replicates else beliefs.observations.are_new(self.points)
+        return new if beliefs.permits is None else new & beliefs.permits(self.points)
 
     @cached_property
     def allowed(self) -> Mask:

@@ -10,6 +10,14 @@ from boxwise.record.trials import StopReason
 class Proposal(NamedTuple):
     point: Array
     origin: str | None = None  # what chose it, if not the policy's own rule
+    until: int | None = None  # the steps to grant; all of them by default
+
+
+class Resumption(NamedTuple):
+    """More steps for a paused run."""
+
+    number: int
+    until: int
 
 
 class Policy(Protocol):

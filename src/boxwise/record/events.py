@@ -9,13 +9,20 @@ from typing import Any, get_args
 
 from boxwise.values import Params
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
 class Created:
     space: dict[str, Any]
     direction: str
+
+
+@dataclass(frozen=True)
+class Reshaped:
+    """The space from here on. Earlier trials are read into it."""
+
+    space: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,15 @@ class Configured:
     fidelity: Params | None = None
     cost_prior: list[list[Any]] | None = None  # the params and the cost of trials of an earlier study
     parts: dict[str, Any] = field(default_factory=dict)  # the policy, stopping rule and models, by role
+    steps: int | None = None
+    steps_function: bool = False
+    where_function: bool = False
+    purchases: list[list[Any]] | None = None  # the parameter, the value and the price of each thing bought once
+    notes: dict[str, Any] = field(default_factory=dict)  # kept for whatever drives the study
+
+    @property
+    def has_steps(self) -> bool:
+        return self.steps is not None or self.steps_function
 
 
 @dataclass(frozen=True)
@@ -55,11 +71,52 @@ class Started:
     owner: str | None = None  # the process that runs it; None if a person does
     expected_gain: float | None = None
     chance: float | None = None
+    stop_signal: float | None = None
+    lease: float | None = None  # seconds
+    steps: int | None = None  # in a full run
+    until: int | None = None
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """A run took the steps after its first `step`, and is paused unless a Finished follows."""
+
+    number: int
+    step: int
+    values: list[float | None]
+    costs: list[float | None]
+    cost_source: str | None
+    at: float
+
+
+@dataclass(frozen=True)
+class Resumed:
+    """A run is granted the steps after its first `step`, up to `until`."""
+
+    number: int
+    step: int
+    until: int
+    at: float
+    expected_cost: float | None = None
+    overhead: float = 0.0
+    memos: dict[str, Any] = field(default_factory=dict)
+    owner: str | None = None
+    lease: float | None = None
+
+
+@dataclass(frozen=True)
+class Released:
+    """A run is paused and no process holds it. Anyone may take it on from `step`."""
+
+    number: int
+    step: int
+    cost: float | None = None  # of work that was cut short
+    cost_source: str | None = None
 
 
 @dataclass(frozen=True)
 class Finished:
-    """A trial's outcome. A later one for the same trial corrects it."""
+    """A trial's outcome. A later one for the same trial corrects it. `cost` is that of the whole trial."""
 
     number: int
     state: str
@@ -71,6 +128,8 @@ class Finished:
     error: str | None = None
     params: Params | None = None  # and `row`: what ran, if it was not what was suggested
     row: int | None = None
+    constraints: dict[str, float | None] | None = None
+    timed_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -86,7 +145,7 @@ class Stopped:
     evidence: dict[str, Any]
 
 
-Event = Created | Configured | Enqueued | Started | Finished | Noted | Stopped
+Event = Created | Reshaped | Configured | Enqueued | Started | Stepped | Resumed | Released | Finished | Noted | Stopped
 
 _BY_KIND = {kind.__name__.lower(): kind for kind in get_args(Event)}
 

@@ -3,14 +3,36 @@
 import math
 from collections import Counter
 from dataclasses import replace
-from typing import Any, assert_never
+from typing import Any, NamedTuple, assert_never
 
-from boxwise.record.events import Configured, Created, Enqueued, Event, Finished, Noted, Started, Stopped
-from boxwise.record.trials import UNCHOSEN, CostSource, State, StopReason, Trial
+from boxwise.record.events import (
+    Configured,
+    Created,
+    Enqueued,
+    Event,
+    Finished,
+    Noted,
+    Released,
+    Reshaped,
+    Resumed,
+    Started,
+    Stepped,
+    Stopped,
+)
+from boxwise.record.trials import UNCHOSEN, CostSource, Spell, State, StopReason, Trial, changed
 from boxwise.spaces import Space
 from boxwise.values import Params, format_cost, identity, is_subset
 
 _ROUNDING = 1e-11  # of the budget: three costs of 0.1 fit in 0.3
+_UNSTARTED = Trial(0, {})
+
+
+class Grant(NamedTuple):
+    """Who runs a pending trial or holds a paused one, since when, and for how many seconds unless that is renewed."""
+
+    owner: str | None = None
+    at: float = 0.0
+    lease: float | None = None
 
 
 class History:
@@ -21,8 +43,9 @@ class History:
         self.sign = 1.0 if direction == "maximize" else -1.0  # value * sign is a score: larger is better
         self.settings = Configured()
         self.trials: list[Trial] = []
-        self.changes: list[int] = []  # a trial's number each time it starts or finishes, for readers to catch up by
-        self.pending: dict[int, str | None] = {}  # with the process that runs each
+        self.changes: list[int] = []  # a trial's number each time it changes, for readers to catch up by
+        self.pending: dict[int, Grant] = {}
+        self.paused: dict[int, Grant] = {}
         self.replaced: dict[int, tuple[Params, int | None]] = {}  # the suggestion and its row, where another ran
         self.queue: list[Enqueued] = []
         self.memos: dict[str, Any] = {}
@@ -72,27 +95,37 @@ class History:
         """Whether a trial ended without showing anything about its params."""
         return trial.state == State.LOST or trial.number in self._excused
 
+    def is_eligible(self, trial: Trial) -> bool:
+        """Whether a trial could be the answer."""
+        return trial.feasible and is_subset(self.settings.fidelity or {}, trial.params)
+
     def format_cost(self, cost: float) -> str:
         return format_cost(cost, self.settings.in_seconds or self.is_timed or self.charged_overhead > 0)
 
     def apply(self, event: Event) -> None:
         match event:
-            case Created():
-                pass
+            case Started():
+                self._start(event)
+            case Finished():
+                self._finish(event)
+            case Stepped():
+                self._step(event)
+            case Resumed():
+                self._resume(event)
+            case Released():
+                self._release(event)
+            case Created() | Reshaped():
+                pass  # a history is built on its latest space
             case Configured():
                 self.memos = self.memos if event.parts == self.settings.parts else {}
                 self.settings, self.stop_reason = event, None
             case Enqueued():
                 self.queue.append(replace(event, params=self.space.restore(event.params)))
                 self.stop_reason = None
-            case Started():
-                self._start(event)
-            case Finished():
-                self._finish(event)
             case Noted(number, notes):
                 old = self.trials[number].notes
                 merged = old | notes if isinstance(old, dict) and isinstance(notes, dict) else notes
-                self.trials[number] = replace(self.trials[number], notes=merged)
+                self.trials[number] = changed(self.trials[number], notes=merged)
             case Stopped(text, kind, evidence):
                 self.stop_reason = StopReason(text, kind, evidence)
                 for number in evidence.get("excused", []):
@@ -103,30 +136,79 @@ class History:
                 assert_never(event)
 
     def _start(self, event: Started) -> None:
-        trial = Trial(
-            len(self.trials),
-            self.space.restore(event.params),
+        trial = changed(
+            _UNSTARTED,
+            number=len(self.trials),
+            params=self.space.restore(event.params),
+            notes={},
+            constraints={},
             row=event.row,
             origin=event.origin,
             expected_cost=event.expected_cost,
             expected_gain=event.expected_gain,
             chance=event.chance,
+            stop_signal=event.stop_signal,
             overhead=event.overhead,
             started=event.at,
+            owner=event.owner,
+            steps=event.steps,
+            until=event.until,
         )
         self.trials.append(trial)
         self.changes.append(trial.number)
-        self.pending[trial.number] = event.owner
         self.states[State.PENDING] += 1
+        self._grant(trial.number, event)
+        if event.origin == "enqueued":
+            wanted = identity(trial.params)
+            for place in [i for i, waiting in enumerate(self.queue) if identity(waiting.params) == wanted][:1]:
+                del self.queue[place]
+
+    def _resume(self, event: Resumed) -> None:
+        old = self.trials[event.number]
+        grant = {"step": event.step, "until": event.until, "expected_cost": event.expected_cost, "owner": event.owner}
+        self._replace(changed(old, state=State.PENDING, overhead=old.overhead + event.overhead, **grant))
+        self._grant(event.number, event)
+
+    def _grant(self, number: int, event: Started | Resumed) -> None:
+        self.paused.pop(number, None)
+        self.pending[number] = Grant(event.owner, event.at, event.lease)
         self.memos |= event.memos
         self.overhead += event.overhead
         self.stop_reason = None
-        if event.origin == "enqueued":
-            del self.queue[[identity(waiting.params) for waiting in self.queue].index(identity(event.params))]
+
+    def _step(self, event: Stepped) -> None:
+        old, step = self.trials[event.number], event.step + len(event.values)
+        grant = self.pending.pop(old.number, None) or self.paused.get(old.number) or Grant(at=event.at)
+        trial = changed(
+            old,
+            state=State.PAUSED,
+            step=step,
+            until=step,
+            error=None,
+            curve=(*old.curve[: event.step], *event.values, *old.curve[step:]),
+            step_costs=(*old.step_costs[: event.step], *event.costs, *old.step_costs[step:]),
+            spells=(*old.spells, Spell(event.step, step, grant.at, event.at, grant.owner)),
+        )
+        self._pause(trial, sum(cost or 0.0 for cost in event.costs), event.cost_source, grant)
+
+    def _release(self, event: Released) -> None:
+        self.pending.pop(event.number, None)
+        trial, reason = changed(self.trials[event.number], state=State.PAUSED, step=event.step), self.stop_reason
+        self._pause(changed(trial, until=event.step), event.cost or 0.0, event.cost_source, Grant())
+        self.stop_reason = reason
+
+    def _pause(self, trial: Trial, cost: float, source: str | None, grant: Grant) -> None:
+        trial = changed(
+            trial, cost=(trial.cost or 0.0) + cost, cost_source=CostSource(source) if source else trial.cost_source
+        )
+        self._replace(trial)
+        self.paused[trial.number] = grant if grant.owner else Grant()
+        self.stop_reason = None
+        self._learn_habit(trial)
 
     def _finish(self, event: Finished) -> None:
         old = self.trials[event.number]
-        trial = replace(
+        trial = changed(
             old,
             state=State(event.state),
             value=event.value,
@@ -137,44 +219,55 @@ class History:
             finished=event.at,
             params=old.params if event.params is None else self.space.restore(event.params),
             row=old.row if event.params is None else event.row,
+            constraints=event.constraints or {},
+            timed_out=event.timed_out,
         )
         if event.params is not None:
             self.replaced.setdefault(trial.number, (old.params, old.row))
         self._replace(trial)
         self.pending.pop(trial.number, None)
+        self.paused.pop(trial.number, None)
         self.stop_reason = None
-        if self._habit is None and (trial.origin != "added" or self.settings.budget or self.settings.min_gain_per_cost):
-            self._learn_habit(trial)
+        self._learn_habit(trial)
         self.steps += trial.state == State.COMPLETE != old.state and trial.origin not in UNCHOSEN
         if trial.state == State.LOST:
             self._requeue(trial)
-        best = self.best
-        if (
-            trial.value is not None
-            and is_subset(self.settings.fidelity or {}, trial.params)
-            and (best is None or best.value is None or self.sign * (trial.value - best.value) > 0)
-        ):
-            self.best_number = trial.number
+        contenders = [trial]
+        if trial.number == self.best_number:  # it has been corrected
+            contenders, self.best_number = self.trials, None
+        for one in contenders:
+            if self.is_eligible(one) and (self.best is None or self._score(one) > self._score(self.best)):
+                self.best_number = one.number
+
+    def _score(self, trial: Trial) -> float:
+        return self.sign * (trial.value or 0.0)
 
     def _replace(self, trial: Trial) -> None:
         old, self.trials[trial.number] = self.trials[trial.number], trial
         self.changes.append(trial.number)
         self.states[old.state] -= 1
         self.states[trial.state] += 1
-        is_correction = old.cost is not None  # rare, and subtracting would leave rounding behind
-        if is_correction:
+        if old.cost is not None and old.finished is not None:  # a correction; subtracting would leave rounding behind
             self._spent = self.charged_overhead = 0.0
-        for one in self.trials if is_correction else [trial]:
-            overhead = one.overhead if one.cost_source == CostSource.MEASURED else 0.0
-            self.charged_overhead += overhead
-            self._spent += (one.cost or 0.0) * one.charged + overhead
+            for one in self.trials:
+                self._bill(one, _UNSTARTED)
+        else:
+            self._bill(trial, old)
+
+    def _bill(self, trial: Trial, old: Trial) -> None:
+        overhead = _timed_overhead(trial) - _timed_overhead(old)
+        self.charged_overhead += overhead
+        self._spent += (trial.cost or 0.0) * trial.charged - (old.cost or 0.0) * old.charged + overhead
 
     def _requeue(self, trial: Trial) -> None:
         if trial.origin == "enqueued":
             self.queue.insert(0, Enqueued(trial.params, trial.row))
 
     def _learn_habit(self, trial: Trial) -> None:
-        if trial.cost_source == CostSource.MEASURED and trial.state == State.COMPLETE:
+        has_limit = self.settings.budget or self.settings.min_gain_per_cost
+        if self._habit is not None or (trial.origin == "added" and not has_limit):
+            return
+        if trial.cost_source == CostSource.MEASURED and trial.state in (State.COMPLETE, State.PAUSED):
             self._habit = CostSource.MEASURED
         elif trial.cost_source == CostSource.REPORTED:
             self._habit = CostSource.REPORTED
@@ -185,4 +278,8 @@ class History:
         """They crashed before they could report, and were timed; it is now clear that the unit is not seconds."""
         for trial in self.trials:
             if trial.cost_source == CostSource.MEASURED:
-                self._replace(replace(trial, cost=None, cost_source=CostSource.ESTIMATED))
+                self._replace(changed(trial, cost=None, cost_source=CostSource.ESTIMATED))
+
+
+def _timed_overhead(trial: Trial) -> float:
+    return trial.overhead if trial.cost_source == CostSource.MEASURED else 0.0

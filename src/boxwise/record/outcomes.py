@@ -1,14 +1,16 @@
 """Turning what is reported about a trial into the event to log: its state, and the cost to charge."""
 
 import math
-import time
+from collections.abc import Mapping
 from typing import Any
 
 from boxwise.errors import InputError
 from boxwise.record.events import Finished
 from boxwise.record.history import History
 from boxwise.record.trials import CostSource, State, Trial
-from boxwise.values import as_number, finite_number
+from boxwise.values import as_number, finite_number, plain
+
+_HUGE = 1e300
 
 
 def read_value(label: str, value: Any) -> tuple[float | None, str | None]:
@@ -26,13 +28,29 @@ def read_cost(label: str, cost: Any) -> float:
     return number
 
 
+def read_constraints(label: str, given: Any) -> dict[str, float | None] | None:
+    """By name, or else by position. One that could not be measured is None, and counts as broken."""
+    given = plain(given, or_text=True)
+    named = given if isinstance(given, Mapping) else dict(enumerate(given)) if isinstance(given, list | tuple) else None
+    if given is not None and named is None:
+        named = {0: given}
+    read: dict[str, float | None] = {}
+    for name, value in (named or {}).items():
+        number = as_number(value)
+        if isinstance(value, bool) or (number is None and value is not None):
+            raise InputError(
+                f"constraint {name!r} of {label} is {value!r:.60}; report a number that is at most 0 when it is met, "
+                "as in constraints={'memory': used - limit}"
+            )
+        read[str(name)] = None if number is None or not number < math.inf else max(number, -_HUGE)
+    return read or None
+
+
 def charge(
     history: History, trial: Trial, state: State, reported: Any, known: float | None, seconds: float | None
 ) -> tuple[float | None, CostSource | None, InputError | None]:
     """The cost to log and its source. A complaint about it is returned, to be raised once the value is safe."""
     label, complaint = f"trial {trial.number}", None
-    if seconds is None and state != State.LOST:  # another process asked; if that one died, the gap is downtime
-        seconds = max(time.time() - trial.started, 0.0)
     if reported is not None:
         try:
             return read_cost(label, reported), CostSource.REPORTED, None
@@ -44,7 +62,7 @@ def charge(
         return None, None, None
     elif history.cost_is_known:
         return known, CostSource.KNOWN, None
-    elif state == State.COMPLETE:
+    elif state in (State.COMPLETE, State.PAUSED):
         complaint = InputError(
             f"the cost of {label} is missing; report it as before, or if cost is time, make the budget a duration"
         )
@@ -56,12 +74,19 @@ def charge(
 
 def may_replace(trial: Trial, told: Finished) -> bool:
     """Whether `told` is news. Telling a result twice is harmless; telling another one is refused."""
-    if trial.state in (State.PENDING, State.LOST):
+    if trial.state in (State.PENDING, State.PAUSED, State.LOST):
         return told.state != trial.state
-    if (trial.state, trial.value) == (told.state, told.value):
+    if told.state == State.LOST:
+        return False  # the result came in just before it was given up
+    if (trial.state, trial.value, trial.constraints) == (told.state, told.value, told.constraints or {}):
+        if trial.steps is not None:
+            return False
         if trial.cost_source == CostSource.ESTIMATED:
             return told.cost_source == CostSource.REPORTED
         if told.cost_source != CostSource.REPORTED or told.cost == trial.cost:
             return False
     outcome = "failed" if trial.value is None else f"has the value {trial.value}"
-    raise InputError(f"trial {trial.number} already {outcome}, at a cost of {trial.cost}; use add() for another result")
+    raise InputError(
+        f"trial {trial.number} already {outcome}, at a cost of {trial.cost}; "
+        "use add() for another result, or correct() to replace it"
+    )

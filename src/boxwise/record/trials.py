@@ -1,8 +1,9 @@
 """What a study shows its user: trials, results and the reason it stopped."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from boxwise.values import Params
 
@@ -11,6 +12,7 @@ UNCHOSEN = ("design", "enqueued", "added")  # the origins of trials that the pol
 
 class State(StrEnum):
     PENDING = "pending"
+    PAUSED = "paused"  # it has run some of its steps, and may be asked for again
     COMPLETE = "complete"
     FAILED = "failed"
     LOST = "lost"  # it ended through no fault of its params, which may be suggested again
@@ -21,6 +23,16 @@ class CostSource(StrEnum):
     REPORTED = "reported"
     MEASURED = "measured"
     ESTIMATED = "estimated"  # a stand-in for a cost that never came; models do not learn from it
+
+
+class Spell(NamedTuple):
+    """A stretch of a run with no pause in it."""
+
+    step: int
+    until: int
+    started: float
+    finished: float
+    owner: str | None
 
 
 @dataclass(frozen=True)
@@ -39,11 +51,33 @@ class Trial:
     expected_cost: float | None = field(default=None, repr=False)
     expected_gain: float | None = field(default=None, repr=False)  # over the best then, if a model chose it
     chance: float | None = field(default=None, repr=False)  # that it had of any gain
+    stop_signal: float | None = field(default=None, repr=False)  # the gain per cost that was set against the price
     cost_source: CostSource | None = field(default=None, repr=False)
     charged: bool = field(default=True, repr=False)
     overhead: float = field(default=0.0, repr=False)  # seconds that boxwise took since the trial before
     started: float = field(default=0.0, repr=False)  # seconds since 1970
     finished: float | None = field(default=None, repr=False)
+    owner: str | None = field(default=None, repr=False)  # the worker that ran it last
+    constraints: dict[str, float | None] = field(default_factory=dict, repr=False)
+    timed_out: bool = field(default=False, repr=False)  # so a whole trial would cost more than `cost`
+    steps: int | None = field(default=None, repr=False)  # in a full run, if the study has steps
+    step: int = field(default=0, repr=False)  # how many it has run, and need not run again
+    until: int | None = field(default=None, repr=False)  # the last one that it is granted
+    curve: tuple[float | None, ...] = field(default=(), repr=False)  # the value after each step, where it was told
+    step_costs: tuple[float | None, ...] = field(default=(), repr=False)
+    spells: tuple[Spell, ...] = field(default=(), repr=False)
+
+    @property
+    def feasible(self) -> bool:
+        """Whether it is complete, with every constraint at or under 0."""
+        return self.state == State.COMPLETE and all(v is not None and v <= 0 for v in self.constraints.values())
+
+
+def changed(trial: Trial, **fields: Any) -> Trial:
+    """`dataclasses.replace` at a tenth of its cost, which counts when a long log is replayed."""
+    copy = object.__new__(Trial)
+    vars(copy).update(vars(trial), **fields)
+    return copy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,11 +89,12 @@ class Recommendation(Trial):
 
 @dataclass(frozen=True)
 class Result:
-    """What an objective returns when it has more to say than a number."""
+    """What an objective returns when it has more to say than a number. A constraint is met at or under 0."""
 
     value: float | None
     _: KW_ONLY
     cost: float | None = None
+    constraints: Mapping[str, float | None] | Sequence[float | None] | None = None
     notes: Any = None
 
 

@@ -98,7 +98,7 @@ def _total_cost(steps: list[Result]) -> Any:
 
 
 def _abandon(study: AskTell, owner: str, error: str) -> None:
-    for number in [number for number, its_owner in study.history.pending.items() if its_owner == owner]:
+    for number in [number for number, grant in study.history.pending.items() if grant.owner == owner]:
         study.abandon(number, error=error)
 
 
@@ -108,7 +108,7 @@ def _this_process() -> str:
 
 def _release_orphans(study: AskTell) -> None:
     """A killed run leaves its trial pending, and that trial would hold its share of the budget for ever."""
-    for owner in {owner for owner in study.history.pending.values() if owner and _has_died(owner)}:
+    for owner in {owner for owner, _, _ in study.history.pending.values() if owner and _has_died(owner)}:
         _abandon(study, owner, "its process died")
 
 

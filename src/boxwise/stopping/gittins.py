@@ -73,12 +73,12 @@ class Gittins(Checked, _Priced):
             return calibrated(context, log_rate) if self.calibrated else log_rate
 
         log_price, candidates = context.log_rate(price), context.candidates
-        if forecast(_log_rate(context)(candidates).values[candidates.allowed].max()) > log_price:
-            return None
-        # A maximum that was missed would end the study too soon, so a stop needs the wider search.
-        point, log_rate = context.thorough().maximize(_log_rate(context))
-        if -math.inf < (log_rate := forecast(log_rate)) <= log_price:
-            return _not_worth_it(context, Found(point, log_rate), price)
+        if (log_rate := forecast(_log_rate(context)(candidates).values[candidates.allowed].max())) <= log_price:
+            # A maximum that was missed would end the study too soon, so a stop needs the wider search.
+            point, log_rate = context.thorough().maximize(_log_rate(context))
+            if -math.inf < (log_rate := forecast(log_rate)) <= log_price:
+                return _not_worth_it(context, Found(point, log_rate), price)
+        context.beliefs.signals["stop_signal"] = price * math.exp(min(log_rate - log_price, 100))
         return None
 
 

@@ -13,4 +13,10 @@ class Store(Protocol):
     def append(self, events: Sequence[Event], after: int) -> bool:
         """Add all of `events` durably, or none and return False if the log has grown beyond `after` events."""
 
+    def renew(self, numbers: Sequence[int], seconds: float) -> None:
+        """Make the leases of these trials last this long from now. Leases are kept beside the log, not in it."""
+
+    def leased(self) -> set[int]:
+        """The trials whose leases have time left, by the store's own clock."""
+
     def close(self) -> None: ...

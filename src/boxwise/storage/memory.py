@@ -1,5 +1,6 @@
 """A store that lasts as long as its process."""
 
+import time
 from collections.abc import Sequence
 
 from boxwise.record.events import Event
@@ -8,6 +9,7 @@ from boxwise.record.events import Event
 class MemoryStore:
     def __init__(self) -> None:
         self._events: list[Event] = []
+        self._lease_ends: dict[int, float] = {}
 
     def __str__(self) -> str:
         return "memory"
@@ -20,6 +22,13 @@ class MemoryStore:
             return False
         self._events += events
         return True
+
+    def renew(self, numbers: Sequence[int], seconds: float) -> None:
+        self._lease_ends |= dict.fromkeys(numbers, time.monotonic() + seconds)
+
+    def leased(self) -> set[int]:
+        now = time.monotonic()
+        return {number for number, end in list(self._lease_ends.items()) if end > now}
 
     def close(self) -> None:
         pass

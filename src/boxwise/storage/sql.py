@@ -1,6 +1,7 @@
 """A store in a SQL database: one row of JSON for each event. A primary key settles races between writers."""
 
 import os
+import time
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -28,6 +29,13 @@ _events = sql.Table(
     sql.Column("position", sql.Integer, primary_key=True),
     sql.Column("kind", sql.String(32), nullable=False),
     sql.Column("body", sql.Text, nullable=False),
+)
+_leases = sql.Table(
+    "boxwise_leases",
+    _schema,
+    sql.Column("study", sql.String(255), primary_key=True),
+    sql.Column("number", sql.Integer, primary_key=True),
+    sql.Column("ends", sql.Double, nullable=False),
 )
 _READ = (
     sql.select(_events.c.position, _events.c.kind, _events.c.body)
@@ -72,6 +80,18 @@ class SQLStore:
             return False
         return True
 
+    def renew(self, numbers: Sequence[int], seconds: float) -> None:
+        now, ours = time.time(), _leases.c.study == self._name
+        with self._transaction("write to") as connection:
+            connection.execute(_leases.delete().where(ours, _leases.c.number.in_(numbers) | (_leases.c.ends < now)))
+            rows = [{"study": self._name, "number": number, "ends": now + seconds} for number in numbers]
+            connection.execute(_leases.insert(), rows)
+
+    def leased(self) -> set[int]:
+        live = sql.select(_leases.c.number).where(_leases.c.study == self._name, _leases.c.ends > time.time())
+        with self._transaction("read") as connection:
+            return set(connection.scalars(live))
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -103,7 +123,7 @@ class SQLStore:
     def _create_tables(self) -> None:
         try:
             with self._transaction("create") as connection:
-                for table in (_events, _format):
+                for table in (_events, _leases, _format):
                     connection.execute(CreateTable(table, if_not_exists=True))
                 connection.execute(_format.insert(), {"version": FORMAT})
         except IntegrityError:

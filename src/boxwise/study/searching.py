@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Self, Unpack
 
-from boxwise.answers.summary import as_json, as_text, spend
-from boxwise.control.asktell import AskTell, own_copy
 from boxwise.control.settings import Settings, whole_number
 from boxwise.errors import BoxwiseError, InputError
 from boxwise.record.trials import StopReason, Trial
 from boxwise.spaces import SpaceLike
 from boxwise.storage import Location
+from boxwise.study.answering import Answering
 from boxwise.values import Params
 
 Callback = Callable[["Study", Trial], object]
@@ -19,13 +18,17 @@ Callback = Callable[["Study", Trial], object]
 _LISTABLE = 100_000  # points in a space that may be searched with no limit, until it is exhausted
 
 
-class Study(AskTell):
+class Study(Answering):
     """A search for the best params in `space`: a dict of parameters, or a `Pool`.
 
     direction          "minimize" (the default) or "maximize"
     budget             the summed cost allowed: a number in your own unit, or a duration such as "90s" or "2h"
     min_gain_per_cost  the gain in value that one unit of cost is worth; the study stops when no trial offers that
     cost               a function of params, or a pool's column, if cost is known in advance; otherwise it is learned
+    purchases          things bought once, on top of a known cost: {"ligand": {"XPhos": 120}}
+    steps              the steps in a full run, or a function of params that gives them; runs may then be paused
+    where              a function of params that says whether they may run
+    notes              a dict to keep with the study
     replicates         whether a point may be suggested again
     seed               makes the suggestions repeatable
     metric             the name of the value, which a resumed study must repeat or leave out
@@ -83,68 +86,6 @@ class Study(AskTell):
     def stop(self, reason: str = "a callback asked for it") -> None:
         """End `optimize` after the trial in hand. A later `ask` or `optimize` goes on."""
         self._requested_stop = StopReason(reason, "requested")
-
-    def summary(self) -> str:
-        """The best settings, the spend and why it stopped."""
-        return as_text(self.history, self.recommended)
-
-    def status(self) -> dict[str, Any]:
-        """The summary as plain data."""
-        return as_json(self.history, self.recommended)
-
-    @property
-    def trials(self) -> list[Trial]:
-        return [own_copy(trial) for trial in self.history.trials]
-
-    @property
-    def best(self) -> Trial | None:
-        """The trial with the best observed value. None before any result."""
-        best = self.history.best
-        return best and own_copy(best)
-
-    @property
-    def direction(self) -> str:
-        return self.history.direction
-
-    @property
-    def budget(self) -> float | None:
-        return self.history.settings.budget
-
-    @property
-    def spent(self) -> float:
-        """The cost of all trials, failed ones too, and where cost is measured time, that of choosing them."""
-        return self.history.spent
-
-    @property
-    def remaining(self) -> float:
-        """What is left of the budget; infinite without one."""
-        return max(self.history.remaining, 0.0)
-
-    @property
-    def overshoot(self) -> float:
-        """How far `spent` is over the budget."""
-        return max(-self.history.remaining, 0.0)
-
-    @property
-    def overhead(self) -> float:
-        """The seconds that boxwise itself has taken."""
-        return self.history.overhead
-
-    @property
-    def stop_reason(self) -> StopReason | None:
-        """Why the study last stopped. None if it has not, or has been given more to do since."""
-        return self.history.stop_reason
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __repr__(self) -> str:
-        history = self.history
-        best = history.best and history.best.value
-        return f"<Study to {history.direction}: {len(history.trials)} trials, best {best}, spent {spend(history)}>"
 
     def _ends_by_itself(self) -> bool:
         history = self.history

@@ -1,0 +1,92 @@
+"""boxwise run"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from boxwise.cli.shared import Json, Name, print_summary
+
+_INTERRUPTED = 130
+
+
+def run(
+    target: Annotated[
+        list[str] | None, typer.Argument(metavar="FILE.toml | -- PROGRAM ...", show_default=False)
+    ] = None,
+    minimize: Annotated[str | None, typer.Option(metavar="METRIC", help="The printed metric to make small.")] = None,
+    maximize: Annotated[str | None, typer.Option(metavar="METRIC", help="The printed metric to make large.")] = None,
+    param: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUES",
+            help="Once for each parameter: lr=1e-5..1e-1:log, depth=2..12 or opt=adam,sgd. "
+            "Also :step=0.1, :cheap=2, :when=opt=sgd, :ordinal and :choice.",
+        ),
+    ] = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="AMOUNT", help="A duration such as 10m, or a number in the unit of cost.")
+    ] = None,
+    min_gain_per_cost: Annotated[
+        float | None, typer.Option(metavar="GAIN", help="Stop when a unit of cost is expected to buy less than this.")
+    ] = None,
+    n_trials: Annotated[int | None, typer.Option(metavar="N", help="Run at most this many more trials.")] = None,
+    storage: Annotated[str | None, typer.Option(metavar="FILE", help="Keep the study here, or resume it.")] = None,
+    name: Name = None,
+    policy: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="How to choose trials: pbgi (the default), logei, alpha-ei:alpha=0.5, ..."),
+    ] = None,
+    stopping: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A stopping rule, such as target:value=0.9. Any of several stops it."),
+    ] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="gp (the default), forest or ensemble.")] = None,
+    cost_model: Annotated[str | None, typer.Option(metavar="NAME", help="log-gp (the default) or linear.")] = None,
+    cost_prior: Annotated[
+        str | None, typer.Option(metavar="FILE", help="An earlier study for the cost model to start from.")
+    ] = None,
+    cost_name: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The name that cost is printed under. Default: cost.")
+    ] = None,
+    fidelity: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="For mf-mes and boca: a parameter and its full value."),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Make the suggestions repeatable.")] = None,
+    replicates: Annotated[bool | None, typer.Option(help="Whether a point may run again. Default: no.")] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Tune a program in any language.
+
+    The program gets each value in place of {name}, and prints its metric as loss=0.123, loss: 0.123 or a line of JSON,
+    with a cost if that is not its running time. Flags override the settings in a file.
+
+    \b
+    boxwise run --budget 10m --minimize loss --param lr=1e-5..1e-1:log \\
+        --storage tune.db -- python train.py --lr {lr}
+    """
+    from boxwise.cli.job import read_job
+    from boxwise.cli.program import Program
+    from boxwise.study import Study
+
+    flags: dict[str, object] = {
+        "minimize": minimize,
+        "maximize": maximize,
+        "budget": budget,
+        "min_gain_per_cost": min_gain_per_cost,
+    }
+    flags |= {"n_trials": n_trials, "storage": storage, "name": name, "policy": policy, "seed": seed}
+    flags |= {"stopping": stopping, "model": model, "cost_model": cost_model, "cost_prior": cost_prior}
+    flags |= {"cost_name": cost_name, "fidelity": fidelity, "replicates": replicates}
+    job = read_job(target or [], param or [], flags)
+    program = Program(job.command, job.metric, job.cost_name, job.space, job.folder)
+    with Study(job.space, **job.settings) as study:
+        try:
+            study.optimize(program, n_trials=job.n_trials, progress=not quiet, summary=False)
+        except KeyboardInterrupt:
+            raise typer.Exit(_INTERRUPTED) from None
+        finally:
+            if study.best or sys.exception() is None:
+                print_summary(study, as_json, gap=not quiet)

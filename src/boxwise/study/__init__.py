@@ -1,0 +1,5 @@
+"""The study that users hold."""
+
+from boxwise.study.searching import Study, load, maximize, minimize
+
+__all__ = ["Study", "load", "maximize", "minimize"]
