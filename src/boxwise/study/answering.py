@@ -1,13 +1,22 @@
 """What can be read from a study: its results, forecasts and figures."""
 
 import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from boxwise.answers.advice import advice
+from boxwise.answers.estimate import Estimate, estimate
+from boxwise.answers.forecast import Forecast, forecasts
+from boxwise.answers.prediction import Prediction, predictions
+from boxwise.answers.price import break_even_price
 from boxwise.answers.summary import as_json, as_text, spend
+from boxwise.answers.supposing import unlimited
 from boxwise.control.asktell import AskTell
 from boxwise.control.opened import own_copy
+from boxwise.control.settings import Budget, whole_number
 from boxwise.record.trials import StopReason, Trial
+from boxwise.values import parse_budget
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,6 +24,38 @@ if TYPE_CHECKING:
 
 
 class Answering(AskTell):
+    def forecast(self, extra_budget: Budget) -> Forecast | None:
+        """What spending this much more than `spent` would gain. None if it is too early to tell."""
+        found = self.forecasts([extra_budget])
+        return found[0] if found else None
+
+    def forecasts(self, extra_budgets: Iterable[Budget]) -> list[Forecast] | None:
+        """Like `forecast` for each amount, in about the time of one."""
+        with self.context() as context:
+            extras = [0.0 if extra == 0 else parse_budget(extra)[0] for extra in extra_budgets]
+            return forecasts(unlimited(context), extras)
+
+    @property
+    def break_even_price(self) -> float | None:
+        """The lowest `min_gain_per_cost` at which the study would stop now. None if it is too early to tell."""
+        with self.context() as context:
+            return break_even_price(context)
+
+    def estimate(self, n_trials: int, workers: int = 1) -> Estimate | None:
+        """The cost and time of this many more trials. None while nothing is known about cost."""
+        with self.context() as context:
+            return estimate(unlimited(context), whole_number("n_trials", n_trials), whole_number("workers", workers))
+
+    def advice(self) -> str:
+        """Whether to go on, in a sentence or two."""
+        with self.context() as context:
+            return advice(context)
+
+    def predict(self, params: Iterable[Mapping[str, Any]]) -> list[Prediction] | None:
+        """The result and the cost to expect from a trial at each of these params. None before there is a model."""
+        with self.context() as context:
+            return predictions(unlimited(context), params)
+
     def report(self, path: str | os.PathLike[str] = "report.html") -> Path:
         """Write one HTML file that opens offline."""
         from boxwise.report import write_report  # Plotly and pandas load only if they are needed

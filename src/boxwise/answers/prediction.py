@@ -1,0 +1,53 @@
+"""What a trial at given params would bring and cost."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from boxwise.errors import InputError
+from boxwise.inference.context import Context
+from boxwise.inference.costs import EqualCosts, KnownCosts
+from boxwise.maths.numerics import Array
+
+INTERVAL = (0.1, 0.9)  # the quantiles that every `low` and `high` stand for
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The median of a new result, an 80% interval for it, and the trial's expected cost if any cost is known."""
+
+    value: float
+    low: float
+    high: float
+    cost: float | None
+
+
+def predictions(context: Context, params: Iterable[Mapping[str, Any]]) -> list[Prediction] | None:
+    if isinstance(params, Mapping | str) or not isinstance(params, Iterable):
+        raise InputError(f"params is {params!r:.60}; give a list of dicts, one for each trial to predict")
+    space, costs = context.history.space, context.costs
+    checked = [space.check(one).params for one in params]
+    if not context.has_model:
+        return None
+    if not checked:
+        return []
+    posterior, features = context.objective, space.encode(checked)
+    belief = posterior.predict(features)
+    spread = ndtri(INTERVAL[1]) * np.sqrt(belief.sd**2 + getattr(posterior, "noise_variance", 0.0))
+    value, *ends = (context.history.sign * posterior.to_score(belief.mean + side * spread) for side in (0, -1, 1))
+    # Params need not be a pool's row, so they may have no point. Only known costs would read one.
+    prices = costs.of(checked) if isinstance(costs, KnownCosts) else expected_costs(context, features, features)
+    priced = [None] * len(checked) if prices is None else prices.tolist()
+    return list(map(Prediction, value.tolist(), np.minimum(*ends).tolist(), np.maximum(*ends).tolist(), priced))
+
+
+def expected_costs(context: Context, points: Array, features: Array) -> Array | None:
+    """Of whole trials, in the user's unit. None while nothing is known about cost."""
+    if isinstance(context.costs, EqualCosts) and context.costs.each is None:
+        return None
+    quote = context.costs.quote(points, features)
+    costs: Array = quote.typical * np.exp(quote.log.sd**2 / 2)
+    return costs
