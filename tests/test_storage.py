@@ -132,9 +132,8 @@ def test_a_different_study_is_refused_and_the_stored_one_is_untouched(db):
     bw.Study(SQUARE, storage=db, budget=5).add({"x": 0.25, "y": 1}, 1)
     for space, direction, message in [
         (SQUARE, "maximize", "is to minimize"),
-        (LINE, None, r"'y' is Float\(0.0, 1.0\)"),
+        ({"lr": bw.Float(0, 1)}, None, "no parameter in common"),
         ({**SQUARE, "z": bw.Int(0, 1)}, None, "has no 'z'"),
-        (bw.Pool(GRID, SQUARE), None, "pool"),
     ]:
         with pytest.raises(bw.InputError, match=message):
             bw.Study(space, direction=direction, storage=db, budget=9)

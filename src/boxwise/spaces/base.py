@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from boxwise.maths.numerics import Array, Indices, Mask
+from boxwise.spaces.parameters import Parameter
 from boxwise.values import Params
 
 
@@ -48,9 +49,13 @@ class Space(Protocol):
     """Every point that a space returns can run as it is."""
 
     layout: Layout
+    parameters: dict[str, Parameter]  # those that are modelled
 
     def check(self, params: Mapping[str, Any], instead_of: Params | None = None) -> Checked:
         """Params that have run, with any gaps filled from those they ran `instead_of`; InputError if out of bounds."""
+
+    def holds(self, params: Params, row: int | None = None) -> bool:
+        """Whether a trial lies in this space, as one that began before the space changed may not."""
 
     def fill(self, params: Mapping[str, Any]) -> Checked:
         """Like `check` for a point to run next, of which only some values may be given."""
@@ -59,7 +64,7 @@ class Space(Protocol):
         """Undo what JSON did to checked params."""
 
     def encode(self, params: list[Params]) -> Array:
-        """The features of checked params."""
+        """The features of checked params. Those of a trial from an earlier space may lie outside [0, 1]."""
 
     def locate(self, params: list[Params], rows: list[int | None]) -> Array:
         """The points of checked params, given their pool rows."""

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass, fields
 from decimal import Decimal
+from enum import Enum
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -16,21 +17,39 @@ from boxwise.values import finite_number, identity, plain
 
 _DIGITS = 6  # a continuous value is rounded to this many digits of its range, so what is shown is what ran
 LARGEST_INT = 10**15  # floats count exactly up to here
+_BESIDE = 1e-6  # off every level, so that a value that is no longer listed stands for no point that could run
+
+
+class Missing(Enum):
+    UNSET = "unset"  # None is a value like any other
+    ABSENT = "absent"
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+UNSET, ABSENT = Missing.UNSET, Missing.ABSENT
 
 
 @dataclass(frozen=True, repr=False)
 class Parameter(ABC):
-    """`cheap` is the value at which trials cost least. `when` maps other parameters to values that activate this."""
+    """`cheap` is the value at which trials cost least. `when` maps other parameters to values that activate this.
+
+    `default` is the value of trials that ran without this parameter, or ABSENT if it played no part in them.
+    """
 
     _: KW_ONLY
     cheap: Any = None
     when: Mapping[str, Any] | None = None
+    default: Any = UNSET
 
     nominal: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.cheap is not None:
             self._set(cheap=self.check(f"cheap of {self}", self.cheap))
+        if not isinstance(self.default, Missing):
+            self._set(default=self._check_default(f"default of {self}", self.default))
         if self.when is not None and not isinstance(self.when, Mapping):
             raise InputError(f"when is {self.when!r}; give a dict such as {{'optimizer': 'sgd'}}")
 
@@ -47,6 +66,10 @@ class Parameter(ABC):
     def encode(self, values: Sequence[Any]) -> Array: ...
 
     @abstractmethod
+    def place(self, values: Sequence[Any]) -> Array:
+        """Like `encode`, for the values of trials that may have run in an earlier space."""
+
+    @abstractmethod
     def decode(self, column: Array) -> list[Any]: ...
 
     @abstractmethod
@@ -55,6 +78,13 @@ class Parameter(ABC):
 
     @abstractmethod
     def at_level(self, level: Array) -> Array: ...
+
+    def holds(self, value: Any) -> bool:
+        try:
+            self.check("", value)
+        except InputError:
+            return False
+        return True
 
     def snap(self, column: Array) -> Array:
         return self.at_level(self.level_of(column))
@@ -69,7 +99,10 @@ class Parameter(ABC):
         return math.nan
 
     def to_json(self) -> dict[str, Any]:
-        return {"type": type(self).__name__} | {field.name: getattr(self, field.name) for field in fields(self)}
+        stored = {"type": type(self).__name__} | {field.name: getattr(self, field.name) for field in fields(self)}
+        if (default := stored.pop("default")) is not UNSET:
+            stored["default"] = _tag_tuples(default)
+        return stored
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Parameter":
@@ -77,6 +110,8 @@ class Parameter(ABC):
         settings = {key: item for key, item in stored.items() if key != "type"}
         if "values" in settings:
             settings["values"] = [_untag_tuples(value) for value in settings["values"]]
+        if "default" in settings:
+            settings["default"] = _untag_tuples(settings["default"])
         parameter: Parameter = kinds[stored["type"]](**settings)
         return parameter
 
@@ -85,6 +120,9 @@ class Parameter(ABC):
         positional = [repr(value) for field, value in given if not field.kw_only]
         named = [f"{field.name}={value!r}" for field, value in given if field.kw_only and value != field.default]
         return f"{type(self).__name__}({', '.join(positional + named)})"
+
+    def _check_default(self, name: str, value: Any) -> Any:
+        return self.check(name, value)
 
     def _set(self, **cleaned: Any) -> None:
         for name, value in cleaned.items():
@@ -140,6 +178,21 @@ class _Range(Parameter):
         scaled: Array = np.log(numbers) if self.log else numbers
         return (scaled - start) / span
 
+    def place(self, values: Sequence[Any]) -> Array:
+        """Distance past either end counts by its log, so that a far trial cannot dwarf the range."""
+        try:
+            numbers = np.asarray(values, dtype=float)
+        except (TypeError, ValueError):
+            numbers = np.array([finite_number(value) for value in values], dtype=float)
+        if ((numbers >= self.low) & (numbers <= self.high)).all():
+            return self.encode(numbers)
+        if self.low > 0:  # models take logs of such a range
+            numbers = np.where(numbers <= 0, self.low / 100, numbers)
+        column = np.nan_to_num(self.encode(numbers), nan=0.5 + _BESIDE)
+        inside = np.clip(column, 0, 1)
+        placed: Array = inside + np.sign(column - inside) * np.log1p(np.abs(column - inside))
+        return placed
+
     def decode(self, column: Array) -> list[Any]:
         values: list[float] = self._values(column).tolist()
         return values
@@ -162,6 +215,10 @@ class _Range(Parameter):
             return super().spread(uniform)
         below, above = self.encode([max(self.low - self.step / 2, self.low / 2), self.high + self.step / 2])
         return self.snap(below + uniform * (above - below))
+
+    def _check_default(self, name: str, value: Any) -> float:
+        """It may lie outside the range, as a weight decay of 0 does on a log scale."""
+        return self._number(name, value)
 
     @cached_property
     def _axis(self) -> tuple[float, float]:
@@ -274,6 +331,22 @@ class _Listed(Parameter):
     def encode(self, values: Sequence[Any]) -> Array:
         return self.at_level(np.array([self._level_by_value[identity(value)] for value in values], dtype=float))
 
+    def place(self, values: Sequence[Any]) -> Array:
+        levels = [self._level_by_value.get(identity(value)) for value in values]
+        known = [self._unlisted(value) if level is None else level for value, level in zip(values, levels, strict=True)]
+        return self.at_level(np.array(known, dtype=float))
+
+    def _unlisted(self, value: Any) -> float:
+        """The level of a dropped value: no choice at all, or for an ordered number its place among the others."""
+        if self.nominal:
+            return -1.0
+        numbers, last = np.array([finite_number(one) for one in (*self.values, value)], dtype=float), self.levels - 1
+        if np.isnan(numbers).any():
+            return last / 2 + _BESIDE
+        order = np.argsort(numbers[:-1])
+        below, above = order[[0, -1]] + np.array([-1, 1]) * (1 if order[0] <= order[-1] else -1)
+        return float(np.interp(numbers[-1], numbers[order], order, below, above))
+
     def decode(self, column: Array) -> list[Any]:
         values = [self.values[level] for level in self.level_of(column).astype(int).tolist()]
         return plain(values) if self._has_mutable_values else values
@@ -290,6 +363,8 @@ class _Listed(Parameter):
 
 
 def _tag_tuples(value: Any) -> Any:
+    if value is ABSENT:
+        return {"absent": None}
     if isinstance(value, dict):
         return {"dict": {key: _tag_tuples(item) for key, item in value.items()}}
     if isinstance(value, list | tuple):
@@ -301,6 +376,8 @@ def _untag_tuples(stored: Any) -> Any:
     if not isinstance(stored, dict):
         return stored
     [(kind, items)] = stored.items()
+    if kind == "absent":
+        return ABSENT
     if kind == "dict":
         return {key: _untag_tuples(item) for key, item in items.items()}
     return (tuple if kind == "tuple" else list)(map(_untag_tuples, items))

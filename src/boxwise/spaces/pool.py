@@ -38,7 +38,7 @@ class Pool:
                 raise InputError(f"pool row {position}: {error}") from None
         self._features = self.encode(self._rows)
         self._families: dict[tuple[int, ...], list[Indices]] = {}  # for each row, those equal in all other columns
-        self.layout = self._tree.layout
+        self.layout, self.parameters = self._tree.layout, self._tree.parameters
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -59,6 +59,9 @@ class Pool:
         row = next((i for i in alike if is_subset(cleaned, self._rows[i])), alike[0])
         return Checked(self._rows[row] | cleaned, row)
 
+    def holds(self, params: Params, row: int | None = None) -> bool:
+        return row is not None
+
     def fill(self, params: Mapping[str, Any]) -> Checked:
         """The first row that has these values."""
         matches = (i for i, row in enumerate(self._rows) if isinstance(params, Mapping) and is_subset(params, row))
@@ -67,7 +70,9 @@ class Pool:
         return Checked(dict(self._rows[row]), row)
 
     def restore(self, params: Params) -> Params:
-        return self._clean(params) if any(isinstance(value, list | dict) for value in params.values()) else params
+        return (
+            self._tree.restore(params) if any(isinstance(value, list | dict) for value in params.values()) else params
+        )
 
     def encode(self, params: list[Params]) -> Array:
         # A price column may be among the features, and its unit should not matter.
@@ -146,6 +151,7 @@ class Pool:
             return self._tree.check(params, instead_of).params
         carried = {name: params[name] for name in self._carried if name in params}
         modelled = {name: value for name, value in params.items() if name not in carried}
+        instead_of = instead_of and {name: value for name, value in instead_of.items() if name not in self._carried}
         return {**self._tree.check(modelled, instead_of).params, **plain(carried, or_text=True)}
 
     def _nearest(self, centre: Array, count: int, reach: Array) -> Array:

@@ -11,11 +11,12 @@ import numpy as np
 from boxwise.errors import InputError, one_of
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.spaces.base import Checked, Layout, Near
-from boxwise.spaces.parameters import Int, Parameter
-from boxwise.values import Params, identity
+from boxwise.spaces.parameters import ABSENT, UNSET, Int, Missing, Parameter
+from boxwise.values import Params, identity, plain
 
 MOST_PARAMETERS = 1000
 _MOST_ALTERNATIVES = 32  # of one Choice in one round of neighbours
+_NOWHERE = -2.0
 _STRIDES = np.concatenate([2.0 ** np.arange(50), -(2.0 ** np.arange(50))])
 
 
@@ -49,43 +50,60 @@ class Tree:
         self._more_than = math.inf if any(p.levels == math.inf and not p.when for p in self._columns) else 0
 
     def check(self, params: Mapping[str, Any], instead_of: Params | None = None) -> Checked:
+        """A trial of an earlier space keeps whatever it has that this one would refuse."""
         if not isinstance(params, Mapping):
             raise InputError(f"params is {params!r}; give a dict with a value for each of {', '.join(self._names)}")
-        for name in params.keys() - self.parameters.keys():
+        earlier = instead_of or {}
+        for name in params.keys() - self.parameters.keys() - earlier.keys():
             raise InputError(f"the space has no parameter {name!r}; {one_of(name, self._names)}")
-        given = {**(instead_of or {}), **params}
+        given = {**earlier, **params}
         checked: Params = {}
         for j in self._order:
             name, parameter = self._names[j], self._columns[j]
-            if not parameter.when or _is_active(parameter, checked):
-                if name not in given:
-                    raise InputError(f"params has no value for {name!r}; give one from {parameter}")
-                checked[name] = parameter.check(name, given[name])
-        return Checked({name: checked[name] for name in self._names if name in checked})
+            value = given.get(name, parameter.default)
+            if value is ABSENT or (parameter.when and not is_active(parameter, checked)):
+                continue
+            if value is UNSET:
+                if earlier and is_active(parameter, earlier):
+                    continue
+                raise InputError(f"params has no value for {name!r}; give one from {parameter}")
+            is_excused = name not in given or (name in earlier and not parameter.holds(earlier[name]))
+            checked[name] = plain(value, or_text=True) if is_excused else parameter.check(name, value)
+        dropped = {name: plain(given[name], or_text=True) for name in earlier if name not in self.parameters}
+        return Checked({name: checked[name] for name in self._names if name in checked} | dropped)
+
+    def holds(self, params: Params, row: int | None = None) -> bool:
+        return all(
+            parameter.holds(params[name]) if name in params else not is_active(parameter, params)
+            for name, parameter in self.parameters.items()
+        )
 
     def fill(self, params: Mapping[str, Any]) -> Checked:
-        """Missing parameters take their `cheap` value, or else the middle of their range or their first choice."""
-        defaults = {
-            name: parameter.decode(self._absent[j : j + 1])[0] if parameter.cheap is None else parameter.cheap
-            for j, (name, parameter) in enumerate(self.parameters.items())
-        }
+        """A missing parameter takes its `default`, its `cheap` value, the middle of its range or its first choice."""
+        defaults = {name: _usual(self._columns[j], self._absent[j]) for j, name in enumerate(self._names)}
         return self.check(params, instead_of=defaults)
 
     def restore(self, params: Params) -> Params:
         return {
-            name: self.parameters[name].check(name, value) if isinstance(value, list | dict) else value
+            name: self._restored(name, value) if isinstance(value, list | dict) else value
             for name, value in params.items()
         }
 
     def encode(self, params: list[Params]) -> Array:
         features = np.tile(self._absent, (len(params), 1))
         for j, (name, parameter) in enumerate(self.parameters.items()):
-            present = [name in one for one in params] if parameter.when else slice(None)
-            features[present, j] = parameter.encode([one[name] for one in params if name in one])
+            values = [one[name] for one in params if name in one]
+            present = slice(None) if len(values) == len(params) else [name in one for one in params]
+            features[present, j] = parameter.place(values)
         return features
 
     def locate(self, params: list[Params], rows: list[int | None]) -> Array:
-        return self.encode(params)
+        points = self.encode(params)
+        if not self._conditions and all(one.keys() >= self.parameters.keys() for one in params):
+            return points
+        # A trial of an earlier space may lack an active parameter, or have one that is now inactive.
+        present = np.array([[name in one for name in self._names] for one in params], dtype=bool).reshape(points.shape)
+        return np.where(self._active(points), np.where(present, points, _NOWHERE), self._absent)
 
     def rows(self, points: Array) -> list[int | None]:
         return [None] * len(points)
@@ -142,6 +160,10 @@ class Tree:
 
     def to_json(self) -> dict[str, Any]:
         return {"parameters": {name: parameter.to_json() for name, parameter in self.parameters.items()}}
+
+    def _restored(self, name: str, value: Any) -> Any:
+        parameter = self.parameters.get(name)
+        return parameter.check(name, value) if parameter and parameter.holds(value) else value
 
     def _active(self, points: Array) -> Mask:
         active = np.ones(points.shape, dtype=bool)
@@ -205,7 +227,13 @@ class Tree:
         return points
 
 
-def _is_active(parameter: Parameter, params: Mapping[str, Any]) -> bool:
+def _usual(parameter: Parameter, middle: float) -> Any:
+    if not isinstance(parameter.default, Missing) and parameter.holds(parameter.default):
+        return parameter.default
+    return parameter.decode(np.array([middle]))[0] if parameter.cheap is None else parameter.cheap
+
+
+def is_active(parameter: Parameter, params: Mapping[str, Any]) -> bool:
     """Whether a parameter of a Tree exists, given the checked values of its active parents."""
     return all(
         parent in params and identity(params[parent]) in map(identity, values)

@@ -1,6 +1,7 @@
 """The contract of a store: an append-only list of events."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from boxwise.record.events import Event
@@ -12,6 +13,12 @@ class Store(Protocol):
 
     def append(self, events: Sequence[Event], after: int) -> bool:
         """Add all of `events` durably, or none and return False if the log has grown beyond `after` events."""
+
+    def hold(self) -> AbstractContextManager[object]:
+        """Keep other writers waiting until the next `append`, so that it wins. Only for a moment."""
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Wait for others who have taken a turn, and for nobody else. This saves work; `append` alone settles races."""
 
     def renew(self, numbers: Sequence[int], seconds: float) -> None:
         """Make the leases of these trials last this long from now. Leases are kept beside the log, not in it."""

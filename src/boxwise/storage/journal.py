@@ -1,79 +1,207 @@
-"""A store together with the history folded from it. Writers decide outside any lock, and retry if they lose a race."""
+"""A store together with the history folded from it."""
 
+import gc
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
-from boxwise.errors import InputError
-from boxwise.record.events import Created, Event
+from boxwise.errors import InputError, StorageError
+from boxwise.record.events import Created, Event, Reshaped
 from boxwise.record.history import History
-from boxwise.spaces import Parameter, Space, space_from_json
+from boxwise.record.trials import State
+from boxwise.spaces import Space
+from boxwise.spaces.tree import is_active
 from boxwise.storage import Store
+from boxwise.storage.races import Decided
+from boxwise.storage.replay import Replay
+
+Plan = Callable[[History], Sequence[Event]]
+
+_OR_START_ANEW = "or start a new study with another name or file"
 
 
 class Journal:
-    """Opens the study in `store`. If there is none yet, the first `write` creates it."""
+    """Opens the study in `store`. The first `write` creates it, or changes its space to the one given.
+
+    One thread at a time may call it. `history` is replaced by another object when the space changes.
+    """
 
     def __init__(self, store: Store, space: Space | None, direction: str | None) -> None:
-        self.store = store
-        self._length = 0
-        events = store.read(0)
-        if events:
-            created = events[0]
-            assert isinstance(created, Created)
-            self._check_same(created, space, direction)
-            if space is None or list(space.to_json()["parameters"]) != list(created.space["parameters"]):
-                space = space_from_json(created.space)
-            direction = created.direction
-        assert space is not None
-        self.history = History(space, direction or "minimize")
-        self._apply(events)
+        self.store, self._direction = store, direction
+        self._wanted = space  # until it is in the log
+        self._checks_kinship = True
+        self._is_shared = False  # whether another writer has been seen
+        self._unsaved: list[Plan] = []
+        self._load()
+
+    @property
+    def history(self) -> History:
+        return self._replay.history
 
     @property
     def is_new(self) -> bool:
         return self._length == 0
 
+    @property
+    def is_reshaping(self) -> bool:
+        """Whether `history` is on a space that is not in the log yet."""
+        return bool(self._opening)
+
     def sync(self) -> History:
         """The history, with whatever other processes have added."""
-        self._apply(self.store.read(self._length))
+        self._catch_up()
         return self.history
 
-    def write(self, plan: Callable[[History], Sequence[Event]]) -> list[Event]:
-        """Log the events that `plan` makes from the latest history. It runs again if another writer gets in first."""
-        while events := list(plan(self.sync())):
-            if self.is_new:
-                events.insert(0, Created(self.history.space.to_json(), self.history.direction))
-            if self.store.append(events, self._length):
-                self._apply(events)
-                break
-            if self.is_new:
-                created = self.store.read(0)[0]
-                assert isinstance(created, Created)
-                self._check_same(created, self.history.space, self.history.direction)
+    def write(self, plan: Plan, *, keep: bool = False) -> list[Event]:
+        """Log the events that a quick `plan` makes from the latest history. It may run more than once.
+
+        With `keep`, a plan that cannot be saved is tried again before each later write, so it must be safe to repeat.
+        """
+        try:
+            self.flush()
+            return self._write(plan)
+        except StorageError:
+            if keep:
+                self._unsaved.append(plan)
+            raise
+
+    def decide(self, plan: Plan) -> list[Event]:
+        """Like `write` for a slow plan. Deciders take turns, and other writers never wait for one."""
+        self.flush()
+        while True:
+            with self.store.turn() if self._is_shared else nullcontext():
+                if not (events := list(plan(self.sync()))):
+                    return events
+                decided = Decided(events, self.history)
+                with self.store.hold() if self._is_shared else nullcontext():
+                    missed = self._catch_up() if self._is_shared else []
+                    if decided.survives(missed, self.history) and self._append(events):
+                        return events
+
+    def reshape(self, space: Space, plan: Plan = lambda _: []) -> None:
+        """Search `space` from now on. Nothing changes if `plan`, which sees the history in that space, raises."""
+        self.flush()
+        self._wanted, self._checks_kinship = space, False
+        try:
+            self._load()
+            self._write(plan)
+        except BaseException:
+            self._wanted, self._is_sound = None, False
+            raise
+
+    def flush(self) -> None:
+        """Save what an earlier `write` had to keep."""
+        while self._unsaved:
+            with suppress(InputError):  # it was wrong all along, or another result has been told since
+                self._write(self._unsaved[0])
+            del self._unsaved[0]
+
+    def _write(self, plan: Plan) -> list[Event]:
+        while (events := list(plan(self.sync()))) or self._opening:
+            with self.store.hold() if self._is_shared else nullcontext():
+                if self._is_shared and self._catch_up():
+                    events = list(plan(self.history))
+                if self._append(events):
+                    break
+        self._wanted = None
         return events
 
-    def _apply(self, events: Sequence[Event]) -> None:
+    def _append(self, events: list[Event]) -> bool:
+        logged = [*self._opening, *events]
+        if logged and not self.store.append(logged, self._length):
+            self._is_shared = True
+            return False
+        self._apply(events, len(logged))
+        self._opening = []
+        return True
+
+    def _catch_up(self) -> list[Event]:
+        if not self._is_sound:
+            self._load()
+        if events := self.store.read(self._length):
+            self._is_shared = True
+            if self._opening or any(isinstance(event, Reshaped) for event in events):
+                self._load()
+            else:
+                self._apply(events, len(events))
+        return events
+
+    def _apply(self, events: Sequence[Event], logged: int) -> None:
+        self._is_sound = False  # Ctrl-C half way would leave a history that matches no length of the log
         for event in events:
-            self.history.apply(event)
-            self._length += 1
+            self._replay.apply(event)
+        self._length += logged
+        self._is_sound = True
 
-    def _check_same(self, created: Created, space: Space | None, direction: str | None) -> None:
-        remedy = "go back to that, or start a new study with another name or file"
-        if direction not in (None, created.direction):
+    def _load(self) -> None:
+        self._is_sound = False
+        with _no_garbage_collection():
+            events = self.store.read(0)
+            space = self._wanted
+            opening: list[Event] = []
+            if not events:
+                assert space is not None
+                opening = [Created(space.to_json(), self._direction or "minimize")]
+            else:
+                self._check_direction(events[0])
+                stored = next(event.space for event in reversed(events) if isinstance(event, Created | Reshaped))
+                if space is not None and _as_text(space.to_json()) != _as_text(stored):
+                    self._check_kinship(space, stored)
+                    opening = [Reshaped(space.to_json())]
+                elif space is not None and list(space.parameters) != list(stored["parameters"]):
+                    space = None  # the stored order keeps the suggestions the same
+            replay = Replay([*events, *opening], space)
+        if events and opening:
+            self._check_history_fits(replay, stored)
+        self._replay: Replay = replay
+        self._opening, self._length, self._is_sound = opening, len(events), True
+
+    def _check_direction(self, created: Event) -> None:
+        assert isinstance(created, Created)
+        if self._direction not in (None, created.direction):
             raise InputError(
-                f"direction is {direction!r}, but the study in {self.store} is to {created.direction}; {remedy}"
+                f"direction is {self._direction!r}, but the study in {self.store} is to {created.direction}; "
+                f"go back to that, {_OR_START_ANEW}"
             )
-        if space is not None and (difference := _difference(space.to_json(), created.space)):
-            raise InputError(f"the space differs from the one in {self.store}, {difference}; {remedy}")
+
+    def _check_kinship(self, space: Space, stored: dict[str, Any]) -> None:
+        if self._checks_kinship and not space.parameters.keys() & stored["parameters"].keys():
+            raise InputError(
+                f"the space has no parameter in common with the study in {self.store}, which has "
+                f"{', '.join(stored['parameters']):.200}; check the path, {_OR_START_ANEW}"
+            )
+
+    def _check_history_fits(self, replay: Replay, stored: dict[str, Any]) -> None:
+        history, space = replay.history, replay.history.space
+        for name, parameter in space.parameters.items():
+            if name not in stored["parameters"] and name not in replay.defaults:
+                for trial in history.trials:
+                    if name not in trial.params and trial.state != State.LOST and is_active(parameter, trial.params):
+                        raise InputError(
+                            f"trial {trial.number} in {self.store} has no {name!r}; give that parameter the value "
+                            f"that earlier trials ran with, as in {type(parameter).__name__}(..., default=...), "
+                            f"{_OR_START_ANEW}"
+                        )
+        for name, full in (history.settings.fidelity or {}).items():
+            if name not in space.parameters or not space.parameters[name].holds(full):
+                raise InputError(
+                    f"the space leaves out {name}={full!r}, the full fidelity of the study in {self.store}; "
+                    f"keep it in, {_OR_START_ANEW}"
+                )
 
 
-def _difference(given: dict[str, Any], stored: dict[str, Any]) -> str | None:
-    def differ(one: Any, other: Any) -> bool:
-        return json.dumps(one, sort_keys=True) != json.dumps(other, sort_keys=True)
+def _as_text(space: dict[str, Any]) -> str:
+    return json.dumps(space, sort_keys=True)
 
-    for name in stored["parameters"] | given["parameters"]:
-        if name not in stored["parameters"]:
-            return f"which has no {name!r}"
-        if differ(given["parameters"].get(name), stored["parameters"][name]):
-            return f"where {name!r} is {Parameter.from_json(stored['parameters'][name])}"
-    return "which has other pool rows" if differ(given.get("rows"), stored.get("rows")) else None
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A long log makes a million objects and no cycles; looking for cycles would take a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from boxwise.record.events import Event
 
@@ -22,6 +23,11 @@ class MemoryStore:
             return False
         self._events += events
         return True
+
+    def hold(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    turn = hold
 
     def renew(self, numbers: Sequence[int], seconds: float) -> None:
         self._lease_ends |= dict.fromkeys(numbers, time.monotonic() + seconds)

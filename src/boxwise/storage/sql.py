@@ -4,7 +4,7 @@ import os
 import time
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +79,11 @@ class SQLStore:
         except IntegrityError:
             return False
         return True
+
+    def hold(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    turn = hold
 
     def renew(self, numbers: Sequence[int], seconds: float) -> None:
         now, ours = time.time(), _leases.c.study == self._name

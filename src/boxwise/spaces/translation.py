@@ -1,0 +1,86 @@
+"""Trials of an earlier space, as a later space reads them."""
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from boxwise.errors import InputError
+from boxwise.spaces import Pool, Space, tree_from_json
+from boxwise.spaces.base import Checked
+from boxwise.spaces.parameters import Missing
+from boxwise.spaces.tree import is_active
+from boxwise.values import Params, identity, plain
+
+
+class Translation:
+    """`defaults` are the values of trials that ran without a parameter. `price` names a pool's column of costs."""
+
+    def __init__(self, stored: dict[str, Any], space: Space, defaults: Params, price: str | None) -> None:
+        self._old, self._old_rows = tree_from_json(stored), stored.get("rows", [])
+        self._space, self._price = space, price
+        self._rows: list[Params] = space.to_json().get("rows", [])
+        self._defaults = {
+            name: defaults[name]
+            for name in space.parameters
+            if name in defaults and not isinstance(defaults[name], Missing)
+        }
+
+    def __call__(self, params: Params, row: int | None) -> Checked:
+        """What ran is kept, even where the space has no room for it. Only what is new is filled in."""
+        params = self._completed(self._old.restore(params))
+        if not self._rows:
+            return Checked(params)
+        row = self._by_settings.get(_key(params, self._settings)) if row is None else self._moved.get(row)
+        return Checked(params if row is None else self._rows[row] | params, row)
+
+    def _completed(self, params: Params) -> Params:
+        params = dict(params)
+        while gaps := [n for n in self._defaults if n not in params and is_active(self._space.parameters[n], params)]:
+            params |= {name: plain(self._defaults[name]) for name in gaps}
+        return params
+
+    @cached_property
+    def _settings(self) -> list[str]:
+        """The modelled columns that say which experiment a row is. A price does not."""
+        return [name for name in self._space.parameters if name != self._price] or list(self._space.parameters)
+
+    @cached_property
+    def _by_settings(self) -> dict[Hashable, int]:
+        return {_key(row, self._settings): place for place, row in reversed(list(enumerate(self._rows)))}
+
+    @cached_property
+    def _moved(self) -> dict[int, int]:
+        """Pair old rows with new ones: equal rows, then those with another price, then those with equal settings."""
+        old = {place: self._completed(row) for place, row in enumerate(self._old_rows)}
+        new = dict(enumerate(self._rows))
+        known = {name for row in old.values() for name in row}
+        shared = list(known & {name for row in self._rows for name in row})
+        unpriced = [name for name in shared if name != self._price]
+        unknown = [name for name in self._settings if name not in known]
+        moved = {}
+        for columns in (shared, unpriced, [name for name in self._settings if name in known]):
+            free = defaultdict[Hashable, deque[int]](deque)
+            for place, row in new.items():
+                free[_key(row, columns)].append(place)
+            # A new column may describe the old rows. If it tells apart rows that were one, only a default can choose.
+            split = {key for key, places in free.items() if len({_key(new[i], unknown) for i in places}) > 1}
+            for place, row in list(old.items()):
+                if columns and (key := _key(row, columns)) not in split and free[key]:
+                    moved[place] = free[key].popleft()
+                    del old[place], new[moved[place]]
+        return moved
+
+
+def runnable(space: Space, params: Params, row: int | None) -> Checked | None:
+    """A translated point as it would now run, or None if the space has no room for it."""
+    if isinstance(space, Pool):
+        return None if row is None else Checked(dict(space.to_json()["rows"][row]), row)
+    with suppress(InputError):
+        return space.fill({name: value for name, value in params.items() if name in space.parameters})
+    return None
+
+
+def _key(params: Params, columns: Iterable[str]) -> Hashable:
+    return identity([params.get(name) for name in columns])

@@ -1,0 +1,87 @@
+"""A log folded into a history on the latest of its spaces."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from boxwise.errors import InputError
+from boxwise.record.events import Configured, Created, Enqueued, Event, Finished, Reshaped, Resumed, Started
+from boxwise.record.history import History
+from boxwise.spaces import Pool, Space, space_from_json, tree_from_json
+from boxwise.spaces.parameters import UNSET
+from boxwise.spaces.translation import Translation, runnable
+from boxwise.values import Params, identity
+
+
+class Replay:
+    """`events` is a whole log. `space` saves building its latest space again."""
+
+    def __init__(self, events: Sequence[Event], space: Space | None = None) -> None:
+        shapes = {place: event for place, event in enumerate(events) if isinstance(event, Created | Reshaped)}
+        created, last = shapes[0], max(shapes)
+        assert isinstance(created, Created)
+        self.history = History(space or space_from_json(shapes[last].space), created.direction)
+        self._is_reshaped = last > 0
+        self.defaults = {  # the latest that was given for each parameter
+            name: parameter.default
+            for shape in shapes.values()
+            for name, parameter in tree_from_json(shape.space).parameters.items()
+            if parameter.default is not UNSET
+        }
+        prices = [event.cost_column for event in events[:last] if isinstance(event, Configured)] or [None]
+        for start, end in zip(shapes, list(shapes)[1:], strict=False):
+            translate = Translation(shapes[start].space, self.history.space, self.defaults, prices[-1])
+            for event in events[start:end]:
+                self.apply(self._translated(event, translate))
+        self.history.stop_reason = None
+        for event in events[last:]:
+            self.apply(event)
+
+    def apply(self, event: Event) -> None:
+        history = self.history
+        waiting = len(history.queue)
+        history.apply(event)
+        if self._is_reshaped and len(history.queue) > waiting and not isinstance(event, Enqueued):
+            # A lost trial has gone back to the front of the queue, and may be from an earlier space.
+            returned = slice(len(history.queue) - waiting)
+            points = [runnable(history.space, one.params, one.row) for one in history.queue[returned]]
+            history.queue[returned] = [Enqueued(*point) for point in points if point]
+
+    def _translated(self, event: Event, translate: Translation) -> Event:
+        """Memos are dropped, since they describe other features."""
+        space = self.history.space
+        match event:
+            case Started():
+                params, row = translate(event.params, event.row)
+                if event.origin == "enqueued":
+                    self._dequeue(params, row)
+                return replace(event, params=params, row=row, memos={})
+            case Resumed():
+                return replace(event, memos={})
+            case Finished() if event.params is not None:
+                params, row = translate(event.params, event.row)
+                return replace(event, params=params, row=row)
+            case Enqueued():
+                point = runnable(space, *translate(event.params, event.row))
+                return Enqueued(*point) if point else self.history.settings  # which changes nothing
+            case Configured():
+                purchases = [bought for bought in event.purchases or [] if _is_on_offer(space, *bought[:2])]
+                prior = [[translate(params, None).params, cost] for params, cost in event.cost_prior or []]
+                return replace(event, purchases=purchases or None, cost_prior=prior or None)
+        return event
+
+    def _dequeue(self, params: Params, row: int | None) -> None:
+        """A history finds a trial in its queue by equal params, but the queue holds what would run now."""
+        point = runnable(self.history.space, params, row)
+        if point and identity(point.params) != identity(params):
+            with suppress(ValueError):
+                self.history.queue.remove(Enqueued(*point))
+
+
+def _is_on_offer(space: Space, name: str, value: Any) -> bool:
+    if not isinstance(space, Pool):
+        return name in space.parameters and space.parameters[name].holds(value)
+    with suppress(InputError):
+        return identity(value) in map(identity, space.column(name))
+    return False
