@@ -8,6 +8,7 @@ from .errors import NoSuccessError as NoSuccessError
 from .errors import StorageError as StorageError
 from .errors import TrialError as TrialError
 from .maths.formulas import gittins_index as gittins_index
+from .maths.walk import multistage_index as multistage_index
 from .record.trials import Recommendation as Recommendation
 from .record.trials import Result as Result
 from .record.trials import State as State

@@ -1,92 +1,140 @@
-"""One decision: start this trial, wait for pending ones, or stop for this reason."""
+"""One decision: start this trial, resume that one, wait for pending ones, or stop for this reason."""
 
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from boxwise.control.parts import Parts, name_of
 from boxwise.inference.beliefs import Beliefs
 from boxwise.inference.calibration import Promise, promise
 from boxwise.inference.context import THRIFTY, USUAL, Context
 from boxwise.inference.scores import cheapness
-from boxwise.maths.numerics import Array
-from boxwise.policies import Policy
+from boxwise.policies import Proposal, Resumption
 from boxwise.record.events import Resumed, Started
-from boxwise.record.trials import StopReason, Trial
-from boxwise.values import Params
+from boxwise.record.trials import StopReason
+from boxwise.values import is_subset
 
 _MOST_FREE_TRIALS = 100
 _FREE = 1e-9  # of the budget
-
 
 Decision = Started | Resumed | StopReason | None  # None: wait
 
 
 def decide(beliefs: Beliefs, parts: Parts, is_final: bool = True) -> Decision:
-    """No stop is final while a pending result could reverse it, or if only a part of the space was on offer."""
-    decision = _decide(Context(beliefs, THRIFTY if beliefs.thrifty else USUAL), parts)
-    return None if isinstance(decision, StopReason) and (beliefs.history.pending or not is_final) else decision
+    """No stop is final while a result could reverse it, or if only a part of the space was on offer."""
+    decision = _decide(_context(beliefs), parts)
+    if isinstance(decision, StopReason) and (beliefs.history.pending or not is_final):
+        return None
+    holders = {grant.owner for grant in beliefs.history.paused.values()} - {None, beliefs.owner}
+    if isinstance(decision, StopReason) and holders and decision.kind in ("budget", "exhausted"):
+        theirs = (_decide(_context(replace(beliefs, owner=holder)), parts) for holder in sorted(holders, key=str))
+        return None if any(isinstance(one, Resumed) for one in theirs) else decision
+    return decision
 
 
 def extension(beliefs: Beliefs, parts: Parts, number: int) -> Resumed | None:
-    context, trial = Context(beliefs, USUAL), beliefs.history.trials[number]
-    rivals = [t.curve[trial.step - 1] for t in context.history.trials if len(t.curve) >= trial.step > 0]
-    scores = sorted(context.history.sign * v for v in rivals if v is not None)
-    if context.history.remaining <= 0 or context.history.sign * (trial.curve[-1] or 0) < scores[len(scores) * 2 // 3]:
+    """More steps for this paused run, if they pay."""
+    context, policy = _context(beliefs), parts["policy"]
+    if beliefs.history.remaining <= 0:
         return None
-    return _resuming(context, trial)
+    until = policy.extend(context, number) if hasattr(policy, "extend") else beliefs.history.trials[number].steps
+    return None if until is None else _resuming(context, Resumption(number, until))
 
 
-def _resuming(context: Context, trial: Trial) -> Resumed:
-    until = min(max(2 * trial.step, len(trial.curve) + 1), trial.steps or 0)
-    cost = sum(c or 0 for c in trial.step_costs) / len(trial.step_costs) * (until - trial.step)
-    return Resumed(trial.number, trial.step, until, 0.0, cost)
-
-
-def _starting(
-    context: Context, point: Array, params: Params, row: int | None, origin: str, promised: Promise
-) -> Started:
-    cost, steps, until = context.costs.expected(point), None, None
-    if context.beliefs.steps_of:
-        steps, until = int(context.beliefs.steps_of(point[None])[0]), 1
-        cost = cost and cost / steps
-    memos = context.beliefs.new_memos()
-    signal = context.beliefs.signals.get("stop_signal")
-    return Started(params, row, origin, 0.0, cost, 0.0, memos, None, *promised, signal, None, steps, until)
+def _context(beliefs: Beliefs) -> Context:
+    return Context(beliefs, THRIFTY if beliefs.thrifty else USUAL)
 
 
 def _decide(context: Context, parts: Parts) -> Decision:
-    history, space = context.history, context.space
+    history, policy = context.history, parts["policy"]
     if history.remaining <= 0:
         return context.out_of_budget()
-    for number, grant in history.paused.items():
-        is_mine = grant.owner in (None, context.beliefs.owner)
-        if is_mine and (resumed := extension(context.beliefs, parts, number)):
-            return resumed
     if start := _from_queue(context):
         return start
+    if context.pauses:
+        if reason := _reason_to_stop(context, parts):
+            return reason
+        if (advanced := policy.advance(context)) is None:  # it saw nothing that can run
+            widened = _last_resort(context)
+            if isinstance(widened, StopReason):
+                return widened
+            advanced = policy.advance(widened) or context.out_of_budget("is kept for finishing the leading run")
+        return _granting(context, policy, advanced)
+    if history.paused and (resumed := _finishing(context)):
+        return resumed
     if not context.candidates.allowed.any():
         widened = _last_resort(context)
         if isinstance(widened, StopReason):
             return widened
         context = widened
-    if reason := (parts.rule and parts.rule.check(context.on_results_alone())) or _endlessly_free(context):
-        return reason
-    policy: Policy = parts["policy"]
-    proposal = policy.propose(context)
+    return _reason_to_stop(context, parts) or _granting(context, policy, policy.propose(context))
+
+
+def _reason_to_stop(context: Context, parts: Parts) -> StopReason | None:
+    rule = parts.rule
+    if rule and context.pauses and not context.candidates.allowed.any():
+        return None  # only paused runs are left to finish
+    return (rule and rule.check(context.on_results_alone())) or _endlessly_free(context)
+
+
+def _granting(context: Context, policy: Any, proposal: Proposal | Resumption | StopReason) -> Decision:
     if isinstance(proposal, StopReason):
         return proposal
-    point, origin, _ = proposal
-    [params], [row] = space.decode(point[None]), space.rows(point[None])
-    promised = promise(context, point) if origin is None and context.beliefs.has_fitted else Promise()
-    return _starting(context, point, params, row, origin or name_of("policy", policy), promised)
+    if isinstance(proposal, Resumption):
+        return _resuming(context, proposal)
+    is_modelled = proposal.origin is None and context.beliefs.has_fitted and not context.pauses
+    promised = promise(context, proposal.point) if is_modelled else Promise()
+    return _starting(context, proposal._replace(origin=proposal.origin or name_of("policy", policy)), promised)
+
+
+def _starting(context: Context, proposal: Proposal, promised: Promise) -> Started:
+    beliefs, points = context.beliefs, proposal.point[None]
+    [params], [row] = context.space.decode(points), context.space.rows(points)
+    cost, steps, until = context.costs.expected(proposal.point), None, None
+    if beliefs.steps_of:
+        steps = int(beliefs.steps_of(points)[0])
+        until = min(proposal.until or steps, steps)
+        granted, whole = beliefs.step_costs[0].work(np.array([until, steps])).tolist()
+        cost = cost and cost * granted / whole
+    return Started(
+        params,
+        row,
+        str(proposal.origin),
+        at=0.0,
+        expected_cost=cost,
+        memos=beliefs.new_memos(),
+        expected_gain=promised.expected_gain,
+        chance=promised.chance,
+        stop_signal=beliefs.signals.get("stop_signal"),
+        steps=steps,
+        until=until,
+    )
+
+
+def _resuming(context: Context, resumption: Resumption) -> Resumed:
+    trial, paused = context.history.trials[resumption.number], context.runs.paused
+    until = max(min(resumption.until, trial.steps or 0), trial.step + 1)
+    cost = float(context.runs.cost(paused[paused.numbers == trial.number], np.array([[until]]))[0, 0])
+    return Resumed(trial.number, trial.step, until, 0.0, cost, memos=context.beliefs.new_memos())
+
+
+def _finishing(context: Context) -> Resumed | None:
+    """A policy that pauses nothing still finishes a run that was cut short."""
+    paused = context.runs.paused
+    numbers = paused.numbers[paused.is_at_hand & (paused.needed <= context.available)].tolist()
+    return _resuming(context, Resumption(numbers[0], context.history.most_steps)) if numbers else None
 
 
 def _from_queue(context: Context) -> Started | None:
     for waiting in context.history.queue:
         point = context.space.locate([waiting.params], [waiting.row])
+        if not is_subset(context.beliefs.fixed, waiting.params):
+            continue
         outlook = context.outlook(point)
-        # The user asked for this trial, so doubt about its cost is not held against it.
+        # The user asked for this trial, so doubt about its cost is not held against it, and it runs to its end.
         if outlook.new[0] and outlook.cost.typical[0] <= context.available:
-            return _starting(context, point[0], waiting.params, waiting.row, "enqueued", Promise())
+            return replace(_starting(context, Proposal(point[0], "enqueued"), Promise()), params=waiting.params)
     return None
 
 
@@ -98,7 +146,8 @@ def _last_resort(context: Context) -> Context | StopReason:
         allowed = everywhere.points[everywhere.allowed]
         return replace(context, given=context.rng("resort").permutation(allowed)[: context.breadth.listed])
     if not everywhere.new.any():
-        return StopReason("the space is exhausted: every point has been tried", "exhausted")
+        which = "every point that `where` allows, of those found," if context.beliefs.permits else "every point"
+        return StopReason(f"the space is exhausted: {which} has been tried", "exhausted")
     cheapest = replace(context, given=thorough.maximize(cheapness, affordable=False).point[None], bold=True)
     if cheapest.candidates.allowed[0]:
         return cheapest

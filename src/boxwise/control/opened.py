@@ -13,7 +13,6 @@ from boxwise.inference.beliefs import Beliefs, fit_objective
 from boxwise.inference.context import THOROUGH, USUAL, Context
 from boxwise.inference.costs import KnownCosts
 from boxwise.inference.observations import Observations
-from boxwise.inference.slices import sliced
 from boxwise.maths.threads import one_blas_thread
 from boxwise.policies.per_cost import FrontPoint, improvement_front
 from boxwise.record.events import Configured, Event, to_record
@@ -86,6 +85,12 @@ class OpenStudy:
             predicted = history.sign * float(posterior.to_score(belief.mean)[0])
             return Recommendation(**vars(own_copy(trial)), predicted=predicted)
 
+    def prospects(self) -> dict[int, float]:
+        """The paused trials by number, each with the score that it may reach: larger is more promising."""
+        with self.context() as context:
+            paused = context.runs.paused
+            return dict(zip(paused.numbers.tolist(), (paused.mean + paused.sd).tolist(), strict=True))
+
     def pareto_front(self) -> list[FrontPoint]:
         """The next trials that no other beats in both expected improvement and cost, cheapest first."""
         with self._lock, one_blas_thread():
@@ -138,10 +143,11 @@ class OpenStudy:
             parts["model"],
             parts["cost_model"],
             self._prices(State.LOST) if has("cost", settings.cost_function) else None,
-            sliced(history.space, plain(fixed or {})),
+            plain(fixed or {}),
             functions.permits if settings.where_function and has("where", True) else None,
             functions.steps if settings.has_steps and has("steps", settings.steps_function) else None,
             owner,
+            settings.has_steps and hasattr(parts["policy"], "advance") and has("steps", settings.steps_function),
         )
 
     def _prices(self, *unbought: State) -> KnownCosts | None:

@@ -36,6 +36,7 @@ NAMED: dict[str, dict[str, type]] = {
         "random": policies.Random,
         "sobol": policies.Sobol,
         "grid": policies.Grid,
+        "asha": policies.ASHA,
     },
     "stopping": {
         "gittins": stopping.Gittins,

@@ -3,17 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from scipy.special import erfcx
 
-from boxwise.inference.costs import Costs, EqualCosts, KnownCosts, LearnedCosts, relative_logs
+from boxwise.inference.costs import Costs, EqualCosts, KnownCosts, LearnedCosts, ScaledCosts, relative_logs
+from boxwise.inference.curves import Profile
+from boxwise.inference.feasibility import Feasibility, WithBest, fit_feasibility
 from boxwise.inference.observations import Observations
+from boxwise.inference.slices import sliced
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.models.base import CostModel, Data, Model, Posterior
 from boxwise.record.history import History
 from boxwise.spaces import Space
+from boxwise.values import Params
 
+_CONTENDERS = 50
+_BEYOND_TIMEOUT = 0.3  # in log cost, at least: the model had no reason to expect the first timeout
 _FREE = 1e-6  # of the usual cost
 _OVERHEAD_SHARE = 0.2  # of timed spend; above it, decisions turn thrifty
 
@@ -33,12 +40,17 @@ class Beliefs:
     model: Model
     cost_model: CostModel
     known_costs: KnownCosts | None
-    space: Space  # the part of the study's space that this decision may choose from
+    fixed: Params = field(default_factory=dict)  # values that the next trial must have
     permits: Callable[[Array], Mask] | None = None  # the user's own condition on points
     steps_of: Callable[[Array], Indices] | None = None  # in a full run at each point
     owner: str | None = None  # who asks
+    pauses: bool = False  # the study has steps, and a policy that uses them
     remembered: dict[str, Any] = field(default_factory=dict)  # by the policy and the stopping rules
     signals: dict[str, float] = field(default_factory=dict)  # for the log of the trial that this decision starts
+
+    @cached_property
+    def space(self) -> Space:
+        return sliced(self.history.space, self.fixed)
 
     @cached_property
     def thrifty(self) -> bool:
@@ -53,7 +65,23 @@ class Beliefs:
 
     @cached_property
     def objective(self) -> Posterior:
-        return fit_objective(self.model, self.history, self.observations, self.thrifty)
+        observations = self.observations
+        posterior = fit_objective(self.model, self.history, observations, self.thrifty)
+        if not observations.broke_constraint.any():
+            return posterior
+        scores = np.where(observations.broke_constraint, np.nan, observations.scores)
+        has_any = not np.isnan(scores).all()
+        numbers = np.argsort(-scores if has_any else observations.scores, kind="stable")[:_CONTENDERS]
+        means = posterior.predict(
+            observations.features[numbers[~np.isnan(scores[numbers])] if has_any else numbers]
+        ).mean
+        return cast(Posterior, WithBest(posterior, float(means.max() if has_any else means.min())))
+
+    @cached_property
+    def feasibility(self) -> Feasibility | None:
+        feasibility = fit_feasibility(self.observations, self.history.memos.get("feasibility"))
+        self.remembered.update({"feasibility": feasibility.memo} if feasibility else {})
+        return feasibility
 
     @property
     def has_fitted(self) -> bool:
@@ -74,6 +102,8 @@ class Beliefs:
     def costs(self) -> Costs:
         if self.known_costs is not None:
             return self.known_costs
+        if self.steps_of is not None and len(self.step_costs[1]):
+            return self._by_length(self.steps_of)
         numbers, costs = self.observations.costed()
         features = self.observations.features[numbers]
         costs = costs + self.history.charged_overhead / max(len(self.history.trials), 1)
@@ -83,7 +113,33 @@ class Beliefs:
             return EqualCosts(None)
         if not costs.any() or not self.cost_matters or self._is_constant(costs, features):
             return EqualCosts(float(costs.mean()))
-        return self._learned(features, costs)
+        return self._with_timeouts(features, costs)
+
+    def _with_timeouts(self, features: Array, costs: Array) -> LearnedCosts:
+        """A trial that was cut off counts at the cost to expect of it, given that it cost more than it did."""
+        learned, (numbers, bounds) = self._learned(features, costs), self.observations.timeouts()
+        if not len(numbers):
+            return learned
+        cut_off, floors = self.observations.features[numbers], relative_logs(bounds, learned.unit)
+        mean, sd, *_ = learned.log_cost.predict(cut_off)
+        expected = mean + sd * np.sqrt(2 / np.pi) / erfcx(np.maximum((floors - mean) / sd, -20) / np.sqrt(2))
+        bounds = learned.unit * np.exp(np.maximum(expected, floors + _BEYOND_TIMEOUT))
+        return self._learned(np.vstack([features, cut_off]), np.concatenate([costs, bounds]))
+
+    @cached_property
+    def step_costs(self) -> tuple[Profile, Indices, Array]:
+        return self.observations.curves.costs()
+
+    def _by_length(self, steps_of: Callable[[Array], Indices]) -> Costs:
+        """Unfinished runs count too, each as if it ran as long as the longest."""
+        profile, numbers, levels = self.step_costs
+        longest = float(profile.work(np.array(self.history.most_steps)))
+        features, costs = self.observations.features[numbers], levels * longest
+        if self.history.settings.cost_prior:
+            features, costs = self._with_earlier_study(features, costs)
+        is_equal = not costs.any() or not self.cost_matters or self._is_constant(costs, features)
+        inner = EqualCosts(float(costs.mean())) if is_equal else self._learned(features, costs)
+        return ScaledCosts(inner, lambda points: profile.work(steps_of(points)) / longest)
 
     def _learned(self, features: Array, costs: Array) -> LearnedCosts:
         space, usual = self.history.space, float(costs.mean())
@@ -104,7 +160,7 @@ class Beliefs:
 
     def _is_constant(self, costs: Array, features: Array) -> bool:
         """Equal costs show little until every parameter has varied; but at the end, doubt would waste a trial."""
-        if len(costs) < 2 or np.ptp(costs) > 1e-12 * costs[0]:
+        if len(costs) < 2 or len(self.observations.timeouts()[0]) or np.ptp(costs) > 1e-12 * costs[0]:
             return False
         has_varied = len(costs) >= 5 and np.ptp(features, axis=0).min() > 0.3
         return bool(has_varied or self.available < 1.5 * costs[0])
@@ -112,6 +168,7 @@ class Beliefs:
     def new_memos(self) -> dict[str, Any]:
         """What the fits and parts want logged for the next decision."""
         objective, costs = self.objective if self.has_fitted else None, vars(self).get("costs")
+        costs = costs.whole if isinstance(costs, ScaledCosts) else costs
         fits = {"objective": objective, "cost": costs.log_cost if isinstance(costs, LearnedCosts) else None}
         memos = {role: fit.memo for role, fit in fits.items() if fit and fit.memo} | self.remembered
         return {key: memo for key, memo in memos.items() if memo != self.history.memos.get(key)}

@@ -36,7 +36,7 @@ def trust(context: Context) -> float:
     """Gains that arrived over gains that were promised, each in the size that it was to have, starting from 1 in 1."""
     observations = context.observations
     promised, chances = observations.promises
-    bests = np.fmax.accumulate(observations.scores)
+    bests = np.fmax.accumulate(np.where(observations.broke_constraint, np.nan, observations.scores))
     settled = ~np.isnan(promised + observations.scores)[1:]
     with np.errstate(over="ignore"):
         arrived = np.nan_to_num(np.diff(bests)[settled]) * chances[1:][settled] / promised[1:][settled]
@@ -52,7 +52,8 @@ def record_rate(context: Context) -> float:
     top, costs = np.unique(observations.results)[-_RUNGS - 1 :], observations.costed()[1]
     usual = float(costs.mean()) if len(costs) else context.costs.unit
     spend = usual * len(observations.scored()[0]) + history.charged_overhead
-    return (float(top[-1]) - float(top[0])) / (len(top) - 1) / spend if spend else math.inf
+    spend += sum(history.trials[number].cost or 0.0 for number in history.paused)
+    return (float(top[-1]) - float(top[0])) / (len(top) - 1) / spend if spend and len(top) > 1 else math.inf
 
 
 def calibrated(context: Context, log_rate: float) -> float:

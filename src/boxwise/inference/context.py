@@ -11,6 +11,7 @@ from boxwise.inference import search
 from boxwise.inference.beliefs import Beliefs
 from boxwise.inference.costs import Costs, relative_logs
 from boxwise.inference.observations import Observations
+from boxwise.inference.runs import RunBeliefs
 from boxwise.inference.scores import Outlook, Score, lift
 from boxwise.inference.search import Effort, Found, Scores
 from boxwise.maths.formulas import log_expected_improvement
@@ -21,6 +22,7 @@ from boxwise.record.trials import State, StopReason
 from boxwise.spaces import Near, Space
 from boxwise.values import count_of
 
+_LEAST_CHANCE = 0.4  # of a usable result, as a share of the best chance on offer
 _SUPPORT = 512  # more points at which to look for a drawn function's maximum
 _REAL_SEARCH = 6  # results
 _LEADERS = 3  # the best trials, around which local candidates are drawn
@@ -50,6 +52,7 @@ class Context:
     expects_pending: bool = True  # count on pending trials to come back as predicted, and so look elsewhere
     given: Array | None = None  # candidates to use in place of a sample
     bold: bool = False  # nothing is sure to fit the budget, so allow what is expected to fit with room to spare
+    floor: float = -np.inf  # on the log chance of a usable result
 
     @property
     def history(self) -> History:
@@ -75,6 +78,15 @@ class Context:
     def joint(self) -> JointPosterior:
         """The objective's posterior, for parts that have checked `needs_joint_model`."""
         return cast(JointPosterior, self.objective)
+
+    @cached_property
+    def runs(self) -> RunBeliefs:
+        """In a study with steps, what the learning curves say."""
+        return RunBeliefs(self.beliefs)
+
+    @property
+    def pauses(self) -> bool:
+        return self.beliefs.pauses
 
     @property
     def available(self) -> float:
@@ -169,7 +181,18 @@ class Context:
         return np.maximum(maxima, float(self.objective.predict(features).mean.max()) + 1e-4)
 
     def outlook(self, points: Array, gradient: bool = False) -> Outlook:
-        return Outlook(self.beliefs, points, gradient, self.expects_pending, self.bold)
+        return Outlook(self.beliefs, points, gradient, self.expects_pending, self.bold, self.floor)
+
+    def cautious(self) -> "Context":
+        """Leaving out points that are likely to fail or to break a constraint."""
+        if self.beliefs.feasibility is None:
+            return self
+        candidates = self.candidates
+        return replace(self, floor=self.least_log_chance(candidates.log_chance.values[candidates.allowed]))
+
+    @staticmethod
+    def least_log_chance(on_offer: Array) -> float:
+        return float(on_offer.max(initial=-np.inf)) + np.log(_LEAST_CHANCE)
 
     def thorough(self) -> "Context":
         return replace(self, breadth=THOROUGH, given=None)
@@ -219,7 +242,8 @@ class Context:
 
     @cached_property
     def _ranked(self) -> Indices:
-        return np.argsort(-self.observations.scores, kind="stable")[: self.history.states[State.COMPLETE]]
+        scores, broke = self.observations.scores, self.observations.broke_constraint
+        return np.lexsort((-scores, broke | np.isnan(scores), np.isnan(scores)))[: self.history.states[State.COMPLETE]]
 
     @cached_property
     def _reach(self) -> Array:

@@ -177,3 +177,23 @@ class EqualCosts:
 
     def expected(self, point: Array) -> float | None:
         return self.each
+
+
+@dataclass(frozen=True)
+class ScaledCosts:
+    """A known share, at each point, of the cost of a `whole`."""
+
+    whole: Costs
+    share: Callable[[Array], Array]
+
+    @property
+    def unit(self) -> float:
+        return self.whole.unit
+
+    def quote(self, points: Array, features: Array, gradient: bool = False) -> Quote:
+        (log, typical, needed), share = self.whole.quote(points, features, gradient), self.share(points)
+        return Quote(log._replace(mean=log.mean + np.log(share)), typical * share, needed * share)
+
+    def expected(self, point: Array) -> float | None:
+        whole = self.whole.expected(point)
+        return whole and whole * float(self.share(point[None])[0])

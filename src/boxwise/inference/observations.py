@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
+from boxwise.inference.curves import Curves
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.record.history import History
 from boxwise.record.trials import CostSource, State
 from boxwise.spaces.base import keys_of
 
-_SCORE, _COST, _FAILED, _PROMISE, _FEATURES = 0, 1, 2, slice(3, 5), slice(5, None)
+_SCORE, _COST, _FAILED, _TIMED_OUT, _BROKE, _PROMISE, _FEATURES = 0, 1, 2, 3, 4, slice(5, 7), slice(7, None)
 
 
 class Observations:
@@ -19,6 +20,8 @@ class Observations:
         self.history = history
         self._table = np.empty((0, _FEATURES.start + len(history.space.layout.nominal)))
         self._changes_read = 0
+        self._constraints: dict[str, dict[int, float]] = {}
+        self._curves = Curves(history)
         self._claims: dict[bytes, set[int]] = {}  # the trials that were suggested, or ran, at each point
 
     def update(self) -> None:
@@ -36,17 +39,29 @@ class Observations:
                 math.nan if trial.value is None else history.sign * trial.value,
                 math.nan if trial.cost is None or trial.cost_source == CostSource.ESTIMATED else trial.cost,
                 trial.state == State.FAILED and not history.is_blameless(trial),
+                trial.timed_out,
+                trial.state == State.COMPLETE and bool(trial.constraints) and not trial.feasible,
                 trial.expected_gain or math.nan,
                 trial.chance or 0.0,
             )
             for trial in trials
         ]
+        for trial in trials:
+            for reported in self._constraints.values():
+                reported.pop(trial.number, None)
+            for name, value in trial.constraints.items():
+                self._constraints.setdefault(name, {})[trial.number] = math.nan if value is None else value
         claims = [(trial, trial.params, trial.row) for trial in trials]
         claims += [(trial, *history.replaced[trial.number]) for trial in trials if trial.number in history.replaced]
         keys = keys_of(space.locate([params for _, params, _ in claims], [row for _, _, row in claims]))
         for (trial, _, _), key in zip(claims, keys, strict=True):
             claimants = self._claims.setdefault(key, set())
             (claimants.discard if history.is_blameless(trial) else claimants.add)(trial.number)
+
+    @property
+    def curves(self) -> Curves:
+        self._curves.update()
+        return self._curves
 
     def are_new(self, points: Array) -> Mask:
         claims = self._claims
@@ -62,8 +77,12 @@ class Observations:
 
     @property
     def results(self) -> Array:
-        """The scores of the complete trials."""
-        return self.scores[~np.isnan(self.scores)]
+        """The scores of the complete trials that met their constraints."""
+        return self.scores[~np.isnan(self.scores) & ~self.broke_constraint]
+
+    @property
+    def broke_constraint(self) -> Mask:
+        return self._flag(_BROKE)
 
     @property
     def promises(self) -> Array:
@@ -84,7 +103,31 @@ class Observations:
         numbers = np.flatnonzero(complete if complete.any() else has_cost & self._failed)
         return numbers, costs[numbers]
 
+    def timeouts(self) -> tuple[Indices, Array]:
+        """The trials that were cut off, and what they had cost by then."""
+        costs = self._table[: len(self.history.trials), _COST]
+        numbers = np.flatnonzero(self._flag(_TIMED_OUT) & (costs > 0))
+        return numbers, costs[numbers]
+
+    def attempts(self) -> tuple[Indices, Mask]:
+        """The trials that showed whether their params work, and whether each did."""
+        worked = ~np.isnan(self.scores)
+        worked[list(self.history.paused)] = True
+        numbers = np.flatnonzero(worked | self._failed)
+        return numbers, worked[numbers]
+
+    def constraints(self) -> dict[str, tuple[Indices, Array]]:
+        """For each constraint, the trials that reported it and their values."""
+        return {
+            name: (np.array(numbers := sorted(reported)), np.array([reported[number] for number in numbers]))
+            for name, reported in sorted(self._constraints.items())
+            if reported
+        }
+
     @property
     def _failed(self) -> Mask:
-        failed: Mask = self._table[: len(self.history.trials), _FAILED] > 0
-        return failed
+        return self._flag(_FAILED)
+
+    def _flag(self, column: int) -> Mask:
+        flag: Mask = self._table[: len(self.history.trials), column] > 0
+        return flag

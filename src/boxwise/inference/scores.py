@@ -29,6 +29,7 @@ class Outlook:
     gradient: bool
     expects_pending: bool
     bold: bool
+    least_log_chance: float = -np.inf  # of a usable result, for a point to be allowed
 
     @cached_property
     def features(self) -> Array:
@@ -40,7 +41,22 @@ class Outlook:
 
     @cached_property
     def cost(self) -> Quote:
-        return self.beliefs.costs.quote(self.points, self.features, self.gradient)
+        """Its log is that of the cost of a usable result. A box that is empty at times is one that costs more."""
+        quote = self.beliefs.costs.quote(self.points, self.features, self.gradient)
+        if self.beliefs.feasibility is None:
+            return quote
+        log, (log_chance, slopes) = quote.log, self.log_chance
+        if slopes is not None:
+            log = log._replace(mean_gradient=-slopes if log.mean_gradient is None else log.mean_gradient - slopes)
+        return quote._replace(log=log._replace(mean=log.mean - log_chance))
+
+    @cached_property
+    def log_chance(self) -> Scores:
+        """That a trial neither fails nor breaks a constraint."""
+        feasibility = self.beliefs.feasibility
+        return (
+            feasibility.log_chance(self.features, self.gradient) if feasibility else Scores(np.zeros(len(self.points)))
+        )
 
     @cached_property
     def new(self) -> Mask:
@@ -53,7 +69,10 @@ class Outlook:
     def allowed(self) -> Mask:
         cost = self.cost
         needed = np.minimum(cost.needed, _BOLD_MARGIN * cost.typical) if self.bold else cost.needed
-        return self.new & (needed <= self.beliefs.available)
+        allowed = self.new & (needed <= self.beliefs.available)
+        return (
+            allowed if self.least_log_chance == -np.inf else allowed & (self.log_chance.values >= self.least_log_chance)
+        )
 
 
 Score = Callable[[Outlook], Scores]

@@ -69,13 +69,14 @@ class Regression:
     def on(self, rows: Indices) -> "Regression":
         return replace(self, features=self.features[rows], targets=self.targets[rows], log_slopes=self.log_slopes[rows])
 
+    def kernel(self, scales: Array) -> Kernel:
+        trend = scales[-1] if self.prior.trend else 0.0
+        return Kernel(self.features, self.nominal, scales[:-2], trend, self.prior.profile)
+
     def process(self, theta: Array, slope: bool = False) -> Process:
         scales = np.exp(theta)
-        kernel = Kernel(
-            self.features, self.nominal, scales[:-2], scales[-1] if self.prior.trend else 0.0, self.prior.profile
-        )
         log_weights = self.log_slopes.sum(axis=0) + self.log_odds
-        return Process(kernel, scales[-2], self.targets, log_weights, self.prior.scale, slope)
+        return Process(self.kernel(scales), scales[-2], self.targets, log_weights, self.prior.scale, slope)
 
     def loss(self, theta: Array) -> tuple[float, Array]:
         """The negative log posterior of the hyperparameters, and its gradient."""

@@ -104,6 +104,12 @@ class Process:
         covariance: Array = self.amplitude * (prior - explained + self._level_doubt * gap * other_gap)
         return covariance
 
+    def covariance_within(self, points: Array, prior: Array) -> Array:
+        """Within each of b groups of k consecutive points, given the kernel's value there, of shape (b, k, k)."""
+        white, gap = (part.reshape(*prior.shape[:2], -1) for part in self._explain(self.kernel(points)[0]))
+        covariance: Array = prior - white @ white.swapaxes(1, 2) + self._level_doubt * gap * gap.swapaxes(1, 2)
+        return self.amplitude * covariance
+
     def mean_without(self, values: Array) -> tuple[Array, Array]:
         """The level and the kernel weights of the posterior mean, were each column of `values` taken off the data."""
         levels, white = self._whiten(values)

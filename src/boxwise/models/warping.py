@@ -44,6 +44,10 @@ class Warps:
         raw = min(self._centres[warp] + self._spreads[warp] * target, 0.0)
         return self._scale * float(self._bends[warp] * self._spreads[warp] * np.exp(-raw))
 
+    def to_target(self, warp: int, score: float) -> float:
+        gap = float(coarse(np.array(2 * (self._best / 2 - score / 2) / self._scale)) / self._bends[warp])
+        return float(((-np.log1p(gap) if gap > 0 else -gap) - self._centres[warp]) / self._spreads[warp])
+
     def to_score(self, warp: int, targets: Array) -> Array:
         raw = self._centres[warp] + self._spreads[warp] * targets
         with np.errstate(over="ignore"):

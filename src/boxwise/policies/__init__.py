@@ -1,10 +1,11 @@
 """Policies choose the next trial. To write one, subclass FormulaPolicy, ScoredPolicy or ModelPolicy."""
 
-from boxwise.policies.base import Policy, Proposal
+from boxwise.policies.base import Policy, Proposal, Resumption
 from boxwise.policies.directed import IDS, CostIDS
 from boxwise.policies.entropy import MES, PES
 from boxwise.policies.fidelity import BOCA, MultiFidelityMES
 from boxwise.policies.gittins import PBGI, PBGIDecay, PBGIFixed
+from boxwise.policies.halving import ASHA
 from boxwise.policies.improvement import PI, UCB, LogEI
 from boxwise.policies.knowledge import KnowledgeGradient
 from boxwise.policies.lookahead import BudgetedMultiStepEI, MultiStepEI
@@ -14,6 +15,7 @@ from boxwise.policies.scored import FormulaPolicy, ModelPolicy, ScoredPolicy
 from boxwise.policies.thompson import Thompson
 
 __all__ = [
+    "ASHA",
     "BOCA",
     "IDS",
     "MES",
@@ -39,6 +41,7 @@ __all__ = [
     "Policy",
     "Proposal",
     "Random",
+    "Resumption",
     "ScoredPolicy",
     "Sobol",
     "Thompson",

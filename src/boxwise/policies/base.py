@@ -21,7 +21,12 @@ class Resumption(NamedTuple):
 
 
 class Policy(Protocol):
-    """It may also have `validate(setup)`, to refuse settings that it cannot work with."""
+    """It may also have `validate(setup)`, to refuse settings that it cannot work with.
+
+    One that pauses runs has two more methods. In a study with steps, `advance(context)` is called in place of `propose`,
+    and returns a Proposal, a Resumption, or None if nothing can run. `extend(context, number)` gives the step up to
+    which a run that cannot wait should go on, or None.
+    """
 
     def propose(self, context: Context) -> Proposal | StopReason:
         """An allowed point, or why it has none left. At least one of `context.candidates` is allowed."""

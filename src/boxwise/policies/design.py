@@ -10,7 +10,7 @@ from boxwise.policies.base import Proposal
 from boxwise.record.trials import State
 from boxwise.spaces import Layout, Near
 
-_FEWEST = 5
+FEWEST = 5
 _BUDGET_SHARE = 1 / 8
 _SMALL_SHARE = 1 / 100
 _COST_WEIGHT = 0.3
@@ -28,7 +28,7 @@ def needs_design(context: Context, share: float = _BUDGET_SHARE) -> bool:
     count = context.history.states[State.COMPLETE] + len(context.history.pending)
     return (
         not context.has_model
-        or count < _FEWEST
+        or count < FEWEST
         or (count < 2 * (context.dimensions + 1) and context.spent_share < share and not context.steps)
     )
 
@@ -50,6 +50,8 @@ def design(context: Context) -> Proposal:
     # Cost does not count under a hundredth of the budget. A trial that might take half the design's share is a last
     # resort, which keeps the steps short while it is unknown which way cost rises.
     needed = coarse(outlook.cost.needed / (context.history.settings.budget or _NOMINAL_TRIALS * context.costs.unit))
+    if context.pauses and (steps_of := context.beliefs.steps_of):  # only its first steps are at stake
+        needed = needed / steps_of(outlook.points)
     safe = outlook.allowed & (needed <= max(_BUDGET_SHARE / 2, _LEEWAY * needed[outlook.allowed].min()))
     merit = place - _COST_WEIGHT * np.log(np.maximum(needed, _SMALL_SHARE))
     return Proposal(outlook.points[np.where(safe, merit, -np.inf).argmax()], "design")
@@ -66,7 +68,7 @@ def carbo_design(context: Context) -> Proposal:
     rng = context.rng("design")
     outlook = context.allowed_among(context.space.sample(rng, _SPREAD))
     points = outlook.points[outlook.allowed]
-    if len(context.history.trials) < _FEWEST:
+    if len(context.history.trials) < FEWEST:
         return Proposal(rng.choice(points), "design")
     remoteness = squared_distances(context, outlook.features[outlook.allowed], context.observations.features).min(
         axis=1

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from boxwise.inference.contest import OPEN_HORIZON, Contest
 from boxwise.inference.context import Context
 from boxwise.inference.scores import Score, lift
 from boxwise.maths.formulas import gittins
 from boxwise.maths.numerics import Array
 from boxwise.options import between, positive
 from boxwise.policies.scored import ScoredPolicy
+from boxwise.policies.stages import StagedIndex
 from boxwise.record.trials import State
-
-_OPEN_HORIZON = 10  # trials to plan for when there is no budget
 
 
 class _Index(ScoredPolicy):
@@ -30,7 +30,7 @@ class _Index(ScoredPolicy):
 
 
 @dataclass(frozen=True)
-class PBGI(_Index):
+class PBGI(_Index, StagedIndex):
     """lambda = max (EI / cost) / (N + 1), where the budget left pays for N trials like the most promising one.
 
     Far from the end cost hardly counts, and near it the choice is close to gain per cost. The 1 keeps it from ever
@@ -43,18 +43,24 @@ class PBGI(_Index):
         log_ei = np.where(candidates.allowed, context.log_ei(candidates).values, -np.inf)
         horizon = math.exp(context.log_available - log_cost[log_ei.argmax()])
         log_best_rate = float((log_ei - log_cost).max())
-        paced = log_best_rate - math.log1p(horizon if horizon < math.inf else _OPEN_HORIZON)
+        paced = log_best_rate - math.log1p(horizon if horizon < math.inf else OPEN_HORIZON)
         return max(paced, min(context.log_rate(context.history.settings.min_gain_per_cost), log_best_rate))
+
+    def staged_multiplier(self, contest: Contest) -> float:
+        return contest.multiplier
 
 
 @dataclass(frozen=True)
-class PBGIFixed(_Index):
+class PBGIFixed(_Index, StagedIndex):
     """lambda is `multiplier`, in the objective's units for one unit of cost."""
 
     multiplier: float = positive(1e-4)
 
     def log_lambda(self, context: Context) -> float:
         return context.log_rate(self.multiplier)
+
+    def staged_multiplier(self, contest: Contest) -> float:
+        return self.multiplier / contest.beliefs.unit
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ class ModelPolicy(Checked, ABC):
     """Runs the initial design, and after it whatever `choose` returns."""
 
     def propose(self, context: Context) -> Proposal | StopReason:
-        return design(context) if needs_design(context) else Proposal(self.choose(context))
+        return design(context) if needs_design(context) else Proposal(self.choose(context.cautious()))
 
     @abstractmethod
     def choose(self, context: Context) -> Array:

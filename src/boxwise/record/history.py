@@ -53,6 +53,8 @@ class History:
         self.best_number: int | None = None
         self.stop_reason: StopReason | None = None
         self.steps = 0  # results that the policy chose, after its initial design
+        self.grants = 0  # of a trial, or of more steps
+        self.most_steps = 0  # in any trial's full run
         self._excused: set[int] = set()  # a long streak of failures points to a bug, and not to their params
         self.overhead = 0.0
         self.charged_overhead = 0.0
@@ -157,6 +159,7 @@ class History:
         self.trials.append(trial)
         self.changes.append(trial.number)
         self.states[State.PENDING] += 1
+        self.most_steps = max(self.most_steps, event.steps or 0)
         self._grant(trial.number, event)
         if event.origin == "enqueued":
             wanted = identity(trial.params)
@@ -172,6 +175,7 @@ class History:
     def _grant(self, number: int, event: Started | Resumed) -> None:
         self.paused.pop(number, None)
         self.pending[number] = Grant(event.owner, event.at, event.lease)
+        self.grants += 1
         self.memos |= event.memos
         self.overhead += event.overhead
         self.stop_reason = None

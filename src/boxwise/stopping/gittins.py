@@ -9,8 +9,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from boxwise.inference.calibration import calibrated
+from boxwise.inference.calibration import calibrated, record_rate
 from boxwise.inference.compatibility import Setup
+from boxwise.inference.contest import Contest
 from boxwise.inference.context import Context
 from boxwise.inference.scores import Score, lift
 from boxwise.inference.search import Found
@@ -20,6 +21,8 @@ from boxwise.record.trials import State, StopReason
 from boxwise.stopping.base import MedianRule, Waiting, series
 
 _FLAT_TRIALS, _FLAT_TRIALS_PER_PARAMETER = 50, 10
+_FINISHED_RUNS = 2
+_RECORD_WEIGHT = 0.5
 
 
 def _log_rate(context: Context) -> Score:
@@ -31,7 +34,15 @@ def _in_users_units(context: Context, found: Found) -> float:
 
 
 def _not_worth_it(context: Context, found: Found, price: float) -> StopReason:
-    rate, cost = _in_users_units(context, found), context.costs.expected(found.point) or 0.0
+    return _not_worth(context, _in_users_units(context, found), context.costs.expected(found.point) or 0.0, price)
+
+
+def _flat(complete: int, patience: int) -> StopReason | None:
+    text = f"all {complete} trials gave the same value; check that the objective uses its parameters"
+    return StopReason(text, "flat", {"trials": complete}) if complete >= patience else None
+
+
+def _not_worth(context: Context, rate: float, cost: float, price: float) -> StopReason:
     return StopReason(
         f"no trial is worth its cost: the best one is expected to gain {rate * cost:.3g} for "
         f"{context.history.format_cost(cost)}, a rate of {rate:.3g}, under min_gain_per_cost = {price:g}",
@@ -61,10 +72,13 @@ class Gittins(Checked, _Priced):
 
     def check(self, context: Context) -> StopReason | None:
         price, complete = context.history.settings.min_gain_per_cost or 0.0, context.history.states[State.COMPLETE]
+        if context.pauses:
+            return self._check_runs(context, price)
         patience = max(_FLAT_TRIALS, _FLAT_TRIALS_PER_PARAMETER * context.dimensions, self.min_trials)
         if not context.has_model:
-            text = f"all {complete} trials gave the same value; check that the objective uses its parameters"
-            return StopReason(text, "flat", {"trials": complete}) if complete >= patience else None
+            return _flat(complete, patience)
+        if context.history.best is None:
+            return None  # nothing has met the constraints yet
         ties = np.unique(context.observations.results, return_counts=True)[1].max() - 1
         if complete - ties < self.min_trials and complete < patience:
             return None
@@ -80,6 +94,22 @@ class Gittins(Checked, _Priced):
                 return _not_worth_it(context, Found(point, log_rate), price)
         context.beliefs.signals["stop_signal"] = price * math.exp(min(log_rate - log_price, 100))
         return None
+
+    def _check_runs(self, context: Context, price: float) -> StopReason | None:
+        """The same rule for runs that may be dropped part of the way: no multi-stage index is above the best."""
+        history, beliefs = context.history, context.runs
+        if not beliefs.has_model:
+            return _flat(history.states[State.COMPLETE], _FLAT_TRIALS)
+        if len(history.trials) < self.min_trials or len(context.observations.results) < _FINISHED_RUNS:
+            return None
+        if not len((contest := Contest(context)).runs):
+            return None
+        position, rate = contest.best_rate(price / beliefs.unit)
+        rate *= beliefs.unit
+        if self.calibrated and (record := record_rate(context)) > 0:
+            rate *= float(np.clip(record / rate, 0.01, 100)) ** _RECORD_WEIGHT
+        context.beliefs.signals["stop_signal"] = rate
+        return None if rate > price else _not_worth(context, rate, float(contest.runs.left[position]), price)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,86 @@
+"""The chance that a trial gives a result that can be used: it does not fail, and it meets every constraint.
+
+Each condition is a Gaussian process on a margin that is positive where the condition holds.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from boxwise.inference.observations import Observations
+from boxwise.inference.search import Scores
+from boxwise.maths.numerics import Array, Indices, coarse
+from boxwise.models.base import Memo, Posterior
+from boxwise.models.fitting import Prior, Regression, is_stale, thinned
+from boxwise.models.process import Process, Scale
+from boxwise.models.profiles import PROFILES
+
+# Limits such as memory are mostly a matter of size, so a straight trend is expected.
+_MARGIN = Prior(0.5, 1.0, 0.9, noise=3e-3, noise_spread=2.0, scale=Scale(0.5), trend=12.0)
+_SUCCESS = replace(_MARGIN, lengthscale=0.3, noise=0.03, profile=PROFILES["matern32"])
+_MOST_POINTS = 200
+_GROWTH = 0.2
+
+
+@dataclass(frozen=True)
+class Feasibility:
+    margins: list[Process]
+    memo: Memo
+
+    def log_chance(self, features: Array, gradient: bool = False) -> Scores:
+        logs, slopes = np.zeros(len(features)), np.zeros_like(features)
+        for process in self.margins:
+            belief = process.predict(features, gradient)
+            sd = np.sqrt(belief.sd**2 + process.amplitude * process.noise)
+            z = np.maximum(belief.mean / sd, -30.0)
+            logs += (log_cdf := log_ndtr(z))
+            if belief.mean_gradient is not None and belief.sd_gradient is not None:
+                by_z = np.exp(-0.5 * z**2 - log_cdf) / math.sqrt(2 * math.pi)
+                slopes += (by_z / sd)[:, None] * (
+                    belief.mean_gradient - (z * belief.sd / sd)[:, None] * belief.sd_gradient
+                )
+        return Scores(logs, slopes if gradient else None)
+
+
+def fit_feasibility(observations: Observations, memo: Memo | None) -> Feasibility | None:
+    """None while nothing has failed and no constraint has been reported."""
+    conditions: dict[str, tuple[Prior, Indices, Array]] = {
+        f"constraint {name}": (_MARGIN, numbers, _tamed(-values))
+        for name, (numbers, values) in observations.constraints().items()
+    }
+    numbers, worked = observations.attempts()
+    if not worked.all():
+        conditions["success"] = (_SUCCESS, numbers, 2.0 * worked - 1)
+    margins, memos = [], {}
+    for name, (prior, numbers, values) in conditions.items():
+        rows, old = thinned(len(numbers), _MOST_POINTS, np.argsort(values, kind="stable")), (memo or {}).get(name)
+        targets, nominal = values[rows, None], observations.history.space.layout.nominal
+        regression = Regression(observations.features[numbers[rows]], nominal, targets, np.zeros_like(targets), prior)
+        memos[name] = regression.refitted(old, len(numbers)) if is_stale(old, len(numbers), _GROWTH) else old
+        margins.append(regression.process(np.array(memos[name]["theta"])))
+    return Feasibility(margins, memos) if margins else None
+
+
+def _tamed(margins: Array) -> Array:
+    """Free of units and of long tails, with 0 where it was. One that was not measured is as bad as any."""
+    sizes = np.abs(margins[np.abs(margins) > 0])
+    tamed = np.arcsinh(coarse(np.clip(margins / (np.median(sizes) if len(sizes) else 1.0), -1e3, 1e3)))
+    # A margin of exactly 0 is met. It is how a constraint that is either kept or broken gets reported.
+    tamed[margins == 0] = 0.0 if (margins > 0).any() else 1.0
+    return np.where(np.isnan(tamed), np.nanmin(tamed, initial=-1.0), tamed)
+
+
+class WithBest:
+    """A posterior whose score to beat is that of the best feasible result, since the others cannot be the answer."""
+
+    def __init__(self, posterior: Posterior, best: float) -> None:
+        self._posterior, self.best = posterior, best
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._posterior, name)
+
+    def expecting(self, features: Array) -> "WithBest":
+        return WithBest(self._posterior.expecting(features), self.best)

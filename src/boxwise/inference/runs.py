@@ -1,0 +1,202 @@
+"""What is believed about runs with steps, paused or not yet started: where each will end, and what that will cost."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from boxwise.inference.beliefs import Beliefs
+from boxwise.inference.curves import ladder
+from boxwise.inference.scores import Outlook
+from boxwise.maths.numerics import Array, Indices, Mask, coarse
+from boxwise.maths.walk import discounts
+from boxwise.models.base import Data
+from boxwise.models.curve_gp import CurvePosterior, fit_curves
+
+_GRID = 48
+_FREE = 1e-9  # of the usual cost
+_DECISIONS_WORTH = 8.0  # a grant should take this many times as long as deciding on it
+_OWN_DOUBT = 0.15  # in the log cost of a run's later steps, given its earlier ones
+
+
+@dataclass(frozen=True)
+class Runs:
+    """m runs. Costs are in the user's unit."""
+
+    numbers: Indices  # -1 for a new run
+    points: Array
+    inputs: Array  # the model's, at the end of each run
+    steps: Indices
+    step: Indices  # from which it would go on
+    known: Indices  # the steps whose values are known, which after a lost state is more than `step`
+    mean: Array
+    sd: Array
+    level: Array  # the cost of a unit of work
+    left: Array  # the expected cost of finishing
+    doubt: Array  # in the log of that
+    log_chance: Array  # of a usable result
+    is_at_hand: Mask  # no other worker holds it
+
+    @property
+    def is_paused(self) -> Mask:
+        return self.numbers >= 0
+
+    @property
+    def needed(self) -> Array:
+        """What must be left of the budget to count on finishing."""
+        return self.left * np.exp(self.doubt)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, chosen: Indices | Mask) -> "Runs":
+        return Runs(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    def __add__(self, other: "Runs") -> "Runs":
+        return Runs(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
+
+
+@dataclass(frozen=True)
+class RunBeliefs:
+    """Scores are in the curve model's units, where larger is better."""
+
+    beliefs: Beliefs
+
+    @cached_property
+    def readings(self) -> tuple[Indices, Indices, Array]:
+        """A failure counts as the worst score seen."""
+        numbers, steps, scores = self.beliefs.observations.curves.readings()
+        if np.isnan(scores).all():
+            return numbers[:0], steps[:0], scores[:0]
+        return numbers, np.where(steps > 0, steps, self._longest), np.fmax(scores, np.fmin.reduce(scores))
+
+    @cached_property
+    def has_model(self) -> bool:
+        numbers, _, scores = self.readings
+        return len(scores) > 0 and numbers[0] != numbers[-1] and bool(scores.max() > scores.min())
+
+    @cached_property
+    def posterior(self) -> CurvePosterior:
+        beliefs, (numbers, steps, scores) = self.beliefs, self.readings
+        history = beliefs.history
+        data = Data(self._inputs(numbers, steps), scores, history.space.layout, beliefs.thrifty)
+        posterior = fit_curves(data, _worth_keeping(numbers, steps, scores), history.memos.get("curves"))
+        beliefs.remembered["curves"] = posterior.memo
+        running = [history.trials[number] for number in history.pending]
+        if not running:
+            return posterior
+        untils = np.array([trial.until or self._longest for trial in running])
+        return posterior.expecting(self._inputs(np.array(list(history.pending)), untils))
+
+    @cached_property
+    def best(self) -> float:
+        """The score of the best finished run; minus infinity without one."""
+        best = self.beliefs.history.best
+        if best is None or best.value is None:
+            return -np.inf
+        posterior = self.posterior
+        return posterior.warps.to_target(posterior.warp, self.beliefs.history.sign * best.value)
+
+    @property
+    def unit(self) -> float:
+        """The user's units in one of the model's, for gains over `best`."""
+        warps, warp = self.posterior.warps, self.posterior.warp
+        return warps.unit(warp, self.best if self.best > -np.inf else float(warps.targets[:, warp].max()))
+
+    @cached_property
+    def paused(self) -> Runs:
+        beliefs, history = self.beliefs, self.beliefs.history
+        trials = [history.trials[number] for number in sorted(history.paused)]
+        numbers, steps, step, known = (
+            np.array([(t.number, t.steps, t.step, len(t.curve)) for t in trials], dtype=np.intp).reshape(-1, 4).T
+        )
+        _, costed, levels = beliefs.step_costs
+        level = np.full(len(history.trials), np.median(levels) if len(levels) else 0.0)
+        level[costed] = levels
+        points = np.zeros((len(trials), history.space.locate([], []).shape[1]))
+        return self._runs(numbers, points, self._inputs(numbers, steps), steps, step, known, level[numbers], _OWN_DOUBT)
+
+    def new(self, outlook: Outlook) -> Runs:
+        assert self.beliefs.steps_of is not None
+        steps, zeros = self.beliefs.steps_of(outlook.points), np.zeros(len(outlook.points), dtype=np.intp)
+        inputs = np.column_stack([outlook.features, self._tau(steps), zeros - 1])
+        level = outlook.cost.typical / self.beliefs.step_costs[0].work(steps)
+        return self._runs(zeros - 1, outlook.points, inputs, steps, zeros, zeros, level, outlook.cost.log.sd)
+
+    def rungs(self, runs: Runs) -> Indices:
+        """The steps at which each run would be reconsidered, shape (m, k), padded with its last."""
+        kinds, which = np.unique(runs.steps, return_inverse=True)
+        ladders = [ladder(steps) for steps in kinds.tolist()]
+        width = max(map(len, ladders), default=1)
+        rungs = np.array([(*one, *one[-1:] * (width - len(one))) for one in ladders]).reshape(-1, width)[which]
+        is_too_soon = (rungs <= runs.known[:, None]) | (self.cost(runs, rungs) < self._smallest_grant)
+        return np.sort(np.where(is_too_soon, runs.steps[:, None], rungs), axis=1)
+
+    def next_rung(self, number: int) -> int:
+        return int(self.rungs(self.paused[self.paused.numbers == number])[0, 0])
+
+    def cost(self, runs: Runs, until: Indices) -> Array:
+        """Of taking each run up to these steps, shape (m, k)."""
+        work = self.beliefs.step_costs[0].work
+        cost: Array = runs.level[:, None] * np.maximum(work(until) - work(runs.step)[:, None], 0.0)
+        return cost
+
+    def index(self, runs: Runs, multipliers: Array) -> Array:
+        """The multi-stage index of each run, where a unit of its cost counts as its multiplier."""
+        rungs = self.rungs(runs)
+        rungs = rungs[:, : (rungs < runs.steps[:, None]).sum(axis=1).max() + 1]
+        costs = np.diff(self.cost(runs, rungs), axis=1, prepend=0.0)
+        costs = np.maximum(costs, _FREE * self.beliefs.costs.unit * (np.diff(rungs, axis=1, prepend=0) > 0))
+        costs *= (multipliers * np.exp(-runs.log_chance))[:, None]
+        updates = self.posterior.updates(runs.inputs, self._tau(rungs))
+        return runs.mean - discounts(updates, coarse(costs), _GRID)
+
+    def _runs(
+        self,
+        numbers: Indices,
+        points: Array,
+        inputs: Array,
+        steps: Indices,
+        step: Indices,
+        known: Indices,
+        level: Array,
+        doubt: Array | float,
+    ) -> Runs:
+        profile = self.beliefs.step_costs[0]
+        mean, sd = self.posterior.predict(inputs)[:2] if self.has_model and len(steps) else np.ones((2, len(steps)))
+        left = level * (profile.work(steps) - profile.work(step))
+        doubt = np.hypot(doubt, profile.doubt(steps)) * (not self.beliefs.history.cost_is_known)
+        feasibility, history = self.beliefs.feasibility, self.beliefs.history
+        log_chance = (
+            feasibility.log_chance(inputs[:, :-2]).values if feasibility and len(steps) else np.zeros(len(steps))
+        )
+        holders = (history.paused[number].owner if number >= 0 else None for number in numbers.tolist())
+        is_at_hand = np.array([holder in (None, self.beliefs.owner) for holder in holders], dtype=bool)
+        return Runs(numbers, points, inputs, steps, step, known, mean, sd, level, left, doubt, log_chance, is_at_hand)
+
+    @cached_property
+    def _smallest_grant(self) -> float:
+        history = self.beliefs.history
+        return _DECISIONS_WORTH * history.charged_overhead / max(history.grants, 1) * self.beliefs.cost_matters
+
+    @cached_property
+    def _longest(self) -> int:
+        return max(self.beliefs.history.most_steps, 2)
+
+    def _tau(self, steps: Indices) -> Array:
+        tau: Array = np.log(steps) / np.log(self._longest)
+        return tau
+
+    def _inputs(self, numbers: Indices, steps: Indices) -> Array:
+        return np.column_stack([self.beliefs.observations.features[numbers], self._tau(steps), numbers])
+
+
+def _worth_keeping(numbers: Indices, steps: Indices, scores: Array) -> Array:
+    """Each run's latest reading comes before its earlier ones. Within that, good, long and recent runs come first."""
+    is_last = np.append(numbers[1:] != numbers[:-1], True)
+    run = np.cumsum(is_last) - is_last
+    ranks = [np.argsort(np.argsort(-trait[is_last], kind="stable")) for trait in (scores, steps, numbers)]
+    evenly = np.argsort(np.argsort(numbers[is_last] * 0.6180339887498949 % 1))
+    place = np.min([*ranks, evenly], axis=0)[run]
+    age = np.flatnonzero(is_last)[run] - np.arange(len(run))
+    return -(place + 1.0) * (1 + age)
