@@ -29,7 +29,7 @@ def study_of(problem, policy="pbgi", **settings):
     space, _, _, fidelity = PROBLEMS[problem]
     if getattr(parts.resolve("policy", policy), "uses_fidelity", False):
         settings["fidelity"] = fidelity
-    return bw.Study(space, policy=policy, seed=0, **settings)
+    return bw.Study(space, policy=policy, seed=0, steps=1 if policy == "asha" else None, **settings)
 
 
 @pytest.mark.parametrize("problem", PROBLEMS)

@@ -2,6 +2,9 @@ from . import models as models
 from . import pandora as pandora
 from . import policies as policies
 from . import stopping as stopping
+from .answers.estimate import Estimate as Estimate
+from .answers.forecast import Forecast as Forecast
+from .answers.prediction import Prediction as Prediction
 from .errors import BoxwiseError as BoxwiseError
 from .errors import InputError as InputError
 from .errors import NoSuccessError as NoSuccessError
@@ -14,6 +17,7 @@ from .record.trials import Result as Result
 from .record.trials import State as State
 from .record.trials import StopReason as StopReason
 from .record.trials import Trial as Trial
+from .spaces import ABSENT as ABSENT
 from .spaces import Choice as Choice
 from .spaces import Float as Float
 from .spaces import Int as Int

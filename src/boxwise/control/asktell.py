@@ -11,11 +11,12 @@ from boxwise.control.opened import OpenStudy, own_copy
 from boxwise.control.settings import whole_number
 from boxwise.control.telling import Plan, Told, adding, correcting, look_up, noting, telling
 from boxwise.errors import InputError, StorageError, one_of
+from boxwise.inference.beliefs import Request
 from boxwise.maths.threads import one_blas_thread
 from boxwise.record.events import Enqueued, Event, Finished, Released, Resumed, Started, Stopped
 from boxwise.record.history import History
 from boxwise.record.trials import CostSource, Result, State, StopReason, Trial
-from boxwise.values import finite_number
+from boxwise.values import finite_number, plain
 
 MOST_TRIALS = 1_000_000
 _LARGEST_BATCH = 2000
@@ -26,19 +27,32 @@ Costs = float | Sequence[float] | None
 
 class AskTell(OpenStudy):
     def ask(
-        self, *, lease: float | None = None, fixed: Mapping[str, Any] | None = None, owner: str | None = None
+        self,
+        *,
+        lease: float | None = None,
+        fixed: Mapping[str, Any] | None = None,
+        owner: str | None = None,
+        new: bool = True,
+        resume: bool = True,
+        whole: bool = False,
     ) -> Trial | None:
         """The next trial, or None if nothing is worth starting. Unless trials are pending, `stop_reason` says why.
 
         With `lease`, the trial is lost unless it is told or renewed within so many seconds. `fixed` holds some
         parameters at given values. `owner` names a worker: a run that it pauses is its alone until it is released.
+
+        With steps, `new=False` only finishes the paused runs that may yet win, `resume=False` only starts new ones,
+        and `whole=True` grants all the steps at once.
         """
         if lease is not None and not (finite_number(lease) or 0) > 0:
             raise InputError(f"lease is {lease!r}; give a number of seconds above 0")
+        if not isinstance(fixed or {}, Mapping):
+            raise InputError(f"fixed is {fixed!r:.60}; give a dict of parameters and their values")
+        request = Request(owner, plain(fixed or {}), new, None if resume else frozenset(), whole)
 
         def choose(history: History) -> Decision:
             _check_room(history, 1)
-            return decide(self._beliefs(owner, fixed), self._parts(), is_final=not fixed)
+            return decide(self._beliefs(request), self._parts())
 
         with self._lock:
             self._journal.write(self._lapsing)
@@ -59,8 +73,11 @@ class AskTell(OpenStudy):
                 fixed = {**(fixed or {}), **{name: trial.params[name] for name in same if name in trial.params}}
         return batch
 
-    def extend(self, trial: Trial | int) -> Trial | None:
-        """For a paused run that cannot wait: more steps now, or None if it does not pay and should be ended."""
+    def extend(self, trial: Trial | int, *, resume: bool = True) -> Trial | None:
+        """For a paused run that cannot wait: more steps now, or None if it does not pay and should be ended.
+
+        `resume=False` says that no other paused run will ever go on.
+        """
         with self._lock:
             history = self.history
             number = look_up(history, trial).number
@@ -68,8 +85,8 @@ class AskTell(OpenStudy):
                 return None
 
             def choose(history: History) -> Decision:
-                is_paused = number in history.paused
-                return extension(self._beliefs(grant.owner), self._parts(), number) if is_paused else None
+                request = Request(grant.owner, resumable=None if resume else frozenset([number]))
+                return extension(self._beliefs(request), self._parts(), number) if number in history.paused else None
 
             return self._grant(choose, grant.owner, grant.lease)
 
@@ -220,9 +237,9 @@ class AskTell(OpenStudy):
     def _stopwatch(self) -> "_Stopwatch":
         return _Stopwatch()
 
-    def _change(self, trial: Trial | int, plan: Callable[[History], list[Event]]) -> Trial:
+    def _change(self, trial: Trial | int, plan: Callable[[History], list[Event]], keep: bool = False) -> Trial:
         with self._lock:
-            self._journal.write(plan)
+            self._journal.write(plan, keep=keep)
             return own_copy(look_up(self._journal.history, trial))
 
     def _grant(self, choose: Callable[[History], Decision], owner: str | None, lease: float | None) -> Trial | None:
@@ -234,7 +251,7 @@ class AskTell(OpenStudy):
             return [] if decision is None else _stopping(history, decision)
 
         with self._stopwatch as stopwatch:
-            match self._journal.write(plan):
+            match self._journal.decide(plan):
                 case [Started() | Resumed() as granted]:
                     trial = self._journal.history.trials[getattr(granted, "number", -1)]
                     stopwatch.hand_out(trial.number, granted.overhead)
@@ -263,10 +280,12 @@ class AskTell(OpenStudy):
 
         with self._lock, self._stopwatch:
             try:
-                trial = self._change(given, plan)
+                trial = self._change(given, plan, keep=True)
             except StorageError as failure:
                 outcome = f"trial {number} gave {told.error if told.value is None else told.value!s:.2000}"
-                raise StorageError(f"{failure}. Not saved, so tell it again: {outcome}") from failure
+                raise StorageError(
+                    f"{failure}. Not saved yet, so tell it again, or go on and it will be: {outcome}"
+                ) from failure
             self._stopwatch.take_back(trial.number)
         if (complaint := plans[-1].complaint) and trial.cost_source == CostSource.ESTIMATED:
             raise complaint

@@ -21,14 +21,16 @@ _FREE = 1e-9  # of the budget
 Decision = Started | Resumed | StopReason | None  # None: wait
 
 
-def decide(beliefs: Beliefs, parts: Parts, is_final: bool = True) -> Decision:
+def decide(beliefs: Beliefs, parts: Parts) -> Decision:
     """No stop is final while a result could reverse it, or if only a part of the space was on offer."""
+    request = beliefs.request
     decision = _decide(_context(beliefs), parts)
-    if isinstance(decision, StopReason) and (beliefs.history.pending or not is_final):
+    if isinstance(decision, StopReason) and (beliefs.history.pending or request.fixed or not request.new):
         return None
-    holders = {grant.owner for grant in beliefs.history.paused.values()} - {None, beliefs.owner}
+    holders = {grant.owner for grant in beliefs.history.paused.values()} - {None, request.owner}
     if isinstance(decision, StopReason) and holders and decision.kind in ("budget", "exhausted"):
-        theirs = (_decide(_context(replace(beliefs, owner=holder)), parts) for holder in sorted(holders, key=str))
+        askers = (replace(beliefs, request=replace(request, owner=holder)) for holder in holders)
+        theirs = (_decide(_context(asker), parts) for asker in askers)
         return None if any(isinstance(one, Resumed) for one in theirs) else decision
     return decision
 
@@ -50,6 +52,9 @@ def _decide(context: Context, parts: Parts) -> Decision:
     history, policy = context.history, parts["policy"]
     if history.remaining <= 0:
         return context.out_of_budget()
+    if not context.request.new:
+        advanced = policy.advance(context) if context.pauses else None
+        return _granting(context, policy, advanced) if advanced else None if context.pauses else _finishing(context)
     if start := _from_queue(context):
         return start
     if context.pauses:
@@ -94,7 +99,7 @@ def _starting(context: Context, proposal: Proposal, promised: Promise) -> Starte
     cost, steps, until = context.costs.expected(proposal.point), None, None
     if beliefs.steps_of:
         steps = int(beliefs.steps_of(points)[0])
-        until = min(proposal.until or steps, steps)
+        until = min(proposal.until or steps, steps) if context.pauses else steps
         granted, whole = beliefs.step_costs[0].work(np.array([until, steps])).tolist()
         cost = cost and cost * granted / whole
     return Started(
@@ -129,7 +134,7 @@ def _finishing(context: Context) -> Resumed | None:
 def _from_queue(context: Context) -> Started | None:
     for waiting in context.history.queue:
         point = context.space.locate([waiting.params], [waiting.row])
-        if not is_subset(context.beliefs.fixed, waiting.params):
+        if not is_subset(context.request.fixed, waiting.params):
             continue
         outlook = context.outlook(point)
         # The user asked for this trial, so doubt about its cost is not held against it, and it runs to its end.

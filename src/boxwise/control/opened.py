@@ -2,14 +2,14 @@
 
 import secrets
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any, Unpack
 
 from boxwise.control.functions import Functions
 from boxwise.control.parts import MissingPartError, Parts
 from boxwise.control.settings import Changes, Settings, check_direction
-from boxwise.inference.beliefs import Beliefs, fit_objective
+from boxwise.inference.beliefs import Beliefs, Request, fit_objective
 from boxwise.inference.context import THOROUGH, USUAL, Context
 from boxwise.inference.costs import KnownCosts
 from boxwise.inference.observations import Observations
@@ -18,7 +18,7 @@ from boxwise.policies.per_cost import FrontPoint, improvement_front
 from boxwise.record.events import Configured, Event, to_record
 from boxwise.record.history import History
 from boxwise.record.trials import Recommendation, State, Trial, changed
-from boxwise.spaces import SpaceLike, as_space
+from boxwise.spaces import Space, SpaceLike, as_space
 from boxwise.storage import Location, open_store
 from boxwise.storage.journal import Journal
 from boxwise.values import Params, plain
@@ -50,9 +50,14 @@ class OpenStudy:
         """Change settings, such as `budget`, for the rest of the study."""
         self._configure(Changes(settings))
 
+    def reshape(self, space: SpaceLike) -> None:
+        """Search another space from now on, keeping every trial."""
+        self._configure(Changes({}), as_space(space))
+
     def close(self) -> None:
         """Release the database. Nothing is lost without this, since every result is written as it arrives."""
-        self._journal.store.close()
+        with self._lock, closing(self._journal.store):
+            self._journal.flush()
 
     @property
     def history(self) -> History:
@@ -97,20 +102,20 @@ class OpenStudy:
             self._journal.sync()
             return improvement_front(Context(self._beliefs(), THOROUGH))
 
-    def _configure(self, changes: Changes) -> None:
+    def _configure(self, changes: Changes, space: Space | None = None) -> None:
         def plan(history: History) -> list[Event]:
             stored = Configured(seed=secrets.randbits(32)) if self._journal.is_new else history.settings
             settings = changes.over(stored, history.space, has_trials=bool(history.trials))
             functions[:] = [self._given_functions.updated(history.space, settings, changes)]
             functions[0].check()
             is_news = self._journal.is_new or to_record(settings) != to_record(stored)
-            if is_news or changes.parts:
+            if is_news or changes.parts or self._journal.is_reshaping:
                 Parts(settings, self._given_parts | changes.parts).validate(history.space)
             return [settings] if is_news else []
 
         functions: list[Functions] = []
         with self._lock:
-            self._journal.write(plan)
+            self._journal.write(plan) if space is None else self._journal.reshape(space, plan)
             self._given_parts, self._given_functions = self._given_parts | changes.parts, functions[0]
 
     def _parts(self) -> Parts:
@@ -127,27 +132,26 @@ class OpenStudy:
         self._observations.update()
         return self._observations
 
-    def _beliefs(
-        self, owner: str | None = None, fixed: Mapping[str, Any] | None = None, strict: bool = True
-    ) -> Beliefs:
+    def _beliefs(self, request: Request | None = None, strict: bool = True) -> Beliefs:
         """Unless `strict`, code that this process was not given is done without, so that any study can be read."""
         history, functions = self._journal.history, self._functions()
+        request = request or Request()
         settings, parts = history.settings, self._parts() if strict else self._parts().readable()
 
         def has(name: str, is_function: bool) -> bool:
             return strict or not is_function or name in functions.given
 
+        has_steps = settings.has_steps and has("steps", settings.steps_function)
         return Beliefs(
             history,
             self._observed(),
             parts["model"],
             parts["cost_model"],
             self._prices(State.LOST) if has("cost", settings.cost_function) else None,
-            plain(fixed or {}),
+            request,
             functions.permits if settings.where_function and has("where", True) else None,
-            functions.steps if settings.has_steps and has("steps", settings.steps_function) else None,
-            owner,
-            settings.has_steps and hasattr(parts["policy"], "advance") and has("steps", settings.steps_function),
+            functions.steps if has_steps else None,
+            has_steps and hasattr(parts["policy"], "advance") and not request.whole,
         )
 
     def _prices(self, *unbought: State) -> KnownCosts | None:

@@ -15,6 +15,8 @@ from boxwise.record.outcomes import charge, may_replace, read_constraints, read_
 from boxwise.record.trials import CostSource, Result, State, Trial
 from boxwise.values import Params, count_of, finite_number, is_subset, plain
 
+_KEPT_FROM_ELSEWHERE = ("expected_cost", "overhead", "expected_gain", "chance", "stop_signal", "steps", "until")
+
 KnownCost = Callable[[Params], float | None]
 
 
@@ -73,7 +75,11 @@ def telling(history: History, given: Trial | int, told: Told, known_cost: KnownC
     if told.seconds is None and told.state != State.LOST:  # another process asked; if it died, the gap is downtime
         since = history.pending[trial.number].at if trial.number in history.pending else trial.started
         told = replace(told, seconds=0.0 if trial.number in history.paused else max(time.time() - since, 0.0))
-    if trial.steps is not None and told.state == State.COMPLETE:
+    if told.finished and trial.curve and told.reached == trial.step:  # it had ended, which only now is clear
+        plan = _ending(
+            history, trial, replace(told, cost=told.cost or (None if history.can_be_timed else 0.0)), known_cost
+        )
+    elif trial.steps is not None and told.state == State.COMPLETE:
         plan = _stepping(history, trial, given if isinstance(given, Trial) else trial, told)
     elif told.reached is not None:
         raise InputError(f"reached is {told.reached!r}, but trial {trial.number} has no steps; give the study steps=")
@@ -97,9 +103,8 @@ def adding(history: History, number: int, trial: Trial, known_cost: KnownCost) -
     """A trial from elsewhere, in any state, as trial `number`."""
     label, now = "the added result", time.time()
     params, row = history.space.check(trial.params)
-    events: list[Event] = [
-        Started(params, row, "added", trial.started or now, trial.expected_cost, steps=trial.steps, until=trial.until)
-    ]
+    kept = {name: getattr(trial, name) for name in _KEPT_FROM_ELSEWHERE}
+    events: list[Event] = [Started(params, row, "added", trial.started or now, **kept)]
     cost = known_cost(params) if trial.cost is None and trial.state != State.LOST else trial.cost
     source = trial.cost_source or (CostSource.KNOWN if trial.cost is None else CostSource.REPORTED)
     if trial.curve:

@@ -34,23 +34,33 @@ def fit_objective(model: Model, history: History, observations: Observations, th
 
 
 @dataclass(frozen=True)
+class Request:
+    """What the caller of `ask` can take on."""
+
+    owner: str | None = None
+    fixed: Params = field(default_factory=dict)
+    new: bool = True
+    resumable: frozenset[int] | None = None  # the paused runs that could ever go on; None for all
+    whole: bool = False
+
+
+@dataclass(frozen=True)
 class Beliefs:
     history: History
     observations: Observations
     model: Model
     cost_model: CostModel
     known_costs: KnownCosts | None
-    fixed: Params = field(default_factory=dict)  # values that the next trial must have
+    request: Request = field(default_factory=Request)
     permits: Callable[[Array], Mask] | None = None  # the user's own condition on points
     steps_of: Callable[[Array], Indices] | None = None  # in a full run at each point
-    owner: str | None = None  # who asks
     pauses: bool = False  # the study has steps, and a policy that uses them
     remembered: dict[str, Any] = field(default_factory=dict)  # by the policy and the stopping rules
     signals: dict[str, float] = field(default_factory=dict)  # for the log of the trial that this decision starts
 
     @cached_property
     def space(self) -> Space:
-        return sliced(self.history.space, self.fixed)
+        return sliced(self.history.space, self.request.fixed)
 
     @cached_property
     def thrifty(self) -> bool:

@@ -34,8 +34,12 @@ class Contest:
     def runs(self) -> Runs:
         """Those that the budget is likely to see to the end, or failing that, those that it may."""
         context = self.context
-        outlook = context.outlook(self._points())
-        runs = self.beliefs.paused + self.beliefs.new(outlook)[outlook.new]
+        runs = self.beliefs.paused
+        if context.request.new:
+            outlook = context.outlook(self._points())
+            runs += self.beliefs.new(outlook)[outlook.new]
+        else:
+            runs = runs[runs.mean + runs.sd > self.beliefs.best]
         fits = runs.needed <= context.available
         runs = runs[fits if fits.any() else runs.left <= context.available]
         return runs[runs.log_chance >= context.least_log_chance(runs.log_chance)]
@@ -65,14 +69,8 @@ class Contest:
             return np.ones(len(runs), dtype=bool)
         leader = np.where(runs.is_paused, runs.mean if best == -np.inf else self._log_ei(best), -np.inf).argmax()
         is_leader: Mask = np.arange(len(runs)) == leader
-        if best == -np.inf and (
-            context.spent_share > _ANSWER_SHARE or context.history.spent > _ANSWER_RUNS * runs.left[leader]
-        ):
-            # The user needs an answer, and the model needs to see how a curve and its cost end.
-            if all(
-                trial.until != trial.steps for trial in map(context.history.trials.__getitem__, context.history.pending)
-            ):
-                return is_leader
+        if best == -np.inf and self._owes_an_answer(float(runs.left[leader])):
+            return is_leader
         if runs.mean[leader] + _HOPE * runs.sd[leader] < best:
             return np.ones(len(runs), dtype=bool)
         return is_leader | (self._grants * np.exp(runs.doubt) + runs.needed[leader] <= context.available)
@@ -97,6 +95,12 @@ class Contest:
         position, _ = self.winner(everything, near)
         index = self.beliefs.index(self.runs[np.full(len(_RATES), position)], multipliers)
         return position, math.exp(np.interp(-self.beliefs.best, -index, np.log(multipliers)))
+
+    def _owes_an_answer(self, cost: float) -> bool:
+        """The user should not wait long for a first result, and the model needs to see how a curve and its cost end."""
+        history = self.context.history
+        is_coming = any(history.trials[number].until == history.trials[number].steps for number in history.pending)
+        return not is_coming and (self.context.spent_share > _ANSWER_SHARE or history.spent > _ANSWER_RUNS * cost)
 
     def _shortlist(self, among: Mask, multiplier: float) -> Indices:
         ranked = np.argsort(-self.rough_index(multiplier), kind="stable")

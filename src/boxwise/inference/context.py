@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from boxwise.inference import search
-from boxwise.inference.beliefs import Beliefs
+from boxwise.inference.beliefs import Beliefs, Request
 from boxwise.inference.costs import Costs, relative_logs
 from boxwise.inference.observations import Observations
 from boxwise.inference.runs import RunBeliefs
@@ -83,6 +83,10 @@ class Context:
     def runs(self) -> RunBeliefs:
         """In a study with steps, what the learning curves say."""
         return RunBeliefs(self.beliefs)
+
+    @property
+    def request(self) -> Request:
+        return self.beliefs.request
 
     @property
     def pauses(self) -> bool:

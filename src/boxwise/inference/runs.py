@@ -106,7 +106,13 @@ class RunBeliefs:
     @cached_property
     def paused(self) -> Runs:
         beliefs, history = self.beliefs, self.beliefs.history
-        trials = [history.trials[number] for number in sorted(history.paused)]
+        resumable = history.paused.keys() if beliefs.request.resumable is None else beliefs.request.resumable
+        trials = [history.trials[number] for number in sorted(history.paused.keys() & resumable)]
+        trials = (
+            [trial for trial in trials if history.space.holds(trial.params, trial.row)]
+            if history.was_reshaped
+            else trials
+        )
         numbers, steps, step, known = (
             np.array([(t.number, t.steps, t.step, len(t.curve)) for t in trials], dtype=np.intp).reshape(-1, 4).T
         )
@@ -171,7 +177,7 @@ class RunBeliefs:
             feasibility.log_chance(inputs[:, :-2]).values if feasibility and len(steps) else np.zeros(len(steps))
         )
         holders = (history.paused[number].owner if number >= 0 else None for number in numbers.tolist())
-        is_at_hand = np.array([holder in (None, self.beliefs.owner) for holder in holders], dtype=bool)
+        is_at_hand = np.array([holder in (None, self.beliefs.request.owner) for holder in holders], dtype=bool)
         return Runs(numbers, points, inputs, steps, step, known, mean, sd, level, left, doubt, log_chance, is_at_hand)
 
     @cached_property

@@ -142,7 +142,7 @@ class CurvePosterior:
         `taus` has shape (b, k), and each row ends in one or more copies of the run's end. The answer is the last row of
         the Cholesky factor of the readings' covariance.
         """
-        (b, k), process = taus.shape, self.process
+        k, process = taus.shape[1], self.process
         ahead = np.repeat(inputs, k, axis=0)
         ahead[:, -2] = taus.ravel()
         prior = cast(_CurveKernel, process.kernel).along(taus)

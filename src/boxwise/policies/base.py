@@ -23,7 +23,7 @@ class Resumption(NamedTuple):
 class Policy(Protocol):
     """It may also have `validate(setup)`, to refuse settings that it cannot work with.
 
-    One that pauses runs has two more methods. In a study with steps, `advance(context)` is called in place of `propose`,
+    One that pauses runs has two more methods. With steps, `advance(context)` is called in place of `propose`,
     and returns a Proposal, a Resumption, or None if nothing can run. `extend(context, number)` gives the step up to
     which a run that cannot wait should go on, or None.
     """

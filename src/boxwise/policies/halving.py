@@ -35,9 +35,10 @@ class ASHA(Checked):
         for number in ranked:
             if until := self._promoted(context, number, bars):
                 return Resumption(number, until)
-        if context.candidates.allowed.any():
+        if context.request.new and context.candidates.allowed.any():
             return self.propose(context)
-        return Resumption(ranked[0], trials[ranked[0]].steps or 0) if ranked else None
+        is_wanted = ranked and (context.request.new or context.history.best is None)
+        return Resumption(ranked[0], trials[ranked[0]].steps or 0) if is_wanted else None
 
     def extend(self, context: Context, number: int) -> int | None:
         return self._promoted(context, number, {})

@@ -66,13 +66,13 @@ def _opening(context: Context) -> Proposal | Resumption | None:
     paused = paused[paused.is_at_hand & (paused.left <= context.available)]
     spare = context.available - (paused.needed.min() if len(paused) and history.best is None else 0.0)
     bold = replace(context, bold=True)
-    if len(paused) < FEWEST and bold.candidates.allowed.any():
+    if context.request.new and len(paused) < FEWEST and bold.candidates.allowed.any():
         point = design(bold).point
         run = beliefs.new(context.outlook(point[None]))
         until = beliefs.rungs(run)[:, :1]
         if beliefs.cost(run, until)[0, 0] * np.exp(run.doubt[0]) <= spare:
             return Proposal(point, "design", int(until[0, 0]))
-    if not len(paused) or beliefs.has_model:
+    if not len(paused) or beliefs.has_model or (history.best and not context.request.new):
         return None
     number = int(paused.numbers[paused.step.argmax()])
     return Resumption(number, beliefs.next_rung(number))

@@ -53,6 +53,7 @@ class History:
         self.best_number: int | None = None
         self.stop_reason: StopReason | None = None
         self.steps = 0  # results that the policy chose, after its initial design
+        self.was_reshaped = False
         self.grants = 0  # of a trial, or of more steps
         self.most_steps = 0  # in any trial's full run
         self._excused: set[int] = set()  # a long streak of failures points to a bug, and not to their params
@@ -116,8 +117,8 @@ class History:
                 self._resume(event)
             case Released():
                 self._release(event)
-            case Created() | Reshaped():
-                pass  # a history is built on its latest space
+            case Created() | Reshaped():  # a history is built on its latest space
+                self.was_reshaped |= isinstance(event, Reshaped)
             case Configured():
                 self.memos = self.memos if event.parts == self.settings.parts else {}
                 self.settings, self.stop_reason = event, None
