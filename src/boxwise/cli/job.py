@@ -2,19 +2,23 @@
 
 import shlex
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from boxwise.cli.syntax import build_list, build_range, parse_parameter, parse_value, split_flag
+from boxwise.cli.syntax import OPTIONS, build_list, build_range, parse_gpus, parse_parameter, parse_value, split_flag
+from boxwise.control.settings import step_count
 from boxwise.errors import InputError, one_of
 from boxwise.spaces import Parameter
 from boxwise.study import load
+from boxwise.values import Params, parse_number
 
 _LARGEST_FILE = 10_000_000  # bytes
+_FOR_OPTIMIZE = ("n_trials", "workers", "gpus", "timeout", "deadline", "checkpoints")
 
 
 class _File(msgspec.Struct):
@@ -25,6 +29,12 @@ class _File(msgspec.Struct):
     budget: float | str | None = None
     min_gain_per_cost: float | None = None
     n_trials: int | None = None
+    workers: int | None = None
+    gpus: str | int | list[int | str] | None = None
+    timeout: float | str | None = None
+    deadline: float | str | None = None
+    steps: int | str | None = None
+    checkpoints: str | None = None
     storage: str | None = None
     name: str | None = None
     policy: str | None = None
@@ -45,7 +55,7 @@ class Job:
     metric: str
     cost_name: str
     space: dict[str, Parameter]
-    n_trials: int | None
+    running: dict[str, Any]  # for optimize
     settings: dict[str, Any]  # for Study
 
 
@@ -74,7 +84,11 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
     if not (written := given.pop("params") | from_flags):
         raise InputError("there are no parameters; add one, as in --param lr=1e-5..1e-1:log or a [params] table")
     space = {name: _parameter(name, spec) for name, spec in written.items()}
-    n_trials = given.pop("n_trials", None)
+    running = {name: given.pop(name, None) for name in _FOR_OPTIMIZE}
+    if running["gpus"] is not None:
+        running["gpus"] = parse_gpus(running["gpus"])
+    if given.get("steps") is not None:
+        given["steps"] = _steps(given["steps"], space)
     cost_name = given.pop("cost_name", None) or "cost"
     if flags["fidelity"]:
         given["fidelity"] = {
@@ -89,9 +103,23 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
         metric.strip(),
         cost_name,
         space,
-        n_trials,
+        running,
         given | {"direction": direction, "metric": metric.strip()},
     )
+
+
+def _steps(given: int | str, space: dict[str, Parameter]) -> float | Callable[[Params], int]:
+    name = str(given).strip().strip("{}")
+    if name not in space:
+        if (number := parse_number(name)) is None:
+            raise InputError(f"steps is {given!r}, neither a number nor a parameter; {one_of(name, space)}")
+        return number
+    described = space[name].to_json()
+    if described["when"] or described["type"] == "Float":
+        raise InputError(f"steps names {name!r}; it must be a parameter of whole numbers, with no condition")
+    for value in described.get("values") or (described["low"], described["high"]):
+        step_count(value, f"steps names {name!r}, of which a value")
+    return itemgetter(name)
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -115,7 +143,7 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error}") from None
     except (msgspec.ValidationError, ValueError) as error:
         raise InputError(f"{path}: {str(error).replace('$.', '')}; correct that setting") from None
-    for name in ("storage", "cost_prior"):
+    for name in ("storage", "cost_prior", "checkpoints"):
         if given[name] and "://" not in given[name]:
             given[name] = str(path.parent / Path(given[name]).expanduser())
     return given
@@ -140,7 +168,7 @@ def _parameter(name: str, spec: Any) -> Parameter:
             return parse_parameter(spec)
         if not isinstance(spec, dict):
             return build_list(spec if isinstance(spec, list) else [spec])
-        table = _known_keys(spec, ("low", "high", "values", "log", "step", "cheap", "when", "ordinal", "choice"))
+        table = _known_keys(spec, ("low", "high", "values", *OPTIONS))
         for switch in table.keys() & {"log", "ordinal", "choice"}:
             if not isinstance(table[switch], bool):
                 raise InputError(f"{switch} is {table[switch]!r}; write true or false, without quotes")

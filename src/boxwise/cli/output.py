@@ -15,6 +15,10 @@ _PAIR = (
 )
 _ANY_PAIR = re.compile(_PAIR.format(name=r"[A-Za-z_][\w./-]{0,60}"))
 _NO_COST = re.compile(r"none|null|[\d.]+[a-z]+\W*", re.IGNORECASE)  # as in the log line "time cost: 12ms"
+_COUNTERS = ("epoch", "fold", "round", "step", "iteration", "iter")
+_COUNTER = re.compile(
+    rf"""(?<![\w./-])({"|".join(_COUNTERS)})["']?[ \t=:#\[]*(\d{{1,18}})(?:\.0+)?(?!\.?\d)""", re.IGNORECASE
+)
 _MOST_NAMES = 12
 
 
@@ -27,7 +31,7 @@ class Printed:
     others: dict[str, None] = field(default_factory=dict)
 
 
-def scan(lines: Iterable[str], metric: str, cost_name: str = "cost") -> Printed:
+def scan(lines: Iterable[str], metric: str, cost_name: str = "cost", suggest: bool = True) -> Printed:
     printed, wanted, cost_name = Printed(), metric.lower(), cost_name.lower()
     pair = re.compile(_PAIR.format(name=f"{re.escape(metric)}|{re.escape(cost_name)}"), re.IGNORECASE)
     for line in lines:
@@ -39,11 +43,17 @@ def scan(lines: Iterable[str], metric: str, cost_name: str = "cost") -> Printed:
                     printed.metric = text
                 elif name.lower() == cost_name and not _NO_COST.fullmatch(text):
                     printed.cost = text
-        if printed.metric is None and len(printed.others) < _MOST_NAMES and ("=" in line or ":" in line):
+        if suggest and printed.metric is None and len(printed.others) < _MOST_NAMES and ("=" in line or ":" in line):
             printed.others |= {
                 name: None for name, text in _ANY_PAIR.findall(line[:1000]) if to_number(text) is not None
             }
     return printed
+
+
+def counter_in(line: str) -> tuple[str, int] | None:
+    """The name and value of what a line counts its steps by, as in `epoch=3`, `Epoch 3/10` or `"step": 300`."""
+    found = {name.lower(): int(count) for name, count in _COUNTER.findall(_COLOUR.sub("", line))}
+    return next(((name, found[name]) for name in _COUNTERS if name in found), None)
 
 
 def to_number(text: str) -> float | None:

@@ -1,35 +1,38 @@
 """A user's program as an objective. Values go into its arguments one by one, so no shell ever reads them."""
 
-import io
 import json
 import os
 import re
 import shutil
-import subprocess
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import Any
 
-import psutil
-
-from boxwise.cli.output import Printed, scan, to_number
-from boxwise.errors import InputError, TrialError, one_of
+from boxwise.cli.counting import Counting
+from boxwise.cli.launch import Launch
+from boxwise.cli.output import to_number
+from boxwise.errors import InputError, one_of
 from boxwise.record.trials import Result
-from boxwise.spaces import Parameter
+from boxwise.running.checkpoints import Checkpoint
+from boxwise.running.current import CurrentTrial, current_trial
+from boxwise.running.work import External, Overtaken, SuspectError
 from boxwise.values import Params
 
-_LONGEST_LINE = 1_000_000  # characters; a longer one is read in pieces
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")
 
 
-class Program:
+class Program(External):
+    unresumed = (
+        "The program uses its checkpoint folder, but a stopped run starts again, since its step is not known. "
+        "Print a counter that rises evenly on the metric's line, as in epoch=3 loss=0.25."
+    )
+
     def __init__(
-        self, command: list[str], metric: str, cost_name: str, space: Mapping[str, Parameter], folder: Path | None
+        self, command: list[str], metric: str, cost_name: str, space: Iterable[str], folder: Path | None
     ) -> None:
         self._command, self._metric, self._names, self._folder = command, metric, set(space), folder
-        self._cost_name, self._has_worked = cost_name, False
+        self._cost_name = cost_name
         used = {name for word in command for name in _PLACEHOLDER.findall(word)}
         for name in (name for name in space if name not in used):
             unknown = [other for other in sorted(used - self._names) if other.isidentifier()]
@@ -41,28 +44,15 @@ class Program:
                 f"cannot run {command[0]!r}; check its name, or put its interpreter first, as in python train.py"
             )
 
-    def __call__(self, params: Params) -> Result:
-        # Files, not pipes: they hold any amount, and a helper that the program leaves running cannot keep us waiting.
-        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-            code = self._run(self.arguments(params), stdout, stderr)
-            printed = scan(_lines(stdout), self._metric, self._cost_name)
-            if (
-                printed.metric is None
-                and (logged := scan(_lines(stderr), self._metric, self._cost_name)).metric is not None
-            ):
-                printed = Printed(logged.metric, printed.cost or logged.cost)  # logging libraries write there
-            cost = None if printed.cost is None else to_number(printed.cost)
-            if code != 0:
-                ending = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-                raise TrialError(
-                    f"the program {ending}: {_last_words(stderr) or _last_words(stdout) or 'no output'}", cost
-                )
-        value = None if printed.metric is None else to_number(printed.metric)
-        if value is None:
-            raise TrialError(self._complaint(printed), cost, fatal=not self._has_worked)
-        self._has_worked = True
-        # A cost that is no number is passed on as it is: the study refuses it, but keeps the value.
-        return Result(value, cost=printed.cost if cost is None else cost)  # type: ignore[arg-type]
+    def __call__(self, params: Params) -> Result | Iterator[Result]:
+        trial = current_trial()
+        if trial.steps:
+            return self._stepwise(params, trial)
+        with self._launched(params, trial) as launch:
+            for _ in launch.readings():
+                pass
+            launch.check_exit(launch.cost)
+            return self._result(launch, launch.stream.last.metric, launch.cost)
 
     def arguments(self, params: Params) -> list[str]:
         """The command with its values. An inactive parameter drops its argument, and the flag before a bare one."""
@@ -79,43 +69,77 @@ class Program:
                 arguments.pop()
         return arguments
 
-    def _run(self, arguments: list[str], stdout: IO[bytes], stderr: IO[bytes]) -> int:
+    @contextmanager
+    def _launched(self, params: Params, trial: CurrentTrial) -> Iterator[Launch]:
+        facts: dict[str, Any] = {"checkpoint": str(trial.checkpoint), "trial": trial.number, "slot": trial.slot}
+        variables = {f"BOXWISE_{name.upper()}": str(value) for name, value in facts.items()}
+        if trial.steps:  # Python would hold its lines back until the run is over
+            variables |= {"BOXWISE_STEP": str(trial.first), "BOXWISE_STEPS": str(trial.steps), "PYTHONUNBUFFERED": "1"}
+        # Only this one is a placeholder, so that a word such as {trial} reaches the program as it was typed.
+        own = {} if "checkpoint" in self._names else {"checkpoint": facts["checkpoint"]}
+        arguments, names = self.arguments(own | params), (self._metric, self._cost_name)
         try:
-            process = subprocess.Popen(
-                arguments, cwd=self._folder, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr
-            )
-        except (OSError, ValueError) as error:
-            raise TrialError(f"cannot run {arguments[0]!r}: {error}; check the command", fatal=True) from None
-        try:
-            return process.wait()
-        except BaseException:
-            _kill_tree(process.pid)
-            process.wait()
-            raise
+            with Launch(arguments, self._folder, variables, trial.folder, names, trial.steps) as launch:
+                yield launch
+        finally:
+            with suppress(OSError):
+                Checkpoint(trial.folder).path.rmdir()  # if it is empty
 
-    def _complaint(self, printed: Printed) -> str:
-        if printed.metric is not None:
-            return f"the program printed {self._metric}={printed.metric}; print a plain number, with a decimal point"
-        if printed.others:
-            return f"the program printed no {self._metric}=NUMBER; print it, or {one_of(self._metric, printed.others)}"
+    def _stepwise(self, params: Params, trial: CurrentTrial) -> Iterator[Result]:
+        if not (yield from self._steps(params, trial)):
+            Checkpoint(trial.folder).clear()
+            trial.start_at(0)
+            yield from self._steps(params, trial)
+
+    def _steps(self, params: Params, trial: CurrentTrial) -> Generator[Result, None, bool]:
+        """False, with nothing yielded, if the program did not go on from its checkpoint at a step that can be told."""
+        assert trial.steps
+        is_resumed, step = trial.first > 0, 0
+        with self._launched(params, trial) as launch:
+            counting, final = Counting(trial.folder, is_fresh=not is_resumed), None
+            try:
+                for reading in launch.readings():
+                    if is_resumed and not step:
+                        if not 0 < (found := counting.step_of(reading.counter) or 0) <= trial.steps:
+                            return False
+                        trial.start_at(step := found - 1)
+                    step, is_resumed = step + 1, False
+                    if step >= trial.steps:  # its value is the last one printed, if the program then exits well
+                        final = final or reading
+                        continue
+                    counting.add(step, reading.counter)
+                    trial.resumes = counting.is_reliable
+                    result = self._result(launch, reading.metric, reading.cost)
+                    if launch.stream.readings:
+                        yield Overtaken(result.value, cost=result.cost)
+                    else:
+                        counting.save()
+                        yield result
+            except GeneratorExit:
+                if trial.resumes and ("{checkpoint}" in str(self._command) or Checkpoint(trial.folder).is_used):
+                    launch.let_it_save(trial.checkpoint)
+                for reading in list(launch.stream.readings):
+                    counting.add(step := step + 1, reading.counter)
+                counting.save()
+                raise
+            if is_resumed:
+                return False
+            cost = launch.stream.unclaimed_cost or (final and final.cost)
+            launch.check_exit(cost)
+            if final or not step:
+                yield self._result(launch, launch.stream.last.metric, cost)
+        return True
+
+    def _result(self, launch: Launch, metric: str | None, cost_text: str | None) -> Result:
+        cost = None if cost_text is None else to_number(cost_text)
+        if metric is None or (value := to_number(metric)) is None:
+            raise SuspectError(self._complaint(metric, launch.out.other_names()), cost)
+        # A cost that is no number is passed on as it is: the study refuses it, but keeps the value.
+        return Result(value, cost=cost_text if cost is None else cost)  # type: ignore[arg-type]
+
+    def _complaint(self, printed: str | None, others: Iterable[str]) -> str:
+        if printed is not None:
+            return f"the program printed {self._metric}={printed}; print a plain number, with a decimal point"
+        if others:
+            return f"the program printed no {self._metric}=NUMBER; print it, or {one_of(self._metric, others)}"
         return f"the program printed no {self._metric}=NUMBER; make it print a line such as {self._metric}=0.123"
-
-
-def _lines(file: IO[bytes]) -> Iterator[str]:
-    file.seek(0)
-    text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace")
-    yield from iter(lambda: text.readline(_LONGEST_LINE), "")
-    text.detach()
-
-
-def _last_words(file: IO[bytes]) -> str:
-    file.seek(max(file.seek(0, os.SEEK_END) - 4096, 0))
-    return file.read().decode(errors="replace").strip().rpartition("\n")[2][-300:]
-
-
-def _kill_tree(pid: int) -> None:
-    with suppress(psutil.NoSuchProcess):
-        parent = psutil.Process(pid)
-        for process in [parent, *parent.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()

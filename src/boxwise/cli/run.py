@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from boxwise.cli.shared import Json, Name, print_summary
+from boxwise.errors import StorageError
 
 _INTERRUPTED = 130
 
@@ -21,7 +22,7 @@ def run(
         typer.Option(
             metavar="NAME=VALUES",
             help="Once for each parameter: lr=1e-5..1e-1:log, depth=2..12 or opt=adam,sgd. "
-            "Also :step=0.1, :cheap=2, :when=opt=sgd, :ordinal and :choice.",
+            "Also :step=0.1, :cheap=2, :default=4, :when=opt=sgd, :ordinal and :choice.",
         ),
     ] = None,
     budget: Annotated[
@@ -31,6 +32,28 @@ def run(
         float | None, typer.Option(metavar="GAIN", help="Stop when a unit of cost is expected to buy less than this.")
     ] = None,
     n_trials: Annotated[int | None, typer.Option(metavar="N", help="Run at most this many more trials.")] = None,
+    workers: Annotated[int | None, typer.Option(metavar="N", help="Run this many trials at once.")] = None,
+    gpus: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Each worker's GPU, as in 0,1, or 0+1,2+3 for two each.")
+    ] = None,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Kill and fail a trial that runs for this long.")
+    ] = None,
+    deadline: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="End after this long on the clock, killing running trials.")
+    ] = None,
+    steps: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N|NAME",
+            help="How many times a full run prints its metric, or the parameter that says so. "
+            "A run is then stopped when it no longer pays.",
+        ),
+    ] = None,
+    checkpoints: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER", help="For trials' logs and checkpoints. Default: beside the storage."),
+    ] = None,
     storage: Annotated[str | None, typer.Option(metavar="FILE", help="Keep the study here, or resume it.")] = None,
     name: Name = None,
     policy: Annotated[
@@ -80,13 +103,16 @@ def run(
     flags |= {"n_trials": n_trials, "storage": storage, "name": name, "policy": policy, "seed": seed}
     flags |= {"stopping": stopping, "model": model, "cost_model": cost_model, "cost_prior": cost_prior}
     flags |= {"cost_name": cost_name, "fidelity": fidelity, "replicates": replicates}
+    flags |= {"workers": workers, "gpus": gpus, "timeout": timeout, "deadline": deadline}
+    flags |= {"steps": steps, "checkpoints": checkpoints}
     job = read_job(target or [], param or [], flags)
     program = Program(job.command, job.metric, job.cost_name, job.space, job.folder)
     with Study(job.space, **job.settings) as study:
         try:
-            study.optimize(program, n_trials=job.n_trials, progress=not quiet, summary=False)
+            study.optimize(program, **job.running, progress=not quiet, summary=False)
         except KeyboardInterrupt:
             raise typer.Exit(_INTERRUPTED) from None
         finally:
-            if study.best or sys.exception() is None:
+            error = sys.exception()
+            if error is None or (not isinstance(error, StorageError) and study.best):
                 print_summary(study, as_json, gap=not quiet)

@@ -8,8 +8,9 @@ from boxwise.errors import InputError, one_of
 from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter
 from boxwise.values import finite_number, parse_number
 
-_OPTIONS = ("log", "step", "cheap", "when", "ordinal", "choice")
-_OPTION = re.compile(rf":\s*(?=(?:{'|'.join(_OPTIONS)})\s*(?:[:=]|$))", re.IGNORECASE)
+OPTIONS = ("log", "step", "cheap", "default", "when", "ordinal", "choice")
+_VALUED = ("step", "cheap", "default")
+_OPTION = re.compile(rf":\s*(?=(?:{'|'.join(OPTIONS)})\s*(?:[:=]|$))", re.IGNORECASE)
 _RANGE = re.compile(r"([^/\\]*?)\.\.(?![/\\])([^/\\:]*)(?::(.*))?")  # the dots of a path make no range
 _FORMS = "write a range such as 2..12 or 1e-5..1e-1:log, or a list such as adam,sgd"
 
@@ -21,6 +22,12 @@ def split_flag(flag: str, option: str = "--param") -> tuple[str, str]:
     return name.strip(), values
 
 
+def parse_gpus(given: str | int | list[int | str]) -> list[str]:
+    """`0,1` is a GPU for each of two workers, and `0+1,2+3` is two for each."""
+    entries = given if isinstance(given, list) else re.split(r"[,;\s]+", str(given).strip())
+    return [str(entry).replace("+", ",") for entry in entries]
+
+
 def parse_parameter(text: str) -> Parameter:
     body, *written = (part.strip() for part in _OPTION.split(text))
     options: dict[str, Any] = {}
@@ -30,17 +37,17 @@ def parse_parameter(text: str) -> Parameter:
             parent, _, values = value.partition("=")
             options.setdefault("when", {})[parent.strip()] = _values(values)
         else:
-            options[key] = parse_value(value) if key in ("step", "cheap") else value.lower() not in ("false", "no", "0")
+            options[key] = parse_value(value) if key in _VALUED else value.lower() not in ("false", "no", "0")
     if bounds := _RANGE.fullmatch(body):
         if bounds[3] is not None:
-            raise InputError(f"there is no option {bounds[3]!r}; {one_of(bounds[3], _OPTIONS)}")
+            raise InputError(f"there is no option {bounds[3]!r}; {one_of(bounds[3], OPTIONS)}")
         low, high = parse_number(bounds[1]), parse_number(bounds[2])
         if low is None or high is None or "..." in body:
             remedy = "use a decimal point" if "," in body else _FORMS
             raise InputError(f"{body!r} is not a range of two numbers; {remedy}")
         return build_range(low, high, **options)
     if slip := re.fullmatch(r"[-\d.e,\s]+:\s*([A-Za-z].*)", body):
-        raise InputError(f"there is no option {slip[1]!r}; {one_of(slip[1], _OPTIONS)}")
+        raise InputError(f"there is no option {slip[1]!r}; {one_of(slip[1], OPTIONS)}")
     values = _values(body)
     # One value is a constant, but "0.1-0.5" or "1:10" is surely a range in another spelling.
     if (

@@ -1,7 +1,9 @@
 """Progress on standard error: a line for each new best and each failure, and on a terminal a live bar below them."""
 
+import math
 import sys
 import time
+from collections.abc import Mapping
 from types import TracebackType
 from typing import Self
 
@@ -14,8 +16,11 @@ from rich.text import Text
 
 from boxwise.answers.summary import spend
 from boxwise.record.history import History
-from boxwise.record.trials import Trial
+from boxwise.record.trials import State, Trial
+from boxwise.running.work import Ending, Report, Task
 from boxwise.values import count_of, format_cost, format_params, one_line
+
+_MOST_ROWS = 8
 
 
 class Progress:
@@ -24,8 +29,10 @@ class Progress:
         self._console = Console(
             stderr=True, quiet=not shown, soft_wrap=True, markup=False, highlight=False, emoji=False
         )
-        self._spinner, self._running = Spinner("dots"), "choosing the first trial"
-        self._since = time.monotonic()
+        self._spinner, self._awaited = Spinner("dots"), 0
+        self._running: dict[int, tuple[Task, float]] = {}  # by slot, with the time it began
+        self._lead = -math.inf
+        self._said: set[str] = set()
         # Redirecting sends the objective's prints above the bar, which is right only if they were bound for the screen.
         self._live = Live(
             console=self._console,
@@ -50,15 +57,49 @@ class Progress:
         if not self._console.quiet:
             self._console.print(text, style=style)
 
-    def started(self, trial: Trial) -> None:
-        self._running, self._since = f"trial {trial.number}: {format_params(trial.params)}", time.monotonic()
+    def warn(self, text: str, always: bool = False) -> None:
+        if always and self._console.quiet:
+            print(one_line(text), file=sys.stderr)
+        self.print(one_line(text), "yellow")
 
-    def finished(self, trial: Trial) -> None:
-        head = f"trial {trial.number:<4} spent {self._history.format_cost(self._history.spent):<8}"
-        if trial.value is None:
-            self.print(one_line(f"{head} failed: {trial.error} ({format_params(trial.params)})"), "yellow")
-        elif trial.number == self._history.best_number:
-            self.print(one_line(f"{head} best {trial.value:<11.6g} {format_params(trial.params)}"))
+    def follow(self, running: Mapping[int, Task], awaited: int) -> None:
+        now, before = time.monotonic(), self._running
+        self._running = {
+            slot: before[slot] if slot in before and before[slot][0] is task else (task, now)
+            for slot, task in sorted(running.items())
+        }
+        if awaited and not (running or self._is_live):
+            self._say_once("Waiting for the trials of other processes, whose results may allow more.")
+        self._awaited = awaited
+
+    def ended(self, report: Report, trial: Trial, history: History) -> None:
+        self._history = history
+        if self._console.quiet:
+            return
+        head = f"trial {trial.number:<4} spent {history.format_cost(history.spent):<8}"
+        params = format_params(trial.params)
+        if report.ending == Ending.KILLED:
+            self.warn(f"{head} lost: {report.error} ({params})")
+        elif trial.state == State.FAILED:
+            self.warn(f"{head} failed: {trial.error} ({params})")
+        elif trial.number == history.best_number:
+            self.print(one_line(f"{head} best {trial.value:<11.6g} {params}"))
+        elif report.ending == Ending.PAUSED and history.best is None:
+            self._show_lead(head, trial)
+        if report.hint:
+            self._say_once(report.hint)
+
+    def _show_lead(self, head: str, trial: Trial) -> None:
+        """Many runs may pause before one finishes, and a log should not be silent until then."""
+        value = trial.curve[trial.step - 1] or 0.0
+        if (score := self._history.sign * value) > self._lead:
+            self._lead, place = score, f"at step {trial.step} of {trial.steps}"
+            self.print(one_line(f"{head} lead {value:<11.6g} {format_params(trial.params)}, {place}"), "dim")
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.warn(text)
 
     def _status(self) -> RenderableType:
         history = self._history
@@ -66,15 +107,24 @@ class Progress:
         if total is None:
             done, total = len(history.trials) - self._first, self._n_trials
         best = f"best {history.best.value:.6g}" if history.best else "no result yet"
-        figures = f"spent {spend(history)}, {count_of(len(history.trials), 'trial')}, {best}"
+        running = list(self._running.values())
+        counts = {"running": len(running) if len(running) > 1 else 0, "paused": len(history.paused)}
+        states = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+        trials = count_of(len(history.trials), "trial") + (f" ({states})" if states else "")
         bar = Table.grid(padding=(0, 1))
-        bar.add_row(self._spinner, ProgressBar(total, done, width=20), Text(figures, no_wrap=True))
-        return Group(
-            bar,
-            Text(
-                one_line(f"[{format_cost(round(time.monotonic() - self._since), True)}] {self._running}"),
-                style="dim",
-                no_wrap=True,
-                overflow="ellipsis",
-            ),
-        )
+        figures = Text(f"spent {spend(history)}, {trials}, {best}", no_wrap=True)
+        bar.add_row(self._spinner, ProgressBar(total, done, width=20), figures)
+        rows = [_row(task, since) for task, since in running[:_MOST_ROWS]]
+        if len(running) > _MOST_ROWS:
+            rows.append(f"and {len(running) - _MOST_ROWS} more")
+        elif not running:
+            rows = [
+                f"waiting for {count_of(self._awaited, 'trial')} of other processes" if self._awaited else "starting"
+            ]
+        return Group(bar, *(Text(one_line(row), style="dim", no_wrap=True, overflow="ellipsis") for row in rows))
+
+
+def _row(task: Task, since: float) -> str:
+    stage = f", steps {task.step + 1}-{task.until} of {task.steps}" if task.steps else ""
+    clock = format_cost(round(time.monotonic() - since), True)
+    return f"[{clock}] trial {task.number}{', closing' if task.is_closing else stage}: {format_params(task.params)}"

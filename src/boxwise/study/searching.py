@@ -1,20 +1,32 @@
 """The study that users hold, and the shortcuts that make one."""
 
+import math
 import sys
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, Self, Unpack
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
-from boxwise.control.settings import Settings, whole_number
-from boxwise.errors import BoxwiseError, InputError
+from boxwise.control.settings import Settings
+from boxwise.control.telling import look_up
+from boxwise.errors import BoxwiseError, InputError, StorageError, one_of
 from boxwise.record.trials import StopReason, Trial
+from boxwise.running.folders import Folders
+from boxwise.running.plan import Duration, read_plan
 from boxwise.spaces import SpaceLike
 from boxwise.storage import Location
 from boxwise.study.answering import Answering
 from boxwise.values import Params
 
+if TYPE_CHECKING:
+    from boxwise.running.loop import Inbox
+
 Callback = Callable[["Study", Trial], object]
 
+_CHECKPOINTS = "checkpoints"  # among the study's notes
 _LISTABLE = 100_000  # points in a space that may be searched with no limit, until it is exhausted
 
 
@@ -40,52 +52,91 @@ class Study(Answering):
     """
 
     _requested_stop: StopReason | None = None
+    _folders: Folders | None = None
 
     def optimize(
         self,
         objective: Callable[[Params], Any],
         *,
         n_trials: int | None = None,
+        workers: int | None = None,
+        executor: Any = None,
+        gpus: Sequence[int | str] | None = None,
+        timeout: Duration | None = None,
+        deadline: Duration | datetime | None = None,
+        max_paused: int | None = None,
+        checkpoints: Location | None = None,
+        lease: Duration | None = None,
         callbacks: Iterable[Callback] = (),
         progress: bool = True,
         summary: bool = True,
     ) -> Self:
-        """Run `objective(params)` until the study stops, or for at most `n_trials` more trials.
+        """Run `objective(params)` until the study stops. An exception in it fails its trial.
 
-        An exception in the objective fails its trial. Each callback gets the study and the trial that just finished.
-        `progress` is shown on standard error, and ends with the `summary`.
+        n_trials     the most trials to start
+        workers      how many run at once, each in a process of its own
+        executor     a concurrent.futures executor, a Dask Client or `bw.RayExecutor()` to run them on
+        gpus         each worker's GPU, such as [0, 1]
+        timeout      the running time after which a trial is killed, and fails
+        deadline     a duration or a datetime at which the search ends, and running trials are killed
+        max_paused   the paused generators that each worker keeps in memory
+        checkpoints  where trials have their folders; beside the storage file by default
+        lease        how long after this process falls silent others may take its trials for lost
+        callbacks    functions of the study and the trial that just finished
+        progress     whether to show it on standard error, ending with the `summary`
         """
-        from boxwise.running.progress import Progress  # Rich and psutil load only if they are needed
-        from boxwise.running.runner import run
+        from boxwise.running.loop import Hooks, Search  # Rich and psutil load only if they are needed
+        from boxwise.running.progress import Progress
 
         callbacks = [callbacks] if callable(callbacks) else list(callbacks)
         for name, function in [("objective", objective), *(("a callback", callback) for callback in callbacks)]:
             if not callable(function):
                 raise InputError(f"{name} is {function!r:.60}; give a function")
-        if n_trials is not None:
-            n_trials = whole_number("n_trials", n_trials)
-        elif not callbacks and not self._ends_by_itself():
-            raise InputError("nothing would end this search; give a budget, min_gain_per_cost or n_trials")
+        plan = read_plan(n_trials, workers, executor, gpus, timeout, deadline, max_paused, lease)
+        if n_trials is None and plan.deadline == math.inf and not callbacks and not self._ends_by_itself():
+            raise InputError("nothing would end this search; give a budget, min_gain_per_cost, n_trials or a deadline")
 
-        def on_finish(trial: Trial) -> StopReason | None:
-            display.finished(trial)
+        def on_finish(trial: Trial) -> None:
             for callback in callbacks:
                 callback(self, trial)
-            return self._requested_stop
+
+        def summarise() -> None:
+            with suppress(StorageError):  # the error that ended the search says so
+                if progress and summary and (self.best or not isinstance(sys.exception(), Exception)):
+                    display.print("\n" + self.summary())
 
         self._requested_stop = None
-        display = Progress(self.history, n_trials, progress)
+        display = Progress(self.history, plan.n_trials, progress)
+        hooks = Hooks(on_finish, lambda: self._requested_stop, summarise)
+        search = Search(self, objective, plan, self._folders_at(checkpoints), self._unrecorded, display, hooks)
         try:
             with display:
-                run(self, objective, n_trials, display.started, on_finish)
+                search.run()
         finally:
-            if progress and summary and (self.best or sys.exception() is None):
-                display.print("\n" + self.summary())
+            summarise()
         return self
 
+    def folder(self, trial: Trial | int) -> Path:
+        """Where a trial's `checkpoint` folder and a program's logs are, if it made any."""
+        history = self.history
+        return self._folders_at(None).of_trial(history, look_up(history, trial).number)
+
     def stop(self, reason: str = "a callback asked for it") -> None:
-        """End `optimize` after the trial in hand. A later `ask` or `optimize` goes on."""
+        """End `optimize` once the running trials have ended. A later `ask` or `optimize` goes on."""
         self._requested_stop = StopReason(reason, "requested")
+
+    @cached_property
+    def _unrecorded(self) -> "Inbox":
+        return deque()
+
+    def _folders_at(self, given: Location | None) -> Folders:
+        """A stored study remembers a folder that it was given, since its paused runs are to be found there."""
+        stored = self.history.settings.notes.get(_CHECKPOINTS)
+        if given is not None or self._folders is None:
+            self._folders = Folders(self.storage, stored if given is None else given)
+        if given is not None and stored != str(self._folders.root):
+            self.configure(notes={_CHECKPOINTS: str(self._folders.root)})
+        return self._folders
 
     def _ends_by_itself(self) -> bool:
         history = self.history
@@ -96,12 +147,24 @@ class Study(Answering):
         return bool(settings.budget or self._parts().rule or (is_finite and not settings.replicates))
 
 
-class Options(Settings, total=False):
-    storage: Location | None
-    name: str | None
+class _Running(TypedDict, total=False):
     n_trials: int | None
+    workers: int | None
+    executor: Any
+    gpus: Sequence[int | str] | None
+    timeout: Duration | None
+    deadline: Duration | datetime | None
+    max_paused: int | None
+    checkpoints: Location | None
+    lease: Duration | None
     callbacks: Iterable[Callback]
     progress: bool
+    summary: bool
+
+
+class Options(Settings, _Running, total=False):
+    storage: Location | None
+    name: str | None
 
 
 def minimize(objective: Callable[[Params], Any], space: SpaceLike, **options: Unpack[Options]) -> Study:
@@ -123,7 +186,9 @@ def load(storage: Location, name: str | None = None, **settings: Unpack[Settings
 
 
 def _search(direction: str, objective: Callable[[Params], Any], space: SpaceLike, options: dict[str, Any]) -> Study:
-    how = {name: options.pop(name) for name in ("n_trials", "callbacks", "progress") if name in options}
+    how = {name: options.pop(name) for name in _Running.__annotations__ if name in options}
+    for name in options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"there is no setting {name!r}; {one_of(name, Options.__annotations__)}")
     study = Study(space, direction=direction, **options)
     # The caller has no other handle on the study, so its results must get out however the search ends.
     try:

@@ -1,0 +1,131 @@
+"""One execution of a user's program, from its start to its end or its stop."""
+
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from boxwise.cli import streams
+from boxwise.cli.output import to_number
+from boxwise.cli.streams import Reading, Stream
+from boxwise.errors import TrialError
+from boxwise.running.trees import GRACE, describe_exit, is_from_outside, kill, tree
+from boxwise.running.work import KilledError
+
+_QUIET = 0.1  # seconds without a write, after which a checkpoint is taken to be whole
+_LONGEST_SAVE = 30.0  # seconds
+
+
+class Launch:
+    def __init__(
+        self,
+        arguments: list[str],
+        cwd: Path | None,
+        variables: Mapping[str, str],
+        logs: Path,
+        names: tuple[str, str],
+        steps: int | None,
+    ) -> None:
+        """`names` are those of the metric and the cost."""
+        self._news, self._has_exited = threading.Event(), False
+        self.out, self.err = (Stream(logs / log, *names, steps, self._news) for log in ("stdout.log", "stderr.log"))
+        try:
+            self._process = subprocess.Popen(
+                arguments,
+                cwd=cwd,
+                env={**os.environ, **variables},
+                stdin=subprocess.DEVNULL,
+                stdout=self.out.writing,
+                stderr=self.err.writing,
+            )
+        except (OSError, ValueError) as error:
+            self._read_the_rest()
+            raise TrialError(f"cannot run {arguments[0]!r}: {error}; check the command", fatal=True) from None
+        threading.Thread(target=self._await_exit, daemon=True).start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if not self._has_exited:
+            processes = tree(self._process.pid)
+            try:
+                self._process.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    self._process.wait(GRACE if kind is GeneratorExit else GRACE / 2)
+            finally:
+                kill(processes)
+        self._read_the_rest()
+
+    @property
+    def stream(self) -> Stream:
+        """The one with the metric. Logging libraries write to standard error."""
+        return self.err if self.out.last.metric is None and self.err.last.metric is not None else self.out
+
+    @property
+    def cost(self) -> str | None:
+        return self.out.last.cost or (self.err.last.cost if self.stream is self.err else None)
+
+    def readings(self) -> Iterator[Reading]:
+        """Each printed step as it comes, until the program exits."""
+        taken = {self.out: 0, self.err: 0}
+        while True:
+            self._news.clear()
+            if has_exited := self._has_exited:
+                self._read_the_rest()
+            while (stream := self.stream).readings:
+                reading, is_new = stream.readings.popleft(), taken[stream] == max(taken.values())
+                taken[stream] += 1
+                if is_new:
+                    yield reading
+            if has_exited:
+                return
+            if max(self.out.size, self.err.size) > streams.MOST_OUTPUT:
+                raise TrialError(f"the program printed over {streams.MOST_OUTPUT / 1e9:g} GB; make it print less")
+            self._news.wait(0.1)
+
+    def check_exit(self, cost: str | None) -> None:
+        if code := self._process.wait():
+            words = self.err.last_words() or self.out.last_words() or "no output"
+            kind = KilledError if is_from_outside(code) else TrialError
+            raise kind(f"the program {describe_exit(code)}: {words}", None if cost is None else to_number(cost))
+
+    def let_it_save(self, checkpoint: Path) -> None:
+        """Programs often save just after they print, which is when they would be stopped."""
+        end, before, count = time.monotonic() + _LONGEST_SAVE, _contents(checkpoint), self.stream.count
+        while not self._has_exited and self.stream.count <= count + 1 and time.monotonic() < end:
+            time.sleep(_QUIET)
+            now = _contents(checkpoint)
+            if now == before and not self._has_open(checkpoint):
+                return
+            before = now
+
+    def _has_open(self, folder: Path) -> bool:
+        try:
+            files = [file for process in tree(self._process.pid) for file in process.open_files()]
+        except psutil.Error:
+            return False
+        # A file in append mode is a log, and stays open.
+        return any(Path(file.path).is_relative_to(folder) and getattr(file, "mode", "w") == "w" for file in files)
+
+    def _await_exit(self) -> None:
+        self._process.wait()
+        self._has_exited = True
+        self._news.set()
+
+    def _read_the_rest(self) -> None:
+        self.out.finish()
+        self.err.finish()
+
+
+def _contents(folder: Path) -> object:
+    try:
+        return {path: (status.st_size, status.st_mtime_ns) for path in folder.rglob("*") if (status := path.stat())}
+    except OSError:
+        return object()  # a file has just been renamed

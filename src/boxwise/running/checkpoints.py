@@ -1,0 +1,97 @@
+"""A trial's folder, and the record of which step its checkpoint belongs to.
+
+The objective overwrites its checkpoint as it goes, so after a crash nobody knows which step it holds, or whether it is
+whole. A run is therefore sealed at each pause, and goes on only after a copy has been set aside.
+"""
+
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+TEMPORARY = "boxwise-temporary-"
+
+
+class Seal(NamedTuple):
+    step: int = 0
+    constraints: Any = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path  # the trial's
+
+    @property
+    def path(self) -> Path:
+        return self.folder / "checkpoint"
+
+    @property
+    def is_used(self) -> bool:
+        return self.path.is_dir() and any(self.path.iterdir())
+
+    def sealed(self) -> Seal:
+        seal = Seal(*read_json(self._seal_file) or ())
+        return seal if seal.step and (self.is_used or self._copy(seal.step).exists()) else Seal()
+
+    def seal(self, seal: Seal) -> None:
+        write_json(self._seal_file, seal)
+        self._drop_copies()
+
+    def unseal(self) -> None:
+        if self.folder.exists():
+            self._seal_file.unlink(missing_ok=True)
+            self._drop_copies()
+
+    def protect(self, step: int) -> None:
+        """Make the checkpoint what it was when sealed at `step`, with a copy to come back to."""
+        if (copy := self._copy(step)).exists():
+            _remove(self.path)
+            shutil.copytree(copy, self.path, symlinks=True)
+        else:
+            self._drop_copies()
+            shutil.copytree(self.path, partial := self._copy("partial"), symlinks=True)
+            partial.rename(copy)
+
+    def clear(self) -> None:
+        self.unseal()
+        _remove(self.path)
+
+    @property
+    def _seal_file(self) -> Path:
+        return self.folder / "sealed.json"
+
+    def _copy(self, step: object) -> Path:
+        return self.folder / f"copy-{step}"
+
+    def _drop_copies(self) -> None:
+        for copy in self.folder.glob("copy-*"):
+            _remove(copy)
+
+
+def read_json(path: Path) -> Any:
+    """None if there is no such file, or a power cut has left it unreadable."""
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def write_json(path: Path, content: Any) -> None:
+    partial = path.with_suffix(".partial")
+    partial.write_text(json.dumps(content))
+    partial.replace(path)
+
+
+def make_folder(path: Path) -> Path:
+    """With its parents, of which a temporary one is private to the user."""
+    for parent in path.parents:
+        if parent.name.startswith(TEMPORARY):
+            parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _remove(folder: Path) -> None:
+    if folder.exists():
+        shutil.rmtree(folder)

@@ -1,0 +1,147 @@
+"""Giving each idle slot its next task, and following which slot runs or holds which trial."""
+
+import math
+import time
+from dataclasses import replace
+from typing import Any
+
+import psutil
+
+from boxwise.control.asktell import AskTell
+from boxwise.record.trials import State, Trial
+from boxwise.running.limits import Limits
+from boxwise.running.owners import Leases, Owners, has_died, is_search
+from boxwise.running.recording import Recorder
+from boxwise.running.work import Crew, Ending, Report, Task
+
+CLEANUP = 60.0  # seconds for a paused run to close
+_ASK_AGAIN = 2.0  # seconds after a refusal, since other processes may have moved on
+_LOW_MEMORY = 90  # percent in use
+
+
+class Dispatcher:
+    """`cap` is how many paused runs a slot may hold, or None if the crew holds none."""
+
+    def __init__(
+        self, study: AskTell, recorder: Recorder, crew: Crew, limits: Limits, leases: Leases, cap: int | None
+    ) -> None:
+        self._study, self._recorder, self._patiently = study, recorder, recorder.patiently
+        self._crew, self._limits, self._leases, self._cap = crew, limits, leases, cap
+        self.owners = Owners()
+        self.running: dict[int, Task] = {}  # by slot
+        self.awaited = 0  # trials of other processes
+        self._paused: dict[int, Task] = {}  # by number
+        self._refused = -math.inf  # when, unless something has changed since
+        self._is_whole = False  # the objective is a plain function, which cannot pause
+
+    def hand_out(self) -> bool:
+        """False once there is nothing more to give, nor to wait for from other processes."""
+        self._forget_the_dead()
+        if not (self._limits.may_start or self._recorder.history.paused):
+            return False
+        if time.monotonic() - self._refused < _ASK_AGAIN:
+            return True
+        self._leases.renew_if_late()
+        self.awaited, is_refused, changes = 0, False, len(self._recorder.history.changes)
+        for slot in sorted(self._crew.idle(), key=lambda slot: not self._crew.held(slot)):
+            if self._patiently.must_end():
+                return True
+            if self._crew.held(slot) or not is_refused:
+                is_refused |= not self._employ(slot)
+        if not is_refused:
+            return True
+        history = self._recorder.history
+        if self._recorder.release(has_died, "its process died") or (
+            not self.running and len(history.changes) > changes
+        ):
+            return True
+        # Their results may make more trials worth while, and a lapsed lease frees its share of the budget.
+        if self._limits.may_start and history.remaining > 0:
+            others = [grant for grant in history.pending.values() if grant.owner not in self.owners]
+            self.awaited = sum(bool(grant.lease) and is_search(grant.owner) for grant in others)
+        self._refused = time.monotonic()
+        return self.awaited > 0
+
+    def take_back(self, report: Report) -> bool:
+        """Free the report's slot. True if paused runs shared it."""
+        self.running.pop(report.task.slot, None)
+        self._refused = -math.inf
+        self._is_whole |= report.ending == Ending.RETURNED and report.task.steps is not None
+        return any(task.slot == report.task.slot for task in self._paused.values())
+
+    def follow(self, report: Report, trial: Trial) -> None:
+        """Once the report is recorded."""
+        self._limits.count(report, trial)
+        if report.ending == Ending.PAUSED and self._cap is None:
+            self._recorder.put_back(trial.number, self.owners.__contains__, saved=report.saved)
+        elif report.ending == Ending.PAUSED:
+            self._paused[trial.number] = report.task
+            return
+        elif report.ending == Ending.KILLED and trial.state == State.LOST and trial.origin != "enqueued":
+            self._patiently(lambda: self._study.enqueue(trial.params))
+        self._leases.numbers -= {trial.number}
+
+    def hold_fewer(self) -> None:
+        self._cap = self._cap and self._cap // 2
+
+    def _employ(self, slot: int) -> bool:
+        held, owner = self._crew.held(slot), self.owners.of(slot)
+        grants = self._recorder.history.paused if held else {}
+        if taken := [number for number in held if number not in grants or grants[number].owner not in (owner, None)]:
+            return self._close(taken[0])
+        if len(held) > (self._cap or 0) or (len(held) > 1 and psutil.virtual_memory().percent > _LOW_MEMORY):
+            prospects = self._prospects() if len(held) > 1 else {}
+            weakest = min(held, key=lambda number: prospects.get(number, -math.inf))
+            cannot_wait = not self._cap and grants[weakest].owner == owner
+            if not (trial := self._patiently(lambda: self._study.extend(weakest)) if cannot_wait else None):
+                return self._close(weakest)
+        elif not (trial := self._ask(slot)):
+            return False
+        number, told = trial.number, len(trial.curve)
+        task = Task(
+            number, trial.params, slot, self._recorder.folder(number), trial.steps, trial.step, trial.until or 0, told
+        )
+        return self._begin(task, self._limits.grant(trial, number in held))
+
+    def _ask(self, slot: int) -> Trial | None:
+        may_start = self._limits.may_start
+        if not may_start or self._limits.is_time_to_finish(self._prospects):
+            trial = self._ask_soundly(slot, new=False)
+            if trial or not may_start:
+                return trial
+        return self._ask_soundly(slot, whole=self._is_whole)
+
+    def _ask_soundly(self, slot: int, **how: Any) -> Trial | None:
+        """If a run turns out to have lost its state, the choice is made again at its true cost."""
+        owner, lease = self.owners.of(slot), self._leases.seconds
+        if how.pop("new", None) is False:
+            return None
+        how = {}
+        while trial := self._patiently(lambda: self._study.ask(lease=lease, owner=owner, **how)):
+            is_alive = trial.number in self._crew.held(slot)
+            if is_alive or not trial.step or self._cap is None or self._recorder.saved_step(trial) == trial.step:
+                break
+            self._recorder.put_back(trial.number, owner.__eq__)
+        return trial
+
+    def _prospects(self) -> dict[int, float]:
+        return self._patiently(getattr(self._study, "prospects", dict))
+
+    def _close(self, number: int) -> bool:
+        return self._begin(replace(self._paused[number], is_closing=True), CLEANUP)
+
+    def _begin(self, task: Task, limit: float | None) -> bool:
+        self._crew.start(task, limit)
+        self.running[task.slot] = task
+        if (before := self._paused.get(task.number)) and before.slot == task.slot:
+            del self._paused[task.number]
+        self._leases.numbers |= {task.number}
+        return True
+
+    def _forget_the_dead(self) -> None:
+        for number, task in list(self._paused.items()):
+            if number not in self._crew.held(task.slot):
+                del self._paused[number]
+                self._recorder.put_back(number, self.owners.of(task.slot).__eq__)
+                self._leases.numbers -= {number}
+                self._refused = -math.inf

@@ -1,0 +1,56 @@
+"""Where each trial of a study keeps its files. Nothing is made on disk until a trial asks for it."""
+
+import os
+import secrets
+import shutil
+import tempfile
+import weakref
+from datetime import UTC, datetime
+from pathlib import Path
+
+from boxwise.errors import InputError
+from boxwise.record.history import History
+from boxwise.running.checkpoints import TEMPORARY
+from boxwise.storage import Location
+
+
+class Folders:
+    def __init__(self, storage: Location | None, given: Location | None = None) -> None:
+        if given is not None:
+            self.root = _checked(given)
+        elif storage is None:
+            self.root = Path(tempfile.gettempdir(), TEMPORARY + secrets.token_hex(8))
+            weakref.finalize(self, _remove, self.root, os.getpid())
+        else:
+            self.root = _beside(os.fspath(storage)).expanduser().resolve()
+
+    def of_study(self, history: History) -> Path:
+        """Named for the moment it began, so that studies which share a root never read each other's checkpoints."""
+        return self.root / f"{datetime.fromtimestamp(history.trials[0].started, UTC):%Y%m%d-%H%M%S-%f}"
+
+    def of_trial(self, history: History, number: int) -> Path:
+        return self.of_study(history) / str(number)
+
+
+def _checked(given: Location) -> Path:
+    if not isinstance(given, str | os.PathLike) or not os.fspath(given) or "://" in os.fspath(given):
+        raise InputError("checkpoints is no path; give a folder on a disk that every worker can reach")
+    root = Path(given).expanduser().resolve()
+    nearest = next(path for path in (root, *root.parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"checkpoints is {os.fspath(given)!r}, but {nearest} is no folder that can be written")
+    return root
+
+
+def _beside(storage: str) -> Path:
+    if "://" not in storage:
+        return Path(f"{storage}-trials")
+    from sqlalchemy import make_url
+
+    url = make_url(storage)
+    return Path(f"{url.database}-trials" if url.get_backend_name() == "sqlite" else "boxwise-trials")
+
+
+def _remove(root: Path, pid: int) -> None:
+    if os.getpid() == pid:  # and not a fork of it
+        shutil.rmtree(root, ignore_errors=True)

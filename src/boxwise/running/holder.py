@@ -1,0 +1,183 @@
+"""Calling the objective, and keeping its paused generators. Every crew runs its tasks through a Holder."""
+
+import math
+import time
+import traceback
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from boxwise.errors import TrialError
+from boxwise.record.trials import Result
+from boxwise.running.checkpoints import Checkpoint, Seal
+from boxwise.running.current import CurrentTrial, running
+from boxwise.running.work import (
+    Ending,
+    External,
+    KilledError,
+    Objective,
+    Overtaken,
+    Report,
+    Step,
+    SuspectError,
+    Task,
+    merged,
+)
+from boxwise.values import as_number, finite_number, plain
+
+OnStep = Callable[[Step], None]
+
+_UNRESUMED = (
+    "The objective writes to its checkpoint folder but never reads current_trial().step, "
+    "so a run that loses its state starts again."
+)
+
+
+class WorkerError(Exception):
+    """The traceback of an exception in another process."""
+
+
+@dataclass
+class _Run:
+    trial: CurrentTrial
+    checkpoint: Checkpoint
+    since: float  # the end of its last step
+    constraints: Any = None
+    values: Iterator[Any] | None = None
+    taken: int = 0
+    saved: int = 0
+
+    @property
+    def step(self) -> int:
+        return self.trial.first + self.taken
+
+
+class Holder:
+    def __init__(self, objective: Objective) -> None:
+        self._objective, self._is_external = objective, isinstance(objective, External)
+        self._runs: dict[int, _Run] = {}
+        self._runs_on = False  # a generator has been seen to yield after its last step
+
+    @property
+    def held(self) -> set[int]:
+        return set(self._runs)
+
+    def run(self, task: Task, on_step: OnStep) -> Report:
+        """Steps go to `on_step` as they come, so that they outlive a crash. The report is without them."""
+        report, since = Report(task, Ending.FAILED), time.perf_counter()
+        run = self._runs.get(task.number)
+        if run and self._is_external:
+            since = run.since
+        try:
+            if task.is_closing:
+                report.ending = Ending.CLOSED
+            else:
+                run = self._continued(task, since)
+                with running(run.trial):
+                    report.ending = self._advance(run, task, on_step)
+        except TrialError as error:
+            kinds = {SuspectError: Ending.SUSPECT, KilledError: Ending.KILLED}
+            report.ending = Ending.FATAL if error.fatal else kinds.get(type(error), Ending.FAILED)
+            report.error, report.cost, report.cause = str(error), _plain_cost(error.cost), error
+        except Exception as error:
+            report.error, report.cause = f"{type(error).__name__}: {error}", error
+        report.hint = self._put_down(task.number, report.ending)
+        report.seconds = time.perf_counter() - since
+        if run:
+            report.reached, report.saved, report.constraints = run.step, run.saved, run.constraints
+        return report
+
+    def run_apart(self, task: Task, on_step: OnStep) -> Report:
+        """Like `run`, where the objective has no say over the process, and the report must be pickled."""
+        since = time.perf_counter()
+        try:
+            report = self.run(task, on_step)
+        except SystemExit as error:
+            self.close(task.number)
+            text = f"it called sys.exit({error.code!r})"
+            report = Report(task, Ending.FAILED, seconds=time.perf_counter() - since, error=text, cause=error)
+        cause = report.cause and WorkerError("\n" + "".join(traceback.format_exception(report.cause)))
+        return replace(report, cause=cause)
+
+    def close(self, number: int) -> str:
+        """End a run so that its cleanup happens. Returns a word for the user if that went wrong."""
+        run = self._runs.pop(number, None)
+        try:
+            if run and isinstance(run.values, Generator):
+                with running(run.trial):
+                    run.values.close()
+        except Exception as error:
+            return f"The cleanup of trial {number} raised {type(error).__name__}: {error}"
+        return ""
+
+    def close_all(self) -> None:
+        for number in self.held:
+            self.close(number)
+
+    def _continued(self, task: Task, since: float) -> _Run:
+        run, checkpoint = self._runs.get(task.number), Checkpoint(task.folder)
+        if run is None or run.step != task.step:
+            self.close(task.number)
+            seal = checkpoint.sealed() if task.steps else Seal()
+            if task.steps and not 0 < seal.step <= task.told:
+                seal = Seal()
+                checkpoint.clear()
+            trial = CurrentTrial(task.number, task.slot, task.steps, task.folder, seal.step)
+            run = self._runs[task.number] = _Run(trial, checkpoint, since, seal.constraints, saved=seal.step)
+        run.since = since
+        if run.saved and not self._is_external:  # a program says for itself which step it is at
+            checkpoint.protect(run.saved)
+        return run
+
+    def _advance(self, run: _Run, task: Task, on_step: OnStep) -> Ending:
+        if run.values is None:
+            outcome = self._objective(plain(task.params))
+            if not isinstance(outcome, Iterator):
+                on_step(_step(run, outcome))
+                return Ending.RETURNED
+            run.values = outcome
+        until = max(task.until, task.told + 1)
+        for outcome in run.values:
+            run.trial.has_stepped = True
+            on_step(step := _step(run, outcome))
+            if task.steps is None:
+                continue
+            if step.value is not None and not (isinstance(step.value, float) and math.isfinite(step.value)):
+                return Ending.FINISHED
+            if step.number >= task.steps:
+                # The code after the last yield may save the model. An endless generator costs one spare step, once.
+                self._runs_on = self._runs_on or any(True for _ in run.values)
+                return Ending.FINISHED
+            if step.number >= until and step.value is not None and not isinstance(outcome, Overtaken):
+                return Ending.PAUSED
+        return Ending.FINISHED
+
+    def _put_down(self, number: int, ending: Ending) -> str:
+        if (run := self._runs.get(number)) is None:
+            return ""
+        hint = "" if ending == Ending.PAUSED else self.close(number)
+        try:
+            if ending == Ending.PAUSED or (ending == Ending.CLOSED and self._is_external):
+                if run.checkpoint.is_used and run.trial.resumes:
+                    run.checkpoint.seal(Seal(run.step, run.constraints))
+                    run.saved = run.step
+                elif run.checkpoint.is_used:
+                    hint = getattr(self._objective, "unresumed", _UNRESUMED)
+            elif ending in (Ending.FINISHED, Ending.FAILED) and run.saved:
+                run.checkpoint.unseal()
+        except OSError as error:
+            hint = f"The checkpoint of trial {number} could not be kept: {error}"
+        return hint
+
+
+def _step(run: _Run, outcome: Any) -> Step:
+    result = outcome if isinstance(outcome, Result) else Result(outcome)
+    number, now = as_number(result.value), time.perf_counter()
+    seconds, run.since, run.taken = now - run.since, now, run.taken + 1
+    run.constraints = merged(run.constraints, plain(result.constraints, or_text=True))
+    value = plain(result.value, or_text=True) if number is None else number
+    return Step(run.step, value, _plain_cost(result.cost), seconds, plain(result.notes, or_text=True))
+
+
+def _plain_cost(cost: Any) -> Any:
+    return plain(cost, or_text=True) if cost is None or finite_number(cost) is None else finite_number(cost)

@@ -1,0 +1,55 @@
+"""A crew of one: the objective runs in this process."""
+
+import os
+import time
+
+from boxwise.running.holder import Holder
+from boxwise.running.signals import Signals
+from boxwise.running.trees import descendants, kill
+from boxwise.running.work import Ending, Objective, Report, Step, Task
+
+
+class InlineCrew:
+    def __init__(self, objective: Objective, signals: Signals) -> None:
+        self._holder, self._signals = Holder(objective), signals
+        self._running: Report | None = None
+        self._since = 0.0
+        self._bystanders = set(descendants(os.getpid()))
+
+    def idle(self) -> list[int]:
+        return [] if self._running else [0]
+
+    def held(self, slot: int) -> set[int]:
+        return self._holder.held
+
+    def start(self, task: Task, limit: float | None) -> None:
+        self._running, self._since = Report(task, Ending.CANCELLED), time.perf_counter()
+
+    def wait(self, seconds: float) -> list[Report]:
+        if self._running is None:
+            time.sleep(seconds)
+            return []
+        steps = self._running.steps
+
+        def keep(step: Step) -> None:
+            self._signals.check()  # some libraries catch Ctrl-C, and return a model that is half trained
+            steps.append(step)
+
+        with self._signals.allowed():
+            report = self._holder.run(self._running.task, keep)
+        if report.cause:
+            self._signals.check()
+        report.steps, self._running = steps, None
+        return [report]
+
+    def stop(self, grace: float) -> list[Report]:
+        report, self._running = self._running, None
+        self._holder.close_all()
+        if report is None:
+            return []
+        self.kill_children()
+        report.seconds = time.perf_counter() - self._since
+        return [report]
+
+    def kill_children(self) -> None:
+        kill(set(descendants(os.getpid())) - self._bystanders)

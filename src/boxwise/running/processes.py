@@ -1,0 +1,202 @@
+"""A crew of worker processes.
+
+The pools of multiprocessing, loky and pebble cannot send a task to the one worker that holds its paused run.
+"""
+
+import json
+import math
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from multiprocessing import Pipe, connection
+from typing import Any
+
+from boxwise.errors import BoxwiseError, InputError
+from boxwise.running.trees import GRACE, descendants, describe_exit, is_from_outside, kill_worker
+from boxwise.running.work import Ending, Report, Step, Task
+from boxwise.running.worker import DONE, READY
+
+_MOST_FALSE_STARTS = 3  # in a row, in one slot
+_LONGEST_READ = 0.05  # seconds with one worker, however fast it yields
+# A fresh interpreter shares no GPU or thread state with this one, and does not run the user's script again.
+_BOOT = "import sys, json; sys.path[:] = json.loads(sys.argv[1]); from boxwise.running import {0}; {0}.{1}()"
+
+
+class _Worker:
+    def __init__(self, environment: Mapping[str, str], false_starts: int = 0) -> None:
+        self.environment, self.false_starts = environment, false_starts
+        self.pipe, theirs = Pipe()
+        with theirs:
+            handle = theirs.fileno()
+            self.process = _launch("worker", "serve", handle, env=os.environ | environment, stdin=subprocess.DEVNULL)
+        self.is_ready = self.has_hung_up = False
+        self.held: set[int] = set()
+        self.running: Report | None = None  # as it stands, should the worker never finish it
+        self.since, self.limit = 0.0, math.inf
+
+    def send(self, message: object) -> None:
+        with suppress(OSError):  # its death is noticed by waiting
+            self.pipe.send(message)
+
+    def read(self) -> list[Report]:
+        until = time.perf_counter() + _LONGEST_READ
+        try:
+            while self.pipe.poll() and (time.perf_counter() < until or self.process.poll() is not None):
+                message = self.pipe.recv()
+                if isinstance(message, InputError):
+                    raise message
+                if isinstance(message, Step) and self.running:
+                    self.running.steps.append(message)
+                elif isinstance(message, Report) and self.running:
+                    message.steps, self.running = self.running.steps, None
+                    self.held.discard(message.task.number)
+                    self.held |= {message.task.number} if message.ending == Ending.PAUSED else set()
+                    return [message]
+                elif message == READY:
+                    self.is_ready, self.false_starts = True, 0
+                elif message == DONE:
+                    self.held.clear()
+        except (EOFError, OSError):
+            self.has_hung_up = True
+        return []
+
+    def cut_short(self, ending: Ending, error: str) -> list[Report]:
+        report, self.running = self.running, None
+        if report is None:
+            return []
+        report.ending = Ending.CLOSED if report.task.is_closing else ending
+        report.error, report.seconds = error, time.perf_counter() - self.since
+        return [report]
+
+
+class ProcessCrew:
+    def __init__(self, packed: bytes, environments: Sequence[Mapping[str, str]]) -> None:
+        self._packed, self._environments = packed, environments
+        self._workers: list[_Worker] = []
+        self._guard: subprocess.Popen[bytes] | None = None
+        self._reports: list[Report] = []
+
+    def idle(self) -> list[int]:
+        return [slot for slot, worker in enumerate(self._workers) if worker.is_ready and not worker.running]
+
+    def held(self, slot: int) -> set[int]:
+        return self._workers[slot].held
+
+    def start(self, task: Task, limit: float | None) -> None:
+        worker = self._workers[task.slot % len(self._workers)]
+        worker.running, worker.since = Report(task, Ending.CANCELLED), time.perf_counter()
+        worker.limit = math.inf if limit is None else limit
+        worker.send(task)
+
+    def wait(self, seconds: float) -> list[Report]:
+        if self._guard is None:
+            self._begin()
+        ends = [worker.since + worker.limit - time.perf_counter() for worker in self._workers if worker.running]
+        heard = connection.wait([worker.pipe for worker in self._workers], max(min([seconds, *ends]), 0.0))
+        for slot, worker in enumerate(self._workers):
+            is_dead = worker.process.poll() is not None
+            is_late = worker.running and time.perf_counter() - worker.since > worker.limit
+            if is_dead or is_late or worker.pipe in heard:
+                self._reports += worker.read()
+            if is_dead or worker.has_hung_up:
+                self._replace(slot)
+            elif is_late and worker.running:
+                self._reports += worker.cut_short(Ending.TIMED_OUT, "")
+                self._replace(slot)
+        reports, self._reports = self._reports, []
+        return reports
+
+    def stop(self, grace: float) -> list[Report]:
+        workers = [worker for worker in self._workers if worker.is_ready]
+        children = {worker: descendants(worker.process.pid) for worker in workers if worker.running or worker.held}
+        try:
+            for worker in workers:
+                self._reports += worker.read()
+                if worker.running:
+                    worker.process.terminate()
+                else:
+                    worker.send(None)
+            self._linger(workers, grace)
+        finally:
+            for worker in self._workers:
+                self._reports += worker.cut_short(Ending.CANCELLED, "")
+                self._bury(worker, children.get(worker, ()))
+            if self._guard:
+                self._guard.kill()
+                self._guard.communicate()
+            self._workers, self._guard = [], None
+        reports, self._reports = self._reports, []
+        return reports
+
+    def _begin(self) -> None:
+        self._guard = _launch("trees", "guard", None, stdin=subprocess.PIPE, bufsize=0)
+        for environment in self._environments:
+            self._workers.append(self._hire(environment))
+        for worker in self._workers:  # they start up side by side, and a large objective is read as each gets there
+            worker.send((sys.argv, self._packed))
+
+    def _hire(self, environment: Mapping[str, str], false_starts: int = 0) -> _Worker:
+        worker = _Worker(environment, false_starts)
+        self._tell_guard(worker)
+        return worker
+
+    def _tell_guard(self, worker: _Worker) -> None:
+        if self._guard and self._guard.stdin:
+            with suppress(OSError):
+                self._guard.stdin.write(b"%d\n" % worker.process.pid)
+
+    def _replace(self, slot: int) -> None:
+        old = self._workers[slot]
+        if old.has_hung_up:
+            with suppress(subprocess.TimeoutExpired):
+                old.process.wait(GRACE)
+        code = self._bury(old)
+        ending = Ending.KILLED if is_from_outside(code) else Ending.FAILED
+        self._reports += old.cut_short(ending, f"its process {describe_exit(code)}")
+        false_starts, old.is_ready = old.false_starts + (not old.is_ready), False
+        if false_starts >= _MOST_FALSE_STARTS:
+            raise BoxwiseError(
+                f"a worker {describe_exit(code)} while it loaded the objective, {false_starts} times in a row; "
+                "look for its error above, or use fewer workers if memory is short"
+            )
+        self._workers[slot] = self._hire(old.environment, false_starts)
+        self._workers[slot].send((sys.argv, self._packed))
+
+    def _linger(self, workers: list[_Worker], grace: float) -> None:
+        """Paused runs get `grace` seconds to clean up. After that, a process has only a moment to exit."""
+        end = time.perf_counter() + grace
+        while (workers := [one for one in workers if one.process.poll() is None]) and time.perf_counter() < end:
+            time.sleep(0.005)
+            for worker in workers:
+                self._reports += worker.read()
+            if not any(worker.held for worker in workers):
+                end = min(end, time.perf_counter() + GRACE)
+
+    def _bury(self, worker: _Worker, children: Any = ()) -> int:
+        if not worker.pipe.closed:
+            kill_worker(worker.process.pid, children)
+            self._tell_guard(worker)
+            worker.pipe.close()
+        return worker.process.wait()
+
+
+def _launch(module: str, function: str, handle: int | None, **options: Any) -> "subprocess.Popen[bytes]":
+    """In a group of its own, so that Ctrl-C reaches this process alone and the whole group can be killed."""
+    handles = [] if handle is None else [handle]
+    if sys.platform == "win32":
+        for one in handles:
+            os.set_handle_inheritable(one, True)
+        options["startupinfo"] = subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles})
+        options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
+    else:
+        options |= {"pass_fds": handles, "start_new_session": True}
+    paths = json.dumps([os.fspath(path) for path in sys.path])
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOT.format(module, function), paths, str(handle)], **options
+        )
+    except OSError as error:
+        raise BoxwiseError(f"cannot start a worker process: {error}; use fewer workers") from error

@@ -1,0 +1,85 @@
+"""Ctrl-C and SIGTERM during a search. They wait for a safe point, so that no result is half recorded."""
+
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Self
+
+_ENDINGS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_STUCK = 3.0  # seconds
+
+
+class Signals:
+    """Handlers that the program has set itself are left alone, and so is a search outside the main thread."""
+
+    def __init__(self) -> None:
+        self.received: BaseException | None = None
+        self._is_allowed = False
+        self._fatal: set[int] = set()  # those that would have ended the process
+        self._undo = ExitStack()
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in _ENDINGS:
+                if (before := signal.getsignal(number)) in (signal.SIG_DFL, signal.default_int_handler):
+                    self._fatal |= {number} if before == signal.SIG_DFL else set()
+                    signal.signal(number, self._receive)
+                    self._undo.callback(signal.signal, number, before)
+            self._pid = os.getpid()
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self._undo.close()
+        if error is None or isinstance(self.received, SystemExit):
+            self.check()
+
+    def check(self) -> None:
+        if self.received:
+            raise self.received
+
+    @contextmanager
+    def allowed(self) -> Iterator[None]:
+        """For the user's code, which may take any time."""
+        self._is_allowed = True
+        try:
+            self.check()
+            yield
+        finally:
+            self._is_allowed = False
+
+    def watch(self, last_words: Callable[[], None]) -> None:
+        """Python runs no handler while native code has the main thread, so another thread acts on SIGTERM."""
+        if not self._fatal:
+            return
+        heard, told = socket.socketpair()
+        told.setblocking(False)
+        self._undo.callback(told.close)
+        if (before := signal.set_wakeup_fd(told.fileno(), warn_on_full_buffer=False)) != -1:
+            signal.set_wakeup_fd(before)  # an event loop has it
+        else:
+            self._undo.callback(signal.set_wakeup_fd, -1)
+        threading.Thread(target=self._listen, args=(heard, last_words), daemon=True).start()
+
+    def _listen(self, heard: socket.socket, last_words: Callable[[], None]) -> None:
+        with heard:
+            while number := heard.recv(1):
+                if number[0] in self._fatal:
+                    time.sleep(_STUCK)
+                    if self.received is None:
+                        speaker = threading.Thread(target=last_words, daemon=True)
+                        speaker.start()
+                        speaker.join(_STUCK)
+                        os._exit(128 + number[0])
+
+    def _receive(self, number: int, frame: object) -> None:
+        if os.getpid() != self._pid and number in self._fatal:  # the objective forked, and its pool is ending the child
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        is_repeated = self.received is not None
+        self.received = SystemExit(128 + number) if number in self._fatal else KeyboardInterrupt()
+        if self._is_allowed or (is_repeated and number == signal.SIGINT):
+            raise self.received

@@ -1,0 +1,65 @@
+"""Ending a process with all that it has started. Run as a program, it does so for a parent that has been killed."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+GRACE = 2.0  # seconds for cleanup, when a search must end at once
+_FROM_OUTSIDE = {getattr(signal, name, None) for name in ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")}
+
+
+def descendants(pid: int) -> list[psutil.Process]:
+    try:
+        return psutil.Process(pid).children(recursive=True)
+    except psutil.Error:
+        return []
+
+
+def tree(pid: int) -> list[psutil.Process]:
+    try:
+        return [psutil.Process(pid), *descendants(pid)]
+    except psutil.Error:
+        return []
+
+
+def kill(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def kill_worker(pid: int, known: Iterable[psutil.Process] = ()) -> None:
+    """A worker leads a process group, which still holds the children whose own parents have gone."""
+    processes = [*tree(pid), *known]
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
+    kill(processes)
+
+
+def is_from_outside(code: int) -> bool:
+    """Whether an exit code shows a signal that a process does not bring on itself."""
+    return -code in _FROM_OUTSIDE
+
+
+def describe_exit(code: int) -> str:
+    return f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
+
+
+def guard() -> None:
+    """Standard input lists workers as they start and end, and closes when their parent does."""
+    workers: set[int] = set()
+    for line in sys.stdin:
+        workers ^= {int(line)}
+    trees = {pid: tree(pid) for pid in workers}
+    leaders = [processes[0] for processes in trees.values() if processes]
+    for leader in leaders:
+        with suppress(psutil.Error):
+            leader.terminate()
+    psutil.wait_procs(leaders, GRACE)
+    for pid, processes in trees.items():
+        kill_worker(pid, processes)

@@ -1,0 +1,36 @@
+"""Results that the storage would not take. They wait in memory and, if the disk allows, in their trials' folders."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from boxwise.running.checkpoints import make_folder, read_json, write_json
+from boxwise.running.work import Ending, Report, Step, Task
+from boxwise.values import format_params
+
+_FILE = "unsaved.json"
+
+
+def set_aside(report: Report, owner: str) -> str:
+    """Returns a line that is enough to enter the result by hand."""
+    task = report.task
+    fields = {name: getattr(report, name) for name in ("steps", "seconds", "cost", "constraints", "error", "reached")}
+    with suppress(OSError):
+        write_json(make_folder(task.folder) / _FILE, [owner, task.params, report.ending, fields])
+    outcome = report.error or (report.steps[-1].value if report.steps else None)
+    return f"trial {task.number} ({format_params(task.params)}) gave {outcome}"
+
+
+def left_in(folder: Path, number: int) -> tuple[Report, str] | None:
+    if (saved := read_json(folder / _FILE)) is None:
+        return None
+    owner, params, ending, fields = saved
+    fields["steps"] = [Step(*step) for step in fields["steps"]]
+    return Report(Task(number, params, 0, folder), Ending(ending), **fields), owner
+
+
+def numbers_left(study_folder: Path) -> list[int]:
+    return sorted(int(path.parent.name) for path in study_folder.glob(f"[0-9]*/{_FILE}"))
+
+
+def forget(report: Report) -> None:
+    (report.task.folder / _FILE).unlink(missing_ok=True)

@@ -1,0 +1,108 @@
+"""What passes between the loop and whatever runs its trials. Workers import it, so it needs no numerics."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from boxwise.errors import TrialError
+from boxwise.record.trials import Result
+from boxwise.values import Params
+
+Objective = Callable[[Params], Any]
+
+
+class External(ABC):
+    """An objective that follows another process. That process cannot wait between steps, or be kept paused."""
+
+    @abstractmethod
+    def __call__(self, params: Params) -> Any: ...
+
+
+class Overtaken(Result):
+    """A step whose successor has already been run, and so is taken even past the end of the grant."""
+
+
+class SuspectError(TrialError):
+    """Fatal if no trial has worked yet, since it then points to the set-up. Otherwise it fails its trial."""
+
+
+class KilledError(TrialError):
+    """The trial was ended from outside."""
+
+
+@dataclass(frozen=True)
+class Task:
+    number: int
+    params: Params
+    slot: int
+    folder: Path
+    steps: int | None = None
+    step: int = 0
+    until: int = 0
+    told: int = 0  # the steps whose values the study has
+    is_closing: bool = False  # end the paused run and take no step
+
+
+class Step(NamedTuple):
+    """One value from the objective, as plain data. Mistakes in it are kept, for the study to refuse by name."""
+
+    number: int  # counted from 1
+    value: Any
+    cost: Any
+    seconds: float
+    notes: Any = None
+
+
+class Ending(StrEnum):
+    PAUSED = "paused"
+    CLOSED = "closed"
+    FINISHED = "finished"
+    RETURNED = "returned"  # a plain function ran the whole trial
+    FAILED = "failed"
+    TIMED_OUT = "timed out"
+    KILLED = "killed"  # from outside
+    CANCELLED = "cancelled"  # by the search itself
+    SUSPECT = "suspect"
+    FATAL = "fatal"
+
+
+@dataclass
+class Report:
+    task: Task
+    ending: Ending
+    steps: list[Step] = field(default_factory=list)
+    seconds: float = 0.0  # in all
+    cost: Any = None  # besides that of the steps
+    constraints: Any = None  # the latest of each that the run has given
+    error: str = ""
+    cause: BaseException | None = None
+    reached: int = 0
+    saved: int | None = None  # the step of its checkpoint, if the worker could still say
+    hint: str = ""
+
+
+class Crew(Protocol):
+    def idle(self) -> list[int]:
+        """The slots that can take a task now."""
+
+    def held(self, slot: int) -> set[int]:
+        """The paused runs that are alive in a slot."""
+
+    def start(self, task: Task, limit: float | None) -> None:
+        """Begin a task in its slot, to be timed out after `limit` seconds."""
+
+    def wait(self, seconds: float) -> list[Report]:
+        """The tasks that have ended. It returns at the first, when a slot comes free, or after about `seconds`."""
+
+    def stop(self, grace: float) -> list[Report]:
+        """End every task and paused run, with `grace` seconds for cleanup, and report the tasks."""
+
+
+def merged(old: Any, new: Any) -> Any:
+    """Notes or constraints from two steps."""
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        return {**old, **new}
+    return old if new is None else new
