@@ -72,7 +72,8 @@ def test_a_policy_with_learned_costs_failures_and_pending_trials_repeats_itself_
 @pytest.mark.parametrize("name", parts.NAMED["policy"])
 def test_a_policy_exhausts_a_small_space_of_awkward_values(name):
     fidelity = {"a": 4} if getattr(parts.NAMED["policy"][name], "uses_fidelity", False) else None
-    study = bw.Study({"a": bw.Int(1, 4), "b": bw.Choice([0, 1, 2])}, budget=1e4, policy=name, fidelity=fidelity, seed=0)
+    space, steps = {"a": bw.Int(1, 4), "b": bw.Choice([0, 1, 2])}, 1 if name == "asha" else None
+    study = bw.Study(space, budget=1e4, policy=name, fidelity=fidelity, steps=steps, seed=0)
     suggested = drive(study, lambda params: [1e50, 1.0, 1 + 1e-9 * params["a"]][params["b"]], lambda p: p["a"] - 1)
     assert distinct(suggested) == len(suggested) == (len(suggested) if fidelity else 12)
     assert sum(params["a"] == 4 for params in suggested) == 3

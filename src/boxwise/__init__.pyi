@@ -17,6 +17,9 @@ from .record.trials import Result as Result
 from .record.trials import State as State
 from .record.trials import StopReason as StopReason
 from .record.trials import Trial as Trial
+from .running.clusters import RayExecutor as RayExecutor
+from .running.current import CurrentTrial as CurrentTrial
+from .running.current import current_trial as current_trial
 from .spaces import ABSENT as ABSENT
 from .spaces import Choice as Choice
 from .spaces import Float as Float

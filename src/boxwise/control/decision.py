@@ -80,7 +80,7 @@ def _reason_to_stop(context: Context, parts: Parts) -> StopReason | None:
     rule = parts.rule
     if rule and context.pauses and not context.candidates.allowed.any():
         return None  # only paused runs are left to finish
-    return (rule and rule.check(context.on_results_alone())) or _endlessly_free(context)
+    return (rule and rule.check(context.on_results_alone().cautious())) or _endlessly_free(context)
 
 
 def _granting(context: Context, policy: Any, proposal: Proposal | Resumption | StopReason) -> Decision:

@@ -51,7 +51,7 @@ def record_rate(context: Context) -> float:
     observations, history = context.observations, context.history
     top, costs = np.unique(observations.results)[-_RUNGS - 1 :], observations.costed()[1]
     usual = float(costs.mean()) if len(costs) else context.costs.unit
-    spend = usual * len(observations.scored()[0]) + history.charged_overhead
+    spend = usual * (len(observations.attempts()[0]) - len(history.paused)) + history.charged_overhead
     spend += sum(history.trials[number].cost or 0.0 for number in history.paused)
     return (float(top[-1]) - float(top[0])) / (len(top) - 1) / spend if spend and len(top) > 1 else math.inf
 

@@ -19,7 +19,7 @@ _LISTED = 512
 _PACE = 1.0
 _HOPE = 0.5  # standard deviations: a run that is this close to the best is worth keeping budget for
 _ANSWER_SHARE, _ANSWER_RUNS = 0.4, 3.0
-_RATES = 4.0 ** np.arange(-4, 5)  # times a price
+_RATES = 2.0 ** np.arange(-5, 6)  # times a rough guess
 
 
 @dataclass(frozen=True)
@@ -86,15 +86,15 @@ class Contest:
         index = self.beliefs.index(self.runs[short], np.full(len(short), multiplier))
         return int(short[index.argmax()]), float(index.max())
 
-    def best_rate(self, near: float) -> tuple[int, float]:
+    def best_rate(self) -> tuple[int, float]:
         """The run with the highest gain per cost if it is dropped wisely, and that rate, in the model's units.
 
         That is the multiplier at which the highest index falls to the best score.
         """
-        everything, multipliers = np.ones(len(self.runs), dtype=bool), near * _RATES
-        position, _ = self.winner(everything, near)
-        index = self.beliefs.index(self.runs[np.full(len(_RATES), position)], multipliers)
-        return position, math.exp(np.interp(-self.beliefs.best, -index, np.log(multipliers)))
+        near = math.exp(max((self._log_ei(self.beliefs.best) - np.log(self._stake)).max(), -200))
+        position, _ = self.winner(np.ones(len(self.runs), dtype=bool), near)
+        index = self.beliefs.index(self.runs[np.full(len(_RATES), position)], near * _RATES)
+        return position, near * math.exp(np.interp(-self.beliefs.best, -index, np.log(_RATES)))
 
     def _owes_an_answer(self, cost: float) -> bool:
         """The user should not wait long for a first result, and the model needs to see how a curve and its cost end."""

@@ -22,7 +22,7 @@ from boxwise.record.trials import State, StopReason
 from boxwise.spaces import Near, Space
 from boxwise.values import count_of
 
-_LEAST_CHANCE = 0.4  # of a usable result, as a share of the best chance on offer
+_LEAST_CHANCE = 0.75  # of a usable result, as a share of the best chance on offer
 _SUPPORT = 512  # more points at which to look for a drawn function's maximum
 _REAL_SEARCH = 6  # results
 _LEADERS = 3  # the best trials, around which local candidates are drawn

@@ -85,8 +85,6 @@ class Curves:
 
     def _read_scores(self, trial: Trial) -> Array | None:
         sign, told = self._history.sign, len(trial.curve)
-        if trial.state == State.LOST or (trial.state == State.FAILED and self._history.is_blameless(trial)):
-            return None
         readings = {}
         for step in (*(rung for rung in ladder(trial.steps or 1) if rung < told), told) if told else ():
             # Noise in a curve is mostly dips, from which it recovers.
@@ -95,8 +93,6 @@ class Curves:
                 readings[step] = max(recent)
         if trial.value is not None:
             readings[trial.steps or 0] = sign * trial.value
-        elif trial.state == State.FAILED:
-            readings[trial.steps or 0] = np.nan
         return np.array([(trial.number, step, score) for step, score in readings.items()]) if readings else None
 
     def _read_costs(self, trial: Trial) -> Array | None:

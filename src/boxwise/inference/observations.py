@@ -90,10 +90,9 @@ class Observations:
         return self._table[: len(self.history.trials), _PROMISE].T
 
     def scored(self) -> tuple[Indices, Array]:
-        """The trials to model the objective on. A failure counts as the worst score seen, so its region is left."""
-        scores = self.scores
-        numbers = np.flatnonzero(~np.isnan(scores) | self._failed)
-        return numbers, np.fmax(scores[numbers], np.fmin.reduce(scores))
+        """The trials to model the objective on. A failure says nothing of the score; it is modelled apart."""
+        numbers = np.flatnonzero(~np.isnan(self.scores))
+        return numbers, self.scores[numbers]
 
     def costed(self) -> tuple[Indices, Array]:
         """The trials to model cost on. A quick crash is no bargain, so failures count only while nothing else does."""

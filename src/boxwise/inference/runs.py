@@ -64,11 +64,8 @@ class RunBeliefs:
 
     @cached_property
     def readings(self) -> tuple[Indices, Indices, Array]:
-        """A failure counts as the worst score seen."""
         numbers, steps, scores = self.beliefs.observations.curves.readings()
-        if np.isnan(scores).all():
-            return numbers[:0], steps[:0], scores[:0]
-        return numbers, np.where(steps > 0, steps, self._longest), np.fmax(scores, np.fmin.reduce(scores))
+        return numbers, np.where(steps > 0, steps, self._longest), scores
 
     @cached_property
     def has_model(self) -> bool:

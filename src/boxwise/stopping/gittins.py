@@ -104,10 +104,10 @@ class Gittins(Checked, _Priced):
             return None
         if not len((contest := Contest(context)).runs):
             return None
-        position, rate = contest.best_rate(price / beliefs.unit)
+        position, rate = contest.best_rate()
         rate *= beliefs.unit
         if self.calibrated and (record := record_rate(context)) > 0:
-            rate *= float(np.clip(record / rate, 0.01, 100)) ** _RECORD_WEIGHT
+            rate *= float(np.clip(record / (rate or record), 0.01, 100)) ** _RECORD_WEIGHT
         context.beliefs.signals["stop_signal"] = rate
         return None if rate > price else _not_worth(context, rate, float(contest.runs.left[position]), price)
 
