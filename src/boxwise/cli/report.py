@@ -1,0 +1,25 @@
+"""boxwise report"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from boxwise.cli.shared import Name, Storage
+from boxwise.values import one_line
+
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")]
+Watch = Annotated[bool, typer.Option("--watch", help="Keep the report current until Ctrl-C.")]
+
+
+def report(storage: Storage, output: Output = Path("report.html"), name: Name = None, watch: Watch = False) -> None:
+    """Write a study's results and figures as one HTML file that opens offline."""
+    from boxwise.report import watching
+    from boxwise.study import load
+
+    with load(storage, name) as study:
+        if watch:
+            watching.watch(study, output, lambda news: print(one_line(news), file=sys.stderr, flush=True))
+        else:
+            print(f"Wrote {one_line(str(study.report(output)))}")

@@ -1,0 +1,7 @@
+"""A study for people to look at: as one HTML file, as Plotly figures, and as a DataFrame."""
+
+from boxwise.report.page import write_report
+from boxwise.report.sections import figures
+from boxwise.report.table import trial_frame
+
+__all__ = ["figures", "trial_frame", "write_report"]

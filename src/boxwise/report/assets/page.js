@@ -1,0 +1,177 @@
+"use strict";
+// Users' text reaches the page only through textContent, or through Plotly as entities.
+const data = JSON.parse(document.getElementById("data").textContent);
+const ROWS = 25;
+const QUIET = 2000; // milliseconds without a key or a click, before a watched page reloads
+
+// What the reader has done. A watched page hands it on to its successor.
+const reading = { scroll: 0, open: false, zooms: {}, sort: null, descending: false, filter: "", page: 0, ...history.state };
+
+function element(tag, parent, properties = {}) {
+  return parent.appendChild(Object.assign(document.createElement(tag), properties));
+}
+
+async function drawChart(chart, figure) {
+  const config = { displaylogo: false, modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]] };
+  if (chart.closest("figure")) config.displayModeBar = false;
+  await Plotly.newPlot(chart, figure.data, figure.layout, config);
+  const name = chart.dataset.name;
+  if (reading.zooms[name]) await Plotly.relayout(chart, reading.zooms[name]);
+  chart.on("plotly_relayout", (change) => {
+    const dragged = Object.entries(change).filter(([key]) => key.includes(".range["));
+    if (dragged.length) reading.zooms[name] = { ...reading.zooms[name], ...Object.fromEntries(dragged) };
+    else if (!change.autosize && !change.dragmode) delete reading.zooms[name];
+  });
+  let width = chart.clientWidth;
+  new ResizeObserver(() => {
+    if (chart.clientWidth && chart.clientWidth !== width) Plotly.relayout(chart, { width: (width = chart.clientWidth), autosize: false });
+  }).observe(chart);
+}
+
+// One at a time and nearest first, so that the page answers at once however many there are.
+const undrawn = new Map([...document.querySelectorAll(".chart")].map((chart, place) => [chart, data.figures[place]]));
+async function drawCharts() {
+  delete document.body.dataset.drawn;
+  const distance = (chart) => Math.abs(chart.getBoundingClientRect().top - innerHeight / 4);
+  for (;;) {
+    const shown = [...undrawn.keys()].filter((chart) => !chart.closest("details:not([open])"));
+    if (!shown.length) break;
+    const chart = shown.reduce((one, other) => (distance(other) < distance(one) ? other : one));
+    const figure = undrawn.get(chart);
+    undrawn.delete(chart);
+    await drawChart(chart, figure).catch(reportError);
+    await new Promise((next) => setTimeout(next));
+  }
+  document.body.dataset.drawn = "";
+}
+
+function cellText(cell, column) {
+  if (typeof cell !== "number" || column.role === "params") return String(cell ?? "");
+  const digits = column.role === "value" ? data.digits : 4;
+  const rounded = Number(cell.toPrecision(Math.min(Math.max(digits, Math.ceil(Math.log10(Math.abs(cell) + 1))), 17)));
+  return Math.abs(cell) >= 1e15 || (cell && Math.abs(cell) < 1e-4) ? Number(cell.toPrecision(digits)).toExponential() : String(rounded);
+}
+
+function setUpTable(section) {
+  const columns = data.columns;
+  const [numbers, states] = columns.map((column) => column.cells);
+  const collator = new Intl.Collator(undefined, { numeric: true });
+  const search = section.querySelector("input");
+  const turners = section.querySelectorAll("[data-turn]");
+  let order = [];
+
+  // Numbers come before text, and empty cells last in either direction.
+  function compare(one, other, direction) {
+    if (one === null || other === null) return (one === null) - (other === null);
+    if (typeof one !== typeof other) return typeof one === "number" ? -1 : 1;
+    return direction * (typeof one === "number" ? one - other : collator.compare(one, other));
+  }
+
+  function arrange() {
+    const wanted = reading.filter.trim().toLowerCase();
+    const matches = (cell) => (typeof cell === "number" ? cell === Number(wanted) : cell?.toLowerCase().includes(wanted));
+    order = numbers.filter((row) => !wanted || columns.some((column) => matches(column.cells[row])));
+    const sorted = columns.find((column) => column.key === reading.sort);
+    if (sorted) order.sort((a, b) => compare(sorted.cells[a], sorted.cells[b], reading.descending ? -1 : 1));
+    else {
+      const values = columns[2].cells;
+      const rank = (row) => (states[row] === "complete" ? 0 : 1);
+      order.sort((a, b) => rank(a) - rank(b) || compare(values[a], values[b], -data.sign));
+    }
+    for (const column of columns) {
+      column.heading.ariaSort = column !== sorted ? null : reading.descending ? "descending" : "ascending";
+    }
+    show();
+  }
+
+  function show() {
+    const last = Math.max(Math.ceil(order.length / ROWS) - 1, 0);
+    reading.page = Math.min(reading.page, last);
+    const first = reading.page * ROWS;
+    const rows = order.slice(first, first + ROWS);
+    const body = section.querySelector("tbody");
+    body.replaceChildren();
+    for (const row of rows) {
+      const line = element("tr", body, { className: row === data.best ? "best" : "" });
+      for (const column of columns) {
+        const cell = column.cells[row];
+        const box = element("td", line, { className: column.heading.className, title: cell ?? "" });
+        if (column.role === "state") element("i", box, { className: "dot" }).style.background = data.colours[cell];
+        box.append(cellText(cell, column));
+      }
+    }
+    const [from, to, all] = [first + 1, first + rows.length, order.length].map((count) => count.toLocaleString("en"));
+    section.querySelector("output").textContent = rows.length ? `${from} to ${to} of ${all}` : "No trial matches.";
+    [turners[0].disabled, turners[1].disabled] = [reading.page === 0, reading.page === last];
+  }
+
+  const headings = element("tr", section.querySelector("thead"));
+  for (const column of columns) {
+    const isNumeric = column.cells.every((cell) => typeof cell !== "string");
+    column.key = `${column.role} ${column.title}`;
+    column.heading = element("th", headings, { scope: "col", className: isNumeric ? "number" : "", title: column.title });
+    element("button", column.heading, { type: "button", textContent: column.title });
+    column.heading.onclick = () => {
+      const descending = reading.sort === column.key ? !reading.descending : column.role === "value" && data.sign > 0;
+      Object.assign(reading, { sort: column.key, descending, page: 0 });
+      arrange();
+    };
+  }
+  for (const turner of turners) {
+    turner.hidden = numbers.length <= ROWS;
+    turner.onclick = () => {
+      reading.page += Number(turner.dataset.turn);
+      show();
+    };
+  }
+  search.value = reading.filter;
+  search.oninput = () => {
+    Object.assign(reading, { filter: search.value, page: 0 });
+    arrange();
+  };
+  arrange();
+}
+
+// A local page cannot fetch, but it can frame its own file and hear that copy's stamp.
+function followTheFile() {
+  let frame;
+  let busyUntil = 0;
+  for (const kind of ["keydown", "pointerdown", "wheel", "touchmove"]) {
+    addEventListener(kind, () => (busyUntil = Date.now() + QUIET), { capture: true, passive: true });
+  }
+  addEventListener("message", (message) => {
+    if (message.source !== frame?.contentWindow || message.data === STAMP || Date.now() < busyUntil) return;
+    history.replaceState({ ...reading, scroll: scrollY }, "");
+    history.scrollRestoration = "manual";
+    location.reload();
+  });
+  setInterval(() => {
+    if (document.hidden) return;
+    frame?.remove();
+    frame = element("iframe", document.body, { hidden: true, src: `${location.href.split(/[?#]/)[0]}?stamp=${Date.now()}` });
+  }, 1000 * data.refresh);
+}
+
+for (const button of document.querySelectorAll("[data-copy]")) {
+  button.hidden = !navigator.clipboard;
+  button.onclick = async () => {
+    await navigator.clipboard.writeText(button.dataset.copy);
+    button.textContent = "copied";
+    setTimeout(() => (button.textContent = "copy"), 1500);
+  };
+}
+for (const details of document.querySelectorAll("details")) {
+  details.open = reading.open;
+  details.ontoggle = () => {
+    reading.open = details.open;
+    drawCharts();
+  };
+}
+for (const section of document.querySelectorAll("#trials")) setUpTable(section);
+if (history.state) {
+  scrollTo(0, reading.scroll);
+  history.replaceState(null, "");
+  addEventListener("load", () => setTimeout(() => (history.scrollRestoration = "auto")));
+}
+if (data.refresh) followTheFile();
+drawCharts();

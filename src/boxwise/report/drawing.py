@@ -1,0 +1,155 @@
+"""The look that all figures share. Figures are plain dicts, since Plotly's classes take long to check large ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from boxwise.maths.numerics import Array, Indices
+from boxwise.record.trials import Trial
+from boxwise.report.axes import Scale, Spec
+from boxwise.report.view import View
+from boxwise.values import one_line
+
+INK, MUTED, GRID = "#18212f", "#5d6879", "#e9ecf1"
+BLUE, TEAL, AMBER, RED, GREY = "#2458d3", "#0b8a7a", "#c9780a", "#cf3b45", "#97a1b1"
+COLOURS = {
+    "complete": BLUE,
+    "infeasible": AMBER,
+    "low fidelity": "#7fa4ee",
+    "paused": GREY,
+    "pending": TEAL,
+    "failed": RED,
+    "lost": "#8a5fc0",
+}
+MOST_DOTS = 1200
+
+_FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif"
+_SYMBOLS = {"infeasible": "diamond-open", "low fidelity": "circle-open", "failed": "x-thin-open"}
+_MOST_HOVERED = 8  # parameters
+# Plotly reads tags and entities in any label, %{...} in templates, and $...$ as LaTeX in a notebook.
+_ENTITIES = {ord(character): f"&#{ord(character)};" for character in "&<>%$"}
+_AXIS = {
+    "gridcolor": GRID,
+    "linecolor": "#cfd5df",
+    "zeroline": False,
+    "automargin": True,
+    "exponentformat": "e",
+    "title": {"standoff": 8, "font": {"size": 12}},
+}
+_TEMPLATE = {
+    "font": {"family": _FONT, "size": 12, "color": MUTED},
+    "paper_bgcolor": "white",
+    "plot_bgcolor": "white",
+    "margin": {"l": 8, "r": 12, "t": 30, "b": 8},
+    "hovermode": "closest",
+    "hoverlabel": {"bgcolor": "white", "bordercolor": GREY, "align": "left", "font": {"color": INK, "family": _FONT}},
+    "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "traceorder": "normal"},
+    "xaxis": _AXIS | {"showline": True, "showgrid": False, "ticks": "outside", "ticklen": 4, "tickcolor": "#cfd5df"},
+    "yaxis": _AXIS,
+}
+
+
+@dataclass(frozen=True)
+class Section:
+    """`sentence` says what the figures show for this study or, if there are none, why."""
+
+    title: str
+    sentence: str
+    figures: dict[str, Spec] = field(default_factory=dict)
+    note: str = ""  # how to read them
+    wide: bool = False
+    captions: dict[str, tuple[str, str]] = field(default_factory=dict)  # for a grid of small figures
+
+
+def figure(traces: list[Spec], height: int = 330, **layout: Any) -> Spec:
+    return {"data": traces, "layout": {"template": {"layout": _TEMPLATE}, "height": height, **layout}}
+
+
+def shortened(text: object, most: int) -> str:
+    whole = one_line(str(text))
+    return whole if len(whole) <= most else f"{whole[: most * 2 // 3]}…{whole[-(most // 3 - 1) :]}"
+
+
+def label(text: object, most: int = 40) -> str:
+    """Users' text, for Plotly to show as it is."""
+    return shortened(text, most).translate(_ENTITIES)
+
+
+def listed(numbers: ArrayLike) -> list[float | None]:
+    """For JSON, which has no NaN or infinity."""
+    array = np.asarray(numbers, dtype=float)
+    values: list[float | None] = np.where(np.isfinite(array), array.astype(object), None).tolist()  # type: ignore[call-overload]
+    return values
+
+
+def scatter(x: ArrayLike, y: ArrayLike, mode: str, name: str = "", hover: Sequence[str] = (), **style: Any) -> Spec:
+    trace = {"type": "scatter", "x": listed(x), "y": listed(y), "mode": mode, "name": name, "showlegend": bool(name)}
+    return trace | ({"hovertext": list(hover), "hoverinfo": "text"} if hover else {"hoverinfo": "skip"}) | style
+
+
+def rule(axis: str, at: float, name: str, colour: str = MUTED) -> Spec:
+    """A dashed line across the figure where this axis has this value."""
+    across = "y" if axis == "x" else "x"
+    ends = {f"{axis}0": at, f"{axis}1": at, f"{across}0": 0, f"{across}1": 1, f"{across}ref": "paper"}
+    line = {"color": colour, "width": 1.2, "dash": "4px,3px"}
+    return {"type": "line", "line": line, "name": name, "showlegend": bool(name), **ends}
+
+
+def described(view: View, trial: Trial, *more: str) -> str:
+    """The text that appears under the pointer."""
+    kind = view.kinds[trial.number]
+    lines = [f"<b>Trial {trial.number}</b>" + ("" if kind == "complete" else f", {kind}"), *more]
+    lines += [] if trial.value is None else [f"{label(view.metric)} {view.scale.text(trial.value)}"]
+    lines += [] if trial.cost is None else [f"cost {view.cost_text(trial.cost)}"]
+    lines += [f"{label(name)} = {label(value)}" for name, value in list(trial.params.items())[:_MOST_HOVERED]]
+    return "<br>".join(lines + ["…"] * (len(trial.params) > _MOST_HOVERED))
+
+
+def sampled(numbers: Indices, most: int = MOST_DOTS) -> Indices:
+    """An even sample that keeps the first and the last. More marks would only slow the page."""
+    return numbers if len(numbers) <= most else numbers[np.linspace(0, len(numbers) - 1, most).round().astype(int)]
+
+
+def dots(scale: Scale, values: Array, colour: str = BLUE, symbol: str = "circle", size: float = 7) -> Spec:
+    """Markers for these values. Those beyond the scale are triangles that point the way."""
+    symbols = np.where(values > scale.high, "triangle-up", np.where(values < scale.low, "triangle-down", symbol))
+    is_crowded = len(values) > 300
+    return {
+        "color": colour,
+        "symbol": symbols.tolist(),
+        "size": size - 2 * is_crowded,
+        "opacity": 0.85 if "open" in symbol else 0.25 if is_crowded else 0.4,
+        "line": {"width": 1.3 * ("open" in symbol), "color": colour},
+    }
+
+
+def trial_dots(view: View, numbers: Indices, x: Array, scale: Scale) -> list[Spec]:
+    """A trace for each kind of finished trial among these. `x` is by trial number. Failures line the bad edge."""
+    traces = []
+    for kind in ("complete", "low fidelity", "infeasible", "failed"):
+        if len(these := sampled(numbers[view.kinds[numbers] == kind])):
+            values = view.values[these]
+            marker = dots(scale, values, COLOURS[kind], _SYMBOLS.get(kind, "circle"))
+            y = scale.place(np.where(np.isnan(values), -view.sign * np.inf, values))
+            hover = [described(view, view.trials[number]) for number in these]
+            traces.append(
+                scatter(x[these], y, "markers", "trial" if kind == "complete" else kind, hover, marker=marker)
+            )
+    return traces
+
+
+def highlight(view: View, trial: Trial, x: float, scale: Scale, name: str, colour: str = BLUE) -> Spec:
+    marker = {"color": colour, "size": 13, "symbol": "circle", "line": {"color": "white", "width": 2}}
+    return scatter(
+        [x], scale.place([view.values[trial.number]]), "markers", name, [described(view, trial)], marker=marker
+    )
+
+
+def dot_note(view: View, numbers: Indices, scale: Scale) -> str:
+    values = view.values[numbers]
+    beyond = np.count_nonzero(~scale.holds(values) & ~np.isnan(values))
+    note = f"Triangles stand for results beyond the axis ({beyond:,}). " if beyond else ""
+    return note + ("The dots are an even sample of the trials." if len(numbers) > MOST_DOTS else "")

@@ -1,0 +1,109 @@
+"""The report as one HTML file."""
+
+import os
+import secrets
+from contextlib import suppress
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+
+import jinja2
+from plotly.offline import get_plotlyjs
+
+from boxwise.errors import InputError
+from boxwise.report.drawing import COLOURS
+from boxwise.report.headline import headline
+from boxwise.report.sections import sections
+from boxwise.report.table import table
+from boxwise.report.view import Reportable, View
+from boxwise.version import __version__
+
+_SQLITE_HEADER = b"SQLite format 3\0"
+
+
+def write_report(study: Reportable, path: str | os.PathLike[str], *, refresh: float | None = None) -> Path:
+    """A reader sees the old file or the new, never a part. With `refresh`, an open page looks for a newer file."""
+    path = Path(path).expanduser()
+    try:
+        target = _checked(path, study)
+        _replace(target, _page(study, refresh).encode(errors="backslashreplace"))
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}; choose another path") from None
+    return path
+
+
+def _checked(path: Path, study: Reportable) -> Path:
+    target = Path(os.path.realpath(path))
+    if target.is_dir():
+        raise InputError(f"{path} is a folder; give the path of a file, such as {path / 'report.html'}")
+    if not target.parent.is_dir():
+        raise InputError(f"there is no folder {path.parent}; check the path")
+    if target.is_file() and _is_database(target, study):
+        raise InputError(f"{path} is a database, which the report would overwrite; choose another name")
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the report would be written to {target.name}; give a name that ends in .html")
+    return target
+
+
+def _is_database(path: Path, study: Reportable) -> bool:
+    # Closing a file drops every lock that this process has on it, so the files of an open study must not be opened.
+    with suppress(OSError):
+        if study.storage is not None and path.samefile(Path(study.storage).expanduser()):
+            return True
+    if path.suffix.lower() not in (".html", ".htm"):
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+
+
+def _replace(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{secrets.token_hex(8)}.draft")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _page(study: Reportable, refresh: float | None) -> str:
+    view = View(study)
+    drawn = sections(view)
+    figures = [spec for section in drawn for spec in section.figures.values()]
+    return _template().render(
+        title=_title(study),
+        view=view,
+        headline=headline(view),
+        sections=drawn,
+        data={
+            "figures": figures,
+            "columns": table(view),
+            "colours": COLOURS,
+            "best": view.best and view.best.number,
+            "sign": view.sign,
+            "digits": view.scale.digits + 2,
+            "refresh": refresh,
+        },
+        plotly=get_plotlyjs() if figures else "",
+        written=datetime.now().astimezone(),
+        stamp=secrets.token_hex(8),
+        version=__version__,
+    )
+
+
+def _title(study: Reportable) -> str:
+    """Reports get passed around, so they show no folder and no part of a URL."""
+    location = os.fspath(study.storage or "")
+    return " \N{MIDDLE DOT} ".join(filter(None, ["" if "://" in location else Path(location).name, study.name]))
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("boxwise.report", "assets"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment.get_template("page.html")

@@ -1,0 +1,35 @@
+"""The report's figures, each with a sentence on what it shows for this study."""
+
+from typing import TYPE_CHECKING
+
+from boxwise.maths.threads import one_blas_thread
+from boxwise.report.drawing import Section, label
+from boxwise.report.sections.curves import curves
+from boxwise.report.sections.effects import effects
+from boxwise.report.sections.front import front
+from boxwise.report.sections.predictions import cost_predictions, predictions
+from boxwise.report.sections.progress import progress
+from boxwise.report.sections.stop_signal import stop_signal
+from boxwise.report.sections.timeline import timeline
+from boxwise.report.view import Reportable, View
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+
+def sections(view: View) -> list[Section]:
+    with one_blas_thread():
+        before, after = (progress, front, stop_signal), (predictions, cost_predictions, curves, timeline)
+        return [*(draw(view) for draw in before), *effects(view), *(draw(view) for draw in after)]
+
+
+def figures(study: Reportable) -> "dict[str, Figure]":
+    """Those figures of the report that this study has the data for, by name."""
+    from plotly.graph_objects import Figure
+
+    drawn = {}
+    for section in sections(View(study)):
+        for name, spec in section.figures.items():
+            title = {"text": label(section.captions.get(name, [section.title])[0], 80), "x": 0.01, "y": 0.97}
+            drawn[name] = Figure(spec).update_layout(title=title, margin_t=70, height=spec["layout"]["height"] + 70)
+    return drawn

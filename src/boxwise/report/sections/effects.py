@@ -1,0 +1,179 @@
+"""How each parameter moves the score and the cost."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from boxwise.maths.numerics import Array, Indices
+from boxwise.record.trials import Trial
+from boxwise.report.axes import Scale, Spec, cost_scale, number_text
+from boxwise.report.drawing import (
+    AMBER,
+    BLUE,
+    GREY,
+    INK,
+    Section,
+    dots,
+    figure,
+    label,
+    rule,
+    sampled,
+    scatter,
+    shortened,
+)
+from boxwise.report.fits import Effect
+from boxwise.report.view import View
+from boxwise.spaces import Float, Int
+from boxwise.values import identity
+
+_TITLE = "What matters most"
+_FEWEST_RESULTS = 6
+_MOST_BARS, _MOST_DOTS, _MOST_DOTS_IN_ALL = 12, 250, 8000
+
+
+def effects(view: View) -> list[Section]:
+    results = np.flatnonzero(~np.isnan(view.values))
+    found = view.fits.effects() if view.fits and len(results) >= _FEWEST_RESULTS else []
+    if not (found := [effect for effect in found if len(effect.settings) > 1]):
+        return [Section(_TITLE, f"The effect of each parameter needs {_FEWEST_RESULTS} results that differ.")]
+    found.sort(key=_swing, reverse=True)
+    dearest = max(found, key=_ratio)
+    sentence = f"{shortened(found[0].name, 60)} moves the {view.metric} most, by {number_text(_swing(found[0]))}"
+    if dearest.costs is not None:
+        who = "it also" if dearest is found[0] else shortened(dearest.name, 60)
+        sentence += f"; {who} moves the cost most, by a factor of {number_text(_ratio(dearest), 2)}"
+    # A parameter that only drives the cost is worth a bar too.
+    by_cost = sorted(found, key=_ratio, reverse=True)[: _MOST_BARS // 4] if dearest.costs is not None else []
+    wanted = list(dict.fromkeys(effect.name for effect in by_cost + found))[:_MOST_BARS]
+    note = "From the worst setting of one parameter to its best, as the models predict it."
+    note += f" These are the leading {len(wanted)} of {len(found)}." if len(found) > len(wanted) else ""
+    overview = {"effects": _bars(view, [effect for effect in found if effect.name in wanted])}
+
+    results = sampled(results, min(_MOST_DOTS, _MOST_DOTS_IN_ALL // len(found)))
+    scale = view.scale.including([_best_of(view, effect)[1] for effect in found])
+    costs = cost_scale(view.costs[~np.isnan(view.values)], view.in_seconds)
+    panels = {f"effect:{effect.name}": _panel(view, effect, results, scale, costs) for effect in found}
+    captions = {f"effect:{effect.name}": (effect.name, _caption(view, effect)) for effect in found}
+    lead = f"On average the {view.metric} is best with " + " and ".join(
+        f"{shortened(effect.name, 60)} {_best_setting(view, effect)}" for effect in found[:2]
+    )
+    how = (
+        "Each line is the model's prediction as one parameter varies and the others are as in the better half of the "
+        "trials. Dots are trials, and the dashed line marks the best one."
+    )
+    return [
+        Section(_TITLE, f"{sentence}.", overview, note),
+        Section("Each parameter", f"{lead}.", panels, how, wide=True, captions=captions),
+    ]
+
+
+def _swing(effect: Effect) -> float:
+    return float(np.ptp(np.clip(effect.values, -1e300, 1e300)))
+
+
+def _ratio(effect: Effect) -> float:
+    return 1.0 if effect.costs is None else float(effect.costs.max() / effect.costs.min())
+
+
+def _best_of(view: View, effect: Effect) -> tuple[Any, float]:
+    place = int((view.sign * effect.values).argmax())
+    return effect.settings[place], float(effect.values[place])
+
+
+def _best_setting(view: View, effect: Effect) -> str:
+    setting = _best_of(view, effect)[0]
+    return f"near {number_text(setting)}" if isinstance(effect.parameter, Float) else f"at {shortened(setting, 30)}"
+
+
+def _caption(view: View, effect: Effect) -> str:
+    conditions = [
+        f"{parent} is {' or '.join(map(str, values))}" for parent, values in (effect.parameter.when or {}).items()
+    ]
+    return f"best {_best_setting(view, effect)}" + (
+        f", when {shortened(' and '.join(conditions), 60)}" * bool(conditions)
+    )
+
+
+def _bars(view: View, shown: list[Effect]) -> Spec:
+    swings, ratios = np.array([_swing(effect) for effect in shown]), np.array([_ratio(effect) for effect in shown])
+    columns = [(swings, [number_text(swing, 2) for swing in swings], BLUE, f"change in {label(view.metric, 16)}")]
+    if shown[0].costs is not None:
+        columns.append(
+            (np.log(ratios), [f"\N{MULTIPLICATION SIGN}{number_text(r, 2)}" for r in ratios], AMBER, "change in cost")
+        )
+    traces, layout, rows = [], dict[str, Any](), list(range(len(shown)))
+    for column, (lengths, texts, colour, name) in enumerate(columns):
+        suffix, width = "2" * column, 1 / len(columns)
+        traces.append(
+            {"type": "bar", "orientation": "h", "x": lengths.tolist(), "y": rows, "xaxis": f"x{suffix}", "name": name}
+            | {"text": texts, "textposition": "outside", "textfont": {"color": INK}, "cliponaxis": False}
+            | {"marker": {"color": colour}, "width": min(0.6, 0.1 * len(shown)), "hoverinfo": "skip"}
+        )
+        span = {"domain": [column * width, (column + 1) * width], "range": [0, 1.5 * float(lengths.max()) or 1]}
+        layout[f"xaxis{suffix}"] = span | {"visible": False, "fixedrange": True}
+    names = {
+        "tickvals": rows,
+        "ticktext": [f"{label(effect.name, 22)} " for effect in shown],
+        "tickfont": {"color": INK},
+    }
+    yaxis = names | {"range": [len(shown) - 0.5, -0.6], "showgrid": False, "fixedrange": True}
+    return figure(traces, yaxis=yaxis, showlegend=True, barmode="overlay", **layout)
+
+
+def _panel(view: View, effect: Effect, results: Indices, scale: Scale, costs: Scale) -> Spec:
+    name, parameter = effect.name, effect.parameter
+
+    def has_setting(trial: Trial) -> bool:
+        return name in trial.params and parameter.holds(trial.params[name])
+
+    numbers = np.array([number for number in results if has_setting(view.trials[number])], dtype=np.intp)
+    tried = [view.trials[number].params[name] for number in numbers]
+    is_range = isinstance(parameter, Float | Int)
+    slots = {identity(setting): slot for slot, setting in enumerate(effect.settings)}
+
+    def across(settings: Sequence[Any]) -> Array:
+        if parameter.nominal:
+            return np.array([slots.get(identity(setting)) for setting in settings], dtype=float)
+        return np.array(settings, dtype=float) if is_range else parameter.level_of(parameter.encode(settings))
+
+    x, dot_x = across(effect.settings), across(tried)
+    if is_range:
+        xaxis = Scale(float(x[0]), float(x[-1]), getattr(parameter, "log", False)).axis()
+        xaxis |= {"dtick": 1} if isinstance(parameter, Int) and xaxis["type"] == "linear" and np.ptp(x) < 6 else {}
+    else:
+        ticks = sampled(np.arange(len(x)), 24 if parameter.nominal else 8)
+        xaxis = {"tickvals": x[ticks].tolist(), "ticktext": [label(effect.settings[tick], 14) for tick in ticks]}
+        xaxis |= {"range": [float(x[0]) - 0.5, float(x[-1]) + 0.5]}
+        dot_x = dot_x + 0.3 * (numbers * 0.618034 % 1 - 0.5)  # so that they do not hide each other
+
+    rows = [(view.values, effect.values, scale, BLUE, scale.text, "y")]
+    if effect.costs is not None:
+        rows.append((view.costs, effect.costs, costs, AMBER, lambda cost: view.cost_text(cost or 0.0), "y2"))
+    traces = []
+    for observed, predicted, up, colour, text, axis in rows:
+        seen = observed[numbers]
+        hover = [
+            f"<b>Trial {n}</b><br>{label(setting)}: {text(y)}" if y == y else ""
+            for n, setting, y in zip(numbers, tried, seen, strict=True)
+        ]
+        traces.append(
+            scatter(dot_x, up.place(seen), "markers", "", hover, marker=dots(up, seen, GREY, size=5), yaxis=axis)
+        )
+        hover = [f"{label(setting)}: about {text(y)}" for setting, y in zip(effect.settings, predicted, strict=True)]
+        if parameter.nominal:
+            style = {
+                "marker": {"symbol": "line-ew", "size": min(22, 120 / len(x)), "line": {"color": colour, "width": 3}}
+            }
+            traces.append(scatter(x, up.place(predicted), "markers", "", hover, yaxis=axis, **style))
+        else:  # the line runs on out of the frame, where clipping it would draw a plateau
+            y = np.clip(predicted, *up.place([-np.inf, np.inf], beyond=2))
+            traces.append(scatter(x, y, "lines", "", hover, yaxis=axis, line={"color": colour, "width": 2.4}))
+
+    layout: Spec = {"xaxis": xaxis, "yaxis": scale.axis(label(view.metric, 16), 5), "margin": {"t": 6}}
+    if effect.costs is not None:
+        layout["yaxis"]["domain"], layout["xaxis"]["anchor"] = [0.42, 1], "y2"
+        layout["yaxis2"] = costs.axis("cost", 4) | {"domain": [0, 0.35], "nticks": 4}
+    marks = across([view.best.params[name]]) if view.best and has_setting(view.best) else np.empty(0)
+    shapes = [rule("x", float(mark), "", GREY) for mark in marks[~np.isnan(marks)]]
+    return figure(traces, 290 if effect.costs is not None else 210, shapes=shapes, **layout)

@@ -1,0 +1,82 @@
+"""Whether the models can be trusted: what they predicted of trials that they had not seen."""
+
+import numpy as np
+from scipy.stats import spearmanr
+
+from boxwise.maths.numerics import Array, Indices
+from boxwise.record.trials import CostSource
+from boxwise.report.axes import Scale, Spec, cost_scale, number_text
+from boxwise.report.drawing import AMBER, BLUE, GREY, Section, described, dots, figure, label, sampled, scatter
+from boxwise.report.view import View
+
+_TITLE, _COST_TITLE = "Predicted against observed", "Expected cost against actual"
+_FEWEST_RESULTS, _FEWEST_COSTS = 8, 3
+_MOST_INTERVALS = 80
+_VERDICTS = ((0.8, "well"), (0.5, "fairly well"), (0.2, "poorly"), (-np.inf, "no better than chance"))
+
+
+def predictions(view: View) -> Section:
+    if view.fits is None or np.count_nonzero(~np.isnan(view.values)) < _FEWEST_RESULTS:
+        return Section(_TITLE, f"Testing the model needs {_FEWEST_RESULTS} results that differ.")
+    numbers, predicted, ends = view.fits.held_out()
+    observed = view.values[numbers]
+    varies = len(np.unique(observed)) > 1 and len(np.unique(predicted)) > 1
+    agreement = float(spearmanr(observed, predicted).statistic) if varies else 0.0
+    verdict = next(words for least, words in _VERDICTS if agreement >= least)
+    covered = np.mean((ends[0] <= observed) & (observed <= ends[1]))
+    sentence = (
+        f"The model ranks trials that it has not seen {verdict}, with a rank correlation of {agreement:.2f}, "
+        f"and {covered:.0%} of them fall in its 80% intervals."
+    )
+    scale = view.scale.including(np.quantile(view.sign * predicted, 0.9, method="lower") * view.sign)
+    hover = [f"predicted {scale.text(value)}" for value in predicted]
+    drawn = _against(view, numbers, observed, predicted, hover, scale, BLUE, label(view.metric))
+    note = f"Each of these {len(numbers)} results is predicted by a model fitted without it."
+    if len(numbers) <= _MOST_INTERVALS:
+        x, gaps = scale.place(observed), np.full(len(numbers), np.nan)
+        whiskers = np.ravel([x, x, gaps], "F"), np.ravel([*scale.place(ends, beyond=0.1), gaps], "F")
+        drawn["data"].insert(0, scatter(*whiskers, "lines", "80% interval", line={"color": "#c6d4f4", "width": 1}))
+    return Section(_TITLE, sentence, {"predictions": drawn}, note)
+
+
+def cost_predictions(view: View) -> Section:
+    """Only for learned costs. A run's expected cost is that of its last steps, so those are left out."""
+    learned = (CostSource.MEASURED, CostSource.REPORTED)
+    expected = np.array(
+        [t.expected_cost if t.steps is None and t.cost_source in learned else None for t in view.trials], dtype=float
+    )
+    numbers = np.flatnonzero((expected > 0) & (view.costs > 0) & ~np.isnan(view.values))
+    if len(numbers) < _FEWEST_COSTS or np.ptp(view.costs[numbers]) == 0:
+        return Section(_COST_TITLE, "")
+    miss = np.exp(np.median(np.abs(np.log(view.costs[numbers]) - np.log(expected[numbers]))))
+    by = f"{miss - 1:.0%}" if miss < 2 else f"a factor of {number_text(miss, 2)}"
+    numbers = sampled(numbers)
+    scale = cost_scale(view.costs[numbers], view.in_seconds)
+    hover = [f"expected {view.cost_text(cost)}" for cost in expected[numbers]]
+    drawn = _against(view, numbers, view.costs[numbers], expected[numbers], hover, scale, AMBER, "cost")
+    sentence = f"Half of the trials cost within {by} of what was expected."
+    return Section(
+        _COST_TITLE, sentence, {"cost_predictions": drawn}, "Each expectation was logged before its trial ran."
+    )
+
+
+def _against(
+    view: View,
+    numbers: Indices,
+    observed: Array,
+    predicted: Array,
+    said: list[str],
+    scale: Scale,
+    colour: str,
+    noun: str,
+) -> Spec:
+    hover = [described(view, view.trials[number], text) for number, text in zip(numbers, said, strict=True)]
+    marker = dots(scale, predicted, colour)
+    sideways = np.where(observed > scale.high, "triangle-right", "triangle-left")
+    marker["symbol"] = np.where(scale.holds(observed), marker["symbol"], sideways).tolist()
+    corners = scale.place([-np.inf, np.inf])
+    traces = [
+        scatter(corners, corners, "lines", "exactly right", line={"color": GREY, "width": 1, "dash": "4px,3px"}),
+        scatter(scale.place(observed), scale.place(predicted), "markers", "trial", hover, marker=marker),
+    ]
+    return figure(traces, xaxis=scale.axis(f"observed {noun}"), yaxis=scale.axis(f"predicted {noun}"))

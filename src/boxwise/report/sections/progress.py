@@ -1,0 +1,97 @@
+"""The best result against spend, and where more spend is expected to take it."""
+
+import numpy as np
+
+from boxwise.maths.numerics import Array, Indices
+from boxwise.report.axes import Scale, Spec
+from boxwise.report.drawing import (
+    BLUE,
+    Section,
+    described,
+    dot_note,
+    figure,
+    highlight,
+    label,
+    rule,
+    sampled,
+    scatter,
+    trial_dots,
+)
+from boxwise.report.view import View
+
+_TITLE = "Best result against spend"
+_SHARES = np.array([0.05, 0.15, 0.3, 0.5, 0.75, 1.0])  # of the horizon, at which the forecast is drawn
+
+
+def progress(view: View) -> Section:
+    order, spend = _spend_at_each_end(view)
+    if np.isnan(view.values).all():
+        return Section(_TITLE, "No trial has given a result yet.")
+    history, spent = view.history, view.history.spent
+    x, end = (spend, spent) if spent else (np.zeros(len(spend)), float(len(order)))
+    if not spent:
+        x[order] = np.arange(1, len(order) + 1)
+
+    records = view.improvements(order[view.eligible[order]])
+    traces, scale, horizon, sentence = list[Spec](), view.scale, 0.0, "No trial so far can be the answer."
+    if (best := view.best) is not None:
+        sentence = f"Trial {best.number} gave the best {view.metric}, {scale.text(best.value)}"
+        sentence += f", after {view.cost_text(x[best.number])} of the {view.cost_text(spent)} spent" if spent else ""
+        ahead = max(min(history.remaining, 2 * spent), spent) if history.settings.budget else spent
+        if spent and (forecasts := view.study.forecasts((ahead * _SHARES).tolist())):
+            gains = np.array([(0, 0, 0), *((one.gain, one.low, one.high) for one in forecasts)]).T
+            horizon, levels = ahead, view.values[best.number] + view.sign * gains
+            scale = scale.including(levels)
+            traces += _fan(view, horizon, levels, scale)
+            sentence += f"; {view.cost_text(horizon)} more should bring it to about {scale.text(levels[0, -1])}"
+        sentence += "."
+        steps = sampled(records)
+        hover = [described(view, view.trials[number]) for number in steps]
+        y = scale.place(view.values[[*steps, best.number]])
+        line = {"color": BLUE, "width": 2.4, "shape": "hv"}
+        traces = [scatter([*x[steps], end], y, "lines", "best so far", [*hover, hover[-1]], line=line), *traces]
+        traces.append(highlight(view, best, x[best.number], scale, ""))
+
+    budget = history.settings.budget
+    shapes = [rule("x", budget, "budget")] if budget and spent and budget <= 1.02 * (end + horizon) else []
+    across = Scale(0.0, end + horizon, in_seconds=view.in_seconds and spent > 0)
+    drawn = figure(
+        [*trial_dots(view, order, x, scale), *traces],
+        xaxis=across.axis("spend" if spent else "finished trials") | {"range": [-across.high / 50, across.high * 1.02]},
+        yaxis=scale.axis(label(view.metric)),
+        shapes=shapes,
+    )
+    note = "The band is the forecast's 80% interval. " if horizon else "It is too early for a forecast. " * (spent > 0)
+    return Section(_TITLE, sentence, {"progress": drawn}, note + dot_note(view, order, scale))
+
+
+def _spend_at_each_end(view: View) -> tuple[Indices, Array]:
+    """The finished trials in the order that they ended, and by trial number, what had been spent by then."""
+    bills: list[tuple[float, bool, int, float]] = []  # when, whether it ends its trial, the trial, and how much
+    for trial in view.trials:
+        rest = (trial.cost or 0.0) * trial.charged + trial.overhead * (trial.cost_source == "measured")
+        for spell in trial.spells:
+            paid = min(sum(cost or 0.0 for cost in trial.step_costs[spell.step : spell.until]), rest)
+            bills.append((spell.finished, False, trial.number, paid))
+            rest -= paid
+        at = trial.finished or (trial.spells[-1].finished if trial.spells else trial.started)
+        bills.append((at, trial.finished is not None, trial.number, rest))
+    _, ends, numbers, amounts = np.array(sorted(bills), dtype=float).reshape(-1, 4).T
+    order, spend = numbers[ends > 0].astype(np.intp), np.full(len(view.trials), np.nan)
+    spend[order] = np.cumsum(amounts)[ends > 0]
+    return order, spend
+
+
+def _fan(view: View, horizon: float, levels: Array, scale: Scale) -> list[Spec]:
+    extras = np.append(0, horizon * _SHARES)
+    x, (middle, near, far) = view.history.spent + extras, scale.place(levels)
+    hover = [
+        f"<b>With {view.cost_text(extra)} more</b><br>about {scale.text(mean)}<br>"
+        f"80% between {scale.text(min(ends))} and {scale.text(max(ends))}"
+        for extra, (mean, *ends) in zip(extras, levels.T, strict=True)
+    ]
+    band = {"fill": "toself", "fillcolor": "rgba(36,88,211,0.13)", "line": {"width": 0}}
+    return [
+        scatter([*x, *x[::-1]], [*near, *far[::-1]], "lines", **band),
+        scatter(x, middle, "lines", "forecast", hover, line={"color": BLUE, "width": 2, "dash": "dot"}),
+    ]

@@ -1,0 +1,68 @@
+"""The gain that was expected for each unit of cost, against the price at which the study stops."""
+
+import math
+
+import numpy as np
+
+from boxwise.record.trials import State, Trial
+from boxwise.report.axes import Scale, number_text, value_scale
+from boxwise.report.drawing import BLUE, RED, Section, described, dots, figure, label, rule, sampled, scatter
+from boxwise.report.view import View
+
+_TITLE = "Stop signal"
+
+
+def stop_signal(view: View) -> Section:
+    price, reason = view.history.settings.min_gain_per_cost, view.history.stop_reason
+    rates = np.array([trial.stop_signal for trial in view.trials], dtype=float)
+    if not (is_logged := bool((rates > 0).any())):
+        rates = np.array([_expected_rate(trial) for trial in view.trials], dtype=float)
+    numbers = sampled(np.flatnonzero((rates > 0) & (rates < np.inf)))
+    if len(numbers) == 0:
+        return Section(_TITLE, "No trial has been chosen by its expected gain and cost yet.")
+    rates, unit = rates[numbers], "second" if view.in_seconds else "unit of cost"
+    final = reason.evidence.get("gain_per_cost") if reason else None
+    threshold = price or view.study.break_even_price
+    scale = value_scale(rates, 1.0, float(np.sort(rates)[len(rates) // 2]), log=True)
+    scale = scale.including([threshold or math.nan, max(final or 0.0, scale.low / 100) if final else math.nan])
+
+    hover = [
+        described(view, view.trials[number], f"signal {number_text(rate)}")
+        for number, rate in zip(numbers, rates, strict=True)
+    ]
+    name = "stop signal" if is_logged else "expected gain over expected cost"
+    style = {"line": {"color": BLUE, "width": 1.4 if len(rates) < 300 else 0.4}, "marker": dots(scale, rates, size=6)}
+    traces = [scatter(numbers, scale.place(rates), "lines+markers", name, hover, **style)]
+    if final is not None:
+        marker, text = {"color": RED, "size": 11}, f"<b>Stopped</b><br>signal {number_text(final)}"
+        traces.append(scatter([len(view.trials)], scale.place([final]), "markers", "stop", [text], marker=marker))
+
+    latest = rates[-1] if final is None else final
+    sentence = f"The {'last' if final is None else 'next'} trial promised a gain of {number_text(latest)} per {unit}"
+    if price:
+        sentence += f", {'above' if latest > price else 'under'} the {number_text(price)} that you ask for."
+    elif threshold:
+        sentence += f"; stopping now is right if a {unit} is worth more than {number_text(threshold)} to you."
+    else:
+        sentence += "."
+    note = "The best expected gain per cost at each decision. The study stops when it falls under the line."
+    if not is_logged:
+        cause = "No stop signal was logged" if price else "The study has no min_gain_per_cost"
+        note = f"{cause}, so this is each chosen trial's expected gain over its expected cost."
+    drawn = figure(
+        traces,
+        xaxis=Scale(float(numbers[0]), float(len(view.trials))).axis("trial") | {"tickformat": ",d"},
+        yaxis=scale.axis(f"gain in {label(view.metric, 20)} per {unit}"),
+        shapes=[rule("y", threshold, "min_gain_per_cost" if price else "break-even price", RED)] if threshold else [],
+    )
+    return Section(_TITLE, sentence, {"stop_signal": drawn}, note)
+
+
+def _expected_rate(trial: Trial) -> float | None:
+    if not trial.expected_gain or not trial.expected_cost:
+        return None
+    if trial.steps is None:
+        return trial.expected_gain / trial.expected_cost
+    # The gain is that of a whole run, but the cost only that of the steps last granted.
+    last = trial.spells[-1] if trial.spells and trial.state != State.PENDING else trial
+    return trial.expected_gain / trial.expected_cost * ((last.until or 0) - last.step) / trial.steps

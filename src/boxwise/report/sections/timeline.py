@@ -1,0 +1,106 @@
+"""Who ran what, and when."""
+
+import heapq
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from boxwise.maths.numerics import Array
+from boxwise.record.trials import State
+from boxwise.report.axes import Scale, Spec
+from boxwise.report.drawing import COLOURS, Section, described, figure, label, rule
+from boxwise.report.view import View
+from boxwise.values import count_of, format_cost
+
+_TITLE = "Workers"
+_MOST_BARS, _MOST_NAMED_LANES = 1500, 32
+_BREAK = 0.03  # of the busy time: what is left of a longer stretch in which nothing ran
+_THINNEST = 1 / 1500  # of the axis
+
+
+class _Bar(NamedTuple):
+    start: float
+    end: float
+    owner: str
+    number: int
+
+
+def timeline(view: View) -> Section:
+    everything = _bars(view)
+    if not (bars := everything[-_MOST_BARS:]):
+        return Section(_TITLE, "No trial has run in this study yet.")
+    lanes = _lanes(bars)
+    rows = {lane: row for row, lane in enumerate(sorted(set(lanes), key=lambda lane: (len(lane[0]), lane)))}
+    starts, ends = np.array([(bar.start, bar.end) for bar in bars]).T - bars[0].start
+    lengths, (x, breaks) = ends - starts, _without_breaks(starts, ends)
+    span = float((x + lengths).max()) or 1e-3
+
+    traces: list[Spec] = []
+    kinds = view.kinds[[bar.number for bar in bars]]
+    for kind, colour in COLOURS.items():
+        if len(these := np.flatnonzero(kinds == kind)):
+            took = "running" if kind == "pending" else "ran for {}"
+            hover = [
+                described(view, view.trials[bars[i].number], took.format(format_cost(lengths[i], True))) for i in these
+            ]
+            outline = {"color": "white", "width": 0.7 if len(bars) < 100 * len(rows) else 0}
+            traces.append(
+                {"type": "bar", "orientation": "h", "name": kind, "hovertext": hover, "hoverinfo": "text"}
+                | {"base": x[these].tolist(), "x": np.maximum(lengths[these], _THINNEST * span).tolist()}
+                | {"y": [rows[lanes[i]] for i in these], "width": 0.66, "marker": {"color": colour, "line": outline}}
+            )
+    named = {row: owner for (owner, lane), row in rows.items() if lane == 0 and len(rows) <= _MOST_NAMED_LANES}
+    drawn = figure(
+        traces,
+        min(100 + 30 * len(rows), 640),
+        barmode="overlay",
+        showlegend=True,
+        xaxis=Scale(0, span, in_seconds=True).axis("time") | {"range": [-span / 200, span * 1.01]},
+        yaxis={"tickvals": list(named), "ticktext": [f"{label(owner, 22)} " for owner in named.values()]}
+        | {"range": [len(rows) - 0.5, -0.5], "showgrid": False, "fixedrange": True},
+        shapes=[rule("x", at, "" if place else "break") for place, at in enumerate(breaks)],
+    )
+
+    at_once = max(lane for _, lane in _lanes([bar._replace(owner="") for bar in bars])) + 1
+    who = "Trials ran one at a time" if at_once == 1 else f"Up to {at_once:,} trials ran at once"
+    busy = lengths.sum() / span / at_once
+    sentence = f"{who} over {format_cost(span, True)}, and kept {'those places' if at_once > 1 else 'the worker'} busy for {busy:.0%} of it."
+    note = f"These are the latest {len(bars):,} of {len(everything):,} stretches of work. " * (bars != everything)
+    note += f"The axis skips {count_of(len(breaks), 'long break')} in which nothing ran." * bool(breaks)
+    return Section(_TITLE, sentence, {"timeline": drawn}, note, wide=True)
+
+
+def _bars(view: View) -> list[_Bar]:
+    """Earliest first. Results that were added from elsewhere did not run here."""
+    bars, trials = [], [trial for trial in view.trials if trial.origin != "added"]
+    for trial in trials:
+        bars += [_Bar(spell.started, spell.finished, spell.owner or "", trial.number) for spell in trial.spells]
+        if trial.finished is not None and not trial.spells:
+            bars.append(_Bar(trial.started, trial.finished, trial.owner or "", trial.number))
+    # A worker may have died long ago, so a pending trial is not drawn far past the last sign of life.
+    grants = [(view.history.pending[trial.number], trial.number) for trial in trials if trial.state == State.PENDING]
+    moments = [moment for bar in bars for moment in bar[:2]] + [grant.at for grant, _ in grants]
+    now = min(time.time(), max(moments) + max((max(moments) - min(moments)) / 4, 1.0)) if moments else 0.0
+    bars += [_Bar(grant.at, now, grant.owner or "", number) for grant, number in grants]
+    return sorted(bar._replace(end=max(bar.start, bar.end)) for bar in bars)  # clocks of two machines may differ
+
+
+def _lanes(bars: list[_Bar]) -> list[tuple[str, int]]:
+    """For each bar its owner, and a lane in which that owner has nothing else at the time."""
+    lanes, free_from = [], dict[str, list[tuple[float, int]]]()
+    for bar in bars:
+        heap = free_from.setdefault(bar.owner, [])
+        lane = heapq.heappop(heap)[1] if heap and heap[0][0] <= bar.start else len(heap)
+        heapq.heappush(heap, (bar.end, lane))
+        lanes.append((bar.owner, lane))
+    return lanes
+
+
+def _without_breaks(starts: Array, ends: Array) -> tuple[Array, list[float]]:
+    """The starts with long idle stretches cut short, as when a study resumes next day, and where the cuts are."""
+    idle = np.maximum(starts - np.append(0, np.maximum.accumulate(ends)[:-1]), 0)
+    busy = ends.max() - idle.sum()
+    is_break = idle > max(busy / 2, 20 * np.median(idle), 1.0)
+    moved = starts - np.cumsum(np.where(is_break, idle - _BREAK * busy, 0))
+    return moved, (moved[is_break] - _BREAK * busy / 2).tolist()

@@ -1,0 +1,86 @@
+"""The trials as columns: for the report's table, and as a DataFrame."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from boxwise.record.trials import Trial
+from boxwise.report.drawing import listed, shortened
+from boxwise.report.view import Reportable, View
+from boxwise.values import plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LONGEST_CELL = 300
+_EXACT = 2**53  # JavaScript rounds whole numbers past this
+
+
+def trial_frame(study: Reportable) -> "pd.DataFrame":
+    """One row for each trial, by number. A parameter that shares a name with a column is `params.NAME`."""
+    import pandas as pd
+
+    history = study.history
+    trials = list(history.trials)
+
+    def column(field: str, dtype: Any) -> "pd.Series[Any]":
+        return pd.Series([getattr(trial, field) for trial in trials], dtype=dtype)
+
+    first = {"state": pd.Series([trial.state.value for trial in trials], dtype=str)}
+    first |= {field: column(field, float) for field in ("value", "cost")}
+    last = {
+        f"constraints.{name}": pd.Series(cells, dtype=float) for name, cells in _by_name(trials, "constraints").items()
+    }
+    last |= {"feasible": column("feasible", bool)} if last else {}
+    last |= {field: column(field, "Int64") for field in ("step", "steps") if history.settings.has_steps}
+    last |= {"row": column("row", "Int64")} if any(trial.row is not None for trial in trials) else {}
+    last |= {field: pd.to_datetime(column(field, float), unit="s", utc=True) for field in ("started", "finished")}
+    last |= {field: column(field, float) for field in ("expected_cost", "expected_gain")}
+    last |= {field: column(field, object) for field in ("origin", "owner", "error")}
+    last |= {"notes": pd.Series([plain(trial.notes) for trial in trials], dtype=object)}
+
+    columns, params = dict(first), _by_name(trials, "params", history.space.layout.names)
+    for name, cells in params.items():
+        heading = name
+        while heading in ("number", *first, *last) or (heading != name and heading in params | columns):
+            heading = f"params.{heading}"
+        columns[heading] = pd.Series(cells, dtype=None if cells else object)
+    return pd.DataFrame(columns | last).rename_axis("number")
+
+
+def table(view: View) -> list[dict[str, Any]]:
+    """Columns of numbers, text and nulls. The page draws a few rows at a time, so it stays quick with any number."""
+    trials, cost = view.trials, "cost (s)" if view.in_seconds else "cost"
+    columns: list[tuple[str, str, list[Any]]] = [
+        ("number", "trial", list(range(len(trials)))),
+        ("state", "state", view.kinds.tolist()),
+        ("value", view.metric, listed(view.values)),
+        ("cost", cost, [trial.cost for trial in trials]),
+    ]
+    optional = [("other", "steps", [len(trial.curve) or None for trial in trials])]
+    for role, names in (("params", view.history.space.layout.names), ("constraints", [])):
+        title = "{}" if role == "params" else "constraint {}"
+        by_name = _by_name(trials, role, names, show=_cell)
+        optional += [(role, title.format(name), cells) for name, cells in by_name.items()]
+    optional += [
+        ("other", "chosen by", [trial.origin or None for trial in trials]),
+        ("other", "worker", [trial.owner and _cell(trial.owner) for trial in trials]),
+        ("text", "error", [trial.error and _cell(trial.error) for trial in trials]),
+        ("text", "notes", [None if trial.notes == {} else _cell(trial.notes) for trial in trials]),
+    ]
+    columns += [column for column in optional if any(cell is not None for cell in column[2])]
+    return [{"role": role, "title": title, "cells": cells} for role, title, cells in columns]
+
+
+def _by_name(
+    trials: list[Trial], field: str, first: Sequence[str] = (), show: Callable[[Any], Any] = plain
+) -> dict[str, list[Any]]:
+    """A cell is None where the trial has no such name, as for an inactive parameter."""
+    dicts = [getattr(trial, field) for trial in trials]
+    names = dict.fromkeys([*first, *(name for one in dicts for name in one)])
+    return {name: [show(one[name]) if name in one else None for one in dicts] for name in names}
+
+
+def _cell(value: Any) -> float | str:
+    is_number = (type(value) is float and math.isfinite(value)) or (type(value) is int and abs(value) < _EXACT)
+    return value if is_number else shortened(value, _LONGEST_CELL)

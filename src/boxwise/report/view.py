@@ -1,0 +1,97 @@
+"""A study at one moment, with what every section of its report needs to know."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from copy import copy
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from boxwise.inference.context import Context
+from boxwise.maths.numerics import Indices
+from boxwise.record.history import History
+from boxwise.record.trials import CostSource, Recommendation, State, Trial
+from boxwise.report.axes import Scale, value_scale
+from boxwise.report.fits import Fits
+from boxwise.storage import Location
+
+_NEARLY = 0.1  # of the way from the best result to the median one
+_CHEAPER = 0.9  # of the best trial's cost; a smaller saving may be the clock's jitter
+
+
+class Gain(Protocol):
+    @property
+    def gain(self) -> float: ...
+    @property
+    def low(self) -> float: ...
+    @property
+    def high(self) -> float: ...
+
+
+class Reportable(Protocol):
+    """What a report reads from a study."""
+
+    storage: Location | None
+    name: str | None
+
+    @property
+    def history(self) -> History: ...
+    @property
+    def recommended(self) -> Recommendation | None: ...
+    @property
+    def break_even_price(self) -> float | None: ...
+    def context(self) -> AbstractContextManager[Context]: ...
+    def forecasts(self, extras: Sequence[float], /) -> Sequence[Gain] | None: ...
+    def advice(self) -> str: ...
+
+
+class View:
+    """Other threads and processes may add to the study while its report is drawn. This does not change."""
+
+    def __init__(self, study: Reportable) -> None:
+        with study.context() as context:
+            self.history = history = copy(context.history)
+            history.trials, history.states = list(history.trials), copy(history.states)
+            history.pending, history.paused = dict(history.pending), dict(history.paused)
+            self.fits = Fits(context) if context.has_model else None
+        self.study, self.trials, self.best, self.sign = study, history.trials, history.best, history.sign
+        self.metric = history.settings.metric or "value"
+        self.cost_text = history.format_cost
+        self.in_seconds = history.format_cost(1.0).endswith("s")
+        self.values = np.array([trial.value for trial in self.trials], dtype=float)
+        self.costs = np.array([None if t.cost_source == CostSource.ESTIMATED else t.cost for t in self.trials], float)
+        self.kinds = np.array([self.kind_of(trial) for trial in self.trials], dtype=str)
+        self.eligible = self.kinds == "complete"
+
+    def kind_of(self, trial: Trial) -> str:
+        """Its state, but with the complete trials that cannot be the answer told apart."""
+        if trial.state != State.COMPLETE or self.history.is_eligible(trial):
+            return trial.state.value
+        return "low fidelity" if trial.feasible else "infeasible"
+
+    def improvements(self, numbers: Indices) -> Indices:
+        """Those of these trials that beat all before them in the list."""
+        scores = self.sign * self.values[numbers]
+        better: Indices = numbers[scores > np.append(-np.inf, np.maximum.accumulate(scores))[:-1]]
+        return better
+
+    @cached_property
+    def scale(self) -> Scale:
+        return value_scale(self.values, self.sign, self.best and self.best.value)
+
+    @cached_property
+    def tolerance(self) -> float:
+        """How much worse than the best a result may be, and still count as nearly as good."""
+        shown = self.sign * self.values[self.eligible & self.scale.holds(self.values)]
+        return _NEARLY * float(shown.max() - np.median(shown)) if len(shown) else 0.0
+
+    @cached_property
+    def bargain(self) -> Trial | None:
+        """The cheapest trial that is nearly as good as the best, if it costs clearly less."""
+        if self.best is None:
+            return None
+        scores, best = self.sign * self.values, self.best.number
+        is_cheaper = self.costs < _CHEAPER * self.costs[best]
+        near = np.flatnonzero(self.eligible & is_cheaper & (scores >= scores[best] - self.tolerance))
+        return self.trials[near[np.lexsort((-scores[near], self.costs[near]))[0]]] if len(near) else None
