@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from postgres import Cluster
 
 from boxwise.cli.app import main
 
@@ -10,6 +11,18 @@ from boxwise.cli.app import main
 @pytest.fixture
 def db(tmp_path):
     return tmp_path / "tune.db"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def location(request, db):
+    """An empty place for studies, in each database in turn."""
+    return str(db) if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
 
 
 @pytest.fixture

@@ -10,25 +10,12 @@ import pytest
 from problems import GRID, LINE, MIXED, SQUARE, bowl, distinct, drive, mixed_cost, mixed_loss, slope
 
 import boxwise as bw
-from boxwise.record.events import FORMAT, Noted
-from boxwise.storage import open_store
+from boxwise.record.events import FORMAT
 
 
 def execute(path, script):
     with closing(sqlite3.connect(path)) as connection:
         connection.executescript(script)
-
-
-@pytest.mark.parametrize("in_memory", [True, False])
-def test_store_contract(in_memory, db):
-    store = open_store(None if in_memory else db, None, create=True)
-    events = [Noted(number, {"text": "'); DROP TABLE boxwise_events; -- \u00e9\x00"}) for number in range(4)]
-    assert store.read(0) == []
-    assert store.append(events[:2], after=0)
-    assert not store.append(events[2:], after=1)
-    assert store.read(0) == events[:2]
-    assert store.append(events[2:], after=2)
-    assert store.read(3) == events[3:]
 
 
 @pytest.mark.parametrize(

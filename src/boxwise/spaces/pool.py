@@ -46,6 +46,11 @@ class Pool:
     def __repr__(self) -> str:
         return f"Pool({len(self):,} rows of {', '.join(self._columns)})"
 
+    @property
+    def candidates(self) -> list[Params]:
+        """The rows, for reading only."""
+        return self._rows
+
     def column(self, name: str) -> list[Any]:
         if name not in self._columns:
             raise InputError(f"the pool has no column {name!r}; {one_of(name, self._columns)}")
@@ -182,10 +187,10 @@ def _infer_parameters(rows: list[Params]) -> dict[str, Parameter]:
     for position, row in enumerate(rows):
         for name in columns.keys() - row.keys():
             raise InputError(f"pool row {position} has no {name!r}; give it one, or pass a space with a condition")
-    return {name: _infer_parameter([row[name] for row in rows]) for name in columns}
+    return {name: infer_parameter([row[name] for row in rows]) for name in columns}
 
 
-def _infer_parameter(column: list[Any]) -> Parameter:
+def infer_parameter(column: list[Any]) -> Parameter:
     distinct = list({identity(value): value for value in column}.values())
     if len(distinct) == 1 or any(finite_number(value) is None for value in distinct):
         return Choice(distinct)

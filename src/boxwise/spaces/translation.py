@@ -20,7 +20,7 @@ class Translation:
     def __init__(self, stored: dict[str, Any], space: Space, defaults: Params, price: str | None) -> None:
         self._old, self._old_rows = tree_from_json(stored), stored.get("rows", [])
         self._space, self._price = space, price
-        self._rows: list[Params] = space.to_json().get("rows", [])
+        self._rows = space.candidates if isinstance(space, Pool) else []
         self._defaults = {
             name: defaults[name]
             for name in space.parameters
@@ -76,7 +76,7 @@ class Translation:
 def runnable(space: Space, params: Params, row: int | None) -> Checked | None:
     """A translated point as it would now run, or None if the space has no room for it."""
     if isinstance(space, Pool):
-        return None if row is None else Checked(dict(space.to_json()["rows"][row]), row)
+        return None if row is None else Checked(dict(space.candidates[row]), row)
     with suppress(InputError):
         return space.fill({name: value for name, value in params.items() if name in space.parameters})
     return None

@@ -1,13 +1,10 @@
 """Where a study's events are kept."""
 
-from os import PathLike
-
 from boxwise.storage.base import Store
+from boxwise.storage.locations import Location, without_password
 from boxwise.storage.memory import MemoryStore
 
-__all__ = ["Location", "MemoryStore", "Store", "open_store"]
-
-Location = str | PathLike[str]
+__all__ = ["Location", "MemoryStore", "Store", "open_store", "without_password"]
 
 
 def open_store(location: Location | None, name: str | None, *, create: bool) -> Store:

@@ -1,6 +1,6 @@
 """The contract of a store: an append-only list of events."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -11,8 +11,11 @@ class Store(Protocol):
     def read(self, after: int) -> list[Event]:
         """Every event but the first `after`."""
 
-    def append(self, events: Sequence[Event], after: int) -> bool:
-        """Add all of `events` durably, or none and return False if the log has grown beyond `after` events."""
+    def append(self, events: Sequence[Event], after: int, leases: Mapping[int, float] | None = None) -> bool:
+        """Add all of `events` durably, or none and return False if the log has grown beyond `after` events.
+
+        `leases` are the seconds that these events grant to trials. A store with a clock of its own starts them too.
+        """
 
     def hold(self) -> AbstractContextManager[object]:
         """Keep other writers waiting until the next `append`, so that it wins. Only for a moment."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from boxwise.errors import InputError, StorageError
-from boxwise.record.events import Created, Event, Reshaped
+from boxwise.record.events import Created, Event, Reshaped, Resumed, Started
 from boxwise.record.history import History
 from boxwise.record.trials import State
 from boxwise.spaces import Space
@@ -109,7 +109,7 @@ class Journal:
 
     def _append(self, events: list[Event]) -> bool:
         logged = [*self._opening, *events]
-        if logged and not self.store.append(logged, self._length):
+        if logged and not self.store.append(logged, self._length, _leases(events, self.history)):
             self._is_shared = True
             return False
         self._apply(events, len(logged))
@@ -189,6 +189,12 @@ class Journal:
                     f"the space leaves out {name}={full!r}, the full fidelity of the study in {self.store}; "
                     f"keep it in, {_OR_START_ANEW}"
                 )
+
+
+def _leases(events: Sequence[Event], history: History) -> dict[int, float]:
+    started = enumerate((event for event in events if isinstance(event, Started)), len(history.trials))
+    resumed = [(event.number, event) for event in events if isinstance(event, Resumed)]
+    return {number: event.lease for number, event in (*started, *resumed) if event.lease}
 
 
 def _as_text(space: dict[str, Any]) -> str:

@@ -1,7 +1,7 @@
 """A store that lasts as long as its process."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from boxwise.record.events import Event
@@ -18,7 +18,7 @@ class MemoryStore:
     def read(self, after: int) -> list[Event]:
         return self._events[after:]
 
-    def append(self, events: Sequence[Event], after: int) -> bool:
+    def append(self, events: Sequence[Event], after: int, leases: Mapping[int, float] | None = None) -> bool:
         if len(self._events) != after:
             return False
         self._events += events
@@ -30,11 +30,11 @@ class MemoryStore:
     turn = hold
 
     def renew(self, numbers: Sequence[int], seconds: float) -> None:
-        self._lease_ends |= dict.fromkeys(numbers, time.monotonic() + seconds)
+        self._lease_ends.update(dict.fromkeys(numbers, time.monotonic() + seconds))
 
     def leased(self) -> set[int]:
         now = time.monotonic()
-        return {number for number, end in list(self._lease_ends.items()) if end > now}
+        return {number for number, end in self._lease_ends.copy().items() if end > now}
 
     def close(self) -> None:
         pass

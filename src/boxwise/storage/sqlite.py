@@ -1,0 +1,131 @@
+"""A SQLite file, shared by the processes of one machine."""
+
+import os
+import random
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+
+from boxwise.errors import InputError, StorageError
+from boxwise.storage.database import Database
+
+_BUSY_WAIT = 0.02  # seconds; SQLite's own pauses grow, which would favour newcomers over those who have waited
+_LONGEST_POLL = 0.05
+_jitter = random.SystemRandom()  # leaves the user's seeded stream alone, and differs in forked children
+
+_NO_ROOM = "the disk may be full, or a limit on file size reached; free some space"
+_NO_ACCESS = "check that the file and its folder can be written"
+_REMEDIES = {
+    sqlite3.SQLITE_FULL: _NO_ROOM,
+    sqlite3.SQLITE_IOERR: _NO_ROOM,
+    sqlite3.SQLITE_READONLY: _NO_ACCESS,
+    sqlite3.SQLITE_CANTOPEN: _NO_ACCESS,
+    sqlite3.SQLITE_NOTADB: "it is no boxwise study, so check the path",
+    sqlite3.SQLITE_CORRUPT: "it is damaged, so restore it from a copy",
+    sqlite3.SQLITE_BUSY: "close the program that is keeping it locked",
+}
+
+
+class SQLite(Database):
+    def __init__(self, url: sql.URL, create: bool) -> None:
+        if url.database in (None, "", ":memory:"):
+            raise InputError(f"storage is {url.database or 'sqlite://'!r}; leave it out to keep the study in memory")
+        path = Path(str(url.database)).expanduser().resolve()
+        if path.is_dir():
+            raise StorageError(f"{url.database} is a folder; give the path of a file, such as {path / 'tune.db'}")
+        if not (path.parent.is_dir() if create else path.exists()):
+            missing = f"folder {path.parent}" if create else f"file {url.database}"
+            raise StorageError(f"there is no {missing}; check the path")
+        pooling: dict[str, Any] = {"poolclass": sql.NullPool} if _is_read_only(path) else {}
+        engine = sql.create_engine(
+            sql.URL.create("sqlite", database=str(path)), creator=lambda: _connect(path), **pooling
+        )
+        super().__init__(engine, str(url.database))
+        self._in_use = threading.RLock()
+        self._turn_file = path.with_name(f"{path.name}-turn")
+        self._tidy: weakref.finalize[..., SQLite] | None = None
+
+    def close(self) -> None:
+        super().close()
+        if self._tidy:
+            self._tidy()
+            self._tidy = None
+
+    def prepare(self) -> None:
+        self.read(lambda connection: connection.exec_driver_sql("PRAGMA journal_mode = WAL").all(), "create")
+
+    def _begin(self, connection: sql.Connection, study: str | None, has_begun: bool) -> None:
+        if not has_begun:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    @contextmanager
+    def _turn(self, study: str, patience: float) -> Iterator[bool]:
+        """An empty database beside the file serves as a lock that every system has, and that dies with its holder."""
+        self._tidy = self._tidy or weakref.finalize(self, _remove, self._turn_file)
+        began = time.monotonic()
+        while isinstance(lock := _try_lock(self._turn_file), sqlite3.Error):
+            waited = time.monotonic() - began
+            if _code(lock) != sqlite3.SQLITE_BUSY or waited >= patience:
+                yield False
+                return
+            # Whoever has waited longest looks most often, and so tends to go next.
+            time.sleep(_jitter.random() * max(_LONGEST_POLL / (1 + 20 * waited), _LONGEST_POLL / 10))
+        with closing(lock):
+            yield True
+
+    def _pause_after(self, error: BaseException) -> float | None:
+        is_busy = _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
+        return _jitter.random() * _BUSY_WAIT / 4 if is_busy else None
+
+    def _remedy(self, error: BaseException) -> str:
+        return _REMEDIES.get(_code(error)) or super()._remedy(error)
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    # Even to read, SQLite would make a write-ahead log, which is impossible or, left read-only, blocks later writers.
+    is_at_rest = _is_read_only(path) and not path.with_name(f"{path.name}-wal").exists()
+    connection = sqlite3.connect(
+        f"{path.as_uri()}?immutable=1" if is_at_rest else path,
+        timeout=_BUSY_WAIT,
+        isolation_level=None,
+        check_same_thread=False,
+        uri=is_at_rest,
+    )
+    try:
+        connection.execute("PRAGMA synchronous = FULL")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def _is_read_only(path: Path) -> bool:
+    return path.exists() and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
+
+
+def _try_lock(path: Path) -> sqlite3.Connection | sqlite3.Error:
+    connection = None
+    try:
+        connection = sqlite3.connect(path, timeout=0, isolation_level=None)
+        connection.executescript("PRAGMA journal_mode = MEMORY; BEGIN IMMEDIATE")
+    except sqlite3.Error as error:
+        if connection:
+            connection.close()
+        return error
+    return connection
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+def _code(error: BaseException) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
