@@ -154,6 +154,8 @@ def _connect(text: str, create: bool) -> Database:
             return PostgreSQL(url, locations.without_password(text))
         if url.get_backend_name() != "sqlite":
             return Database(sql.create_engine(url), locations.without_password(text))
+        if url.host or url.username:
+            raise ValueError("a file has no server")
     except InputError as error:
         refusal: Exception = StorageError(str(error))
     except ImportError as error:
