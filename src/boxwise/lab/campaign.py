@@ -1,0 +1,130 @@
+"""A study with the set-up that the lab commands remember for it."""
+
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxwise.control.settings import Settings
+from boxwise.errors import InputError, StorageError
+from boxwise.lab.formula import Formula
+from boxwise.lab.limits import Limit, parse_limit
+from boxwise.maths.numerics import Array
+from boxwise.record.events import Configured
+from boxwise.sheets.cells import key
+from boxwise.sheets.fitting import columns_of, rows_of, with_room
+from boxwise.sheets.settings import distinct
+from boxwise.sheets.writing import SUFFIXES
+from boxwise.spaces import Choice, Ordinal, Pool, Space
+from boxwise.spaces.pool import MOST_ROWS
+from boxwise.storage import Location, open_store
+from boxwise.study import Study, load
+from boxwise.values import Params
+
+_LISTED, _RESOLUTION, _SAMPLED = 10_000, 5, 1000
+_LETTERS = "bcdfghjklmnpqrstvwxz"  # no vowels, so that Excel cannot take an id for a date such as mar-12
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Kept in the study's notes."""
+
+    price: str | None = None  # a formula, or a column of the candidates
+    price_column: str | None = None  # of the candidates, which a formula may use
+    counts: bool = False  # no price was given, so each experiment costs 1
+    purchases: list[list[Any]] = field(default_factory=list)  # also of things that are not on offer just now
+    limits: list[str] = field(default_factory=list)
+    same: list[str] = field(default_factory=list)
+    size: int = 5
+    suffix: str = ".csv"
+    chosen: list[str] = field(default_factory=list)  # and `ignore`: columns of the candidates
+    ignore: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, settings: Configured) -> "Memory":
+        stored = settings.notes.get("lab")
+        known = {one.name for one in fields(cls)}
+        return cls(**{name: stored[name] for name in known & stored.keys()}) if isinstance(stored, dict) else cls()
+
+    def as_settings(self) -> Settings:
+        return {"notes": {"lab": asdict(self)}}
+
+
+class Campaign:
+    def __init__(self, study: Study) -> None:
+        self.study, history = study, study.history
+        self.memory = Memory.of(history.settings)
+        self.metric = history.settings.metric or "value"
+        self.limits: list[Limit] = [parse_limit(text) for text in self.memory.limits]
+        self.outcomes = list(dict.fromkeys(limit.outcome for limit in self.limits))
+        columns = columns_of(history.space)
+        prices = history.settings.cost_column, self.memory.price_column
+        self.settings = [name for name in columns if name in history.space.parameters or name not in prices]
+        if history.settings.cost_function and self.memory.price:
+            study.configure(cost=Formula(self.memory.price, dict.fromkeys(columns)))
+
+    def heading(self, name: str) -> str:
+        """For one of the sheet's own columns, which gives way to a setting or an outcome of the same name."""
+        is_taken = key(name) in map(key, [*self.settings, self.metric, *self.outcomes])
+        return f"experiment {name}" if is_taken else name
+
+    def id_of(self, number: int) -> str:
+        return f"{self.tag}-{number}"
+
+    @cached_property
+    def tag(self) -> str:
+        """Ids begin with it, so that a sheet cannot be recorded in the wrong study. It needs a first trial."""
+        code = zlib.crc32(f"{self.study.history.trials[0].started:.3f}".encode())
+        return "".join(_LETTERS[code // len(_LETTERS) ** place % len(_LETTERS)] for place in range(3))
+
+
+def on_offer(space: Space) -> dict[str, Sequence[Any] | None]:
+    """Each setting or column, with its values where they are listed."""
+    if rows := rows_of(space):
+        return {name: distinct(row.get(name) for row in rows) for name in rows[0]}
+    return {name: one.values if isinstance(one, Ordinal | Choice) else None for name, one in space.parameters.items()}
+
+
+def sample_of(space: Space) -> Array:
+    """Every point, or else a grid over the ranges, or else points spread evenly."""
+    points = space.all_points(MOST_ROWS if isinstance(space, Pool) else _LISTED)
+    points = space.grid(_RESOLUTION, _LISTED) if points is None else points
+    return space.sample(np.random.default_rng(0), _SAMPLED) if points is None else points
+
+
+def check_is_no_sheet(storage: Location) -> None:
+    if (text := os.fspath(storage)).lower().endswith(SUFFIXES) and "://" not in text:
+        raise InputError(f"{text} is named like a sheet; give the study's own file first, such as lab.db")
+
+
+def stored_study(storage: Location, name: str | None) -> Study | None:
+    """None if there is no such study yet."""
+    check_is_no_sheet(storage)
+    try:
+        return load(storage, name)
+    except StorageError:
+        if "://" in os.fspath(storage) or Path(storage).expanduser().exists():
+            with closing(open_store(storage, name, create=True)) as store:
+                if store.read(0):
+                    raise
+        return None
+
+
+@contextmanager
+def room_for(study: Study, everything: Sequence[Params]) -> Iterator[None]:
+    """Meanwhile the study takes results at these params, even outside its space. Later suggestions stay inside it."""
+    space = study.history.space
+    if (wider := with_room(space, everything)) is space:
+        yield
+        return
+    study.reshape(wider)
+    try:
+        yield
+    finally:
+        study.reshape(space)

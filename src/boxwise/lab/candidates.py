@@ -1,0 +1,120 @@
+"""A sheet of candidate experiments, as a pool."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from boxwise.errors import InputError
+from boxwise.sheets.cells import fold, is_absent, matching
+from boxwise.sheets.grids import Row
+from boxwise.sheets.reading import File, Sheet, read_sheet
+from boxwise.sheets.settings import (
+    COST_NAMES,
+    FEW,
+    Chosen,
+    are_numbers,
+    column_values,
+    distinct,
+    setting_columns,
+    spanning,
+)
+from boxwise.spaces import Choice, Float, Ordinal, Parameter, Pool
+from boxwise.spaces.parameters import ABSENT
+from boxwise.spaces.pool import MOST_ROWS
+from boxwise.values import Params, identity
+
+_EXCLUDE = ("exclude", "excluded", "skip")
+_YES, _NO = {"x", "yes", "y", "true", "1", "1.0", *_EXCLUDE}, {"no", "n", "false", "0", "0.0"}
+
+
+@dataclass(frozen=True)
+class Candidates:
+    pool: Pool
+    price_column: str | None
+    unused: list[str]  # columns
+    excluded: int
+    repeated: int
+
+
+def read_candidates(
+    file: File,
+    *,
+    outcomes: Sequence[str],
+    price: str | None,
+    chosen: Chosen,
+    ignore: Sequence[str],
+    must_have: Sequence[str],
+    earlier: Sequence[str] | None,
+    tab: str | None,
+) -> Candidates:
+    """No outcome is ever read. `earlier` names the parameters of the study, if there is one already."""
+    sheet = read_sheet(file, [*chosen, *(earlier or ()), price or "price", "cost", *_EXCLUDE, *outcomes], tab)
+    if len(sheet.rows) > MOST_ROWS:
+        raise InputError(f"{sheet.path} has over {MOST_ROWS:,} candidates; keep fewer, or give ranges with --param")
+    marks = sheet.find(*_EXCLUDE)
+    excluded = sheet.each(lambda row: marks is not None and _is_excluded(sheet, row, marks))
+    if not (rows := [row for row, is_out in zip(sheet.rows, excluded, strict=True) if not is_out]):
+        raise InputError(f"{sheet.path} has no candidates that are not excluded; add a row for each experiment")
+    taken = {marks, *map(sheet.find, outcomes), *map(sheet.find, ignore), *map(sheet.column, must_have)}
+    priced = _price_column(sheet, price, taken)
+    taken |= {priced} | (set() if chosen else set(map(sheet.find, COST_NAMES)))
+    columns = setting_columns(sheet, rows, chosen, taken)
+
+    values, parameters = dict[str, list[Any]](), dict[str, Parameter]()
+    for written, place in columns.items():
+        name = (earlier or [])[found[0]] if (found := matching(written, earlier or [])) else written
+        values[name] = _values(sheet, rows, place, chosen.get(written))
+        parameters[name] = chosen.get(written) or _modelled(values[name])
+        if earlier is not None and name not in earlier:
+            parameters[name] = replace(parameters[name], default=ABSENT)
+    # A name that no two rows share teaches a model nothing, where other columns describe the rows.
+    described = {name: one for name, one in parameters.items() if not (one.nominal and one.levels == len(rows) > 2)}
+    parameters = parameters if chosen else described or parameters
+
+    candidates, prices = dict[Any, tuple[Row, Params]](), None if priced is None else sheet.header[priced]
+    for row, cells in zip(rows, zip(*values.values(), strict=True), strict=True):
+        params = dict(zip(values, cells, strict=True))
+        if prices is not None and params.setdefault(prices, sheet.amount(row, priced)) is None:
+            raise sheet.problem(row, priced, "it has no price; write one, or mark the row in a column named exclude")
+        if (first := candidates.setdefault(identity(cells), (row, params)))[1] != params:
+            raise sheet.problem(row, priced, f"row {first[0].number} has the same settings at another price; keep one")
+    used = {marks, priced, *columns.values()}
+    unused = [name for place, name in enumerate(sheet.header) if name and place not in used]
+    pool = Pool([params for _, params in candidates.values()], parameters)
+    return Candidates(pool, prices, unused, sum(excluded), len(rows) - len(candidates))
+
+
+def _is_excluded(sheet: Sheet, row: Row, column: int) -> bool:
+    if (mark := fold(row.cells[column])) in _YES or mark in _NO or is_absent(mark):
+        return mark in _YES
+    raise sheet.problem(row, column, f"{row.cells[column]!r:.60} is unclear; write yes or no, or leave it empty")
+
+
+def _price_column(sheet: Sheet, price: str | None, taken: set[int | None]) -> int | None:
+    if price is not None and (named := sheet.find(price)) is not None:
+        if named in taken:
+            raise InputError(
+                f"{price!r} cannot be both the price of running an experiment and an outcome or ignored column; "
+                "give the cost of the product a column of its own"
+            )
+        return named
+    if len(found := {sheet.find(name) for name in COST_NAMES} - taken - {None}) > 1:
+        names = " and ".join(sorted(repr(sheet.header[place or 0]) for place in found))
+        raise InputError(f"{sheet.path} has the columns {names}; say with --price which is that of an experiment")
+    return found.pop() if found else None
+
+
+def _values(sheet: Sheet, rows: list[Row], column: int, parameter: Parameter | None) -> list[Any]:
+    if parameter is None:
+        return column_values(sheet, rows, column)
+    return sheet.each(lambda row: sheet.checked(row, column, parameter), rows)
+
+
+def _modelled(values: list[Any]) -> Parameter:
+    """The values are what is on offer and bracket nothing, so no parameter may be one that favours its middle."""
+    if not are_numbers(levels := distinct(values)):
+        return Choice(levels)
+    if len(levels) <= FEW:
+        return Ordinal(levels)
+    span = spanning(levels)
+    return Float(span.low, span.high, log=span.log, step=(span.high - span.low) / len(levels))

@@ -1,0 +1,189 @@
+"""A filled sheet as checked entries, each tied to the trial that it is about. Nothing here writes."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from boxwise.errors import InputError
+from boxwise.lab.campaign import Campaign
+from boxwise.lab.suggesting import FORECASTS, shown
+from boxwise.record.trials import State, Trial
+from boxwise.sheets.cells import is_absent
+from boxwise.sheets.fitting import described, descriptors, rows_of
+from boxwise.sheets.grids import Row
+from boxwise.sheets.layouts import outcome_in
+from boxwise.sheets.reading import Sheet, is_near
+from boxwise.sheets.settings import are_numbers
+from boxwise.spaces import Choice, Ordinal, Pool
+from boxwise.spaces.parameters import UNSET
+from boxwise.spaces.tree import is_active
+from boxwise.values import Params, identity, is_subset
+
+ADDED = "added to the sheet of"  # a note on a trial from a row that a person added, by which it is found again
+
+_PRICE_CHANGE = 0.1  # more than a display's rounding
+
+
+@dataclass(frozen=True)
+class Entry:
+    row: Row
+    trial: Trial | None  # None for a row that is new
+    state: State
+    value: float | None
+    cost: float | None
+    params: Params  # as they ran
+    changed: Params  # the settings that differ from those suggested
+    notes: dict[str, Any]
+    is_repriced: bool = False
+
+
+class Entries:
+    def __init__(self, campaign: Campaign, sheet: Sheet) -> None:
+        self._campaign, self._sheet, self._history = campaign, sheet, campaign.study.history
+        if (ids := sheet.find(campaign.heading("id"))) is None or not self._history.trials:
+            raise InputError(
+                f"{sheet.path} has no ids from this study's suggest; for other results, use boxwise import"
+            )
+        self._ids, self._results = ids, sheet.column(campaign.metric)
+        self._costs, self._prices = (sheet.find(campaign.heading(name)) for name in ("actual cost", "price"))
+        self._settings = {name: place for name in campaign.settings if (place := sheet.find(name)) is not None}
+        self._outcomes = {name: place for name in campaign.outcomes if (place := sheet.find(name)) is not None}
+        used = {ids, self._results, self._costs, *self._settings.values(), *self._outcomes.values()}
+        used |= {sheet.find(campaign.heading(name)) for name in FORECASTS}
+        self._notes = {place: sheet.label(place) for place in range(len(sheet.header)) if place not in used}
+        self._tables = descriptors(rows_of(self._history.space))
+
+    def read(self) -> list[Entry]:
+        """A second row with one id is a replicate, and a row with none is an experiment that a person added."""
+        by_trial: dict[int | None, list[Entry]] = {}
+        for entry in self._sheet.each(self._entry):
+            by_trial.setdefault(entry.trial.number if entry.trial else None, []).append(entry)
+        extras = by_trial.pop(None, [])
+        ids = [self._campaign.id_of(number) for number in sorted(n for n in by_trial if n is not None)]
+        if not ids:
+            raise InputError(f"{self._sheet.path} has no ids; for results that were not suggested, use boxwise import")
+        added = [one for one in self._history.trials if isinstance(one.notes, dict) and one.notes.get(ADDED) in ids]
+        entries = []
+        for copies in by_trial.values():
+            first, *others = sorted(copies, key=lambda entry: _likeness(entry, added), reverse=True)
+            entries.append(first)
+            extras += others
+        extras = [replace(one, trial=None) for one in extras if one.state in (State.COMPLETE, State.FAILED)]
+        for alike in (_is_same, _has_same_settings, _has_same_result):
+            _pair(extras, added, alike)
+        extras = [one if one.trial else replace(one, notes=one.notes | {ADDED: ids[-1]}) for one in extras]
+        entries.sort(key=lambda entry: entry.trial.number if entry.trial else 0)  # the order that they were priced in
+        by_row = {entry.row.number: entry for entry in (*entries, *extras)}
+        self._sheet.each(lambda row: self._check(by_row[row.number]), [entry.row for entry in by_row.values()])
+        return list(by_row.values())
+
+    def _entry(self, row: Row) -> Entry:
+        sheet, trial = self._sheet, self._trial(row)
+        state, value, _ = outcome_in(sheet, row, self._results)
+        notes = {name: sheet.note(row, place) for place, name in self._notes.items() if row.cells[place]}
+        for name, place in self._outcomes.items():
+            if state == State.COMPLETE and (measured := outcome_in(sheet, row, place)[1]) is not None:
+                notes[name] = measured
+        suggested = self._history.replaced.get(trial.number, (trial.params,))[0] if trial else {}
+        has_run = state in (State.COMPLETE, State.FAILED)
+        changed = self._changed(row, suggested) if has_run else {}
+        params = self._ran(row, suggested, changed) if changed or (has_run and not trial) else suggested
+        cost = sheet.amount(row, self._costs)
+        return Entry(
+            row, trial, state, value, cost, params, changed, notes, cost is None and self._repriced(row, trial)
+        )
+
+    def _trial(self, row: Row) -> Trial | None:
+        if is_absent(text := row.cells[self._ids]):
+            return None
+        found = re.fullmatch(rf"{self._campaign.tag}\W(\d{{1,9}})", text, re.IGNORECASE)
+        if not found or int(found[1]) >= len(self._history.trials):
+            problem = f"{text!r:.60} is no id of this study, whose ids are like {self._campaign.id_of(0)!r}"
+            remedy = "check that the sheet belongs to it, and leave the id empty in a row that you add"
+            raise self._sheet.problem(row, self._ids, f"{problem}; {remedy}")
+        return self._history.trials[int(found[1])]
+
+    def _changed(self, row: Row, suggested: Params) -> Params:
+        sheet, changed = self._sheet, {}
+        for name, place in self._settings.items():
+            old, text = suggested.get(name, ...), row.cells[place]
+            if not text or text == str(shown(old)) or (old is ... and suggested and is_absent(text)):
+                continue
+            if (parameter := self._history.space.parameters.get(name)) is None:  # a name that is not modelled
+                parameter = Choice(list(self._tables.get(name, [text])))
+            value = sheet.setting(row, place, parameter)
+            if is_near(value, old) or identity(value) == identity(old):
+                continue
+            # Any number may have been run, but a name that is not listed is more likely a slip.
+            is_numeric = not isinstance(parameter, Ordinal | Choice) or are_numbers([value, *parameter.values])
+            changed[name] = value if is_numeric else sheet.checked(row, place, parameter)
+        return changed
+
+    def _ran(self, row: Row, suggested: Params, changed: Params) -> Params:
+        """Descriptors follow a changed name. A price is left out, for the study to look up afresh."""
+        parameters, given = self._history.space.parameters, suggested | described(changed, self._tables)
+        for name, parameter in parameters.items():
+            if not is_active(parameter, given):
+                given.pop(name, None)
+            elif name not in given and parameter.default is UNSET:
+                raise self._sheet.problem(
+                    row, self._settings.get(name), f"{name!r} has no value; write the one that ran"
+                )
+        return {name: given[name] for name in self._campaign.settings if name in given}
+
+    def _repriced(self, row: Row, trial: Trial | None) -> bool:
+        price = None if self._prices is None else self._sheet.note(row, self._prices)
+        quoted = trial and trial.expected_cost
+        return are_numbers([price, quoted]) and not is_near(price, quoted, _PRICE_CHANGE)
+
+    def _check(self, entry: Entry) -> None:
+        history, trial, row = self._history, entry.trial, entry.row
+        has_result = trial is not None and trial.state in (State.COMPLETE, State.FAILED)
+        if entry.state == State.LOST and has_result:
+            remedy = "write the right result, or failed if it cannot be trusted"
+            raise self._sheet.problem(row, self._results, f"it was recorded as run, so it cannot be skipped; {remedy}")
+        if entry.state in (State.COMPLETE, State.FAILED) and not has_result and entry.cost is None:
+            is_off_list = (
+                trial is None and isinstance(history.space, Pool) and not _is_listed(history.space, entry.params)
+            )
+            if not history.cost_is_known or (is_off_list and self._campaign.memory.price_column):
+                problem = f"it has no price, so write its {self._campaign.heading('actual cost')}"
+                raise self._sheet.problem(
+                    row, self._costs, f"{problem}; an estimate will do, and can be corrected later"
+                )
+
+
+def _is_listed(pool: Pool, params: Params) -> bool:
+    return (
+        all(one.holds(params[n]) for n, one in pool.parameters.items() if n in params)
+        and pool.check(params).row is not None
+    )
+
+
+def _has_same_result(entry: Entry, trial: Trial) -> bool:
+    return entry.state == trial.state and (entry.value == trial.value or is_near(entry.value, trial.value, 1e-12))
+
+
+def _has_same_settings(entry: Entry, trial: Trial) -> bool:
+    return is_subset(entry.params, trial.params)
+
+
+def _is_same(entry: Entry, trial: Trial) -> bool:
+    return _has_same_result(entry, trial) and _has_same_settings(entry, trial)
+
+
+def _likeness(entry: Entry, added: Sequence[Trial]) -> tuple[bool, ...]:
+    """Of rows with one id, the highest is the experiment that was suggested, however the sheet has been sorted."""
+    assert entry.trial is not None
+    is_replicate = any(_is_same(entry, trial) for trial in added)
+    has_run = entry.state in (State.COMPLETE, State.FAILED)
+    return _is_same(entry, entry.trial), not is_replicate, not entry.changed, has_run
+
+
+def _pair(extras: list[Entry], added: list[Trial], alike: Callable[[Entry, Trial], bool]) -> None:
+    """Tie rows to the trials that an earlier reading of this sheet added, which are then taken out of `added`."""
+    for place, entry in enumerate(extras):
+        if entry.trial is None and (trial := next((one for one in added if alike(entry, one)), None)):
+            extras[place] = replace(entry, trial=trial)
+            added.remove(trial)

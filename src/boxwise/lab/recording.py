@@ -1,0 +1,122 @@
+"""Putting a filled sheet into its study. Recording a sheet again changes only what has changed in it."""
+
+from collections import Counter
+from pathlib import Path
+
+from boxwise.answers.summary import spend
+from boxwise.lab.campaign import Campaign, room_for
+from boxwise.lab.entries import Entries, Entry
+from boxwise.lab.limits import constraints_of
+from boxwise.lab.suggesting import waiting
+from boxwise.lab.wording import Line, some_of
+from boxwise.record.trials import State, Trial
+from boxwise.sheets.reading import is_near, read_sheet
+from boxwise.values import count_of, format_params, is_subset
+
+_RAN = (State.COMPLETE, State.FAILED)
+
+
+def record(campaign: Campaign, path: Path, tab: str | None = None) -> list[Line]:
+    """Nothing is recorded unless every row can be read."""
+    sheet = read_sheet(path, [campaign.heading("id"), campaign.metric, *campaign.settings], tab)
+    entries = Entries(campaign, sheet).read()
+    counts, lines = Counter[str](), list[Line]()
+    departures = [one.params for one in entries if one.state in _RAN and not (one.trial and _ran_as(one, one.trial))]
+    with room_for(campaign.study, departures):
+        for entry in entries:
+            kind, remarks = _apply(campaign, entry)
+            counts[kind] += 1
+            lines += remarks
+    tally = [count_of(counts.pop("result", 0), "new result"), *(f"{n:,} {kind}" for kind, n in counts.items())]
+    if rows := [entry.row.number for entry in entries if entry.is_repriced and entry.state in _RAN]:
+        remedy = f"to have it charged, write it under {campaign.heading('actual cost')!r}"
+        lines += [("Note", f"the price in row {some_of(rows)} was changed, but is not read; {remedy}")]
+    if any(path.with_name(name).exists() for name in (f"~${path.name}", f".~lock.{path.name}#")):
+        lines += [
+            ("Note", f"{path} seems to be open; if it has changes that are not saved, save it and record it again")
+        ]
+    return [("Recorded", ", ".join(tally)), *lines]
+
+
+def standing(campaign: Campaign) -> list[Line]:
+    """The best so far, the spend, and whether to go on."""
+    study, history = campaign.study, campaign.study.history
+    lines = [("Best so far", "none meets the limits yet" if history.states[State.COMPLETE] else "no result yet")]
+    if best := study.best:
+        lines = [("Best so far", f"{campaign.metric} {best.value:.6g} in {campaign.id_of(best.number)}")]
+        lines += [("", _settings(campaign, best))]
+        if (trusted := study.recommended) and trusted.number != best.number:
+            belief = f"the model expects {trusted.predicted:.4g} from {campaign.id_of(trusted.number)}"
+            lines += [("Recommended", f"{belief}, as results are noisy"), ("", _settings(campaign, trusted))]
+    lines += [("Spent", spend(history))]
+    if pending := [campaign.id_of(trial.number) for trial in waiting(campaign)]:
+        lines += [("Waiting for", some_of(pending))]
+    return [*lines, ("Advice", study.advice())]
+
+
+def _ran_as(entry: Entry, trial: Trial) -> bool:
+    return is_subset(entry.params, trial.params)
+
+
+def _apply(campaign: Campaign, entry: Entry) -> tuple[str, list[Line]]:
+    """What kind of news the entry was, and anything that the user should check."""
+    study, trial = campaign.study, entry.trial
+    old_notes = trial.notes if trial and isinstance(trial.notes, dict) else {}
+    notes = {name: value for name, value in entry.notes.items() if old_notes.get(name) != value} or None
+    constraints = (trial.constraints if trial else {}) | constraints_of(old_notes | entry.notes, campaign.limits)
+    constraints = constraints if entry.state == State.COMPLETE else {}
+    if trial is None:
+        error = None if entry.state == State.COMPLETE else "it failed"
+        new = Trial(0, entry.params, entry.state, entry.value, entry.cost, entry.notes, error, constraints=constraints)
+        [trial] = study.add_trials([new])
+        added = f"row {entry.row.number} as {campaign.id_of(trial.number)}: {_settings(campaign, trial)}"
+        return "added", [("Added", added), *_unmeasured(campaign, trial)]
+    if entry.state not in _RAN:
+        study.note(trial, notes)
+        if entry.state == State.LOST and trial.state == State.PENDING:
+            study.abandon(trial, entry.cost, error="it was skipped")
+            return "skipped", []
+        return "still empty" if trial.state == State.PENDING else "unchanged", []
+
+    its_id, params = campaign.id_of(trial.number), None if _ran_as(entry, trial) else entry.params
+    if trial.state not in _RAN:
+        if entry.state == State.FAILED and params is None:
+            told = study.fail(trial, entry.cost, notes=notes)
+        else:
+            told = study.tell(trial, entry.value, entry.cost, params=params, constraints=constraints, notes=notes)
+        swaps = ", ".join(f"{n}={v} in place of {trial.params.get(n, 'nothing')}" for n, v in entry.changed.items())
+        lines = [("Ran differently", f"{its_id}: {swaps}")] if params else []
+        return "result" if entry.state == State.COMPLETE else "failed", [*lines, *_unmeasured(campaign, told)]
+    if not (changes := _changes(campaign, entry, trial)):
+        study.note(trial, notes)
+        return "unchanged" if notes is None else "with new notes", []
+    told = study.correct(trial, entry.value, entry.cost, params=params, constraints=constraints, notes=notes)
+    return "corrected", [("Corrected", f"{its_id}: {'; '.join(changes)}"), *_unmeasured(campaign, told)]
+
+
+def _changes(campaign: Campaign, entry: Entry, trial: Trial) -> list[str]:
+    def spelt(value: object) -> str:
+        return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+    noted = trial.notes if isinstance(trial.notes, dict) else {}
+    pairs = [(campaign.metric, *("failed" if value is None else value for value in (trial.value, entry.value)))]
+    pairs += [("cost", trial.cost, entry.cost)] if entry.cost is not None else []
+    pairs += [(name, trial.params.get(name, "nothing"), value) for name, value in entry.params.items()]
+    pairs += [
+        (name, noted.get(name, "nothing"), entry.notes[name]) for name in campaign.outcomes if name in entry.notes
+    ]
+    return [
+        f"{name} from {spelt(old)} to {spelt(new)}"
+        for name, old, new in pairs
+        if old != new and not is_near(old, new, 1e-12)
+    ]
+
+
+def _settings(campaign: Campaign, trial: Trial) -> str:
+    return format_params({name: trial.params[name] for name in campaign.settings if name in trial.params})
+
+
+def _unmeasured(campaign: Campaign, trial: Trial) -> list[Line]:
+    names = dict.fromkeys(one.outcome for one in campaign.limits if trial.constraints.get(str(one), 0) is None)
+    problem = f"{campaign.id_of(trial.number)} has no {' or '.join(names)}, so it cannot be the best"
+    return [("Note", f"{problem}; fill that in, and record the sheet again")] if names else []

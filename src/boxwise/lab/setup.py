@@ -1,0 +1,210 @@
+"""Starting a campaign, or changing its set-up. Everything is checked before the study is touched."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from boxwise.control.settings import Changes, Settings
+from boxwise.errors import InputError, one_of
+from boxwise.lab.campaign import Campaign, Memory, on_offer, sample_of, stored_study
+from boxwise.lab.candidates import read_candidates
+from boxwise.lab.formula import Formula
+from boxwise.lab.limits import constraints_of, parse_limit
+from boxwise.lab.purchases import read_purchases
+from boxwise.lab.wording import Line, settings_of
+from boxwise.record.history import History
+from boxwise.record.trials import State
+from boxwise.sheets.cells import key, matching
+from boxwise.sheets.fitting import columns_of
+from boxwise.sheets.settings import Chosen
+from boxwise.spaces import Pool, Space, Tree
+from boxwise.storage import Location
+from boxwise.study import Study
+from boxwise.values import count_of, identity
+
+_UNKNOWN, _NONE = "unknown", "none"
+
+
+@dataclass(frozen=True)
+class Given:
+    """The flags of `boxwise suggest`. One that is left out keeps what the study remembers."""
+
+    direction: str | None = None
+    metric: str | None = None
+    params: Chosen = field(default_factory=dict)
+    candidates: str | None = None
+    tab: str | None = None
+    ignore: Sequence[str] = ()
+    price: str | None = None
+    buy: Sequence[str] = ()
+    limits: Sequence[str] = ()
+    same: Sequence[str] = ()
+    size: int | None = None
+    suffix: str | None = None
+    worth: float | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)  # for Study
+
+
+def set_up(storage: Location, name: str | None, given: Given) -> tuple[Campaign, list[Line]]:
+    """The campaign, and a description of its set-up if that is new."""
+    study = stored_study(storage, name)
+    try:
+        history = study and study.history
+        _check_goal(history, given)
+        before = Memory.of(history.settings) if history else Memory()
+        limits = [str(parse_limit(text)) for text in given.limits if text != _NONE] if given.limits else before.limits
+        memory = replace(before, limits=limits, size=given.size or before.size, suffix=given.suffix or before.suffix)
+        metric = given.metric or (history and history.settings.metric) or "value"
+        outcomes = [metric, *(parse_limit(text).outcome for text in limits)]
+        space, memory, lines = _space(history, given, memory, outcomes)
+        for outcome in (outcome for outcome in outcomes if key(outcome) in map(key, space.parameters)):
+            raise InputError(f"{outcome!r} is both a setting and an outcome; rename one of them")
+        if given.same:
+            memory = replace(memory, same=[named(one, space, "--same") for one in given.same if one != _NONE])
+        memory, pricing = _pricing(history, given, memory, space)
+        settings: Any = {**given.settings, **pricing, **memory.as_settings(), "metric": given.metric}
+        if given.worth is not None:
+            settings["min_gain_per_cost"] = _gain_per_cost(given.worth)
+        if study is None:
+            study = Study(space, direction=given.direction, storage=storage, name=name, **settings)
+        else:
+            Changes(settings).over(study.history.settings, space, has_trials=bool(study.history.trials))
+            if space is not study.history.space:
+                study.reshape(space)
+            study.configure(**settings)
+        campaign = Campaign(study)
+        if limits != before.limits:
+            _apply_limits(campaign, before.limits)
+    except BaseException:
+        if study:
+            study.close()
+        raise
+    is_news = lines or replace(memory, size=0, suffix="") != replace(before, size=0, suffix="")
+    return campaign, [*lines, *_described(campaign)] if is_news else []
+
+
+def named(given: str, space: Space, option: str) -> str:
+    names = columns_of(space)
+    if len(places := matching(given.strip(), names)) != 1:
+        raise InputError(f"{option} names {given!r}, no setting; {one_of(given, names)}")
+    return names[places[0]]
+
+
+def _check_goal(history: History | None, given: Given) -> None:
+    if history is None and not (given.direction and (given.params or given.candidates)):
+        raise InputError(
+            "there is no such study yet; check the path, or to start one say what to improve and what to choose from, "
+            "as in --maximize yield --candidates FILE, or --maximize yield --param temperature=20..100:step=5"
+        )
+    if history and given.direction not in (None, history.direction):
+        raise InputError(f"the study is to {history.direction}; leave out --{given.direction}, or start a new one")
+    if history and history.settings.has_steps:
+        raise InputError("this study runs its trials in steps, which a sheet cannot hold; import them into a new one")
+
+
+def _space(
+    history: History | None, given: Given, memory: Memory, outcomes: list[str]
+) -> tuple[Space, Memory, list[Line]]:
+    if given.candidates:
+        chosen = given.params or dict.fromkeys(memory.chosen)
+        ignore = list(given.ignore or memory.ignore)
+        found = read_candidates(
+            given.candidates,
+            outcomes=outcomes,
+            price=given.price or memory.price,
+            chosen=chosen,
+            ignore=ignore,
+            must_have=given.ignore,
+            earlier=list(history.space.parameters) if history else None,
+            tab=given.tab,
+        )
+        left_out = {"excluded": found.excluded, "repeated": found.repeated}
+        counts = [
+            f"{len(found.pool):,}",
+            *(f"{count_of(n, f'{why} row')} left out" for why, n in left_out.items() if n),
+        ]
+        lines = [("Candidates", "; ".join(counts)), ("Settings", settings_of(found.pool))]
+        lines += [("Not used", ", ".join(found.unused))] if found.unused else []
+        if given.price is None and found.price_column and (memory.counts or memory.price == memory.price_column):
+            memory = replace(memory, price=found.price_column, counts=False)
+        return found.pool, replace(memory, chosen=list(chosen), ignore=ignore, price_column=found.price_column), lines
+    if given.ignore or (given.params and history and isinstance(history.space, Pool)):
+        raise InputError("here --param and --ignore are about the columns of a sheet; give --candidates too")
+    if history and not given.params:
+        return history.space, memory, []
+    parameters = dict(history.space.parameters) if history else {}
+    for name, parameter in given.params.items():
+        if parameter is None:
+            raise InputError(
+                f"--param is {name!r}; write NAME=VALUES, as in temperature=20..100:step=5 or base=KOH,DBU"
+            )
+        parameters[next((old for old in parameters if history and key(old) == key(name)), name)] = parameter
+    space = Tree(parameters)
+    return space, memory, [("Settings", settings_of(space))]
+
+
+def _pricing(history: History | None, given: Given, memory: Memory, space: Space) -> tuple[Memory, Settings]:
+    is_known = bool(history and history.cost_is_known)
+    if given.price == _UNKNOWN and is_known:
+        raise InputError("this study has prices already; give new ones, or start a new study")
+    if given.price is not None:
+        memory = replace(memory, price=given.price, counts=False)
+    elif memory.price is None and history and history.settings.cost_function:
+        raise InputError(
+            "this study's cost is a Python function, which is not stored; give it again as --price FORMULA"
+        )
+    elif memory.price is None and history and history.settings.cost_column:
+        memory = replace(memory, price=history.settings.cost_column, price_column=history.settings.cost_column)
+    elif memory.price is None:
+        has_costs = history and any(trial.cost for trial in history.trials)
+        memory = replace(memory, price=_UNKNOWN if has_costs else "1", counts=not has_costs)
+    assert memory.price is not None
+    if given.buy and (memory.counts or memory.price == _UNKNOWN):
+        raise InputError("--buy comes on top of a price for each experiment; give --price too, such as --price 0")
+    if memory.price == _UNKNOWN:
+        return memory, {}
+    offers = on_offer(space)
+    purchases = {(name, identity(value)): [name, value, price] for name, value, price in memory.purchases}
+    for text in given.buy:
+        purchases |= {(one[0], identity(one[1])): list(one) for one in read_purchases(text, offers)}
+    bought: dict[str, dict[Any, float]] = {}
+    for name, value, price in purchases.values():
+        if value in (offers.get(name) or ()):
+            bought.setdefault(name, {})[value] = price
+    columns = matching(memory.price, offers) if isinstance(space, Pool) else []
+    # A choice that has since been excluded is no misspelling, so only a new formula is held to the lists.
+    cost = (
+        list(offers)[columns[0]] if columns else Formula(memory.price, offers if given.price else dict.fromkeys(offers))
+    )
+    if isinstance(cost, Formula) and (given.price or given.params or given.candidates):
+        for params in space.decode(sample_of(space)):
+            cost(params)
+    return replace(memory, purchases=list(purchases.values())), {"cost": cost, "purchases": bought}
+
+
+def _gain_per_cost(worth: float) -> float:
+    if not worth > 0:
+        raise InputError(f"--worth is {worth}; give what you would pay to improve the result by 1, a number above 0")
+    return 0.0 if worth == math.inf else 1 / worth
+
+
+def _apply_limits(campaign: Campaign, earlier: Sequence[str]) -> None:
+    for trial in campaign.study.trials:
+        kept = {name: value for name, value in trial.constraints.items() if name not in earlier}
+        constraints = kept | constraints_of(trial.notes, campaign.limits)
+        if trial.state == State.COMPLETE and constraints != trial.constraints:
+            campaign.study.correct(trial, trial.value, constraints=constraints)
+
+
+def _described(campaign: Campaign) -> list[Line]:
+    memory, history = campaign.memory, campaign.study.history
+    price = f"the column {history.settings.cost_column!r}" if history.settings.cost_column else str(memory.price)
+    if memory.counts:
+        price = "none was given, so each experiment counts as 1; --price sets one"
+    elif memory.price == _UNKNOWN:
+        price = f"learned from what you write under {campaign.heading('actual cost')!r}"
+    lines = [("Goal", " with ".join([f"{history.direction} {campaign.metric}", *memory.limits])), ("Price", price)]
+    if memory.purchases:
+        lines += [("Bought once", ", ".join(f"{value} for {price:g}" for _, value, price in memory.purchases))]
+    return lines + ([("Same in a batch", ", ".join(memory.same))] if memory.same else [])

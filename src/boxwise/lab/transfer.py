@@ -1,0 +1,161 @@
+"""Trials into a study from a file, and out of it into one."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from boxwise.control.parts import Parts
+from boxwise.errors import InputError
+from boxwise.lab.campaign import Campaign, Memory, room_for, stored_study
+from boxwise.lab.formula import Formula
+from boxwise.lab.limits import constraints_of, parse_limit
+from boxwise.lab.wording import Line, as_text, settings_of, some_of
+from boxwise.record.history import History
+from boxwise.record.trials import CostSource, State, Trial
+from boxwise.sheets.exact import Setup, exact_rows
+from boxwise.sheets.fitting import columns_of
+from boxwise.sheets.reading import File
+from boxwise.sheets.results import Request, Results, read_results, unseen
+from boxwise.sheets.writing import check_destination, write_sheet
+from boxwise.spaces import Parameter
+from boxwise.storage import Location
+from boxwise.study import Study
+from boxwise.values import count_of, format_cost, identity
+
+
+@dataclass(frozen=True)
+class Imported:
+    """What an import did. Print it to see how the file was read."""
+
+    study: Study
+    added: list[Trial]
+    lines: list[Line]
+
+    def __str__(self) -> str:
+        return as_text(self.lines)
+
+
+def export_trials(study: Study, path: File, *, overwrite: bool = False) -> Path:
+    """Write every trial to a .csv, .tsv or .xlsx file, from which `import_trials` restores them exactly."""
+    check_destination(Path(path), None if overwrite else "give another name, or ask to overwrite it")
+    write_sheet(Path(path), *exact_rows(study.history), overwrite=overwrite)
+    return Path(path)
+
+
+def import_trials(
+    path: File,
+    study: Study | None = None,
+    *,
+    minimize: str | None = None,
+    maximize: str | None = None,
+    params: Mapping[str, Parameter | None] | Iterable[str] = (),
+    cost: str | None = None,
+    ignore: Sequence[str] = (),
+    charge: bool | None = None,
+    tab: str | None = None,
+    storage: Location | None = None,
+    name: str | None = None,
+) -> Imported:
+    """Add the results in a file to `study`, all or none, leaving out those that it has. Without one, start a study.
+
+    `minimize` or `maximize`, `cost`, `params` and `ignore` name columns. Their cost counts as spent only with `charge`,
+    but boxwise's own export says so for each trial. `storage` and `name` are where to keep a new study.
+    """
+    if study is not None and storage is not None:
+        raise InputError("give a study or a storage, not both")
+    if storage is not None:
+        study = stored_study(storage, name)
+    chosen = params if isinstance(params, Mapping) else dict.fromkeys([params] if isinstance(params, str) else params)
+    request = Request(*goal(minimize, maximize), cost, chosen, [ignore] if isinstance(ignore, str) else ignore, tab)
+    history = study and study.history
+    found = read_results(path, history, request)
+    known = history.trials if history else []
+    fresh = [
+        _prepared(one, found, history, charge) for one in unseen(found.trials, known, [*found.setup.space.parameters])
+    ]
+    is_new = study is None
+    if study is None:
+        study = _started(found.setup, found.is_exact, storage, name)
+    elif found.setup.space is not study.history.space:
+        study.reshape(found.setup.space)
+    if not is_new and Memory.of(study.history.settings).price:
+        Campaign(study)  # which gives the study its price formula
+    with room_for(study, [trial.params for trial in fresh]):
+        added = study.add_trials(fresh)
+    if is_new and found.is_exact:
+        _restore_pricing(study, found.setup)
+    return Imported(study, added, _report(found, added, is_new))
+
+
+def goal(minimize: str | None, maximize: str | None) -> tuple[str | None, str | None]:
+    """The direction and the metric."""
+    if minimize and maximize:
+        raise InputError("give only one of minimize and maximize; a second outcome can have a --limit")
+    metric = minimize or maximize
+    return ("minimize" if minimize else "maximize", metric.strip()) if metric else (None, None)
+
+
+def _prepared(trial: Trial, found: Results, history: History | None, charge: bool | None) -> Trial:
+    charged = (found.is_exact and trial.charged) if charge is None else charge
+    trial = replace(trial, charged=charged)
+    if history is None:
+        return trial
+    if trial.state == State.COMPLETE:
+        limits = [parse_limit(text) for text in Memory.of(history.settings).limits]
+        trial = replace(trial, constraints=trial.constraints | constraints_of(trial.notes, limits))
+    if trial.cost is None and history.cost_is_known and not charged and trial.state != State.PENDING:
+        return replace(trial, cost=0.0, cost_source=CostSource.ESTIMATED)  # it need not be a candidate with a price
+    return trial
+
+
+def _started(setup: Setup, is_exact: bool, storage: Location | None, name: str | None) -> Study:
+    stored = setup.settings
+    settings: dict[str, Any] = {"metric": stored.metric}
+    if is_exact:
+        kept = ("min_gain_per_cost", "replicates", "seed", "fidelity", "steps", "notes")
+        settings |= {name: getattr(stored, name) for name in kept}
+        settings["budget"] = timedelta(seconds=stored.budget) if stored.budget and stored.in_seconds else stored.budget
+        parts = Parts(stored, {}).readable()
+        settings |= {role: parts[role] for role in stored.parts}
+    return Study(setup.space, direction=setup.direction, storage=storage, name=name, **settings)
+
+
+def _restore_pricing(study: Study, setup: Setup) -> None:
+    """After the trials, so that one with no cost is not given its price."""
+    stored, formula = setup.settings, Memory.of(setup.settings).price
+    if stored.cost_column or (stored.cost_function and formula):
+        purchases: dict[str, dict[Any, float]] = {}
+        for name, value, price in stored.purchases or []:
+            purchases.setdefault(name, {})[identity(value)] = price
+        cost = stored.cost_column or Formula(formula or "", dict.fromkeys(columns_of(setup.space)))
+        study.configure(cost=cost, purchases=purchases)
+
+
+def _report(found: Results, added: list[Trial], is_new: bool) -> list[Line]:
+    lines, setup = [("Read", found.kind)], found.setup
+    if is_new:
+        lines += [("New study", f"to {setup.direction} {setup.settings.metric or 'the value'}")]
+        lines += [("Settings", settings_of(setup.space))]
+    lines += [("Kept as notes", some_of(found.kept_as_notes))] if found.kept_as_notes else []
+    states = Counter(str(trial.state) for trial in added)
+    mix = (
+        f" ({', '.join(f'{count:,} {state}' for state, count in states.items())})" if set(states) - {"complete"} else ""
+    )
+    had = len(found.trials) - len(added)
+    lines += [("Added", count_of(len(added), "trial") + mix + (f"; the study had {had:,} already" if had else ""))]
+    lines += [("Left out", f"row {some_of(found.left_out)}, with no result")] if found.left_out else []
+    charged, free = (sum(one.cost or 0.0 for one in added if one.charged == wanted) for wanted in (True, False))
+    source = f"{found.cost_rule}; " if found.cost_rule else ""
+    if charged:
+        lines += [("Cost", f"{source}{format_cost(charged, False)} counts as spent")]
+    if free:
+        lines += [
+            (
+                "Cost",
+                f"{source}{format_cost(free, False)} is learned from, but does not count as spent without --charge",
+            )
+        ]
+    return lines

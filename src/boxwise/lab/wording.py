@@ -1,0 +1,31 @@
+"""What the lab commands print: labelled lines, in the manner of a study's summary."""
+
+from collections.abc import Iterable, Sequence
+
+from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter, Space
+from boxwise.values import one_line
+
+Line = tuple[str, str]
+
+_MOST_LISTED = 12
+
+
+def as_text(lines: Iterable[Line]) -> str:
+    return "\n".join(f"{label:<17}{one_line(text)}" for label, text in lines)
+
+
+def some_of(items: Sequence[object]) -> str:
+    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
+    return ", ".join(map(str, items[:_MOST_LISTED])) + more
+
+
+def settings_of(space: Space) -> str:
+    return some_of([f"{name} ({_values_of(parameter)})" for name, parameter in space.parameters.items()])
+
+
+def _values_of(parameter: Parameter) -> str:
+    if isinstance(parameter, Float | Int):
+        return f"{parameter.low:g} to {parameter.high:g}"
+    assert isinstance(parameter, Ordinal | Choice)
+    listed = ", ".join(map(str, parameter.values))
+    return listed if len(listed) <= 30 else f"{len(parameter.values):,} values"

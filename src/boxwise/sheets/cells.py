@@ -1,0 +1,115 @@
+"""The text of one cell: names, and numbers as people and spreadsheets spell them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from enum import Enum
+
+from boxwise.errors import InputError
+
+FORMULA = re.compile(r"'*\s*[-=+@\t\r]")  # text that a spreadsheet would run, with any apostrophes that prevent it
+
+_ABSENT = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
+_CURRENCY = r"(?:[$€£¥₹]\s?)?"
+_DRESSED = re.compile(rf"{_CURRENCY}([-+]?){_CURRENCY}([.,]?\d[\d.,'\u2019\s]*?)(e[-+]?\d+)?\s?[%$€£¥₹]?", re.I)
+_PLAIN = re.compile(r"-?\d{1,15}|(-?(0\.\d+|\d+\.(\d\d?|\d{4,}))(e[-+]?\d\d?)?)")
+_SPACED = re.compile(r"\d{1,3}(['\u2019\s]\d{3})+([.,]\d*)?")
+_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_SPELLINGS = {
+    mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(\{group}\d{{2,3}})*\{group}\d{{3}})(\{mark}\d*)?")
+    for mark, group in (".,", ",.")
+}
+_UNIT = re.compile(r"\s*(\([^()]*\)|\[[^][]*\]|[%$€£])$")
+
+
+class Numeral(str):
+    """A cell that a workbook stored as a number, so that its point is surely a decimal one."""
+
+
+class Habit(Enum):
+    """What a number shows about how its file spells numbers."""
+
+    POINT = "."
+    COMMA = ","
+    POINT_AND_GROUPS = ".,"
+    COMMA_AND_GROUPS = ",."
+
+
+def fold(text: str) -> str:
+    """Blind to case, and to how spaces and accents were typed."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def key(name: str) -> str:
+    """A column's name, blind also to spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]", "", fold(name))
+
+
+def matching(name: str, names: Iterable[str]) -> list[int]:
+    """The places of the names that are most like `name`: the same, spelt otherwise, or with a unit added."""
+    listed, wanted = list(names), key(name)
+    return (
+        [place for place, one in enumerate(listed) if one == name]
+        or [place for place, one in enumerate(listed) if key(one) == wanted]
+        or [place for place, one in enumerate(listed) if key(_UNIT.sub("", one)) == wanted]
+    )
+
+
+def is_absent(text: str) -> bool:
+    return text.lower() in _ABSENT
+
+
+def looks_numeric(text: str) -> bool:
+    return _parts(text) is not None
+
+
+def habit_of(text: str) -> Habit | None:
+    if isinstance(text, Numeral) or not (parts := _parts(text)) or parts[1].isdigit() or _is_ambiguous(parts):
+        return None
+    mark, group = (".", ",") if _SPELLINGS["."].fullmatch(parts[1]) else (",", ".")
+    return Habit(mark + group * (group in parts[1]))
+
+
+def plain_number(text: str) -> int | float | None:
+    """The quick way for most cells, which can be read only one way. None for any other."""
+    found = _PLAIN.fullmatch(text)
+    return None if found is None else float(text) if found[1] else int(text)
+
+
+def read_number(text: str, habits: set[Habit]) -> int | float | None:
+    """None if it is no finite number. 1,234 and 1.234 are read by the habits of their file, or refused."""
+    if (parts := _parts(text)) is None:
+        return None
+    sign, digits, exponent = parts
+    mark = "." if _SPELLINGS["."].fullmatch(digits) else ","
+    if _is_ambiguous(parts) and not isinstance(text, Numeral):
+        mark = _decimal_mark(text, digits[-4], habits)
+    bare = sign + digits.replace("," if mark == "." else ".", "").replace(",", ".") + exponent
+    if not math.isfinite(number := float(bare)):
+        return None
+    return number if "." in bare or exponent else int(bare)
+
+
+def _parts(text: str) -> tuple[str, str, str] | None:
+    """The sign, the digits with their marks, and the exponent."""
+    if len(text) > 400 or not (found := _DRESSED.fullmatch(text.replace("\u2212", "-"))):
+        return None
+    sign, digits, exponent = found.groups("")
+    if _SPACED.fullmatch(digits := digits.strip()):
+        digits = re.sub(r"['\u2019\s]", "", digits)
+    return (sign, digits, exponent) if any(one.fullmatch(digits) for one in _SPELLINGS.values()) else None
+
+
+def _is_ambiguous(parts: tuple[str, str, str]) -> bool:
+    return bool(_EITHER.fullmatch(parts[1]))
+
+
+def _decimal_mark(text: str, written: str, habits: set[Habit]) -> str:
+    marks = {habit.value[0] for habit in habits} or {"."}
+    if "e" in text.lower() or marks == {written} or (written == "." and "." in marks):
+        return written
+    if len(marks) == 1 and any(habit.value[1:] == written for habit in habits):
+        return marks.pop()
+    whole = text.replace(written, "")
+    raise InputError(f"{text!r} could be a whole number or a fraction; write {whole}, or {text}0 for the fraction")

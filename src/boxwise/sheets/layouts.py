@@ -1,0 +1,254 @@
+"""Results that were not written by boxwise: Optuna's and scikit-learn's exports, and any sheet with named columns."""
+
+import ast
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from boxwise.errors import InputError, any_of
+from boxwise.record.trials import State
+from boxwise.sheets.cells import fold, is_absent, key
+from boxwise.sheets.grids import Row
+from boxwise.sheets.reading import Sheet
+from boxwise.sheets.settings import COST_NAMES, Chosen, column_values, setting_columns
+
+MARKS = ("state", "datetime_start", "params", "mean_fit_time")  # columns that the libraries' exports are known by
+
+Outcome = tuple[State, float | None, str | None]  # with the value and the error
+
+_FAILED = {"failed", "fail", "failure", "error", "crashed"}
+_NOT_RUN = {"skipped", "skip", "not run", "cancelled", "canceled"}
+_DURATION = re.compile(r"(?:(\d+) days?,? )?(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
+
+
+def outcome_in(sheet: Sheet, row: Row, column: int) -> Outcome:
+    """As a person writes it. An empty cell, a failure and a result of zero are three different things."""
+    if (number := sheet.number(row, column)) is not None:
+        return State.COMPLETE, float(number), None
+    word = fold(text := row.cells[column])
+    if word in _FAILED:
+        return State.FAILED, None, "it failed"
+    if word in _NOT_RUN:
+        return State.LOST, None, "it was skipped"
+    if is_absent(text):
+        return State.PENDING, None, None
+    remedy = "write a number (0 is a result too), failed or skipped, or leave it empty if there is no result yet"
+    raise sheet.problem(row, column, f"{text!r:.60} is no result; {remedy}")
+
+
+class Layout(ABC):
+    kind: str
+    direction: str | None = None  # if the layout implies one
+    cost_rule: str | None = None  # in words, if the layout has its own
+
+    def __init__(self, sheet: Sheet, metric: str | None, cost: str | None) -> None:
+        self.sheet = sheet
+        self.value_column = self._value_column(metric)
+        self.cost_column = None if cost is None else sheet.column(cost)
+
+    @abstractmethod
+    def _value_column(self, metric: str | None) -> int: ...
+
+    @abstractmethod
+    def outcome(self, row: Row) -> Outcome:
+        """Pending stands for a row that has nothing to import."""
+
+    @abstractmethod
+    def settings(self, rows: Sequence[Row], chosen: Chosen, taken: set[int | None]) -> dict[str, int]:
+        """The columns of a new study's parameters."""
+
+    @abstractmethod
+    def values(self, rows: Sequence[Row], column: int) -> list[Any]:
+        """Of a setting that nothing is known about. An Ellipsis marks an empty cell."""
+
+    @abstractmethod
+    def notes(self) -> dict[str, int]:
+        """The columns to keep as notes, unless they have another use."""
+
+    def find(self, name: str) -> int | None:
+        return self.sheet.find(name)
+
+    def column(self, name: str) -> int:
+        return self.sheet.column(name) if (place := self.find(name)) is None else place
+
+    def cost(self, row: Row) -> float | None:
+        return self.sheet.amount(row, self.cost_column)
+
+    def started(self, row: Row) -> float:
+        """In seconds since 1970; 0 if it is not known."""
+        return 0.0
+
+    def constraints(self, row: Row) -> dict[str, float | None]:
+        return {}
+
+
+class Plain(Layout):
+    kind = "a sheet of results"
+
+    def __init__(self, sheet: Sheet, metric: str | None, cost: str | None) -> None:
+        super().__init__(sheet, metric, cost)
+        if cost is None and (found := sheet.find(*COST_NAMES)) != self.value_column:
+            self.cost_column = found
+
+    def _value_column(self, metric: str | None) -> int:
+        if metric is None:
+            names = any_of(filter(None, self.sheet.header))
+            raise InputError(f"say which column of {self.sheet.path} to --maximize or --minimize; {names}")
+        return self.sheet.column(metric)
+
+    def outcome(self, row: Row) -> Outcome:
+        state, value, error = outcome_in(self.sheet, row, self.value_column)
+        return State.PENDING if state == State.LOST else state, value, error
+
+    def settings(self, rows: Sequence[Row], chosen: Chosen, taken: set[int | None]) -> dict[str, int]:
+        prices = set() if chosen else {self.sheet.find(name) for name in COST_NAMES}
+        return setting_columns(self.sheet, rows, chosen, taken | prices)
+
+    def values(self, rows: Sequence[Row], column: int) -> list[Any]:
+        return column_values(self.sheet, rows, column)
+
+    def notes(self) -> dict[str, int]:
+        return {self.sheet.label(place): place for place in range(len(self.sheet.header))}
+
+
+class _Library(Layout):
+    """A DataFrame saved by pandas, where each parameter's column has a prefix."""
+
+    prefix: str
+
+    def _named(self, prefix: str) -> dict[str, int]:
+        pattern = re.compile(prefix.replace("_", "[-_ ]") + "(.+)", re.IGNORECASE)
+        return {found[1]: place for place, name in enumerate(self.sheet.header) if (found := pattern.fullmatch(name))}
+
+    def find(self, name: str) -> int | None:
+        return self.sheet.find(self.prefix + name)
+
+    def settings(self, rows: Sequence[Row], chosen: Chosen, taken: set[int | None]) -> dict[str, int]:
+        if chosen:
+            return {name: self.column(name) for name in chosen}
+        return {name: place for name, place in self._named(self.prefix).items() if place not in taken}
+
+    def values(self, rows: Sequence[Row], column: int) -> list[Any]:
+        values = self.sheet.each(lambda row: self._literal(row, column), rows)
+        if ... in values and all(value is ... or (isinstance(value, float) and value.is_integer()) for value in values):
+            return [value if value is ... else int(value) for value in values]  # pandas writes 5.0 beside a gap
+        return values
+
+    def _literal(self, row: Row, column: int) -> Any:
+        if (text := row.cells[column])[:1] in ("(", "[", "{"):
+            with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+                if not isinstance(value := ast.literal_eval(text), set):
+                    return value
+        return ... if not text else None if text == "None" else self.sheet.typed(row, column)
+
+    def _result(self, row: Row) -> Outcome:
+        if (number := self.sheet.number(row, self.value_column)) is not None:
+            return State.COMPLETE, float(number), None
+        if is_absent(text := row.cells[self.value_column]) or text.lower() in ("inf", "-inf"):
+            return State.FAILED, None, f"its value was {text or 'nan'}"
+        raise self.sheet.problem(row, self.value_column, f"{text!r:.60} is not a number; correct it")
+
+    def _only(self, columns: list[int]) -> int:
+        if len(columns) != 1:
+            names = any_of(self.sheet.header[place] for place in columns or range(len(self.sheet.header)))
+            raise InputError(f"say which column of {self.sheet.path} to --maximize or --minimize; {names}")
+        return columns[0]
+
+
+class Optuna(_Library):
+    """study.trials_dataframe().to_csv(...)"""
+
+    kind, prefix, cost_rule = "Optuna's trials", "params_", "the duration in seconds"
+
+    def _value_column(self, metric: str | None) -> int:
+        names = [f"{prefix}{metric}" for prefix in ("", "value_", "values_", "user_attrs_")] if metric else []
+        if (found := self.sheet.find(*names)) is not None:
+            return found
+        return self._only([place for place, name in enumerate(self.sheet.header) if key(name).startswith("value")])
+
+    def outcome(self, row: Row) -> Outcome:
+        state = row.cells[column := self.sheet.column("state")].upper().removeprefix("TRIALSTATE.")
+        if state == "COMPLETE":
+            return self._result(row)
+        if state == "PRUNED":  # its value is that of an unfinished run
+            return State.LOST, None, f"it was pruned at {row.cells[self.value_column] or 'its start'}"
+        if state not in ("FAIL", "RUNNING", "WAITING"):
+            states = any_of(["COMPLETE", "PRUNED", "FAIL", "RUNNING", "WAITING"])
+            raise self.sheet.problem(row, column, f"{state!r:.60} is no state; {states}")
+        return (State.FAILED, None, "it failed") if state == "FAIL" else (State.PENDING, None, None)
+
+    def cost(self, row: Row) -> float | None:
+        if self.cost_column is not None:
+            return super().cost(row)
+        if (column := self.sheet.find("duration")) is None:
+            return None
+        if not (found := _DURATION.fullmatch(row.cells[column])):
+            return self.sheet.amount(row, column)
+        days, hours, minutes, seconds = (float(part.replace(",", ".")) for part in found.groups("0"))
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+    def started(self, row: Row) -> float:
+        if (column := self.sheet.find("datetime_start")) is not None:
+            with suppress(ValueError, OverflowError, OSError):
+                return datetime.fromisoformat(row.cells[column]).timestamp()
+        return 0.0
+
+    def constraints(self, row: Row) -> dict[str, float | None]:
+        columns = self._named("system_attrs_constraints:")
+        values = {name: self.sheet.number(row, place) for name, place in columns.items() if row.cells[place]}
+        if (listed := self.sheet.find("system_attrs_constraints")) is not None:  # before Optuna 5
+            given = self._literal(row, listed)
+            values |= {str(i): one for i, one in enumerate(given if isinstance(given, list | tuple) else [])}
+        return dict(values)
+
+    def notes(self) -> dict[str, int]:
+        others = {self.sheet.header[place]: place for place in self._named("values?_").values()}
+        return self._named("user_attrs_") | self._named(self.prefix) | others
+
+
+class ScikitLearn(_Library):
+    """pandas.DataFrame(search.cv_results_).to_csv(...)"""
+
+    kind, prefix, direction = "scikit-learn's cv_results_", "param_", "maximize"
+    cost_rule = "the seconds to fit and score every fold"
+
+    def __init__(self, sheet: Sheet, metric: str | None, cost: str | None) -> None:
+        super().__init__(sheet, metric, cost)
+        self._folds = len({found[0] for name in sheet.header if (found := re.match(r"split\d+", key(name)))}) or 1
+        self._times = [sheet.find(name) for name in ("mean_fit_time", "mean_score_time")]
+
+    def _value_column(self, metric: str | None) -> int:
+        found = self.sheet.find(metric, f"mean_test_{metric}") if metric else None
+        return self._only(list(self._named("mean_test_").values())) if found is None else found
+
+    def outcome(self, row: Row) -> Outcome:
+        return self._result(row)
+
+    def cost(self, row: Row) -> float | None:
+        if self.cost_column is not None:
+            return super().cost(row)
+        return self._folds * sum(self.sheet.amount(row, column) or 0.0 for column in self._times)
+
+    def notes(self) -> dict[str, int]:
+        kept = [*self._named("(?:mean|std)_(?:test|train)_").values(), self.sheet.find("n_resources")]
+        return self._named(self.prefix) | {self.sheet.header[place]: place for place in kept if place is not None}
+
+    def values(self, rows: Sequence[Row], column: int) -> list[Any]:
+        """A None and a parameter of another grid are both empty, but the column `params` tells them apart."""
+        [name] = (name for name, place in self._named(self.prefix).items() if place == column)
+        whole, spelt = self.sheet.find("params"), f"{name!r}: None".lower()
+        return [
+            None if value is ... and whole is not None and spelt in row.cells[whole].lower() else value
+            for row, value in zip(rows, super().values(rows, column), strict=True)
+        ]
+
+
+def layout_of(sheet: Sheet, metric: str | None, cost: str | None) -> Layout:
+    def has(mark: str, prefix: str) -> bool:
+        return sheet.find(mark) is not None and any(re.match(f"{prefix}[-_ ].", fold(name)) for name in sheet.header)
+
+    kind = Optuna if has("state", "params") else ScikitLearn if has("mean_fit_time", "param") else Plain
+    return kind(sheet, metric, cost)

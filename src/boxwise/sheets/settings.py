@@ -1,0 +1,124 @@
+"""Which columns of a sheet are settings, and the parameters that their values suggest."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from math import prod
+from typing import Any
+
+from boxwise.errors import InputError
+from boxwise.sheets.cells import fold, is_absent, key, looks_numeric
+from boxwise.sheets.grids import Row
+from boxwise.sheets.reading import Sheet
+from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter, Pool
+from boxwise.values import finite_number, identity
+
+Chosen = Mapping[str, Parameter | None]  # None: as the column's values suggest
+
+COST_NAMES = ("actual cost", "cost", "price")
+_NO_SETTINGS = {
+    *("", "#", "id", "index", "idx", "no", "nr", "number", "entry", "row", "run", "trial", "experiment", "exp"),
+    *("note", "notes", "comment", "comments", "remarks", "date", "timestamp", "operator", "unnamed:0"),
+}
+FEW = 8  # distinct numbers that are taken as a list of levels, and not as a range
+_MANY = 20
+_FINEST_STEP = 3  # decimal places
+
+
+def setting_columns(sheet: Sheet, rows: Sequence[Row], chosen: Chosen, taken: Collection[int | None]) -> dict[str, int]:
+    """Those that are `chosen`. Otherwise all but those `taken`, row numbers, notes and what was plainly measured."""
+    if chosen:
+        columns = {name: sheet.column(name) for name in chosen}
+        for name in (name for name, place in columns.items() if place in taken):
+            raise InputError(f"{name!r} is named as a setting, but its column has another use; leave it out of --param")
+        return columns
+    values = {
+        place: cells
+        for place, name in enumerate(sheet.header)
+        if place not in taken
+        and any(cells := [row.cells[place] for row in rows])
+        and key(name) not in _NO_SETTINGS
+        and not _counts_rows(name, cells)
+    }
+    if not (places := sorted(values.keys() - _measured(values))):
+        raise InputError(f"{sheet.path} has no columns of settings; add some, or name them with --param")
+    return {sheet.header[place]: sheet.column(sheet.header[place]) for place in places}
+
+
+def _counts_rows(name: str, cells: list[str]) -> bool:
+    last_word = fold(name).replace("_", " ").rstrip(".").rpartition(" ")[2]
+    return last_word in ("id", "index", "no", "#") and len(set(cells)) == len(cells) > 1
+
+
+def _measured(values: dict[int, list[str]]) -> set[int]:
+    """Where some columns form a grid that tells every row apart, numbers that differ row by row are its outcomes."""
+    counts = {place: len(set(cells)) for place, cells in values.items()}
+    size = len(next(iter(values.values()), []))
+    varied = {
+        place
+        for place, count in counts.items()
+        if count > max(_MANY, size / 4) and all(looks_numeric(cell) or is_absent(cell) for cell in values[place])
+    }
+    grid = [place for place in values if place not in varied]
+    is_grid = size <= prod(counts[place] for place in grid) <= 2 * size
+    return varied if is_grid and len(set(zip(*(values[place] for place in grid), strict=True))) == size else set()
+
+
+def column_values(sheet: Sheet, rows: Sequence[Row], column: int) -> list[Any]:
+    """The values of a setting that nothing is known about. What looks like a slip is refused, not made a choice."""
+    name = sheet.header[column]
+    otherwise = f"or list its values with --param '{name}=...', or if it is no setting add --ignore '{name}'"
+
+    def read(row: Row) -> Any:
+        if not row.cells[column]:
+            raise sheet.problem(row, column, f"it is empty; write a value such as none, {otherwise}")
+        return sheet.typed(row, column)
+
+    values = [_whole(value) for value in sheet.each(read, rows)]
+    words = [(row, value) for row, value in zip(rows, values, strict=True) if isinstance(value, str)]
+    if words and len(words) < len(values) / 2 and not any(looks_numeric(word) for _, word in words):
+        problem = f"{words[0][1]!r:.60} is not a number like the rest; correct it, {otherwise}"
+        raise sheet.problem(words[0][0], column, problem)
+    usual = {fold(word): word for word, _ in Counter(word for _, word in words).most_common()[::-1]}
+    for row, word in words:
+        if word != usual[fold(word)]:
+            problem = f"{word!r:.60} is spelt {usual[fold(word)]!r:.60} in other rows; spell them alike, {otherwise}"
+            raise sheet.problem(row, column, problem)
+    return [row.cells[column] for row in rows] if words else values
+
+
+def _whole(value: Any) -> Any:
+    """Whether 5 is saved as 5.0 depends only on the program that saved it."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
+
+
+def distinct(values: Iterable[Any]) -> list[Any]:
+    """In an order that does not depend on that of the rows."""
+    unique = list({identity(value): value for value in values}.values())
+    return sorted(unique) if are_numbers(unique) else sorted(unique, key=repr)
+
+
+def are_numbers(values: Iterable[Any]) -> bool:
+    return all(finite_number(value) is not None for value in values)
+
+
+def suggested_by(values: Sequence[Any]) -> Parameter:
+    """A few numbers that recur are levels, and more are a range, in the steps that they were written in."""
+    levels = distinct(values)
+    if not are_numbers(levels):
+        return Choice(levels)
+    if len(levels) <= min(FEW, max(len(values) // 2, 1)):
+        return Ordinal(levels)
+    span = spanning(levels)
+    places = max(-int(Decimal(repr(level)).as_tuple().exponent) for level in levels)
+    is_coarse = isinstance(span, Float) and not span.log and 0 < places <= _FINEST_STEP
+    return replace(span, step=min(round(10.0**-places, places), span.high - span.low)) if is_coarse else span
+
+
+def spanning(levels: Sequence[float]) -> Float | Int:
+    """The range of two or more sorted numbers, on the scale that a pool would choose."""
+    sample = [*levels[:: len(levels) // 1000 + 1], levels[-1]]
+    span = Pool([{"x": level} for level in sample]).parameters["x"]
+    assert isinstance(span, Float | Int)
+    return span
