@@ -16,11 +16,10 @@ from boxwise.sheets.settings import (
     column_values,
     distinct,
     setting_columns,
-    spanning,
 )
-from boxwise.spaces import Choice, Float, Ordinal, Parameter, Pool
+from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter, Pool
 from boxwise.spaces.parameters import ABSENT
-from boxwise.spaces.pool import MOST_ROWS
+from boxwise.spaces.pool import MOST_ROWS, infer_parameter
 from boxwise.values import Params, identity
 
 _EXCLUDE = ("exclude", "excluded", "skip")
@@ -116,5 +115,6 @@ def _modelled(values: list[Any]) -> Parameter:
         return Choice(levels)
     if len(levels) <= FEW:
         return Ordinal(levels)
-    span = spanning(levels)
+    span = infer_parameter(levels)
+    assert isinstance(span, Float | Int)
     return Float(span.low, span.high, log=span.log, step=(span.high - span.low) / len(levels))

@@ -41,8 +41,7 @@ def _stretched(parameter: Parameter, values: Sequence[Any]) -> Parameter:
 
 def rows_of(space: Space) -> list[Params]:
     """A pool's candidates; none for any other space."""
-    rows: list[Params] = space.to_json().get("rows", [])
-    return rows
+    return space.candidates if isinstance(space, Pool) else []
 
 
 def columns_of(space: Space) -> list[str]:

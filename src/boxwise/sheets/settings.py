@@ -11,7 +11,8 @@ from boxwise.errors import InputError
 from boxwise.sheets.cells import fold, is_absent, key, looks_numeric
 from boxwise.sheets.grids import Row
 from boxwise.sheets.reading import Sheet
-from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter, Pool
+from boxwise.spaces import Choice, Float, Ordinal, Parameter
+from boxwise.spaces.pool import infer_parameter
 from boxwise.values import finite_number, identity
 
 Chosen = Mapping[str, Parameter | None]  # None: as the column's values suggest
@@ -110,15 +111,8 @@ def suggested_by(values: Sequence[Any]) -> Parameter:
         return Choice(levels)
     if len(levels) <= min(FEW, max(len(values) // 2, 1)):
         return Ordinal(levels)
-    span = spanning(levels)
+    span = infer_parameter(levels)
     places = max(-int(Decimal(repr(level)).as_tuple().exponent) for level in levels)
-    is_coarse = isinstance(span, Float) and not span.log and 0 < places <= _FINEST_STEP
-    return replace(span, step=min(round(10.0**-places, places), span.high - span.low)) if is_coarse else span
-
-
-def spanning(levels: Sequence[float]) -> Float | Int:
-    """The range of two or more sorted numbers, on the scale that a pool would choose."""
-    sample = [*levels[:: len(levels) // 1000 + 1], levels[-1]]
-    span = Pool([{"x": level} for level in sample]).parameters["x"]
-    assert isinstance(span, Float | Int)
+    if isinstance(span, Float) and not span.log and 0 < places <= _FINEST_STEP:
+        return replace(span, step=min(round(10.0**-places, places), span.high - span.low))
     return span
