@@ -15,9 +15,9 @@ Spec = dict[str, Any]  # a part of a Plotly figure
 
 _LARGEST = 1e300  # differences of larger numbers overflow
 _PENALTY = 1e4  # a jump by this factor from one gap to the next leads to values such as 1e50
-_BULK, _TAIL = 0.75, 2.5  # an axis reaches this many times as far as this share of the values
+_TAIL = 2.5  # an axis reaches this many times as far from the best as the bulk of the values
 _WIDE = 12.0  # the ratio from which a log axis is the clearer
-_MARGIN = 0.06
+_MARGIN = 0.07
 _DURATIONS = [1, 2, 5, 10, 15, 30, *(60 * n for n in (1, 2, 5, 10, 15, 30)), *(3600 * n for n in (1, 2, 6, 12, 24))]
 _LOG_DURATIONS = [1, 3, 10, 30, 60, 180, 600, 1800, *(3600 * n for n in (1, 3, 10, 30, 100, 300, 1000))]
 
@@ -34,10 +34,15 @@ class Scale:
     def holds(self, values: Array) -> Mask:
         return (values >= self.low) & (values <= self.high)
 
-    def place(self, values: ArrayLike, beyond: float = _MARGIN / 2) -> Array:
-        """Values that are out of range move to just outside it, by this share of its length."""
-        given, (under, over) = np.asarray(values, dtype=float), self._widened(beyond)
+    def place(self, values: ArrayLike) -> Array:
+        """For markers: those that are out of range move to just outside it."""
+        given, (under, over) = np.asarray(values, dtype=float), self._widened(_MARGIN * 0.6)
         return np.where(given < self.low, under, np.where(given > self.high, over, given))
+
+    def overrun(self, values: ArrayLike) -> Array:
+        """For a line, which should leave the frame: held at the edge, it would show a plateau that is not there."""
+        held: Array = np.clip(values, *self._widened(2.0))
+        return held
 
     def including(self, values: ArrayLike) -> Self:
         wanted = np.clip(np.append(values, [self.low, self.high]), -_LARGEST, _LARGEST)
@@ -89,7 +94,7 @@ class Scale:
         return [step * count for count in range(math.ceil(max(low, 0) / step), math.floor(high / step) + 1)]
 
 
-def value_scale(values: Array, sign: float, best: float | None = None, log: bool | None = None) -> Scale:
+def value_scale(values: Array, sign: float, best: float | None = None, log: bool | None = None, bulk: float = 0.75) -> Scale:
     """A range about the best value that leaves out penalties and the far tail. NaN is ignored."""
     values = np.clip(values[~np.isnan(values)], -_LARGEST, _LARGEST)
     if len(values) == 0:
@@ -97,10 +102,10 @@ def value_scale(values: Array, sign: float, best: float | None = None, log: bool
     best = float(np.clip(sign * (sign * values).max() if best is None else best, -_LARGEST, _LARGEST))
     values = values[np.abs(values - best) <= _before_penalties(np.abs(values - best))]
     if log is None:  # it spreads out the lowest values, which helps only if those are the good ones
-        log = bool(sign < 0 and values.min() > 0 and np.quantile(values, _BULK) / _WIDE > values.min())
+        log = bool(sign < 0 and values.min() > 0 and np.quantile(values, bulk) / _WIDE > values.min())
     gaps = np.abs(np.log(values) - np.log(best) if log else values - best)
     if len(distinct := np.unique(gaps[gaps > 0])) > 3:
-        values = values[gaps <= _TAIL * np.quantile(distinct, _BULK, method="lower")]
+        values = values[gaps <= _TAIL * np.quantile(distinct, bulk, method="lower")]
     return Scale(float(values.min()), float(values.max()), log)
 
 

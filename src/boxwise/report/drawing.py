@@ -11,7 +11,7 @@ from boxwise.maths.numerics import Array, Indices
 from boxwise.record.trials import Trial
 from boxwise.report.axes import Scale, Spec
 from boxwise.report.view import View
-from boxwise.values import one_line
+from boxwise.values import count_of, one_line
 
 INK, MUTED, GRID = "#18212f", "#5d6879", "#e9ecf1"
 BLUE, TEAL, AMBER, RED, GREY = "#2458d3", "#0b8a7a", "#c9780a", "#cf3b45", "#97a1b1"
@@ -46,7 +46,7 @@ _TEMPLATE = {
     "margin": {"l": 8, "r": 12, "t": 30, "b": 8},
     "hovermode": "closest",
     "hoverlabel": {"bgcolor": "white", "bordercolor": GREY, "align": "left", "font": {"color": INK, "family": _FONT}},
-    "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "traceorder": "normal"},
+    "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "xref": "container", "traceorder": "normal"},
     "xaxis": _AXIS | {"showline": True, "showgrid": False, "ticks": "outside", "ticklen": 4, "tickcolor": "#cfd5df"},
     "yaxis": _AXIS,
 }
@@ -98,6 +98,12 @@ def rule(axis: str, at: float, name: str, colour: str = MUTED) -> Spec:
     return {"type": "line", "line": line, "name": name, "showlegend": bool(name), **ends}
 
 
+def band(axis: str, one: float, other: float, colour: str) -> Spec:
+    """A shaded strip across the figure, between these heights."""
+    corners = {"xref": "paper", "x0": 0, "x1": 1, "yref": axis, "y0": one, "y1": other}
+    return {"type": "rect", "layer": "below", "fillcolor": colour, "line": {"width": 0}, **corners}
+
+
 def described(view: View, trial: Trial, *more: str) -> str:
     """The text that appears under the pointer."""
     kind = view.kinds[trial.number]
@@ -131,6 +137,7 @@ def trial_dots(view: View, numbers: Indices, x: Array, scale: Scale) -> list[Spe
     traces = []
     for kind in ("complete", "low fidelity", "infeasible", "failed"):
         if len(these := sampled(numbers[view.kinds[numbers] == kind])):
+            these = these[np.argsort(~scale.holds(view.values[these]), kind="stable")]  # a legend shows the first
             values = view.values[these]
             marker = dots(scale, values, COLOURS[kind], _SYMBOLS.get(kind, "circle"))
             y = scale.place(np.where(np.isnan(values), -view.sign * np.inf, values))
@@ -151,5 +158,5 @@ def highlight(view: View, trial: Trial, x: float, scale: Scale, name: str, colou
 def dot_note(view: View, numbers: Indices, scale: Scale) -> str:
     values = view.values[numbers]
     beyond = np.count_nonzero(~scale.holds(values) & ~np.isnan(values))
-    note = f"Triangles stand for results beyond the axis ({beyond:,}). " if beyond else ""
+    note = f"Triangles stand for {count_of(int(beyond), 'result')} beyond the axis. " if beyond else ""
     return note + ("The dots are an even sample of the trials." if len(numbers) > MOST_DOTS else "")

@@ -81,6 +81,11 @@ class View:
         return value_scale(self.values, self.sign, self.best and self.best.value)
 
     @cached_property
+    def close_up(self) -> Scale:
+        """For figures that are about the best results."""
+        return value_scale(self.values, self.sign, self.best and self.best.value, bulk=0.5)
+
+    @cached_property
     def tolerance(self) -> float:
         """How much worse than the best a result may be, and still count as nearly as good."""
         shown = self.sign * self.values[self.eligible & self.scale.holds(self.values)]

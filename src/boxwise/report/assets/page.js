@@ -45,11 +45,14 @@ async function drawCharts() {
   document.body.dataset.drawn = "";
 }
 
+// Settings keep every digit, since people copy them.
 function cellText(cell, column) {
-  if (typeof cell !== "number" || column.role === "params") return String(cell ?? "");
-  const digits = column.role === "value" ? data.digits : 4;
-  const rounded = Number(cell.toPrecision(Math.min(Math.max(digits, Math.ceil(Math.log10(Math.abs(cell) + 1))), 17)));
-  return Math.abs(cell) >= 1e15 || (cell && Math.abs(cell) < 1e-4) ? Number(cell.toPrecision(digits)).toExponential() : String(rounded);
+  if (typeof cell !== "number") return cell ?? "";
+  const digits = { params: 0, value: data.digits }[column.role] ?? 4;
+  const size = Math.abs(cell);
+  if (size >= 1e15 || (size && size < 1e-4)) return (digits ? Number(cell.toPrecision(digits)) : cell).toExponential();
+  if (!digits || Number.isInteger(cell)) return String(cell);
+  return size >= 10 ** digits ? cell.toFixed(0) : cell.toPrecision(digits);
 }
 
 function setUpTable(section) {

@@ -35,7 +35,7 @@ def curves(view: View) -> Section:
         for run in these:
             steps, values = points[run.number]
             x += [*steps, np.nan]
-            y += [*np.clip(values, *scale.place([-np.inf, np.inf], beyond=2)), np.nan]
+            y += [*scale.overrun(values), np.nan]
             hover += [
                 f"<b>Trial {run.number}</b><br>step {s:.0f}: {scale.text(v)}"
                 for s, v in zip(steps, values, strict=True)

@@ -14,6 +14,7 @@ from boxwise.report.drawing import (
     GREY,
     INK,
     Section,
+    band,
     dots,
     figure,
     label,
@@ -39,7 +40,7 @@ def effects(view: View) -> list[Section]:
         return [Section(_TITLE, f"The effect of each parameter needs {_FEWEST_RESULTS} results that differ.")]
     found.sort(key=_swing, reverse=True)
     dearest = max(found, key=_ratio)
-    sentence = f"{shortened(found[0].name, 60)} moves the {view.metric} most, by {number_text(_swing(found[0]))}"
+    sentence = f"Changing {shortened(found[0].name, 60)} moves the {view.metric} most, by {number_text(_swing(found[0]))}"
     if dearest.costs is not None:
         who = "it also" if dearest is found[0] else shortened(dearest.name, 60)
         sentence += f"; {who} moves the cost most, by a factor of {number_text(_ratio(dearest), 2)}"
@@ -139,7 +140,7 @@ def _panel(view: View, effect: Effect, results: Indices, scale: Scale, costs: Sc
 
     x, dot_x = across(effect.settings), across(tried)
     if is_range:
-        xaxis = Scale(float(x[0]), float(x[-1]), getattr(parameter, "log", False)).axis()
+        xaxis = Scale(float(x[0]), float(x[-1]), getattr(parameter, "log", False)).axis(most=5)
         xaxis |= {"dtick": 1} if isinstance(parameter, Int) and xaxis["type"] == "linear" and np.ptp(x) < 6 else {}
     else:
         ticks = sampled(np.arange(len(x)), 24 if parameter.nominal else 8)
@@ -158,7 +159,7 @@ def _panel(view: View, effect: Effect, results: Indices, scale: Scale, costs: Sc
             for n, setting, y in zip(numbers, tried, seen, strict=True)
         ]
         traces.append(
-            scatter(dot_x, up.place(seen), "markers", "", hover, marker=dots(up, seen, GREY, size=5), yaxis=axis)
+            scatter(dot_x, up.place(seen), "markers", "", hover, marker=dots(up, seen, colour, size=5) | {"opacity": 0.22}, yaxis=axis)
         )
         hover = [f"{label(setting)}: about {text(y)}" for setting, y in zip(effect.settings, predicted, strict=True)]
         if parameter.nominal:
@@ -166,8 +167,8 @@ def _panel(view: View, effect: Effect, results: Indices, scale: Scale, costs: Sc
                 "marker": {"symbol": "line-ew", "size": min(22, 120 / len(x)), "line": {"color": colour, "width": 3}}
             }
             traces.append(scatter(x, up.place(predicted), "markers", "", hover, yaxis=axis, **style))
-        else:  # the line runs on out of the frame, where clipping it would draw a plateau
-            y = np.clip(predicted, *up.place([-np.inf, np.inf], beyond=2))
+        else:
+            y = up.overrun(predicted)
             traces.append(scatter(x, y, "lines", "", hover, yaxis=axis, line={"color": colour, "width": 2.4}))
 
     layout: Spec = {"xaxis": xaxis, "yaxis": scale.axis(label(view.metric, 16), 5), "margin": {"t": 6}}
@@ -176,4 +177,5 @@ def _panel(view: View, effect: Effect, results: Indices, scale: Scale, costs: Sc
         layout["yaxis2"] = costs.axis("cost", 4) | {"domain": [0, 0.35], "nticks": 4}
     marks = across([view.best.params[name]]) if view.best and has_setting(view.best) else np.empty(0)
     shapes = [rule("x", float(mark), "", GREY) for mark in marks[~np.isnan(marks)]]
+    shapes += [band("y2 domain", 0, 1, "#fdf8f0")] * (effect.costs is not None)
     return figure(traces, 290 if effect.costs is not None else 210, shapes=shapes, **layout)

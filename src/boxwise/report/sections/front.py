@@ -7,6 +7,7 @@ from boxwise.report.drawing import (
     INK,
     TEAL,
     Section,
+    band,
     described,
     dot_note,
     figure,
@@ -25,7 +26,7 @@ def front(view: View) -> Section:
     numbers = np.flatnonzero(~np.isnan(view.values + view.costs))
     if view.best is None or len(np.unique(view.costs[numbers])) < 2:
         return Section(_TITLE, "It needs results that differ in cost.")
-    best, bargain, scale = view.best, view.bargain, view.scale
+    best, bargain, scale = view.best, view.bargain, view.close_up
     across = cost_scale(view.costs[numbers], view.in_seconds)
     x, scores = across.place(view.costs), view.sign * view.values
 
@@ -36,7 +37,7 @@ def front(view: View) -> Section:
     style = {"line": {"color": INK, "width": 1.3, "shape": "hv"}, "marker": {"size": 5, "color": INK}}
     traces = [
         *trial_dots(view, numbers, x, scale),
-        scatter(x[unbeaten], scale.place(view.values[unbeaten]), "lines+markers", "front", hover, **style),
+        scatter(x[unbeaten], scale.overrun(view.values[unbeaten]), "lines+markers", "front", hover, **style),
         highlight(view, best, x[best.number], scale, "best"),
     ]
     sentence = f"No clearly cheaper trial comes within {number_text(view.tolerance)} of the best."
@@ -49,13 +50,12 @@ def front(view: View) -> Section:
             f"Trial {bargain.number} is nearly as good, at {scale.text(bargain.value)} against "
             f"{scale.text(best.value)}, and costs {view.cost_text(cost)} against {view.cost_text(dearer)}."
         )
-    edge = view.values[best.number] - view.sign * view.tolerance
-    near = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "y0": best.value, "y1": edge, "layer": "below"}
+    top = float(view.values[best.number])
     drawn = figure(
         traces,
         xaxis=across.axis("cost of one trial"),
         yaxis=scale.axis(label(view.metric)),
-        shapes=[near | {"fillcolor": "rgba(11,138,122,0.12)", "line": {"width": 0}}],
+        shapes=[band("y", top, top - view.sign * view.tolerance, "rgba(11,138,122,0.14)")],
     )
     note = "The band is a tenth of the way from the best result to the median. "
     return Section(_TITLE, sentence, {"front": drawn}, note + dot_note(view, numbers, scale))

@@ -25,7 +25,7 @@ def predictions(view: View) -> Section:
     verdict = next(words for least, words in _VERDICTS if agreement >= least)
     covered = np.mean((ends[0] <= observed) & (observed <= ends[1]))
     sentence = (
-        f"The model ranks trials that it has not seen {verdict}, with a rank correlation of {agreement:.2f}, "
+        f"The model ranks unseen trials {verdict}, with a rank correlation of {agreement:.2f}, "
         f"and {covered:.0%} of them fall in its 80% intervals."
     )
     scale = view.scale.including(np.quantile(view.sign * predicted, 0.9, method="lower") * view.sign)
@@ -34,7 +34,7 @@ def predictions(view: View) -> Section:
     note = f"Each of these {len(numbers)} results is predicted by a model fitted without it."
     if len(numbers) <= _MOST_INTERVALS:
         x, gaps = scale.place(observed), np.full(len(numbers), np.nan)
-        whiskers = np.ravel([x, x, gaps], "F"), np.ravel([*scale.place(ends, beyond=0.1), gaps], "F")
+        whiskers = np.ravel([x, x, gaps], "F"), np.ravel([*scale.overrun(ends), gaps], "F")
         drawn["data"].insert(0, scatter(*whiskers, "lines", "80% interval", line={"color": "#c6d4f4", "width": 1}))
     return Section(_TITLE, sentence, {"predictions": drawn}, note)
 
@@ -77,6 +77,6 @@ def _against(
     corners = scale.place([-np.inf, np.inf])
     traces = [
         scatter(corners, corners, "lines", "exactly right", line={"color": GREY, "width": 1, "dash": "4px,3px"}),
-        scatter(scale.place(observed), scale.place(predicted), "markers", "trial", hover, marker=marker),
+        scatter(scale.place(observed), scale.place(predicted), "markers", "", hover, marker=marker),
     ]
-    return figure(traces, xaxis=scale.axis(f"observed {noun}"), yaxis=scale.axis(f"predicted {noun}"))
+    return figure(traces, xaxis=scale.axis(f"observed {noun}"), yaxis=scale.axis(f"predicted {noun}"), showlegend=True)

@@ -33,7 +33,7 @@ def progress(view: View) -> Section:
         x[order] = np.arange(1, len(order) + 1)
 
     records = view.improvements(order[view.eligible[order]])
-    traces, scale, horizon, sentence = list[Spec](), view.scale, 0.0, "No trial so far can be the answer."
+    traces, scale, horizon, sentence = list[Spec](), view.close_up, 0.0, "No trial so far can be the answer."
     if (best := view.best) is not None:
         sentence = f"Trial {best.number} gave the best {view.metric}, {scale.text(best.value)}"
         sentence += f", after {view.cost_text(x[best.number])} of the {view.cost_text(spent)} spent" if spent else ""
@@ -47,7 +47,7 @@ def progress(view: View) -> Section:
         sentence += "."
         steps = sampled(records)
         hover = [described(view, view.trials[number]) for number in steps]
-        y = scale.place(view.values[[*steps, best.number]])
+        y = scale.overrun(view.values[[*steps, best.number]])
         line = {"color": BLUE, "width": 2.4, "shape": "hv"}
         traces = [scatter([*x[steps], end], y, "lines", "best so far", [*hover, hover[-1]], line=line), *traces]
         traces.append(highlight(view, best, x[best.number], scale, ""))
