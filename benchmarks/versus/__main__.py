@@ -1,6 +1,7 @@
 """boxwise against Optuna, FLAML, SMAC3 and random search. Needs the peers extra.
 
   python benchmarks/versus live
+  python benchmarks/versus stages
   python benchmarks/versus tables FOLDER
   python benchmarks/versus smooth
   python benchmarks/versus calibration FOLDER
@@ -18,6 +19,7 @@ os.environ.update(
     dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"], "1")
 )
 
+import stages
 from smooth import PROBLEMS
 from tasks import TASKS
 from tuners import TUNERS
@@ -37,7 +39,7 @@ def positive(kind):
 def parser():
     many = {"nargs": "+", "action": "extend"}
     shared = argparse.ArgumentParser(add_help=False)
-    shared.add_argument("--tuner", **many, choices=TUNERS, help="run only these")
+    shared.add_argument("--tuner", **many, choices=TUNERS | stages.TUNERS, help="run only these")
     shared.add_argument("--seeds", type=positive(int), default=10, help="how many (default: 10)")
     shared.add_argument("--first-seed", type=int, default=0)
     shared.add_argument("--jobs", type=positive(int), default=1, help="runs at a time; each needs a core to itself")
@@ -51,6 +53,10 @@ def parser():
     live.add_argument("--task", **many, choices=TASKS, help="run only these")
     live.add_argument("--budget", type=positive(float), default=10.0, help="seconds for each run (default: 10)")
     live.add_argument("--scale", type=positive(float), default=1.0, help="multiplies the training rows")
+
+    staged = modes.add_parser("stages", parents=[shared], help="tune runs that can be stopped early, against pruners")
+    staged.add_argument("--task", **many, choices=stages.TASKS, help="run only these")
+    staged.add_argument("--budget", type=positive(float), default=12.0, help="seconds for each run (default: 12)")
 
     tables = modes.add_parser("tables", parents=[shared], help="replay tables of measured trials")
     tables.add_argument("folder", type=Path)

@@ -119,15 +119,15 @@ def summarise(records, curve):
     }
 
 
-def report(folder, budget):
+def report(folder, budget, tasks=TASKS, tuners=TUNERS, rivals=PEERS):
     records = saved(folder)
     groups = {
         task: {
             (tuner, seconds): records[key]
-            for tuner, seconds in arms(TUNERS, budget)
+            for tuner, seconds in arms(tuners, budget)
             if (key := (task, tuner, "live", seconds)) in records
         }
-        for task in TASKS
+        for task in tasks
         if (task, "random", "live", budget) in records
     }
     if not groups:
@@ -145,13 +145,13 @@ def report(folder, budget):
     if any(row["CPU %"] < 90 for row in rows):
         print("Some runs had under 90% of a core: other work was slowing them.\n")
     if compared := {task: own for task, own in curves.items() if own.keys() >= set(arms(["boxwise"], budget))}:
-        compare(compared, folder, budget)
+        compare(compared, folder, budget, rivals)
 
 
-def compare(curves, folder, budget):
+def compare(curves, folder, budget, rivals):
     ours = {task: np.column_stack([curves[task]["boxwise", budget * s][:, -1] for s in SHARES]) for task in curves}
-    peers = {task: {name: curve for (name, _), curve in curves[task].items() if name in PEERS} for task in curves}
-    everywhere = [name for name in PEERS if all(name in peers[task] for task in curves)]
+    peers = {task: {name: curve for (name, _), curve in curves[task].items() if name in rivals} for task in curves}
+    everywhere = [name for name in rivals if all(name in peers[task] for task in curves)]
     overall = {name: np.mean([peers[task][name] for task in curves], axis=0) for name in everywhere}
     leader = best_peer(overall)
     against_each = [saving(ours[task], best_final(peers[task])) for task in curves]
