@@ -1,3 +1,4 @@
+from . import integrations as integrations
 from . import models as models
 from . import pandora as pandora
 from . import policies as policies
@@ -10,6 +11,8 @@ from .errors import InputError as InputError
 from .errors import NoSuccessError as NoSuccessError
 from .errors import StorageError as StorageError
 from .errors import TrialError as TrialError
+from .lab.transfer import export_trials as export_trials
+from .lab.transfer import import_trials as import_trials
 from .maths.formulas import gittins_index as gittins_index
 from .maths.walk import multistage_index as multistage_index
 from .record.trials import Recommendation as Recommendation

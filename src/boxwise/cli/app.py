@@ -7,8 +7,11 @@ from typing import Annotated
 import typer
 
 from boxwise.cli.bench import bench
+from boxwise.cli.lab import record, suggest
+from boxwise.cli.report import report
 from boxwise.cli.run import run
 from boxwise.cli.status import status
+from boxwise.cli.transfer import export, import_
 from boxwise.errors import BoxwiseError, NoSuccessError
 from boxwise.values import one_line
 from boxwise.version import __version__
@@ -29,8 +32,8 @@ def boxwise(
     """Tune within a budget, and stop when it no longer pays."""
 
 
-for command in (run, status, bench):
-    app.command()(command)
+for command in (run, status, report, suggest, record, import_, export, bench):
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ from boxwise.record.events import Configured, Event, to_record
 from boxwise.record.history import History
 from boxwise.record.trials import Recommendation, State, Trial, changed
 from boxwise.spaces import Space, SpaceLike, as_space
-from boxwise.storage import Location, open_store
+from boxwise.storage import Location, open_store, without_password
 from boxwise.storage.journal import Journal
 from boxwise.values import Params, plain
 
@@ -43,7 +43,7 @@ class OpenStudy:
         self._given_parts: dict[str, Any] = {}
         self._given_functions = Functions(history.space, history.settings, {})
         self._lock = threading.RLock()
-        self.storage, self.name = storage, name
+        self.storage, self.name = without_password(storage), name
         self._configure(changes)
 
     def configure(self, **settings: Unpack[Settings]) -> None:

@@ -138,7 +138,7 @@ class Beliefs:
 
     @cached_property
     def step_costs(self) -> tuple[Profile, Indices, Array]:
-        return self.observations.curves.costs()
+        return self.observations.curves.costs(self.cost_matters)
 
     def _by_length(self, steps_of: Callable[[Array], Indices]) -> Costs:
         """Unfinished runs count too, each as if it ran as long as the longest."""

@@ -64,10 +64,11 @@ class Curves:
         rows = np.vstack([np.empty((0, 3)), *(self._readings[number] for number in sorted(self._readings))])
         return rows[:, 0].astype(np.intp), rows[:, 1].astype(np.intp), rows[:, 2]
 
-    def costs(self) -> tuple[Profile, Indices, Array]:
+    def costs(self, matter: bool) -> tuple[Profile, Indices, Array]:
         """The profile, the trials whose steps have a cost, and the level of each.
 
         The profile is a chain of ratios within runs, so it is not bent by which runs were allowed to go on.
+        Unless costs `matter`, all steps and all runs count alike.
         """
         numbers = np.array(sorted(self._paid), dtype=np.intp)
         paid = np.array([self._paid[number] for number in numbers]).reshape(len(numbers), len(_KNOTS) + 2)
@@ -75,13 +76,14 @@ class Curves:
         with np.errstate(divide="ignore", invalid="ignore"):
             growths = np.log(at_knots[:, 1:] / at_knots[:, :-1])
         seen = np.isfinite(growths)
-        known = int(seen.any(axis=0).cumprod().sum())
+        known = int(seen.any(axis=0).cumprod().sum()) * matter
         growth = np.where(seen, growths, 0.0).sum(axis=0)[:known] / seen.sum(axis=0)[:known]
         work = coarse(np.exp(np.cumsum([0.0, *growth])))
         last_pace = max(float(np.diff([0.0, *work])[-1] / np.diff([0, *_KNOTS])[known]), 1e-6)
         onward = work[-1] + last_pace * (_KNOTS[known + 1 :] - _KNOTS[known])
         profile = Profile(np.concatenate([work, onward]), int(reached.max(initial=0)))
-        return profile, numbers, totals / profile.work(reached)
+        levels = totals / profile.work(reached)
+        return profile, numbers, levels if matter or not len(levels) else np.full_like(levels, levels.mean())
 
     def _read_scores(self, trial: Trial) -> Array | None:
         sign, told = self._history.sign, len(trial.curve)

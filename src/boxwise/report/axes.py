@@ -94,7 +94,9 @@ class Scale:
         return [step * count for count in range(math.ceil(max(low, 0) / step), math.floor(high / step) + 1)]
 
 
-def value_scale(values: Array, sign: float, best: float | None = None, log: bool | None = None, bulk: float = 0.75) -> Scale:
+def value_scale(
+    values: Array, sign: float, best: float | None = None, log: bool | None = None, bulk: float = 0.75
+) -> Scale:
     """A range about the best value that leaves out penalties and the far tail. NaN is ignored."""
     values = np.clip(values[~np.isnan(values)], -_LARGEST, _LARGEST)
     if len(values) == 0:

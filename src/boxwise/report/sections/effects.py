@@ -40,7 +40,9 @@ def effects(view: View) -> list[Section]:
         return [Section(_TITLE, f"The effect of each parameter needs {_FEWEST_RESULTS} results that differ.")]
     found.sort(key=_swing, reverse=True)
     dearest = max(found, key=_ratio)
-    sentence = f"Changing {shortened(found[0].name, 60)} moves the {view.metric} most, by {number_text(_swing(found[0]))}"
+    sentence = (
+        f"Changing {shortened(found[0].name, 60)} moves the {view.metric} most, by {number_text(_swing(found[0]))}"
+    )
     if dearest.costs is not None:
         who = "it also" if dearest is found[0] else shortened(dearest.name, 60)
         sentence += f"; {who} moves the cost most, by a factor of {number_text(_ratio(dearest), 2)}"
@@ -159,7 +161,15 @@ def _panel(view: View, effect: Effect, results: Indices, scale: Scale, costs: Sc
             for n, setting, y in zip(numbers, tried, seen, strict=True)
         ]
         traces.append(
-            scatter(dot_x, up.place(seen), "markers", "", hover, marker=dots(up, seen, colour, size=5) | {"opacity": 0.22}, yaxis=axis)
+            scatter(
+                dot_x,
+                up.place(seen),
+                "markers",
+                "",
+                hover,
+                marker=dots(up, seen, colour, size=5) | {"opacity": 0.22},
+                yaxis=axis,
+            )
         )
         hover = [f"{label(setting)}: about {text(y)}" for setting, y in zip(effect.settings, predicted, strict=True)]
         if parameter.nominal:
