@@ -39,6 +39,8 @@ class ExecutorCrew:
         self._capacity, self._counted = 0, -math.inf
 
     def idle(self) -> list[int]:
+        if self._breakage:
+            raise _out_of_order(self._breakage) from self._breakage
         if self._size is None and self._engine.capacity and time.monotonic() - self._counted > _RECOUNT:
             self._capacity, self._counted = self._engine.capacity(), time.monotonic()
         size = self._size or max(self._capacity, 1)  # a cluster that scales on demand needs a task to start from
@@ -50,14 +52,9 @@ class ExecutorCrew:
     def start(self, task: Task, limit: float | None) -> None:
         call = (_supervise, limit, self._end - time.monotonic()) if self._is_supervised else (_run,)
         try:
-            if self._breakage:
-                raise self._breakage
             future = self._engine.submit(call[0], self._objective, task, *call[1:])
         except Exception as error:
-            raise BoxwiseError(
-                f"the executor takes no more trials ({type(error).__name__}: {error}); the results so far are kept, "
-                "so go on with a new one, or use workers= alone, which replaces a process that dies"
-            ) from error
+            raise _out_of_order(error) from error
         self._sent[task.slot] = _Sent(task, future, time.perf_counter())
 
     def wait(self, seconds: float) -> list[Report]:
@@ -82,6 +79,13 @@ class ExecutorCrew:
         for report in reports:
             self._breakage = report.cause if isinstance(report.cause, BrokenExecutor) else self._breakage
         return reports
+
+
+def _out_of_order(error: Exception) -> BoxwiseError:
+    return BoxwiseError(
+        f"the executor takes no more trials ({type(error).__name__}: {error}); the results so far are kept, "
+        "so go on with a new one, or use workers= alone, which replaces a process that dies"
+    )
 
 
 def _report(task: Task, future: Any, since: float) -> Report:

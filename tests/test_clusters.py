@@ -1,0 +1,102 @@
+"""Real clusters on this machine, each with a worker killed in the middle of a trial."""
+
+import os
+import sys
+import time
+from collections import Counter
+
+import cloudpickle
+import pytest
+
+import boxwise as bw
+from boxwise.running.clusters import RayExecutor
+from boxwise.running.current import current_trial
+
+pytestmark = pytest.mark.slow
+cloudpickle.register_pickle_by_value(sys.modules[__name__])
+
+LINE = {"x": bw.Float(0, 1)}
+THREE = {"x": bw.Ordinal([1, 2, 3])}
+
+
+@pytest.fixture(scope="module")
+def dask():
+    import dask
+    from distributed import Client, LocalCluster
+
+    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def ray():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # which keeps it on loopback
+        import ray
+
+        ray.init("local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1", object_store_memory=10**8)
+        yield RayExecutor()
+        ray.shutdown()
+
+
+@pytest.fixture(params=["dask", "dask's executor", "ray"])
+def executor(request):
+    engine = request.getfixturevalue(request.param.partition("'")[0])
+    return engine.get_executor() if "executor" in request.param else engine
+
+
+def die_once(folder):
+    if not (folder / "died").exists():
+        (folder / "died").touch()
+        os.kill(os.getpid(), 9)
+
+
+def test_a_killed_worker_costs_no_result_and_blames_no_params(executor, tmp_path):
+    def train(params):
+        if current_trial().number == 2:
+            die_once(tmp_path)
+        return bw.Result(params["x"], cost=1, notes={"pid": os.getpid(), "slot": current_trial().slot})
+
+    study = bw.minimize(train, LINE, budget=8, executor=executor, workers=2, progress=False)
+    states = Counter(trial.state for trial in study.trials)
+    assert (tmp_path / "died").exists()
+    assert (states["complete"], states["failed"], study.spent) == (8, 0, 8)
+    assert states["lost"] == isinstance(executor, RayExecutor)  # Dask tries again by itself
+    assert os.getpid() not in {trial.notes.get("pid") for trial in study.trials}
+
+
+@pytest.mark.parametrize("engine", ["dask", "ray"])
+def test_runs_resume_from_their_folders_on_any_worker(engine, request, tmp_path):
+    def train(params):
+        trial = current_trial()
+        state = int((trial.checkpoint / "state").read_text()) if trial.step else 0
+        for _ in range(trial.step, 8):
+            (trial.checkpoint / "state").write_text(str(state := state + 1))
+            if state == 7:
+                die_once(tmp_path)
+            yield bw.Result(params["x"] + 1 / state, cost=1)
+
+    how = {"executor": request.getfixturevalue(engine), "checkpoints": tmp_path, "progress": False}
+    study = bw.minimize(train, LINE, steps=8, budget=50, seed=0, **how)
+    assert (tmp_path / "died").exists()
+    assert len(study.best.spells) > 1
+    assert study.spent == sum(len(trial.curve) for trial in study.trials)
+    for trial in study.trials:
+        assert list(trial.curve) == [trial.params["x"] + 1 / step for step in range(1, len(trial.curve) + 1)]
+
+
+@pytest.mark.parametrize("engine", ["dask", "ray"])
+def test_params_that_always_kill_their_worker_or_hang_fail(engine, request):
+    executor = request.getfixturevalue(engine)
+    for bad, timeout in [(lambda: os.kill(os.getpid(), 9), None), (lambda: time.sleep(600), 1)]:
+        study = bw.Study(THREE, seed=0)
+        how = {"executor": executor, "workers": 1, "timeout": timeout, "progress": False}
+        study.optimize(lambda params, bad=bad: bad() if params["x"] == 2 else 1.0, **how)
+        assert [(one.params, one.timed_out) for one in study.trials if one.state == "failed"] == [({"x": 2}, bool(timeout))]
+        assert study.stop_reason.kind == "exhausted"

@@ -1,0 +1,55 @@
+"""Waiting for real processes, with limits so generous that only a fault reaches them."""
+
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import contextmanager
+
+import psutil
+
+
+def until(condition, seconds=60):
+    end = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < end, "it never happened"
+        time.sleep(0.01)
+    return outcome
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def is_first(path):
+    """True for one caller, in whichever process."""
+    try:
+        path.mkdir()
+    except FileExistsError:
+        return False
+    return True
+
+
+def marks(folder, kind):
+    """What processes have said by touching files named kind-WHAT."""
+    return sorted(path.name.partition("-")[2] for path in folder.glob(f"{kind}-*"))
+
+
+@contextmanager
+def script(folder, code, *arguments):
+    """A user's program, with no guard around its search."""
+
+    def hear_ctrl_c():  # a shell's background job, such as a CI run, starts with it ignored
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    (path := folder / f"search{len(list(folder.glob('search*.py')))}.py").write_text(textwrap.dedent(code))
+    command, pipe = [sys.executable, path, *map(str, arguments)], subprocess.PIPE
+    with subprocess.Popen(command, cwd=folder, stdout=pipe, stderr=pipe, text=True, preexec_fn=hear_ctrl_c) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
