@@ -223,7 +223,8 @@ def test_only_a_real_cost_is_taken_for_one(flags, output, spent, boxwise):
 @pytest.mark.parametrize("policy", NAMED["policy"])
 def test_every_policy_runs_from_the_command_line(policy, boxwise, db):
     fidelity = ["--fidelity", "n=3"] if policy in ("mf-mes", "boca") else []
-    flags = ["--param", "n=1..3", "--policy", policy, *fidelity, "--n-trials", 9, "--storage", db]
+    steps = ["--steps", 2] if policy == "asha" else []
+    flags = ["--param", "n=1..3", "--policy", policy, *fidelity, *steps, "--n-trials", 9, "--storage", db]
     assert boxwise("run", *FLAGS, *flags, "--", *BOWL, "{n}")[0] == 0
     assert policy in {trial.origin for trial in bw.load(db).trials}
 

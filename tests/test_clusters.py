@@ -40,6 +40,7 @@ def ray():
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # which keeps it on loopback
         import ray
 
+        patch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)  # if it was imported before
         ray.init("local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1", object_store_memory=10**8)
         yield RayExecutor()
         ray.shutdown()
@@ -98,5 +99,7 @@ def test_params_that_always_kill_their_worker_or_hang_fail(engine, request):
         study = bw.Study(THREE, seed=0)
         how = {"executor": executor, "workers": 1, "timeout": timeout, "progress": False}
         study.optimize(lambda params, bad=bad: bad() if params["x"] == 2 else 1.0, **how)
-        assert [(one.params, one.timed_out) for one in study.trials if one.state == "failed"] == [({"x": 2}, bool(timeout))]
+        assert [(one.params, one.timed_out) for one in study.trials if one.state == "failed"] == [
+            ({"x": 2}, bool(timeout))
+        ]
         assert study.stop_reason.kind == "exhausted"

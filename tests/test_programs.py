@@ -101,7 +101,9 @@ def test_printed_constraints_decide_the_best(boxwise, db):
     ],
 )
 def test_mistakes_get_one_line(flags, message, boxwise):
-    code, _, err = boxwise("run", *FLAGS, "--quiet", "--param", "x=0,1", *flags, "--", *PYTHON, "print('loss=1')", "{x}")
+    code, _, err = boxwise(
+        "run", *FLAGS, "--quiet", "--param", "x=0,1", *flags, "--", *PYTHON, "print('loss=1')", "{x}"
+    )
     assert (code, err.count("\n")) == (2, 1)
     assert message in err
 

@@ -87,7 +87,7 @@ def test_the_deadline_is_on_the_clock_and_the_budget_is_summed(tmp_path):
         if current_trial().number == 0:
             return bw.Result(1.0, cost=100)
         (tmp_path / f"pid-{os.getpid()}").touch()
-        time.sleep(600)
+        return time.sleep(600)
 
     began = time.monotonic()
     study = bw.minimize(objective, LINE, budget="10h", deadline=3, workers=3, **QUIET)

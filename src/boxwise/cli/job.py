@@ -10,7 +10,17 @@ from typing import Any
 
 import msgspec
 
-from boxwise.cli.syntax import OPTIONS, build_list, build_range, parse_gpus, parse_parameter, parse_value, split_flag
+from boxwise.cli.output import Constraint
+from boxwise.cli.syntax import (
+    OPTIONS,
+    build_list,
+    build_range,
+    parse_constraint,
+    parse_gpus,
+    parse_parameter,
+    parse_value,
+    split_flag,
+)
 from boxwise.control.settings import step_count
 from boxwise.errors import InputError, one_of
 from boxwise.spaces import Parameter
@@ -29,6 +39,7 @@ class _File(msgspec.Struct):
     budget: float | str | None = None
     min_gain_per_cost: float | None = None
     n_trials: int | None = None
+    constraints: str | list[str] | None = None
     workers: int | None = None
     gpus: str | int | list[int | str] | None = None
     timeout: float | str | None = None
@@ -54,6 +65,7 @@ class Job:
     folder: Path | None  # to run the command in
     metric: str
     cost_name: str
+    constraints: list[Constraint]
     space: dict[str, Parameter]
     running: dict[str, Any]  # for optimize
     settings: dict[str, Any]  # for Study
@@ -90,6 +102,8 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
     if given.get("steps") is not None:
         given["steps"] = _steps(given["steps"], space)
     cost_name = given.pop("cost_name", None) or "cost"
+    limits = given.pop("constraints", None) or []
+    constraints = [parse_constraint(text) for text in ([limits] if isinstance(limits, str) else limits)]
     if flags["fidelity"]:
         given["fidelity"] = {
             name: parse_value(value) for name, value in (split_flag(flag, "--fidelity") for flag in flags["fidelity"])
@@ -102,6 +116,7 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
         folder,
         metric.strip(),
         cost_name,
+        constraints,
         space,
         running,
         given | {"direction": direction, "metric": metric.strip()},

@@ -12,7 +12,7 @@ from typing import Self
 import psutil
 
 from boxwise.cli import streams
-from boxwise.cli.output import to_number
+from boxwise.cli.output import Names, to_number
 from boxwise.cli.streams import Reading, Stream
 from boxwise.errors import TrialError
 from boxwise.running.trees import GRACE, describe_exit, is_from_outside, kill, tree
@@ -29,12 +29,11 @@ class Launch:
         cwd: Path | None,
         variables: Mapping[str, str],
         logs: Path,
-        names: tuple[str, str],
+        names: Names,
         steps: int | None,
     ) -> None:
-        """`names` are those of the metric and the cost."""
         self._news, self._has_exited = threading.Event(), False
-        self.out, self.err = (Stream(logs / log, *names, steps, self._news) for log in ("stdout.log", "stderr.log"))
+        self.out, self.err = (Stream(logs / log, names, steps, self._news) for log in ("stdout.log", "stderr.log"))
         try:
             self._process = subprocess.Popen(
                 arguments,

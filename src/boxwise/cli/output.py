@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from boxwise.values import parse_number
 
@@ -29,6 +29,20 @@ class Printed:
     metric: str | None = None
     cost: str | None = None
     others: dict[str, None] = field(default_factory=dict)
+
+
+class Names(NamedTuple):
+    """What to listen for."""
+
+    metric: str
+    cost: str
+    constrained: tuple[str, ...] = ()
+
+
+class Constraint(NamedTuple):
+    name: str
+    sign: int  # 1 for an upper limit
+    limit: float
 
 
 def scan(lines: Iterable[str], metric: str, cost_name: str = "cost", suggest: bool = True) -> Printed:

@@ -1,22 +1,24 @@
 """A user's program as an objective. Values go into its arguments one by one, so no shell ever reads them."""
 
 import json
+import math
 import os
 import re
 import shutil
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from boxwise.cli.counting import Counting
 from boxwise.cli.launch import Launch
-from boxwise.cli.output import to_number
+from boxwise.cli.output import Constraint, Names, to_number
 from boxwise.errors import InputError, one_of
 from boxwise.record.trials import Result
 from boxwise.running.checkpoints import Checkpoint
 from boxwise.running.current import CurrentTrial, current_trial
-from boxwise.running.work import External, Overtaken, SuspectError
+from boxwise.running.work import Afterword, External, Overtaken, SuspectError
 from boxwise.values import Params
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")
@@ -29,10 +31,17 @@ class Program(External):
     )
 
     def __init__(
-        self, command: list[str], metric: str, cost_name: str, space: Iterable[str], folder: Path | None
+        self,
+        command: list[str],
+        metric: str,
+        cost_name: str,
+        space: Iterable[str],
+        folder: Path | None,
+        constraints: Sequence[Constraint] = (),
     ) -> None:
         self._command, self._metric, self._names, self._folder = command, metric, set(space), folder
-        self._cost_name = cost_name
+        self._constraints = constraints
+        self._heard = Names(metric, cost_name, tuple(constraint.name for constraint in constraints))
         used = {name for word in command for name in _PLACEHOLDER.findall(word)}
         for name in (name for name in space if name not in used):
             unknown = [other for other in sorted(used - self._names) if other.isidentifier()]
@@ -52,7 +61,8 @@ class Program(External):
             for _ in launch.readings():
                 pass
             launch.check_exit(launch.cost)
-            return self._result(launch, launch.stream.last.metric, launch.cost)
+            result = self._result(launch, launch.stream.last.metric, launch.cost)
+            return replace(result, constraints=self._excesses(launch, result.cost))
 
     def arguments(self, params: Params) -> list[str]:
         """The command with its values. An inactive parameter drops its argument, and the flag before a bare one."""
@@ -77,9 +87,9 @@ class Program(External):
             variables |= {"BOXWISE_STEP": str(trial.first), "BOXWISE_STEPS": str(trial.steps), "PYTHONUNBUFFERED": "1"}
         # Only this one is a placeholder, so that a word such as {trial} reaches the program as it was typed.
         own = {} if "checkpoint" in self._names else {"checkpoint": facts["checkpoint"]}
-        arguments, names = self.arguments(own | params), (self._metric, self._cost_name)
+        arguments = self.arguments(own | params)
         try:
-            with Launch(arguments, self._folder, variables, trial.folder, names, trial.steps) as launch:
+            with Launch(arguments, self._folder, variables, trial.folder, self._heard, trial.steps) as launch:
                 yield launch
         finally:
             with suppress(OSError):
@@ -126,20 +136,32 @@ class Program(External):
                 return False
             cost = launch.stream.unclaimed_cost or (final and final.cost)
             launch.check_exit(cost)
-            if final or not step:
-                yield self._result(launch, launch.stream.last.metric, cost)
+            result = self._result(launch, launch.stream.last.metric, cost)
+            kind = Result if final else Afterword
+            yield kind(result.value, cost=result.cost, constraints=self._excesses(launch, result.cost))
         return True
 
     def _result(self, launch: Launch, metric: str | None, cost_text: str | None) -> Result:
         cost = None if cost_text is None else to_number(cost_text)
         if metric is None or (value := to_number(metric)) is None:
-            raise SuspectError(self._complaint(metric, launch.out.other_names()), cost)
+            raise SuspectError(_complaint(self._metric, metric, launch.out.other_names()), cost)
         # A cost that is no number is passed on as it is: the study refuses it, but keeps the value.
         return Result(value, cost=cost_text if cost is None else cost)  # type: ignore[arg-type]
 
-    def _complaint(self, printed: str | None, others: Iterable[str]) -> str:
-        if printed is not None:
-            return f"the program printed {self._metric}={printed}; print a plain number, with a decimal point"
-        if others:
-            return f"the program printed no {self._metric}=NUMBER; print it, or {one_of(self._metric, others)}"
-        return f"the program printed no {self._metric}=NUMBER; make it print a line such as {self._metric}=0.123"
+    def _excesses(self, launch: Launch, cost: float | None) -> dict[str, float] | None:
+        """By how much each constrained outcome is past its limits."""
+        excesses: dict[str, float] = {}
+        for name, sign, limit in self._constraints:
+            printed = (launch.err.outcomes | launch.out.outcomes).get(name)
+            if printed is None or (value := to_number(printed)) is None:
+                raise SuspectError(_complaint(name, printed, launch.out.other_names()), cost)
+            excesses[name] = max(sign * (value - limit), excesses.get(name, -math.inf))
+        return excesses or None
+
+
+def _complaint(name: str, printed: str | None, others: Iterable[str]) -> str:
+    if printed is not None:
+        return f"the program printed {name}={printed}; print a plain number, with a decimal point"
+    if others:
+        return f"the program printed no {name}=NUMBER; print it, or {one_of(name, others)}"
+    return f"the program printed no {name}=NUMBER; make it print a line such as {name}=0.123"

@@ -25,6 +25,10 @@ def run(
             "Also :step=0.1, :cheap=2, :default=4, :when=opt=sgd, :ordinal and :choice.",
         ),
     ] = None,
+    constraint: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LIMIT", help="On another printed outcome, as in 'memory<=8000'."),
+    ] = None,
     budget: Annotated[
         str | None, typer.Option(metavar="AMOUNT", help="A duration such as 10m, or a number in the unit of cost.")
     ] = None,
@@ -104,9 +108,9 @@ def run(
     flags |= {"stopping": stopping, "model": model, "cost_model": cost_model, "cost_prior": cost_prior}
     flags |= {"cost_name": cost_name, "fidelity": fidelity, "replicates": replicates}
     flags |= {"workers": workers, "gpus": gpus, "timeout": timeout, "deadline": deadline}
-    flags |= {"steps": steps, "checkpoints": checkpoints}
+    flags |= {"constraints": constraint, "steps": steps, "checkpoints": checkpoints}
     job = read_job(target or [], param or [], flags)
-    program = Program(job.command, job.metric, job.cost_name, job.space, job.folder)
+    program = Program(job.command, job.metric, job.cost_name, job.space, job.folder, job.constraints)
     with Study(job.space, **job.settings) as study:
         try:
             study.optimize(program, **job.running, progress=not quiet, summary=False)

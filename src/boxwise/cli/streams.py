@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from boxwise.cli.output import Printed, counter_in, scan
+from boxwise.cli.output import Names, Printed, counter_in, scan
 
 MOST_OUTPUT = 20 * 10**9  # bytes on one stream
 KEPT = 5 * 10**6  # bytes of a stream's start, and as many of its end
@@ -58,9 +58,9 @@ class Log:
 class Stream:
     """A pipe and the thread that reads it. It keeps the last values printed, and queues the first `most` readings."""
 
-    def __init__(self, log: Path, metric: str, cost_name: str, most: int | None, news: threading.Event) -> None:
-        self._metric, self._cost_name, self._most, self._news = metric, cost_name, most, news
-        self._names = metric.lower(), cost_name.lower()
+    def __init__(self, log: Path, names: Names, most: int | None, news: threading.Event) -> None:
+        (self._metric, self._cost_name, self._constrained), self._most, self._news = names, most, news
+        self.outcomes: dict[str, str] = {}  # the last value of each constrained name
         self.last, self.readings, self.count = Printed(), deque[Reading](), 0
         self.unclaimed_cost: str | None = None  # printed after the latest reading
         self.size, self._sample, self._log = 0, b"", Log(log)
@@ -112,18 +112,22 @@ class Stream:
     def _read(self, lines: bytes) -> None:
         text = _text(lines)
         lowered = text.lower()
-        has_metric, has_cost = (name in lowered for name in self._names)
-        if self._most is not None and (has_metric or has_cost):
+
+        def backwards(name: str, metric: str) -> Iterator[Printed]:
+            for line in reversed(text.splitlines()) if name.lower() in lowered else ():
+                if name.lower() in line.lower():
+                    yield scan([line], metric, self._cost_name, suggest=False)
+
+        for name in self._constrained:
+            if value := next((one.metric for one in backwards(name, name) if one.metric), None):
+                self.outcomes[name] = value
+        if self._most is None:
+            metric = next((one.metric for one in backwards(self._metric, self._metric) if one.metric), None)
+            cost = next((one.cost for one in backwards(self._cost_name, self._metric) if one.cost), None)
+            self.last = Printed(metric or self.last.metric, cost or self.last.cost)
+        elif self._metric.lower() in lowered or self._cost_name.lower() in lowered:
             for line in text.split("\n"):
                 self._queue(line)
-        elif has_metric or has_cost:
-            metric = cost = None
-            for line in reversed(text.splitlines()):
-                printed = scan([line], self._metric, self._cost_name, suggest=False)
-                metric, cost = metric or printed.metric, cost or printed.cost
-                if (metric or not has_metric) and (cost or not has_cost):
-                    break
-            self.last = Printed(metric or self.last.metric, cost or self.last.cost)
 
     def _queue(self, line: str) -> None:
         """A progress bar redraws itself after carriage returns, and counts once."""

@@ -114,9 +114,6 @@ class Dispatcher:
     def _ask_soundly(self, slot: int, **how: Any) -> Trial | None:
         """If a run turns out to have lost its state, the choice is made again at its true cost."""
         owner, lease = self.owners.of(slot), self._leases.seconds
-        if how.pop("new", None) is False:
-            return None
-        how = {}
         while trial := self._patiently(lambda: self._study.ask(lease=lease, owner=owner, **how)):
             is_alive = trial.number in self._crew.held(slot)
             if is_alive or not trial.step or self._cap is None or self._recorder.saved_step(trial) == trial.step:
@@ -125,7 +122,7 @@ class Dispatcher:
         return trial
 
     def _prospects(self) -> dict[int, float]:
-        return self._patiently(getattr(self._study, "prospects", dict))
+        return self._patiently(self._study.prospects)
 
     def _close(self, number: int) -> bool:
         return self._begin(replace(self._paused[number], is_closing=True), CLEANUP)

@@ -12,6 +12,7 @@ from boxwise.record.trials import Result
 from boxwise.running.checkpoints import Checkpoint, Seal
 from boxwise.running.current import CurrentTrial, running
 from boxwise.running.work import (
+    Afterword,
     Ending,
     External,
     KilledError,
@@ -44,6 +45,7 @@ class _Run:
     since: float  # the end of its last step
     constraints: Any = None
     values: Iterator[Any] | None = None
+    last_cost: Any = None
     taken: int = 0
     saved: int = 0
 
@@ -75,6 +77,7 @@ class Holder:
                 run = self._continued(task, since)
                 with running(run.trial):
                     report.ending = self._advance(run, task, on_step)
+                report.cost = run.last_cost
         except TrialError as error:
             kinds = {SuspectError: Ending.SUSPECT, KilledError: Ending.KILLED}
             report.ending = Ending.FATAL if error.fatal else kinds.get(type(error), Ending.FAILED)
@@ -138,6 +141,9 @@ class Holder:
             run.values = outcome
         until = max(task.until, task.told + 1)
         for outcome in run.values:
+            if isinstance(outcome, Afterword):
+                run.constraints, run.last_cost = merged(run.constraints, outcome.constraints), outcome.cost
+                continue
             run.trial.has_stepped = True
             on_step(step := _step(run, outcome))
             if task.steps is None:

@@ -105,6 +105,8 @@ class Recorder:
             trial = self.patiently(lambda: self._study.rewind(trial, first))
         # A program may go on from a checkpoint that is ahead of what it was heard to print.
         steps = [*(Step(0, None, None, 0.0) for _ in range(steps[0].number - 1 - first)), *steps]
+        if report.ending in _WITH_A_VALUE:
+            steps[-1] = steps[-1]._replace(cost=_total([steps[-1].cost, report.cost]))
         costs: Any = None
         if any(step.cost is not None for step in steps):
             costs = [0.0 if step.cost is None else step.cost for step in steps]
@@ -118,11 +120,11 @@ class Recorder:
         step = report.reached
         if not 0 < step <= len(trial.curve):
             return self.patiently(lambda: self._study.fail(trial, error="it yielded no value", seconds=report.seconds))
-        trial = self.patiently(lambda: self._study.rewind(trial, step - 1))
-        cost = 0.0 if trial.cost_source != CostSource.MEASURED else None
-        return self._tell(
-            trial, report, trial.curve[step - 1], cost, seconds=report.seconds, reached=step, finished=True
-        )
+        if step != trial.step:
+            trial = self.patiently(lambda: self._study.rewind(trial, step))
+        cost = _total([report.cost, 0.0 if trial.cost_source == CostSource.REPORTED else None])
+        ending = {"seconds": report.seconds, "reached": step, "finished": True}
+        return self._tell(trial, report, trial.curve[step - 1], cost, **ending)
 
     def _record_late(self, trial: Trial, report: Report) -> Trial:
         """Another process took the run over while this one seemed dead. What was paid for here is kept beside it."""

@@ -25,6 +25,10 @@ class Overtaken(Result):
     """A step whose successor has already been run, and so is taken even past the end of the grant."""
 
 
+class Afterword(Result):
+    """No step, but the cost and constraints that came after the last one."""
+
+
 class SuspectError(TrialError):
     """Fatal if no trial has worked yet, since it then points to the set-up. Otherwise it fails its trial."""
 
