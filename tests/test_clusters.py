@@ -34,8 +34,13 @@ def dask():
 
 
 @pytest.fixture(scope="module")
-def ray():
+def ray(tmp_path_factory):
+    # Unless this file says where it runs, Ray asks the clouds' metadata addresses, even with its statistics off.
+    (home := tmp_path_factory.mktemp("home")).joinpath("ray_bootstrap_config.yaml").write_text(
+        "provider: {type: local}"
+    )
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # which keeps it on loopback
         import ray

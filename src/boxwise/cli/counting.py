@@ -12,9 +12,10 @@ class Counting:
 
     def __init__(self, folder: Path, is_fresh: bool) -> None:
         self._file = folder / "counter.json"
-        stored = None if is_fresh else read_json(self._file)
-        self._name: str | None
-        self._name, self._first, self._stride, self._steps = stored or (None, 0, 1, 0)
+        self._name: str | None = None
+        self._first, self._stride, self._steps = 0, 1, 0
+        if not is_fresh and (stored := read_json(self._file)):
+            self._name, self._first, self._stride, self._steps = stored
 
     @property
     def is_reliable(self) -> bool:

@@ -22,8 +22,9 @@ class RayExecutor(Executor):
         import ray
 
         # A silent second attempt would not be charged.
-        self._ray, self._options = ray, {"num_cpus": 1, "max_retries": 0} | options
-        self._task: Any = ray.remote(**self._options)(run_trial)
+        self._options: dict[str, Any] = {"num_cpus": 1, "max_retries": 0} | options
+        self._ray: Any = ray
+        self._task = self._ray.remote(**self._options)(run_trial)
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         reference, future = self._task.remote(partial(fn, *args, **kwargs)), Future[Any]()
@@ -42,7 +43,7 @@ class RayExecutor(Executor):
             raise InputError("Ray is not running; call ray.init() first")
         needs = {"CPU": self._options["num_cpus"], "GPU": self._options.get("num_gpus")}
         needs |= self._options.get("resources") or {}
-        resources = self._ray.cluster_resources()  # type: ignore[no-untyped-call]
+        resources = self._ray.cluster_resources()
         return min((int(resources.get(name, 0) / need) for name, need in needs.items() if need), default=1)
 
 
