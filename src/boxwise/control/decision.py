@@ -8,7 +8,7 @@ import numpy as np
 from boxwise.control.parts import Parts, name_of
 from boxwise.inference.beliefs import Beliefs
 from boxwise.inference.calibration import Promise, promise
-from boxwise.inference.context import THRIFTY, USUAL, Context
+from boxwise.inference.context import PAUSING, THRIFTY, USUAL, Context
 from boxwise.inference.scores import cheapness
 from boxwise.policies import Proposal, Resumption
 from boxwise.record.events import Resumed, Started
@@ -45,7 +45,7 @@ def extension(beliefs: Beliefs, parts: Parts, number: int) -> Resumed | None:
 
 
 def _context(beliefs: Beliefs) -> Context:
-    return Context(beliefs, THRIFTY if beliefs.thrifty else USUAL)
+    return Context(beliefs, THRIFTY if beliefs.thrifty else PAUSING if beliefs.pauses else USUAL)
 
 
 def _decide(context: Context, parts: Parts) -> Decision:

@@ -11,7 +11,7 @@ from boxwise.inference import search
 from boxwise.inference.beliefs import Beliefs, Request
 from boxwise.inference.costs import Costs, relative_logs
 from boxwise.inference.observations import Observations
-from boxwise.inference.runs import RunBeliefs
+from boxwise.inference.runs import RunBeliefs, Runs
 from boxwise.inference.scores import Outlook, Score, lift
 from boxwise.inference.search import Effort, Found, Scores
 from boxwise.maths.formulas import log_expected_improvement
@@ -40,6 +40,7 @@ class Breadth:
 
 THRIFTY = Breadth(256, 64, 64, Effort(starts=2, climbs=1, polishes=3))
 USUAL = Breadth(2048, 160, 160, Effort(starts=4, climbs=3, polishes=6))
+PAUSING = Breadth(512, 160, 160, USUAL.effort)  # a run takes several decisions
 THOROUGH = Breadth(200_000, 2048, 1024, Effort(starts=12, climbs=10, polishes=20))
 
 
@@ -82,7 +83,11 @@ class Context:
     @cached_property
     def runs(self) -> RunBeliefs:
         """In a study with steps, what the learning curves say."""
-        return RunBeliefs(self.beliefs)
+        return RunBeliefs(self.beliefs, self.expects_pending)
+
+    @cached_property
+    def new_runs(self) -> Runs:
+        return self.runs.new(self.candidates)[self.candidates.new]
 
     @property
     def request(self) -> Request:
@@ -212,7 +217,10 @@ class Context:
         if self._everything is not None:
             return self.outlook(self._everything)
         near = None
-        if self.has_model:
+        if self.pauses and self.runs.has_model:
+            centres = self.observations.features[self.runs.leaders[:_LEADERS]]
+            near = Near(centres, self.breadth.local, np.minimum(self.runs.posterior.reach, 1.0))
+        elif self.has_model:
             near = Near(self.observations.features[self._ranked[:_LEADERS]], self.breadth.local, self._reach)
         return self.outlook(self.space.sample(self.rng("candidates"), self.breadth.spread, near))
 

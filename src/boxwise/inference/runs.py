@@ -13,7 +13,8 @@ from boxwise.maths.walk import discounts
 from boxwise.models.base import Data
 from boxwise.models.curve_gp import CurvePosterior, fit_curves
 
-_GRID = 48
+_GRID = 64
+_TELLING = 0.15  # of the variance of a run's end
 _FREE = 1e-9  # of the usual cost
 _DECISIONS_WORTH = 8.0  # a grant should take this many times as long as deciding on it
 _OWN_DOUBT = 0.15  # in the log cost of a run's later steps, given its earlier ones
@@ -61,6 +62,7 @@ class RunBeliefs:
     """Scores are in the curve model's units, where larger is better."""
 
     beliefs: Beliefs
+    expects_pending: bool
 
     @cached_property
     def readings(self) -> tuple[Indices, Indices, Array]:
@@ -80,10 +82,16 @@ class RunBeliefs:
         posterior = fit_curves(data, _worth_keeping(numbers, steps, scores), history.memos.get("curves"))
         beliefs.remembered["curves"] = posterior.memo
         running = [history.trials[number] for number in history.pending]
-        if not running:
+        if not running or not self.expects_pending:
             return posterior
         untils = np.array([trial.until or self._longest for trial in running])
         return posterior.expecting(self._inputs(np.array(list(history.pending)), untils))
+
+    @property
+    def leaders(self) -> list[int]:
+        """Trials by their best reading."""
+        numbers, _, scores = self.readings
+        return list(dict.fromkeys(numbers[np.argsort(-scores, kind="stable")].tolist()))
 
     @cached_property
     def best(self) -> float:
@@ -144,15 +152,23 @@ class RunBeliefs:
         cost: Array = runs.level[:, None] * np.maximum(work(until) - work(runs.step)[:, None], 0.0)
         return cost
 
-    def index(self, runs: Runs, multipliers: Array) -> Array:
-        """The multi-stage index of each run, where a unit of its cost counts as its multiplier."""
+    def index(self, runs: Runs, multipliers: Array) -> tuple[Array, Indices]:
+        """The multi-stage index of each run, where a unit of its cost counts as its multiplier, and the step to grant.
+
+        That is the first rung that will tell something. Without this rule, runs whose first steps are already
+        predictable would be started for ever, since those steps cost next to nothing.
+        """
         rungs = self.rungs(runs)
         rungs = rungs[:, : (rungs < runs.steps[:, None]).sum(axis=1).max() + 1]
-        costs = np.diff(self.cost(runs, rungs), axis=1, prepend=0.0)
-        costs = np.maximum(costs, _FREE * self.beliefs.costs.unit * (np.diff(rungs, axis=1, prepend=0) > 0))
+        learned = np.cumsum(self.posterior.updates(runs.inputs, self._tau(rungs)) ** 2, axis=1)
+        first = (learned < _TELLING * learned[:, -1:]).sum(axis=1)
+        ahead = np.minimum(first[:, None] + np.arange(rungs.shape[1] - first.min()), rungs.shape[1] - 1)
+        rungs, learned = (np.take_along_axis(part, ahead, axis=1) for part in (rungs, learned))
+        costs, is_stage = np.diff(self.cost(runs, rungs), axis=1, prepend=0.0), np.diff(rungs, axis=1, prepend=0) > 0
+        costs = np.maximum(costs, _FREE * self.beliefs.costs.unit * is_stage)
         costs *= (multipliers * np.exp(-runs.log_chance))[:, None]
-        updates = self.posterior.updates(runs.inputs, self._tau(rungs))
-        return runs.mean - discounts(updates, coarse(costs), _GRID)
+        updates = np.sqrt(np.diff(learned, axis=1, prepend=0.0))
+        return runs.mean - discounts(updates, coarse(costs), _GRID), rungs[:, 0]
 
     def _runs(
         self,

@@ -15,6 +15,8 @@ from boxwise.maths.numerics import Array, tail
 
 _FINE = 1025  # grid points, which gives about five digits
 _MOST_STAGES = 10_000
+_NARROW, _CELLS = np.linspace(1e-12, 1, 201), np.arange(1, 9)[:, None]
+_WIDENED = 2 * _NARROW * (np.exp(tail(0 * _NARROW).log_h) + 2 * np.exp(tail(-_CELLS / _NARROW).log_h).sum(axis=0))
 
 
 def multistage_index(mean: ArrayLike, sds: ArrayLike, costs: ArrayLike) -> Array:
@@ -55,7 +57,10 @@ def discounts(sds: Array, costs: Array, size: int) -> Array:
     low, high = -depth - 1, total + 4
     spacing = (high - low) / (size - 1)
     grid = low + spacing * np.arange(size)
-    offsets, sds = spacing * np.arange(1 - size, size), np.maximum(sds, 1e-9)[:, :, None]
+    sds = np.maximum(sds, 1e-9)[:, :, None]
+    left_half = spacing[:, None] * _gain(np.arange(1.0 - size, 1), _narrowed(sds / spacing[:, None]))
+    right_half = left_half[..., -2::-1] + spacing[:, None] * np.arange(1, size)
+    smoothers = sliding_window_view(np.concatenate([left_half, right_half], axis=2), size, axis=2)
     rows, q, is_void = np.arange(len(sds)), grid, (costs == 0) & (sds[:, :, 0] < 1e-3)
     for t in reversed(range(costs.shape[1])):
         kept, root = np.maximum(q, 0.0), _root(grid, q, rows)
@@ -66,15 +71,22 @@ def discounts(sds: Array, costs: Array, size: int) -> Array:
         kink = (q[rows, cell + 1] - q[rows, cell]) / spacing[:, 0] * (q[:, 0] < 0)
         bends[rows, cell] = 0.0
         bends[rows, cell + 1] = np.maximum(bends[rows, cell + 1] - (kink - slopes[rows, cell]), 0.0)
-        gains = _gain(np.hstack([offsets, grid - root[:, None]]), sds[:, t])
-        smoothed = np.einsum("bji,bi->bj", sliding_window_view(gains[:, :-size], size, axis=1), bends[:, ::-1])
-        gain = kept[:, :1] + smoothed + kink[:, None] * gains[:, -size:]
+        smoothed = np.einsum("bji,bi->bj", smoothers[:, t], bends[:, ::-1])
+        gain = kept[:, :1] + smoothed + kink[:, None] * _gain(grid - root[:, None], sds[:, t])
         q = np.where(is_void[:, t, None], q, gain - costs[:, t, None])
     # The gain falls off like a normal tail, so the last root is far sharper in logs.
     logs = np.log(np.maximum(gain, 1e-300)) - np.log(np.maximum(costs[:, :1], 1e-300))
     is_tail = sds[:, 0, 0] > spacing[:, 0]
     found: Array = np.where(is_tail, _root(grid, logs, rows), _root(grid, q, rows)) * spread[:, 0]
     return found
+
+
+def _narrowed(sds: Array) -> Array:
+    """Straight lines between grid points add variance of their own, which would favour boxes with many stages.
+
+    In grid spacings, this is the standard deviation to smooth by so that the variance comes out right.
+    """
+    return np.where(sds > 1, np.sqrt(np.abs(sds**2 - 1 / 6)), np.interp(sds**2, _WIDENED, _NARROW)) + 1e-12
 
 
 def _gain(u: Array, sd: Array) -> Array:

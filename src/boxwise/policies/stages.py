@@ -32,13 +32,9 @@ class StagedIndex(ABC):
             if opening or not beliefs.has_model:
                 return opening
         contest = Contest(context)
-        if not len(runs := contest.runs):
+        if not len(runs := contest.runs) or not contest.allowed.any():
             return None
-        among = contest.allowed & runs.is_at_hand
-        if not among.any():
-            return None
-        position, _ = contest.winner(among, self.staged_multiplier(contest))
-        until = int(contest.untils[position])
+        position, _, until = contest.winner(contest.allowed, self.staged_multiplier(contest))
         if runs.is_paused[position]:
             return Resumption(int(runs.numbers[position]), until)
         return Proposal(runs.points[position], None, until)
@@ -52,11 +48,11 @@ class StagedIndex(ABC):
         if not (is_it := runs.numbers == number).any():
             return None
         multiplier = self.staged_multiplier(contest)
-        position, index = contest.winner(is_it, multiplier)
-        rivals = contest.allowed & runs.is_at_hand & ~is_it
-        rival = contest.winner(rivals, multiplier)[1] if rivals.any() else -np.inf
+        position, index, until = contest.winner(is_it, multiplier)
+        rivals = contest.allowed & ~is_it
+        rival = contest.winner(rivals, multiplier).value if rivals.any() else -np.inf
         goes_on = contest.allowed[position] and index + _BENEFIT_OF_DOUBT * runs.sd[position] >= rival
-        return int(contest.untils[position]) if goes_on else None
+        return until if goes_on else None
 
 
 def _opening(context: Context) -> Proposal | Resumption | None:

@@ -54,6 +54,7 @@ class History:
         self.stop_reason: StopReason | None = None
         self.steps = 0  # results that the policy chose, after its initial design
         self.was_reshaped = False
+        self.spent_at_last_result = 0.0
         self.grants = 0  # of a trial, or of more steps
         self.most_steps = 0  # in any trial's full run
         self._excused: set[int] = set()  # a long streak of failures points to a bug, and not to their params
@@ -234,6 +235,7 @@ class History:
         self.paused.pop(trial.number, None)
         self.stop_reason = None
         self._learn_habit(trial)
+        self.spent_at_last_result = self._spent if trial.value is not None else self.spent_at_last_result
         self.steps += trial.state == State.COMPLETE != old.state and trial.origin not in UNCHOSEN
         if trial.state == State.LOST:
             self._requeue(trial)
