@@ -64,7 +64,9 @@ class SQLStore:
         def insert(connection: sql.Connection) -> None:
             nonlocal attempts
             attempts += 1
-            connection.execute(_APPEND, rows)
+            # Only the first row can be taken. On its own, that is not a failed batch for the driver to log.
+            for batch in filter(None, (rows[:1], rows[1:])):
+                connection.execute(_APPEND, batch)
             if leases and self._database.is_remote:
                 self._start_leases(connection, leases)
 

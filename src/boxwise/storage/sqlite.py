@@ -4,10 +4,8 @@ import os
 import random
 import sqlite3
 import threading
-import time
 import weakref
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +13,9 @@ import sqlalchemy as sql
 
 from boxwise.errors import InputError, StorageError
 from boxwise.storage.database import Database
+from boxwise.storage.turns import file_turn
 
 _BUSY_WAIT = 0.02  # seconds; SQLite's own pauses grow, which would favour newcomers over those who have waited
-_LONGEST_POLL = 0.05
 _jitter = random.SystemRandom()  # leaves the user's seeded stream alone, and differs in forked children
 
 _NO_ROOM = "the disk may be full, or a limit on file size reached; free some space"
@@ -65,20 +63,9 @@ class SQLite(Database):
         if not has_begun:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
 
-    @contextmanager
-    def _turn(self, study: str, patience: float) -> Iterator[bool]:
-        """An empty database beside the file serves as a lock that every system has, and that dies with its holder."""
+    def _turn(self, study: str, patience: float) -> AbstractContextManager[bool]:
         self._tidy = self._tidy or weakref.finalize(self, _remove, self._turn_file)
-        began = time.monotonic()
-        while isinstance(lock := _try_lock(self._turn_file), sqlite3.Error):
-            waited = time.monotonic() - began
-            if _code(lock) != sqlite3.SQLITE_BUSY or waited >= patience:
-                yield False
-                return
-            # Whoever has waited longest looks most often, and so tends to go next.
-            time.sleep(_jitter.random() * max(_LONGEST_POLL / (1 + 20 * waited), _LONGEST_POLL / 10))
-        with closing(lock):
-            yield True
+        return file_turn(self._turn_file, patience)
 
     def _pause_after(self, error: BaseException) -> float | None:
         is_busy = _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
@@ -108,18 +95,6 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 def _is_read_only(path: Path) -> bool:
     return path.exists() and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
-
-
-def _try_lock(path: Path) -> sqlite3.Connection | sqlite3.Error:
-    connection = None
-    try:
-        connection = sqlite3.connect(path, timeout=0, isolation_level=None)
-        connection.executescript("PRAGMA journal_mode = MEMORY; BEGIN IMMEDIATE")
-    except sqlite3.Error as error:
-        if connection:
-            connection.close()
-        return error
-    return connection
 
 
 def _remove(path: Path) -> None:

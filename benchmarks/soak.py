@@ -1,0 +1,147 @@
+"""Many processes share one study while they are killed at random. Nothing may be lost, run twice or miscounted.
+
+    python benchmarks/soak.py [--database sqlite|postgres|URL] [--workers 16] [--kills 200]
+
+Each worker notes, in a file of its own, every point as its run ends and every result that `tell` acknowledged. Those
+notes are then set against the store. With `--kills 0 --trials N` it shows how evenly busy workers are served.
+"""
+
+import argparse
+import json
+import math
+import multiprocessing
+import os
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from stores import empty_store
+
+import boxwise as bw
+
+# Few enough points that workers would pick the same ones if they could.
+SPACE = {"x": bw.Int(0, 99), "y": bw.Int(0, 99)}
+
+
+def loss(params):
+    return (params["x"] - 30) ** 2 + (params["y"] - 60) ** 2
+
+
+def cost(params):
+    return 1 + params["x"] / 8
+
+
+def work(location, folder, options, stop):
+    study = bw.Study(SPACE, storage=location, seed=0, budget=1e6)
+    with (folder / f"{os.getpid()}.jsonl").open("a", buffering=1) as notes:
+        while not stop.exists():
+            began = time.perf_counter()
+            trial = study.ask(lease=options.lease)
+            asked = time.perf_counter() - began
+            time.sleep(random.expovariate(1) * options.seconds)
+            print(json.dumps({"ran": trial.number, "params": trial.params, "ask": asked}), file=notes)
+            began = time.perf_counter()
+            study.tell(trial, loss(trial.params), cost=cost(trial.params))
+            print(
+                json.dumps({"told": trial.number, "params": trial.params, "tell": time.perf_counter() - began}),
+                file=notes,
+            )
+            if options.trials and trial.number + options.workers >= options.trials:
+                return
+
+
+def soak(location, folder, options):
+    """Returns the number of kills, and of workers that ended in an error."""
+    # A first study imports everything, so that each worker is ready the moment it is forked.
+    bw.minimize(loss, SPACE, n_trials=8, storage=folder / "warm.db", progress=False).close()
+    stop, forks = folder / "stop", multiprocessing.get_context("fork")
+
+    def start():
+        worker = forks.Process(target=work, args=(location, folder, options, stop), daemon=True)
+        worker.start()
+        return worker
+
+    workers, exits = [start() for _ in range(options.workers)], []
+    reader = None
+    for _ in range(options.kills):
+        time.sleep(random.expovariate(1 / options.gap))
+        slot = random.randrange(len(workers))
+        workers[slot].kill()
+        workers[slot].join()
+        exits.append(workers[slot].exitcode)
+        workers[slot] = start()
+        if reader or any(path.stat().st_size for path in folder.glob("*.jsonl")):
+            reader = reader or bw.load(location)
+            assert reader.spent >= 0
+    if not options.trials:
+        stop.touch()
+    for worker in workers:
+        worker.join()
+    return exits.count(-9), sum(code != -9 for code in exits) + sum(worker.exitcode != 0 for worker in workers)
+
+
+def audit(location, folder, lease):
+    notes = {
+        path.stem: [json.loads(line) for line in path.read_text().splitlines(keepends=True) if line.endswith("\n")]
+        for path in folder.glob("*.jsonl")
+    }
+    runs, told = ([note for one in notes.values() for note in one if key in note] for key in ("ran", "told"))
+    with bw.load(location) as study:
+        while study.history.pending:  # the last leases run out
+            time.sleep(lease / 10)
+            study.abandon(study.ask(), cost=0)
+        trials, spent, available = study.trials, study.spent, study.history.available
+    complete = [trial for trial in trials if trial.state == "complete"]
+    stored = {trial.number: (trial.params, trial.value, trial.cost) for trial in complete}
+    # A point whose worker died before it told anything has no result, and may rightly be handed out again.
+    holders = Counter(tuple(trial.params.values()) for trial in complete)
+    ledger = math.fsum(cost(trial.params) for trial in complete)
+    faults = {
+        "acknowledged results lost": sum(
+            stored.get(note["told"]) != (note["params"], loss(note["params"]), cost(note["params"])) for note in told
+        ),
+        "points with two results": sum(count > 1 for count in holders.values()),
+        "trials handed out twice": len(runs) - len({note["ran"] for note in runs}),
+        "results that nobody ran": len(stored.keys() - {note["ran"] for note in runs}),
+        "error in the ledger": round(abs(spent - ledger), 6),
+        "budget still reserved": round(abs(1e6 - spent - available), 3),
+    }
+    print(f"{len(told)} results acknowledged, {len(complete)} stored")
+    print(sum("lease" in (trial.error or "") for trial in trials), "trials lost with their workers")
+    for call, timed in (("ask", runs), ("tell", told)):
+        middle, tail, worst = 1e3 * np.quantile([note[call] for note in timed], [0.5, 0.99, 1])
+        print(f"{call}: median {middle:.1f} ms, 99th percentile {tail:.0f} ms, longest {worst:.0f} ms")
+    shares = [sum("told" in note for note in one) for one in notes.values()]
+    print(f"results for each process: {min(shares)} to {max(shares)}")
+    return faults
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--database", default="sqlite", help="sqlite, postgres, or the URL of an empty database")
+    parser.add_argument("--workers", type=int, default=16)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--gap", type=float, default=0.2, help="mean seconds between kills")
+    parser.add_argument("--seconds", type=float, default=0.05, help="mean length of a trial")
+    parser.add_argument("--lease", type=float, default=10)
+    parser.add_argument("--trials", type=int, help="go on until there are this many")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name, empty_store(options.database) as location:
+        began, before = time.perf_counter(), os.times()
+        kills, crashes = soak(location, Path(name), options)
+        used = sum(os.times()[2:4]) - sum(before[2:4])
+        print(
+            f"{options.workers} workers, {kills} kills, {time.perf_counter() - began:.1f} s, {used:.1f} s of their CPU"
+        )
+        faults = {"workers that raised": crashes} | audit(location, Path(name), options.lease)
+    for fault, count in faults.items():
+        print(f"{fault}: {count:g}")
+    sys.exit(int(any(faults.values())))
+
+
+if __name__ == "__main__":
+    main()
