@@ -37,6 +37,8 @@ _AXIS = {
     "zeroline": False,
     "automargin": True,
     "exponentformat": "e",
+    "minexponent": 5,
+    "separatethousands": True,
     "title": {"standoff": 8, "font": {"size": 12}},
 }
 _TEMPLATE = {
@@ -46,7 +48,7 @@ _TEMPLATE = {
     "margin": {"l": 8, "r": 12, "t": 30, "b": 8},
     "hovermode": "closest",
     "hoverlabel": {"bgcolor": "white", "bordercolor": GREY, "align": "left", "font": {"color": INK, "family": _FONT}},
-    "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "xref": "container", "traceorder": "normal"},
+    "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "traceorder": "normal"},
     "xaxis": _AXIS | {"showline": True, "showgrid": False, "ticks": "outside", "ticklen": 4, "tickcolor": "#cfd5df"},
     "yaxis": _AXIS,
 }

@@ -1,18 +1,22 @@
 """What the study's models say about each parameter, and about results that they have not seen."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
+from boxwise.answers.prediction import INTERVAL
 from boxwise.inference.context import Context
 from boxwise.maths.numerics import Array, Indices
-from boxwise.models.base import Data, Predictor
+from boxwise.models.base import Data
 from boxwise.spaces import Parameter, Tree
 
-FOLDS = 5
-_MOST_HELD_OUT = 400
-_EIGHTY_PERCENT = 1.2816  # standard deviations
+FEWEST_TRIALS = 6  # from which to tell an effect
+
+_FOLDS, _MOST_HELD_OUT = 5, 400
 _POSITIONS, _MOST_CHOICES = 21, 24  # at which one parameter is tried
 _MOST_SETTINGS, _MOST_PREDICTIONS = 24, 8000  # of the other parameters, and for all effects together
 
@@ -35,70 +39,108 @@ class HeldOut(NamedTuple):
     ends: Array
 
 
+class _Surface(NamedTuple):
+    """A model as a function of features, on its own scale."""
+
+    mean: Callable[[Array], Array]
+    to_user: Callable[[Array], Array]
+
+    def averaged(self, features: Array, groups: int) -> Array:
+        return self.to_user(self.mean(features).reshape(groups, -1).mean(axis=1))
+
+
 class Fits:
     """It copies what it needs from the context, so the study need not wait while these are worked out."""
 
     def __init__(self, context: Context) -> None:
         history, observations = context.history, context.observations
         self._model, self._cost_model = context.beliefs.model, context.beliefs.cost_model
-        self._objective = context.on_results_alone().objective
-        self._features, self._scores = observations.features.copy(), observations.scores.copy()
-        self._params = [trial.params for trial in history.trials]
+        self._features, self._params = observations.features.copy(), [trial.params for trial in history.trials]
         self._scored, scores = observations.scored()
-        self._costed, self._costs = observations.costed()
         layout = history.space.layout
         self._data = Data(self._features[self._scored], scores, layout, sign=history.sign, seed=history.settings.seed)
+        self._objective, self._ranked = _objective(context)
+        self._costed, self._costs = _whole_costs(context)
+        self._price_column = history.settings.cost_column
         # A pool seldom has rows that differ in one column alone, so its columns are varied as if they were ranges.
         self._tree = Tree(history.space.parameters)
 
     def effects(self) -> list[Effect]:
         """Partial dependence, with the other parameters as they were in the better half of the trials."""
-        ranked = np.argsort(-self._scores, kind="stable")[: np.count_nonzero(~np.isnan(self._scores))]
+        if self._objective is None or len(self._ranked) < FEWEST_TRIALS:
+            return []
         count = int(np.clip(_MOST_PREDICTIONS // (_POSITIONS * len(self._tree.parameters)), 1, _MOST_SETTINGS))
-        effects, log_cost = [], self._log_cost()
+        effects, cost = [], self._cost()
         for column, (name, parameter) in enumerate(self._tree.parameters.items()):
-            active = ranked[[name in self._params[number] for number in ranked.tolist()]]
+            active = self._ranked[[name in self._params[number] for number in self._ranked.tolist()]]
             active = active[self._features[active, column] >= 0] if parameter.nominal else active  # a dropped choice
-            if len(active) == 0 or parameter.levels == 1:
+            if len(active) == 0 or name == self._price_column:
+                continue
+            if len(positions := _positions(parameter, self._features[active, column])) == 1:
                 continue
             others = active[np.unique(np.linspace(0, (len(active) - 1) // 2, count).astype(int))]
-            positions = _positions(parameter, self._features[active, column])
             varied = self._features[np.tile(others, len(positions))]
             varied[:, column] = np.repeat(positions, len(others))
             varied = self._tree.snap(varied)
-            values = self._data.sign * self._objective.to_score(_mean(self._objective, varied, len(positions)))
-            costs = None if log_cost is None else self._costs.mean() * np.exp(_mean(log_cost, varied, len(positions)))
+            values = self._data.sign * self._objective.averaged(varied, len(positions))
+            costs = None if cost is None else cost.averaged(varied, len(positions))
             effects.append(Effect(name, parameter, parameter.decode(positions), values, costs))
         return effects
 
     def held_out(self) -> HeldOut:
         """Cross-validation. Each fold's model is fitted afresh, since stored hyperparameters have seen every result."""
-        data = self._data
-        results = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(self._scores[self._scored])))
-        size = min(-(-len(results) // FOLDS), _MOST_HELD_OUT)
-        held, beliefs = results[:_MOST_HELD_OUT], []
+        data, count = self._data, len(self._scored)
+        size = min(-(-count // _FOLDS), _MOST_HELD_OUT)
+        held, beliefs = np.random.default_rng(0).permutation(count)[:_MOST_HELD_OUT], []
         for start in range(0, len(held), size):
             fold = held[start : start + size]
-            rest = np.setdiff1d(np.arange(len(data.values)), fold)
+            rest = np.setdiff1d(np.arange(count), fold)
             model = self._model.fit(replace(data, features=data.features[rest], values=data.values[rest]), None)
             belief = model.predict(data.features[fold])
-            reach = _EIGHTY_PERCENT * np.sqrt(belief.sd**2 + getattr(model, "noise_variance", 0.0))
+            reach = ndtri(INTERVAL[1]) * np.sqrt(belief.sd**2 + getattr(model, "noise_variance", 0.0))
             beliefs.append([data.sign * model.to_score(belief.mean + side * reach) for side in (0, -1, 1)])
         table = np.hstack(beliefs)
         return HeldOut(self._scored[held], table[0], np.sort(table[1:], axis=0))
 
-    def _log_cost(self) -> Predictor | None:
+    def _cost(self) -> _Surface | None:
         """Fitted to what trials were charged, even where cost is known: a stored study has no cost function."""
         paid = self._costs > 0
-        if paid.sum() < 2 or np.ptp(self._costs[paid]) <= 1e-9 * self._costs.max():
+        if paid.sum() < 2 or np.ptp(self._costs[paid]) <= 1e-6 * self._costs.max():
             return None
-        logs = np.log(self._costs[paid] / self._costs.mean())
-        return self._cost_model.fit(Data(self._features[self._costed[paid]], logs, self._data.layout), None)
+        # A price among the features would explain the cost, and hide what drives it.
+        layout, usual = self._data.layout, float(self._costs.mean())
+        kept = np.array([name != self._price_column for name in layout.names])
+        data = Data(self._features[self._costed[paid]] * kept, np.log(self._costs[paid] / usual), layout)
+        model = self._cost_model.fit(data, None)
+        return _Surface(lambda features: model.predict(features * kept).mean, lambda logs: usual * np.exp(logs))
 
 
-def _mean(model: Predictor, features: Array, groups: int) -> Array:
-    means: Array = model.predict(features).mean.reshape(groups, -1).mean(axis=1)
-    return means
+def _objective(context: Context) -> tuple[_Surface | None, Indices]:
+    """The score at the end of a trial, and the trials that it was learned from, best first."""
+    if context.pauses and context.history.settings.steps and context.runs.has_model:
+        curves = context.runs.posterior  # few runs finish, so most of what is known is in the paused ones
+
+        def at_the_end(features: Array) -> Array:
+            return curves.predict(np.column_stack([features, np.tile([1.0, -1.0], (len(features), 1))])).mean
+
+        numbers = np.unique(context.runs.readings[0])
+        ranks = np.argsort(-at_the_end(context.observations.features[numbers]))
+        return _Surface(at_the_end, partial(curves.warps.to_score, curves.warp)), numbers[ranks]
+    numbers, scores = context.observations.scored()
+    if not context.has_model:
+        return None, numbers
+    posterior = context.on_results_alone().objective
+    surface = _Surface(lambda features: posterior.predict(features).mean, posterior.to_score)
+    return surface, numbers[np.argsort(-scores, kind="stable")]
+
+
+def _whole_costs(context: Context) -> tuple[Indices, Array]:
+    """A run that has not finished counts at what it would cost in all."""
+    if context.history.settings.has_steps:
+        profile, numbers, levels = context.beliefs.step_costs
+        if len(numbers):
+            return numbers, levels * profile.work(np.array([context.history.trials[n].steps for n in numbers]))
+    return context.observations.costed()
 
 
 def _positions(parameter: Parameter, tried: Array) -> Array:

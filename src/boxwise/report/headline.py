@@ -57,8 +57,8 @@ def headline(view: View) -> Headline:
         settings=[(name, _row(name, params)) for name in dict.fromkeys(name for one in params for name in one)],
         doubt=doubt,
         advice=view.study.advice(),
-        spent=view.cost_text(history.spent),
-        budget=view.cost_text(budget) if budget else None,
+        spent=history.format_cost(history.spent),
+        budget=history.format_cost(budget) if budget else None,
         spent_share=min(history.spent / budget, 1.0) if budget else 0.0,
         spend_note=_spend_note(view),
         counts=[(kind, n, colour) for kind, colour in COLOURS.items() if (n := int((view.kinds == kind).sum()))],
@@ -82,7 +82,7 @@ def _row(name: str, picks: list[dict[str, Any]]) -> list[tuple[str, bool]]:
 def _spend_note(view: View) -> str:
     history, parts = view.history, []
     if history.settings.budget and history.remaining:
-        parts.append(f"{view.cost_text(abs(history.remaining))} {'left' if history.remaining > 0 else 'over'}")
+        parts.append(f"{history.format_cost(abs(history.remaining))} {'left' if history.remaining > 0 else 'over'}")
     if history.charged_overhead:
         parts.append(f"boxwise itself used {format_cost(history.charged_overhead, True)}")
     return "; ".join(parts)

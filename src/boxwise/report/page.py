@@ -14,7 +14,7 @@ from boxwise.errors import InputError
 from boxwise.report.drawing import COLOURS
 from boxwise.report.headline import headline
 from boxwise.report.sections import sections
-from boxwise.report.table import table
+from boxwise.report.table import best_first, table
 from boxwise.report.view import Reportable, View
 from boxwise.version import __version__
 
@@ -77,6 +77,7 @@ def _page(study: Reportable, refresh: float | None) -> str:
         data={
             "figures": figures,
             "columns": table(view),
+            "order": best_first(view),
             "colours": COLOURS,
             "best": view.best and view.best.number,
             "sign": view.sign,

@@ -1,8 +1,11 @@
 """The trials as columns: for the report's table, and as a DataFrame."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from boxwise.record.trials import Trial
 from boxwise.report.drawing import listed, shortened
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LONGEST_CELL = 300
+_PASSWORD = re.compile(r"""(://[^\s:/]{0,200}:)\S{1,200}(?=@)|(\b(?:password|pwd)=)[^\s&'"]+""", re.IGNORECASE)
 _EXACT = 2**53  # JavaScript rounds whole numbers past this
 
 
@@ -57,19 +61,30 @@ def table(view: View) -> list[dict[str, Any]]:
         ("value", view.metric, listed(view.values)),
         ("cost", cost, [trial.cost for trial in trials]),
     ]
-    optional = [("other", "steps", [len(trial.curve) or None for trial in trials])]
+    optional: list[tuple[str, str, list[Any]]] = [
+        ("other", "steps", [len(trial.curve) or None for trial in trials]),
+        ("value", "at the latest step", [trial.curve[-1] if trial.curve else None for trial in trials]),
+    ]
     for role, names in (("params", view.history.space.layout.names), ("constraints", [])):
         title = "{}" if role == "params" else "constraint {}"
         by_name = _by_name(trials, role, names, show=_cell)
         optional += [(role, title.format(name), cells) for name, cells in by_name.items()]
     optional += [
         ("other", "chosen by", [trial.origin or None for trial in trials]),
-        ("other", "worker", [trial.owner and _cell(trial.owner) for trial in trials]),
-        ("text", "error", [trial.error and _cell(trial.error) for trial in trials]),
-        ("text", "notes", [None if trial.notes == {} else _cell(trial.notes) for trial in trials]),
+        ("other", "worker", [_cell(view.workers[trial.owner]) or None for trial in trials]),
+        ("text", "error", [trial.error and _remark(trial.error) for trial in trials]),
+        ("text", "notes", [None if trial.notes == {} else _remark(trial.notes) for trial in trials]),
     ]
     columns += [column for column in optional if any(cell is not None for cell in column[2])]
     return [{"role": role, "title": title, "cells": cells} for role, title, cells in columns]
+
+
+def best_first(view: View) -> list[int]:
+    """The table's first order. Among runs without a result, those that went furthest lead."""
+    latest = np.array([trial.curve[-1] if trial.curve else None for trial in view.trials], dtype=float)
+    lengths = np.array([len(trial.curve) for trial in view.trials])
+    order: list[int] = np.lexsort((-view.sign * latest, -lengths, -view.sign * view.values, ~view.eligible)).tolist()
+    return order
 
 
 def _by_name(
@@ -79,6 +94,11 @@ def _by_name(
     dicts = [getattr(trial, field) for trial in trials]
     names = dict.fromkeys([*first, *(name for one in dicts for name in one)])
     return {name: [show(one[name]) if name in one else None for one in dicts] for name in names}
+
+
+def _remark(value: Any) -> float | str:
+    """An objective's error may quote the URL of a database."""
+    return _cell(_PASSWORD.sub(r"\1\2***", str(value)))
 
 
 def _cell(value: Any) -> float | str:

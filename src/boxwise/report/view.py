@@ -1,5 +1,6 @@
 """A study at one moment, with what every section of its report needs to know."""
 
+import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from copy import copy
@@ -16,7 +17,9 @@ from boxwise.report.axes import Scale, value_scale
 from boxwise.report.fits import Fits
 from boxwise.storage import Location
 
+_PROCESS = re.compile(r"\d+ \d{9,} ")
 _NEARLY = 0.1  # of the way from the best result to the median one
+_MOST_WORSE = 0.05  # of the best result itself
 _CHEAPER = 0.9  # of the best trial's cost; a smaller saving may be the clock's jitter
 
 
@@ -54,10 +57,9 @@ class View:
             self.history = history = copy(context.history)
             history.trials, history.states = list(history.trials), copy(history.states)
             history.pending, history.paused = dict(history.pending), dict(history.paused)
-            self.fits = Fits(context) if context.has_model else None
+            self.fits = Fits(context)
         self.study, self.trials, self.best, self.sign = study, history.trials, history.best, history.sign
         self.metric = history.settings.metric or "value"
-        self.cost_text = history.format_cost
         self.in_seconds = history.format_cost(1.0).endswith("s")
         self.values = np.array([trial.value for trial in self.trials], dtype=float)
         self.costs = np.array([None if t.cost_source == CostSource.ESTIMATED else t.cost for t in self.trials], float)
@@ -69,6 +71,19 @@ class View:
         if trial.state != State.COMPLETE or self.history.is_eligible(trial):
             return trial.state.value
         return "low fidelity" if trial.feasible else "infeasible"
+
+    def cost_text(self, cost: float) -> str:
+        """Short enough for a sentence."""
+        return self.history.format_cost(
+            cost if self.in_seconds else round(cost) if cost >= 100 else float(f"{cost:.3g}")
+        )
+
+    @cached_property
+    def workers(self) -> dict[str | None, str]:
+        """A name to show for each owner. A search's own names are made of process numbers, and mean nothing."""
+        owners = dict.fromkeys(one.owner for trial in self.trials for one in (*trial.spells, trial))
+        numbered = {owner: f"worker {n}" for n, owner in enumerate(filter(_PROCESS.match, filter(None, owners)), 1)}
+        return {owner: numbered.get(owner or "", owner or "") for owner in owners}
 
     def improvements(self, numbers: Indices) -> Indices:
         """Those of these trials that beat all before them in the list."""
@@ -89,7 +104,9 @@ class View:
     def tolerance(self) -> float:
         """How much worse than the best a result may be, and still count as nearly as good."""
         shown = self.sign * self.values[self.eligible & self.scale.holds(self.values)]
-        return _NEARLY * float(shown.max() - np.median(shown)) if len(shown) else 0.0
+        if len(shown) == 0:
+            return 0.0
+        return float(min(_NEARLY * (shown.max() - np.median(shown)), _MOST_WORSE * abs(shown.max())))
 
     @cached_property
     def bargain(self) -> Trial | None:

@@ -1,9 +1,9 @@
 """Keeping a report current while its study runs."""
 
 import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
+from time import process_time, sleep
 
 from boxwise.errors import BoxwiseError
 from boxwise.report.page import write_report
@@ -20,7 +20,7 @@ def watch(study: Reportable, path: str | os.PathLike[str], tell: Callable[[str],
     with suppress(KeyboardInterrupt):
         tell(f"Keeping {path} current; press Ctrl-C to end")
         while True:
-            time.sleep(max(rest, _POLL))
+            sleep(max(rest, _POLL))
             try:
                 rest = 0.0
                 if (state := _state(study)) != shown:
@@ -34,9 +34,9 @@ def watch(study: Reportable, path: str | os.PathLike[str], tell: Callable[[str],
 
 
 def _write(study: Reportable, path: str | os.PathLike[str]) -> float:
-    began = time.process_time()
+    began = process_time()
     write_report(study, path, refresh=_POLL)
-    return _REST * (time.process_time() - began)
+    return _REST * (process_time() - began)
 
 
 def _state(study: Reportable) -> object:

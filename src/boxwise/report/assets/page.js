@@ -52,12 +52,13 @@ function cellText(cell, column) {
   const size = Math.abs(cell);
   if (size >= 1e15 || (size && size < 1e-4)) return (digits ? Number(cell.toPrecision(digits)) : cell).toExponential();
   if (!digits || Number.isInteger(cell)) return String(cell);
-  return size >= 10 ** digits ? cell.toFixed(0) : cell.toPrecision(digits);
+  if (size >= 10 ** digits) return cell.toFixed(0);
+  const rounded = cell.toPrecision(digits);
+  return Math.abs(rounded - cell) < 1e-14 * size ? String(Number(rounded)) : rounded;
 }
 
 function setUpTable(section) {
   const columns = data.columns;
-  const [numbers, states] = columns.map((column) => column.cells);
   const collator = new Intl.Collator(undefined, { numeric: true });
   const search = section.querySelector("input");
   const turners = section.querySelectorAll("[data-turn]");
@@ -73,14 +74,9 @@ function setUpTable(section) {
   function arrange() {
     const wanted = reading.filter.trim().toLowerCase();
     const matches = (cell) => (typeof cell === "number" ? cell === Number(wanted) : cell?.toLowerCase().includes(wanted));
-    order = numbers.filter((row) => !wanted || columns.some((column) => matches(column.cells[row])));
+    order = data.order.filter((row) => !wanted || columns.some((column) => matches(column.cells[row])));
     const sorted = columns.find((column) => column.key === reading.sort);
     if (sorted) order.sort((a, b) => compare(sorted.cells[a], sorted.cells[b], reading.descending ? -1 : 1));
-    else {
-      const values = columns[2].cells;
-      const rank = (row) => (states[row] === "complete" ? 0 : 1);
-      order.sort((a, b) => rank(a) - rank(b) || compare(values[a], values[b], -data.sign));
-    }
     for (const column of columns) {
       column.heading.ariaSort = column !== sorted ? null : reading.descending ? "descending" : "ascending";
     }
@@ -121,7 +117,7 @@ function setUpTable(section) {
     };
   }
   for (const turner of turners) {
-    turner.hidden = numbers.length <= ROWS;
+    turner.hidden = data.order.length <= ROWS;
     turner.onclick = () => {
       reading.page += Number(turner.dataset.turn);
       show();

@@ -72,7 +72,7 @@ def curves(view: View) -> Section:
         f"paused; together they took {taken:,} of the {full:,} steps that full runs would."
     )
     last = max(len(run.curve) for run in shown)
-    xaxis = Scale(1, last, log=last > 100).axis("step") | ({"dtick": 1} if last < 8 else {})
+    xaxis = Scale(1, last, log=last > 12).axis("step") | ({"dtick": 1} if last < 8 else {})
     note = f"The {len(leading)} longest runs, and a sample of the others." if len(shown) < len(runs) else ""
     drawn = figure(traces, 360, xaxis=xaxis, yaxis=scale.axis(label(view.metric)))
     return Section(_TITLE, sentence, {"curves": drawn}, note, wide=True)

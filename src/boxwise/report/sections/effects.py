@@ -7,12 +7,13 @@ import numpy as np
 
 from boxwise.maths.numerics import Array, Indices
 from boxwise.record.trials import Trial
-from boxwise.report.axes import Scale, Spec, cost_scale, number_text
+from boxwise.report.axes import Scale, Spec, cost_scale, number_text, value_scale
 from boxwise.report.drawing import (
     AMBER,
     BLUE,
     GREY,
     INK,
+    RED,
     Section,
     band,
     dots,
@@ -23,21 +24,20 @@ from boxwise.report.drawing import (
     scatter,
     shortened,
 )
-from boxwise.report.fits import Effect
+from boxwise.report.fits import FEWEST_TRIALS, Effect
 from boxwise.report.view import View
 from boxwise.spaces import Float, Int
 from boxwise.values import identity
 
 _TITLE = "What matters most"
-_FEWEST_RESULTS = 6
+_MANY_RESULTS, _MOST_FAILURES = 20, 40
 _MOST_BARS, _MOST_DOTS, _MOST_DOTS_IN_ALL = 12, 250, 8000
 
 
 def effects(view: View) -> list[Section]:
     results = np.flatnonzero(~np.isnan(view.values))
-    found = view.fits.effects() if view.fits and len(results) >= _FEWEST_RESULTS else []
-    if not (found := [effect for effect in found if len(effect.settings) > 1]):
-        return [Section(_TITLE, f"The effect of each parameter needs {_FEWEST_RESULTS} results that differ.")]
+    if not (found := view.fits.effects()):
+        return [Section(_TITLE, f"The effect of each parameter needs {FEWEST_TRIALS} results that differ.")]
     found.sort(key=_swing, reverse=True)
     dearest = max(found, key=_ratio)
     sentence = (
@@ -54,8 +54,12 @@ def effects(view: View) -> list[Section]:
     overview = {"effects": _bars(view, [effect for effect in found if effect.name in wanted])}
 
     results = sampled(results, min(_MOST_DOTS, _MOST_DOTS_IN_ALL // len(found)))
-    scale = view.scale.including([_best_of(view, effect)[1] for effect in found])
-    costs = cost_scale(view.costs[~np.isnan(view.values)], view.in_seconds)
+    predicted = np.concatenate([effect.values for effect in found])
+    scale = view.scale if len(results) >= _MANY_RESULTS else value_scale(np.append(view.values, predicted), view.sign)
+    scale = scale.including([_best_of(view, effect)[1] for effect in found])
+    paid = [view.costs[results], *(effect.costs for effect in found if effect.costs is not None)]
+    costs = cost_scale(np.concatenate(paid), view.in_seconds)
+    results = np.append(results, sampled(np.flatnonzero(view.kinds == "failed"), _MOST_FAILURES))
     panels = {f"effect:{effect.name}": _panel(view, effect, results, scale, costs) for effect in found}
     captions = {f"effect:{effect.name}": (effect.name, _caption(view, effect)) for effect in found}
     lead = f"On average the {view.metric} is best with " + " and ".join(
@@ -63,8 +67,10 @@ def effects(view: View) -> list[Section]:
     )
     how = (
         "Each line is the model's prediction as one parameter varies and the others are as in the better half of the "
-        "trials. Dots are trials, and the dashed line marks the best one."
+        "trials. Dots are finished trials, crosses failed, and the dashed line marks the best."
     )
+    left_out = view.history.space.parameters.keys() - {view.history.settings.cost_column} - {e.name for e in found}
+    how += f" Not yet varied: {shortened(', '.join(sorted(left_out)), 200)}." * bool(left_out)
     return [
         Section(_TITLE, f"{sentence}.", overview, note),
         Section("Each parameter", f"{lead}.", panels, how, wide=True, captions=captions),
@@ -142,7 +148,7 @@ def _panel(view: View, effect: Effect, results: Indices, scale: Scale, costs: Sc
 
     x, dot_x = across(effect.settings), across(tried)
     if is_range:
-        xaxis = Scale(float(x[0]), float(x[-1]), getattr(parameter, "log", False)).axis(most=5)
+        xaxis = Scale(float(x[0]), float(x[-1]), getattr(parameter, "log", False)).including(dot_x).axis(most=5)
         xaxis |= {"dtick": 1} if isinstance(parameter, Int) and xaxis["type"] == "linear" and np.ptp(x) < 6 else {}
     else:
         ticks = sampled(np.arange(len(x)), 24 if parameter.nominal else 8)
@@ -153,9 +159,14 @@ def _panel(view: View, effect: Effect, results: Indices, scale: Scale, costs: Sc
     rows = [(view.values, effect.values, scale, BLUE, scale.text, "y")]
     if effect.costs is not None:
         rows.append((view.costs, effect.costs, costs, AMBER, lambda cost: view.cost_text(cost or 0.0), "y2"))
-    traces = []
+    failed = view.kinds[numbers] == "failed"
+    edge, cross = (
+        scale.place(np.full(failed.sum(), -view.sign * np.inf)),
+        {"symbol": "x-thin-open", "color": RED, "size": 5},
+    )
+    traces = [scatter(dot_x[failed], edge, "markers", "", [f"Trial {n} failed" for n in numbers[failed]], marker=cross)]
     for observed, predicted, up, colour, text, axis in rows:
-        seen = observed[numbers]
+        seen = np.where(failed, np.nan, observed[numbers])
         hover = [
             f"<b>Trial {n}</b><br>{label(setting)}: {text(y)}" if y == y else ""
             for n, setting, y in zip(numbers, tried, seen, strict=True)

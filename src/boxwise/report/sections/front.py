@@ -40,7 +40,10 @@ def front(view: View) -> Section:
         scatter(x[unbeaten], scale.overrun(view.values[unbeaten]), "lines+markers", "front", hover, **style),
         highlight(view, best, x[best.number], scale, "best"),
     ]
-    sentence = f"No clearly cheaper trial comes within {number_text(view.tolerance)} of the best."
+    sentence = "No clearly cheaper trial is nearly as good as the best"
+    if len(halved := unbeaten[view.costs[unbeaten] <= view.costs[best.number] / 2]):
+        sentence += f"; for half its cost or less, trial {halved[-1]} gives {scale.text(view.values[halved[-1]])}"
+    sentence += "."
     if np.isnan(view.costs[best.number]):
         sentence = f"The best trial, {best.number}, has no recorded cost to compare with."
     if bargain is not None:
@@ -57,5 +60,7 @@ def front(view: View) -> Section:
         yaxis=scale.axis(label(view.metric)),
         shapes=[band("y", top, top - view.sign * view.tolerance, "rgba(11,138,122,0.14)")],
     )
-    note = "The band is a tenth of the way from the best result to the median. "
+    note = f"Results in the band, within {number_text(view.tolerance, 2)} of the best, count as nearly as good. " * (
+        view.tolerance > 0
+    )
     return Section(_TITLE, sentence, {"front": drawn}, note + dot_note(view, numbers, scale))

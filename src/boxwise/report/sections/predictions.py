@@ -16,7 +16,8 @@ _VERDICTS = ((0.8, "well"), (0.5, "fairly well"), (0.2, "poorly"), (-np.inf, "no
 
 
 def predictions(view: View) -> Section:
-    if view.fits is None or np.count_nonzero(~np.isnan(view.values)) < _FEWEST_RESULTS:
+    results = view.values[~np.isnan(view.values)]
+    if len(results) < _FEWEST_RESULTS or results.min() == results.max():
         return Section(_TITLE, f"Testing the model needs {_FEWEST_RESULTS} results that differ.")
     numbers, predicted, ends = view.fits.held_out()
     observed = view.values[numbers]

@@ -37,7 +37,7 @@ def progress(view: View) -> Section:
     if (best := view.best) is not None:
         sentence = f"Trial {best.number} gave the best {view.metric}, {scale.text(best.value)}"
         sentence += f", after {view.cost_text(x[best.number])} of the {view.cost_text(spent)} spent" if spent else ""
-        ahead = max(min(history.remaining, 2 * spent), spent) if history.settings.budget else spent
+        ahead = history.remaining if spent / 2 < history.remaining < 2 * spent else spent
         if spent and (forecasts := view.study.forecasts((ahead * _SHARES).tolist())):
             gains = np.array([(0, 0, 0), *((one.gain, one.low, one.high) for one in forecasts)]).T
             horizon, levels = ahead, view.values[best.number] + view.sign * gains
@@ -84,7 +84,7 @@ def _spend_at_each_end(view: View) -> tuple[Indices, Array]:
 
 def _fan(view: View, horizon: float, levels: Array, scale: Scale) -> list[Spec]:
     extras = np.append(0, horizon * _SHARES)
-    x, (middle, near, far) = view.history.spent + extras, scale.place(levels)
+    x, (middle, near, far) = view.history.spent + extras, scale.overrun(levels)
     hover = [
         f"<b>With {view.cost_text(extra)} more</b><br>about {scale.text(mean)}<br>"
         f"80% between {scale.text(min(ends))} and {scale.text(max(ends))}"

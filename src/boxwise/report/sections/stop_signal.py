@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from boxwise.record.trials import State, Trial
 from boxwise.report.axes import Scale, number_text, value_scale
 from boxwise.report.drawing import BLUE, RED, Section, described, dots, figure, label, rule, sampled, scatter
 from boxwise.report.view import View
@@ -16,9 +15,13 @@ def stop_signal(view: View) -> Section:
     price, reason = view.history.settings.min_gain_per_cost, view.history.stop_reason
     rates = np.array([trial.stop_signal for trial in view.trials], dtype=float)
     if not (is_logged := bool((rates > 0).any())):
-        rates = np.array([_expected_rate(trial) for trial in view.trials], dtype=float)
+        rates = np.array(
+            [t.expected_cost and t.expected_gain and t.expected_gain / t.expected_cost for t in view.trials], float
+        )
     numbers = sampled(np.flatnonzero((rates > 0) & (rates < np.inf)))
     if len(numbers) == 0:
+        if view.history.settings.has_steps and not price:
+            return Section(_TITLE, "A study that pauses runs logs its signal only if it has min_gain_per_cost.")
         return Section(_TITLE, "No trial has been chosen by its expected gain and cost yet.")
     rates, unit = rates[numbers], "second" if view.in_seconds else "unit of cost"
     final = reason.evidence.get("gain_per_cost") if reason else None
@@ -38,7 +41,8 @@ def stop_signal(view: View) -> Section:
         traces.append(scatter([len(view.trials)], scale.place([final]), "markers", "stop", [text], marker=marker))
 
     latest = rates[-1] if final is None else final
-    sentence = f"The {'last' if final is None else 'next'} trial promised a gain of {number_text(latest)} per {unit}"
+    who = "The last trial" if final is None else "At the stop, the best trial on offer"
+    sentence = f"{who} promised a gain of {number_text(latest)} per {unit}"
     if price:
         sentence += f", {'above' if latest > price else 'under'} the {number_text(price)} that you ask for."
     elif threshold:
@@ -56,13 +60,3 @@ def stop_signal(view: View) -> Section:
         shapes=[rule("y", threshold, "min_gain_per_cost" if price else "break-even price", RED)] if threshold else [],
     )
     return Section(_TITLE, sentence, {"stop_signal": drawn}, note)
-
-
-def _expected_rate(trial: Trial) -> float | None:
-    if not trial.expected_gain or not trial.expected_cost:
-        return None
-    if trial.steps is None:
-        return trial.expected_gain / trial.expected_cost
-    # The gain is that of a whole run, but the cost only that of the steps last granted.
-    last = trial.spells[-1] if trial.spells and trial.state != State.PENDING else trial
-    return trial.expected_gain / trial.expected_cost * ((last.until or 0) - last.step) / trial.steps

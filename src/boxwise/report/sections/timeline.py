@@ -16,7 +16,7 @@ from boxwise.values import count_of, format_cost
 _TITLE = "Workers"
 _MOST_BARS, _MOST_NAMED_LANES = 1500, 32
 _BREAK = 0.03  # of the busy time: what is left of a longer stretch in which nothing ran
-_THINNEST = 1 / 1500  # of the axis
+_THINNEST = 1 / 700  # of the axis
 
 
 class _Bar(NamedTuple):
@@ -44,7 +44,7 @@ def timeline(view: View) -> Section:
             hover = [
                 described(view, view.trials[bars[i].number], took.format(format_cost(lengths[i], True))) for i in these
             ]
-            outline = {"color": "white", "width": 0.7 if len(bars) < 100 * len(rows) else 0}
+            outline = {"color": "white", "width": np.where(lengths[these] > 2 * _THINNEST * span, 0.7, 0).tolist()}
             traces.append(
                 {"type": "bar", "orientation": "h", "name": kind, "hovertext": hover, "hoverinfo": "text"}
                 | {"base": x[these].tolist(), "x": np.maximum(lengths[these], _THINNEST * span).tolist()}
@@ -63,9 +63,10 @@ def timeline(view: View) -> Section:
     )
 
     at_once = max(lane for _, lane in _lanes([bar._replace(owner="") for bar in bars])) + 1
-    who = "Trials ran one at a time" if at_once == 1 else f"Up to {at_once:,} trials ran at once"
-    busy = lengths.sum() / span / at_once
-    sentence = f"{who} over {format_cost(span, True)}, and kept {'those places' if at_once > 1 else 'the worker'} busy for {busy:.0%} of it."
+    load, whole = lengths.sum() / span, format_cost(span, True)
+    sentence = f"Over {whole}, up to {at_once:,} trials ran at once, and {load:.1f} on average."
+    if at_once == 1:
+        sentence = f"Trials ran one at a time, and filled {load:.0%} of {whole}."
     note = f"These are the latest {len(bars):,} of {len(everything):,} stretches of work. " * (bars != everything)
     note += f"The axis skips {count_of(len(breaks), 'long break')} in which nothing ran." * bool(breaks)
     return Section(_TITLE, sentence, {"timeline": drawn}, note, wide=True)
@@ -75,14 +76,14 @@ def _bars(view: View) -> list[_Bar]:
     """Earliest first. Results that were added from elsewhere did not run here."""
     bars, trials = [], [trial for trial in view.trials if trial.origin != "added"]
     for trial in trials:
-        bars += [_Bar(spell.started, spell.finished, spell.owner or "", trial.number) for spell in trial.spells]
+        bars += [_Bar(spell.started, spell.finished, view.workers[spell.owner], trial.number) for spell in trial.spells]
         if trial.finished is not None and not trial.spells:
-            bars.append(_Bar(trial.started, trial.finished, trial.owner or "", trial.number))
+            bars.append(_Bar(trial.started, trial.finished, view.workers[trial.owner], trial.number))
     # A worker may have died long ago, so a pending trial is not drawn far past the last sign of life.
     grants = [(view.history.pending[trial.number], trial.number) for trial in trials if trial.state == State.PENDING]
     moments = [moment for bar in bars for moment in bar[:2]] + [grant.at for grant, _ in grants]
     now = min(time.time(), max(moments) + max((max(moments) - min(moments)) / 4, 1.0)) if moments else 0.0
-    bars += [_Bar(grant.at, now, grant.owner or "", number) for grant, number in grants]
+    bars += [_Bar(grant.at, now, view.workers[grant.owner], number) for grant, number in grants]
     return sorted(bar._replace(end=max(bar.start, bar.end)) for bar in bars)  # clocks of two machines may differ
 
 
