@@ -174,7 +174,7 @@ def test_choices_may_have_commas_and_accents(tmp_path):
     rows = [["net", "score", "cost"], ["64,64", "0,5", 1], ["nai\u0308ve", 1, 1]]
     problem = make(write_table(tmp_path / "t.csv", rows, space), 0)
     assert [row["net"] for row in problem.space.to_json()["rows"]] == space["net"]["choices"]
-    with pytest.raises(bw.InputError, match="cost is '1,234'"):
+    with pytest.raises(bw.InputError, match="'cost': '1,234' could be"):
         make(write_table(tmp_path / "u.csv", [rows[0], ["64,64", 1, "1,234"]], space), 0)
 
 
@@ -199,11 +199,11 @@ def test_a_table_that_leaves_the_policy_nothing_to_choose_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ([*TABLE, [0.5, "adam", "n/a", 1]], "line 32: score is 'n/a'"),
-        ([*TABLE, [5, "adam", 1, 1]], "line 32: lr is 5"),
-        ([*TABLE, [0.5, "adam", 1, "1,234"]], "cost is '1,234'"),
+        ([*TABLE, [0.5, "adam", "n/a", 1]], "row 32, column 'score': 'n/a'"),
+        ([*TABLE, [5, "adam", 1, 1]], "row 32, column 'lr': it is 5"),
+        ([*TABLE, [0.5, "adam", 1, "1,234"]], "'cost': '1,234' could be"),
         ([*TABLE, [0.5, "adam", 1, 1, 7]], "more cells than the header"),
-        ([row[1:] for row in TABLE], "0 columns named 'lr'"),
+        ([row[1:] for row in TABLE], "no column named 'lr'"),
         ([[*TABLE[0], "test_score", "Test score"]], "2 columns named 'test_score'"),
         (TABLE[1:], "add a header"),
         (TABLE[:1], "no rows"),

@@ -67,6 +67,9 @@ def suggest(
     limit: Annotated[
         list[str] | None, typer.Option(metavar="RULE", help='A threshold on another outcome, such as "purity>=95".')
     ] = None,
+    bounds: Annotated[
+        str | None, typer.Option("--range", metavar="LOW..HIGH", help="Keep predictions to what is possible: 0..100.")
+    ] = None,
     same: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A setting that a whole batch shares, such as temperature.")
     ] = None,
@@ -117,6 +120,7 @@ def suggest(
         buy=buy or (),
         limits=limit or (),
         same=same or (),
+        bounds=bounds,
         size=batch,
         suffix=output and output.suffix.lower(),
         worth=worth,

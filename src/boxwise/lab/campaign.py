@@ -40,6 +40,7 @@ class Memory:
     counts: bool = False  # no price was given, so each experiment costs 1
     purchases: list[list[Any]] = field(default_factory=list)  # also of things that are not on offer just now
     limits: list[str] = field(default_factory=list)
+    bounds: list[float] | None = None  # that no result can pass, as 0 and 100 are for a yield
     same: list[str] = field(default_factory=list)
     size: int = 5
     suffix: str = ".csv"

@@ -21,7 +21,7 @@ from boxwise.sheets.settings import Chosen
 from boxwise.spaces import Pool, Space, Tree
 from boxwise.storage import Location
 from boxwise.study import Study
-from boxwise.values import count_of, identity
+from boxwise.values import count_of, finite_number, identity, parse_number
 
 _UNKNOWN, _NONE = "unknown", "none"
 
@@ -40,6 +40,7 @@ class Given:
     buy: Sequence[str] = ()
     limits: Sequence[str] = ()
     same: Sequence[str] = ()
+    bounds: str | None = None
     size: int | None = None
     suffix: str | None = None
     worth: float | None = None
@@ -55,6 +56,8 @@ def set_up(storage: Location, name: str | None, given: Given) -> tuple[Campaign,
         before = Memory.of(history.settings) if history else Memory()
         limits = [str(parse_limit(text)) for text in given.limits if text != _NONE] if given.limits else before.limits
         memory = replace(before, limits=limits, size=given.size or before.size, suffix=given.suffix or before.suffix)
+        if given.bounds:
+            memory = replace(memory, bounds=_bounds(given.bounds))
         metric = given.metric or (history and history.settings.metric) or "value"
         outcomes = [metric, *(parse_limit(text).outcome for text in limits)]
         space, memory, lines = _space(history, given, memory, outcomes)
@@ -181,6 +184,13 @@ def _pricing(history: History | None, given: Given, memory: Memory, space: Space
         for params in space.decode(sample_of(space)):
             cost(params)
     return replace(memory, purchases=list(purchases.values())), {"cost": cost, "purchases": bought}
+
+
+def _bounds(text: str) -> list[float]:
+    low, high = (finite_number(parse_number(end)) for end in text.partition("..")[::2])
+    if low is None or high is None or not low < high:
+        raise InputError(f"--range is {text!r}; write the lowest and the highest possible result, as in 0..100")
+    return [low, high]
 
 
 def _gain_per_cost(worth: float) -> float:

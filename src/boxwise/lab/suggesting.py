@@ -1,5 +1,6 @@
 """Writing the next batch, or the price of every candidate, to a sheet."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
@@ -116,11 +117,15 @@ def shown(value: Any) -> Cell:
 
 def _forecasts(campaign: Campaign, everything: list[Params], prices: Sequence[float | None]) -> list[list[Cell]]:
     space = campaign.study.history.space
+    low, high = campaign.memory.bounds or (-math.inf, math.inf)
     # A batch may have been suggested before the space was narrowed.
     inside = [i for i, params in enumerate(everything) if _fits(space, params)]
     predictions = dict(zip(inside, campaign.study.predict([everything[i] for i in inside]) or [], strict=False))
     return [
-        [_rounded(price, 6), *([_rounded(x, 4) for x in (one.value, one.low, one.high)] if one else [None] * 3)]
+        [
+            _rounded(price, 6),
+            *([_rounded(min(max(x, low), high), 4) for x in (one.value, one.low, one.high)] if one else [None] * 3),
+        ]
         for price, one in zip(prices, map(predictions.get, range(len(everything))), strict=True)
     ]
 

@@ -85,6 +85,7 @@ def import_trials(
         Campaign(study)  # which gives the study its price formula
     with room_for(study, [trial.params for trial in fresh]):
         added = study.add_trials(fresh)
+    _supersede(study, added)
     if is_new and found.is_exact:
         _restore_pricing(study, found.setup)
     return Imported(study, added, _report(found, added, is_new))
@@ -109,6 +110,15 @@ def _prepared(trial: Trial, found: Results, history: History | None, charge: boo
     if trial.cost is None and history.cost_is_known and not charged and trial.state != State.PENDING:
         return replace(trial, cost=0.0, cost_source=CostSource.ESTIMATED)  # it need not be a candidate with a price
     return trial
+
+
+def _supersede(study: Study, added: list[Trial]) -> None:
+    """An earlier export may have brought a trial as pending, which would go on reserving its cost."""
+    history = study.history
+    ended = {(one.started, identity(one.params)): one for one in added if one.state != State.PENDING}
+    for trial in [history.trials[number] for number in history.pending]:
+        if later := ended.get((trial.started, identity(trial.params))):
+            study.abandon(trial, error=f"its outcome was imported as trial {later.number}")
 
 
 def _started(setup: Setup, is_exact: bool, storage: Location | None, name: str | None) -> Study:

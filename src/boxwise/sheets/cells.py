@@ -20,7 +20,7 @@ _SPELLINGS = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(\{group}\d{{2,3}})*\{group}\d{{3}})(\{mark}\d*)?")
     for mark, group in (".,", ",.")
 }
-_UNIT = re.compile(r"\s*(\([^()]*\)|\[[^][]*\]|[%$€£])$")
+_UNIT = re.compile(r"(\([^()]*\)|\[[^][]*\]|[%$€£])$")
 
 
 class Numeral(str):
@@ -46,13 +46,17 @@ def key(name: str) -> str:
     return re.sub(r"[\s_-]", "", fold(name))
 
 
+def without_unit(name: str) -> str:
+    return _UNIT.sub("", name)
+
+
 def matching(name: str, names: Iterable[str]) -> list[int]:
     """The places of the names that are most like `name`: the same, spelt otherwise, or with a unit added."""
     listed, wanted = list(names), key(name)
     return (
         [place for place, one in enumerate(listed) if one == name]
         or [place for place, one in enumerate(listed) if key(one) == wanted]
-        or [place for place, one in enumerate(listed) if key(_UNIT.sub("", one)) == wanted]
+        or [place for place, one in enumerate(listed) if key(without_unit(one)) == wanted]
     )
 
 

@@ -35,8 +35,11 @@ _ROUNDED = 1e-6  # by a spreadsheet, as a share of the number
 class Sheet:
     """Columns are given by their place. Every row has a cell for each; a column without a name is named ""."""
 
-    def __init__(self, path: Path, header: list[str], rows: list[Row], separator: str | None) -> None:
+    def __init__(
+        self, path: Path, header: list[str], rows: list[Row], separator: str | None, wanted: Sequence[str]
+    ) -> None:
         self.path, self.header, self.rows, self._separator = path, header, rows, separator
+        self._wanted = set(wanted)  # so that T and t can both be columns, where both are expected
         self._habits: dict[int, set[Habit]] = {}
         self._spelt: dict[int, tuple[Parameter, dict[Any, list[Any]]]] = {}  # by the id of each parameter
 
@@ -44,7 +47,9 @@ class Sheet:
         """The column with the first of these names that one has."""
         for name in names:
             if places := matching(name, self.header):
-                alike = [one for one in self.header if key(one) == key(name)] if self.header[places[0]] != name else []
+                alike = [
+                    one for one in self.header if key(one) == key(name) and (one == name or one not in self._wanted)
+                ]
                 if (count := max(len(places), len(alike))) > 1:
                     raise InputError(f"{self.path} has {count} columns named {name!r}; rename all but one")
                 return places[0]
@@ -188,14 +193,14 @@ def read_sheet(file: File, wanted: Sequence[str] = (), tab: str | None = None) -
     rank, grid, header = max(ranked, key=lambda entry: entry[0])
     if len(tabs_alike := {other.tab: 0 for (hits, _, names), other, _ in ranked if hits == rank[0] and names > 1}) > 1:
         raise InputError(f"{path} has several tabs that could be meant; add --tab, and {one_of(None, tabs_alike)}")
-    return _under(path, grid, header)
+    return _under(path, grid, header, wanted)
 
 
 def _names_in(row: Row) -> int:
     return sum(bool(cell) and not looks_numeric(cell) for cell in row.cells)
 
 
-def _under(path: Path, grid: Grid, header: Row) -> Sheet:
+def _under(path: Path, grid: Grid, header: Row, wanted: Sequence[str]) -> Sheet:
     names = [" ".join(name.split()) for name in header.cells]
 
     def is_data(row: Row) -> bool:
@@ -214,4 +219,4 @@ def _under(path: Path, grid: Grid, header: Row) -> Sheet:
         raise InputError(f"{path} has over {MOST_CELLS:,} cells; keep only the rows and columns that you need")
     for cells in (names, *(row.cells for row in rows)):
         cells += [""] * (width - len(cells))
-    return Sheet(path, names, rows, grid.separator)
+    return Sheet(path, names, rows, grid.separator, wanted)

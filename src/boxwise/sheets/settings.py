@@ -1,5 +1,6 @@
 """Which columns of a sheet are settings, and the parameters that their values suggest."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -8,7 +9,7 @@ from math import prod
 from typing import Any
 
 from boxwise.errors import InputError
-from boxwise.sheets.cells import fold, is_absent, key, looks_numeric
+from boxwise.sheets.cells import fold, is_absent, key, looks_numeric, without_unit
 from boxwise.sheets.grids import Row
 from boxwise.sheets.reading import Sheet
 from boxwise.spaces import Choice, Float, Ordinal, Parameter
@@ -21,6 +22,10 @@ COST_NAMES = ("actual cost", "cost", "price")
 _NO_SETTINGS = {
     *("", "#", "id", "index", "idx", "no", "nr", "number", "entry", "row", "run", "trial", "experiment", "exp"),
     *("note", "notes", "comment", "comments", "remarks", "date", "timestamp", "operator", "unnamed:0"),
+}
+_OUTCOMES = {  # a column of numbers whose name ends so was measured, and would give the result away
+    *("yield", "conversion", "purity", "selectivity", "ee", "result", "outcome", "performance"),
+    *("accuracy", "acc", "auc", "error", "f1", "loss", "rmse", "score"),
 }
 FEW = 8  # distinct numbers that are taken as a list of levels, and not as a range
 _MANY = 20
@@ -41,26 +46,34 @@ def setting_columns(sheet: Sheet, rows: Sequence[Row], chosen: Chosen, taken: Co
         and any(cells := [row.cells[place] for row in rows])
         and key(name) not in _NO_SETTINGS
         and not _counts_rows(name, cells)
+        and not (_last_word(name) in _OUTCOMES and _are_numeric(cells))
     }
     if not (places := sorted(values.keys() - _measured(values))):
         raise InputError(f"{sheet.path} has no columns of settings; add some, or name them with --param")
-    return {sheet.header[place]: sheet.column(sheet.header[place]) for place in places}
+    for name, count in Counter(sheet.header[place] for place in places).items():
+        if count > 1:
+            raise InputError(f"{sheet.path} has {count} columns named {name!r}; rename all but one")
+    return {sheet.header[place]: place for place in places}
 
 
 def _counts_rows(name: str, cells: list[str]) -> bool:
-    last_word = fold(name).replace("_", " ").rstrip(".").rpartition(" ")[2]
-    return last_word in ("id", "index", "no", "#") and len(set(cells)) == len(cells) > 1
+    return _last_word(name) in ("id", "index", "no", "#") and len(set(cells)) == len(cells) > 1
+
+
+def _last_word(name: str) -> str:
+    words = re.findall(r"[^\W_]+|#", fold(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", without_unit(name))))
+    return words[-1] if words else ""
+
+
+def _are_numeric(cells: list[str]) -> bool:
+    return sum(looks_numeric(cell) or is_absent(cell) for cell in cells) > len(cells) / 2
 
 
 def _measured(values: dict[int, list[str]]) -> set[int]:
     """Where some columns form a grid that tells every row apart, numbers that differ row by row are its outcomes."""
     counts = {place: len(set(cells)) for place, cells in values.items()}
     size = len(next(iter(values.values()), []))
-    varied = {
-        place
-        for place, count in counts.items()
-        if count > max(_MANY, size / 4) and all(looks_numeric(cell) or is_absent(cell) for cell in values[place])
-    }
+    varied = {place for place, count in counts.items() if count > max(_MANY, size / 4) and _are_numeric(values[place])}
     grid = [place for place in values if place not in varied]
     is_grid = size <= prod(counts[place] for place in grid) <= 2 * size
     return varied if is_grid and len(set(zip(*(values[place] for place in grid), strict=True))) == size else set()

@@ -1,0 +1,226 @@
+import csv
+import math
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+import boxwise as bw
+
+ODD = ["=1+1", "007", "-", "NA", "", " a ", "1,5", "1.234", "None", "null", "TRUE", '"q"', "'=x", "a\nb\x00", "_x000A_"]
+ODD += ["é;\t", "\ud800", "2024-01-02", None, True, 7, 0.1 + 0.2, 1.234, 1e22, 10**18 + 1, (64, 64), {"a": [1]}]
+KEPT = ("params", "state", "value", "cost", "notes", "error", "constraints", "curve", "step_costs", "steps", "charged")
+KEPT += ("cost_source", "timed_out", "started", "finished", "row")
+
+SCREEN = """\
+run,Base,temperature (C),yield,purity,cost,notes
+1,KOH,20,0,90,2.5,
+2,KOH,20,0,90,2.5,again
+3,DBU,20,41.5,,4,
+4,DBU,60,failed,,4,spilt
+5,KOH,60,,,2.5,
+6,KOH,60,77,99,2.5,
+"""
+
+
+def facts(study):
+    return [
+        repr([sorted(v.items()) if isinstance(v, dict) else v for v in map(vars(t).get, KEPT)]) for t in study.trials
+    ]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx"])
+def test_an_export_restores_every_trial_exactly(suffix, tmp_path):
+    space = {
+        "value": bw.Choice(ODD),
+        "=x": bw.Float(1e-9, 1, log=True),
+        "X": bw.Choice([None, 2.0], when={"value": ["007", None]}),
+        "x": bw.Int(0, 9),
+    }
+    study = bw.Study(space, direction="maximize", budget=500, metric="gain", policy="ucb", seed=3)
+    for i, odd in enumerate(ODD):
+        params = {"value": odd, "=x": 1 / (i + 3), "X": None if odd else 2.0, "x": i % 10}
+        notes = {"a b": [odd] if isinstance(odd, dict) else str(odd), "n": i} if i % 2 else str(odd)
+        study.add(params, math.pi / (i + 1), i / 7, charge=i > 3, constraints={"m": i - 5.5, "t": None}, notes=notes)
+    study.fail(study.ask(), 1.0, error="=cmd|' /C calc'!A0", timed_out=True)
+    study.abandon(study.ask(), 0.0)
+    study.ask()
+    path = bw.export_trials(study, tmp_path / f"trials.{suffix}")
+
+    copy = bw.import_trials(path).study
+    assert facts(copy) == facts(study)
+    assert (copy.direction, copy.spent, copy.history.settings) == ("maximize", study.spent, study.history.settings)
+    assert copy.history.space.to_json() == study.history.space.to_json()
+    assert bw.import_trials(path, copy).added == bw.import_trials(path, study).added == []
+    frame = (
+        pd.read_excel(path, header=None)
+        if suffix == "xlsx"
+        else pd.read_csv(path, header=None, sep=None, engine="python")
+    )
+    texts = [cell for cell in frame.to_numpy().ravel() if isinstance(cell, str)]
+    assert not [text for text in texts if text[0] in "=+@" or (text[0] == "-" and not text[1].isdigit())]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_curves_and_paused_runs_are_restored(suffix, tmp_path):
+    study = bw.Study({"x": bw.Float(0, 1)}, steps=3, budget=100)
+    run = bw.Trial(0, {"x": 0.5}, bw.State.COMPLETE, 0.1, 3.0, steps=3, curve=(None, 1 / 3, 0.1), step_costs=(1.0,) * 3)
+    study.add_trials([run, replace(run, state=bw.State.PAUSED, value=None, cost=1.0, curve=(0.7,), step_costs=(1.0,))])
+    copy = bw.import_trials(bw.export_trials(study, tmp_path / f"a.{suffix}")).study
+    assert facts(copy) == facts(study)
+    assert (copy.trials[0].curve, copy.trials[1].state) == ((None, 1 / 3, 0.1), "paused")
+
+
+def test_a_pool_and_trials_from_an_earlier_space_are_restored(tmp_path):
+    def pool(top):
+        return bw.Pool([{"x": x, "price": math.sqrt(x)} for x in range(1, top)], {"x": bw.Int(1, top)})
+
+    study = bw.Study(pool(9000), cost="price", budget=1000)
+    study.add({"x": 8000}, 1.0)
+    study.tell(study.ask(fixed={"x": 3}), 2.0)
+    study.reshape(pool(7000))
+    copy = bw.import_trials(bw.export_trials(study, tmp_path / "a.xlsx")).study
+    assert facts(copy) == facts(study)
+    assert copy.history.space.to_json() == study.history.space.to_json()
+    assert copy.ask(fixed={"x": 16}).expected_cost == 4
+
+
+def test_a_later_export_brings_the_results_of_pending_trials(tmp_path):
+    study = bw.Study({"x": bw.Float(0, 1)}, budget=10)
+    trial = study.ask()
+    early = bw.export_trials(study, tmp_path / "early.csv")
+    copy = bw.import_trials(early).study
+    study.tell(trial, 0.5, 2.0)
+    bw.import_trials(bw.export_trials(study, tmp_path / "late.csv"), copy)
+    assert (copy.best.value, copy.spent, len(copy.history.pending)) == (0.5, 2.0, 0)
+    assert bw.import_trials(early, copy).added == []
+
+
+def test_optunas_export(boxwise, tmp_path):
+    import optuna
+
+    def objective(trial):
+        lr = trial.suggest_float("lr", 1e-5, 1e-1, log=True)
+        if trial.number == 3:
+            raise ValueError
+        if trial.suggest_categorical("opt", ["adam", "sgd"]) == "sgd":
+            trial.suggest_int("warm_up", 1, 100)
+        trial.suggest_categorical("weights", [None, "balanced"])
+        trial.suggest_categorical("bias", [True, False])
+        trial.set_user_attr("host", "=gpu")
+        trial.set_constraint("memory", trial.number - 20)
+        if trial.number == 5:
+            trial.report(-99.0, 1)
+            raise optuna.TrialPruned
+        return math.nan if trial.number == 7 else lr
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    theirs = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    theirs.optimize(objective, n_trials=30, catch=ValueError)
+    theirs.ask()
+    theirs.trials_dataframe().to_csv(tmp_path / "optuna.csv")
+
+    assert "--minimize value" in boxwise("import", "tune.db", "optuna.csv")[2]
+    assert not (tmp_path / "tune.db").exists()
+    assert "row 5, 32, with no result" in boxwise("import", "tune.db", "optuna.csv", "--minimize", "value")[1]
+    assert "0 trials; the study had 29 already" in boxwise("import", "tune.db", "optuna.csv")[1]
+    with bw.load(tmp_path / "tune.db") as study:
+        ran = [trial for trial in theirs.trials[:30] if trial.number != 3]
+        assert [repr(sorted(t.params.items())) for t in study.trials] == [repr(sorted(t.params.items())) for t in ran]
+        assert [t.cost for t in study.trials] == pytest.approx([t.duration.total_seconds() for t in ran])
+        assert [study.trials[n].state for n in (4, 6)] == ["lost", "failed"]
+        assert (study.best.value, study.best.notes, study.spent) == (theirs.best_value, {"host": "=gpu"}, 0)
+        assert study.trials[-1].constraints == {"memory": 9}
+        assert study.history.space.parameters["warm_up"].when == {"opt": ["sgd"]}
+        assert study.history.space.parameters["lr"].log
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_export(tmp_path):
+    from sklearn.datasets import load_iris
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.tree import DecisionTreeClassifier
+
+    grids = [
+        {"criterion": ["gini"], "max_depth": [None, 2, -1], "ccp_alpha": [0.0, 0.01]},
+        {"criterion": ["entropy"], "max_depth": [None, 3], "min_samples_leaf": [1, 5], "ccp_alpha": [0.0]},
+    ]
+    search = GridSearchCV(DecisionTreeClassifier(random_state=0), grids, cv=3).fit(*load_iris(return_X_y=True))
+    results = search.cv_results_
+    pd.DataFrame(results).to_csv(tmp_path / "cv.csv")
+
+    study = bw.import_trials(tmp_path / "cv.csv", charge=True).study
+    assert [repr(sorted(t.params.items())) for t in study.trials] == [
+        repr(sorted(p.items())) for p in results["params"]
+    ]
+    assert (study.direction, study.best.value) == ("maximize", search.best_score_)
+    assert [t.state == "failed" for t in study.trials] == [p["max_depth"] == -1 for p in results["params"]]
+    assert study.spent == pytest.approx(3 * (results["mean_fit_time"] + results["mean_score_time"]).sum())
+    assert bw.import_trials(tmp_path / "cv.csv", study).added == []
+    with pytest.raises(bw.InputError, match="the study is to minimize"):
+        bw.import_trials(tmp_path / "cv.csv", bw.Study(study.history.space))
+
+
+def test_any_sheet_with_named_columns(tmp_path):
+    (path := tmp_path / "screen.csv").write_text(SCREEN)
+    imported = bw.import_trials(path, maximize="yield")
+    study = imported.study
+    assert [(*t.params.values(), t.state, t.value, t.cost) for t in study.trials] == [
+        ("KOH", 20, "complete", 0, 2.5),
+        ("KOH", 20, "complete", 0, 2.5),
+        ("DBU", 20, "complete", 41.5, 4),
+        ("DBU", 60, "failed", None, 4),
+        ("KOH", 60, "complete", 77, 2.5),
+    ]
+    assert study.trials[1].notes == {"run": 2, "purity": 90, "notes": "again"}
+    assert (study.spent, "row 6, with no result" in str(imported)) == (0, True)
+
+    title, *rows = SCREEN.replace(",", ";").replace(".", ",").splitlines()
+    path.write_text("\n".join(["\ufeffMarch", "", title.upper(), *rows[::-1], "", "7;KOH;20;0;90;2,5;"]))
+    assert [t.notes["RUN"] for t in bw.import_trials(path, study, charge=True).added] == [7]
+    assert study.spent == 2.5
+
+
+def test_a_sheet_into_a_study_of_ones_own(tmp_path):
+    (path := tmp_path / "screen.csv").write_text(SCREEN)
+    study = bw.Study({"base": bw.Choice(["koh", "dbu"]), "temperature": bw.Float(0, 50)}, direction="maximize")
+    with pytest.raises(bw.InputError, match=r"row 5, column 'temperature \(C\)': it is 60.*Check also row 7"):
+        bw.import_trials(path, study, maximize="yield")
+    assert study.trials == []
+    bw.import_trials(path, study, maximize="yield", params={"temperature": bw.Float(0, 100)})
+    assert study.best.params == {"base": "koh", "temperature": 60.0}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("41.5", "trace", "row 4, column 'yield': 'trace' is no result"),
+        ("3,DBU,20", "3,DBU,2O", "row 4, column 'temperature (C)': '2O' is not a number"),
+        ("6,KOH", "6,koh", "row 7, column 'Base': 'koh' is spelt 'KOH'"),
+        ("3,DBU", "3,", "row 4, column 'Base': it is empty"),
+        (",4,spilt", ",-4,spilt", "row 5, column 'cost': '-4' is no cost"),
+    ],
+)
+def test_a_bad_row_is_named_and_nothing_is_imported(old, new, message, boxwise, tmp_path):
+    (tmp_path / "bad.csv").write_text(SCREEN.replace(old, new))
+    code, _, error = boxwise("import", "lab.db", "bad.csv", "--maximize", "yield")
+    assert (code, message in error, (tmp_path / "lab.db").exists()) == (2, True, False)
+
+
+def test_what_was_measured_over_a_grid_is_no_setting(tmp_path):
+    rows = [[a, b, math.exp(a + b / 7), a * b] for a in range(6) for b in range(5)]
+    with (tmp_path / "grid.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["a", "b", "elapsed", "y"], *rows])
+    assert list(bw.import_trials(tmp_path / "grid.csv", minimize="y").study.best.params) == ["a", "b"]
+    named = bw.import_trials(tmp_path / "grid.csv", minimize="y", params=["a", "elapsed"])
+    assert list(named.study.best.params) == ["a", "elapsed"]
+
+
+def test_export_replaces_a_file_only_when_asked(boxwise, tmp_path):
+    (tmp_path / "screen.csv").write_text(SCREEN)
+    boxwise("import", "lab.db", "screen.csv", "--maximize", "yield")
+    assert boxwise("export", "lab.db", "screen.csv")[0] == 2
+    assert "study's own file first" in boxwise("import", "screen.csv", "lab.db")[2]
+    assert (tmp_path / "screen.csv").read_text() == SCREEN
+    assert boxwise("export", "lab.db", "-o", "screen.csv", "--overwrite")[:2] == (0, "Wrote 5 trials to screen.csv\n")
+    assert pd.read_csv(tmp_path / "screen.csv")["value"].max() == 77
