@@ -122,7 +122,7 @@ def suggest(
         same=same or (),
         bounds=bounds,
         size=batch,
-        suffix=output and output.suffix.lower(),
+        suffix=output.suffix.lower() if output else None,
         worth=worth,
         settings={"budget": budget, "replicates": replicates, "policy": policy, "stopping": stopping, "seed": seed},
     )

@@ -21,7 +21,7 @@ from boxwise.sheets.cells import key
 from boxwise.sheets.fitting import columns_of, rows_of, with_room
 from boxwise.sheets.settings import distinct
 from boxwise.sheets.writing import SUFFIXES
-from boxwise.spaces import Choice, Ordinal, Pool, Space
+from boxwise.spaces import Choice, Ordinal, Pool, Space, Tree
 from boxwise.spaces.pool import MOST_ROWS
 from boxwise.storage import Location, open_store
 from boxwise.study import Study, load
@@ -117,6 +117,12 @@ def stored_study(storage: Location, name: str | None) -> Study | None:
         return None
 
 
+def searchable(space: Space) -> Pool | Tree:
+    """A study's space is one of these, though its type allows more."""
+    assert isinstance(space, Pool | Tree)
+    return space
+
+
 @contextmanager
 def room_for(study: Study, everything: Sequence[Params]) -> Iterator[None]:
     """Meanwhile the study takes results at these params, even outside its space. Later suggestions stay inside it."""
@@ -124,8 +130,8 @@ def room_for(study: Study, everything: Sequence[Params]) -> Iterator[None]:
     if (wider := with_room(space, everything)) is space:
         yield
         return
-    study.reshape(wider)
+    study.reshape(searchable(wider))
     try:
         yield
     finally:
-        study.reshape(space)
+        study.reshape(searchable(space))

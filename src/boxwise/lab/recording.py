@@ -99,7 +99,8 @@ def _changes(campaign: Campaign, entry: Entry, trial: Trial) -> list[str]:
         return f"{value:.12g}" if isinstance(value, float) else str(value)
 
     noted = trial.notes if isinstance(trial.notes, dict) else {}
-    pairs = [(campaign.metric, *("failed" if value is None else value for value in (trial.value, entry.value)))]
+    before, after = ("failed" if value is None else value for value in (trial.value, entry.value))
+    pairs: list[tuple[str, object, object]] = [(campaign.metric, before, after)]
     pairs += [("cost", trial.cost, entry.cost)] if entry.cost is not None else []
     pairs += [(name, trial.params.get(name, "nothing"), value) for name, value in entry.params.items()]
     pairs += [

@@ -7,7 +7,7 @@ from typing import Any
 
 from boxwise.control.settings import Changes, Settings
 from boxwise.errors import InputError, one_of
-from boxwise.lab.campaign import Campaign, Memory, on_offer, sample_of, stored_study
+from boxwise.lab.campaign import Campaign, Memory, on_offer, sample_of, searchable, stored_study
 from boxwise.lab.candidates import read_candidates
 from boxwise.lab.formula import Formula
 from boxwise.lab.limits import constraints_of, parse_limit
@@ -51,7 +51,7 @@ def set_up(storage: Location, name: str | None, given: Given) -> tuple[Campaign,
     """The campaign, and a description of its set-up if that is new."""
     study = stored_study(storage, name)
     try:
-        history = study and study.history
+        history = study.history if study else None
         _check_goal(history, given)
         before = Memory.of(history.settings) if history else Memory()
         limits = [str(parse_limit(text)) for text in given.limits if text != _NONE] if given.limits else before.limits
@@ -70,11 +70,11 @@ def set_up(storage: Location, name: str | None, given: Given) -> tuple[Campaign,
         if given.worth is not None:
             settings["min_gain_per_cost"] = _gain_per_cost(given.worth)
         if study is None:
-            study = Study(space, direction=given.direction, storage=storage, name=name, **settings)
+            study = Study(searchable(space), direction=given.direction, storage=storage, name=name, **settings)
         else:
             Changes(settings).over(study.history.settings, space, has_trials=bool(study.history.trials))
             if space is not study.history.space:
-                study.reshape(space)
+                study.reshape(searchable(space))
             study.configure(**settings)
         campaign = Campaign(study)
         if limits != before.limits:

@@ -9,7 +9,7 @@ from typing import Any
 
 from boxwise.control.parts import Parts
 from boxwise.errors import InputError
-from boxwise.lab.campaign import Campaign, Memory, room_for, stored_study
+from boxwise.lab.campaign import Campaign, Memory, room_for, searchable, stored_study
 from boxwise.lab.formula import Formula
 from boxwise.lab.limits import constraints_of, parse_limit
 from boxwise.lab.wording import Line, as_text, settings_of, some_of
@@ -70,7 +70,7 @@ def import_trials(
         study = stored_study(storage, name)
     chosen = params if isinstance(params, Mapping) else dict.fromkeys([params] if isinstance(params, str) else params)
     request = Request(*goal(minimize, maximize), cost, chosen, [ignore] if isinstance(ignore, str) else ignore, tab)
-    history = study and study.history
+    history = study.history if study else None
     found = read_results(path, history, request)
     known = history.trials if history else []
     fresh = [
@@ -80,7 +80,7 @@ def import_trials(
     if study is None:
         study = _started(found.setup, found.is_exact, storage, name)
     elif found.setup.space is not study.history.space:
-        study.reshape(found.setup.space)
+        study.reshape(searchable(found.setup.space))
     if not is_new and Memory.of(study.history.settings).price:
         Campaign(study)  # which gives the study its price formula
     with room_for(study, [trial.params for trial in fresh]):
@@ -130,7 +130,7 @@ def _started(setup: Setup, is_exact: bool, storage: Location | None, name: str |
         settings["budget"] = timedelta(seconds=stored.budget) if stored.budget and stored.in_seconds else stored.budget
         parts = Parts(stored, {}).readable()
         settings |= {role: parts[role] for role in stored.parts}
-    return Study(setup.space, direction=setup.direction, storage=storage, name=name, **settings)
+    return Study(searchable(setup.space), direction=setup.direction, storage=storage, name=name, **settings)
 
 
 def _restore_pricing(study: Study, setup: Setup) -> None:

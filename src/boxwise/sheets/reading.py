@@ -176,7 +176,7 @@ def _is_code_for(value: Any, number: float | None) -> bool:
 
 
 def read_sheet(file: File, wanted: Sequence[str] = (), tab: str | None = None) -> Sheet:
-    """The header is the top row that has most of the `wanted` names, and of those the one with most names of any kind."""
+    """The header is the top row with most of the `wanted` names, and of those the one with most names at all."""
     path = Path(file)
     found = [grid for grid in grids(path) if grid.top]
     if tab is not None:
