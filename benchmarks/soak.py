@@ -3,7 +3,7 @@
     python benchmarks/soak.py [--database sqlite|postgres|URL] [--workers 16] [--kills 200]
 
 Each worker notes, in a file of its own, every point as its run ends and every result that `tell` acknowledged. Those
-notes are then set against the store. With `--kills 0 --trials N` it shows how evenly busy workers are served.
+notes are then set against the store. With `--kills 0` it shows how evenly busy workers are served.
 """
 
 import argparse
@@ -50,7 +50,7 @@ def work(location, folder, options, stop):
                 json.dumps({"told": trial.number, "params": trial.params, "tell": time.perf_counter() - began}),
                 file=notes,
             )
-            if options.trials and trial.number + options.workers >= options.trials:
+            if not options.kills and trial.number + options.workers >= options.trials:
                 return
 
 
@@ -66,7 +66,9 @@ def soak(location, folder, options):
         return worker
 
     workers, exits = [start() for _ in range(options.workers)], []
-    reader = None
+    while not any("told" in path.read_text() for path in folder.glob("*.jsonl")) and workers[0].is_alive():
+        time.sleep(0.05)
+    reader = bw.load(location)
     for _ in range(options.kills):
         time.sleep(random.expovariate(1 / options.gap))
         slot = random.randrange(len(workers))
@@ -74,10 +76,8 @@ def soak(location, folder, options):
         workers[slot].join()
         exits.append(workers[slot].exitcode)
         workers[slot] = start()
-        if reader or any(path.stat().st_size for path in folder.glob("*.jsonl")):
-            reader = reader or bw.load(location)
-            assert reader.spent >= 0
-    if not options.trials:
+        assert reader.spent > 0
+    if options.kills:
         stop.touch()
     for worker in workers:
         worker.join()
@@ -128,7 +128,7 @@ def main():
     parser.add_argument("--gap", type=float, default=0.2, help="mean seconds between kills")
     parser.add_argument("--seconds", type=float, default=0.05, help="mean length of a trial")
     parser.add_argument("--lease", type=float, default=10)
-    parser.add_argument("--trials", type=int, help="go on until there are this many")
+    parser.add_argument("--trials", type=int, default=400, help="how many to run if nobody is killed")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, empty_store(options.database) as location:
         began, before = time.perf_counter(), os.times()

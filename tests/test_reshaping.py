@@ -5,7 +5,7 @@ import pytest
 from problems import GRID, MIXED, SQUARE, bowl, distinct, drive, mixed_loss
 
 import boxwise as bw
-from boxwise.spaces import ABSENT, Tree
+from boxwise.spaces import Tree
 from boxwise.storage import open_store
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -37,18 +37,19 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize("cost_model", [None, bw.models.LinearCost()], ids=["gp", "linear"])
-def test_the_history_is_kept_and_new_points_obey_the_new_space(change, cost_model, db):
+def test_the_history_is_kept_and_new_points_obey_the_new_space(change, db):
     def loss(params):
         return mixed_loss(params | {"layers": 9} if params["layers"] == "many" else params)
 
-    before = bw.Study(MIXED, budget=1000, seed=0, storage=db, cost_model=cost_model)
+    before = bw.Study(MIXED, budget=1000, seed=0, storage=db)
     old, results = drive(before, loss, lambda params: params["layers"], most=14), outcomes(before)
     space = {name: parameter for name, parameter in (MIXED | CHANGES[change]).items() if parameter}
     study = bw.Study(space, storage=db)
     assert (outcomes(study), study.spent) == (results, before.spent)
     assert all(params.items() <= trial.params.items() for params, trial in zip(old, study.trials, strict=True))
-    new = drive(study, loss, most=4)
+    new = drive(study, loss, most=2)
+    study.configure(cost_model=bw.models.LinearCost())  # which takes the logs of positive parameters
+    new += drive(study, loss, most=2)
     assert [Tree(space).check(params).params for params in new] == new
     assert [trial.origin for trial in study.trials[14:]] == ["pbgi"] * 4
     assert bw.load(db).trials == before.trials == study.trials
@@ -106,12 +107,12 @@ def test_a_new_condition_does_not_make_an_old_point_new(db):
 def test_a_study_in_memory_grows_by_parameters_that_were_absent():
     study = bw.Study({"n": bw.Int(1, 2)})
     drive(study, len)
-    study._journal.reshape(Tree({"n": bw.Int(1, 2), "k": bw.Int(0, 2, default=ABSENT)}))
+    study.reshape({"n": bw.Int(1, 2), "k": bw.Int(0, 2, default=bw.ABSENT)})
     assert "k" not in study.trials[0].params
     assert distinct(drive(study, len)) == 6
     assert study.add({"n": 1}, 0.0, cost=1).params == {"n": 1}
     with pytest.raises(bw.InputError, match="has no 'z'"):
-        study._journal.reshape(Tree({"z": bw.Int(0, 1)}))
+        study.reshape({"z": bw.Int(0, 1)})
     assert list(study.history.space.parameters) == ["n", "k"]
 
 

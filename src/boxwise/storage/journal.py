@@ -151,11 +151,12 @@ class Journal:
                     opening = [Reshaped(space.to_json())]
                 elif space is not None and list(space.parameters) != list(stored["parameters"]):
                     space = None  # the stored order keeps the suggestions the same
-            replay = Replay([*events, *opening], space)
-        if events and opening:
+            replay, length = Replay([*events, *opening], space), len(events)
+            del events  # before the collector wakes up and walks through them
+        if length and opening:
             self._check_history_fits(replay, stored)
         self._replay: Replay = replay
-        self._opening, self._length, self._is_sound = opening, len(events), True
+        self._opening, self._length, self._is_sound = opening, length, True
 
     def _check_direction(self, created: Event) -> None:
         assert isinstance(created, Created)
