@@ -73,10 +73,10 @@ class AskTell(OpenStudy):
                 fixed = {**(fixed or {}), **{name: trial.params[name] for name in same if name in trial.params}}
         return batch
 
-    def extend(self, trial: Trial | int, *, resume: bool = True) -> Trial | None:
+    def extend(self, trial: Trial | int, *, resume: bool = True, new: bool = True) -> Trial | None:
         """For a paused run that cannot wait: more steps now, or None if it does not pay and should be ended.
 
-        `resume=False` says that no other paused run will ever go on.
+        `resume=False` says that no other paused run will ever go on, and `new=False` that boxwise chooses no new ones.
         """
         with self._lock:
             history = self.history
@@ -85,7 +85,7 @@ class AskTell(OpenStudy):
                 return None
 
             def choose(history: History) -> Decision:
-                request = Request(grant.owner, resumable=None if resume else frozenset([number]))
+                request = Request(grant.owner, new=new, resumable=None if resume else frozenset([number]))
                 return extension(self._beliefs(request), self._parts(), number) if number in history.paused else None
 
             return self._grant(choose, grant.owner, grant.lease)
