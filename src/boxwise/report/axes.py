@@ -1,6 +1,7 @@
 """Axes that show what matters. Scores have long bad tails, and costs span orders of magnitude."""
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -121,6 +122,7 @@ def cost_scale(costs: Array, in_seconds: bool) -> Scale:
 
 
 def number_text(number: float, digits: int = 3) -> str:
+    number = min(max(number, -sys.float_info.max), sys.float_info.max)
     if 10**digits <= abs(number) < 1e7:
         return f"{number:,.0f}"
     return f"{number:,.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")

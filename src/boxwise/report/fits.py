@@ -70,9 +70,11 @@ class Fits:
         if self._objective is None or len(self._ranked) < FEWEST_TRIALS:
             return []
         count = int(np.clip(_MOST_PREDICTIONS // (_POSITIONS * len(self._tree.parameters)), 1, _MOST_SETTINGS))
-        effects, cost = [], self._cost()
+        effects, cost, names = [], self._cost(), self._tree.parameters.keys()
+        incomplete = [(number, params) for number, params in enumerate(self._params) if not names <= params.keys()]
         for column, (name, parameter) in enumerate(self._tree.parameters.items()):
-            active = self._ranked[[name in self._params[number] for number in self._ranked.tolist()]]
+            inactive = [number for number, params in incomplete if name not in params]
+            active = self._ranked[~np.isin(self._ranked, inactive)]
             active = active[self._features[active, column] >= 0] if parameter.nominal else active  # a dropped choice
             if len(active) == 0 or name == self._price_column:
                 continue

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
@@ -60,6 +61,8 @@ def _replace(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{secrets.token_hex(8)}.draft")
     try:
         draft.write_bytes(content)
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from boxwise.maths.threads import one_blas_thread
 from boxwise.report.drawing import Section, label
 from boxwise.report.sections.curves import curves
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def sections(view: View) -> list[Section]:
-    with one_blas_thread():
+    with one_blas_thread(), np.errstate(over="ignore"):  # what overflows is drawn at the edge
         before, after = (progress, front, stop_signal), (predictions, cost_predictions, curves, timeline)
         return [*(draw(view) for draw in before), *effects(view), *(draw(view) for draw in after)]
 
