@@ -75,17 +75,18 @@ def lab(boxwise):
 def test_a_campaign_finds_the_best_within_its_budget(lab):
     rows = lab.suggest(*RANGES, "--price", "2 + temperature / 50", "--budget", 60, "--batch", 4, "--range", "0..100")
     assert (len(rows), rows[0]["predicted"]) == (4, "")
-    paid, forecasts = 0.0, []
+    paid, forecasts, advice = 0.0, [], []
     while rows:
         assert [float(row["price"]) for row in rows] == pytest.approx(
             [2 + int(row["temperature"]) / 50 for row in rows]
         )
         assert all(int(row["temperature"]) % 5 == 0 for row in rows)
         paid += sum(float(row["price"]) for row in rows)
-        assert "Advice" in lab.complete(rows)
+        advice.append(lab.complete(rows))
         rows = lab.suggest()
         forecasts += [[float(row[f"predicted{end}"]) for end in (" low", "", " high")] for row in rows]
     assert "the budget of 60" in lab.said
+    assert ["buys no experiment" in said for said in advice[-2:]] == [False, True]
     assert 57 < lab.study.spent == pytest.approx(paid)
     assert (paid <= 60, lab.study.best.value >= 87.5) == (True, True)
     assert forecasts
@@ -94,10 +95,14 @@ def test_a_campaign_finds_the_best_within_its_budget(lab):
 
 def test_the_worth_of_a_point_decides_when_to_stop(lab):
     lab.complete(lab.suggest(*RANGES, "--price", 10, "--batch", 12, "--worth", 1e6))
-    assert "Go on" in lab.said
+    assert ("Go on" in lab.said, "you said 1e+06" in lab.said) == (True, True)
     lab.run("suggest", "--batch", 0, "--worth", 0.001)
     assert "Stop" in lab.run("record", lab.sheet)
     assert lab.suggest() == []
+
+
+def test_a_target_that_is_reached_is_announced_at_once(lab):
+    assert "has reached the target of 20" in lab.complete(lab.suggest(*RANGES, "--stopping", "target:value=20"))
 
 
 def test_prices_can_be_seen_first_and_actual_costs_entered_later(lab):

@@ -133,6 +133,8 @@ def test_optunas_export(boxwise, tmp_path):
         assert study.trials[-1].constraints == {"memory": 9}
         assert study.history.space.parameters["warm_up"].when == {"opt": ["sgd"]}
         assert study.history.space.parameters["lr"].log
+        study.configure(metric="loss", budget="1m")
+        assert study.ask().origin != "design"
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -197,6 +199,7 @@ def test_a_sheet_into_a_study_of_ones_own(tmp_path):
         ("41.5", "trace", "row 4, column 'yield': 'trace' is no result"),
         ("3,DBU,20", "3,DBU,2O", "row 4, column 'temperature (C)': '2O' is not a number"),
         ("6,KOH", "6,koh", "row 7, column 'Base': 'koh' is spelt 'KOH'"),
+        ("6,KOH", "6,KOH.", "row 7, column 'Base': 'KOH.' is spelt 'KOH'"),
         ("3,DBU", "3,", "row 4, column 'Base': it is empty"),
         (",4,spilt", ",-4,spilt", "row 5, column 'cost': '-4' is no cost"),
     ],

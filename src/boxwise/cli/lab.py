@@ -154,6 +154,7 @@ def record(
     """
     from boxwise.lab import recording
     from boxwise.lab.campaign import Campaign, check_is_no_sheet
+    from boxwise.lab.standing import standing
     from boxwise.lab.wording import as_text
     from boxwise.study import load
 
@@ -161,4 +162,4 @@ def record(
     with load(storage, name) as study:
         campaign = Campaign(study)
         print(as_text(recording.record(campaign, sheet, tab)), flush=True)
-        print(as_text(recording.standing(campaign)))
+        print(as_text(standing(campaign)))

@@ -17,6 +17,7 @@ from boxwise.lab.formula import Formula
 from boxwise.lab.limits import Limit, parse_limit
 from boxwise.maths.numerics import Array
 from boxwise.record.events import Configured
+from boxwise.record.trials import Trial
 from boxwise.sheets.cells import key
 from boxwise.sheets.fitting import columns_of, rows_of, with_room
 from boxwise.sheets.settings import distinct
@@ -25,7 +26,7 @@ from boxwise.spaces import Choice, Ordinal, Pool, Space, Tree
 from boxwise.spaces.pool import MOST_ROWS
 from boxwise.storage import Location, open_store
 from boxwise.study import Study, load
-from boxwise.values import Params
+from boxwise.values import Params, format_params
 
 _LISTED, _RESOLUTION, _SAMPLED = 10_000, 5, 1000
 _LETTERS = "bcdfghjklmnpqrstvwxz"  # no vowels, so that Excel cannot take an id for a date such as mar-12
@@ -74,6 +75,15 @@ class Campaign:
         """For one of the sheet's own columns, which gives way to a setting or an outcome of the same name."""
         is_taken = key(name) in map(key, [*self.settings, self.metric, *self.outcomes])
         return f"experiment {name}" if is_taken else name
+
+    @property
+    def waiting(self) -> list[Trial]:
+        """The pending trials that a person is to run."""
+        history = self.study.history
+        return [history.trials[number] for number, grant in sorted(history.pending.items()) if not grant.lease]
+
+    def settings_of(self, trial: Trial) -> str:
+        return format_params({name: trial.params[name] for name in self.settings if name in trial.params})
 
     def id_of(self, number: int) -> str:
         return f"{self.tag}-{number}"

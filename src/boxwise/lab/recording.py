@@ -3,15 +3,13 @@
 from collections import Counter
 from pathlib import Path
 
-from boxwise.answers.summary import spend
 from boxwise.lab.campaign import Campaign, room_for
 from boxwise.lab.entries import Entries, Entry
 from boxwise.lab.limits import constraints_of
-from boxwise.lab.suggesting import waiting
 from boxwise.lab.wording import Line, some_of
 from boxwise.record.trials import State, Trial
 from boxwise.sheets.reading import is_near, read_sheet
-from boxwise.values import count_of, format_params, is_subset
+from boxwise.values import count_of, is_subset
 
 _RAN = (State.COMPLETE, State.FAILED)
 
@@ -38,22 +36,6 @@ def record(campaign: Campaign, path: Path, tab: str | None = None) -> list[Line]
     return [("Recorded", ", ".join(tally)), *lines]
 
 
-def standing(campaign: Campaign) -> list[Line]:
-    """The best so far, the spend, and whether to go on."""
-    study, history = campaign.study, campaign.study.history
-    lines = [("Best so far", "none meets the limits yet" if history.states[State.COMPLETE] else "no result yet")]
-    if best := study.best:
-        lines = [("Best so far", f"{campaign.metric} {best.value:.6g} in {campaign.id_of(best.number)}")]
-        lines += [("", _settings(campaign, best))]
-        if (trusted := study.recommended) and trusted.number != best.number:
-            belief = f"the model expects {trusted.predicted:.4g} from {campaign.id_of(trusted.number)}"
-            lines += [("Recommended", f"{belief}, as results are noisy"), ("", _settings(campaign, trusted))]
-    lines += [("Spent", spend(history))]
-    if pending := [campaign.id_of(trial.number) for trial in waiting(campaign)]:
-        lines += [("Waiting for", some_of(pending))]
-    return [*lines, ("Advice", study.advice())]
-
-
 def _ran_as(entry: Entry, trial: Trial) -> bool:
     return is_subset(entry.params, trial.params)
 
@@ -69,13 +51,15 @@ def _apply(campaign: Campaign, entry: Entry) -> tuple[str, list[Line]]:
         error = None if entry.state == State.COMPLETE else "it failed"
         new = Trial(0, entry.params, entry.state, entry.value, entry.cost, entry.notes, error, constraints=constraints)
         [trial] = study.add_trials([new])
-        added = f"row {entry.row.number} as {campaign.id_of(trial.number)}: {_settings(campaign, trial)}"
+        added = f"row {entry.row.number} as {campaign.id_of(trial.number)}: {campaign.settings_of(trial)}"
         return "added", [("Added", added), *_unmeasured(campaign, trial)]
     if entry.state not in _RAN:
         study.note(trial, notes)
         if entry.state == State.LOST and trial.state == State.PENDING:
             study.abandon(trial, entry.cost, error="it was skipped")
-            return "skipped", []
+            return "skipped", [
+                ("Skipped", f"{campaign.id_of(trial.number)}; unless it is excluded, it may come up again")
+            ]
         return "still empty" if trial.state == State.PENDING else "unchanged", []
 
     its_id, params = campaign.id_of(trial.number), None if _ran_as(entry, trial) else entry.params
@@ -111,10 +95,6 @@ def _changes(campaign: Campaign, entry: Entry, trial: Trial) -> list[str]:
         for name, old, new in pairs
         if old != new and not is_near(old, new, 1e-12)
     ]
-
-
-def _settings(campaign: Campaign, trial: Trial) -> str:
-    return format_params({name: trial.params[name] for name in campaign.settings if name in trial.params})
 
 
 def _unmeasured(campaign: Campaign, trial: Trial) -> list[Line]:

@@ -23,19 +23,13 @@ FORECASTS = ("price", "predicted", "predicted low", "predicted high")
 _ANOTHER_NAME = "give another name, or leave out -o to have the sheets numbered"
 
 
-def waiting(campaign: Campaign) -> list[Trial]:
-    """The pending trials that a person is to run."""
-    history = campaign.study.history
-    return [history.trials[number] for number, grant in sorted(history.pending.items()) if not grant.lease]
-
-
 def suggest(
     campaign: Campaign, output: Path | None, stem: Path, held: Mapping[str, str], more: bool
 ) -> tuple[Path | None, list[Line]]:
     """The sheet to fill in, if there is anything to run. Without `output` its name is `stem` and a number."""
     study, memory = campaign.study, campaign.memory
     fixed = _fixed(study.history.space, held)
-    batch, lines = [] if more else waiting(campaign), list[Line]()
+    batch, lines = [] if more else campaign.waiting, list[Line]()
     numbered = (stem.with_name(f"{stem.name}-batch-{number}{memory.suffix}") for number in count(1))
     earlier = [output] if output else []
     while output is None and (path := next(numbered)).exists():

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from enum import Enum
+from functools import lru_cache
 
 from boxwise.errors import InputError
 
@@ -20,6 +21,7 @@ _SPELLINGS = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(\{group}\d{{2,3}})*\{group}\d{{3}})(\{mark}\d*)?")
     for mark, group in (".,", ",.")
 }
+_AS_ASCII = {0x2212: "-"} | {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # a minus, and wide forms
 _UNIT = re.compile(r"(\([^()]*\)|\[[^][]*\]|[%$€£])$")
 
 
@@ -41,6 +43,7 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+@lru_cache(maxsize=16_384)
 def key(name: str) -> str:
     """A column's name, blind also to spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]", "", fold(name))
@@ -97,7 +100,7 @@ def read_number(text: str, habits: set[Habit]) -> int | float | None:
 
 def _parts(text: str) -> tuple[str, str, str] | None:
     """The sign, the digits with their marks, and the exponent."""
-    if len(text) > 400 or not (found := _DRESSED.fullmatch(text.replace("\u2212", "-"))):
+    if len(text) > 400 or not (found := _DRESSED.fullmatch(text.translate(_AS_ASCII))):
         return None
     sign, digits, exponent = found.groups("")
     if _SPACED.fullmatch(digits := digits.strip()):

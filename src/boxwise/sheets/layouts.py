@@ -68,6 +68,10 @@ class Layout(ABC):
     def notes(self) -> dict[str, int]:
         """The columns to keep as notes, unless they have another use."""
 
+    def metric(self, given: str | None) -> str | None:
+        """The name that a new study is to have for its value."""
+        return given
+
     def find(self, name: str) -> int | None:
         return self.sheet.find(name)
 
@@ -122,6 +126,10 @@ class _Library(Layout):
     def _named(self, prefix: str) -> dict[str, int]:
         pattern = re.compile(prefix.replace("_", "[-_ ]") + "(.+)", re.IGNORECASE)
         return {found[1]: place for place, name in enumerate(self.sheet.header) if (found := pattern.fullmatch(name))}
+
+    def metric(self, given: str | None) -> str | None:
+        """The library's own word says nothing, and would keep a later run from naming the metric."""
+        return None if given is None or key(given) in ("value", "score", "meantestscore") else given
 
     def find(self, name: str) -> int | None:
         return self.sheet.find(self.prefix + name)
@@ -185,7 +193,7 @@ class Optuna(_Library):
             return super().cost(row)
         if (column := self.sheet.find("duration")) is None:
             return None
-        if not (found := _DURATION.fullmatch(row.cells[column])):
+        if not (found := _DURATION.fullmatch(fold(row.cells[column]))):
             return self.sheet.amount(row, column)
         days, hours, minutes, seconds = (float(part.replace(",", ".")) for part in found.groups("0"))
         return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
@@ -230,7 +238,10 @@ class ScikitLearn(_Library):
     def cost(self, row: Row) -> float | None:
         if self.cost_column is not None:
             return super().cost(row)
-        return self._folds * sum(self.sheet.amount(row, column) or 0.0 for column in self._times)
+        fit, score = (self.sheet.amount(row, column) for column in self._times)
+        if fit is None:
+            raise self.sheet.problem(row, self._times[0], "it has no time; write one, or delete the row")
+        return self._folds * (fit + (score or 0.0))
 
     def notes(self) -> dict[str, int]:
         kept = [*self._named("(?:mean|std)_(?:test|train)_").values(), self.sheet.find("n_resources")]
@@ -239,9 +250,9 @@ class ScikitLearn(_Library):
     def values(self, rows: Sequence[Row], column: int) -> list[Any]:
         """A None and a parameter of another grid are both empty, but the column `params` tells them apart."""
         [name] = (name for name, place in self._named(self.prefix).items() if place == column)
-        whole, spelt = self.sheet.find("params"), f"{name!r}: None".lower()
+        whole, spelt = self.sheet.find("params"), key(f"{name!r}: None")
         return [
-            None if value is ... and whole is not None and spelt in row.cells[whole].lower() else value
+            None if value is ... and whole is not None and spelt in key(row.cells[whole]) else value
             for row, value in zip(rows, super().values(rows, column), strict=True)
         ]
 

@@ -20,6 +20,7 @@ from boxwise.sheets.cells import (
     matching,
     plain_number,
     read_number,
+    without_unit,
 )
 from boxwise.sheets.grids import MOST_CELLS, Grid, Row, grids
 from boxwise.spaces import Choice, Ordinal, Parameter
@@ -29,6 +30,7 @@ File = str | os.PathLike[str]
 Read = TypeVar("Read")
 
 _MOST_NAMED = 8  # bad rows in one message
+_LONGEST_NAME = 500  # characters
 _ROUNDED = 1e-6  # by a spreadsheet, as a share of the number
 
 
@@ -185,15 +187,17 @@ def read_sheet(file: File, wanted: Sequence[str] = (), tab: str | None = None) -
             raise InputError(f"{path} has no tab {tab!r}; {one_of(tab, tabs) if any(tabs) else 'leave out --tab'}")
     if not found:
         raise InputError(f"{path} is empty; give a sheet with a row of column names, and rows under it")
-    ranked = [
-        ((sum(bool(matching(name, row.cells)) for name in wanted[:20]), grid.regularity, _names_in(row)), grid, row)
-        for grid in found
-        for row in grid.top
-    ]
+    keys = set(map(key, wanted))
+    ranked = [((_hits(row, keys), grid.regularity, _names_in(row)), grid, row) for grid in found for row in grid.top]
     rank, grid, header = max(ranked, key=lambda entry: entry[0])
     if len(tabs_alike := {other.tab: 0 for (hits, _, names), other, _ in ranked if hits == rank[0] and names > 1}) > 1:
         raise InputError(f"{path} has several tabs that could be meant; add --tab, and {one_of(None, tabs_alike)}")
     return _under(path, grid, header, wanted)
+
+
+def _hits(row: Row, keys: set[str]) -> int:
+    names = [cell for cell in row.cells if len(cell) <= _LONGEST_NAME]
+    return len(keys & {key(spelling) for name in names for spelling in (name, without_unit(name))})
 
 
 def _names_in(row: Row) -> int:

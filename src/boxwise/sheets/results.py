@@ -88,7 +88,7 @@ def read_results(file: File, history: History | None, request: Request) -> Resul
     trials = {row.number: trial for row, trial in zip(rows, sheet.each(read, rows), strict=True) if trial}
     column = layout.cost_column
     return Results(
-        Setup(space, direction, Configured(metric=request.metric or sheet.header[layout.value_column])),
+        Setup(space, direction, Configured(metric=layout.metric(request.metric))),
         list(trials.values()),
         layout.kind,
         layout.cost_rule if column is None else f"the column {sheet.header[column]!r}",
@@ -176,8 +176,9 @@ def _own(sheet: Sheet, history: History | None, request: Request) -> Results:
         if id(trial) in seen or (history is None and trial.number in trusted):
             return
         for name in trial.params.keys() & space.parameters.keys():
-            with sheet.blaming(row, exact.param_column(sheet, name)):
-                space.parameters[name].check(name, trial.params[name])
+            place = exact.param_column(sheet, name)
+            if place is not None and not space.parameters[name].holds(trial.params[name]):
+                trial.params[name] = sheet.checked(row, place, space.parameters[name])
         with sheet.blaming(row):
             space.check(trial.params)
 

@@ -1,6 +1,7 @@
 """Which columns of a sheet are settings, and the parameters that their values suggest."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -90,16 +91,19 @@ def column_values(sheet: Sheet, rows: Sequence[Row], column: int) -> list[Any]:
         return sheet.typed(row, column)
 
     values = [_whole(value) for value in sheet.each(read, rows)]
-    words = [(row, value) for row, value in zip(rows, values, strict=True) if isinstance(value, str)]
+    texts = [unicodedata.normalize("NFC", row.cells[column]) for row in rows]
+    words = [(row, text) for row, text, value in zip(rows, texts, values, strict=True) if isinstance(value, str)]
     if words and len(words) < len(values) / 2 and not any(looks_numeric(word) for _, word in words):
         problem = f"{words[0][1]!r:.60} is not a number like the rest; correct it, {otherwise}"
         raise sheet.problem(words[0][0], column, problem)
-    usual = {fold(word): word for word, _ in Counter(word for _, word in words).most_common()[::-1]}
+    # Co and CO are two things, but KOH and koh are one, so neither is assumed.
+    stems = {word: fold(word).rstrip(".,;\0") for word, _ in Counter(word for _, word in words).most_common()}
+    usual = {stem: word for word, stem in reversed(stems.items())}
     for row, word in words:
-        if word != usual[fold(word)]:
-            problem = f"{word!r:.60} is spelt {usual[fold(word)]!r:.60} in other rows; spell them alike, {otherwise}"
+        if word != usual[stems[word]]:
+            problem = f"{word!r:.60} is spelt {usual[stems[word]]!r:.60} in other rows; spell them alike, {otherwise}"
             raise sheet.problem(row, column, problem)
-    return [row.cells[column] for row in rows] if words else values
+    return texts if words else values
 
 
 def _whole(value: Any) -> Any:
