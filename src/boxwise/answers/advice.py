@@ -1,18 +1,73 @@
 """Whether to go on, in a sentence or two."""
 
-from boxwise.answers.forecast import forecasts
+from boxwise.answers.clues import FEWEST_RESULTS
+from boxwise.answers.estimate import counts_seconds
+from boxwise.answers.forecast import Forecast, forecasts
 from boxwise.answers.price import break_even_price
+from boxwise.answers.prospects import prospects
 from boxwise.answers.supposing import unlimited
 from boxwise.inference.context import Context
+from boxwise.record.history import History
+from boxwise.record.trials import State
+from boxwise.values import count_of
+
+
+def usual_extra(history: History) -> float:
+    """What to forecast for when nobody says: the rest of the budget while the study goes on, or else as much again."""
+    if history.settings.budget and history.remaining > 0 and not history.stop_reason:
+        return history.remaining
+    return history.spent or sum(trial.cost or 0.0 for trial in history.trials)
 
 
 def advice(context: Context) -> str:
     history = context.history
-    price, rate = history.settings.min_gain_per_cost, break_even_price(context)
-    found = forecasts(unlimited(context), [history.spent])
-    if rate is None or not found:
-        return "It is too early to tell what more trials would bring."
-    outlook = f"Another {history.format_cost(history.spent)} should gain about {found[0].gain:.2g}."
+    found = forecasts(unlimited(context), [usual_extra(history)])
+    return verdict(context) + (f" Spending {outlook(history, found[0])}." if found and found[0].chance else "")
+
+
+def verdict(context: Context) -> str:
+    history = context.history
+    reason, pending = history.stop_reason, count_of(len(history.pending), "pending trial")
+    if reason and reason.kind in ("target", "flat"):
+        return f"Stop: {reason}."
+    if not history.paused and not prospects(unlimited(context), unfinished=False).count:
+        return f"{f'Wait for {pending}, then stop' if history.pending else 'Stop'}: nothing is left to try."
+    if (rate := break_even_price(context)) is None:
+        return f"It is too early to tell whether more trials will pay: {_lack(history)}."
+
+    price, unit = history.settings.min_gain_per_cost, "second" if counts_seconds(history) else "unit of cost"
     if not price:
-        return f"Go on if one unit of cost is worth less than a gain of {rate:.2g}. {outlook}"
-    return f"{'Go on' if rate > price else 'Stop'}: the best trial offers {rate:.2g} for each unit of cost. {outlook}"
+        return f"Go on if a gain of {rate:.3g} is worth one {unit} to you: that is what the best next trial offers."
+    offer = f"the best next trial offers a gain of {rate:.3g} per {unit}"
+    if rate <= price:
+        doubt = f", though {pending} could change that" if history.pending else ""
+        return f"Stop: {offer}, under the {price:g} that you ask{doubt}."
+    is_spent = history.remaining <= 0 or (reason and reason.kind == "budget")
+    return f"{'Raise the budget' if is_spent else 'Go on'}: {offer}, over the {price:g} that you ask."
+
+
+def outlook(history: History, forecast: Forecast) -> str:
+    more = f"{history.format_cost(forecast.extra)} more"
+    if not forecast.chance:
+        return f"{more} would buy no trial that could gain"
+    chance = f"{forecast.chance:.0%}" if forecast.chance < 0.99 else "99%"
+    return (
+        f"{more} should gain about {figure(forecast.gain)} "
+        f"(80% interval {figure(forecast.low)} to {figure(forecast.high)}; {chance} chance of any gain)"
+    )
+
+
+def figure(number: float) -> str:
+    """To two digits, which is all that a forecast can claim."""
+    return f"{float(f'{number:.2g}'):,g}"
+
+
+def _lack(history: History) -> str:
+    values = [trial.value for trial in history.trials if trial.state == State.COMPLETE]
+    if values and history.best is None:
+        return "no result could be the answer yet"
+    if history.paused:
+        return "too few runs have finished"
+    if len(values) > 1 and len(set(values)) == 1:
+        return f"all {len(values):,} results are the same"
+    return f"that takes about {FEWEST_RESULTS} results that differ, and it has {len(set(values))}"

@@ -4,15 +4,27 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
-from boxwise.answers.prediction import INTERVAL, expected_costs
+from boxwise.answers.prediction import INTERVAL
+from boxwise.answers.prospects import Prospects, prospects
 from boxwise.inference.context import Context
-from boxwise.record.trials import State
+from boxwise.inference.costs import KnownCosts
+from boxwise.maths.numerics import Array
+from boxwise.record.history import History
+from boxwise.record.trials import CostSource, State, Trial
+from boxwise.values import identity
+
+_SHARED_DOUBT = 0.25  # of the variance of log cost: trials follow one another into a region, so it never averages out
+_OWN_DOUBT = 0.5
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """The expected summed `cost` of `n_trials` with an 80% interval, and the `seconds` on the clock if known."""
+    """The summed `cost` of `n_trials` with an 80% interval, and the `seconds` on the clock if there is a way to know.
+
+    `n_trials` is less than was asked about if the space has fewer left.
+    """
 
     n_trials: int
     workers: int
@@ -22,14 +34,71 @@ class Estimate:
     seconds: float | None
 
 
-def estimate(context: Context, n_trials: int, workers: int) -> Estimate | None:
-    history = context.history
-    outlook = context.outlook(context.space.sample(context.rng("estimate"), 512))
-    costs = expected_costs(context, outlook.points, outlook.features)
-    if costs is None:
+def estimate(context: Context, n_trials: int, workers: int, samples_evenly: bool) -> Estimate | None:
+    history, ahead = context.history, prospects(context, unfinished=False)
+    if not (count := int(min(n_trials, ahead.count))):
+        return Estimate(0, workers, 0.0, 0.0, 0.0, 0.0)
+    if (costs := ahead.costs) is None:
         return None
-    each, (low, high) = float(costs.mean()), np.quantile(costs, INTERVAL).tolist()
-    took = [t.finished - t.started for t in history.trials if t.finished and t.state == State.COMPLETE]
-    seconds = each if history.settings.in_seconds or history.is_timed else float(np.mean(took)) if took else None
-    rounds = math.ceil(n_trials / workers)
-    return Estimate(n_trials, workers, n_trials * each, n_trials * low, n_trials * high, seconds and rounds * seconds)
+    shares = np.full(len(costs), 1 / len(costs)) if samples_evenly else ahead.shares
+    ended = [trial for trial in history.trials if trial.state not in (State.PENDING, State.LOST)]
+    recent = [trial for trial in ended[len(ended) // 2 :] if trial.origin != "added"]
+    paid = [trial.cost for trial in recent if trial.cost is not None and trial.cost_source != CostSource.ESTIMATED]
+    once = 0.0
+    if isinstance(context.costs, KnownCosts) and history.settings.purchases:
+        params = history.space.decode(ahead.outlook.points)
+        costs, paid = context.costs.after(params).of(params), context.costs.of([t.params for t in recent]).tolist()
+        once = _purchases(ahead, shares, count)
+
+    each = float(shares @ costs)
+    if paid and not samples_evenly:  # the search's habits say as much as the cost model does
+        lately = float(np.mean(paid)) + history.charged_overhead / len(history.trials)
+        each = lately if history.settings.has_steps else math.sqrt(each * lately) or each
+    log = context.costs.quote(ahead.outlook.points, ahead.outlook.features).log
+    variance = float(np.var(log.mean) + shares @ log.sd**2)
+    sd = math.sqrt(variance * (1 / count if samples_evenly else _SHARED_DOUBT + _OWN_DOUBT / count))
+    totals = count * each * np.exp(ndtri([0.5, *INTERVAL]) * sd)
+    if not history.settings.has_steps:
+        totals = np.clip(totals, *_limits(ahead, costs, count))
+    cost, low, high = (totals + once).tolist()
+    return Estimate(count, workers, cost, low, high, _seconds(history, recent, cost / count, count, workers))
+
+
+def counts_seconds(history: History) -> bool:
+    return history.settings.in_seconds or history.is_timed
+
+
+def _limits(ahead: Prospects, costs: Array, count: int) -> tuple[float, float]:
+    """Known prices settle the least and the most that so many trials can cost."""
+    if not isinstance(ahead.context.costs, KnownCosts):
+        return 0.0, math.inf
+    if ahead.count == math.inf:
+        return count * float(costs.min()), count * float(costs.max())
+    ordered = np.sort(costs)
+    return float(ordered[:count].sum()), float(ordered[-count:].sum())
+
+
+def _purchases(ahead: Prospects, shares: Array, count: int) -> float:
+    """The price of each thing that is not yet bought, times the chance that one of the trials needs it."""
+    history, total = ahead.context.history, 0.0
+    params = history.space.decode(ahead.outlook.points)
+    for name, value, price in history.settings.purchases or []:
+        wanted = identity(value)
+        if all(identity(trial.params.get(name)) != wanted for trial in history.trials if trial.state != State.LOST):
+            needs = np.array([identity(one.get(name)) == wanted for one in params])
+            is_unavoidable = count > ahead.count - needs.sum()
+            total += price * (1.0 if is_unavoidable else 1 - float(shares[~needs].sum()) ** count)
+    return total
+
+
+def _seconds(history: History, recent: list[Trial], each: float, count: int, workers: int) -> float | None:
+    rounds = math.ceil(count / workers)
+    if counts_seconds(history):
+        return rounds * each
+    if not recent:
+        return None
+    took = [
+        sum(spell.finished - spell.started for spell in trial.spells) or (trial.finished or 0.0) - trial.started
+        for trial in recent
+    ]
+    return rounds * max(float(np.mean(took)), 0.0) + count * float(np.mean([trial.overhead for trial in recent]))

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from boxwise.answers.prospects import expected_costs
 from boxwise.errors import InputError
 from boxwise.inference.context import Context
-from boxwise.inference.costs import EqualCosts, KnownCosts
-from boxwise.maths.numerics import Array
+from boxwise.inference.costs import KnownCosts
 
 INTERVAL = (0.1, 0.9)  # the quantiles that every `low` and `high` stand for
 
@@ -42,12 +42,3 @@ def predictions(context: Context, params: Iterable[Mapping[str, Any]]) -> list[P
     prices = costs.of(checked) if isinstance(costs, KnownCosts) else expected_costs(context, features, features)
     priced = [None] * len(checked) if prices is None else prices.tolist()
     return list(map(Prediction, value.tolist(), np.minimum(*ends).tolist(), np.maximum(*ends).tolist(), priced))
-
-
-def expected_costs(context: Context, points: Array, features: Array) -> Array | None:
-    """Of whole trials, in the user's unit. None while nothing is known about cost."""
-    if isinstance(context.costs, EqualCosts) and context.costs.each is None:
-        return None
-    quote = context.costs.quote(points, features)
-    costs: Array = quote.typical * np.exp(quote.log.sd**2 / 2)
-    return costs

@@ -10,17 +10,17 @@ _JUST_ABOVE = 1 + 1e-6  # the rule rounds its price to 24 bits
 
 def break_even_price(context: Context) -> float | None:
     """The rule itself is asked, so the two cannot disagree. Once the budget is used up, more is supposed."""
-    if not context.has_model:
-        return None
     reason = context.history.stop_reason
     if (reason and reason.kind == "budget") or not context.candidates.allowed.any():
         context = unlimited(context)
     if not context.candidates.allowed.any():
         context = context.thorough()
-    if not context.candidates.allowed.any():
-        return 0.0
-    context = supposing(context, min_gain_per_cost=_PROHIBITIVE)
-    if (stop := Gittins().check(context)) is None:
+    return _least_price(context) if context.candidates.allowed.any() or context.history.paused else 0.0
+
+
+def _least_price(context: Context) -> float | None:
+    stop = Gittins().check(supposing(context, min_gain_per_cost=_PROHIBITIVE))
+    if stop is None or stop.kind != "gain":
         return None
     # That is the rate of the rule's wider search. Its first look may have chanced on a better point.
     rate = float(stop.evidence["gain_per_cost"])

@@ -1,11 +1,15 @@
 """The answer so far, as text for people and as JSON for programs."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
 from boxwise.record.history import History
 from boxwise.record.trials import Recommendation, State, Trial
 from boxwise.values import count_of, format_cost, format_params, one_line
+
+_NAMED_RUNS = 3
 
 
 def spend(history: History) -> str:
@@ -14,8 +18,9 @@ def spend(history: History) -> str:
 
 
 def as_text(history: History, recommended: Recommendation | None) -> str:
-    lines = [("Best observed", "none yet")]
-    if (best := history.best) is not None:
+    if (best := history.best) is None:
+        lines = _without_an_answer(history)
+    else:
         lines = [("Best observed", f"{best.value:.6g} in trial {best.number}"), ("", format_params(best.params))]
         if recommended and recommended.number == best.number:
             lines += [("Recommended", "the same trial")]
@@ -25,10 +30,16 @@ def as_text(history: History, recommended: Recommendation | None) -> str:
             lines += [("", format_params(recommended.params))]
     counts = ", ".join(f"{count:,} {state}" for state in State if (count := history.states[state]))
     lines += [("Trials", counts or "none"), ("Spent", _spend_in_full(history))]
+    if history.paused:
+        lines += [("Paused", _paused(history))]
     if history.stop_reason:
         lines += [("Stopped because", history.stop_reason)]
     elif history.pending:
         lines += [("Waiting for", count_of(len(history.pending), "pending trial"))]
+    return labelled(lines)
+
+
+def labelled(lines: Iterable[tuple[str, str]]) -> str:
     return "\n".join(f"{label:<17}{one_line(text)}" for label, text in lines)
 
 
@@ -38,10 +49,14 @@ def as_json(history: History, recommended: Recommendation | None) -> dict[str, A
         return None if trial is None else {name: value for name, value in asdict(trial).items() if name in shown}
 
     reason, budget = history.stop_reason, history.settings.budget
+    partial = _leading_run(history)
     return {
         "direction": history.direction,
         "best": described(history.best),
         "recommended": described(recommended),
+        "partial": partial and {"number": partial.number, "params": partial.params, **_progress(partial)},
+        "infeasible": len(_infeasible(history)),
+        "paused": [{"number": number, **_progress(history.trials[number])} for number in sorted(history.paused)],
         "trials": {state.value: history.states[state] for state in State},
         "budget": budget,
         "spent": history.spent,
@@ -52,6 +67,50 @@ def as_json(history: History, recommended: Recommendation | None) -> dict[str, A
         "stop_kind": reason and reason.kind,
         "stop_evidence": reason and reason.evidence,
     }
+
+
+def _without_an_answer(history: History) -> list[tuple[str, str]]:
+    lines = [("Best observed", "none yet")]
+    if infeasible := _infeasible(history):
+        lines = [("Best observed", f"none is feasible: {count_of(len(infeasible), 'result')} broke a constraint")]
+        nearest = min(infeasible, key=lambda trial: sorted(_breaches(trial).values(), reverse=True))
+        broken = ", ".join(
+            f"{name} was not measured" if by == math.inf else f"{name} is over by {by:.6g}"
+            for name, by in _breaches(nearest).items()
+        )
+        lines += [("Nearest", f"{nearest.value:.6g} in trial {nearest.number}, where {broken}")]
+        lines += [("", format_params(nearest.params))]
+    if run := _leading_run(history):
+        text = "{value:.6g} in trial {number} after step {step} of {steps}; it has not finished, so it cannot be the best"
+        lines += [("Partial result", text.format(number=run.number, **_progress(run))), ("", format_params(run.params))]
+    return lines
+
+
+def _infeasible(history: History) -> list[Trial]:
+    return [trial for trial in history.trials if trial.state == State.COMPLETE and not trial.feasible]
+
+
+def _breaches(trial: Trial) -> dict[str, float]:
+    return {name: by or math.inf for name, by in trial.constraints.items() if by is None or by > 0}
+
+
+def _leading_run(history: History) -> Trial | None:
+    """While there is no answer, the unfinished run whose latest value is best."""
+    unfinished = [] if history.best else [history.trials[number] for number in (*history.paused, *history.pending)]
+    scores = {run.number: history.sign * value for run in unfinished if (value := _progress(run)["value"]) is not None}
+    return history.trials[max(sorted(scores), key=scores.__getitem__)] if scores else None
+
+
+def _progress(run: Trial) -> dict[str, Any]:
+    told = [(step, value) for step, value in enumerate(run.curve, 1) if value is not None]
+    step, value = told[-1] if told else (run.step, None)
+    return {"value": value, "step": step, "steps": run.steps}
+
+
+def _paused(history: History) -> str:
+    runs = sorted((history.trials[number] for number in history.paused), key=lambda run: (-run.step, run.number))
+    text = ", ".join(f"trial {run.number} at step {run.step} of {run.steps}" for run in runs[:_NAMED_RUNS])
+    return text + (f", and {len(runs) - _NAMED_RUNS:,} more" if len(runs) > _NAMED_RUNS else "")
 
 
 def _spend_in_full(history: History) -> str:

@@ -1,15 +1,59 @@
 """boxwise status"""
 
-from boxwise.cli.shared import Json, Name, Storage, print_summary
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from boxwise.cli.shared import Json, Name, Storage
+from boxwise.values import count_of, format_cost, parse_number
+
+if TYPE_CHECKING:
+    from boxwise.answers.estimate import Estimate
+    from boxwise.record.history import History
+
+_EXTRA = "Forecast the gain from spending this much more, such as 500 or 2h. Default: the budget left, or as much again."
 
 
 def status(
     storage: Storage,
     name: Name = None,
+    extra: Annotated[str | None, typer.Option("--extra", "--extra-budget", metavar="AMOUNT", help=_EXTRA)] = None,
+    trials: Annotated[int, typer.Option(metavar="N", min=1, help="Estimate the cost and time of N more trials.")] = 10,
+    workers: Annotated[int, typer.Option(metavar="N", min=1, help="How many of those would run at once.")] = 1,
     as_json: Json = False,
 ) -> None:
-    """Show a study's best settings, its spend and why it stopped."""
+    """Show a study's best settings, its spend, why it stopped and what more would buy."""
+    from boxwise.answers.advice import outlook, usual_extra, verdict
+    from boxwise.answers.summary import labelled
     from boxwise.study import load
 
     with load(storage, name) as study:
-        print_summary(study, as_json)
+        history = study.history
+        amount = usual_extra(history) if extra is None else 0 if parse_number(extra) == 0 else extra
+        forecast, estimate, price = study.forecast(amount), study.estimate(trials, workers), study.break_even_price
+        if as_json:
+            ahead = {"forecast": forecast and asdict(forecast), "estimate": estimate and asdict(estimate)}
+            print(json.dumps(study.status() | ahead | {"break_even_price": price, "advice": study.advice()}, indent=2))
+            return
+        with study.context() as context:
+            advice = verdict(context)
+        lines = [
+            ("Forecast", outlook(history, forecast) if forecast else "too early to tell"),
+            ("More trials", _bill(history, estimate) if estimate else "nothing is known about their cost yet"),
+            ("Break-even", "too early to tell" if price is None else f"it stops at a min_gain_per_cost over {price:.3g}"),
+            ("Advice", advice),
+        ]
+        print(study.summary(), labelled(lines), sep="\n")
+
+
+def _bill(history: "History", estimate: "Estimate") -> str:
+    if not estimate.n_trials:
+        return "none is left to run"
+    figures = (estimate.cost, estimate.low, estimate.high)
+    cost, low, high = (history.format_cost(float(f"{figure:.3g}")) for figure in figures)
+    text = f"{estimate.n_trials:,} would cost about {cost}" + (f" (80% interval {low} to {high})" if low != high else "")
+    if estimate.seconds is None:
+        return text
+    return f"{text}, and take about {format_cost(estimate.seconds, True)} on {count_of(estimate.workers, 'worker')}"

@@ -1,7 +1,9 @@
 """What can be read from a study: its results, forecasts and figures."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,8 +17,10 @@ from boxwise.answers.supposing import unlimited
 from boxwise.control.asktell import AskTell
 from boxwise.control.opened import own_copy
 from boxwise.control.settings import Budget, whole_number
+from boxwise.errors import InputError
+from boxwise.policies import Grid, Random, Sobol
 from boxwise.record.trials import StopReason, Trial
-from boxwise.values import parse_budget
+from boxwise.values import finite_number, parse_budget
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,8 +35,10 @@ class Answering(AskTell):
 
     def forecasts(self, extra_budgets: Iterable[Budget]) -> list[Forecast] | None:
         """Like `forecast` for each amount, in about the time of one."""
+        if isinstance(extra_budgets, str) or not isinstance(extra_budgets, Iterable):
+            raise InputError(f"extra_budgets is {extra_budgets!r}; give a list of amounts, or call forecast()")
+        extras = [_amount(extra) for extra in extra_budgets]
         with self.context() as context:
-            extras = [0.0 if extra == 0 else parse_budget(extra)[0] for extra in extra_budgets]
             return forecasts(unlimited(context), extras)
 
     @property
@@ -43,8 +49,11 @@ class Answering(AskTell):
 
     def estimate(self, n_trials: int, workers: int = 1) -> Estimate | None:
         """The cost and time of this many more trials. None while nothing is known about cost."""
+        if not whole_number("workers", workers):
+            raise InputError("workers is 0; give the number of trials that run at once, 1 or more")
         with self.context() as context:
-            return estimate(unlimited(context), whole_number("n_trials", n_trials), whole_number("workers", workers))
+            samples_evenly = isinstance(self._parts().readable()["policy"], Random | Sobol | Grid)
+            return estimate(unlimited(context), whole_number("n_trials", n_trials), int(workers), samples_evenly)
 
     def advice(self) -> str:
         """Whether to go on, in a sentence or two."""
@@ -135,3 +144,12 @@ class Answering(AskTell):
         history = self.history
         best = history.best and history.best.value
         return f"<Study to {history.direction}: {len(history.trials)} trials, best {best}, spent {spend(history)}>"
+
+
+def _amount(extra: Budget) -> float:
+    if finite_number(extra) == 0:
+        return 0.0
+    with suppress(InputError):
+        if (size := parse_budget(extra)[0]) < math.inf:
+            return size
+    raise InputError(f"the extra budget is {extra!r}; give a finite number >= 0, or a duration such as '90s' or '2h'")

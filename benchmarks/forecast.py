@@ -1,0 +1,237 @@
+"""Forecasts against what more budget really bought, and estimates of cost against what trials really cost.
+
+Each run starts with 3 to 9 mean trials of budget, and has it raised by a factor of 1.3, 2 or 4 again and again. The
+study forecasts at each raise, and once on the way to the next. Odd seeds learn costs, and even seeds know them.
+
+    python benchmarks/forecast.py TABLES --out runs            # a folder of FAMILY/NAME.csv, as for versus
+    python benchmarks/forecast.py TABLES --out runs --fit      # also fit the forecast's powers to these runs
+"""
+
+import argparse
+import math
+import sys
+import time
+import zlib
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import minimize
+
+import boxwise as bw
+from boxwise.answers.clues import clues, reaches
+from boxwise.answers.forecast import FITTED, Law, figures, product
+from boxwise.answers.prospects import prospects
+from boxwise.answers.supposing import unlimited
+from boxwise.bench.problems import find_tables, make
+
+sys.path.insert(0, str(Path(__file__).parent / "versus"))
+from output import write_table
+from replay import Replay
+from runs import Run, complete, saved
+
+SAMPLES = [f"gp:d={d},lengthscale={scale}" for d, scale in ((2, 0.1), (3, 0.2), (4, 0.3), (6, 0.5), (8, 0.5))]
+UNSEEN = ["branin", "ackley:d=4", "levy:d=4", "rosenbrock:d=4", "pest"]  # never fitted to
+RAISES = (1.3, 2, 2, 2, 4)
+LARGEST_BUDGET, MOST_TRIALS = 65, 150  # the first in mean trials
+BATCH = 10  # trials whose cost is estimated
+
+
+class Task:
+    """A study that maximises, with the cost of a mean trial, and the way from a median result to the best."""
+
+    def __init__(self, folder, name, seed):
+        self.known, self.tried = seed % 2 == 0, []
+        if name in SAMPLES + UNSEEN:
+            self.problem, self.table = make(name, seed), None
+            space, cost = self.problem.space, self.problem.known_cost
+            sampler = bw.Study(space, policy="random", seed=0)
+            costs, values = np.array([self._evaluate(trial.params) for trial in sampler.ask_batch(40)]).T
+            self.usual, self.scale = costs.mean(), values.max() - np.median(values)
+        else:
+            self.table = table = Replay(folder / f"{name}.csv")
+            space, cost = table.pool if self.known else table.space, "cost"
+            self.usual, self.scale = table.cost.mean(), table.scale
+        self.study = bw.Study(space, direction="maximize", seed=seed, cost=cost if self.known else None)
+
+    def _evaluate(self, params):
+        result = self.problem.evaluate(params)
+        return result.cost or self.problem.known_cost(params), result.value
+
+    def step(self):
+        """Run one trial, unless the study has stopped."""
+        table = self.table
+        if len(self.study.history.trials) >= min(MOST_TRIALS, len(table.rows) if table else math.inf):
+            raise StopIteration
+        if not (trial := self.study.ask()):
+            return None
+        if not table:
+            cost, value = self._evaluate(trial.params)
+            return self.study.tell(trial, value, cost)
+        self.tried.append(row := trial.row if self.known else table.nearest(trial.params, self.tried))
+        return self.study.tell(trial, -table.loss[row], table.cost[row], params=None if self.known else table.rows[row])
+
+
+def extrapolations(study, extra):
+    """The gain over the latest half of the spend, carried on in a line, and against the log of the spend."""
+    spends = np.cumsum([trial.cost for trial in study.trials])
+    bests = np.maximum.accumulate([trial.value for trial in study.trials])
+    gained, ratio = bests[-1] - bests[max(np.searchsorted(spends, spends[-1] / 2, "right") - 1, 0)], extra / spends[-1]
+    return {"line": 2 * gained * ratio, "log": gained * math.log2(1 + ratio)}
+
+
+def question(study):
+    """What is known now about the rest of the budget."""
+    extra = study.remaining
+    if not extra or study.forecast(extra) is None:
+        return {"early": True} if extra else None
+    with study.context() as context:
+        ahead = prospects(unlimited(context), unfinished=True)
+        seen = clues(ahead)._asdict() | {"reach": float(reaches(ahead, [extra])[0])}
+    return seen | extrapolations(study, extra) | {"best": study.best.value}
+
+
+def gains(task, rng):
+    study, budget, cases = task.study, rng.uniform(3, 9), []
+    try:
+        while budget < LARGEST_BUDGET:
+            study.configure(budget=budget * task.usual)
+            asked, midway = [question(study)] if study.spent else [], study.spent + study.remaining * rng.uniform(0.3, 0.8)
+            while task.step():
+                if study.spent > midway:
+                    asked, midway = [*asked, question(study)], math.inf
+            cases += [one | {"gained": study.best.value - one.get("best", 0)} for one in asked if one]
+            budget *= rng.choice(RAISES)
+    except StopIteration:  # the last raise was not used up, so it shows nothing
+        pass
+    return cases
+
+
+def bills(task):
+    """With no budget: the estimate before each batch of trials, and what the batch cost."""
+    study, cases = task.study, []
+    for _ in range(3):
+        before, guess = study.spent, study.estimate(BATCH)
+        for _ in range(BATCH):
+            task.step()
+        cases += [vars(guess) | {"paid": study.spent - before, "first": not before}] if guess else []
+    return cases
+
+
+def measure(folder, run):
+    task, rng = Task(folder, run.task, run.seed), np.random.default_rng([run.seed, zlib.crc32(run.task.encode())])
+    return {"scale": task.scale, "cases": gains(task, rng) if run.protocol == "gain" else bills(task)}
+
+
+def family_of(task):
+    return task.split(",")[0] if task in SAMPLES + UNSEEN else task.split("/")[0]
+
+
+def columns(cases):
+    """Arrays by field, with weights under which each family counts once."""
+    table = {name: np.array([case[name] for case in cases]) for name in cases[0]}
+    _, family, sizes = np.unique(table["family"], return_inverse=True, return_counts=True)
+    return table | {"weight": 1 / sizes[family] / len(sizes)}
+
+
+def fit(cases):
+    """The rate by maximum likelihood. The size by quantile loss on the root of the gain, which tempers the largest."""
+    seen = columns([case for case in cases if case["reach"] > 0])
+    gained, weight, levels = seen["gained"], seen["weight"], np.linspace(0.3, 0.9, 4)[:, None]
+    usual = {name: np.mean((gained / seen["scale"])[seen["family"] == name]) for name in set(seen["family"])}
+    units = seen["scale"] * [usual[name] for name in seen["family"]]
+
+    def surprise(powers):
+        rate = product(seen, dict(zip(FITTED.rate, powers, strict=True)))
+        return -weight @ np.where(gained > 0, np.log(-np.expm1(-rate)), -rate)
+
+    def quantile_loss(powers):
+        size = seen["gap"] * product(seen, dict(zip(FITTED.size, powers[1:], strict=True)))
+        misses = np.sqrt(size * (-np.log2(1 - levels)) ** powers[0] / units) - np.sqrt(gained / units)
+        return (misses * ((misses > 0) - levels)).mean(axis=0) @ (weight * (gained > 0))
+
+    rate = minimize(surprise, list(FITTED.rate.values())).x.round(2).tolist()
+    tail, *size = minimize(quantile_loss, [FITTED.tail, *FITTED.size.values()]).x.round(2).tolist()
+    return Law(dict(zip(FITTED.rate, rate, strict=True)), dict(zip(FITTED.size, size, strict=True)), tail)
+
+
+def scored(name, cases):
+    """Errors are in each task's own scale, and then over those of forecasting no gain."""
+    seen = columns(cases)
+    weight, real = seen["weight"], seen["gained"] / seen["scale"]
+    inside = (seen["low"] <= seen["gained"]) & (seen["gained"] <= seen["high"])
+    row = {"": name, "cases": len(cases), "no gain": f"{weight @ (real == 0):.0%}"}
+    row |= {"foreseen": f"{1 - weight @ seen['chance']:.0%}", "covered": f"{weight @ inside:.0%}"}
+    for loss, power in (("squared", 2), ("absolute", 1)):
+        errors = (weight @ abs(seen[by] / seen["scale"] - real) ** power for by in ("gain", "mean", "log", "line"))
+        row[f"{loss}: gain mean log line"] = " ".join(f"{error / (weight @ real**power):.2f}" for error in errors)
+    return row | {"mean / real": f"{weight @ (seen['mean'] / seen['scale']) / (weight @ real):.2f}"}
+
+
+def billed(name, cases):
+    seen = columns(cases)
+    weight, ratio = seen["weight"], seen["paid"] / seen["cost"]
+    inside = (seen["low"] * 0.999 <= seen["paid"]) & (seen["paid"] <= seen["high"] * 1.001)
+    row = {"": name, "cases": len(cases), "covered": f"{weight @ inside:.0%}", "paid / estimate": weight @ ratio}
+    return row | {"typical miss": f"x{np.exp(np.median(abs(np.log(ratio)))):.2f}"}
+
+
+def seconds_at(trials):
+    study = bw.Study(make("gp:d=8", 0).space, seed=0)
+    for trial in bw.Study(make("gp:d=8", 0).space, policy="random", seed=0).ask_batch(trials):
+        study.add(trial.params, sum(x**2 for x in trial.params.values()), cost=1 + 9 * trial.params["x1"])
+    start = time.process_time()
+    study.forecast(study.spent)
+    return time.process_time() - start
+
+
+def report(records, options):
+    def gathered(protocol):
+        runs = [run for key, group in records.items() if key[2] == protocol for run in group]
+        return [c | {"family": family_of(r["task"]), "scale": r["scale"]} for r in runs for c in r["cases"]]
+
+    cases = [case for case in gathered("gain") if "early" not in case]
+    print(f"{1 - len(cases) / len(gathered('gain')):.0%} of the questions were answered with 'too early'")
+    samples, unseen = ({family_of(task) for task in tasks} for tasks in (SAMPLES, UNSEEN))
+    families = sorted({case["family"] for case in cases})
+    laws = dict.fromkeys(families, FITTED)
+    if options.fit:
+        training = [case for case in cases if case["family"] not in unseen]
+        print(fit(training), "Below, each family is forecast by powers that were fitted without it.", sep="\n")
+        laws = {name: fit([case for case in training if case["family"] != name]) for name in families}
+    for case in cases:
+        case |= zip(("gain", "low", "high", "chance", "mean"), figures(case, laws[case["family"]]), strict=True)
+    tables = set(families) - samples - unseen
+    groups = {"tables and samples": tables | samples, "tables": tables, "samples": samples, "unseen": unseen}
+    groups |= {name: {name} for name in families}
+    rows = [scored(name, some) for name, group in groups.items() if (some := [c for c in cases if c["family"] in group])]
+    write_table(rows, options.out / "gains.csv")
+    phases = {"before a run": True, "during a run": False}
+    rows = [billed(name, some) for name, first in phases.items() if (some := [c for c in gathered("cost") if c["first"] == first])]
+    write_table(rows, options.out / "costs.csv")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path, nargs="?", help="of tables; without it, only test functions are run")
+    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "versus" / "results" / "forecast")
+    parser.add_argument("--seeds", type=int, default=12)
+    parser.add_argument("--first-seed", type=int, default=1000, help="the powers were fitted to seeds under 1000")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--fit", action="store_true", help="fit the powers, and score each family without its own runs")
+    parser.add_argument("--redo", action="store_true", help="replace saved runs, as after a change to boxwise")
+    parser.add_argument("--report", action="store_true", help="run nothing, and report on what is saved")
+    options = parser.parse_args()
+    folder = options.folder and options.folder.resolve()
+    tables = [path.relative_to(folder).with_suffix("").as_posix() for path in find_tables(folder)] if folder else []
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    protocols = {"gain": seeds, "cost": seeds[:6]}
+    tasks = tables + SAMPLES + UNSEEN
+    runs = [Run(task, "boxwise", name, 0, seed) for name, some in protocols.items() for seed in some for task in tasks]
+    complete(partial(measure, folder), runs, options.out, options)
+    report(saved(options.out), options)
+    print(*(f"A forecast at {trials:,} trials took {seconds_at(trials):.2f} CPU seconds" for trials in (200, 1000)), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
