@@ -21,6 +21,7 @@ from scipy.optimize import minimize
 import boxwise as bw
 from boxwise.answers.clues import clues, reaches
 from boxwise.answers.forecast import FITTED, Law, figures, product
+from boxwise.answers.limits import natural_limits
 from boxwise.answers.prospects import prospects
 from boxwise.answers.supposing import unlimited
 from boxwise.bench.problems import find_tables, make
@@ -41,7 +42,7 @@ class Task:
     """A study that maximises, with the cost of a mean trial, and the way from a median result to the best."""
 
     def __init__(self, folder, name, seed):
-        self.known, self.tried = seed % 2 == 0, []
+        self.known, self.tried, self.predicted = seed % 2 == 0, [], []
         if name in SAMPLES + UNSEEN:
             self.problem, self.table = make(name, seed), None
             space, cost = self.problem.space, self.problem.known_cost
@@ -58,18 +59,21 @@ class Task:
         result = self.problem.evaluate(params)
         return result.cost or self.problem.known_cost(params), result.value
 
-    def step(self):
+    def step(self, predict=False):
         """Run one trial, unless the study has stopped."""
         table = self.table
         if len(self.study.history.trials) >= min(MOST_TRIALS, len(table.rows) if table else math.inf):
             raise StopIteration
         if not (trial := self.study.ask()):
             return None
-        if not table:
-            cost, value = self._evaluate(trial.params)
-            return self.study.tell(trial, value, cost)
-        self.tried.append(row := trial.row if self.known else table.nearest(trial.params, self.tried))
-        return self.study.tell(trial, -table.loss[row], table.cost[row], params=None if self.known else table.rows[row])
+        if table:
+            self.tried.append(row := trial.row if self.known else table.nearest(trial.params, self.tried))
+            cost, value, ran = table.cost[row], -table.loss[row], None if self.known else table.rows[row]
+        else:
+            cost, value, ran = *self._evaluate(trial.params), None
+        if predict and (found := self.study.predict([ran or trial.params])):
+            self.predicted.append(bool(found[0].low <= value <= found[0].high))
+        return self.study.tell(trial, value, cost, params=ran)
 
 
 def extrapolations(study, extra):
@@ -88,7 +92,8 @@ def question(study):
     with study.context() as context:
         ahead = prospects(unlimited(context), unfinished=True)
         seen = clues(ahead)._asdict() | {"reach": float(reaches(ahead, [extra])[0])}
-    return seen | extrapolations(study, extra) | {"best": study.best.value}
+    room = natural_limits(study.history).best - study.best.value
+    return seen | extrapolations(study, extra) | {"best": study.best.value, "room": room}
 
 
 def gains(task, rng):
@@ -96,7 +101,10 @@ def gains(task, rng):
     try:
         while budget < LARGEST_BUDGET:
             study.configure(budget=budget * task.usual)
-            asked, midway = [question(study)] if study.spent else [], study.spent + study.remaining * rng.uniform(0.3, 0.8)
+            asked, midway = (
+                [question(study)] if study.spent else [],
+                study.spent + study.remaining * rng.uniform(0.3, 0.8),
+            )
             while task.step():
                 if study.spent > midway:
                     asked, midway = [*asked, question(study)], math.inf
@@ -113,14 +121,15 @@ def bills(task):
     for _ in range(3):
         before, guess = study.spent, study.estimate(BATCH)
         for _ in range(BATCH):
-            task.step()
+            task.step(predict=len(study.history.trials) >= 5)
         cases += [vars(guess) | {"paid": study.spent - before, "first": not before}] if guess else []
     return cases
 
 
 def measure(folder, run):
     task, rng = Task(folder, run.task, run.seed), np.random.default_rng([run.seed, zlib.crc32(run.task.encode())])
-    return {"scale": task.scale, "cases": gains(task, rng) if run.protocol == "gain" else bills(task)}
+    cases = gains(task, rng) if run.protocol == "gain" else bills(task)
+    return {"scale": task.scale, "cases": cases, "predicted": task.predicted}
 
 
 def family_of(task):
@@ -204,11 +213,19 @@ def report(records, options):
     tables = set(families) - samples - unseen
     groups = {"tables and samples": tables | samples, "tables": tables, "samples": samples, "unseen": unseen}
     groups |= {name: {name} for name in families}
-    rows = [scored(name, some) for name, group in groups.items() if (some := [c for c in cases if c["family"] in group])]
+    rows = [
+        scored(name, some) for name, group in groups.items() if (some := [c for c in cases if c["family"] in group])
+    ]
     write_table(rows, options.out / "gains.csv")
     phases = {"before a run": True, "during a run": False}
-    rows = [billed(name, some) for name, first in phases.items() if (some := [c for c in gathered("cost") if c["first"] == first])]
+    rows = [
+        billed(name, some)
+        for name, first in phases.items()
+        if (some := [c for c in gathered("cost") if c["first"] == first])
+    ]
     write_table(rows, options.out / "costs.csv")
+    inside = [one for group in records.values() for run in group for one in run["predicted"]]
+    print(f"{np.mean(inside):.0%} of {len(inside):,} results fell in the interval that was predicted for them")
 
 
 def main():
@@ -230,7 +247,10 @@ def main():
     runs = [Run(task, "boxwise", name, 0, seed) for name, some in protocols.items() for seed in some for task in tasks]
     complete(partial(measure, folder), runs, options.out, options)
     report(saved(options.out), options)
-    print(*(f"A forecast at {trials:,} trials took {seconds_at(trials):.2f} CPU seconds" for trials in (200, 1000)), sep="\n")
+    print(
+        *(f"A forecast at {trials:,} trials took {seconds_at(trials):.2f} CPU seconds" for trials in (200, 1000)),
+        sep="\n",
+    )
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from boxwise.bench.problems import make
 
 EXTRAS = [0, 0.5, 3, 10, 30, 100, 1e3, 1e6, 1e12]
 MIXED_POINT = {"lr": 0.003, "layers": 4, "batch": 32, "optimizer": "adam"}
+OFF_CENTRE = bw.Pool([row for row in GRID if bowl(row)])
 PRICED = [{"x": i / 11, "price": 1.0 + i} for i in range(12)]
 
 
@@ -39,7 +40,7 @@ def run_steps(study, grants):
 
 
 def assert_sound(study):
-    rows = np.array([astuple(forecast)[1:] for forecast in study.forecasts(EXTRAS)])
+    rows = np.array([astuple(forecast)[1:6] for forecast in study.forecasts(EXTRAS)])
     gain, low, high, chance, mean = rows.T
     assert np.isfinite(rows).all()
     assert not rows[0].any()
@@ -84,10 +85,13 @@ def test_answers_repeat_and_change_nothing(db):
 def test_units_and_sign_do_not_matter(factor, shift, rate):
     plain = mixed_study()
     direction = "minimize" if factor > 0 else "maximize"
-    other = mixed_study(14, lambda p: factor * mixed_loss(p) + shift, lambda p: rate * mixed_cost(p), direction=direction)
+    other = mixed_study(
+        14, lambda p: factor * mixed_loss(p) + shift, lambda p: rate * mixed_cost(p), direction=direction
+    )
     size = abs(factor)
-    expected = np.array(astuple(plain.forecast(40))) * [rate, size, size, size, 1, size]
-    assert astuple(other.forecast(40 * rate)) == pytest.approx(expected, rel=1e-4)
+    limit = math.inf if shift else None  # a shift hides that the loss ends at 0
+    expected = np.array(astuple(plain.forecast(40, limit=limit))[:6]) * [rate, size, size, size, 1, size]
+    assert astuple(other.forecast(40 * rate, limit=limit))[:6] == pytest.approx(expected, rel=1e-4)
     assert other.break_even_price == pytest.approx(plain.break_even_price * size / rate, rel=1e-4)
     assert other.estimate(5).cost == pytest.approx(plain.estimate(5).cost * rate, rel=1e-4)
     [ours], [theirs] = plain.predict([MIXED_POINT]), other.predict([MIXED_POINT])
@@ -98,12 +102,13 @@ def test_units_and_sign_do_not_matter(factor, shift, rate):
 def test_the_figures_agree_with_draws_from_their_law():
     law, rng = Law({"reach": 1.0}, {"e": math.log(3)}, 1.3), np.random.default_rng(0)
     for rate in (0.5, 1.5, 4.0):
-        _, low, high, chance, mean = figures({"gap": 2.0, "reach": rate}, law)
+        _, low, high, chance, mean = figures({"gap": 2.0, "reach": rate, "room": math.inf}, law)
         draws = (rng.poisson(rate, 400_000) > 0) * 6 * (rng.exponential(size=400_000) / math.log(2)) ** 1.3
         assert (chance, mean) == pytest.approx(((draws > 0).mean(), draws.mean()), rel=0.01)
         assert 0.795 < ((low <= draws) & (draws <= high)).mean() < 0.89
 
 
+@pytest.mark.slow
 def test_intervals_cover_what_doubling_really_buys():
     outcomes = []
     for seed in range(40):
@@ -147,8 +152,24 @@ def test_yields_that_crowd_against_their_ceiling_are_promised_little():
         study = bw.Study(SQUARE, direction="maximize", seed=seed)
         while not study.best or study.best.value < 99.9 or len(study.trials) < 10:
             drive(study, lambda params: 100 * math.exp(-6 * bowl(params)), most=1)
-        assert study.forecast(study.spent).gain < 0.5
-        assert study.forecast(study.spent).high < 2.5
+        assert 0 < study.forecast(1000).high <= 100 - study.best.value
+        assert all(0 <= one.low <= one.high <= 100 for one in study.predict(GRID))
+
+
+@pytest.mark.parametrize(("scale", "limit"), [(1, 100), (0.01, 1), (10, 1000), (-1, -100), (3, None)])
+def test_the_limit_of_a_scale_is_read_from_the_results_or_given(scale, limit):
+    study = bw.Study(LINE, direction="maximize" if scale > 0 else "minimize", seed=0)
+    for x, value in enumerate([3, 20, 11, 45, 38, 70, 86, 99.9]):
+        study.add({"x": x / 10}, scale * value, cost=1)
+    assert study.forecast(8).limit == limit
+    assert (study.forecast(8).high <= 0.11 * abs(scale)) == (limit is not None)
+    assert study.forecast(8, limit=math.inf).high > 5 * abs(scale)
+    assert study.forecast(8, limit=102 * scale).high == pytest.approx(2.1 * abs(scale))
+    for bad in (50 * scale, "high", math.nan):
+        with pytest.raises(bw.InputError, match="limit is"):
+            study.forecast(8, limit=bad)
+    study.add({"x": 0.9}, scale * 100, cost=1)
+    assert study.advice().startswith("Stop, unless" if limit else "Go on")
 
 
 def infeasible_on_the_left(params):
@@ -158,13 +179,13 @@ def infeasible_on_the_left(params):
 @pytest.mark.parametrize(
     ("space", "objective", "settings"),
     [
-        (bw.Pool(GRID), bowl, {}),
+        (OFF_CENTRE, bowl, {}),
         (SQUARE, bowl, {"cost": slope, "budget": 80}),
         (SQUARE, lambda params: None if params["y"] > 0.7 else bowl(params), {}),
         (SQUARE, lambda params: 1e50 if params["y"] > 0.7 else bowl(params), {}),
         (SQUARE, infeasible_on_the_left, {}),
         (SQUARE, bowl, {"where": lambda params: params["x"] > 0.5}),
-        (bw.Pool(GRID), bowl, {"replicates": True}),
+        (OFF_CENTRE, bowl, {"replicates": True}),
         (SQUARE, bowl, {"model": "forest"}),
         (SQUARE, bowl, {"model": "gp:warp=false", "cost_model": "linear", "policy": "random"}),
     ],
@@ -210,12 +231,14 @@ def test_two_hundred_trials_take_well_under_two_seconds():
 @pytest.mark.parametrize("kind", ["ranges", "pool", "spent", "pending", "constraints", "steps"])
 def test_the_study_stops_just_above_the_break_even_price_and_not_below(kind):
     for factor in (1.001, 0.999):
-        space = bw.Pool(GRID) if kind == "pool" else SQUARE
+        space = OFF_CENTRE if kind == "pool" else SQUARE
         study = bw.Study(space, seed=1, budget=60 if kind == "spent" else 400, steps=8 if kind == "steps" else None)
         if kind == "steps":
             run_steps(study, 60)
         else:
-            drive(study, infeasible_on_the_left if kind == "constraints" else bowl, slope, 99 if kind == "spent" else 12)
+            drive(
+                study, infeasible_on_the_left if kind == "constraints" else bowl, slope, 99 if kind == "spent" else 12
+            )
         if kind == "pending":
             study.ask()
         price = study.break_even_price

@@ -1,8 +1,9 @@
 """Whether to go on, in a sentence or two."""
 
-from boxwise.answers.clues import FEWEST_RESULTS
+from boxwise.answers.clues import FEWEST_RESULTS, is_too_early
 from boxwise.answers.estimate import counts_seconds
 from boxwise.answers.forecast import Forecast, forecasts
+from boxwise.answers.limits import natural_limits
 from boxwise.answers.price import break_even_price
 from boxwise.answers.prospects import prospects
 from boxwise.answers.supposing import unlimited
@@ -32,6 +33,8 @@ def verdict(context: Context) -> str:
         return f"Stop: {reason}."
     if not history.paused and not prospects(unlimited(context), unfinished=False).count:
         return f"{f'Wait for {pending}, then stop' if history.pending else 'Stop'}: nothing is left to try."
+    if history.best and not is_too_early(history) and history.best.value == history.sign * natural_limits(history).best:
+        return f"Stop, unless a value better than {history.best.value:g} is possible."
     if (rate := break_even_price(context)) is None:
         return f"It is too early to tell whether more trials will pay: {_lack(history)}."
 
@@ -48,12 +51,13 @@ def verdict(context: Context) -> str:
 
 def outlook(history: History, forecast: Forecast) -> str:
     more = f"{history.format_cost(forecast.extra)} more"
+    proviso = "" if forecast.limit is None else f", if {forecast.limit:g} is the best possible"
     if not forecast.chance:
-        return f"{more} would buy no trial that could gain"
-    chance = f"{forecast.chance:.0%}" if forecast.chance < 0.99 else "99%"
+        return f"{more} would gain nothing{proviso}"
+    chance = f"{min(max(forecast.chance, 0.01), 0.99):.0%}"
     return (
         f"{more} should gain about {figure(forecast.gain)} "
-        f"(80% interval {figure(forecast.low)} to {figure(forecast.high)}; {chance} chance of any gain)"
+        f"(80% interval {figure(forecast.low)} to {figure(forecast.high)}; {chance} chance of any gain){proviso}"
     )
 
 

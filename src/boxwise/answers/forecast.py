@@ -13,8 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from boxwise.answers.clues import clues, is_too_early, reaches
+from boxwise.answers.limits import natural_limits
 from boxwise.answers.prediction import INTERVAL
 from boxwise.answers.prospects import prospects
+from boxwise.errors import InputError
 from boxwise.inference.context import Context
 from boxwise.maths.numerics import Array
 
@@ -24,7 +26,8 @@ class Forecast:
     """The improvement in the best value from spending `extra` more. It is in the user's units, and never below 0.
 
     `gain` is the point forecast, `low` to `high` an 80% interval, and `chance` that of any improvement at all. `mean`
-    also counts rare windfalls in full, so it is the figure to set against a price.
+    also counts rare windfalls in full, so it is the figure to set against a price. `limit` is the value that was taken
+    to be the best possible, if that held any of them down.
     """
 
     extra: float
@@ -33,6 +36,7 @@ class Forecast:
     high: float
     chance: float
     mean: float
+    limit: float | None = None
 
 
 class Law(NamedTuple):
@@ -44,38 +48,47 @@ class Law(NamedTuple):
 
 
 FITTED = Law(
-    rate={"e": -0.17, "reach": 0.63, "hope": 0.25, "trust": 0.33, "age": -0.61, "ties": -0.35, "headroom": 0.13},
-    size={"e": 0.3, "reach": 0.35, "step": 0.25, "spread": 0.15},
-    tail=1.25,
+    rate={"e": -0.15, "reach": 0.54, "hope": 0.27, "trust": 0.17, "age": -0.52, "ties": -0.61, "headroom": 0.14},
+    size={"e": -0.07, "reach": 0.31, "hope": 0.11, "step": 0.15, "spread": 0.2},
+    tail=1.23,
 )
 
 
-def forecasts(context: Context, extras: Sequence[float]) -> list[Forecast] | None:
+def forecasts(context: Context, extras: Sequence[float], limit: float | None = None) -> list[Forecast] | None:
     history = context.history
+    ceiling = natural_limits(history).best if limit is None else history.sign * limit
+    ceiling = math.inf if math.isinf(ceiling) else ceiling
+    room = ceiling - (history.sign * (history.best.value or 0.0) if history.best else -math.inf)
+    if room < 0:
+        raise InputError(f"limit is {limit!r}, but a result has passed it; give the best value that is possible")
     ahead = prospects(context, unfinished=True)
     if not ahead.count:
         return [Forecast(extra, 0.0, 0.0, 0.0, 0.0, 0.0) for extra in extras]
     if is_too_early(history) or not context.has_model or (reach := reaches(ahead, extras)) is None:
         return None
-    columns = figures(clues(ahead)._asdict() | {"reach": reach})
-    return list(map(Forecast, extras, *(column.tolist() for column in columns)))
+    seen = clues(ahead)._asdict() | {"reach": reach}
+    held, free = (np.column_stack(figures(seen | {"room": most})).tolist() for most in (room, math.inf))
+    return [
+        Forecast(extra, *row, limit=None if row == free_row else history.sign * ceiling + 0.0)
+        for extra, row, free_row in zip(extras, held, free, strict=True)
+    ]
 
 
 def figures(seen: Mapping[str, Array | float], law: Law = FITTED) -> tuple[Array, Array, Array, Array, Array]:
     """The fields of a `Forecast` from `gain` on, elementwise. Each rises with the reach."""
     chance = -np.expm1(-product(seen, law.rate))
-    size = seen["gap"] * product(seen, law.size)
+    size, room = seen["gap"] * product(seen, law.size), seen["room"]
 
     def quantile(level: Array | float) -> Array:
-        gains: Array = size * (np.log(np.maximum(chance / (1 - level), 1.0)) / math.log(2)) ** law.tail
+        gains: Array = np.minimum(size * np.log2(np.maximum(chance / (1 - level), 1.0)) ** law.tail, room)
         return gains
 
     # No gain is inside the interval until it is unlikely, so the whole 20% is left above, and is shared out later.
     low, high = quantile(INTERVAL[0]), quantile(INTERVAL[1] - INTERVAL[0] * (1 - chance**2))
     # Absolute error asks for the median, often 0, and squared error for the mean. This lies between them.
-    gain = chance**1.5 * size
-    mean = chance * size * math.gamma(1 + law.tail) / math.log(2) ** law.tail
-    return gain, low, np.maximum(high, gain), chance, mean
+    gain = np.maximum(chance**2 * np.minimum(size, room), low)
+    mean = np.maximum(chance * np.minimum(size * math.gamma(1 + law.tail) / math.log(2) ** law.tail, room), gain)
+    return gain, low, np.maximum(high, gain), chance * (room > 0), mean
 
 
 def product(seen: Mapping[str, Array | float], powers: Mapping[str, float]) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from boxwise.answers.limits import natural_limits
 from boxwise.answers.prospects import expected_costs
 from boxwise.errors import InputError
 from boxwise.inference.context import Context
@@ -28,7 +29,7 @@ class Prediction:
 def predictions(context: Context, params: Iterable[Mapping[str, Any]]) -> list[Prediction] | None:
     if isinstance(params, Mapping | str) or not isinstance(params, Iterable):
         raise InputError(f"params is {params!r:.60}; give a list of dicts, one for each trial to predict")
-    space, costs = context.history.space, context.costs
+    history, space, costs = context.history, context.history.space, context.costs
     checked = [space.check(one).params for one in params]
     if not context.has_model:
         return None
@@ -37,7 +38,8 @@ def predictions(context: Context, params: Iterable[Mapping[str, Any]]) -> list[P
     posterior, features = context.objective, space.encode(checked)
     belief = posterior.predict(features)
     spread = ndtri(INTERVAL[1]) * np.sqrt(belief.sd**2 + getattr(posterior, "noise_variance", 0.0))
-    value, *ends = (context.history.sign * posterior.to_score(belief.mean + side * spread) for side in (0, -1, 1))
+    scores = [posterior.to_score(belief.mean + side * spread) for side in (0, -1, 1)]
+    value, *ends = history.sign * np.clip(scores, *natural_limits(history)) + 0.0  # adding 0 turns -0.0 into 0.0
     # Params need not be a pool's row, so they may have no point. Only known costs would read one.
     prices = costs.of(checked) if isinstance(costs, KnownCosts) else expected_costs(context, features, features)
     priced = [None] * len(checked) if prices is None else prices.tolist()

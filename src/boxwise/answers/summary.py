@@ -81,7 +81,9 @@ def _without_an_answer(history: History) -> list[tuple[str, str]]:
         lines += [("Nearest", f"{nearest.value:.6g} in trial {nearest.number}, where {broken}")]
         lines += [("", format_params(nearest.params))]
     if run := _leading_run(history):
-        text = "{value:.6g} in trial {number} after step {step} of {steps}; it has not finished, so it cannot be the best"
+        text = (
+            "{value:.6g} in trial {number} after step {step} of {steps}; it has not finished, so it cannot be the best"
+        )
         lines += [("Partial result", text.format(number=run.number, **_progress(run))), ("", format_params(run.params))]
     return lines
 

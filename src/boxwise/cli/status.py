@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from boxwise.answers.estimate import Estimate
     from boxwise.record.history import History
 
-_EXTRA = "Forecast the gain from spending this much more, such as 500 or 2h. Default: the budget left, or as much again."
+_EXTRA = (
+    "Forecast the gain from spending this much more, such as 500 or 2h. Default: the budget left, or as much again."
+)
 
 
 def status(
@@ -42,7 +44,10 @@ def status(
         lines = [
             ("Forecast", outlook(history, forecast) if forecast else "too early to tell"),
             ("More trials", _bill(history, estimate) if estimate else "nothing is known about their cost yet"),
-            ("Break-even", "too early to tell" if price is None else f"it stops at a min_gain_per_cost over {price:.3g}"),
+            (
+                "Break-even",
+                "too early to tell" if price is None else f"it stops at a min_gain_per_cost over {price:.3g}",
+            ),
             ("Advice", advice),
         ]
         print(study.summary(), labelled(lines), sep="\n")
@@ -53,7 +58,9 @@ def _bill(history: "History", estimate: "Estimate") -> str:
         return "none is left to run"
     figures = (estimate.cost, estimate.low, estimate.high)
     cost, low, high = (history.format_cost(float(f"{figure:.3g}")) for figure in figures)
-    text = f"{estimate.n_trials:,} would cost about {cost}" + (f" (80% interval {low} to {high})" if low != high else "")
+    text = f"{estimate.n_trials:,} would cost about {cost}" + (
+        f" (80% interval {low} to {high})" if low != high else ""
+    )
     if estimate.seconds is None:
         return text
     return f"{text}, and take about {format_cost(estimate.seconds, True)} on {count_of(estimate.workers, 'worker')}"

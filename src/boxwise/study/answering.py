@@ -28,18 +28,23 @@ if TYPE_CHECKING:
 
 
 class Answering(AskTell):
-    def forecast(self, extra_budget: Budget) -> Forecast | None:
-        """What spending this much more than `spent` would gain. None if it is too early to tell."""
-        found = self.forecasts([extra_budget])
+    def forecast(self, extra_budget: Budget, *, limit: float | None = None) -> Forecast | None:
+        """What spending this much more than `spent` would gain. None if it is too early to tell.
+
+        `limit` is the best value possible, or infinity for none. By default the results suggest it, such as 0 or 100.
+        """
+        found = self.forecasts([extra_budget], limit=limit)
         return found[0] if found else None
 
-    def forecasts(self, extra_budgets: Iterable[Budget]) -> list[Forecast] | None:
+    def forecasts(self, extra_budgets: Iterable[Budget], *, limit: float | None = None) -> list[Forecast] | None:
         """Like `forecast` for each amount, in about the time of one."""
         if isinstance(extra_budgets, str) or not isinstance(extra_budgets, Iterable):
             raise InputError(f"extra_budgets is {extra_budgets!r}; give a list of amounts, or call forecast()")
+        if limit is not None and finite_number(limit) is None and limit not in (math.inf, -math.inf):
+            raise InputError(f"limit is {limit!r}; give the best value that is possible, or math.inf if there is none")
         extras = [_amount(extra) for extra in extra_budgets]
         with self.context() as context:
-            return forecasts(unlimited(context), extras)
+            return forecasts(unlimited(context), extras, None if limit is None else float(limit))
 
     @property
     def break_even_price(self) -> float | None:

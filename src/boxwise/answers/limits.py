@@ -1,0 +1,28 @@
+"""The ends of a metric's scale, as far as its results give them away: a loss stops at 0, and a yield at 100."""
+
+import math
+from typing import NamedTuple
+
+from boxwise.record.history import History
+
+_FEWEST = 5  # results, all on one side of 0, before that side is taken for the whole scale
+_FULL_MARKS = (1.0, 100.0)
+_NEARLY = 0.95  # of any other power of ten, such as a mark out of 10
+
+
+class Limits(NamedTuple):
+    """Scores, so that `best` is the larger. Each is infinite where no end shows."""
+
+    worst: float = -math.inf
+    best: float = math.inf
+
+
+def natural_limits(history: History) -> Limits:
+    scores = [history.sign * trial.value for trial in history.trials if trial.value is not None]
+    if len(scores) < _FEWEST or min(scores) < 0 < max(scores) or not any(scores):
+        return Limits()
+    if (top := max(scores)) <= 0:
+        return Limits(best=0.0)
+    power = float(f"1e{math.ceil(math.log10(top))}")
+    ends = [*_FULL_MARKS, power if top >= _NEARLY * power else math.inf, math.inf]
+    return Limits(0.0, min(end for end in ends if end >= top))
