@@ -71,7 +71,7 @@ def reaches(ahead: Prospects, extras: Sequence[float]) -> Array | None:
     if costs is None:
         return None
     tried = len(history.trials) - len(history.pending) - history.states[State.LOST]
-    if history.settings.has_steps:  # most runs end early, and a little budget still buys some steps
+    if ahead.context.pauses:  # most runs end early, and a little budget still buys some steps
         each, within = sum(trial.cost or 0.0 for trial in history.trials) / tried, np.ones(len(amounts))
     else:
         order = np.argsort(costs)

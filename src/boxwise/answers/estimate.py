@@ -50,15 +50,17 @@ def estimate(context: Context, n_trials: int, workers: int, samples_evenly: bool
         costs, paid = context.costs.after(params).of(params), context.costs.of([t.params for t in recent]).tolist()
         once = _purchases(ahead, shares, count)
 
-    each = float(shares @ costs)
+    each = whole = float(shares @ costs)
     if paid and not samples_evenly:  # the search's habits say as much as the cost model does
         lately = float(np.mean(paid)) + history.charged_overhead / len(history.trials)
-        each = lately if history.settings.has_steps else math.sqrt(each * lately) or each
+        each = (lately if context.pauses and history.best else math.sqrt(whole * lately)) or whole
     log = context.costs.quote(ahead.outlook.points, ahead.outlook.features).log
     variance = float(np.var(log.mean) + shares @ log.sd**2)
+    if context.pauses and each:  # how far runs will be taken is a doubt of its own
+        variance += math.log(whole / each) ** 2 / 2
     sd = math.sqrt(variance * (1 / count if samples_evenly else _SHARED_DOUBT + _OWN_DOUBT / count))
     totals = count * each * np.exp(ndtri([0.5, *INTERVAL]) * sd)
-    if not history.settings.has_steps:
+    if not context.pauses:
         totals = np.clip(totals, *_limits(ahead, costs, count))
     cost, low, high = (totals + once).tolist()
     return Estimate(count, workers, cost, low, high, _seconds(history, recent, cost / count, count, workers))

@@ -12,6 +12,9 @@ from boxwise.answers.prospects import expected_costs
 from boxwise.errors import InputError
 from boxwise.inference.context import Context
 from boxwise.inference.costs import KnownCosts
+from boxwise.maths.numerics import Array
+from boxwise.models.base import Posterior
+from boxwise.record.history import History
 
 INTERVAL = (0.1, 0.9)  # the quantiles that every `low` and `high` stand for
 
@@ -35,12 +38,18 @@ def predictions(context: Context, params: Iterable[Mapping[str, Any]]) -> list[P
         return None
     if not checked:
         return []
-    posterior, features = context.objective, space.encode(checked)
+    features = space.encode(checked)
+    columns = interval(context.objective, features, history)
+    # Params need not be a pool's row, so they may have no point. Only known costs would read one.
+    prices = costs.of(checked) if isinstance(costs, KnownCosts) else expected_costs(context, features, features)
+    priced = [None] * len(checked) if prices is None else prices.tolist()
+    return [Prediction(*row, cost) for row, cost in zip(np.transpose(columns).tolist(), priced, strict=True)]
+
+
+def interval(posterior: Posterior, features: Array, history: History) -> tuple[Array, Array, Array]:
+    """The median of a new result at each point, and the low and high ends of its interval, in the user's units."""
     belief = posterior.predict(features)
     spread = ndtri(INTERVAL[1]) * np.sqrt(belief.sd**2 + getattr(posterior, "noise_variance", 0.0))
     scores = [posterior.to_score(belief.mean + side * spread) for side in (0, -1, 1)]
     value, *ends = history.sign * np.clip(scores, *natural_limits(history)) + 0.0  # adding 0 turns -0.0 into 0.0
-    # Params need not be a pool's row, so they may have no point. Only known costs would read one.
-    prices = costs.of(checked) if isinstance(costs, KnownCosts) else expected_costs(context, features, features)
-    priced = [None] * len(checked) if prices is None else prices.tolist()
-    return list(map(Prediction, value.tolist(), np.minimum(*ends).tolist(), np.maximum(*ends).tolist(), priced))
+    return value, np.minimum(*ends), np.maximum(*ends)

@@ -1,7 +1,9 @@
 """The price of cost at which the default stopping rule would stop now."""
 
+from dataclasses import replace
+
 from boxwise.answers.supposing import supposing, unlimited
-from boxwise.inference.context import Context
+from boxwise.inference.context import THRIFTY, USUAL, Context
 from boxwise.stopping import Gittins
 
 _PROHIBITIVE = 1e200
@@ -11,6 +13,8 @@ _JUST_ABOVE = 1 + 1e-6  # the rule rounds its price to 24 bits
 def break_even_price(context: Context) -> float | None:
     """The rule itself is asked, so the two cannot disagree. Once the budget is used up, more is supposed."""
     reason = context.history.stop_reason
+    if reason and reason.kind == "gain" and "gain_per_cost" in reason.evidence:
+        return float(reason.evidence["gain_per_cost"])  # found with any code that this process lacks
     if (reason and reason.kind == "budget") or not context.candidates.allowed.any():
         context = unlimited(context)
     if not context.candidates.allowed.any():
@@ -19,6 +23,7 @@ def break_even_price(context: Context) -> float | None:
 
 
 def _least_price(context: Context) -> float | None:
+    context = replace(context, breadth=THRIFTY) if context.beliefs.thrifty and context.breadth is USUAL else context
     stop = Gittins().check(supposing(context, min_gain_per_cost=_PROHIBITIVE))
     if stop is None or stop.kind != "gain":
         return None

@@ -43,17 +43,20 @@ def status(
             advice = verdict(context)
         lines = [
             ("Forecast", outlook(history, forecast) if forecast else "too early to tell"),
-            ("More trials", _bill(history, estimate) if estimate else "nothing is known about their cost yet"),
+            ("More trials", _bill(history, estimate)),
             (
                 "Break-even",
-                "too early to tell" if price is None else f"it stops at a min_gain_per_cost over {price:.3g}",
+                "too early to tell" if price is None else f"stop if min_gain_per_cost is {price:.3g} or more",
             ),
             ("Advice", advice),
         ]
         print(study.summary(), labelled(lines), sep="\n")
 
 
-def _bill(history: "History", estimate: "Estimate") -> str:
+def _bill(history: "History", estimate: "Estimate | None") -> str:
+    if estimate is None:
+        hint = "; the cost function is not stored, so call study.estimate() in Python"
+        return "nothing is known about their cost yet" + hint * history.settings.cost_function
     if not estimate.n_trials:
         return "none is left to run"
     figures = (estimate.cost, estimate.low, estimate.high)
