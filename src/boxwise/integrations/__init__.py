@@ -1,0 +1,5 @@
+"""Adapters for Optuna, scikit-learn and Ray Tune. Each loads its library on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

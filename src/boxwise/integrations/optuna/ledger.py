@@ -1,0 +1,85 @@
+"""What an Optuna trial has cost, and the notes that the sampler leaves on it so that any process can tell."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from optuna.trial import FrozenTrial, TrialState
+
+from boxwise.control.settings import Budget, Changes, Settings
+from boxwise.record.outcomes import read_cost
+from boxwise.record.trials import CostSource
+from boxwise.values import Params, finite_number, parse_budget
+
+PLAN = "boxwise:plan"  # "params", as Optuna stores them, and the expected "cost" of one step
+CLOCK = "boxwise:clock"  # the trial's own "seconds", and the "overhead" of choosing it
+
+Cost = Callable[[Params], float] | str | None
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How a study is paid for."""
+
+    budget: Budget | None = None
+    min_gain_per_cost: float | None = None
+    cost: Cost = None
+
+    def __post_init__(self) -> None:
+        Changes(Settings(**self.limits, cost=self.cost))  # a mistake is refused now, and not at the first trial
+
+    @property
+    def limits(self) -> Any:
+        return {"budget": self.budget, "min_gain_per_cost": self.min_gain_per_cost}
+
+    @property
+    def has_limit(self) -> bool:
+        return bool(self.budget or self.min_gain_per_cost)
+
+
+class Ledger:
+    def __init__(self, terms: Terms) -> None:
+        self._cost = terms.cost
+        # An objective may have had an attribute called "cost" all along, so it counts only towards a limit in no unit.
+        has_unit = not terms.has_limit or (terms.budget is not None and parse_budget(terms.budget)[1])
+        self._key = terms.cost if isinstance(terms.cost, str) else None if terms.cost or has_unit else "cost"
+        self._is_reported = isinstance(terms.cost, str)
+        self.own_seconds: dict[int, float] = {}  # that the sampler and pruner took inside each running trial
+
+    def see(self, trial: FrozenTrial) -> None:
+        self._is_reported |= self._key in trial.user_attrs
+
+    def charge(self, trial: FrozenTrial, steps: int | None) -> tuple[float | None, CostSource]:
+        """Its cost so far, and where that figure comes from."""
+        done = min(max(len(trial.intermediate_values), 1), steps or 1)
+        if callable(self._cost):
+            with suppress(KeyError):  # it ended before it had asked for every parameter
+                whole = read_cost(f"trial {trial.number}", self._cost(dict(trial.params)))
+                return whole * (1 if trial.state == TrialState.COMPLETE else done / (steps or 1)), CostSource.KNOWN
+        elif self._is_reported:
+            if (cost := finite_number(trial.user_attrs.get(self._key or ""))) is not None and cost >= 0:
+                return cost, CostSource.REPORTED
+        elif not has_died(trial) and (seconds := self.seconds(trial)):
+            return seconds, CostSource.MEASURED
+        expected = trial.system_attrs.get(PLAN, {}).get("cost")
+        return expected and expected * done, CostSource.ESTIMATED
+
+    def check(self, trial: FrozenTrial) -> None:
+        """Refuse a complete trial's missing or impossible cost."""
+        if self._is_reported and trial.state == TrialState.COMPLETE:
+            label = f"trial {trial.number}, from trial.set_user_attr({self._key!r}, ...),"
+            read_cost(label, trial.user_attrs.get(self._key or ""))
+
+    def seconds(self, trial: FrozenTrial) -> float:
+        if clock := trial.system_attrs.get(CLOCK):
+            return float(clock["seconds"])
+        end = trial.datetime_complete.timestamp() if trial.datetime_complete else time.time()
+        start = trial.datetime_start.timestamp() if trial.datetime_start else end
+        return max(end - start - self.own_seconds.get(trial.number, 0.0), 0.0)
+
+
+def has_died(trial: FrozenTrial) -> bool:
+    """Whether it was failed from outside, in which case its duration includes the time that nothing was running."""
+    return trial.state == TrialState.FAIL and PLAN in trial.system_attrs and CLOCK not in trial.system_attrs

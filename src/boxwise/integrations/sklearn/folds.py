@@ -1,0 +1,99 @@
+"""Cross-validation with folds as steps: the study says which candidate gets its next folds."""
+
+import math
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.utils.parallel import Parallel, delayed
+
+from boxwise.record.trials import State, StopReason, Trial
+from boxwise.study import Study
+from boxwise.values import Params, count_of
+
+Fold = dict[str, Any]  # what scikit-learn's _fit_and_score returns
+
+_MOST_FAILURES = 30  # before anything has worked
+
+
+@dataclass
+class Folds:
+    study: Study
+    task: Callable[[Params, int], Callable[[], Fold]]  # fits and scores a candidate on one fold, in any process
+    score_of: Callable[[Fold], float]
+    n_iter: int | None
+    on_told: Callable[[Trial], None]
+    results: defaultdict[int, dict[int, Fold]] = field(default_factory=lambda: defaultdict(dict))
+    _grants: dict[int, Trial] = field(default_factory=dict)
+    _seconds: dict[tuple[int, int], float] = field(default_factory=dict)
+    _lock: Any = field(default_factory=threading.Lock)  # joblib draws tasks in a thread of its own
+
+    def run(self, n_jobs: int | None, pre_dispatch: int | str) -> None:
+        """Under a budget or price, workers never wait for each other. Otherwise they go in rounds, which repeat."""
+        settings = self.study.history.settings
+        at_once = math.inf if settings.budget or settings.min_gain_per_cost else effective_n_jobs(n_jobs)
+        with Parallel(n_jobs, pre_dispatch=pre_dispatch, batch_size=1, return_as="generator_unordered") as parallel:
+            while first := self._ask():
+                for number, fold, result, seconds in parallel(self._tasks(first, at_once)):
+                    self._receive(number, fold, result, seconds)
+            reason = self._own_reason() or self.study.stop_reason
+            while leader := self._stand_in():
+                for number, fold, result, seconds in parallel(self._calls(leader, leader.steps)):
+                    self._receive(number, fold, result, seconds)
+        if reason:
+            self.study.record_stop(reason)
+
+    def _ask(self) -> Trial | None:
+        with self._lock:
+            return None if self._is_broken() else self.study.ask(new=len(self.study.history.trials) != self.n_iter)
+
+    def _tasks(self, trial: Trial | None, at_once: float) -> Iterator[Any]:
+        while trial:
+            yield from self._calls(trial, trial.until)
+            at_once -= (trial.until or 0) - trial.step
+            trial = self._ask() if at_once > 0 else None
+
+    def _calls(self, trial: Trial, until: int | None) -> list[Any]:
+        self._grants[trial.number] = replace(trial, until=until)
+        folds = range(trial.step, until or 0)
+        return [delayed(_timed)(trial.number, fold, self.task(trial.params, fold)) for fold in folds]
+
+    def _receive(self, number: int, fold: int, result: Fold, seconds: float) -> None:
+        grant, results = self._grants[number], self.results[number]
+        results[fold], self._seconds[number, fold] = result, seconds
+        if len(results) != grant.until:
+            return
+        scores = [math.nan if results[k]["fit_error"] else self.score_of(results[k]) for k in range(len(results))]
+        with np.errstate(invalid="ignore"):
+            means = np.cumsum(scores) / np.arange(1, len(scores) + 1)
+        costs = [self._seconds.pop((number, k)) for k in range(grant.step, len(results))]
+        with self._lock:
+            told = self.study.tell(grant, means[grant.step :].tolist(), seconds=costs, reached=len(results))
+        self.on_told(told)
+
+    def _stand_in(self) -> Trial | None:
+        """There has to be a winner, so if no candidate has finished, the one that got furthest does."""
+        history = self.study.history
+        partial = [] if history.best else [history.trials[number] for number in history.paused]
+        return max(partial, key=lambda trial: (trial.step, trial.curve[-1]), default=None)
+
+    def _is_broken(self) -> bool:
+        history = self.study.history
+        return history.states[State.FAILED] >= _MOST_FAILURES and not (history.best or history.paused or self.n_iter)
+
+    def _own_reason(self) -> StopReason | None:
+        if self._is_broken():
+            return StopReason(f"the first {_MOST_FAILURES} candidates failed", "failed")
+        if len(self.study.history.trials) == self.n_iter:
+            return StopReason(f"it reached n_iter, {count_of(self.n_iter, 'candidate')}", "n_trials")
+        return None
+
+
+def _timed(number: int, fold: int, task: Callable[[], Fold]) -> tuple[int, int, Fold, float]:
+    start = time.perf_counter()
+    return number, fold, task(), time.perf_counter() - start

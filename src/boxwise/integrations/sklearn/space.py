@@ -1,0 +1,77 @@
+"""RandomizedSearchCV's `param_distributions` as a space."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from boxwise.errors import InputError, one_of
+from boxwise.integrations.axes import Axis, Listed, Quantiles, between
+from boxwise.spaces import Choice, Parameter
+from boxwise.values import Params
+
+_BRANCH = "(dict)"
+
+
+class Distributions:
+    """A list of dicts becomes a choice between them, with each dict's parameters conditional on it."""
+
+    def __init__(self, given: Any) -> None:
+        dicts = [given] if isinstance(given, Mapping) else given
+        if not isinstance(dicts, Sequence) or not dicts or not all(isinstance(one, Mapping) for one in dicts):
+            raise InputError(
+                f"space is {given!r:.60}; give a dict such as {{'C': bw.Float(0.01, 100, log=True)}}, or a list of them"
+            )
+        self._branches = [{name: _axis(name, values) for name, values in one.items()} for one in dicts]
+        self.space: dict[str, Parameter] = {}
+        for branch, axes in enumerate(self._branches):
+            parents = {parent for axis in axes.values() for parent in axis.parameter.when or {}}
+            for name, axis in axes.items():
+                if axis.parameter.levels > 1 or axis.parameter.when or name in parents:
+                    self.space[self._name(branch, name)] = axis.only_when(self._condition(branch, name))
+        if len(dicts) > 1 or not self.space:
+            self.space[_BRANCH] = Choice(range(len(dicts)))
+
+    def candidate(self, params: Params) -> Params:
+        """What to pass to `set_params`."""
+        branch, candidate = params.get(_BRANCH, 0), Params()
+        for name, axis in self._branches[branch].items():
+            if (ours := self._name(branch, name)) not in self.space:
+                candidate[name] = axis.theirs(axis.parameter.decode(np.zeros(1))[0])
+            elif ours in params:
+                candidate[name] = axis.theirs(params[ours])
+        return candidate
+
+    def _name(self, branch: int, name: str) -> str:
+        return name if len(self._branches) == 1 else f"{name} [{branch}]"
+
+    def _condition(self, branch: int, name: str) -> Params:
+        axes = self._branches[branch]
+        when: Params = {_BRANCH: branch} if len(self._branches) > 1 else {}
+        for parent, wanted in (axes[name].parameter.when or {}).items():
+            if parent not in axes:
+                raise InputError(f"{name!r} depends on {parent!r}, no parameter; {one_of(parent, axes)}")
+            ours = axes[parent].ours(wanted)
+            if ours is wanted and isinstance(wanted, list | tuple | set | range):
+                ours = [axes[parent].ours(one) for one in wanted]
+            when[self._name(branch, parent)] = ours
+        return when
+
+
+def _axis(name: str, given: Any) -> Axis:
+    if isinstance(given, Parameter):
+        return Axis(given)
+    if isinstance(given, Sequence | np.ndarray) and not isinstance(given, str):
+        return Listed(name, given)
+    if not hasattr(given, "ppf"):
+        raise InputError(
+            f"parameter {name!r} is {given!r:.60}; give a list, a SciPy distribution such as loguniform(0.01, 100), "
+            "or a bw.Float, bw.Int, bw.Ordinal or bw.Choice"
+        )
+    kind = getattr(getattr(given, "dist", None), "name", None)
+    if kind not in ("uniform", "loguniform", "reciprocal", "randint"):
+        return Quantiles(given)
+    low, high = map(float, given.support())
+    if not low <= high:
+        raise InputError(f"parameter {name!r} is {kind}{given.args}, which has no values; check its arguments")
+    return between(low, high, whole=kind == "randint", log=kind in ("loguniform", "reciprocal"))

@@ -1,0 +1,50 @@
+"""`cv_results_` for candidates of which some ran only their first folds."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from boxwise.integrations.sklearn.folds import Fold
+from boxwise.values import Params
+
+Table = dict[str, Any]
+
+
+def tabulate(
+    format_results: Callable[..., Table], candidates: list[Params], runs: list[list[Fold]], n_splits: int
+) -> Table:
+    """A fold that was not run scores NaN, and so does its candidate's mean, which ranks last."""
+    padded = [fold for run in runs for fold in run + [_not_run(run[-1])] * (n_splits - len(run))]
+    with warnings.catch_warnings(), np.errstate(invalid="ignore"):
+        warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")
+        table = format_results(candidates, n_splits, padded, {"n_splits_run": [len(run) for run in runs]})
+    for name in ("fit_time", "score_time"):
+        for summary in (np.mean, np.std):
+            table[f"{summary.__name__}_{name}"] = np.array([summary([fold[name] for fold in run]) for run in runs])
+    return table
+
+
+def rank_below(table: Table, finished: list[int]) -> None:
+    """Put every other candidate after these, even one whose `error_score` is higher than their scores."""
+    for key in [key for key in table if key.startswith("rank_test_")]:
+        theirs = table[key][finished]
+        table[key][:] = len(finished) + 1
+        table[key][finished] = np.searchsorted(np.sort(theirs), theirs) + 1
+
+
+def rows(table: Table, places: list[int]) -> Table:
+    return {key: [column[i] for i in places] if key == "params" else column[places] for key, column in table.items()}
+
+
+def _not_run(last: Fold) -> Fold:
+    """The folds after one that failed are taken to fail too, so they get the `error_score`."""
+    if last["fit_error"]:
+        return last
+    return last | {
+        key: dict.fromkeys(scores, math.nan) if isinstance(scores, dict) else math.nan
+        for key, scores in last.items()
+        if key.endswith("_scores")
+    }
