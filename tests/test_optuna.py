@@ -244,7 +244,7 @@ def test_constraints_steer_the_search():
 
     study = create()
     study.optimize(objective, n_trials=30)
-    assert study.best_params["x"] == pytest.approx(0.63, abs=0.03)
+    assert 0.6 <= study.best_params["x"] < 0.65
 
 
 def test_threads_share_a_budget_and_never_a_point():
@@ -325,7 +325,9 @@ def test_a_trial_reads_only_what_has_changed(monkeypatch):
     assert inside(study) is mirror
 
 
-@pytest.mark.parametrize("pruner", [optuna.pruners.MedianPruner(), optuna.pruners.HyperbandPruner(1, 16)], ids=type)
+@pytest.mark.parametrize(
+    "pruner", [optuna.pruners.PercentilePruner(10, 2), optuna.pruners.HyperbandPruner(1, 16)], ids=type
+)
 def test_trials_that_another_pruner_ends_are_charged_and_learned_from(pruner):
     study = create(pruner=pruner, budget=300)
     study.optimize(training, n_trials=300)

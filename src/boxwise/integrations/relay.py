@@ -34,7 +34,9 @@ def relay(study: Study, number: int | None, run: Trial) -> int:
     held = None if number is None else study.history.trials[number]
     if held and held.state in (State.PENDING, State.PAUSED):
         is_as_asked = is_subset(run.params, held.params) and run.steps == held.steps
-        if held.curve or (run.cost is not None and (is_as_asked or (run.state == State.COMPLETE and not run.steps))):
+        can_differ = run.state == State.COMPLETE and not run.steps
+        has_cost = run.cost is not None or run.state in (State.FAILED, State.LOST)  # for those, the study estimates one
+        if held.curve or (has_cost and (is_as_asked or can_differ)):
             _tell(study, held, run)
             return held.number
         withdraw(study, held.number)
@@ -47,7 +49,7 @@ def withdraw(study: Study, number: int) -> None:
 
 
 def _tell(study: Study, held: Trial, run: Trial) -> None:
-    unit = "seconds" if run.cost_source == CostSource.MEASURED else "cost"
+    unit = "seconds" if run.cost is None or run.cost_source == CostSource.MEASURED else "cost"
     paid: dict[str, Any] = {unit: max((run.cost or 0.0) - (held.cost or 0.0), 0.0)}
     if run.state == State.FAILED:
         study.fail(held, error=run.error, **paid)

@@ -84,8 +84,8 @@ class Desk(Mirror):
         if (reserved := self._reserved.pop(turn, None)) and reserved.study is self.study:
             withdraw(self.study, reserved.trial.number)
 
-    def goes_on(self, trial: FrozenTrial) -> bool:
-        """Whether a running trial should take its next step."""
+    def goes_on(self, trial: FrozenTrial, *, chooses: bool) -> bool:
+        """Whether a trial should take its next step. Only if boxwise `chooses` the trials is its next one a rival."""
         held, reports = self.held(trial.number), len(trial.intermediate_values)
         if not reports or (held and held.state == State.PENDING and reports < (held.until or 0)):
             return True
@@ -98,7 +98,7 @@ class Desk(Mirror):
         if held := self.held(trial.number):
             if held.state in (State.PENDING, State.PAUSED) and reports > held.step:
                 relay(self.study, held.number, changed(run, cost=run.cost or 0.0))
-            return self.study.extend(held.number, resume=False) is not None
+            return self.study.extend(held.number, resume=False, new=chooses) is not None
         return True
 
     def _ask(self, fixed: Params) -> Trial | None:

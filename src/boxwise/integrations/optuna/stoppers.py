@@ -48,7 +48,7 @@ class BoxwisePruner(_BesideSampler, BasePruner):
 
     def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
         with (desk := self._desk(study)).working(trial):
-            return not desk.goes_on(trial)
+            return not desk.goes_on(trial, chooses=isinstance(study.sampler, BoxwiseSampler))
 
 
 class BoxwiseStopper(_BesideSampler):

@@ -1,0 +1,185 @@
+"""Ray is imported inside the tests, so that they can be collected without it."""
+
+import pickle
+
+import pytest
+
+import boxwise as bw
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def tune():
+    from ray import tune
+
+    return tune
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    import ray
+
+    # Without this file, Ray asks the clouds' metadata addresses where it runs, even with its statistics off.
+    home = tmp_path_factory.mktemp("home")
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # which keeps it on loopback
+        patch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+        ray.init("local", num_cpus=1, include_dashboard=False, _node_ip_address="127.0.0.1", object_store_memory=10**8)
+        yield
+        ray.shutdown()
+
+
+def searcher(*arguments, **options):
+    from boxwise.integrations.ray import BoxwiseSearcher
+
+    return BoxwiseSearcher(*arguments, **{"seed": 0} | options)
+
+
+def bowl(**options):
+    return searcher({"x": bw.Float(0, 1)}, "loss", "min", **options)
+
+
+def run(search, count, prefix="t"):
+    configs = []
+    while len(configs) < count and (config := search.suggest(f"{prefix}{len(configs)}")) != search.FINISHED:
+        result = {"loss": (config["x"] - 0.3) ** 2, "time_total_s": 2.0, "dollars": 3.0}
+        search.on_trial_complete(f"{prefix}{len(configs)}", result)
+        configs.append(config)
+    return configs
+
+
+@pytest.mark.usefixtures("cluster")
+def test_a_tune_run_ends_on_its_budget_and_another_goes_on_from_it(tune, tmp_path):
+    def train(config):
+        assert config["data"] == "fixed"
+        assert config["double"] == 2 * config["model"]["depth"]
+        if config["x"] == 0.99:
+            raise RuntimeError("out of memory")
+        tune.report({"score": -config["shape"](config["x"] - 0.3), "dollars": config["model"]["depth"]})
+
+    def fit(name, search):
+        space = {
+            "x": tune.uniform(0, 1),
+            "model": {"depth": tune.randint(1, 3), "kind": "net"},
+            "shape": tune.choice([abs, lambda gap: 1 + gap**2]),
+            "double": tune.sample_from(lambda config: 2 * config["model"]["depth"]),
+            "data": "fixed",
+        }
+        config = tune.TuneConfig(search_alg=search, metric="score", mode="max", num_samples=-1, reuse_actors=True)
+        where = tune.RunConfig(name=name, storage_path=str(tmp_path), verbose=0)
+        return tune.Tuner(train, param_space=space, tune_config=config, run_config=where).fit()
+
+    first = searcher(budget=12, cost="dollars", points_to_evaluate=[{"x": 0.99}])
+    results = fit("first", first)
+    assert results.num_errors == 1
+    assert [trial.state for trial in first.study.trials] == ["failed"] + ["complete"] * (len(results) - 1)
+    assert 9 <= first.study.spent <= 14
+    assert first.study.best.value == results.get_best_result().metrics["score"]
+
+    second = searcher(budget=18, cost="dollars")
+    second.restore_from_dir(str(tmp_path / "first"))
+    more = fit("second", second)
+    assert len(second.study.trials) == len(results) + len(more)
+    assert first.study.spent < second.study.spent <= 20
+
+
+@pytest.mark.usefixtures("cluster")
+def test_trials_that_a_scheduler_stops_are_charged_and_never_best(tune, tmp_path):
+    def train(config):
+        for epoch in range(1, 5):
+            tune.report({"loss": abs(config["x"] - 0.3) + epoch / 100})
+
+    search = searcher(steps=4, points_to_evaluate=[{"x": 0.3}])
+    config = tune.TuneConfig(
+        search_alg=search,
+        scheduler=tune.schedulers.ASHAScheduler(max_t=4),
+        metric="loss",
+        mode="min",
+        num_samples=4,
+        max_concurrent_trials=1,
+        reuse_actors=True,
+    )
+    where = tune.RunConfig(storage_path=str(tmp_path), verbose=0)
+    results = tune.Tuner(train, param_space={"x": tune.uniform(0, 1)}, tune_config=config, run_config=where).fit()
+    trials = search.study.trials
+    assert [(trial.state, len(trial.curve)) for trial in trials] == [("complete", 4)] + [("paused", 1)] * 3
+    assert [trial.cost for trial in trials] == pytest.approx([result.metrics["time_total_s"] for result in results])
+
+
+def test_each_domain_is_searched_over_the_values_that_tune_would_draw(tune):
+    space = {
+        "a": tune.randint(1, 4),
+        "b": tune.qrandint(3, 15, 5),
+        "c": tune.lograndint(1, 5),
+        "d": tune.quniform(0, 1, 0.25),
+        "e": tune.qloguniform(0.1, 0.4, 0.1),
+        "f": tune.qrandint(0, 3, 1),
+        "g": tune.choice([(8, 8), (16,), None]),
+        "h": tune.randint(2, 3),
+    }
+    for name, domain in space.items():
+        search, suggested = searcher({name: domain}, "loss", "min"), set()
+        while config := search.suggest(str(len(suggested))):
+            suggested.add(config[name])
+        assert suggested == {round(v, 9) if isinstance(v, float) else v for v in domain.sample(size=500)}, name
+
+
+def test_nested_choices_become_conditions_and_configs_can_be_read_back(tune):
+    sgd, adam = {"name": "sgd", "momentum": tune.uniform(0, 1)}, {"name": "adam", "beta": tune.qrandn(5, 1, 0.5)}
+    search = searcher({"optimizer": tune.choice([sgd, adam]), "sizes": [4, tune.randint(1, 9)]}, "loss", "min")
+    earlier = {"optimizer": {"name": "adam", "beta": 5.0}, "sizes": [4, 2]}
+    search.add_evaluated_point(earlier, 0.5)
+    configs = [search.suggest(str(number)) for number in range(8)]
+    assert {tuple(config["optimizer"]) for config in configs} == {("name", "momentum"), ("name", "beta")}
+    assert all(config["sizes"][0] == 4 and config["optimizer"].get("beta", 0) % 0.5 == 0 for config in configs)
+    assert search.study.best.params == {"optimizer": "dict #1", "optimizer[1]/beta": 0.5, "sizes/1": 2}
+
+
+@pytest.mark.parametrize(("cost", "count"), [(None, 15), ("dollars", 10), (lambda config: 5.0, 6)])
+def test_each_kind_of_cost_counts_towards_the_budget(cost, count):
+    search = bowl(budget=30.9, cost=cost)
+    assert len(run(search, 100)) in ((count,) if cost else range(6, count + 1))  # seconds include boxwise's own
+    assert search.study.stop_reason.kind == "budget"
+
+
+def test_it_waits_for_running_trials_before_it_finishes():
+    search = bowl(budget=2, cost=lambda config: 1.0)
+    assert [search.suggest(name) is None for name in "abc"] == [False, False, True]
+    search.on_trial_complete("a", {"loss": float("nan")})
+    search.on_trial_complete("b", {"other": 1.0})
+    assert search.suggest("c") == search.FINISHED
+    assert [trial.state for trial in search.study.trials] == ["failed", "failed"]
+
+
+@pytest.mark.parametrize("how", ["file", "pickle"])
+def test_a_saved_searcher_keeps_its_spend_and_its_running_trials(how, tmp_path):
+    search = bowl(budget=45, cost="dollars")
+    before, running = run(search, 7), search.suggest("running")
+    if how == "file":
+        search.save(tmp_path / "state")
+        search = bowl(budget=45, cost="dollars")
+        search.restore(tmp_path / "state")
+    else:
+        search = pickle.loads(pickle.dumps(search))
+    search.on_trial_complete("running", {"loss": -1.0, "dollars": 3.0})
+    assert search.study.best.params == running
+    after = run(search, 100, "later")
+    assert len({config["x"] for config in (*before, running, *after)}) == 15
+    assert search.study.spent == 45
+
+
+def test_mistakes_are_named(tune):
+    with pytest.raises(bw.InputError, match="'x' is a grid_search"):
+        searcher({"x": tune.grid_search([1, 2])})
+    with pytest.raises(bw.InputError, match="nothing to search"):
+        searcher(mode="min").suggest("a")
+    with pytest.raises(bw.InputError, match="mode is None"):
+        searcher({"x": tune.uniform(0, 1)}).suggest("a")
+    with pytest.raises(bw.InputError, match="cost is 'euros', which trial t0 did not report"):
+        run(bowl(cost="euros"), 1)
+    with pytest.warns(UserWarning, match="num_samples=-1"):
+        searcher(budget=5).set_search_properties("loss", "min", {"x": tune.uniform(0, 1)}, num_samples=1)
