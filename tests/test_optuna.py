@@ -1,5 +1,7 @@
+import importlib
 import math
 import pickle
+import sys
 import threading
 import time
 from datetime import datetime, timedelta
@@ -92,9 +94,17 @@ def test_a_duration_counts_seconds_and_ignores_an_attribute_called_cost():
         assert 0.01 <= cost < trial.duration.total_seconds()
 
 
-def test_a_missing_cost_is_named_and_the_result_is_kept():
-    study = create(budget=10, cost="dollars")
-    with pytest.raises(bw.InputError, match=r"set_user_attr\('dollars'"):
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cost": "dollars"}, r"set_user_attr\('dollars'"),
+        ({"cost": lambda params: params["z"]}, "cost function needs 'z'"),
+        ({"pruner": BoxwisePruner(lambda params: params["z"])}, "steps function needs 'z'"),
+    ],
+)
+def test_a_missing_cost_is_named_and_the_result_is_kept(options, message):
+    study = create(budget=10, **options)
+    with pytest.raises(bw.InputError, match=message):
         study.optimize(bowl, n_trials=3)
     assert study.trials[0].state == TrialState.COMPLETE
 
@@ -337,7 +347,7 @@ def test_trials_that_another_pruner_ends_are_charged_and_learned_from(pruner):
     assert sum(trial.state == "paused" for trial in inside(study).trials) == len(pruned) > 0
 
 
-@pytest.mark.parametrize("steps", [None, 16, lambda params: 16])
+@pytest.mark.parametrize("steps", [None, *(pytest.param(one, marks=pytest.mark.slow) for one in (16, lambda _: 16))])
 def test_the_pruner_fits_more_trials_into_a_budget(steps):
     study = create(pruner=BoxwisePruner(steps), budget=200)
     study.optimize(training, n_trials=300)
@@ -388,9 +398,6 @@ def test_mistakes_are_named():
 
 @pytest.mark.parametrize("library", ["optuna", "sklearn", "ray"])
 def test_a_missing_library_names_its_extra(library, monkeypatch):
-    import importlib
-    import sys
-
     monkeypatch.delitem(sys.modules, f"boxwise.integrations.{library}", raising=False)
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(bw.InputError, match=rf"pip install .*\[{library}\]"):

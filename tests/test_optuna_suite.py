@@ -6,7 +6,6 @@ from optuna.testing.pytest_samplers import BasicSamplerTestCase, RelativeSampler
 from boxwise.integrations.optuna import BoxwiseSampler
 
 
-@pytest.mark.slow
 class TestOptunaContract(BasicSamplerTestCase, RelativeSamplerTestCase, SingleOnlySamplerTestCase):
     @pytest.fixture
     def sampler(self):

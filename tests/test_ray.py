@@ -3,6 +3,7 @@
 import pickle
 
 import pytest
+from test_clusters import ray  # noqa: F401
 
 import boxwise as bw
 
@@ -14,23 +15,6 @@ def tune():
     from ray import tune
 
     return tune
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    import ray
-
-    # Without this file, Ray asks the clouds' metadata addresses where it runs, even with its statistics off.
-    home = tmp_path_factory.mktemp("home")
-    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HOME", str(home))
-        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # which keeps it on loopback
-        patch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
-        ray.init("local", num_cpus=1, include_dashboard=False, _node_ip_address="127.0.0.1", object_store_memory=10**8)
-        yield
-        ray.shutdown()
 
 
 def searcher(*arguments, **options):
@@ -52,26 +36,28 @@ def run(search, count, prefix="t"):
     return configs
 
 
-@pytest.mark.usefixtures("cluster")
+@pytest.mark.usefixtures("ray")
 def test_a_tune_run_ends_on_its_budget_and_another_goes_on_from_it(tune, tmp_path):
     def train(config):
         assert config["data"] == "fixed"
         assert config["double"] == 2 * config["model"]["depth"]
-        if config["x"] == 0.99:
+        if config["x"] == 0.99 and not (tmp_path / "mended").exists():
             raise RuntimeError("out of memory")
         tune.report({"score": -config["shape"](config["x"] - 0.3), "dollars": config["model"]["depth"]})
 
-    def fit(name, search):
-        space = {
+    def space():
+        return {
             "x": tune.uniform(0, 1),
             "model": {"depth": tune.randint(1, 3), "kind": "net"},
             "shape": tune.choice([abs, lambda gap: 1 + gap**2]),
             "double": tune.sample_from(lambda config: 2 * config["model"]["depth"]),
             "data": "fixed",
         }
+
+    def fit(name, search):
         config = tune.TuneConfig(search_alg=search, metric="score", mode="max", num_samples=-1, reuse_actors=True)
         where = tune.RunConfig(name=name, storage_path=str(tmp_path), verbose=0)
-        return tune.Tuner(train, param_space=space, tune_config=config, run_config=where).fit()
+        return tune.Tuner(train, param_space=space(), tune_config=config, run_config=where).fit()
 
     first = searcher(budget=12, cost="dollars", points_to_evaluate=[{"x": 0.99}])
     results = fit("first", first)
@@ -80,14 +66,20 @@ def test_a_tune_run_ends_on_its_budget_and_another_goes_on_from_it(tune, tmp_pat
     assert 9 <= first.study.spent <= 14
     assert first.study.best.value == results.get_best_result().metrics["score"]
 
+    (tmp_path / "mended").touch()
+    assert (
+        not tune.Tuner.restore(str(tmp_path / "first"), train, restart_errored=True, param_space=space()).fit().errors
+    )
+
     second = searcher(budget=18, cost="dollars")
     second.restore_from_dir(str(tmp_path / "first"))
     more = fit("second", second)
-    assert len(second.study.trials) == len(results) + len(more)
+    assert len(second.study.trials) == len(results) + 1 + len(more)
+    assert second.study.trials[len(results)].params["x"] == 0.99
     assert first.study.spent < second.study.spent <= 20
 
 
-@pytest.mark.usefixtures("cluster")
+@pytest.mark.usefixtures("ray")
 def test_trials_that_a_scheduler_stops_are_charged_and_never_best(tune, tmp_path):
     def train(config):
         for epoch in range(1, 5):
@@ -107,6 +99,9 @@ def test_trials_that_a_scheduler_stops_are_charged_and_never_best(tune, tmp_path
     results = tune.Tuner(train, param_space={"x": tune.uniform(0, 1)}, tune_config=config, run_config=where).fit()
     trials = search.study.trials
     assert [(trial.state, len(trial.curve)) for trial in trials] == [("complete", 4)] + [("paused", 1)] * 3
+    restored = searcher({"x": tune.uniform(0, 1)}, "loss", "min", steps=4)
+    restored.set_state(search.get_state())
+    assert [trial.curve for trial in restored.study.trials] == [trial.curve for trial in trials]
     assert [trial.cost for trial in trials] == pytest.approx([result.metrics["time_total_s"] for result in results])
 
 

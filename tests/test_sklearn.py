@@ -64,7 +64,8 @@ def test_it_has_the_attributes_and_columns_of_randomized_search():
     assert pickle.loads(pickle.dumps(ours)).predict(frame) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("estimator", [Ridge(), pytest.param(LogisticRegression(), marks=pytest.mark.slow)], ids=str)
+@pytest.mark.slow
+@pytest.mark.parametrize("estimator", [Ridge(), LogisticRegression()], ids=str)
 @pytest.mark.filterwarnings("ignore")
 def test_estimator_checks(estimator):
     space = {"alpha" if isinstance(estimator, Ridge) else "C": [0.1, 1.0]}

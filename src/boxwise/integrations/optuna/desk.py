@@ -4,13 +4,14 @@ import copy
 import math
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import NamedTuple
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from boxwise.errors import InputError
-from boxwise.integrations.optuna.ledger import CLOCK, PLAN, Terms
+from boxwise.integrations.optuna.ledger import CLOCK, PLAN, Terms, check_names
 from boxwise.integrations.optuna.mirror import Mirror
 from boxwise.integrations.relay import relay, withdraw
 from boxwise.record.trials import State, StopReason, Trial, changed
@@ -56,7 +57,7 @@ class Desk(Mirror):
     def finish(self, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
         """Take in a result that Optuna has yet to store."""
         ended, held = copy.copy(trial), self.held(trial.number)
-        ended.state, ended.values = state, values
+        ended.state, ended.values, ended.datetime_complete = state, values, datetime.now()
         is_mine = self.positions.pop(trial.number, None) is not None
         if is_mine or state != TrialState.FAIL:
             clock = {"seconds": self.ledger.seconds(trial), "overhead": held.overhead if held else 0.0}
@@ -67,6 +68,8 @@ class Desk(Mirror):
             self.release(next(iter(self._reserved)))
         self.take([ended])
         self.ledger.check(ended)
+        if callable(self.given_steps):
+            check_names("steps", self.given_steps, ended)
 
     def verdict(self, turn: Hashable) -> StopReason | None:
         """Why no trial should start after the one numbered `turn`, or with None, now."""

@@ -9,6 +9,7 @@ from typing import Any
 from optuna.trial import FrozenTrial, TrialState
 
 from boxwise.control.settings import Budget, Changes, Settings
+from boxwise.errors import InputError, any_of
 from boxwise.record.outcomes import read_cost
 from boxwise.record.trials import CostSource
 from boxwise.values import Params, finite_number, parse_budget
@@ -68,7 +69,9 @@ class Ledger:
 
     def check(self, trial: FrozenTrial) -> None:
         """Refuse a complete trial's missing or impossible cost."""
-        if self._is_reported and trial.state == TrialState.COMPLETE:
+        if callable(self._cost):
+            check_names("cost", self._cost, trial)
+        elif self._is_reported and trial.state == TrialState.COMPLETE:
             label = f"trial {trial.number}, from trial.set_user_attr({self._key!r}, ...),"
             read_cost(label, trial.user_attrs.get(self._key or ""))
 
@@ -78,6 +81,17 @@ class Ledger:
         end = trial.datetime_complete.timestamp() if trial.datetime_complete else time.time()
         start = trial.datetime_start.timestamp() if trial.datetime_start else end
         return max(end - start - self.own_seconds.get(trial.number, 0.0), 0.0)
+
+
+def check_names(name: str, function: Callable[[Params], object], trial: FrozenTrial) -> None:
+    """A missing parameter is forgiven while the space is being found out, but a complete trial has them all."""
+    if trial.state == TrialState.COMPLETE:
+        try:
+            function(dict(trial.params))
+        except KeyError as error:
+            raise InputError(
+                f"the {name} function needs {error}, which trial {trial.number} did not suggest; {any_of(trial.params)}"
+            ) from error
 
 
 def has_died(trial: FrozenTrial) -> bool:

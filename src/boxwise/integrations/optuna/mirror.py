@@ -41,10 +41,10 @@ class Mirror:
         self.links: dict[int, int] = {}  # of the running trials
         self.running: dict[int, FrozenTrial] = {}
         self.ended: dict[int, FrozenTrial] = {}
-        self._given_steps: Steps = getattr(study.pruner, "boxwise_steps", None)
+        self.given_steps: Steps = getattr(study.pruner, "boxwise_steps", None)
         self._prunes = hasattr(study.pruner, "boxwise_steps")
         self._longest = 0  # the most reports of a complete trial
-        self._lock = threading.RLock()
+        self._lock, self._is_sound = threading.RLock(), True
         self._rebuild()
 
     @contextmanager
@@ -67,9 +67,14 @@ class Mirror:
         replanned = [trial for trial in trials if self._has_new_plan(trial)]
         for trial in trials:
             self._see(trial)
-        if self.shape.is_stale or self._steps != self._wanted_steps():
+        was_sound, self._is_sound = self._is_sound, False  # and stays so if a user's function raises
+        if was_sound and not self.shape.is_stale and self._steps == self._wanted_steps():
+            self._update(trials, replanned)
+        else:
             self._rebuild()
-            return
+        self._is_sound = True
+
+    def _update(self, trials: list[FrozenTrial], replanned: list[FrozenTrial]) -> None:
         for trial in replanned:
             self.unlink(trial.number)
         for trial in trials:
@@ -146,7 +151,7 @@ class Mirror:
             self._longest = max(self._longest, len(trial.intermediate_values))
 
     def _wanted_steps(self) -> Steps:
-        return self._given_steps or (max(self._longest, 2) if self._prunes and self._longest else None)
+        return self.given_steps or (max(self._longest, 2) if self._prunes and self._longest else None)
 
     def _rebuild(self) -> None:
         ended, shape = [self.ended[number] for number in sorted(self.ended)], self.shape
@@ -179,9 +184,9 @@ class Mirror:
         return known
 
     def _steps_of(self, params: Params) -> int:
-        assert callable(self._given_steps)
+        assert callable(self.given_steps)
         with suppress(KeyError):
-            return step_count(self._given_steps(self.shape.with_constants(params)))
+            return step_count(self.given_steps(self.shape.with_constants(params)))
         return max(self._longest, 2)
 
 

@@ -81,7 +81,7 @@ class BoxwiseSearcher(Searcher):
         if not self._space.space:
             raise InputError("there is nothing to search; put Tune's search-space objects in param_space or in space=")
         if self.mode not in _DIRECTIONS:
-            raise InputError(f"mode is {self.mode!r}; give mode='min' or 'max' to the TuneConfig or to the searcher")
+            raise InputError(f"mode is {self.mode!r}; give the searcher a metric, and mode='min' or 'max'")
         known = self._known_cost if callable(self._cost) else None
         study = Study(self._space.space, direction=_DIRECTIONS[self.mode], **self._settings | {"cost": known})
         study.add_trials(self._saved.trials)
