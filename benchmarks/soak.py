@@ -36,7 +36,7 @@ def cost(params):
 
 
 def work(location, folder, options, stop):
-    study = bw.Study(SPACE, storage=location, seed=0, budget=1e6)
+    study = bw.Study(SPACE, storage=location, seed=0, budget=1e6, policy=options.policy)
     with (folder / f"{os.getpid()}.jsonl").open("a", buffering=1) as notes:
         while not stop.exists():
             began = time.perf_counter()
@@ -127,6 +127,7 @@ def main():
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--gap", type=float, default=0.2, help="mean seconds between kills")
     parser.add_argument("--seconds", type=float, default=0.05, help="mean length of a trial")
+    parser.add_argument("--policy", help="with random, more of the kills land in a write")
     parser.add_argument("--lease", type=float, default=10)
     parser.add_argument("--trials", type=int, default=400, help="how many to run if nobody is killed")
     options = parser.parse_args()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from problems import GRID, MIXED, SQUARE, bowl, distinct, drive, mixed_loss
+from problems import GRID, LINE, MIXED, SQUARE, bowl, distinct, drive, mixed_loss
 
 import boxwise as bw
 from boxwise.spaces import Tree
@@ -209,6 +209,13 @@ def test_ranges_and_a_pool_can_replace_each_other(db):
     pooled = bw.Study(bw.Pool(GRID[5:9]), storage=db)
     assert (pooled.trials[0].row, len(drive(pooled, bowl))) == (2, 3)
     assert [trial.row for trial in bw.Study(SQUARE, storage=db).trials] == [None] * 4
+
+
+def test_a_trial_from_ranges_finds_its_row_in_a_pool_with_descriptors(db):
+    bw.Study(LINE, storage=db).add({"x": 0.5}, 1, cost=1)
+    pooled = bw.Study(bw.Pool([{"x": 0.25, "angle": 10}, {"x": 0.5, "angle": 20}]), storage=db)
+    assert pooled.best.params == {"x": 0.5, "angle": 20}
+    assert drive(pooled) == [{"x": 0.25, "angle": 10}]
 
 
 def test_dropped_values_keep_their_order():

@@ -1,7 +1,7 @@
 """Trials of an earlier space, as a later space reads them."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -21,6 +21,7 @@ class Translation:
         self._old, self._old_rows = tree_from_json(stored), stored.get("rows", [])
         self._space, self._price = space, price
         self._rows = space.candidates if isinstance(space, Pool) else []
+        self._indexes: dict[tuple[str, ...], dict[Hashable, deque[int]]] = {}
         self._defaults = {
             name: defaults[name]
             for name in space.parameters
@@ -32,7 +33,7 @@ class Translation:
         params = self._completed(self._old.restore(params))
         if not self._rows:
             return Checked(params)
-        row = self._by_settings.get(_key(params, self._settings)) if row is None else self._moved.get(row)
+        row = self._find(params) if row is None else self._moved.get(row)
         return Checked(params if row is None else self._rows[row] | params, row)
 
     def _completed(self, params: Params) -> Params:
@@ -46,9 +47,14 @@ class Translation:
         """The modelled columns that say which experiment a row is. A price does not."""
         return [name for name in self._space.parameters if name != self._price] or list(self._space.parameters)
 
-    @cached_property
-    def _by_settings(self) -> dict[Hashable, int]:
-        return {_key(row, self._settings): place for place, row in reversed(list(enumerate(self._rows)))}
+    def _find(self, params: Params) -> int | None:
+        """The row of a trial that had none."""
+        known = tuple(name for name in self._settings if name in params or name in self._old.parameters)
+        if known not in self._indexes:
+            unknown = [name for name in self._settings if name not in known]
+            self._indexes[known] = _index(dict(enumerate(self._rows)), known, unknown)
+        places = self._indexes[known].get(_key(params, known))
+        return places[0] if places else None
 
     @cached_property
     def _moved(self) -> dict[int, int]:
@@ -61,14 +67,10 @@ class Translation:
         unknown = [name for name in self._settings if name not in known]
         moved = {}
         for columns in (shared, unpriced, [name for name in self._settings if name in known]):
-            free = defaultdict[Hashable, deque[int]](deque)
-            for place, row in new.items():
-                free[_key(row, columns)].append(place)
-            # A new column may describe the old rows. If it tells apart rows that were one, only a default can choose.
-            split = {key for key, places in free.items() if len({_key(new[i], unknown) for i in places}) > 1}
+            free = _index(new, columns, unknown)
             for place, row in list(old.items()):
-                if columns and (key := _key(row, columns)) not in split and free[key]:
-                    moved[place] = free[key].popleft()
+                if places := free.get(_key(row, columns)):
+                    moved[place] = places.popleft()
                     del old[place], new[moved[place]]
         return moved
 
@@ -82,5 +84,16 @@ def runnable(space: Space, params: Params, row: int | None) -> Checked | None:
     return None
 
 
-def _key(params: Params, columns: Iterable[str]) -> Hashable:
+def _index(rows: dict[int, Params], columns: Sequence[str], unknown: list[str]) -> dict[Hashable, deque[int]]:
+    """Rows by their values in `columns`.
+
+    An `unknown` column may only describe them. Where it tells apart rows that were one, none of them can be chosen.
+    """
+    places = defaultdict[Hashable, deque[int]](deque)
+    for place, row in rows.items() if columns else ():
+        places[_key(row, columns)].append(place)
+    return {key: alike for key, alike in places.items() if len({_key(rows[i], unknown) for i in alike}) == 1}
+
+
+def _key(params: Params, columns: Sequence[str]) -> Hashable:
     return identity([params.get(name) for name in columns])

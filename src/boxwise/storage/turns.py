@@ -14,20 +14,14 @@ def file_turn(path: Path, patience: float) -> Iterator[bool]:
     with ExitStack() as stack:
         is_ours = False
         with suppress(OSError):
-            descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
-            stack.callback(os.close, descriptor)
-            is_ours = _lock(descriptor, patience)
+            is_ours = _lock(path, patience, stack)
         yield is_ours
 
 
-def _lock(descriptor: int, patience: float) -> bool:
+def _lock(path: Path, patience: float, stack: ExitStack) -> bool:
     if sys.platform == "win32":
         return False
     import fcntl
-
-    with suppress(BlockingIOError):
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return True
 
     # The system's queue is fair and costs no polling, but it has no time limit, so a thread stands in it. The lock
     # lasts until both copies of the descriptor are closed, so one that comes too late is given up at once.
@@ -36,9 +30,17 @@ def _lock(descriptor: int, patience: float) -> bool:
             fcntl.flock(copy, fcntl.LOCK_EX)
         os.close(copy)
 
-    if not patience:
-        return False
-    waiter = threading.Thread(target=queue, args=(os.dup(descriptor),), daemon=True)
-    waiter.start()
-    waiter.join(patience)
-    return not waiter.is_alive()
+    descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
+    stack.callback(os.close, descriptor)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        if not patience:
+            return False
+        waiter = threading.Thread(target=queue, args=(os.dup(descriptor),), daemon=True)
+        waiter.start()
+        waiter.join(patience)
+        if waiter.is_alive():
+            return False
+    stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # closing is not enough if a forked child has a copy
+    return True
