@@ -1,4 +1,4 @@
-"""Tune a neural network on scikit-learn's digits for 30 seconds, and write report.html."""
+"""Tune a neural network on scikit-learn's digits for 15 seconds, and write report.html."""
 
 import warnings
 
@@ -28,5 +28,5 @@ def held_out_loss(params):
     return log_loss(test_digits, network.predict_proba(test_pixels))
 
 
-study = bw.minimize(held_out_loss, space, budget="30s", metric="log loss", seed=0, storage="digits.db")
+study = bw.minimize(held_out_loss, space, budget="15s", metric="log loss", seed=0, storage="digits.db")
 print("Wrote", study.report("report.html"))

@@ -71,6 +71,7 @@ class Fits:
             return []
         count = int(np.clip(_MOST_PREDICTIONS // (_POSITIONS * len(self._tree.parameters)), 1, _MOST_SETTINGS))
         effects, cost, names = [], self._cost(), self._tree.parameters.keys()
+        parents = {parent for parameter in self._tree.parameters.values() for parent in parameter.when or ()}
         incomplete = [(number, params) for number, params in enumerate(self._params) if not names <= params.keys()]
         for column, (name, parameter) in enumerate(self._tree.parameters.items()):
             inactive = [number for number, params in incomplete if name not in params]
@@ -83,7 +84,7 @@ class Fits:
             others = active[np.unique(np.linspace(0, (len(active) - 1) // 2, count).astype(int))]
             varied = self._features[np.tile(others, len(positions))]
             varied[:, column] = np.repeat(positions, len(others))
-            varied = self._tree.snap(varied)
+            varied = self._tree.snap(varied) if name in parents else varied  # which turns others on or off
             values = self._data.sign * self._objective.averaged(varied, len(positions))
             costs = None if cost is None else cost.averaged(varied, len(positions))
             effects.append(Effect(name, parameter, parameter.decode(positions), values, costs))

@@ -52,7 +52,7 @@ def headline(view: View) -> Headline:
             picks.append(("Nearly as good", view.bargain))
     params = [trial.params for _, trial in picks]
     return Headline(
-        best=best and view.scale.text(best.value),
+        best=view.scale.text(best.value) if best else None,
         picks=[_pick(view, title, trial) for title, trial in picks],
         settings=[(name, _row(name, params)) for name in dict.fromkeys(name for one in params for name in one)],
         doubt=doubt,

@@ -81,7 +81,7 @@ class View:
     @cached_property
     def workers(self) -> dict[str | None, str]:
         """A name to show for each owner. A search's own names are made of process numbers, and mean nothing."""
-        owners = dict.fromkeys(one.owner for trial in self.trials for one in (*trial.spells, trial))
+        owners = dict.fromkeys(o for trial in self.trials for o in (*(s.owner for s in trial.spells), trial.owner))
         numbered = {owner: f"worker {n}" for n, owner in enumerate(filter(_PROCESS.match, filter(None, owners)), 1)}
         return {owner: numbered.get(owner or "", owner or "") for owner in owners}
 
@@ -93,12 +93,12 @@ class View:
 
     @cached_property
     def scale(self) -> Scale:
-        return value_scale(self.values, self.sign, self.best and self.best.value)
+        return value_scale(self.values, self.sign, self.best.value if self.best else None)
 
     @cached_property
     def close_up(self) -> Scale:
         """For figures that are about the best results."""
-        return value_scale(self.values, self.sign, self.best and self.best.value, bulk=0.5)
+        return value_scale(self.values, self.sign, self.best.value if self.best else None, bulk=0.5)
 
     @cached_property
     def tolerance(self) -> float:

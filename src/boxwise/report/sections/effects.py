@@ -1,33 +1,15 @@
 """How each parameter moves the score and the cost."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from boxwise.maths.numerics import Array, Indices
-from boxwise.record.trials import Trial
-from boxwise.report.axes import Scale, Spec, cost_scale, number_text, value_scale
-from boxwise.report.drawing import (
-    AMBER,
-    BLUE,
-    GREY,
-    INK,
-    RED,
-    Section,
-    band,
-    dots,
-    figure,
-    label,
-    rule,
-    sampled,
-    scatter,
-    shortened,
-)
+from boxwise.report.axes import Spec, cost_scale, number_text, value_scale
+from boxwise.report.drawing import AMBER, BLUE, INK, Section, figure, label, sampled, shortened
 from boxwise.report.fits import FEWEST_TRIALS, Effect
+from boxwise.report.sections.panel import panel
 from boxwise.report.view import View
-from boxwise.spaces import Float, Int
-from boxwise.values import identity
+from boxwise.spaces import Float
 
 _TITLE = "What matters most"
 _MANY_RESULTS, _MOST_FAILURES = 20, 40
@@ -60,7 +42,7 @@ def effects(view: View) -> list[Section]:
     paid = [view.costs[results], *(effect.costs for effect in found if effect.costs is not None)]
     costs = cost_scale(np.concatenate(paid), view.in_seconds)
     results = np.append(results, sampled(np.flatnonzero(view.kinds == "failed"), _MOST_FAILURES))
-    panels = {f"effect:{effect.name}": _panel(view, effect, results, scale, costs) for effect in found}
+    panels = {f"effect:{effect.name}": panel(view, effect, results, scale, costs) for effect in found}
     captions = {f"effect:{effect.name}": (effect.name, _caption(view, effect)) for effect in found}
     lead = f"On average the {view.metric} is best with " + " and ".join(
         f"{shortened(effect.name, 60)} {_best_setting(view, effect)}" for effect in found[:2]
@@ -128,75 +110,3 @@ def _bars(view: View, shown: list[Effect]) -> Spec:
     }
     yaxis = names | {"range": [len(shown) - 0.5, -0.6], "showgrid": False, "fixedrange": True}
     return figure(traces, yaxis=yaxis, showlegend=True, barmode="overlay", **layout)
-
-
-def _panel(view: View, effect: Effect, results: Indices, scale: Scale, costs: Scale) -> Spec:
-    name, parameter = effect.name, effect.parameter
-
-    def has_setting(trial: Trial) -> bool:
-        return name in trial.params and parameter.holds(trial.params[name])
-
-    numbers = np.array([number for number in results if has_setting(view.trials[number])], dtype=np.intp)
-    tried = [view.trials[number].params[name] for number in numbers]
-    is_range = isinstance(parameter, Float | Int)
-    slots = {identity(setting): slot for slot, setting in enumerate(effect.settings)}
-
-    def across(settings: Sequence[Any]) -> Array:
-        if parameter.nominal:
-            return np.array([slots.get(identity(setting)) for setting in settings], dtype=float)
-        return np.array(settings, dtype=float) if is_range else parameter.level_of(parameter.encode(settings))
-
-    x, dot_x = across(effect.settings), across(tried)
-    if is_range:
-        xaxis = Scale(float(x[0]), float(x[-1]), getattr(parameter, "log", False)).including(dot_x).axis(most=5)
-        xaxis |= {"dtick": 1} if isinstance(parameter, Int) and xaxis["type"] == "linear" and np.ptp(x) < 6 else {}
-    else:
-        ticks = sampled(np.arange(len(x)), 24 if parameter.nominal else 8)
-        xaxis = {"tickvals": x[ticks].tolist(), "ticktext": [label(effect.settings[tick], 14) for tick in ticks]}
-        xaxis |= {"range": [float(x[0]) - 0.5, float(x[-1]) + 0.5]}
-        dot_x = dot_x + 0.3 * (numbers * 0.618034 % 1 - 0.5)  # so that they do not hide each other
-
-    rows = [(view.values, effect.values, scale, BLUE, scale.text, "y")]
-    if effect.costs is not None:
-        rows.append((view.costs, effect.costs, costs, AMBER, lambda cost: view.cost_text(cost or 0.0), "y2"))
-    failed = view.kinds[numbers] == "failed"
-    edge, cross = (
-        scale.place(np.full(failed.sum(), -view.sign * np.inf)),
-        {"symbol": "x-thin-open", "color": RED, "size": 5},
-    )
-    traces = [scatter(dot_x[failed], edge, "markers", "", [f"Trial {n} failed" for n in numbers[failed]], marker=cross)]
-    for observed, predicted, up, colour, text, axis in rows:
-        seen = np.where(failed, np.nan, observed[numbers])
-        hover = [
-            f"<b>Trial {n}</b><br>{label(setting)}: {text(y)}" if y == y else ""
-            for n, setting, y in zip(numbers, tried, seen, strict=True)
-        ]
-        traces.append(
-            scatter(
-                dot_x,
-                up.place(seen),
-                "markers",
-                "",
-                hover,
-                marker=dots(up, seen, colour, size=5) | {"opacity": 0.22},
-                yaxis=axis,
-            )
-        )
-        hover = [f"{label(setting)}: about {text(y)}" for setting, y in zip(effect.settings, predicted, strict=True)]
-        if parameter.nominal:
-            style = {
-                "marker": {"symbol": "line-ew", "size": min(22, 120 / len(x)), "line": {"color": colour, "width": 3}}
-            }
-            traces.append(scatter(x, up.place(predicted), "markers", "", hover, yaxis=axis, **style))
-        else:
-            y = up.overrun(predicted)
-            traces.append(scatter(x, y, "lines", "", hover, yaxis=axis, line={"color": colour, "width": 2.4}))
-
-    layout: Spec = {"xaxis": xaxis, "yaxis": scale.axis(label(view.metric, 16), 5), "margin": {"t": 6}}
-    if effect.costs is not None:
-        layout["yaxis"]["domain"], layout["xaxis"]["anchor"] = [0.42, 1], "y2"
-        layout["yaxis2"] = costs.axis("cost", 4) | {"domain": [0, 0.35], "nticks": 4}
-    marks = across([view.best.params[name]]) if view.best and has_setting(view.best) else np.empty(0)
-    shapes = [rule("x", float(mark), "", GREY) for mark in marks[~np.isnan(marks)]]
-    shapes += [band("y2 domain", 0, 1, "#fdf8f0")] * (effect.costs is not None)
-    return figure(traces, 290 if effect.costs is not None else 210, shapes=shapes, **layout)

@@ -41,7 +41,7 @@ def progress(view: View) -> Section:
         if spent and (forecasts := view.study.forecasts((ahead * _SHARES).tolist())):
             gains = np.array([(0, 0, 0), *((one.gain, one.low, one.high) for one in forecasts)]).T
             horizon, levels = ahead, view.values[best.number] + view.sign * gains
-            scale = scale.including(levels)
+            scale = scale.including(np.maximum(levels, scale.low / 10) if scale.log else levels)
             traces += _fan(view, horizon, levels, scale)
             sentence += f"; {view.cost_text(horizon)} more should bring it to about {scale.text(levels[0, -1])}"
         sentence += "."
@@ -90,7 +90,7 @@ def _fan(view: View, horizon: float, levels: Array, scale: Scale) -> list[Spec]:
         f"80% between {scale.text(min(ends))} and {scale.text(max(ends))}"
         for extra, (mean, *ends) in zip(extras, levels.T, strict=True)
     ]
-    band = {"fill": "toself", "fillcolor": "rgba(36,88,211,0.13)", "line": {"width": 0}}
+    band: Spec = {"fill": "toself", "fillcolor": "rgba(36,88,211,0.13)", "line": {"width": 0}}
     return [
         scatter([*x, *x[::-1]], [*near, *far[::-1]], "lines", **band),
         scatter(x, middle, "lines", "forecast", hover, line={"color": BLUE, "width": 2, "dash": "dot"}),
