@@ -15,6 +15,7 @@ from boxwise.models.curve_gp import CurvePosterior, fit_curves
 
 _GRID = 64
 _TELLING = 0.15  # of the variance of a run's end
+_LOOKS, _DEEPEST_LOOK = 50, 0.1
 _FREE = 1e-9  # of the usual cost
 _DECISIONS_WORTH = 8.0  # a grant should take this many times as long as deciding on it
 _OWN_DOUBT = 0.15  # in the log cost of a run's later steps, given its earlier ones
@@ -140,7 +141,10 @@ class RunBeliefs:
         ladders = [ladder(steps) for steps in kinds.tolist()]
         width = max(map(len, ladders), default=1)
         rungs = np.array([(*one, *one[-1:] * (width - len(one))) for one in ladders]).reshape(-1, width)[which]
-        is_too_soon = (rungs <= runs.known[:, None]) | (self.cost(runs, rungs) < self._smallest_grant)
+        # First looks wear out: whatever bias they have stays, however many are taken. So they deepen as spend grows.
+        deepest = _DEEPEST_LOOK * runs.left[:, None] * ~runs.is_paused[:, None]
+        smallest = np.maximum(np.minimum(self._spent / _LOOKS, deepest), self._smallest_grant)
+        is_too_soon = (rungs <= runs.known[:, None]) | (coarse(self.cost(runs, rungs) / self.beliefs.costs.unit) < coarse(smallest / self.beliefs.costs.unit))
         return np.sort(np.where(is_too_soon, runs.steps[:, None], rungs), axis=1)
 
     def next_rung(self, number: int) -> int:
@@ -197,6 +201,10 @@ class RunBeliefs:
     def _smallest_grant(self) -> float:
         history = self.beliefs.history
         return _DECISIONS_WORTH * history.charged_overhead / max(history.grants, 1) * self.beliefs.cost_matters
+
+    @property
+    def _spent(self) -> float:
+        return self.beliefs.history.spent
 
     @cached_property
     def _longest(self) -> int:
