@@ -215,7 +215,7 @@ def test_the_curve_models_gradient_against_finite_differences():
     data = curve_data()
     targets = data.values[:, None]
     regression = curve_gp._CurveRegression(data.features, data.layout.nominal, targets, 0 * targets, curve_gp._PRIOR)
-    theta = curve_gp._PRIOR.median(2) + np.array([0.3, -0.2, 0.5, -0.4, 0.2, 0])
+    theta = curve_gp._PRIOR.median(2) + np.append(np.random.default_rng(0).normal(0, 0.4, 9), 0)
     assert regression.loss(theta)[1] == pytest.approx(approx_fprime(theta, lambda t: regression.loss(t)[0]), abs=1e-3)
 
 

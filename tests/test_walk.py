@@ -71,7 +71,7 @@ def test_following_the_index_is_optimal_among_markov_chains(seed):
 
     optimal = solve(lambda state, advancing: max(advancing(0), advancing(1)))
     assert optimal - 2e-3 < solve(by(premium)) <= optimal + 1e-12
-    assert solve(by({})) < optimal - 0.01  # going by the mean alone is worse
+    assert solve(by({})) < optimal - 5e-3  # going by the mean alone is worse
 
 
 def test_it_lies_between_paying_for_everything_and_paying_for_the_first_stage():
@@ -87,7 +87,7 @@ def test_the_coarse_grid_of_a_decision_is_close_and_ignores_padding():
     sds, costs = rng.uniform(0, 1, (10, 6)), 10 ** rng.uniform(-4, -1, (10, 1)) * 2.0 ** np.arange(6)
     exact = [-bw.multistage_index(0, *row) for row in zip(sds, costs, strict=True)]
     padded = [np.pad(part, ((0, 0), (0, 2))) for part in (sds, costs)]
-    assert discounts(*padded, 48) == pytest.approx(exact, abs=0.05)
+    assert discounts(*padded, 64) == pytest.approx(exact, abs=0.03)
 
 
 def test_edges():

@@ -144,7 +144,9 @@ class RunBeliefs:
         # First looks wear out: whatever bias they have stays, however many are taken. So they deepen as spend grows.
         deepest = _DEEPEST_LOOK * runs.left[:, None] * ~runs.is_paused[:, None]
         smallest = np.maximum(np.minimum(self._spent / _LOOKS, deepest), self._smallest_grant)
-        is_too_soon = (rungs <= runs.known[:, None]) | (coarse(self.cost(runs, rungs) / self.beliefs.costs.unit) < coarse(smallest / self.beliefs.costs.unit))
+        is_too_soon = (rungs <= runs.known[:, None]) | (
+            coarse(self.cost(runs, rungs) / self.beliefs.costs.unit) < coarse(smallest / self.beliefs.costs.unit)
+        )
         return np.sort(np.where(is_too_soon, runs.steps[:, None], rungs), axis=1)
 
     def next_rung(self, number: int) -> int:

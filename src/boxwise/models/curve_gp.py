@@ -7,6 +7,7 @@ which assumes no shape, so flat, late-rising and diverging curves all fit. How f
 what decides how early a run can be judged. Inputs have two columns after the features: tau and the run's number.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -21,9 +22,18 @@ from boxwise.models.process import Process, Scale
 from boxwise.models.profiles import PROFILES
 from boxwise.models.warping import Warps
 
-_MEMORY, _MEMORY_SPREAD = 2.5, 0.7  # in tau: first and last step then correlate by exp(-1 / memory)
-_OWN, _OWN_SPREAD = 0.2, 1.0  # the variance of `own` over that of f
-_SHARED, _SHARED_REACH, _SHARED_TREND = 0.15, 0.5, 0.5
+# The median of each trait of the curves, and the standard deviation of its log.
+_TRAITS = {
+    "memory": (1.5, 0.7),  # the length scale along tau
+    "roughness": (0.1, 2.0),  # the variance of a random walk beside the smooth part
+    "own": (0.1, 1.5),  # the variance of `own` over that of f
+    "spreading": (1.0, 0.7),  # how many times further apart runs are at the end than at the start
+    "settling": (0.7, 1.0),  # how much more happens early than late
+    "early noise": (0.02, 1.5),
+}
+_MEDIANS, _SPREADS = np.array(list(_TRAITS.values())).T
+_NUDGE = 1e-5
+_SHARED, _SHARED_REACH, _SHARED_TREND = 0.15, 0.9, 0.5
 _RISE = 1.5  # expected from the first step to the last, in standard deviations of the readings
 _MOST_READINGS, _MOST_TO_FIT, _THRIFTY_READINGS = 240, 140, 80
 _DOME = 0.4  # of its usual height, since the readings also spread along the steps
@@ -31,67 +41,82 @@ _GROWTH = 0.2
 _PROFILE = PROFILES["matern32"]
 
 
+def _in_time(these: Array, those: Array, traits: Array) -> tuple[Array, Array, Array]:
+    """Covariances between taus: the factor of f, the extra within one run, and that of the shared rise."""
+    memory, roughness, own, spreading, settling, early_noise = traits
+    u, v = (np.expm1(-settling * tau) / np.expm1(-settling) for tau in (these, those))
+    gaps = np.abs(u - v)
+    drift = (_smooth(gaps / memory) + roughness * np.exp(-gaps)) * spreading ** (these + those - 1)
+    within = own * drift + early_noise * (these == those) * (1 - these) ** 2
+    return drift, within, _SHARED * _smooth(gaps / _SHARED_REACH) + _SHARED_TREND * u * v
+
+
+def _smooth(gaps: Array) -> Array:
+    matern: Array = (1 + math.sqrt(3) * gaps) * np.exp(-math.sqrt(3) * gaps)
+    return matern
+
+
 class _CurveKernel:
-    """Stands in for a Kernel. Its scales are the settings' length scales, then the memory and the share of `own`."""
+    """Stands in for a Kernel. Its scales are the settings' length scales, and then the traits."""
 
     trend = 0.0
 
     def __init__(self, inputs: Array, nominal: Mask, scales: Array) -> None:
         self.features, self._nominal, self._scales = inputs, nominal, scales
-        self.lengthscales, (self._memory, self._own) = scales[:-2], scales[-2:]
+        self.lengthscales, self._traits = np.split(scales, [len(nominal)])
         self._settings = Kernel(inputs[:, :-2], nominal, self.lengthscales, profile=_PROFILE)
+        self._taus, self._which = np.unique(inputs[:, -2], return_inverse=True)
 
     def __call__(self, inputs: Array, slope: bool = False) -> tuple[Array, tuple[Array, ...] | None]:
         alike, by_distance = self._settings(inputs[:, :-2], slope)
         taus, which = np.unique(inputs[:, -2], return_inverse=True)
-        lags, shared = self._in_time(taus[:, None], self.features[:, -2])
-        kept = np.exp(-lags)[which]
-        own = self._own * (inputs[:, -1, None] == self.features[:, -1])
-        alike += own
-        alike *= kept
-        slopes = (by_distance * kept, alike * lags[which], own * kept) if by_distance is not None else None
-        return alike + shared[which], slopes
+        in_time = _in_time(taus[:, None], self._taus, self._traits)
+        drift, within, shared = (part[:, self._which][which] for part in in_time)
+        same_run = inputs[:, -1, None] == self.features[:, -1]
+        slopes = None if by_distance is None else (by_distance * drift, alike, same_run)
+        return alike * drift + same_run * within + shared, slopes
 
     def along(self, taus: Array) -> Array:
         """The prior covariances within each of b runs, at steps of shape (b, k)."""
-        lags, shared = self._in_time(taus[:, :, None], taus[:, None, :])
-        covariances: Array = (1 + self._own) * np.exp(-lags) + shared
-        return covariances
+        drift, within, shared = _in_time(taus[:, :, None], taus[:, None, :], self._traits)
+        return drift + within + shared
 
     def variance(self, inputs: Array) -> Array:
         return self.along(inputs[:, -2:-1])[:, 0, 0]
 
     def lengthscale_gradient(self, slopes: tuple[Array, ...], weights: Array) -> Array:
-        by_settings = self._settings.lengthscale_gradient(slopes[0], weights)
-        return np.append(by_settings, [np.vdot(slope, weights) for slope in slopes[1:]])
+        """There are few distinct taus, so the traits are differenced on that small table."""
+        by_distance, alike, same_run = slopes
+        groups = np.eye(len(self._taus))[self._which]
+        pulls = [groups.T @ part @ groups for part in (weights * alike, weights * same_run, weights)]
+        nudged = self._traits[:, None] * np.exp(_NUDGE * np.eye(len(_TRAITS), len(_TRAITS) + 1))
+        tables = _in_time(self._taus[:, None], self._taus, nudged[:, :, None, None])
+        sums = sum((table * pull).sum(axis=(1, 2)) for table, pull in zip(tables, pulls, strict=True))
+        return np.append(self._settings.lengthscale_gradient(by_distance, weights), (sums[:-1] - sums[-1]) / _NUDGE)
 
     def on(self, inputs: Array) -> "_CurveKernel":
         return _CurveKernel(inputs, self._nominal, self._scales)
 
-    def _in_time(self, these: Array, those: Array) -> tuple[Array, Array]:
-        gaps = np.abs(these - those)
-        bends = (1 + gaps / _SHARED_REACH) * np.exp(-gaps / _SHARED_REACH)
-        return gaps / self._memory, _SHARED * bends + _SHARED_TREND * these * those
-
 
 @dataclass(frozen=True)
 class _CurvePrior(Prior):
-    """theta = log (length scales..., memory, own, noise, unused trend)."""
+    """theta = log (length scales..., traits..., noise, unused trend)."""
 
     def median(self, d: int) -> Array:
-        return np.insert(super().median(d), d, np.log([_MEMORY, _OWN]))
+        return np.insert(super().median(d), d, np.log(_MEDIANS))
 
     def bounds(self, d: int) -> Array:
-        return np.insert(super().bounds(d), [d, d], np.log([[0.1, 1e-4], [1000.0, 10.0]]), axis=1)
+        return np.insert(super().bounds(d), [d] * len(_TRAITS), np.log(_MEDIANS) + [[-5], [4]] * _SPREADS, axis=1)
 
     def log_density(self, theta: Array) -> tuple[float, Array]:
-        density, gradient = Prior(**vars(self)).log_density(np.delete(theta, [-4, -3]))
-        offset = theta[-4:-2] - np.log([_MEMORY, _OWN])
-        pull = offset / np.square([_MEMORY_SPREAD, _OWN_SPREAD])
+        traits = slice(-2 - len(_TRAITS), -2)
+        density, gradient = Prior(**vars(self)).log_density(np.delete(theta, traits))
+        offset = theta[traits] - np.log(_MEDIANS)
+        pull = offset / _SPREADS**2
         return density - 0.5 * float(offset @ pull), np.insert(gradient, len(gradient) - 2, -pull)
 
 
-_PRIOR = _CurvePrior(0.5, 1.0, 0.9, noise=0.03, noise_spread=1.5, scale=Scale(1.0))
+_PRIOR = _CurvePrior(0.5, 1.0, 0.9, noise=0.01, noise_spread=2.0, scale=Scale(1.0))
 
 
 class _CurveRegression(Regression):
