@@ -259,7 +259,7 @@ def test_a_bad_tail_does_not_flatten_the_axis(sign, tail):
         ([0.0], [0.0]),
         ([3.0] * 10, [0.0] * 10),
         ([0.0] * 9 + [1.0], [None] * 10),
-        ([1.7e308, -1.7e308, *range(8)], [1e-12, 1e12, 0.0, *range(1, 8)]),
+        ([1.7e308, -1e300, *range(8)], [1e-12, 1e12, 0.0, *range(1, 8)]),
         ([1.0] * 5 + [1e50] * 5, [*range(10)]),
         ([10.0**-power for power in range(0, 320, 32)], [*range(10)]),
         ([1e9 + 1e-3 * n for n in range(10)], [*range(10)]),
@@ -268,6 +268,7 @@ def test_a_bad_tail_does_not_flatten_the_axis(sign, tail):
 )
 @pytest.mark.parametrize("direction", ["minimize", "maximize"])
 def test_odd_results_give_sound_axes(values, costs, direction, tmp_path):
+    values = [value and -value for value in values] if direction == "maximize" else values
     study = along_a_line(values, costs or None, direction=direction)
     page = study.report(tmp_path / "odd.html").read_text(encoding="utf-8")
     figures = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["figures"]

@@ -105,7 +105,8 @@ def value_scale(
     best = float(np.clip(sign * (sign * values).max() if best is None else best, -_LARGEST, _LARGEST))
     values = values[np.abs(values - best) <= _before_penalties(np.abs(values - best))]
     if log is None:  # it spreads out the lowest values, which helps only if those are the good ones
-        log = bool(sign < 0 and values.min() > 0 and np.quantile(values, bulk) / _WIDE > values.min())
+        reach = min(_TAIL * np.quantile(values, bulk), values.max())
+        log = bool(sign < 0 < values.min() < reach / _WIDE)
     gaps = np.abs(np.log(values) - np.log(best) if log else values - best)
     if len(distinct := np.unique(gaps[gaps > 0])) > 3:
         values = values[gaps <= _TAIL * np.quantile(distinct, bulk, method="lower")]

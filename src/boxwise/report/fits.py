@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
-from boxwise.answers.prediction import INTERVAL
+from boxwise.answers.prediction import interval
 from boxwise.inference.context import Context
 from boxwise.maths.numerics import Array, Indices
 from boxwise.models.base import Data
+from boxwise.record.history import History
 from boxwise.spaces import Parameter, Tree
 
 FEWEST_TRIALS = 6  # from which to tell an effect
@@ -52,8 +52,8 @@ class _Surface(NamedTuple):
 class Fits:
     """It copies what it needs from the context, so the study need not wait while these are worked out."""
 
-    def __init__(self, context: Context) -> None:
-        history, observations = context.history, context.observations
+    def __init__(self, context: Context, history: History) -> None:
+        self._history, observations = history, context.observations
         self._model, self._cost_model = context.beliefs.model, context.beliefs.cost_model
         self._features, self._params = observations.features.copy(), [trial.params for trial in history.trials]
         self._scored, scores = observations.scored()
@@ -99,11 +99,9 @@ class Fits:
             fold = held[start : start + size]
             rest = np.setdiff1d(np.arange(count), fold)
             model = self._model.fit(replace(data, features=data.features[rest], values=data.values[rest]), None)
-            belief = model.predict(data.features[fold])
-            reach = ndtri(INTERVAL[1]) * np.sqrt(belief.sd**2 + getattr(model, "noise_variance", 0.0))
-            beliefs.append([data.sign * model.to_score(belief.mean + side * reach) for side in (0, -1, 1)])
+            beliefs.append(np.array(interval(model, data.features[fold], self._history)))
         table = np.hstack(beliefs)
-        return HeldOut(self._scored[held], table[0], np.sort(table[1:], axis=0))
+        return HeldOut(self._scored[held], table[0], table[1:])
 
     def _cost(self) -> _Surface | None:
         """Fitted to what trials were charged, even where cost is known: a stored study has no cost function."""

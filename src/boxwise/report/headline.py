@@ -45,7 +45,7 @@ def headline(view: View) -> Headline:
         if (believed := view.study.recommended) and believed.number != best.number:
             picks.append(("Recommended", believed))
             doubt = (
-                f"The results are noisy, so the best may have been lucky. The model recommends trial "
+                f"The results look noisy, so the best may have been lucky. The model recommends trial "
                 f"{believed.number}, and expects {view.scale.text(believed.predicted)} from running it again."
             )
         if view.bargain is not None:

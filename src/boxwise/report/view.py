@@ -9,6 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
+from boxwise.answers.estimate import counts_seconds
 from boxwise.inference.context import Context
 from boxwise.maths.numerics import Indices
 from boxwise.record.history import History
@@ -57,10 +58,10 @@ class View:
             self.history = history = copy(context.history)
             history.trials, history.states = list(history.trials), copy(history.states)
             history.pending, history.paused = dict(history.pending), dict(history.paused)
-            self.fits = Fits(context)
+            self.fits = Fits(context, history)
         self.study, self.trials, self.best, self.sign = study, history.trials, history.best, history.sign
         self.metric = history.settings.metric or "value"
-        self.in_seconds = history.format_cost(1.0).endswith("s")
+        self.in_seconds = counts_seconds(history)
         self.values = np.array([trial.value for trial in self.trials], dtype=float)
         self.costs = np.array([None if t.cost_source == CostSource.ESTIMATED else t.cost for t in self.trials], float)
         self.kinds = np.array([self.kind_of(trial) for trial in self.trials], dtype=str)

@@ -12,7 +12,7 @@ from boxwise.report.view import View
 from boxwise.spaces import Float
 
 _TITLE = "What matters most"
-_MANY_RESULTS, _MOST_FAILURES = 20, 40
+_MOST_FAILURES = 40
 _MOST_BARS, _MOST_DOTS, _MOST_DOTS_IN_ALL = 12, 250, 8000
 
 
@@ -37,7 +37,7 @@ def effects(view: View) -> list[Section]:
 
     results = sampled(results, min(_MOST_DOTS, _MOST_DOTS_IN_ALL // len(found)))
     predicted = np.concatenate([effect.values for effect in found])
-    scale = view.scale if len(results) >= _MANY_RESULTS else value_scale(np.append(view.values, predicted), view.sign)
+    scale = value_scale(np.append(view.values[results], predicted), view.sign, bulk=0.9)
     scale = scale.including([_best_of(view, effect)[1] for effect in found])
     paid = [view.costs[results], *(effect.costs for effect in found if effect.costs is not None)]
     costs = cost_scale(np.concatenate(paid), view.in_seconds)

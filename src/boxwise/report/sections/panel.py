@@ -15,6 +15,7 @@ from boxwise.report.view import View
 from boxwise.spaces import Float, Int
 from boxwise.values import identity
 
+_MARGIN = {"t": 6, "b": 36, "l": 64}  # enough for usual labels, so that neighbouring panels line up
 _JITTER = 0.3  # of the room of one listed value, so that its dots do not hide each other
 
 
@@ -32,7 +33,7 @@ def panel(view: View, effect: Effect, numbers: Indices, scale: Scale, costs: Sca
     """`numbers` are the trials to draw, of those that have this parameter."""
     numbers = np.array([number for number in numbers if _has(view.trials[number], effect)], dtype=np.intp)
     x = _across(effect, [view.trials[number].params[effect.name] for number in numbers])
-    layout: Spec = {"xaxis": _xaxis(effect, x), "yaxis": scale.axis(label(view.metric, 16), 5), "margin": {"t": 6}}
+    layout: Spec = {"xaxis": _xaxis(effect, x), "yaxis": scale.axis(label(view.metric, 16), 5), "margin": _MARGIN}
     if not isinstance(effect.parameter, Float | Int):
         x += _JITTER * np.random.default_rng(0).uniform(-0.5, 0.5, len(x))
 

@@ -5,7 +5,7 @@ from scipy.stats import spearmanr
 
 from boxwise.maths.numerics import Array, Indices
 from boxwise.record.trials import CostSource
-from boxwise.report.axes import Scale, Spec, cost_scale, number_text
+from boxwise.report.axes import Scale, Spec, cost_scale, number_text, value_scale
 from boxwise.report.drawing import AMBER, BLUE, GREY, Section, described, dots, figure, label, sampled, scatter
 from boxwise.report.view import View
 
@@ -29,10 +29,12 @@ def predictions(view: View) -> Section:
         f"The model ranks unseen trials {verdict}, with a rank correlation of {agreement:.2f}, "
         f"and {covered:.0%} of them fall in its 80% intervals."
     )
-    scale = view.scale.including(np.quantile(view.sign * predicted, 0.9, method="lower") * view.sign)
+    scale = value_scale(observed, view.sign, bulk=0.9)
+    scale = scale.including(np.quantile(view.sign * predicted, 0.9, method="lower") * view.sign)
     hover = [f"predicted {scale.text(value)}" for value in predicted]
     drawn = _against(view, numbers, observed, predicted, hover, scale, BLUE, label(view.metric))
     note = f"Each of these {len(numbers)} results is predicted by a model fitted without it."
+    note += " This tests only the model of finished runs, which sees no curves." * view.history.settings.has_steps
     if len(numbers) <= _MOST_INTERVALS:
         x, gaps = scale.place(observed), np.full(len(numbers), np.nan)
         whiskers = np.ravel([x, x, gaps], "F"), np.ravel([*scale.overrun(ends), gaps], "F")
