@@ -162,6 +162,20 @@ def test_candidates_have_descriptors_and_exclusions_and_hide_their_outcome(lab):
     assert {row["ligand"] for row in lab.suggest("--candidates", "candidates.csv")} == {"XPhos"}
 
 
+def test_candidates_that_are_only_described_keep_their_names(lab):
+    write(
+        "candidates.csv", [{"compound no": f"0{i}", "name": f"C{i}", "logP": i / 3, "mass": i % 4} for i in range(12)]
+    )
+    rows = lab.suggest(*LISTED, "--batch", 1)
+    assert list(lab.study.history.space.parameters) == ["logP", "mass"]
+    assert rows[0]["compound no"][1:] == rows[0]["name"][1:] != "11"
+    lab.record([rows[0] | {"name": "C11", "yield": 1}])
+    assert lab.study.best.params == {"compound no": "011", "name": "C11", "logP": 11 / 3, "mass": 3}
+    write("old.csv", [{"name": "C0", "yield": 2}])
+    lab.run("import", "old.csv")
+    assert lab.study.best.row == 0
+
+
 def test_blank_failed_skipped_and_zero_differ(lab):
     rows = lab.suggest(*RANGES, "--price", 2)
     results = ["", "FAILED", "skipped", "0", "12,5"]
@@ -193,7 +207,7 @@ def test_what_really_ran_is_recorded_without_widening_the_search(lab):
     assert "temperature=97.5 in place of" in lab.record(rows)
     assert "2 unchanged" in lab.record(rows)
     swapped, hot = lab.study.trials
-    assert (swapped.params["angle"], swapped.cost) == (145, 3.75)
+    assert (swapped.params["angle"], swapped.params["candidate id"], swapped.cost) == (145, "11", 3.75)
     assert (hot.params["temperature"], hot.cost) == (97.5, float(rows[1]["price"]))
     assert lab.study.history.space.to_json() == space
 

@@ -15,6 +15,7 @@ from boxwise.control.settings import Settings
 from boxwise.errors import InputError, StorageError
 from boxwise.lab.formula import Formula
 from boxwise.lab.limits import Limit, parse_limit
+from boxwise.lab.wording import shown
 from boxwise.maths.numerics import Array
 from boxwise.record.events import Configured
 from boxwise.record.trials import Trial
@@ -83,7 +84,7 @@ class Campaign:
         return [history.trials[number] for number, grant in sorted(history.pending.items()) if not grant.lease]
 
     def settings_of(self, trial: Trial) -> str:
-        return format_params({name: trial.params[name] for name in self.settings if name in trial.params})
+        return format_params({name: shown(trial.params[name]) for name in self.settings if name in trial.params})
 
     def id_of(self, number: int) -> str:
         return f"{self.tag}-{number}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from boxwise.errors import InputError
-from boxwise.sheets.cells import fold, is_absent, matching
+from boxwise.sheets.cells import fold, is_absent, key, matching
 from boxwise.sheets.grids import Row
 from boxwise.sheets.reading import File, Sheet, read_sheet
 from boxwise.sheets.settings import (
@@ -15,6 +15,7 @@ from boxwise.sheets.settings import (
     are_numbers,
     column_values,
     distinct,
+    labels_rows,
     setting_columns,
 )
 from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter, Pool
@@ -69,6 +70,13 @@ def read_candidates(
     # A name that no two rows share teaches a model nothing, where other columns describe the rows.
     described = {name: one for name, one in parameters.items() if not (one.nominal and one.levels == len(rows) > 2)}
     parameters = parameters if chosen else described or parameters
+    # Such names and ids are still what tells a person which row is meant.
+    labels = {
+        f"candidate {name}" if key(name) == "id" else name: place
+        for place, name in enumerate(sheet.header)
+        if place not in {*taken, *columns.values()} and labels_rows(name, [row.cells[place] for row in rows])
+    }
+    values = {name: [str(row.cells[place]) for row in rows] for name, place in labels.items()} | values
 
     candidates, prices = dict[Any, tuple[Row, Params]](), None if priced is None else sheet.header[priced]
     for row, cells in zip(rows, zip(*values.values(), strict=True), strict=True):
@@ -77,7 +85,7 @@ def read_candidates(
             raise sheet.problem(row, priced, "it has no price; write one, or mark the row in a column named exclude")
         if (first := candidates.setdefault(identity(cells), (row, params)))[1] != params:
             raise sheet.problem(row, priced, f"row {first[0].number} has the same settings at another price; keep one")
-    used = {marks, priced, *columns.values()}
+    used = {marks, priced, *columns.values(), *labels.values()}
     unused = [name for place, name in enumerate(sheet.header) if name and place not in used]
     pool = Pool([params for _, params in candidates.values()], parameters)
     return Candidates(pool, prices, unused, sum(excluded), len(rows) - len(candidates))

@@ -7,10 +7,11 @@ from typing import Any
 
 from boxwise.errors import InputError
 from boxwise.lab.campaign import Campaign
-from boxwise.lab.suggesting import FORECASTS, shown
+from boxwise.lab.suggesting import FORECASTS
+from boxwise.lab.wording import shown
 from boxwise.record.trials import State, Trial
 from boxwise.sheets.cells import is_absent
-from boxwise.sheets.fitting import described, descriptors, rows_of
+from boxwise.sheets.fitting import agrees, described, descriptors, rows_of
 from boxwise.sheets.grids import Row
 from boxwise.sheets.layouts import outcome_in
 from boxwise.sheets.reading import Sheet, is_near
@@ -121,7 +122,7 @@ class Entries:
         return changed
 
     def _ran(self, row: Row, suggested: Params, changed: Params) -> Params:
-        """Descriptors follow a changed name. A price is left out, for the study to look up afresh."""
+        """Descriptors follow a changed name. A price or a label that no longer fits is left out, to be looked up afresh."""
         parameters, given = self._history.space.parameters, suggested | described(changed, self._tables)
         for name, parameter in parameters.items():
             if not is_active(parameter, given):
@@ -130,7 +131,8 @@ class Entries:
                 raise self._sheet.problem(
                     row, self._settings.get(name), f"{name!r} has no value; write the one that ran"
                 )
-        return {name: given[name] for name in self._campaign.settings if name in given}
+        ran = {name: given[name] for name in self._campaign.settings if name in given}
+        return {name: value for name, value in ran.items() if name in parameters or agrees(name, ran, self._tables)}
 
     def _repriced(self, row: Row, trial: Trial | None) -> bool:
         price = None if self._prices is None else self._sheet.note(row, self._prices)

@@ -57,9 +57,7 @@ def _apply(campaign: Campaign, entry: Entry) -> tuple[str, list[Line]]:
         study.note(trial, notes)
         if entry.state == State.LOST and trial.state == State.PENDING:
             study.abandon(trial, entry.cost, error="it was skipped")
-            return "skipped", [
-                ("Skipped", f"{campaign.id_of(trial.number)}; unless it is excluded, it may come up again")
-            ]
+            return "skipped", [("Skipped", f"{campaign.id_of(trial.number)}; it may come up again unless excluded")]
         return "still empty" if trial.state == State.PENDING else "unchanged", []
 
     its_id, params = campaign.id_of(trial.number), None if _ran_as(entry, trial) else entry.params

@@ -4,14 +4,13 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from boxwise.answers.prediction import expected_costs
 from boxwise.errors import InputError
 from boxwise.lab.campaign import Campaign, on_offer, sample_of
 from boxwise.lab.purchases import listed_value
 from boxwise.lab.setup import named
-from boxwise.lab.wording import Line
+from boxwise.lab.wording import Line, shown
 from boxwise.record.trials import State, Trial
 from boxwise.sheets.reading import read_sheet
 from boxwise.sheets.writing import Cell, check_destination, write_sheet
@@ -101,12 +100,6 @@ def _holds(campaign: Campaign, path: Path, batch: Sequence[Trial]) -> bool:
 
 def _settings(campaign: Campaign, params: Params) -> list[Cell]:
     return [shown(params[name]) if name in params else None for name in campaign.settings]
-
-
-def shown(value: Any) -> Cell:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
-        return int(value)
-    return value if type(value) in (int, float, str) else str(value)
 
 
 def _forecasts(campaign: Campaign, everything: list[Params], prices: Sequence[float | None]) -> list[list[Cell]]:

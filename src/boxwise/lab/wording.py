@@ -1,7 +1,9 @@
 """What the lab commands print: labelled lines, in the manner of a study's summary."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
+from boxwise.sheets.cells import without_point
 from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter, Space
 from boxwise.values import one_line
 
@@ -12,6 +14,11 @@ _MOST_LISTED = 12
 
 def as_text(lines: Iterable[Line]) -> str:
     return "\n".join(f"{label:<17}{one_line(text)}" for label, text in lines)
+
+
+def shown(value: Any) -> str | int | float:
+    """A setting as a sheet has it."""
+    return without_point(value) if type(value) in (int, float, str) else str(value)
 
 
 def some_of(items: Sequence[object]) -> str:

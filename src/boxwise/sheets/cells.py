@@ -6,8 +6,11 @@ import unicodedata
 from collections.abc import Iterable
 from enum import Enum
 from functools import lru_cache
+from typing import TypeVar
 
 from boxwise.errors import InputError
+
+Value = TypeVar("Value")
 
 FORMULA = re.compile(r"'*\s*[-=+@\t\r]")  # text that a spreadsheet would run, with any apostrophes that prevent it
 
@@ -96,6 +99,11 @@ def read_number(text: str, habits: set[Habit]) -> int | float | None:
     if not math.isfinite(number := float(bare)):
         return None
     return number if "." in bare or exponent else int(bare)
+
+
+def without_point(value: Value) -> Value | int:
+    """Whether 5 is saved as 5.0 depends only on the program that saved it."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
 
 
 def _parts(text: str) -> tuple[str, str, str] | None:

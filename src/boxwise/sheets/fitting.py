@@ -64,6 +64,12 @@ def descriptors(rows: Sequence[Params]) -> dict[str, dict[str, Params]]:
     return {label: table for label, table in described.items() if any(table.values())}
 
 
+def agrees(label: str, params: Params, tables: Mapping[str, Mapping[str, Params]]) -> bool:
+    """Whether the name under `label` is that of a candidate with these params."""
+    implied = tables.get(label, {}).get(params[label])
+    return implied is not None and all(params.get(name, value) == value for name, value in implied.items())
+
+
 def described(params: Params, tables: Mapping[str, Mapping[str, Params]]) -> Params:
     """These params, with the descriptors of their names wherever they have none."""
     implied = [

@@ -12,7 +12,7 @@ from boxwise.record.trials import State, Trial
 from boxwise.sheets import exact, layouts
 from boxwise.sheets.cells import is_absent
 from boxwise.sheets.exact import Setup
-from boxwise.sheets.fitting import columns_of, described, descriptors, rows_of
+from boxwise.sheets.fitting import agrees, columns_of, described, descriptors, rows_of
 from boxwise.sheets.grids import Row
 from boxwise.sheets.layouts import Layout, Optuna, Plain
 from boxwise.sheets.reading import File, Sheet, read_sheet
@@ -200,13 +200,16 @@ class _Settings:
 
     def params(self, row: Row, may_lack: bool) -> Params | None:
         sheet, parameters = self._sheet, self._space.parameters
-        given: Params = {label: row.cells[place] for label, place in self._labels.items()}
+        given: Params = {}
         for name, place in self.columns.items():
             parameter, text = parameters[name], row.cells[place]
             if text and not (parameter.when and is_absent(text) and not parameter.holds(text)):
                 given[name] = sheet.checked(row, place, parameter)
             elif parameter.holds(None):
                 given[name] = None
+        for label, place in self._labels.items():
+            if label not in given and agrees(label, labelled := given | {label: row.cells[place]}, self._tables):
+                given = labelled
         given = {
             name: value for name, value in described(given, self._tables).items() if name in parameters or name in given
         }

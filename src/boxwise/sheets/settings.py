@@ -10,7 +10,7 @@ from math import prod
 from typing import Any
 
 from boxwise.errors import InputError
-from boxwise.sheets.cells import fold, is_absent, key, looks_numeric, without_unit
+from boxwise.sheets.cells import fold, is_absent, key, looks_numeric, without_point, without_unit
 from boxwise.sheets.grids import Row
 from boxwise.sheets.reading import Sheet
 from boxwise.spaces import Choice, Float, Ordinal, Parameter
@@ -46,7 +46,7 @@ def setting_columns(sheet: Sheet, rows: Sequence[Row], chosen: Chosen, taken: Co
         if place not in taken
         and any(cells := [row.cells[place] for row in rows])
         and key(name) not in _NO_SETTINGS
-        and not _counts_rows(name, cells)
+        and not labels_rows(name, cells)
         and not (_last_word(name) in _OUTCOMES and _are_numeric(cells))
     }
     if not (places := sorted(values.keys() - _measured(values))):
@@ -57,8 +57,8 @@ def setting_columns(sheet: Sheet, rows: Sequence[Row], chosen: Chosen, taken: Co
     return {sheet.header[place]: place for place in places}
 
 
-def _counts_rows(name: str, cells: list[str]) -> bool:
-    return _last_word(name) in ("id", "index", "no", "#") and len(set(cells)) == len(cells) > 1
+def labels_rows(name: str, cells: list[str]) -> bool:
+    return _last_word(name) in ("id", "index", "no", "nr", "entry", "#") and len(set(cells)) == len(cells) > 1
 
 
 def _last_word(name: str) -> str:
@@ -90,7 +90,7 @@ def column_values(sheet: Sheet, rows: Sequence[Row], column: int) -> list[Any]:
             raise sheet.problem(row, column, f"it is empty; write a value such as none, {otherwise}")
         return sheet.typed(row, column)
 
-    values = [_whole(value) for value in sheet.each(read, rows)]
+    values = [without_point(value) for value in sheet.each(read, rows)]
     texts = [unicodedata.normalize("NFC", row.cells[column]) for row in rows]
     words = [(row, text) for row, text, value in zip(rows, texts, values, strict=True) if isinstance(value, str)]
     if words and len(words) < len(values) / 2 and not any(looks_numeric(word) for _, word in words):
@@ -104,11 +104,6 @@ def column_values(sheet: Sheet, rows: Sequence[Row], column: int) -> list[Any]:
             problem = f"{word!r:.60} is spelt {usual[stems[word]]!r:.60} in other rows; spell them alike, {otherwise}"
             raise sheet.problem(row, column, problem)
     return texts if words else values
-
-
-def _whole(value: Any) -> Any:
-    """Whether 5 is saved as 5.0 depends only on the program that saved it."""
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
 
 
 def distinct(values: Iterable[Any]) -> list[Any]:
