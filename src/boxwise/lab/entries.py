@@ -122,7 +122,7 @@ class Entries:
         return changed
 
     def _ran(self, row: Row, suggested: Params, changed: Params) -> Params:
-        """Descriptors follow a changed name. A price or a label that no longer fits is left out, to be looked up afresh."""
+        """Descriptors follow a changed name. The price, and a label that no longer fits, are looked up afresh."""
         parameters, given = self._history.space.parameters, suggested | described(changed, self._tables)
         for name, parameter in parameters.items():
             if not is_active(parameter, given):
