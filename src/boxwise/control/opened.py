@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, Unpack
 
+import numpy as np
+
 from boxwise.control.functions import Functions
 from boxwise.control.parts import MissingPartError, Parts
 from boxwise.control.settings import Changes, Settings, check_direction
@@ -13,6 +15,7 @@ from boxwise.inference.beliefs import Beliefs, Request, fit_objective
 from boxwise.inference.context import THOROUGH, USUAL, Context
 from boxwise.inference.costs import KnownCosts
 from boxwise.inference.observations import Observations
+from boxwise.maths.numerics import Array, Indices
 from boxwise.maths.threads import one_blas_thread
 from boxwise.policies.per_cost import FrontPoint, improvement_front
 from boxwise.record.events import Configured, Event, to_record
@@ -141,7 +144,10 @@ class OpenStudy:
         def has(name: str, is_function: bool) -> bool:
             return strict or not is_function or name in functions.given
 
-        has_steps = settings.has_steps and has("steps", settings.steps_function)
+        def longest(points: Array) -> Indices:
+            return np.full(len(points), max(history.most_steps, 1))
+
+        steps_of = functions.steps if has("steps", settings.steps_function) else longest
         return Beliefs(
             history,
             self._observed(),
@@ -150,8 +156,8 @@ class OpenStudy:
             self._prices(State.LOST) if has("cost", settings.cost_function) else None,
             request,
             functions.permits if settings.where_function and has("where", True) else None,
-            functions.steps if has_steps else None,
-            has_steps and hasattr(parts["policy"], "advance") and not request.whole,
+            steps_of if settings.has_steps else None,
+            settings.has_steps and hasattr(parts["policy"], "advance") and not request.whole,
         )
 
     def _prices(self, *unbought: State) -> KnownCosts | None:

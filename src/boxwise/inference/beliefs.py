@@ -64,8 +64,10 @@ class Beliefs:
 
     @cached_property
     def thrifty(self) -> bool:
+        """Decisions are made one at a time, so with many workers each second of deciding holds up that many."""
         history = self.history
-        return history.charged_overhead > _OVERHEAD_SHARE * history.spent and self.cost_matters
+        workers = 1 + sum(bool(grant.lease) for grant in history.pending.values())
+        return history.charged_overhead * workers > _OVERHEAD_SHARE * history.spent and self.cost_matters
 
     @cached_property
     def cost_matters(self) -> bool:

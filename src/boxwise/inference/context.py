@@ -162,7 +162,7 @@ class Context:
             text = f"the budget of {amount(budget)} is spent" + (
                 f", with an overshoot of {amount(-left)}" if left else ""
             )
-        if (complete := history.states[State.COMPLETE]) < _REAL_SEARCH:
+        if not (complete := history.states[State.COMPLETE]) or complete + len(history.paused) < _REAL_SEARCH:
             text += f"; with {count_of(complete, 'result')} there was no real search, so raise the budget"
         return StopReason(
             text, "budget", {"budget": budget, "spent": history.spent, "overshoot": max(-left, 0.0), "needed": needed}

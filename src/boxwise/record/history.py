@@ -222,7 +222,7 @@ class History:
             cost_source=CostSource(event.cost_source) if event.cost_source else None,
             charged=event.charged,
             error=event.error,
-            finished=event.at,
+            finished=old.finished if old.state in (State.COMPLETE, State.FAILED) else event.at,
             params=old.params if event.params is None else self.space.restore(event.params),
             row=old.row if event.params is None else event.row,
             constraints=event.constraints or {},
