@@ -89,6 +89,27 @@ def test_a_killed_search_leaves_no_worker_and_its_trials_are_freed_at_once(tmp_p
     assert study.stop_reason.evidence == {"trials": [by_hand.number]}
 
 
+def test_an_objective_may_end_children_that_it_forked(tmp_path):
+    code = """
+        import multiprocessing, time
+        import boxwise as bw
+        from boxwise.running import signals
+
+        def train(params):
+            child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(600,))
+            child.start()
+            child.terminate()
+            child.join()
+            time.sleep(0.3)
+            return child.exitcode
+
+        signals._STUCK = 0.01
+        print(bw.minimize(train, {"x": bw.Float(0, 1)}, n_trials=1).best.value)
+    """
+    with script(tmp_path, code) as search:
+        assert search.communicate(timeout=60)[0] == "-15.0\n"
+
+
 def test_an_objective_that_swallows_ctrl_c_gives_no_half_trained_result():
     def objective(params):
         try:

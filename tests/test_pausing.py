@@ -6,12 +6,14 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import cloudpickle
 import pytest
 from waiting import is_first, marks
 
 import boxwise as bw
+from boxwise.running import holder
 from boxwise.running.current import current_trial
 
 STEPS = 12
@@ -127,8 +129,6 @@ def test_a_run_that_uses_its_folder_never_repeats_a_step(how, tmp_path, db):
 
 def pausing_at(study, *steps):
     """Makes every grant of the study end at the next of these steps, whatever its policy would choose."""
-    from dataclasses import replace
-
     grant = study._grant
 
     def regrant(choose, *arguments):
@@ -165,6 +165,47 @@ def test_a_checkpoint_that_is_ahead_of_the_study_is_rolled_back(mishap, tmp_path
     study.optimize(train, timeout="1h", progress=False)
     assert_true_curves(study)
     assert (repeats(log), study.spent) == (["0:5", "0:6", "0:7"], STEPS + 2)
+
+
+def test_a_long_grant_is_sealed_as_it_goes(tmp_path, monkeypatch):
+    def strike(step):
+        if step == 9 and is_first(tmp_path / "once"):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(holder, "SEAL_EVERY", 0)
+    monkeypatch.setattr(holder, "_COPYING_SHARE", 1e9)
+    train, study = saving(log := tmp_path / "log", strike), one_run()
+    with pytest.raises(KeyboardInterrupt):
+        study.optimize(train, progress=False)
+    assert_true_curves(study.optimize(train, progress=False))
+    assert repeats(log) == ["0:9"]
+
+
+def test_the_leases_of_paused_runs_are_renewed(db):
+    def train(params):
+        if current_trial().number == 2:
+            time.sleep(2.5)
+            other = bw.load(db)
+            other.abandon(other.ask(resume=False))
+            owners.extend(grant.owner for grant in other.history.paused.values())
+            study.stop()
+        yield from (bw.Result(value, cost=1) for value in curve(params))
+
+    study, owners = bw.Study(LINE, steps=STEPS, budget=500, storage=db, seed=0), []
+    study.optimize(train, lease=2, progress=False)
+    assert owners
+    assert all(owners)
+
+
+@pytest.mark.slow
+def test_the_leading_run_is_finished_before_the_deadline():
+    def train(params):
+        for step in range(1, 201):
+            time.sleep(0.01)
+            yield loss(params, step)
+
+    study = bw.minimize(train, LINE, steps=200, deadline=8, **QUIET)
+    assert (study.stop_reason.kind, len(study.best.curve)) == ("deadline", 200)
 
 
 def test_a_folder_that_is_only_written_is_not_taken_for_a_checkpoint(capsys):

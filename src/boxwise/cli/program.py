@@ -9,12 +9,11 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from boxwise.cli.counting import Counting
 from boxwise.cli.launch import Launch
 from boxwise.cli.output import Constraint, Names, to_number
-from boxwise.errors import InputError, one_of
+from boxwise.errors import InputError, TrialError, one_of
 from boxwise.record.trials import Result
 from boxwise.running.checkpoints import Checkpoint
 from boxwise.running.current import CurrentTrial, current_trial
@@ -81,12 +80,16 @@ class Program(External):
 
     @contextmanager
     def _launched(self, params: Params, trial: CurrentTrial) -> Iterator[Launch]:
-        facts: dict[str, Any] = {"checkpoint": str(trial.checkpoint), "trial": trial.number, "slot": trial.slot}
+        try:
+            checkpoint = str(trial.checkpoint)
+        except OSError as error:
+            raise TrialError(f"cannot make its folder: {error}; give another with --checkpoints", fatal=True) from None
+        facts = {"checkpoint": checkpoint, "trial": trial.number, "slot": trial.slot}
         variables = {f"BOXWISE_{name.upper()}": str(value) for name, value in facts.items()}
         if trial.steps:  # Python would hold its lines back until the run is over
             variables |= {"BOXWISE_STEP": str(trial.first), "BOXWISE_STEPS": str(trial.steps), "PYTHONUNBUFFERED": "1"}
         # Only this one is a placeholder, so that a word such as {trial} reaches the program as it was typed.
-        own = {} if "checkpoint" in self._names else {"checkpoint": facts["checkpoint"]}
+        own = {} if "checkpoint" in self._names else {"checkpoint": checkpoint}
         arguments = self.arguments(own | params)
         try:
             with Launch(arguments, self._folder, variables, trial.folder, self._heard, trial.steps) as launch:

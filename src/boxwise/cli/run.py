@@ -7,6 +7,7 @@ import typer
 
 from boxwise.cli.shared import Json, Name, print_summary
 from boxwise.errors import StorageError
+from boxwise.values import one_line
 
 _INTERRUPTED = 130
 
@@ -117,6 +118,8 @@ def run(
         except KeyboardInterrupt:
             raise typer.Exit(_INTERRUPTED) from None
         finally:
-            error = sys.exception()
-            if error is None or (not isinstance(error, StorageError) and study.best):
-                print_summary(study, as_json, gap=not quiet)
+            if not isinstance(error := sys.exception(), StorageError):
+                if not quiet and (study.storage or job.running["checkpoints"]) and study.history.trials:
+                    print(one_line(f"Each trial's output is under {study.folder(0).parent}"), file=sys.stderr)
+                if error is None or study.best:
+                    print_summary(study, as_json, gap=not quiet)

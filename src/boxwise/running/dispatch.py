@@ -30,7 +30,7 @@ class Dispatcher:
         self.owners = Owners()
         self.running: dict[int, Task] = {}  # by slot
         self.awaited = 0  # trials of other processes
-        self._paused: dict[int, Task] = {}  # by number
+        self._paused: dict[tuple[int, int], Task] = {}  # by slot and number
         self._refused = -math.inf  # when, unless something has changed since
         self._is_whole = False  # the objective is a plain function, which cannot pause
 
@@ -75,11 +75,9 @@ class Dispatcher:
         if report.ending == Ending.PAUSED and self._cap is None:
             self._recorder.put_back(trial.number, self.owners.__contains__, saved=report.saved)
         elif report.ending == Ending.PAUSED:
-            self._paused[trial.number] = report.task
-            return
+            self._paused[report.task.slot, trial.number] = report.task
         elif report.ending == Ending.KILLED and trial.state == State.LOST and trial.origin != "enqueued":
             self._patiently(lambda: self._study.enqueue(trial.params))
-        self._leases.numbers -= {trial.number}
 
     def hold_fewer(self) -> None:
         self._cap = self._cap and self._cap // 2
@@ -88,13 +86,13 @@ class Dispatcher:
         held, owner = self._crew.held(slot), self.owners.of(slot)
         grants = self._recorder.history.paused if held else {}
         if taken := [number for number in held if number not in grants or grants[number].owner not in (owner, None)]:
-            return self._close(taken[0])
+            return self._close(slot, taken[0])
         if len(held) > (self._cap or 0) or (len(held) > 1 and psutil.virtual_memory().percent > _LOW_MEMORY):
             prospects = self._prospects() if len(held) > 1 else {}
             weakest = min(held, key=lambda number: prospects.get(number, -math.inf))
             cannot_wait = not self._cap and grants[weakest].owner == owner
             if not (trial := self._patiently(lambda: self._study.extend(weakest)) if cannot_wait else None):
-                return self._close(weakest)
+                return self._close(slot, weakest)
         elif not (trial := self._ask(slot)):
             return False
         number, told = trial.number, len(trial.curve)
@@ -124,21 +122,20 @@ class Dispatcher:
     def _prospects(self) -> dict[int, float]:
         return self._patiently(self._study.prospects)
 
-    def _close(self, number: int) -> bool:
-        return self._begin(replace(self._paused[number], is_closing=True), CLEANUP)
+    def _close(self, slot: int, number: int) -> bool:
+        return self._begin(replace(self._paused[slot, number], is_closing=True), CLEANUP)
 
     def _begin(self, task: Task, limit: float | None) -> bool:
         self._crew.start(task, limit)
         self.running[task.slot] = task
-        if (before := self._paused.get(task.number)) and before.slot == task.slot:
-            del self._paused[task.number]
+        self._paused.pop((task.slot, task.number), None)
         self._leases.numbers |= {task.number}
         return True
 
     def _forget_the_dead(self) -> None:
-        for number, task in list(self._paused.items()):
-            if number not in self._crew.held(task.slot):
-                del self._paused[number]
-                self._recorder.put_back(number, self.owners.of(task.slot).__eq__)
-                self._leases.numbers -= {number}
+        for slot, number in list(self._paused):
+            if number not in self._crew.held(slot):
+                del self._paused[slot, number]
+                self._recorder.put_back(number, self.owners.of(slot).__eq__)
                 self._refused = -math.inf
+        self._leases.numbers = frozenset(task.number for task in (*self.running.values(), *self._paused.values()))

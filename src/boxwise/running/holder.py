@@ -28,6 +28,8 @@ from boxwise.values import as_number, finite_number, plain
 
 OnStep = Callable[[Step], None]
 
+SEAL_EVERY = 60.0  # seconds within a grant, so that a crash costs little
+_COPYING_SHARE = 0.02  # of the time, at most
 _UNRESUMED = (
     "The objective writes to its checkpoint folder but never reads current_trial().step, "
     "so a run that loses its state starts again."
@@ -48,10 +50,18 @@ class _Run:
     last_cost: Any = None
     taken: int = 0
     saved: int = 0
+    next_seal: float = math.inf
 
     @property
     def step(self) -> int:
         return self.trial.first + self.taken
+
+    def seal(self) -> bool:
+        if not (self.trial.resumes and self.checkpoint.is_used):
+            return False
+        self.checkpoint.seal(Seal(self.step, self.constraints))
+        self.saved = self.step
+        return True
 
 
 class Holder:
@@ -122,15 +132,20 @@ class Holder:
         if run is None or run.step != task.step:
             self.close(task.number)
             seal = checkpoint.sealed() if task.steps else Seal()
-            if task.steps and not 0 < seal.step <= task.told:
+            if task.steps and not 0 < seal.step < task.steps:
                 seal = Seal()
                 checkpoint.clear()
             trial = CurrentTrial(task.number, task.slot, task.steps, task.folder, seal.step)
             run = self._runs[task.number] = _Run(trial, checkpoint, since, seal.constraints, saved=seal.step)
         run.since = since
-        if run.saved and not self._is_external:  # a program says for itself which step it is at
-            checkpoint.protect(run.saved)
+        self._protect(run)
         return run
+
+    def _protect(self, run: _Run) -> None:
+        began = time.perf_counter()
+        if run.saved and not self._is_external:  # a program says for itself which step it is at
+            run.checkpoint.protect(run.saved)
+        run.next_seal = began + max(SEAL_EVERY, (time.perf_counter() - began) / _COPYING_SHARE)
 
     def _advance(self, run: _Run, task: Task, on_step: OnStep) -> Ending:
         if run.values is None:
@@ -156,6 +171,8 @@ class Holder:
                 return Ending.FINISHED
             if step.number >= until and step.value is not None and not isinstance(outcome, Overtaken):
                 return Ending.PAUSED
+            if run.since > run.next_seal and step.value is not None and run.seal():
+                self._protect(run)
         return Ending.FINISHED
 
     def _put_down(self, number: int, ending: Ending) -> str:
@@ -164,10 +181,7 @@ class Holder:
         hint = "" if ending == Ending.PAUSED else self.close(number)
         try:
             if ending == Ending.PAUSED or (ending == Ending.CLOSED and self._is_external):
-                if run.checkpoint.is_used and run.trial.resumes:
-                    run.checkpoint.seal(Seal(run.step, run.constraints))
-                    run.saved = run.step
-                elif run.checkpoint.is_used:
+                if not run.seal() and run.checkpoint.is_used:
                     hint = getattr(self._objective, "unresumed", _UNRESUMED)
             elif ending in (Ending.FINISHED, Ending.FAILED) and run.saved:
                 run.checkpoint.unseal()

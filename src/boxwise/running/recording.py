@@ -68,8 +68,7 @@ class Recorder:
         return self._folders.of_trial(self.history, number)
 
     def saved_step(self, trial: Trial) -> int:
-        step = Checkpoint(self.folder(trial.number)).sealed().step
-        return step if step <= len(trial.curve) else 0
+        return min(Checkpoint(self.folder(trial.number)).sealed().step, len(trial.curve))
 
     def _record_whole(self, trial: Trial, report: Report) -> Trial:
         cost = _total([*(step.cost for step in report.steps), report.cost])

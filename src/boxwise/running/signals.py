@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -29,13 +30,17 @@ class Signals:
                     self._fatal |= {number} if before == signal.SIG_DFL else set()
                     signal.signal(number, self._receive)
                     self._undo.callback(signal.signal, number, before)
-            self._pid = os.getpid()
+            _installed.append(self)
+            self._undo.callback(_installed.remove, self)
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        self._undo.close()
+        self.uninstall()
         if error is None or isinstance(self.received, SystemExit):
             self.check()
+
+    def uninstall(self) -> None:
+        self._undo.close()
 
     def check(self) -> None:
         if self.received:
@@ -76,10 +81,27 @@ class Signals:
                         os._exit(128 + number[0])
 
     def _receive(self, number: int, frame: object) -> None:
-        if os.getpid() != self._pid and number in self._fatal:  # the objective forked, and its pool is ending the child
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
         is_repeated = self.received is not None
         self.received = SystemExit(128 + number) if number in self._fatal else KeyboardInterrupt()
         if self._is_allowed or (is_repeated and number == signal.SIGINT):
             raise self.received
+
+
+_installed: list[Signals] = []
+
+if sys.platform != "win32":
+    # A child that the objective forks would inherit the handlers, and pass its pool's SIGTERM on to the search.
+    _forking = threading.local()
+
+    def _before_fork() -> None:
+        _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS if _installed else ())
+
+    def _after_fork() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+    def _in_child() -> None:
+        for signals in _installed[::-1]:
+            signals.uninstall()
+        _after_fork()
+
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

@@ -43,6 +43,7 @@ class Verdicts:
             self._cause = report.cause
         elif report.ending in (Ending.PAUSED, Ending.FINISHED, Ending.RETURNED):
             self._streak, self._cause, self._has_worked = [], None, True
+            self._killed.discard(identity(trial.params))
 
     @property
     def is_broken(self) -> bool:
