@@ -1,8 +1,8 @@
 """What more workers buy.
 
-    python benchmarks/workers.py busy                  real processes on trials that sleep: the share of time in trials
-    python benchmarks/workers.py speedup [--tables DIR]   a simulated clock: how much sooner the same regret is reached
-    python benchmarks/workers.py steps                 the loop's own time for each step of a generator
+python benchmarks/workers.py busy                  real processes on trials that sleep: the share of time in trials
+python benchmarks/workers.py speedup [--tables DIR]   a simulated clock: how much sooner the same regret is reached
+python benchmarks/workers.py steps                 the loop's own time for each step of a generator
 """
 
 import argparse

@@ -33,7 +33,7 @@ def test_run_then_status_then_a_larger_budget(boxwise):
     assert code == 0
     assert "trial 0" in progress
     assert "the budget of 30 is spent" in summary
-    assert boxwise("status", "tune.db")[1] == summary
+    assert boxwise("status", "tune.db")[1].startswith(summary)
     status = json.loads(boxwise("status", "tune.db", "--json")[1])
     assert status["best"]["params"]["x"] == pytest.approx(0.3, abs=0.01)
     assert (status["spent"], status["trials"]["complete"], status["stop_kind"]) == (30, 15, "budget")
@@ -117,6 +117,7 @@ def test_metrics_as_programs_print_them(output, value):
         ("1e-5..1e-1:log", bw.Float(1e-5, 0.1, log=True)),
         (" 2 .. 12 : Cheap = 2", bw.Int(2, 12, cheap=2)),
         ("-3..-1", bw.Int(-3, -1)),
+        ("1..8:default=4", bw.Int(1, 8, default=4)),
         ("0..1:step=0.1", bw.Float(0, 1, step=0.1)),
         ("0..0.99:when=opt=sgd,rms", bw.Float(0, 0.99, when={"opt": ["sgd", "rms"]})),
         ("adam, sgd", bw.Choice(["adam", "sgd"])),

@@ -9,8 +9,6 @@ import cloudpickle
 import pytest
 
 import boxwise as bw
-from boxwise.running.clusters import RayExecutor
-from boxwise.running.current import current_trial
 
 pytestmark = pytest.mark.slow
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
@@ -47,7 +45,7 @@ def ray(tmp_path_factory):
 
         patch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)  # if it was imported before
         ray.init("local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1", object_store_memory=10**8)
-        yield RayExecutor()
+        yield bw.RayExecutor()
         ray.shutdown()
 
 
@@ -65,22 +63,22 @@ def die_once(folder):
 
 def test_a_killed_worker_costs_no_result_and_blames_no_params(executor, tmp_path):
     def train(params):
-        if current_trial().number == 2:
+        if bw.current_trial().number == 2:
             die_once(tmp_path)
-        return bw.Result(params["x"], cost=1, notes={"pid": os.getpid(), "slot": current_trial().slot})
+        return bw.Result(params["x"], cost=1, notes={"pid": os.getpid(), "slot": bw.current_trial().slot})
 
     study = bw.minimize(train, LINE, budget=8, executor=executor, workers=2, progress=False)
     states = Counter(trial.state for trial in study.trials)
     assert (tmp_path / "died").exists()
     assert (states["complete"], states["failed"], study.spent) == (8, 0, 8)
-    assert states["lost"] == isinstance(executor, RayExecutor)  # Dask tries again by itself
+    assert states["lost"] == isinstance(executor, bw.RayExecutor)  # Dask tries again by itself
     assert os.getpid() not in {trial.notes.get("pid") for trial in study.trials}
 
 
 @pytest.mark.parametrize("engine", ["dask", "ray"])
 def test_runs_resume_from_their_folders_on_any_worker(engine, request, tmp_path):
     def train(params):
-        trial = current_trial()
+        trial = bw.current_trial()
         state = int((trial.checkpoint / "state").read_text()) if trial.step else 0
         for _ in range(trial.step, 8):
             (trial.checkpoint / "state").write_text(str(state := state + 1))

@@ -22,10 +22,9 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 HANGING = """
     import os, pathlib, subprocess, sys, time
     import boxwise as bw
-    from boxwise.running.current import current_trial
 
     def train(params):
-        if current_trial().number == 0:
+        if bw.current_trial().number == 0:
             return 5.0
         child = subprocess.Popen(["sleep", "600"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         try:

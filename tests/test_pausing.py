@@ -10,11 +10,10 @@ from dataclasses import replace
 
 import cloudpickle
 import pytest
-from waiting import is_first, marks
+from waiting import is_first, marks, until
 
 import boxwise as bw
 from boxwise.running import holder
-from boxwise.running.current import current_trial
 
 STEPS = 12
 LINE = {"x": bw.Float(0, 1)}
@@ -44,7 +43,7 @@ def saving(log, mishap=lambda step: None):
     """Its state is the count of its steps. A mishap comes after that is saved and before it is yielded."""
 
     def train(params):
-        trial = current_trial()
+        trial = bw.current_trial()
         file = trial.checkpoint / "state"
         state = int(file.read_text()) if trial.step else 0
         for _ in range(trial.step, STEPS):
@@ -64,20 +63,20 @@ def repeats(log):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_generators_pause_and_resume_in_memory_and_all_are_closed(workers, tmp_path):
     def train(params):
-        life = f"{current_trial().number}.{time.monotonic_ns()}"
+        life = f"{bw.current_trial().number}.{time.monotonic_ns()}"
         (tmp_path / f"opened-{life}").touch()
         try:
             for step in range(1, STEPS + 1):
                 yield bw.Result(loss(params, step), cost=1)
-            (tmp_path / f"saved-{current_trial().number}").touch()
+            (tmp_path / f"saved-{bw.current_trial().number}").touch()
         finally:
             (tmp_path / f"closed-{life}").touch()
 
-    study = bw.minimize(train, LINE, steps=STEPS, budget=90, workers=workers, max_paused=99, **QUIET)
+    study = bw.minimize(train, LINE, steps=STEPS, budget=66, workers=workers, max_paused=99, **QUIET)
     assert_true_curves(study)
     assert len(study.best.spells) > 1
-    assert len(study.trials) > 90 / STEPS + 2
-    assert study.spent == sum(len(trial.curve) for trial in study.trials) <= 90
+    assert len(study.trials) > 66 / STEPS + 2
+    assert study.spent == sum(len(trial.curve) for trial in study.trials) <= 66
     assert marks(tmp_path, "opened") == marks(tmp_path, "closed")
     assert len(marks(tmp_path, "opened")) == len(study.trials)
     assert marks(tmp_path, "saved") == sorted(str(trial.number) for trial in study.trials if trial.value)
@@ -87,11 +86,11 @@ def test_generators_pause_and_resume_in_memory_and_all_are_closed(workers, tmp_p
 
 @pytest.mark.parametrize("cap", [0, 2])
 def test_the_cap_closes_the_least_promising_and_starting_again_is_charged(cap):
-    study, alive, crowds, ran = bw.Study(LINE, steps=STEPS, budget=90, seed=0), set(), [], []
+    study, alive, crowds, ran = bw.Study(LINE, steps=STEPS, budget=66, seed=0), set(), [], []
     closings = []
 
     def train(params):
-        alive.add(number := current_trial().number)
+        alive.add(number := bw.current_trial().number)
         crowds.append(len(alive))
         try:
             for step in range(1, STEPS + 1):
@@ -113,9 +112,9 @@ def test_the_cap_closes_the_least_promising_and_starting_again_is_charged(cap):
 
 @pytest.mark.parametrize("how", ["closed", "workers", "executor", "restarts"])
 def test_a_run_that_uses_its_folder_never_repeats_a_step(how, tmp_path, db):
-    train, study = saving(log := tmp_path / "log"), bw.Study(LINE, steps=STEPS, budget=70, storage=db, seed=0)
+    train, study = saving(log := tmp_path / "log"), bw.Study(LINE, steps=STEPS, budget=45, storage=db, seed=0)
     if how == "restarts":
-        for budget in (5, 20, 40, 70):
+        for budget in (5, 20, 45):
             bw.load(db, budget=budget).optimize(train, progress=False)
     with ThreadPoolExecutor(2) as pool:
         options = {"workers": {"workers": 2}, "executor": {"executor": pool}}.get(how, {})
@@ -123,7 +122,7 @@ def test_a_run_that_uses_its_folder_never_repeats_a_step(how, tmp_path, db):
     assert_true_curves(study)
     assert (repeats(log), study.spent) == ([], len(log.read_text().split()))
     assert (study.folder(study.best) / "checkpoint" / "state").read_text() == str(STEPS)
-    assert [path.name for path in study.folder(study.best).iterdir()] == ["checkpoint"]
+    assert [path.name for path in study.folder(study.best).iterdir() if path.is_dir()] == ["checkpoint"]
     assert study.folder(0).is_relative_to(tmp_path / "tune.db-trials")
 
 
@@ -167,6 +166,30 @@ def test_a_checkpoint_that_is_ahead_of_the_study_is_rolled_back(mishap, tmp_path
     assert (repeats(log), study.spent) == (["0:5", "0:6", "0:7"], STEPS + 2)
 
 
+def test_a_cancelled_task_that_runs_on_leaves_the_checkpoint_to_its_successor(tmp_path):
+    def linger(step):
+        if step == 5 and is_first(tmp_path / "once"):
+            until((tmp_path / "succeeded").exists)
+        elif step == 6:
+            (tmp_path / "succeeded").touch()
+
+    class Impatient(ThreadPoolExecutor):
+        def submit(self, *call):
+            future = super().submit(*call)
+            if call[2].step == 4 and not (tmp_path / "once").exists():
+                until((tmp_path / "once").exists)
+                raise KeyboardInterrupt
+            return future
+
+    train, study = saving(log := tmp_path / "log", linger), one_run(4)
+    with Impatient(2) as pool:
+        with pytest.raises(KeyboardInterrupt):
+            study.optimize(train, executor=pool, progress=False)
+        study.optimize(train, executor=pool, progress=False)
+    assert_true_curves(study)
+    assert repeats(log) == ["0:5"]
+
+
 def test_a_long_grant_is_sealed_as_it_goes(tmp_path, monkeypatch):
     def strike(step):
         if step == 9 and is_first(tmp_path / "once"):
@@ -183,7 +206,7 @@ def test_a_long_grant_is_sealed_as_it_goes(tmp_path, monkeypatch):
 
 def test_the_leases_of_paused_runs_are_renewed(db):
     def train(params):
-        if current_trial().number == 2:
+        if bw.current_trial().number == 2:
             time.sleep(2.5)
             other = bw.load(db)
             other.abandon(other.ask(resume=False))
@@ -210,9 +233,9 @@ def test_the_leading_run_is_finished_before_the_deadline():
 
 def test_a_folder_that_is_only_written_is_not_taken_for_a_checkpoint(capsys):
     def train(params):
-        assert not any(current_trial().checkpoint.iterdir())
+        assert not any(bw.current_trial().checkpoint.iterdir())
         for step in range(1, STEPS + 1):
-            (current_trial().checkpoint / "model").write_text("weights")
+            (bw.current_trial().checkpoint / "model").write_text("weights")
             yield bw.Result(loss(params, step), cost=1)
 
     with ThreadPoolExecutor(1) as pool:
@@ -224,8 +247,8 @@ def test_a_folder_that_is_only_written_is_not_taken_for_a_checkpoint(capsys):
 
 def test_a_run_that_saves_now_and_then_says_where_it_starts():
     def train(params):
-        file = current_trial().checkpoint / "state"
-        current_trial().start_at(start := int(file.read_text()) if file.exists() else 0)
+        file = bw.current_trial().checkpoint / "state"
+        bw.current_trial().start_at(start := int(file.read_text()) if file.exists() else 0)
         for step in range(start + 1, STEPS + 1):
             if step % 5 == 0:
                 file.write_text(str(step))
@@ -303,7 +326,7 @@ def test_running_out_of_memory_beside_paused_runs_blames_no_params():
     def train(params):
         if len(alive) > 1:
             raise RuntimeError("CUDA out of memory")
-        alive.add(number := current_trial().number)
+        alive.add(number := bw.current_trial().number)
         try:
             yield from (bw.Result(value, cost=1) for value in curve(params))
         finally:

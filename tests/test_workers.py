@@ -15,7 +15,6 @@ import pytest
 from waiting import is_first, is_gone, marks, until
 
 import boxwise as bw
-from boxwise.running.current import current_trial
 
 LINE = {"x": bw.Float(0, 1)}
 THREE = {"x": bw.Ordinal([1, 2, 3])}
@@ -40,7 +39,7 @@ def test_workers_run_side_by_side_each_with_its_slot_and_gpu(tmp_path, monkeypat
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6,7")
 
     def objective(params):
-        slot = current_trial().slot
+        slot = bw.current_trial().slot
         (tmp_path / f"slot-{slot}").touch()
         until(lambda: len(marks(tmp_path, "slot")) == 2)
         return bw.Result(params["x"], notes={"who": [slot, os.environ["CUDA_VISIBLE_DEVICES"], os.getpid()]})
@@ -54,7 +53,7 @@ def test_workers_run_side_by_side_each_with_its_slot_and_gpu(tmp_path, monkeypat
 
 def test_a_slow_trial_holds_up_no_other_worker_and_outlives_the_budget(tmp_path):
     def objective(params):
-        if current_trial().number == 0:
+        if bw.current_trial().number == 0:
             until((tmp_path / "done").exists)
         return params["x"]
 
@@ -84,7 +83,7 @@ def test_trials_that_all_outlast_the_budget_are_kept():
 
 def test_the_deadline_is_on_the_clock_and_the_budget_is_summed(tmp_path):
     def objective(params):
-        if current_trial().number == 0:
+        if bw.current_trial().number == 0:
             return bw.Result(1.0, cost=100)
         (tmp_path / f"pid-{os.getpid()}").touch()
         return time.sleep(600)
@@ -195,7 +194,7 @@ def test_threads_need_no_pickling_and_the_executor_stays_open():
 
     def objective(params):
         meeting.wait()
-        slots.append(current_trial().slot)
+        slots.append(bw.current_trial().slot)
         return params["x"]
 
     with ThreadPoolExecutor(3) as pool:

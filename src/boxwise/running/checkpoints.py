@@ -5,6 +5,7 @@ whole. A run is therefore sealed at each pause, and goes on only after a copy ha
 """
 
 import json
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +54,16 @@ class Checkpoint:
             shutil.copytree(self.path, partial := self._copy("partial"), symlinks=True)
             partial.rename(copy)
 
+    def claim(self, life: str) -> None:
+        """A cancelled task may still be running somewhere, and must leave the folder to its successor."""
+        if self.folder.exists():
+            write_json(self._claim_file, life)
+
+    def is_kept_by(self, life: str) -> bool:
+        if (claimant := read_json(self._claim_file)) is None:
+            self.claim(life)
+        return claimant in (None, life)
+
     def clear(self) -> None:
         self.unseal()
         _remove(self.path)
@@ -60,6 +71,10 @@ class Checkpoint:
     @property
     def _seal_file(self) -> Path:
         return self.folder / "sealed.json"
+
+    @property
+    def _claim_file(self) -> Path:
+        return self.folder / "claimed.json"
 
     def _copy(self, step: object) -> Path:
         return self.folder / f"copy-{step}"
@@ -78,7 +93,7 @@ def read_json(path: Path) -> Any:
 
 
 def write_json(path: Path, content: Any) -> None:
-    partial = path.with_suffix(".partial")
+    partial = path.with_suffix(f".{os.urandom(4).hex()}.partial")
     partial.write_text(json.dumps(content))
     partial.replace(path)
 

@@ -1,6 +1,7 @@
 """Calling the objective, and keeping its paused generators. Every crew runs its tasks through a Holder."""
 
 import math
+import os
 import time
 import traceback
 from collections.abc import Callable, Generator, Iterator
@@ -45,6 +46,7 @@ class _Run:
     trial: CurrentTrial
     checkpoint: Checkpoint
     since: float  # the end of its last step
+    life: str
     constraints: Any = None
     values: Iterator[Any] | None = None
     last_cost: Any = None
@@ -57,7 +59,7 @@ class _Run:
         return self.trial.first + self.taken
 
     def seal(self) -> bool:
-        if not (self.trial.resumes and self.checkpoint.is_used):
+        if not (self.trial.resumes and self.checkpoint.is_used and self.checkpoint.is_kept_by(self.life)):
             return False
         self.checkpoint.seal(Seal(self.step, self.constraints))
         self.saved = self.step
@@ -131,12 +133,13 @@ class Holder:
         run, checkpoint = self._runs.get(task.number), Checkpoint(task.folder)
         if run is None or run.step != task.step:
             self.close(task.number)
-            seal = checkpoint.sealed() if task.steps else Seal()
-            if task.steps and not 0 < seal.step < task.steps:
-                seal = Seal()
-                checkpoint.clear()
+            life, seal = os.urandom(8).hex(), Seal()
+            if task.steps:
+                checkpoint.claim(life)
+                if not (seal := checkpoint.sealed()).step:
+                    checkpoint.clear()
             trial = CurrentTrial(task.number, task.slot, task.steps, task.folder, seal.step)
-            run = self._runs[task.number] = _Run(trial, checkpoint, since, seal.constraints, saved=seal.step)
+            run = self._runs[task.number] = _Run(trial, checkpoint, since, life, seal.constraints, saved=seal.step)
         run.since = since
         self._protect(run)
         return run
@@ -160,6 +163,8 @@ class Holder:
                 run.constraints, run.last_cost = merged(run.constraints, outcome.constraints), outcome.cost
                 continue
             run.trial.has_stepped = True
+            if task.steps and run.trial.resumes and not run.checkpoint.is_kept_by(run.life):
+                raise KilledError("another worker has taken over its checkpoint")
             on_step(step := _step(run, outcome))
             if task.steps is None:
                 continue
@@ -181,7 +186,7 @@ class Holder:
         hint = "" if ending == Ending.PAUSED else self.close(number)
         try:
             if ending == Ending.PAUSED or (ending == Ending.CLOSED and self._is_external):
-                if not run.seal() and run.checkpoint.is_used:
+                if not run.seal() and not run.trial.resumes and run.checkpoint.is_used:
                     hint = getattr(self._objective, "unresumed", _UNRESUMED)
             elif ending in (Ending.FINISHED, Ending.FAILED) and run.saved:
                 run.checkpoint.unseal()

@@ -114,9 +114,9 @@ class Search:
         while self._limits.time_left:
             self._signals.check()
             has_more = not (self._stop_asked_for() or self._verdicts.is_broken) and dispatcher.hand_out()
+            self._display.follow(dispatcher.running, dispatcher.awaited)
             if not (has_more or dispatcher.running):
                 return
-            self._display.follow(dispatcher.running, dispatcher.awaited)
             self._receive(self._crew.wait(min(_TICK, self._limits.time_left)))
             while self._inbox:
                 report, trial = self._record_next()

@@ -119,7 +119,9 @@ class Progress:
             rows.append(f"and {len(running) - _MOST_ROWS} more")
         elif not running:
             rows = [
-                f"waiting for {count_of(self._awaited, 'trial')} of other processes" if self._awaited else "starting"
+                f"waiting for {count_of(self._awaited, 'trial')} of other processes"
+                if self._awaited
+                else "no trial is running"
             ]
         return Group(bar, *(Text(one_line(row), style="dim", no_wrap=True, overflow="ellipsis") for row in rows))
 
