@@ -190,6 +190,14 @@ def test_a_cancelled_task_that_runs_on_leaves_the_checkpoint_to_its_successor(tm
     assert repeats(log) == ["0:5"]
 
 
+def test_a_disk_with_no_room_for_a_copy_fails_no_run(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("shutil.copytree", refuse)
+    assert_true_curves(one_run(4).optimize(saving(tmp_path / "log"), progress=False))
+
+
 def test_a_long_grant_is_sealed_as_it_goes(tmp_path, monkeypatch):
     def strike(step):
         if step == 9 and is_first(tmp_path / "once"):

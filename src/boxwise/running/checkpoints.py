@@ -44,15 +44,20 @@ class Checkpoint:
             self._seal_file.unlink(missing_ok=True)
             self._drop_copies()
 
-    def protect(self, step: int) -> None:
-        """Make the checkpoint what it was when sealed at `step`, with a copy to come back to."""
+    def protect(self, step: int) -> bool:
+        """Make the checkpoint what it was when sealed at `step`. False if no copy to come back to could be made."""
         if (copy := self._copy(step)).exists():
             _remove(self.path)
             shutil.copytree(copy, self.path, symlinks=True)
-        else:
+            return True
+        try:
             self._drop_copies()
             shutil.copytree(self.path, partial := self._copy("partial"), symlinks=True)
             partial.rename(copy)
+        except OSError:
+            self.unseal()
+            return False
+        return True
 
     def claim(self, life: str) -> None:
         """A cancelled task may still be running somewhere, and must leave the folder to its successor."""

@@ -146,8 +146,9 @@ class Holder:
 
     def _protect(self, run: _Run) -> None:
         began = time.perf_counter()
-        if run.saved and not self._is_external:  # a program says for itself which step it is at
-            run.checkpoint.protect(run.saved)
+        # A program needs no copy, since it says for itself which step it is at.
+        if run.saved and not self._is_external and not run.checkpoint.protect(run.saved):
+            run.saved = 0
         run.next_seal = began + max(SEAL_EVERY, (time.perf_counter() - began) / _COPYING_SHARE)
 
     def _advance(self, run: _Run, task: Task, on_step: OnStep) -> Ending:
