@@ -8,7 +8,7 @@ SOURCE = Path(boxwise.__file__).parent
 
 # A folder may import only from the rows above its own. docs/architecture.md says what each is for.
 LAYERS = [
-    {"errors", "version"},
+    {"errors", "files", "version"},
     {"maths", "values"},
     {"options", "pandora", "spaces"},
     {"models", "record"},

@@ -15,6 +15,7 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from boxwise.bench.problems import is_table
 from boxwise.bench.runs import Run, execute, prepare
 from boxwise.errors import InputError
+from boxwise.files import write_whole
 from boxwise.version import __version__
 
 Results = dict[Run, dict[str, Any]]
@@ -76,9 +77,7 @@ def _die_quietly_on_ctrl_c() -> None:
 
 
 def _save(run: Run, path: Path) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_text(json.dumps({"run": asdict(run)} | execute(run)))
-    draft.replace(path)  # whole or not at all
+    write_whole(path, json.dumps({"run": asdict(run)} | execute(run)).encode())
 
 
 def _contents(problem: str) -> list[str]:

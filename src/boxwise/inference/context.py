@@ -201,7 +201,7 @@ class Context:
 
     @staticmethod
     def least_log_chance(on_offer: Array) -> float:
-        return float(on_offer.max(initial=-np.inf)) + np.log(_LEAST_CHANCE)
+        return float(on_offer.max(initial=-np.inf) + np.log(_LEAST_CHANCE))
 
     def thorough(self) -> "Context":
         return replace(self, breadth=THOROUGH, given=None)

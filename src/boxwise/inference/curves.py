@@ -34,7 +34,7 @@ class Profile:
     furthest: int  # step that any run has reached
 
     def work(self, steps: Indices) -> Array:
-        return np.interp(steps, [0, *_KNOTS], [0.0, *self.work_at_knots])
+        return np.asarray(np.interp(steps, [0, *_KNOTS], [0.0, *self.work_at_knots]))
 
     def doubt(self, steps: Indices) -> Array:
         """The standard deviation of the log work of a run, from the steps that nothing has run yet."""

@@ -59,7 +59,9 @@ def fit_feasibility(observations: Observations, memo: Memo | None) -> Feasibilit
         rows, old = thinned(len(numbers), _MOST_POINTS, np.argsort(values, kind="stable")), (memo or {}).get(name)
         targets, nominal = values[rows, None], observations.history.space.layout.nominal
         regression = Regression(observations.features[numbers[rows]], nominal, targets, np.zeros_like(targets), prior)
-        memos[name] = regression.refitted(old, len(numbers)) if is_stale(old, len(numbers), _GROWTH) else old
+        memos[name] = (
+            regression.refitted(old, len(numbers)) if old is None or is_stale(old, len(numbers), _GROWTH) else old
+        )
         margins.append(regression.process(np.array(memos[name]["theta"])))
     return Feasibility(margins, memos) if margins else None
 

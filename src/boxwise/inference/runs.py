@@ -169,7 +169,7 @@ class RunBeliefs:
         learned = np.cumsum(self.posterior.updates(runs.inputs, self._tau(rungs)) ** 2, axis=1)
         first = (learned < _TELLING * learned[:, -1:]).sum(axis=1)
         ahead = np.minimum(first[:, None] + np.arange(rungs.shape[1] - first.min()), rungs.shape[1] - 1)
-        rungs, learned = (np.take_along_axis(part, ahead, axis=1) for part in (rungs, learned))
+        rungs, learned = np.take_along_axis(rungs, ahead, axis=1), np.take_along_axis(learned, ahead, axis=1)
         costs, is_stage = np.diff(self.cost(runs, rungs), axis=1, prepend=0.0), np.diff(rungs, axis=1, prepend=0) > 0
         costs = np.maximum(costs, _FREE * self.beliefs.costs.unit * is_stage)
         costs *= (multipliers * np.exp(-runs.log_chance))[:, None]
@@ -228,4 +228,5 @@ def _worth_keeping(numbers: Indices, steps: Indices, scores: Array) -> Array:
     evenly = np.argsort(np.argsort(numbers[is_last] * 0.6180339887498949 % 1))
     place = np.min([*ranks, evenly], axis=0)[run]
     age = np.flatnonzero(is_last)[run] - np.arange(len(run))
-    return -(place + 1.0) * (1 + age)
+    worth: Array = -(place + 1.0) * (1 + age)
+    return worth

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from boxwise.errors import InputError
 from boxwise.maths.formulas import gittins_index
-from boxwise.maths.numerics import Array, tail
+from boxwise.maths.numerics import Array, Indices, tail
 
 _FINE = 1025  # grid points, which gives about five digits
 _MOST_STAGES = 10_000
@@ -95,7 +95,7 @@ def _gain(u: Array, sd: Array) -> Array:
     return gain
 
 
-def _root(grid: Array, rising: Array, rows: Array) -> Array:
+def _root(grid: Array, rising: Array, rows: Indices) -> Array:
     above = np.clip((rising <= 0).sum(axis=1), 1, grid.shape[1] - 1)
     left, right, before, after = grid[rows, above - 1], grid[rows, above], rising[rows, above - 1], rising[rows, above]
     root: Array = left + (right - left) * np.clip(-before / np.maximum(after - before, 1e-300), 0, 1)

@@ -91,7 +91,7 @@ class _CurveKernel:
         pulls = [groups.T @ part @ groups for part in (weights * alike, weights * same_run, weights)]
         nudged = self._traits[:, None] * np.exp(_NUDGE * np.eye(len(_TRAITS), len(_TRAITS) + 1))
         tables = _in_time(self._taus[:, None], self._taus, nudged[:, :, None, None])
-        sums = sum((table * pull).sum(axis=(1, 2)) for table, pull in zip(tables, pulls, strict=True))
+        sums = np.einsum("ktij,kij->t", tables, pulls)
         return np.append(self._settings.lengthscale_gradient(by_distance, weights), (sums[:-1] - sums[-1]) / _NUDGE)
 
     def on(self, inputs: Array) -> "_CurveKernel":

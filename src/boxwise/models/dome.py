@@ -24,7 +24,8 @@ class Dome:
         self._curvatures = height * _DEPTH / math.sqrt(len(is_range)) * is_range
 
     def __call__(self, features: Array) -> Array:
-        return -np.minimum((features - 0.5) ** 2, 0.25) @ self._curvatures
+        squares: Array = np.minimum((features - 0.5) ** 2, 0.25)  # a trial from an earlier, wider range is at the rim
+        return -squares @ self._curvatures
 
     def gradient(self, features: Array) -> Array:
         return -2 * (features - 0.5) * self._curvatures
