@@ -153,6 +153,7 @@ def test_the_cheapest_trial_that_is_nearly_as_good_is_named(words):
     assert "Trial 2 is nearly as good, at 1.02 against 1, and costs 7 against 100" in words(along_a_line(values, costs))
     tenfold = along_a_line([0.001, 0.01, *values[2:]], costs)
     assert "No clearly cheaper trial is nearly as good" in words(tenfold)
+    assert "half its cost" not in words(along_a_line(values, [0.0, *costs[1:]]))
 
 
 def test_the_stop_signal_ends_under_its_threshold(words):

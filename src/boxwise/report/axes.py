@@ -73,7 +73,7 @@ class Scale:
 
     def _widened(self, share: float) -> tuple[float, float]:
         if self.log:
-            factor = math.exp(min(share * (math.log(self.high) - math.log(self.low) or 5.0), 15))
+            factor = math.exp(share * min(math.log(self.high) - math.log(self.low) or 5.0, 200))
             return max(self.low / factor, 5e-324), self.high * factor
         margin = share * (self.high - self.low or abs(self.high) or 1.0)
         return self.low - margin, self.high + margin

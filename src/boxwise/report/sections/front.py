@@ -25,7 +25,7 @@ _TITLE = "Cost against quality"
 def front(view: View) -> Section:
     numbers = np.flatnonzero(~np.isnan(view.values + view.costs))
     if view.best is None or len(np.unique(view.costs[numbers])) < 2:
-        return Section(_TITLE, "It needs results that differ in cost.")
+        return Section(_TITLE, "It needs results that differ in cost, and one that can be the answer.")
     best, bargain, scale = view.best, view.bargain, view.close_up
     across = cost_scale(view.costs[numbers], view.in_seconds)
     x, scores = across.place(view.costs), view.sign * view.values
@@ -41,7 +41,7 @@ def front(view: View) -> Section:
         highlight(view, best, x[best.number], scale, "best"),
     ]
     sentence = "No clearly cheaper trial is nearly as good as the best"
-    if len(halved := unbeaten[view.costs[unbeaten] <= view.costs[best.number] / 2]):
+    if best.cost and len(halved := unbeaten[view.costs[unbeaten] <= view.costs[best.number] / 2]):
         sentence += f"; for half its cost or less, trial {halved[-1]} gives {scale.text(view.values[halved[-1]])}"
     sentence += "."
     if np.isnan(view.costs[best.number]):
