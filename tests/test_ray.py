@@ -59,24 +59,22 @@ def test_a_tune_run_ends_on_its_budget_and_another_goes_on_from_it(tune, tmp_pat
         where = tune.RunConfig(name=name, storage_path=str(tmp_path), verbose=0)
         return tune.Tuner(train, param_space=space(), tune_config=config, run_config=where).fit()
 
-    first = searcher(budget=12, cost="dollars", points_to_evaluate=[{"x": 0.99}])
+    first = searcher(budget=8, cost="dollars", points_to_evaluate=[{"x": 0.99}])
     results = fit("first", first)
     assert results.num_errors == 1
     assert [trial.state for trial in first.study.trials] == ["failed"] + ["complete"] * (len(results) - 1)
-    assert 9 <= first.study.spent <= 14
+    assert 5 <= first.study.spent <= 10
     assert first.study.best.value == results.get_best_result().metrics["score"]
 
     (tmp_path / "mended").touch()
-    assert (
-        not tune.Tuner.restore(str(tmp_path / "first"), train, restart_errored=True, param_space=space()).fit().errors
-    )
+    assert not tune.Tuner.restore(str(tmp_path / "first"), train, resume_errored=True, param_space=space()).fit().errors
 
-    second = searcher(budget=18, cost="dollars")
+    second = searcher(budget=15, cost="dollars")
     second.restore_from_dir(str(tmp_path / "first"))
     more = fit("second", second)
     assert len(second.study.trials) == len(results) + 1 + len(more)
     assert second.study.trials[len(results)].params["x"] == 0.99
-    assert first.study.spent < second.study.spent <= 20
+    assert first.study.spent < second.study.spent <= 17
 
 
 @pytest.mark.usefixtures("ray")
@@ -167,6 +165,15 @@ def test_a_saved_searcher_keeps_its_spend_and_its_running_trials(how, tmp_path):
     assert search.study.spent == 45
 
 
+def test_a_failed_trial_that_is_restarted_under_a_new_id_is_learned_from():
+    search = bowl(cost="dollars")
+    config = search.suggest("first")
+    search.on_trial_complete("first", error=True)
+    search.on_trial_complete("stranger", {"config/x": 2.0, "loss": 0.0, "dollars": 1.0})
+    search.on_trial_complete("again", {"config/x": config["x"], "loss": 0.5, "dollars": 3.0})
+    assert (search.study.best.params, search.study.best.value, search.study.spent) == (config, 0.5, 3.0)
+
+
 def test_mistakes_are_named(tune):
     with pytest.raises(bw.InputError, match="'x' is a grid_search"):
         searcher({"x": tune.grid_search([1, 2])})
@@ -176,5 +183,7 @@ def test_mistakes_are_named(tune):
         searcher({"x": tune.uniform(0, 1)}).suggest("a")
     with pytest.raises(bw.InputError, match="cost is 'euros', which trial t0 did not report"):
         run(bowl(cost="euros"), 1)
+    search = searcher(budget=5)
+    search.set_search_properties("loss", "min", {"x": tune.uniform(0, 1)}, num_samples=1)
     with pytest.warns(UserWarning, match="num_samples=-1"):
-        searcher(budget=5).set_search_properties("loss", "min", {"x": tune.uniform(0, 1)}, num_samples=1)
+        search.suggest("a")

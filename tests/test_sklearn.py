@@ -11,7 +11,7 @@ from sklearn.datasets import load_iris, make_regression
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import make_scorer, r2_score
-from sklearn.model_selection import GroupKFold, KFold, RandomizedSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, RandomizedSearchCV, cross_val_score
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
@@ -158,11 +158,9 @@ def test_groups_and_weights_reach_the_splitter_the_estimator_and_the_scorer(rout
             ridge, scorer = ridge.set_fit_request(sample_weight=True), scorer.set_score_request(sample_weight=True)
         fitted = search(ridge, scoring=scorer, cv=GroupKFold(4), n_iter=2)
         fitted.fit(X, Y, groups=groups, sample_weight=weights)
-    scores = [
-        Ridge(**fitted.best_params_).fit(X[train], Y[train], weights[train]).score(X[test], Y[test], weights[test])
-        for train, test in GroupKFold(4).split(X, Y, groups)
-    ]
-    assert fitted.best_score_ == pytest.approx(np.mean(scores))
+        grid = GridSearchCV(ridge, {"alpha": [fitted.best_params_["alpha"]]}, scoring=scorer, cv=GroupKFold(4))
+        grid.fit(X, Y, groups=groups, sample_weight=weights)
+    assert fitted.best_score_ == pytest.approx(grid.best_score_)
     assert fitted.best_estimator_.coef_ == pytest.approx(Ridge(**fitted.best_params_).fit(X, Y, weights).coef_)
 
 

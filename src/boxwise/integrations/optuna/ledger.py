@@ -8,7 +8,7 @@ from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
 
-from boxwise.control.settings import Budget, Changes, Settings
+from boxwise.control.settings import Budget, Changes
 from boxwise.errors import InputError, any_of
 from boxwise.record.outcomes import read_cost
 from boxwise.record.trials import CostSource
@@ -29,7 +29,7 @@ class Terms:
     cost: Cost = None
 
     def __post_init__(self) -> None:
-        Changes(Settings(**self.limits, cost=self.cost))  # a mistake is refused now, and not at the first trial
+        Changes(self.limits | {"cost": self.cost})  # a mistake is refused now, and not at the first trial
 
     @property
     def limits(self) -> Any:

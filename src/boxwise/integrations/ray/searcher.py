@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from ray.tune.result import DEFAULT_METRIC, TIME_TOTAL_S, TRAINING_ITERATION
+from ray.tune.result import DEFAULT_METRIC, TIME_TOTAL_S
 from ray.tune.search import Searcher
+from ray.tune.utils import flatten_dict
 
 from boxwise.control.settings import Budget, Changes, Settings
 from boxwise.errors import InputError, one_of
@@ -19,7 +20,7 @@ from boxwise.integrations.relay import relay, with_curve
 from boxwise.record.outcomes import read_cost
 from boxwise.record.trials import CostSource, State, Trial
 from boxwise.study import Study
-from boxwise.values import Params, finite_number
+from boxwise.values import Params, finite_number, is_subset
 
 _DIRECTIONS = {"min": "minimize", "max": "maximize"}
 
@@ -70,6 +71,7 @@ class BoxwiseSearcher(Searcher):
         Changes(self._settings | {"cost": cost})  # a mistake is refused now, and not once the cluster is up
         self._space, self._has_own_space = ParamSpace(space or {}), space is not None
         self._constants: Params = {}
+        self._num_samples: int | None = None  # a restored run says 1, whatever it was given
         self._cost, self._first = cost, list(points_to_evaluate or [])
         self._saved = _Saved()
         self._earlier: list[tuple[Params, Trial]] = []  # evaluated configs, until the space is known
@@ -91,17 +93,15 @@ class BoxwiseSearcher(Searcher):
 
     def set_search_properties(self, metric: str | None, mode: str | None, config: Params, **spec: Any) -> bool:
         self._metric, self._mode = metric or self._metric, mode or self._mode
-        if spec.get("num_samples") == 1 and (self._settings["budget"] or self._settings["min_gain_per_cost"]):
-            warnings.warn(
-                "num_samples is 1, so Tune will run one trial; give the TuneConfig num_samples=-1", stacklevel=2
-            )
-        self._constants = config
+        self._constants, self._num_samples = config, spec.get("num_samples")
         if not self._has_own_space:
             self._space = ParamSpace(config)
         return not self._has_own_space
 
     def suggest(self, trial_id: str) -> Any:
         study = self.study
+        if self._num_samples == 1 and not self._saved.runs and (study.budget or self._settings["min_gain_per_cost"]):
+            warnings.warn("Tune will run only one trial; give the TuneConfig num_samples=-1", stacklevel=2)
         while self._earlier:
             config, run = self._earlier.pop(0)
             study.add_trials([replace(run, params=self._space.params(config))], charge=False)
@@ -111,15 +111,15 @@ class BoxwiseSearcher(Searcher):
         return self._space.config(trial.params)
 
     def on_trial_result(self, trial_id: str, result: Params) -> None:
-        if (run := self._saved.runs.get(trial_id)) is None:
+        if (run := self._run(trial_id, result)) is None:
             return
         if self._settings["steps"] and (metric := self.metric or DEFAULT_METRIC) in result:
-            run.reports[result.get(TRAINING_ITERATION, len(run.reports) + 1)] = finite_number(result[metric])
+            run.reports[result.get("training_iteration", len(run.reports) + 1)] = finite_number(result[metric])
         if (key := self._cost if isinstance(self._cost, str) else TIME_TOTAL_S) in result:
             run.cost = read_cost(f"trial {trial_id}", result[key])
 
     def on_trial_complete(self, trial_id: str, result: Params | None = None, error: bool = False) -> None:
-        if (run := self._saved.runs.get(trial_id)) is None:
+        if (run := self._run(trial_id, result or {})) is None:
             return
         self.on_trial_result(trial_id, result or {})
         held, asked_at = self.study.history.trials[run.number], self._asked_at.pop(trial_id, None)
@@ -148,7 +148,8 @@ class BoxwiseSearcher(Searcher):
         state = State.FAILED if error else State.PAUSED if pruned else State.COMPLETE
         steps = self._settings["steps"]
         assert not callable(steps)
-        reports = intermediate_values or ([] if pruned or error else [None] * (steps or 0))
+        unseen: list[float | None] = [] if pruned or error else [None] * (steps or 0)
+        reports = intermediate_values or unseen
         self._earlier.append((parameters, with_curve(Trial(0, {}, state, None if error else value), reports, steps)))
 
     def get_state(self) -> dict[str, Any]:
@@ -170,6 +171,15 @@ class BoxwiseSearcher(Searcher):
     def __getstate__(self) -> dict[str, Any]:
         kept = {name: value for name, value in vars(self).items() if name != "study"}
         return kept | {"_saved": msgspec.convert(self.get_state(), _Saved)}
+
+    def _run(self, trial_id: str, result: Params) -> _Run | None:
+        """`restart_errored` runs a failed trial again under a new id, so that one is known by its config."""
+        if trial_id not in self._saved.runs:
+            for trial in (trial for trial in self.study.history.trials if trial.state == State.FAILED):
+                config = flatten_dict({"config": self._space.config(trial.params)})
+                if is_subset({key: result.get(key) for key in config}, config):
+                    self._saved.runs[trial_id] = _Run(trial.number)
+        return self._saved.runs.get(trial_id)
 
     def _known_cost(self, params: Params) -> float:
         assert callable(self._cost)

@@ -112,7 +112,8 @@ def _axis(name: str, domain: Any) -> Axis:
         return Listed(name, domain.categories)
     if not isinstance(domain, sample.Float | sample.Integer):
         raise InputError(f"{name!r} is a {type(domain).__name__}, which cannot be searched; put it in param_space")
-    sampler, step = domain.sampler, None
+    sampler: Any = domain.sampler
+    step = None
     if isinstance(sampler, sample.Quantized):
         sampler, step = sampler.sampler, sampler.q
     if isinstance(sampler, sample.Normal):
