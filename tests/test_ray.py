@@ -166,7 +166,7 @@ def test_a_saved_searcher_keeps_its_spend_and_its_running_trials(how, tmp_path):
 
 
 def test_a_failed_trial_that_is_restarted_under_a_new_id_is_learned_from():
-    search = bowl(cost="dollars")
+    search = bowl(budget=10, cost="dollars")
     config = search.suggest("first")
     search.on_trial_complete("first", error=True)
     search.on_trial_complete("stranger", {"config/x": 2.0, "loss": 0.0, "dollars": 1.0})
