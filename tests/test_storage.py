@@ -1,16 +1,19 @@
+import json
 import shutil
 import sqlite3
 import subprocess
 import sys
 import time
 from contextlib import closing
+from dataclasses import MISSING, fields
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from problems import GRID, LINE, MIXED, SQUARE, bowl, distinct, drive, mixed_cost, mixed_loss, slope
 
 import boxwise as bw
-from boxwise.record.events import FORMAT
+from boxwise.record.events import FORMAT, Event, from_record
 
 
 def execute(path, script):
@@ -173,9 +176,12 @@ def test_a_result_that_cannot_be_written_is_named_and_can_be_told_again(db):
     assert study.tell(trial, 0.125, cost=1).state == "complete"
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_every_released_format_opens_whole_and_goes_on(version, db):
+def restore(version, db):
     execute(db, (Path(__file__).parent / "formats" / f"{version}.sql").read_text())
+
+
+def test_format_1_opens_whole_and_goes_on(db):
+    restore(1, db)
     study = bw.load(db, "mixed")
     assert [trial.state for trial in study.trials] == ["complete"] * 9 + ["failed", "lost", "complete", "pending"]
     assert (study.best.value, study.best.params["sizes"], study.best.notes) == (-1, (8, 8), {"from": "last year"})
@@ -187,3 +193,37 @@ def test_every_released_format_opens_whole_and_goes_on(version, db):
     priced = bw.load(db, "priced")
     assert (len(priced.trials), priced.stop_reason.kind) == (8, "gain")
     assert (priced.trials[5].expected_gain, priced.trials[5].chance) == pytest.approx((0.005674, 0.305), rel=1e-3)
+
+
+def test_format_2_opens_whole_and_goes_on(db):
+    restore(2, db)
+    study = bw.load(db, "reshaped", cost=mixed_cost, where=lambda params: True)
+    assert [trial.state for trial in study.trials] == ["complete"] * 3 + ["failed", "lost", "pending"]
+    assert study.best.params == {"layers": 2, "batch": 32, "sizes": (8, 8), "decay": 0.0}
+    assert (study.best.value, study.best.constraints, study.best.notes) == (0.25, {"memory": -1}, {"by": "night"})
+    assert (study.spent, study.budget, study.trials[3].timed_out) == (26, 3600, True)
+    assert study.ask().params == {"layers": 3, "batch": 64, "sizes": (8,), "decay": 0.001}
+    runs = bw.load(db, "steps")
+    assert (runs.best.curve, runs.best.step_costs, runs.spent) == ((4, 3, 2, 1), (1, 1, 1, 1), 4.5)
+    assert runs.ask()
+    pool = bw.load(db, "pool")
+    assert (pool.best.row, pool.spent, pool.stop_reason.kind) == (2, 16, "exhausted")
+    priced = bw.load(db, "priced")
+    assert (priced.stop_reason.kind, priced.direction) == ("gain", "maximize")
+    assert any(trial.expected_gain and trial.chance and trial.stop_signal for trial in priced.trials)
+
+
+def test_the_pinned_dump_uses_every_field_of_every_event(db):
+    """If this fails, run tests/formats/dump.py. If the format has been released, raise FORMAT first."""
+    restore(FORMAT, db)
+    with closing(sqlite3.connect(db)) as connection:
+        rows = connection.execute("SELECT kind, body FROM boxwise_events").fetchall()
+    events = [(from_record(kind, body), json.loads(body)) for kind, body in rows]
+    unused = [
+        f"{kind.__name__}.{field.name}"
+        for kind in get_args(Event)
+        for field in fields(kind)
+        for default in [field.default if field.default_factory is MISSING else field.default_factory()]
+        if all(body.get(field.name, default) == default for event, body in events if isinstance(event, kind))
+    ]
+    assert unused == []

@@ -79,8 +79,9 @@ def runnable(space: Space, params: Params, row: int | None) -> Checked | None:
     """A translated point as it would now run, or None if the space has no room for it."""
     if isinstance(space, Pool):
         return None if row is None else Checked(dict(space.candidates[row]), row)
-    with suppress(InputError):
-        return space.fill({name: value for name, value in params.items() if name in space.parameters})
+    known = space.parameters
+    with suppress(InputError):  # `fill` puts a default back, unless it is one that cannot run
+        return space.fill({name: one for name, one in params.items() if name in known and one != known[name].default})
     return None
 
 

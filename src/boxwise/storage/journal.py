@@ -33,6 +33,8 @@ class Journal:
         self._checks_kinship = True
         self._is_shared = False  # whether another writer has been seen
         self._unsaved: list[Plan] = []
+        self._opening: list[Event] = []  # what the next write must log first: the study, or its new space
+        self._length = 0
         self._load()
 
     @property
@@ -195,7 +197,8 @@ class Journal:
 def _leases(events: Sequence[Event], history: History) -> dict[int, float]:
     started = enumerate((event for event in events if isinstance(event, Started)), len(history.trials))
     resumed = [(event.number, event) for event in events if isinstance(event, Resumed)]
-    return {number: event.lease for number, event in (*started, *resumed) if event.lease}
+    grants: list[tuple[int, Started | Resumed]] = [*started, *resumed]
+    return {number: grant.lease for number, grant in grants if grant.lease}
 
 
 def _as_text(space: dict[str, Any]) -> str:

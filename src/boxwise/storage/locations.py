@@ -33,7 +33,7 @@ def is_server(text: str) -> bool:
 
 def without_password(location: Given) -> Given:
     """A path as it is, and a URL without its password or its query, where another may hide."""
-    if not isinstance(location, str | os.PathLike) or not is_server(text := str(os.fspath(location))):
+    if not is_server(text := str(location)):
         return location
     if not (url := _WELL_FORMED.fullmatch(text)):
         return cast(Given, "the storage URL")
