@@ -98,7 +98,7 @@ def test_the_worth_of_a_point_decides_when_to_stop(lab):
     assert ("Go on" in lab.said, "you said 1e+06" in lab.said) == (True, True)
     lab.run("suggest", "--batch", 0, "--worth", 0.001)
     assert "Stop" in lab.run("record", lab.sheet)
-    assert lab.suggest() == []
+    assert (lab.suggest(), "--worth" in lab.said) == ([], True)
 
 
 def test_a_target_that_is_reached_is_announced_at_once(lab):
@@ -176,6 +176,13 @@ def test_candidates_that_are_only_described_keep_their_names(lab):
     assert lab.study.best.row == 0
 
 
+def test_a_setting_can_be_added_later(lab):
+    lab.complete(lab.suggest(*RANGES))
+    assert ":default=VALUE" in lab.run("suggest", "--param", "solvent=THF,DMF", refused=True)
+    assert "solvent" in lab.suggest("--param", "solvent=THF,DMF:default=THF")[0]
+    assert lab.study.best.params["solvent"] == "THF"
+
+
 def test_blank_failed_skipped_and_zero_differ(lab):
     rows = lab.suggest(*RANGES, "--price", 2)
     results = ["", "FAILED", "skipped", "0", "12,5"]
@@ -210,10 +217,12 @@ def test_what_really_ran_is_recorded_without_widening_the_search(lab):
     assert (swapped.params["angle"], swapped.params["candidate id"], swapped.cost) == (145, "11", 3.75)
     assert (hot.params["temperature"], hot.cost) == (97.5, float(rows[1]["price"]))
     assert lab.study.history.space.to_json() == space
+    assert "temperature from 90 to 30" in lab.record([rows[0] | {"temperature": 30}])
+    assert lab.study.trials[0].cost == 3
 
 
 def test_asking_twice_gives_the_same_batch_and_leaves_what_was_typed(lab):
-    rows = lab.suggest(*RANGES, "--price", 2, "--budget", 100)
+    rows = lab.suggest(*RANGES, "--price", 2, "--budget", "$100")
     write(first := lab.sheet, typed := [rows[0] | {"yield": "55"}, *rows[1:]])
     assert lab.suggest() == lab.suggest("-o", first) == typed
     assert lab.suggest("-o", "copy.csv") == rows

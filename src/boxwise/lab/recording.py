@@ -1,15 +1,18 @@
 """Putting a filled sheet into its study. Recording a sheet again changes only what has changed in it."""
 
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
+from boxwise.errors import InputError
+from boxwise.inference.costs import KnownCosts
 from boxwise.lab.campaign import Campaign, room_for
 from boxwise.lab.entries import Entries, Entry
 from boxwise.lab.limits import constraints_of
 from boxwise.lab.wording import Line, some_of
-from boxwise.record.trials import State, Trial
+from boxwise.record.trials import CostSource, State, Trial
 from boxwise.sheets.reading import is_near, read_sheet
-from boxwise.values import count_of, is_subset
+from boxwise.values import Params, count_of, is_subset
 
 _RAN = (State.COMPLETE, State.FAILED)
 
@@ -72,8 +75,18 @@ def _apply(campaign: Campaign, entry: Entry) -> tuple[str, list[Line]]:
     if not (changes := _changes(campaign, entry, trial)):
         study.note(trial, notes)
         return "unchanged" if notes is None else "with new notes", []
-    told = study.correct(trial, entry.value, entry.cost, params=params, constraints=constraints, notes=notes)
+    cost = _repriced(campaign, trial, params) if params and entry.cost is None else entry.cost
+    told = study.correct(trial, entry.value, cost, params=params, constraints=constraints, notes=notes)
     return "corrected", [("Corrected", f"{its_id}: {'; '.join(changes)}"), *_unmeasured(campaign, told)]
+
+
+def _repriced(campaign: Campaign, trial: Trial, params: Params) -> float | None:
+    """What a trial that was charged its price costs with other params. What was bought for it stays paid for."""
+    with campaign.study.context() as context, suppress(InputError):  # they need not be a candidate with a price
+        if isinstance(context.costs, KnownCosts) and trial.cost_source == CostSource.KNOWN:
+            old, new = context.costs.of([trial.params, context.history.space.check(params).params])
+            return max((trial.cost or 0.0) - float(old) + float(new), 0.0)
+    return None
 
 
 def _changes(campaign: Campaign, entry: Entry, trial: Trial) -> list[str]:

@@ -15,10 +15,11 @@ from boxwise.lab.purchases import read_purchases
 from boxwise.lab.wording import Line, settings_of
 from boxwise.record.history import History
 from boxwise.record.trials import State
-from boxwise.sheets.cells import key, matching
+from boxwise.sheets.cells import key, matching, read_number
 from boxwise.sheets.fitting import columns_of
 from boxwise.sheets.settings import Chosen
 from boxwise.spaces import Pool, Space, Tree
+from boxwise.spaces.parameters import UNSET
 from boxwise.storage import Location
 from boxwise.study import Study
 from boxwise.values import count_of, finite_number, identity, parse_number
@@ -67,6 +68,8 @@ def set_up(storage: Location, name: str | None, given: Given) -> tuple[Campaign,
             memory = replace(memory, same=[named(one, space, "--same") for one in given.same if one != _NONE])
         memory, pricing = _pricing(history, given, memory, space)
         settings: Any = {**given.settings, **pricing, **memory.as_settings(), "metric": given.metric}
+        if isinstance(budget := settings.get("budget"), str):
+            settings["budget"] = read_number(budget.strip(), set()) or budget  # such as $500
         if given.worth is not None:
             settings["min_gain_per_cost"] = _gain_per_cost(given.worth)
         if study is None:
@@ -142,9 +145,16 @@ def _space(
             raise InputError(
                 f"--param is {name!r}; write NAME=VALUES, as in temperature=20..100:step=5 or base=KOH,DBU"
             )
-        parameters[next((old for old in parameters if history and key(old) == key(name)), name)] = parameter
+        earlier = list(history.space.parameters) if history else []
+        if not (places := matching(name, earlier)) and history and history.trials and parameter.default is UNSET:
+            remedy = f"say what they ran with, as in --param {name}=...:default=VALUE"
+            raise InputError(f"the earlier experiments have no {name!r}; {remedy}, or {one_of(name, earlier)}")
+        parameters[earlier[places[0]] if places else name] = parameter
     space = Tree(parameters)
-    return space, memory, [("Settings", settings_of(space))]
+    lines = [("Settings", settings_of(space))]
+    if free := [name for name, parameter in parameters.items() if parameter.levels == math.inf]:
+        lines += [("Note", f"{', '.join(free)} can take any value; add :step=0.5 or the like for round ones")]
+    return space, memory, lines
 
 
 def _pricing(history: History | None, given: Given, memory: Memory, space: Space) -> tuple[Memory, Settings]:

@@ -41,7 +41,9 @@ def suggest(
             return holder, [*lines, ("Sheet", f"{holder} has them, and was left as it is")]
     check_destination(path, _ANOTHER_NAME)
     if not (batch := batch or study.ask_batch(memory.size, same=memory.same, fixed=fixed)):
-        reason = study.stop_reason or "nothing more can start until some results are recorded"
+        reason: str = study.stop_reason or "nothing more can start until some results are recorded"
+        if study.stop_reason and study.stop_reason.kind == "gain":
+            reason = "no experiment is expected to gain what it costs, by the --worth that you gave"
         return None, [
             ("No new batch", "no untried experiment with those values is worth its price" if fixed else reason)
         ]

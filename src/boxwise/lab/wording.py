@@ -9,7 +9,7 @@ from boxwise.values import one_line
 
 Line = tuple[str, str]
 
-_MOST_LISTED = 12
+_MOST_LISTED = 30
 
 
 def as_text(lines: Iterable[Line]) -> str:
