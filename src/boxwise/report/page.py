@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import shutil
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
@@ -12,6 +11,7 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from boxwise.errors import InputError
+from boxwise.files import write_whole
 from boxwise.report.drawing import COLOURS
 from boxwise.report.headline import headline
 from boxwise.report.sections import sections
@@ -27,7 +27,7 @@ def write_report(study: Reportable, path: str | os.PathLike[str], *, refresh: fl
     path = Path(path).expanduser()
     try:
         target = _checked(path, study)
-        _replace(target, _page(study, refresh).encode(errors="backslashreplace"))
+        write_whole(target, _page(study, refresh).encode(errors="backslashreplace"))
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}; choose another path") from None
     return path
@@ -55,17 +55,6 @@ def _is_database(path: Path, study: Reportable) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
-
-
-def _replace(path: Path, content: bytes) -> None:
-    draft = path.with_name(f".{secrets.token_hex(8)}.draft")
-    try:
-        draft.write_bytes(content)
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _page(study: Reportable, refresh: float | None) -> str:
