@@ -2,10 +2,12 @@
 
 import json
 import sys
+import time
 from collections import Counter
 
+import psutil
 import pytest
-from test_pausing import STEPS, assert_true_curves, one_run
+from test_pausing import ONE, STEPS, assert_true_curves, one_run, pausing_at
 from waiting import is_gone, marks, until
 
 import boxwise as bw
@@ -119,6 +121,45 @@ def test_a_stopped_program_goes_on_from_the_step_that_it_prints(style, spent, tm
     study.optimize(program, progress=False)
     assert_true_curves(study)
     assert study.spent == spent
+
+
+def test_a_program_is_not_stopped_in_the_middle_of_a_save_and_its_last_steps_are_kept(tmp_path, monkeypatch):
+    code = """if True:
+        import os, sys, time
+        state = sys.argv[2] + "/state"
+        done = int(open(state).read()) if os.path.exists(state) else 0
+        for step in range(done + 1, 1001):
+            with open(state, "w") as file:
+                print(f"epoch={step} loss={1 / step} cost=1")
+                time.sleep(0.02 * (not done))
+                file.write(str(step))
+            time.sleep(0.02 * (not done))"""
+    study, asked = pausing_at(bw.Study(ONE, steps=1000, budget=9999), 2, 1000), []
+    extend = study.extend
+    monkeypatch.setattr(study, "extend", lambda number: extend(number) if asked else asked.append(number))
+    study.optimize(Program([*PYTHON, code, "{x}", "{checkpoint}"], "loss", "cost", ["x"], tmp_path), progress=False)
+    assert (study.best.curve, study.spent) == (tuple(1 / step for step in range(1, 1001)), 1000)
+    assert len(study.best.spells) >= 3
+
+
+@pytest.mark.parametrize("last", [1, 5, STEPS])
+def test_a_program_that_ends_while_it_is_being_dropped_keeps_its_result(last, tmp_path, monkeypatch):
+    code = f"""if True:
+        import os, time
+        for step in range(1, {last} + 1):
+            print(f"loss={{1 / step}} cost=1")
+            while not os.path.exists("go"):
+                time.sleep(0.01)
+        open(f"pid-{{os.getpid()}}", "w")"""
+
+    def drop(number):
+        (tmp_path / "go").touch()
+        until(lambda: any(not psutil.pid_exists(int(pid)) for pid in marks(tmp_path, "pid")))
+        time.sleep(0.1)
+
+    monkeypatch.setattr(study := one_run(1), "extend", drop)
+    study.optimize(Program([*PYTHON, code, "{x}"], "loss", "cost", ["x"], tmp_path), progress=False)
+    assert (study.best.value, study.spent) == (1 / last, last)
 
 
 def test_steps_that_a_quick_program_has_already_run_are_kept(boxwise, db):

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import psutil
 
@@ -15,7 +15,7 @@ from boxwise.cli import streams
 from boxwise.cli.output import Names, to_number
 from boxwise.cli.streams import Reading, Stream
 from boxwise.errors import TrialError
-from boxwise.running.trees import GRACE, describe_exit, is_from_outside, kill, tree
+from boxwise.running.trees import GRACE, describe_exit, for_each, is_from_outside, kill, tree
 from boxwise.running.work import KilledError
 
 _QUIET = 0.1  # seconds without a write, after which a checkpoint is taken to be whole
@@ -32,7 +32,7 @@ class Launch:
         names: Names,
         steps: int | None,
     ) -> None:
-        self._news, self._has_exited = threading.Event(), False
+        self._news, self.has_exited = threading.Event(), False
         self.out, self.err = (Stream(logs / log, names, steps, self._news) for log in ("stdout.log", "stderr.log"))
         try:
             self._process = subprocess.Popen(
@@ -51,15 +51,20 @@ class Launch:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if not self._has_exited:
+    def __exit__(self, *_: object) -> None:
+        self.stop(GRACE / 2)  # its worker may itself have only GRACE
+
+    def stop(self, grace: float) -> None:
+        if not self.has_exited:
             processes = tree(self._process.pid)
             try:
-                self._process.terminate()
+                for_each(processes, psutil.Process.terminate)
+                for_each(processes, psutil.Process.resume)
                 with suppress(subprocess.TimeoutExpired):
-                    self._process.wait(GRACE if kind is GeneratorExit else GRACE / 2)
+                    self._process.wait(grace)
             finally:
                 kill(processes)
+                self.has_exited = True
         self._read_the_rest()
 
     @property
@@ -76,7 +81,7 @@ class Launch:
         taken = {self.out: 0, self.err: 0}
         while True:
             self._news.clear()
-            if has_exited := self._has_exited:
+            if has_exited := self.has_exited:
                 self._read_the_rest()
             while (stream := self.stream).readings:
                 reading, is_new = stream.readings.popleft(), taken[stream] == max(taken.values())
@@ -95,32 +100,35 @@ class Launch:
             kind = KilledError if is_from_outside(code) else TrialError
             raise kind(f"the program {describe_exit(code)}: {words}", None if cost is None else to_number(cost))
 
-    def let_it_save(self, checkpoint: Path) -> None:
-        """Programs often save just after they print, which is when they would be stopped."""
-        end, before, count = time.monotonic() + _LONGEST_SAVE, _contents(checkpoint), self.stream.count
-        while not self._has_exited and self.stream.count <= count + 1 and time.monotonic() < end:
-            time.sleep(_QUIET)
+    def halt_between_saves(self, checkpoint: Path) -> None:
+        """Programs often save just after they print, which is when they would be stopped. This leaves it suspended."""
+        end, before, count = time.monotonic() + _LONGEST_SAVE, None, self.stream.count
+        while not self.has_exited and time.monotonic() < end:
             now = _contents(checkpoint)
-            if now == before and not self._has_open(checkpoint):
-                return
+            is_hasty = self.stream.count > count + 1  # its steps are too quick for the folder ever to be quiet
+            if now == before or is_hasty:
+                for_each(processes := tree(self._process.pid), psutil.Process.suspend)
+                if not _is_writing(processes, checkpoint) and (is_hasty or _contents(checkpoint) == now):
+                    return
+                for_each(processes, psutil.Process.resume)
             before = now
-
-    def _has_open(self, folder: Path) -> bool:
-        try:
-            files = [file for process in tree(self._process.pid) for file in process.open_files()]
-        except psutil.Error:
-            return False
-        # A file in append mode is a log, and stays open.
-        return any(Path(file.path).is_relative_to(folder) and getattr(file, "mode", "w") == "w" for file in files)
+            time.sleep(_QUIET / 20 if is_hasty else _QUIET)
 
     def _await_exit(self) -> None:
         self._process.wait()
-        self._has_exited = True
+        self.has_exited = True
         self._news.set()
 
     def _read_the_rest(self) -> None:
         self.out.finish()
         self.err.finish()
+
+
+def _is_writing(processes: list[psutil.Process], folder: Path) -> bool:
+    """A file in append mode is a log, and stays open."""
+    files: list[Any] = []
+    for_each(processes, lambda process: files.extend(process.open_files()))
+    return any(Path(file.path).is_relative_to(folder) and getattr(file, "mode", "w") == "w" for file in files)
 
 
 def _contents(folder: Path) -> object:

@@ -8,6 +8,8 @@ import shutil
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from boxwise.cli.counting import Counting
@@ -17,6 +19,7 @@ from boxwise.errors import InputError, TrialError, one_of
 from boxwise.record.trials import Result
 from boxwise.running.checkpoints import Checkpoint
 from boxwise.running.current import CurrentTrial, current_trial
+from boxwise.running.trees import GRACE
 from boxwise.running.work import Afterword, External, Overtaken, SuspectError
 from boxwise.values import Params
 
@@ -110,6 +113,7 @@ class Program(External):
         is_resumed, step = trial.first > 0, 0
         with self._launched(params, trial) as launch:
             counting, final = Counting(trial.folder, is_fresh=not is_resumed), None
+            trial.halt = partial(self._halt, launch, trial)
             try:
                 for reading in launch.readings():
                     if is_resumed and not step:
@@ -129,10 +133,10 @@ class Program(External):
                         counting.save()
                         yield result
             except GeneratorExit:
-                if trial.resumes and ("{checkpoint}" in str(self._command) or Checkpoint(trial.folder).is_used):
-                    launch.let_it_save(trial.checkpoint)
-                for reading in list(launch.stream.readings):
+                launch.stop(GRACE)
+                for reading in islice(launch.stream.readings, max(trial.steps - 1 - step, 0)):
                     counting.add(step := step + 1, reading.counter)
+                    trial.overrun.append(self._result(launch, reading.metric, reading.cost))
                 counting.save()
                 raise
             if is_resumed:
@@ -143,6 +147,11 @@ class Program(External):
             kind = Result if final else Afterword
             yield kind(result.value, cost=result.cost, constraints=self._excesses(launch, result.cost))
         return True
+
+    def _halt(self, launch: Launch, trial: CurrentTrial) -> bool:
+        if trial.resumes and ("{checkpoint}" in str(self._command) or Checkpoint(trial.folder).is_used):
+            launch.halt_between_saves(trial.checkpoint)
+        return not launch.has_exited
 
     def _result(self, launch: Launch, metric: str | None, cost_text: str | None) -> Result:
         cost = None if cost_text is None else to_number(cost_text)

@@ -3,13 +3,14 @@
 import atexit
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral
 from pathlib import Path
 
 from boxwise.errors import InputError
+from boxwise.record.trials import Result
 from boxwise.running.checkpoints import TEMPORARY, Checkpoint, make_folder
 
 
@@ -23,6 +24,9 @@ class CurrentTrial:
         self.number, self.slot, self.steps = number, slot, steps
         self._folder, self.first = folder, step
         self.has_stepped = False
+        # For a program: how to halt it, which is False if it has ended by itself, and the steps that it ran meanwhile.
+        self.halt: Callable[[], bool] = lambda: True
+        self.overrun: list[Result] = []
         # An objective that never asks where to start may fill its folder, but will begin at step 0 whatever is there.
         self.resumes = False
 

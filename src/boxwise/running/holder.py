@@ -83,12 +83,13 @@ class Holder:
         if run and self._is_external:
             since = run.since
         try:
-            if task.is_closing:
+            if task.is_closing and (run is None or run.trial.halt()):
                 report.ending = Ending.CLOSED
             else:
-                run = self._continued(task, since)
+                run = run if run and task.is_closing else self._continued(task, since)
+                until = (task.steps or 0) if task.is_closing else max(task.until, task.told + 1)
                 with running(run.trial):
-                    report.ending = self._advance(run, task, on_step)
+                    report.ending = self._advance(run, task, until, on_step)
                 report.cost = run.last_cost
         except TrialError as error:
             kinds = {SuspectError: Ending.SUSPECT, KilledError: Ending.KILLED}
@@ -96,7 +97,7 @@ class Holder:
             report.error, report.cost, report.cause = str(error), _plain_cost(error.cost), error
         except Exception as error:
             report.error, report.cause = f"{type(error).__name__}: {error}", error
-        report.hint = self._put_down(task.number, report.ending)
+        report.hint = self._put_down(task.number, report.ending, on_step)
         report.seconds = time.perf_counter() - since
         if run:
             report.reached, report.saved, report.constraints = run.step, run.saved, run.constraints
@@ -151,14 +152,13 @@ class Holder:
             run.saved = 0
         run.next_seal = began + max(SEAL_EVERY, (time.perf_counter() - began) / _COPYING_SHARE)
 
-    def _advance(self, run: _Run, task: Task, on_step: OnStep) -> Ending:
+    def _advance(self, run: _Run, task: Task, until: int, on_step: OnStep) -> Ending:
         if run.values is None:
             outcome = self._objective(plain(task.params))
             if not isinstance(outcome, Iterator):
                 on_step(_step(run, outcome))
                 return Ending.RETURNED
             run.values = outcome
-        until = max(task.until, task.told + 1)
         for outcome in run.values:
             if isinstance(outcome, Afterword):
                 run.constraints, run.last_cost = merged(run.constraints, outcome.constraints), outcome.cost
@@ -181,10 +181,12 @@ class Holder:
                 self._protect(run)
         return Ending.FINISHED
 
-    def _put_down(self, number: int, ending: Ending) -> str:
+    def _put_down(self, number: int, ending: Ending, on_step: OnStep) -> str:
         if (run := self._runs.get(number)) is None:
             return ""
         hint = "" if ending == Ending.PAUSED else self.close(number)
+        for outcome in run.trial.overrun:
+            on_step(_step(run, outcome))
         try:
             if ending == Ending.PAUSED or (ending == Ending.CLOSED and self._is_external):
                 if not run.seal() and not run.trial.resumes and run.checkpoint.is_used:

@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import psutil
@@ -26,10 +26,14 @@ def tree(pid: int) -> list[psutil.Process]:
         return []
 
 
-def kill(processes: Iterable[psutil.Process]) -> None:
+def for_each(processes: Iterable[psutil.Process], action: Callable[[psutil.Process], object]) -> None:
     for process in processes:
         with suppress(psutil.Error):
-            process.kill()
+            action(process)
+
+
+def kill(processes: Iterable[psutil.Process]) -> None:
+    for_each(processes, psutil.Process.kill)
 
 
 def kill_worker(pid: int, known: Iterable[psutil.Process] = ()) -> None:
@@ -57,9 +61,7 @@ def guard() -> None:
         workers ^= {int(line)}
     trees = {pid: tree(pid) for pid in workers}
     leaders = [processes[0] for processes in trees.values() if processes]
-    for leader in leaders:
-        with suppress(psutil.Error):
-            leader.terminate()
+    for_each(leaders, psutil.Process.terminate)
     psutil.wait_procs(leaders, GRACE)
     for pid, processes in trees.items():
         kill_worker(pid, processes)
