@@ -27,10 +27,13 @@ DIVISORS = (8, 5, 3)  # of the sequential wall time
 
 
 def busy(options):
+    """With `--cost 1` the trials report their cost, and are not timed."""
+
     def nap(params):
         began = time.time()
         time.sleep(1)
-        return bw.Result(sum((x - 0.3) ** 2 for x in params.values()), notes={"span": [began, time.time()]})
+        value = sum((x - 0.3) ** 2 for x in params.values())
+        return bw.Result(value, cost=options.cost or None, notes={"span": [began, time.time()]})
 
     space = dict.fromkeys("abcdef", bw.Float(0, 1))
     with tempfile.TemporaryDirectory() as folder:
@@ -133,13 +136,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(required=True)
     for command, defaults in {
-        busy: {"workers": 32, "seconds": 60},
+        busy: {"workers": 32, "seconds": 60, "cost": 0},
         speedup: {"workers": 8, "trials": 60, "seeds": 8, "tables": None},
         steps: {},
     }.items():
         subparser = commands.add_parser(command.__name__)
         subparser.set_defaults(command=command)
         for name, default in defaults.items():
-            subparser.add_argument(f"--{name}", default=default, type=int if default else Path)
+            subparser.add_argument(f"--{name}", default=default, type=Path if default is None else int)
     arguments = parser.parse_args()
     arguments.command(arguments)

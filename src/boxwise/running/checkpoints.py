@@ -5,11 +5,12 @@ whole. A run is therefore sealed at each pause, and goes on only after a copy ha
 """
 
 import json
-import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from boxwise.files import write_whole
 
 TEMPORARY = "boxwise-temporary-"
 
@@ -98,9 +99,7 @@ def read_json(path: Path) -> Any:
 
 
 def write_json(path: Path, content: Any) -> None:
-    partial = path.with_suffix(f".{os.urandom(4).hex()}.partial")
-    partial.write_text(json.dumps(content))
-    partial.replace(path)
+    write_whole(path, json.dumps(content).encode())
 
 
 def make_folder(path: Path) -> Path:
