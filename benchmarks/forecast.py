@@ -8,6 +8,7 @@ study forecasts at each raise, and once on the way to the next. Odd seeds learn 
 """
 
 import argparse
+import json
 import math
 import sys
 import time
@@ -34,7 +35,8 @@ from runs import Run, complete, saved
 SAMPLES = [f"gp:d={d},lengthscale={scale}" for d, scale in ((2, 0.1), (3, 0.2), (4, 0.3), (6, 0.5), (8, 0.5))]
 UNSEEN = ["branin", "ackley:d=4", "levy:d=4", "rosenbrock:d=4", "pest"]  # never fitted to
 RAISES = (1.3, 2, 2, 2, 4)
-LARGEST_BUDGET, MOST_TRIALS = 65, 150  # the first in mean trials
+LARGEST_BUDGET, LARGEST_STEPPED_BUDGET = 65, 25  # in mean trials
+MOST_TRIALS = 150
 BATCH = 10  # trials whose cost is estimated
 
 
@@ -76,15 +78,34 @@ class Task:
         return self.study.tell(trial, value, cost, params=ran)
 
 
-def extrapolations(study, extra):
+class SteppedTask:
+    """The same for a table with learning curves, whose runs may be paused."""
+
+    def __init__(self, folder, name, seed):
+        table, curves = Replay(folder / f"{name}.csv"), np.load(folder / f"{name}.curves.npz")
+        sign = 1 if json.loads((folder / f"{name}.json").read_text())["direction"] == "maximize" else -1
+        self.values, self.costs = sign * curves["score"].astype(float), np.diff(curves["cost"].astype(float), prepend=0)
+        self.usual, self.scale, self.predicted = table.cost.mean(), table.scale, []
+        steps = np.isfinite(self.values).sum(axis=1).tolist()
+        self.study = bw.Study(table.pool, direction="maximize", seed=seed, steps=lambda row: steps[row["#"]])
+
+    def step(self):
+        if self.study.budget > LARGEST_STEPPED_BUDGET * self.usual:
+            raise StopIteration
+        if not (trial := self.study.ask()):
+            return None
+        granted = trial.row, slice(trial.step, trial.until)
+        return self.study.tell(trial, self.values[granted].tolist(), self.costs[granted].tolist())
+
+
+def extrapolations(trace, extra):
     """The gain over the latest half of the spend, carried on in a line, and against the log of the spend."""
-    spends = np.cumsum([trial.cost for trial in study.trials])
-    bests = np.maximum.accumulate([trial.value for trial in study.trials])
+    spends, bests = np.transpose(trace)
     gained, ratio = bests[-1] - bests[max(np.searchsorted(spends, spends[-1] / 2, "right") - 1, 0)], extra / spends[-1]
     return {"line": 2 * gained * ratio, "log": gained * math.log2(1 + ratio)}
 
 
-def question(study):
+def question(study, trace):
     """What is known now about the rest of the budget."""
     extra = study.remaining
     if not extra or study.forecast(extra) is None:
@@ -93,22 +114,25 @@ def question(study):
         ahead = prospects(unlimited(context), unfinished=True)
         seen = clues(ahead)._asdict() | {"reach": float(reaches(ahead, [extra])[0])}
     room = natural_limits(study.history).best - study.best.value
-    return seen | extrapolations(study, extra) | {"best": study.best.value, "room": room}
+    return seen | extrapolations(trace, extra) | {"best": study.best.value, "room": room}
 
 
 def gains(task, rng):
-    study, budget, cases = task.study, rng.uniform(3, 9), []
+    study, budget, cases, trace = task.study, rng.uniform(3, 9), [], []
     try:
         while budget < LARGEST_BUDGET:
             study.configure(budget=budget * task.usual)
             asked, midway = (
-                [question(study)] if study.spent else [],
+                [question(study, trace)] if study.spent else [],
                 study.spent + study.remaining * rng.uniform(0.3, 0.8),
             )
             while task.step():
+                trace += [(study.spent, study.best.value)] if study.best else []
                 if study.spent > midway:
-                    asked, midway = [*asked, question(study)], math.inf
-            cases += [one | {"gained": study.best.value - one.get("best", 0)} for one in asked if one]
+                    asked, midway = [*asked, question(study, trace)], math.inf
+            cases += [
+                one | {"gained": study.best.value - one["best"]} if "best" in one else one for one in asked if one
+            ]
             budget *= rng.choice(RAISES)
     except StopIteration:  # the last raise was not used up, so it shows nothing
         pass
@@ -127,8 +151,9 @@ def bills(task):
 
 
 def measure(folder, run):
-    task, rng = Task(folder, run.task, run.seed), np.random.default_rng([run.seed, zlib.crc32(run.task.encode())])
-    cases = gains(task, rng) if run.protocol == "gain" else bills(task)
+    task = (SteppedTask if run.protocol == "steps" else Task)(folder, run.task, run.seed)
+    rng = np.random.default_rng([run.seed, zlib.crc32(run.task.encode())])
+    cases = bills(task) if run.protocol == "cost" else gains(task, rng)
     return {"scale": task.scale, "cases": cases, "predicted": task.predicted}
 
 
@@ -208,22 +233,19 @@ def report(records, options):
         training = [case for case in cases if case["family"] not in unseen]
         print(fit(training), "Below, each family is forecast by powers that were fitted without it.", sep="\n")
         laws = {name: fit([case for case in training if case["family"] != name]) for name in families}
-    for case in cases:
-        case |= zip(("gain", "low", "high", "chance", "mean"), figures(case, laws[case["family"]]), strict=True)
+    stepped, billing = [case for case in gathered("steps") if "early" not in case], gathered("cost")
+    for case in cases + stepped:
+        law = laws.get(case["family"], FITTED)
+        case |= zip(("gain", "low", "high", "chance", "mean"), figures(case, law), strict=True)
     tables = set(families) - samples - unseen
-    groups = {"tables and samples": tables | samples, "tables": tables, "samples": samples, "unseen": unseen}
-    groups |= {name: {name} for name in families}
-    rows = [
-        scored(name, some) for name, group in groups.items() if (some := [c for c in cases if c["family"] in group])
-    ]
-    write_table(rows, options.out / "gains.csv")
+    named = {"tables and samples": tables | samples, "tables": tables, "samples": samples, "unseen": unseen}
+    named |= {name: {name} for name in families}
+    groups = {name: [case for case in cases if case["family"] in group] for name, group in named.items()}
+    groups["tables with steps"] = stepped
+    write_table([scored(name, some) for name, some in groups.items() if some], options.out / "gains.csv")
     phases = {"before a run": True, "during a run": False}
-    rows = [
-        billed(name, some)
-        for name, first in phases.items()
-        if (some := [c for c in gathered("cost") if c["first"] == first])
-    ]
-    write_table(rows, options.out / "costs.csv")
+    groups = {name: [case for case in billing if case["first"] == first] for name, first in phases.items()}
+    write_table([billed(name, some) for name, some in groups.items() if some], options.out / "costs.csv")
     inside = [one for group in records.values() for run in group for one in run["predicted"]]
     print(f"{np.mean(inside):.0%} of {len(inside):,} results fell in the interval that was predicted for them")
 
@@ -232,7 +254,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, nargs="?", help="of tables; without it, only test functions are run")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "versus" / "results" / "forecast")
-    parser.add_argument("--seeds", type=int, default=12)
+    parser.add_argument("--seeds", type=int, default=6)
     parser.add_argument("--first-seed", type=int, default=1000, help="the powers were fitted to seeds under 1000")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--fit", action="store_true", help="fit the powers, and score each family without its own runs")
@@ -245,6 +267,8 @@ def main():
     protocols = {"gain": seeds, "cost": seeds[:6]}
     tasks = tables + SAMPLES + UNSEEN
     runs = [Run(task, "boxwise", name, 0, seed) for name, some in protocols.items() for seed in some for task in tasks]
+    stepped = [table for table in tables if (folder / f"{table}.curves.npz").exists()]
+    runs += [Run(table, "boxwise", "steps", 0, seed) for seed in seeds[:6] for table in stepped]
     complete(partial(measure, folder), runs, options.out, options)
     report(saved(options.out), options)
     print(

@@ -186,7 +186,7 @@ def infeasible_on_the_left(params):
         (SQUARE, infeasible_on_the_left, {}),
         (SQUARE, bowl, {"where": lambda params: params["x"] > 0.5}),
         (OFF_CENTRE, bowl, {"replicates": True}),
-        (SQUARE, bowl, {"model": "forest"}),
+        pytest.param(SQUARE, bowl, {"model": "forest"}, marks=pytest.mark.slow),
         (SQUARE, bowl, {"model": "gp:warp=false", "cost_model": "linear", "policy": "random"}),
     ],
 )
@@ -202,6 +202,14 @@ def test_a_study_with_paused_runs_gets_an_answer():
     study = run_steps(bw.Study(SQUARE, steps=8, budget=400, seed=0), 90)
     assert study.history.paused
     assert_sound(study)
+    assert study.forecast(study.spent).high < 0.05  # the first values of runs are 0.26 worse than their last
+
+
+def test_results_near_the_largest_float_give_no_nan():
+    study = bw.Study(LINE, seed=0)
+    for x, value in enumerate([1.7e308, -1.7e308, *range(8)]):
+        study.add({"x": x / 10}, value, cost=1)
+    json.dumps([vars(forecast) for forecast in study.forecasts([0, 5, 1e6]) or []], allow_nan=False)
 
 
 def test_a_stored_study_is_read_without_its_cost_function(db):

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from boxwise.answers.prospects import Prospects
 from boxwise.inference.calibration import trust
-from boxwise.maths.numerics import Array
+from boxwise.inference.context import Context
+from boxwise.maths.numerics import Array, tail
 from boxwise.record.history import History
 from boxwise.record.trials import State
 
@@ -33,33 +35,68 @@ class Clues(NamedTuple):
     spread: float  # one standard deviation of the model's scores near the best, in gaps
 
 
+class _Leads(NamedTuple):
+    """What a model expects of the trials that could come next, on its own scale."""
+
+    excess: Array  # the mean, less the score to beat
+    sd: Array
+    log_chance: Array  # of a usable result
+    unit: float
+
+
 def is_too_early(history: History) -> bool:
-    """The most common value counts once. Paused runs count for up to half, since the model learns from them too."""
+    """The most common value counts once. Paused runs count too, since the model learns from them."""
     values = Counter(trial.value for trial in history.trials if trial.state == State.COMPLETE)
     if len(values) < 2 or history.best is None:
         return True
-    informative = values.total() - max(values.values()) + 1 + min(len(history.paused), FEWEST_RESULTS // 2)
+    informative = values.total() - max(values.values()) + 1 + len(history.paused)
     return informative < FEWEST_RESULTS and values.total() < _PATIENCE
 
 
 def clues(ahead: Prospects) -> Clues:
-    context, history = ahead.context, ahead.context.history
-    scores = history.sign * np.array([trial.value for trial in history.trials if history.is_eligible(trial)])
-    leader, unit = int(ahead.log_gains.argmax()), context.objective.unit
-    step = unit * math.exp(ahead.log_gains[leader]) / max(float(ahead.chances[leader]), 1e-300)
-    best, count = float(scores.max()), len(scores)
-    drops = best - np.unique(scores)[-2::-1][:_RUNGS]
-    gap = math.exp(np.median(np.log(drops / np.arange(1, len(drops) + 1)))) if len(drops) else step or unit
+    context = ahead.context
+    leads, scores = _leads(ahead), _scores(context)
+    at_z = tail(leads.excess / leads.sd)
+    leader = (np.log(leads.sd) + at_z.log_h + leads.log_chance).argmax()
+    step = leads.unit * float(leads.sd[leader] * at_z.h_over_cdf[leader])
+    best, gap = float(scores.max()), top_gap(scores) or step
     ratios = [
-        np.sort(ahead.chances)[-_HOPEFULS:].sum(),
+        np.sort(ndtr(leads.excess / leads.sd) * np.exp(leads.log_chance))[-_HOPEFULS:].sum(),
         trust(context),
-        1 - np.argsort(-scores, kind="stable")[:_RUNGS].mean() / count,
+        1 - np.argsort(-scores, kind="stable")[:_RUNGS].mean() / len(scores),
         np.count_nonzero(scores == best),
-        (best - np.median(scores)) / np.ptp(scores) if len(drops) else 0.5,
+        (best - np.median(scores)) / np.ptp(scores) if np.ptp(scores) else 0.5,
         step / gap,
-        unit / gap,
+        leads.unit / gap,
     ]
     return Clues(gap, *np.clip(ratios, 1 / _WIDEST, _WIDEST).tolist())
+
+
+def top_gap(scores: Array) -> float:
+    """The usual step between the top scores, whatever one near tie or one penalty does. 0 if all are equal."""
+    drops = scores.max() - np.unique(scores)[-2::-1][:_RUNGS]
+    return math.exp(np.median(np.log(drops / np.arange(1, len(drops) + 1)))) if len(drops) else 0.0
+
+
+def _leads(ahead: Prospects) -> _Leads:
+    context, outlook = ahead.context, ahead.outlook
+    if context.pauses and context.runs.has_model:  # few runs finish, so most of what is known is in the curves
+        runs = context.runs.paused + context.runs.new(context.outlook(outlook.points[: ahead.untried]))
+        if len(runs):
+            return _Leads(runs.mean - context.runs.best, runs.sd, runs.log_chance, context.runs.unit)
+    posterior, belief = context.objective, outlook.objective
+    return _Leads(belief.mean - posterior.best, belief.sd, outlook.log_chance.values, posterior.unit)
+
+
+def _scores(context: Context) -> Array:
+    """Of the results that could be the answer, oldest first, and where the runs that fell behind would have ended."""
+    history = context.history
+    scores = {one.number: history.sign * (one.value or 0.0) for one in history.trials if history.is_eligible(one)}
+    if context.pauses and context.runs.has_model:
+        paused, curves = context.runs.paused, context.runs.posterior
+        behind = paused[paused.mean < context.runs.best]
+        scores |= zip(behind.numbers.tolist(), curves.warps.to_score(curves.warp, behind.mean).tolist(), strict=True)
+    return np.array([scores[number] for number in sorted(scores)])
 
 
 def reaches(ahead: Prospects, extras: Sequence[float]) -> Array | None:

@@ -66,8 +66,11 @@ def forecasts(context: Context, extras: Sequence[float], limit: float | None = N
         return [Forecast(extra, 0.0, 0.0, 0.0, 0.0, 0.0) for extra in extras]
     if is_too_early(history) or not context.has_model or (reach := reaches(ahead, extras)) is None:
         return None
-    seen = clues(ahead)._asdict() | {"reach": reach}
-    held, free = (np.column_stack(figures(seen | {"room": most})).tolist() for most in (room, math.inf))
+    with np.errstate(over="ignore", invalid="ignore"):
+        seen = clues(ahead)._asdict() | {"reach": reach}
+        held, free = (np.column_stack(figures(seen | {"room": most})).tolist() for most in (room, math.inf))
+    if not np.isfinite(held).all():  # results near the largest float
+        return None
     return [
         Forecast(extra, *row, limit=None if row == free_row else history.sign * ceiling + 0.0)
         for extra, row, free_row in zip(extras, held, free, strict=True)

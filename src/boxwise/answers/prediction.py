@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from boxwise.answers.clues import top_gap
 from boxwise.answers.limits import natural_limits
 from boxwise.answers.prospects import expected_costs
 from boxwise.errors import InputError
@@ -17,6 +18,7 @@ from boxwise.models.base import Posterior
 from boxwise.record.history import History
 
 INTERVAL = (0.1, 0.9)  # the quantiles that every `low` and `high` stand for
+_OVERFIT = 20  # results: a model that is fitted to this many claims half the variance that it should
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,11 @@ def predictions(context: Context, params: Iterable[Mapping[str, Any]]) -> list[P
 def interval(posterior: Posterior, features: Array, history: History) -> tuple[Array, Array, Array]:
     """The median of a new result at each point, and the low and high ends of its interval, in the user's units."""
     belief = posterior.predict(features)
-    spread = ndtri(INTERVAL[1]) * np.sqrt(belief.sd**2 + getattr(posterior, "noise_variance", 0.0))
-    scores = [posterior.to_score(belief.mean + side * spread) for side in (0, -1, 1)]
+    results = history.sign * np.array([trial.value for trial in history.trials if trial.value is not None])
+    variance = (belief.sd**2 + getattr(posterior, "noise_variance", 0.0)) * (1 + _OVERFIT / len(results))
+    spread = ndtri(INTERVAL[1]) * np.sqrt(variance)
+    middle, low, high = (posterior.to_score(belief.mean + side * spread) for side in (0, -1, 1))
+    least = spread * top_gap(results)  # top results that nearly tie make the model's scale far too fine up there
+    scores = [middle, np.minimum(low, middle - least), np.maximum(high, middle + least)]
     value, *ends = history.sign * np.clip(scores, *natural_limits(history)) + 0.0  # adding 0 turns -0.0 into 0.0
     return value, np.minimum(*ends), np.maximum(*ends)

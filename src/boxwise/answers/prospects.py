@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr, softmax
+from scipy.special import softmax
 
 from boxwise.inference.context import USUAL, Breadth, Context
 from boxwise.inference.costs import EqualCosts
@@ -22,6 +22,7 @@ class Prospects:
 
     context: Context
     outlook: Outlook
+    untried: int  # how many of its points are new; they come first
     count: float  # of the trials that are left to run; infinite unless they could all be listed
 
     @cached_property
@@ -29,24 +30,11 @@ class Prospects:
         return expected_costs(self.context, self.outlook.points, self.outlook.features)
 
     @cached_property
-    def log_gains(self) -> Array:
-        """Expected, over the best so far, in the model's units. A trial that fails or is infeasible gains nothing."""
-        log_gains: Array = self.context.log_ei(self.outlook).values + self.outlook.log_chance.values
-        return log_gains
-
-    @cached_property
-    def chances(self) -> Array:
-        """Of any gain."""
-        belief = self.outlook.objective
-        is_better = ndtr((belief.mean - self.context.objective.best) / belief.sd)
-        chances: Array = is_better * np.exp(self.outlook.log_chance.values)
-        return chances
-
-    @cached_property
     def shares(self) -> Array:
         """How the next trials are likely to be divided among the points."""
-        promise = self.log_gains if self.context.has_model else 0.0
-        shares: Array = softmax(promise - _THRIFT * self.outlook.cost.log_mean)
+        outlook = self.outlook
+        promise = self.context.log_ei(outlook).values if self.context.has_model else 0.0
+        shares: Array = softmax(promise + outlook.log_chance.values - _THRIFT * outlook.cost.log_mean)
         return shares
 
 
@@ -57,10 +45,11 @@ def prospects(context: Context, unfinished: bool) -> Prospects:
     if not context.candidates.new.any():
         context = context.thorough()
     points = context.candidates.points[context.candidates.new]
+    untried = len(points)
     if unfinished and (runs := [history.trials[number] for number in (*history.pending, *history.paused)]):
         points = np.vstack([points, history.space.locate([run.params for run in runs], [run.row for run in runs])])
     is_countable = not len(points) or (context.lists_every_point and not history.settings.replicates)
-    return Prospects(context, context.outlook(points), len(points) if is_countable else math.inf)
+    return Prospects(context, context.outlook(points), untried, len(points) if is_countable else math.inf)
 
 
 def expected_costs(context: Context, points: Array, features: Array) -> Array | None:

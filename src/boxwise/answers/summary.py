@@ -110,8 +110,8 @@ def _progress(run: Trial) -> dict[str, Any]:
 
 
 def _paused(history: History) -> str:
-    runs = sorted((history.trials[number] for number in history.paused), key=lambda run: (-run.step, run.number))
-    text = ", ".join(f"trial {run.number} at step {run.step} of {run.steps}" for run in runs[:_NAMED_RUNS])
+    runs = sorted((history.trials[number] for number in history.paused), key=lambda run: (-len(run.curve), run.number))
+    text = ", ".join(f"trial {run.number} at step {len(run.curve)} of {run.steps}" for run in runs[:_NAMED_RUNS])
     return text + (f", and {len(runs) - _NAMED_RUNS:,} more" if len(runs) > _NAMED_RUNS else "")
 
 
