@@ -2,6 +2,7 @@
 
     python benchmarks/soak.py [--database sqlite|postgres|URL] [--workers 16] [--kills 200]
 
+Busy workers mostly wait for their turn, so every other kill waits for a worker that is inside `tell`.
 Each worker notes, in a file of its own, every point as its run ends and every result that `tell` acknowledged. Those
 notes are then set against the store. With `--kills 0` it shows how evenly busy workers are served.
 """
@@ -35,8 +36,8 @@ def cost(params):
     return 1 + params["x"] / 8
 
 
-def work(location, folder, options, stop):
-    study = bw.Study(SPACE, storage=location, seed=0, budget=1e6, policy=options.policy)
+def work(location, folder, options, stop, telling, slot):
+    study = bw.Study(SPACE, storage=location, seed=0, budget=1e6)
     with (folder / f"{os.getpid()}.jsonl").open("a", buffering=1) as notes:
         while not stop.exists():
             began = time.perf_counter()
@@ -45,7 +46,9 @@ def work(location, folder, options, stop):
             time.sleep(random.expovariate(1) * options.seconds)
             print(json.dumps({"ran": trial.number, "params": trial.params, "ask": asked}), file=notes)
             began = time.perf_counter()
+            telling[slot] = True
             study.tell(trial, loss(trial.params), cost=cost(trial.params))
+            telling[slot] = False
             print(
                 json.dumps({"told": trial.number, "params": trial.params, "tell": time.perf_counter() - began}),
                 file=notes,
@@ -60,27 +63,35 @@ def soak(location, folder, options):
     bw.minimize(loss, SPACE, n_trials=8, storage=folder / "warm.db", progress=False).close()
     stop, forks = folder / "stop", multiprocessing.get_context("fork")
 
-    def start():
-        worker = forks.Process(target=work, args=(location, folder, options, stop), daemon=True)
+    telling, mid_tell = forks.RawArray("b", options.workers), 0
+
+    def start(slot):
+        telling[slot] = False
+        worker = forks.Process(target=work, args=(location, folder, options, stop, telling, slot), daemon=True)
         worker.start()
         return worker
 
-    workers, exits = [start() for _ in range(options.workers)], []
+    workers, exits = [start(slot) for slot in range(options.workers)], []
     while not any("told" in path.read_text() for path in folder.glob("*.jsonl")) and workers[0].is_alive():
         time.sleep(0.05)
     reader = bw.load(location)
-    for _ in range(options.kills):
+    for kill in range(options.kills):
         time.sleep(random.expovariate(1 / options.gap))
         slot = random.randrange(len(workers))
+        while kill % 2 and not telling[slot] and workers[slot].is_alive():
+            time.sleep(0.0005)
+            slot = next((busy for busy, is_telling in enumerate(telling) if is_telling), slot)
         workers[slot].kill()
         workers[slot].join()
+        mid_tell += telling[slot]
         exits.append(workers[slot].exitcode)
-        workers[slot] = start()
+        workers[slot] = start(slot)
         assert reader.spent > 0
     if options.kills:
         stop.touch()
     for worker in workers:
         worker.join()
+    print(f"{mid_tell} kills landed inside a tell")
     return exits.count(-9), sum(code != -9 for code in exits) + sum(worker.exitcode != 0 for worker in workers)
 
 
@@ -127,7 +138,6 @@ def main():
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--gap", type=float, default=0.2, help="mean seconds between kills")
     parser.add_argument("--seconds", type=float, default=0.05, help="mean length of a trial")
-    parser.add_argument("--policy", help="with random, more of the kills land in a write")
     parser.add_argument("--lease", type=float, default=10)
     parser.add_argument("--trials", type=int, default=400, help="how many to run if nobody is killed")
     options = parser.parse_args()

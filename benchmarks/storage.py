@@ -38,7 +38,7 @@ def boxwise_store(url, size):
     name = f"{size} trials"
     with bw.Study(dict.fromkeys(NAMES, bw.Float(0, 1)), storage=url, name=name, policy="random") as study:
         study.add_trials(bw.Trial(0, one, bw.State.COMPLETE, sum(one.values()), 1.0) for one in points(size))
-        study.add_trials(bw.Trial(0, {name: i / TOLD for name in NAMES}) for i in range(TOLD))
+        study.add_trials(bw.Trial(0, dict.fromkeys(NAMES, i / TOLD)) for i in range(TOLD))
     tells = [partial(study.tell, number, 1.0, cost=1.0) for number in range(size, size + TOLD)]
 
     def load():

@@ -101,11 +101,14 @@ def test_a_real_server_s_password_is_shown_nowhere(postgres, caplog, boxwise):
     for logger in (None, "sqlalchemy", "psycopg"):
         caplog.set_level(logging.DEBUG, logger)
     url = postgres.new_database()
-    assert "password authentication failed" in (wrong := refusal(url.replace(postgres.password, "hunter2")))
-    assert '"nosuch" does not exist' in (missing := refusal(postgres.url("nosuch")))
+    wrong, missing = refusal(url.replace(postgres.password, "hunter2")), refusal(postgres.url("nosuch"))
+    assert "password authentication failed" in wrong
+    assert '"nosuch" does not exist' in missing
     with bw.Study(LINE, storage=url) as study:
         drive(study, most=3)
         shown = [wrong, missing, repr(study), study.summary(), repr(study.storage)]
+        study.report("report.html")
+        shown.append(Path("report.html").read_text())
     shown += [str(boxwise("status", url, *more)) for more in ([], ["--json"], ["--name", "other"])]
     assert "3 complete" in shown[-3]
     assert [text for text in (*shown, caplog.text) if postgres.password in text or "hunter2" in text] == []

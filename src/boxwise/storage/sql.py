@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from typing import Any
 
 import sqlalchemy as sql
 from sqlalchemy.exc import SQLAlchemyError
@@ -111,7 +112,7 @@ class SQLStore:
         earliest = self._database.now() - _leases.c.seconds
         return (_leases.c.renewed > earliest) | (self._database.up_since() > earliest)
 
-    def _rows(self, first: int) -> Sequence[sql.Row[int, str, str]]:
+    def _rows(self, first: int) -> Sequence[Sequence[Any]]:
         return self._database.read(lambda c: c.execute(_READ, {"study": self._name, "after": first}).all())
 
     def _read_version(self) -> int:
