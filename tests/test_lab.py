@@ -254,11 +254,11 @@ def test_a_workbook_that_was_sorted_annotated_and_left_open(lab):
 
 
 def test_a_locked_sheet_loses_nothing(lab, monkeypatch):
-    def locked(*_):
+    def locked(*_, **__):
         raise PermissionError(13, "Permission denied")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "open", locked)
+        patch.setattr("boxwise.sheets.writing.write_whole", locked)
         assert "The batch is kept" in lab.run("suggest", *RANGES, refused=True)
     assert len(lab.suggest()) == len(lab.study.trials) == 5
     monkeypatch.setattr(Path, "read_bytes", locked)

@@ -210,6 +210,13 @@ def test_a_bad_row_is_named_and_nothing_is_imported(old, new, message, boxwise, 
     assert (code, message in error, (tmp_path / "lab.db").exists()) == (2, True, False)
 
 
+def test_a_name_is_one_choice_however_its_spaces_and_accents_were_typed(tmp_path):
+    (path := tmp_path / "a.csv").write_text(
+        'solvent,y\n"dry\n\u00e9ther",1\ndry\u00a0e\u0301ther,2\n', encoding="utf-8"
+    )
+    assert bw.import_trials(path, minimize="y").study.history.space.parameters["solvent"].values == ["dry \u00e9ther"]
+
+
 def test_what_was_measured_over_a_grid_is_no_setting(tmp_path):
     rows = [[a, b, math.exp(a + b / 7), a * b] for a in range(6) for b in range(5)]
     with (tmp_path / "grid.csv").open("w", newline="") as file:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
-from boxwise.answers.prediction import expected_costs
+from boxwise.answers.prospects import expected_costs
 from boxwise.errors import InputError
 from boxwise.lab.campaign import Campaign, on_offer, sample_of
 from boxwise.lab.purchases import listed_value

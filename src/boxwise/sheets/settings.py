@@ -91,7 +91,7 @@ def column_values(sheet: Sheet, rows: Sequence[Row], column: int) -> list[Any]:
         return sheet.typed(row, column)
 
     values = [without_point(value) for value in sheet.each(read, rows)]
-    texts = [unicodedata.normalize("NFC", row.cells[column]) for row in rows]
+    texts = [" ".join(unicodedata.normalize("NFC", row.cells[column]).split()) for row in rows]
     words = [(row, text) for row, text, value in zip(rows, texts, values, strict=True) if isinstance(value, str)]
     if words and len(words) < len(values) / 2 and not any(looks_numeric(word) for _, word in words):
         problem = f"{words[0][1]!r:.60} is not a number like the rest; correct it, {otherwise}"

@@ -2,13 +2,12 @@
 
 import csv
 import io
-import os
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from boxwise.errors import InputError
+from boxwise.files import write_whole
 from boxwise.sheets.cells import FORMULA
 from boxwise.values import one_line
 
@@ -43,16 +42,9 @@ def write_sheet(
     check_destination(path, None if overwrite else "choose another name")
     separator = _SEPARATORS.get(path.suffix.lower())
     content = _text(header, rows, separator) if separator else _workbook(header, rows, to_fill)
-    draft, is_ours = path.with_name(f".{path.name}.{os.getpid()}") if overwrite else path, False
     try:
-        with draft.open("xb") as file:
-            is_ours = True
-            file.write(content)
-        draft.replace(path)
+        write_whole(path, content)
     except OSError as error:
-        if is_ours:
-            with suppress(OSError):
-                draft.unlink()
         raise InputError(f"cannot write {path}: {error.strerror}; close it in Excel, or choose another name") from None
 
 
