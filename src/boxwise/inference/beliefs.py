@@ -67,6 +67,11 @@ class Beliefs:
         """Decisions are made one at a time, so with many workers each second of deciding holds up that many."""
         history = self.history
         workers = 1 + sum(bool(grant.lease) for grant in history.pending.values())
+        if workers > 1:  # the clock counts whatever the unit of cost, and such a search does not repeat anyway
+            recent = [trial for trial in history.trials[-4 * workers :] if trial.finished and trial.owner]
+            running = sum((trial.finished or 0.0) - trial.started for trial in recent)
+            if sum(trial.overhead for trial in recent) * workers > _OVERHEAD_SHARE * running:
+                return True
         return history.charged_overhead * workers > _OVERHEAD_SHARE * history.spent and self.cost_matters
 
     @cached_property
