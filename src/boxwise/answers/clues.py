@@ -69,7 +69,7 @@ def clues(ahead: Prospects) -> Clues:
         step / gap,
         leads.unit / gap,
     ]
-    return Clues(gap, *np.clip(ratios, 1 / _WIDEST, _WIDEST).tolist())
+    return Clues(gap, *np.clip(np.array(ratios, dtype=float), 1 / _WIDEST, _WIDEST).tolist())
 
 
 def top_gap(scores: Array) -> float:

@@ -72,7 +72,7 @@ def forecasts(context: Context, extras: Sequence[float], limit: float | None = N
     if not np.isfinite(held).all():  # results near the largest float
         return None
     return [
-        Forecast(extra, *row, limit=None if row == free_row else history.sign * ceiling + 0.0)
+        Forecast(extra, *[*row, None if row == free_row else history.sign * ceiling + 0.0])
         for extra, row, free_row in zip(extras, held, free, strict=True)
     ]
 

@@ -41,11 +41,11 @@ def predictions(context: Context, params: Iterable[Mapping[str, Any]]) -> list[P
     if not checked:
         return []
     features = space.encode(checked)
-    columns = interval(context.objective, features, history)
+    value, low, high = interval(context.objective, features, history)
     # Params need not be a pool's row, so they may have no point. Only known costs would read one.
     prices = costs.of(checked) if isinstance(costs, KnownCosts) else expected_costs(context, features, features)
     priced = [None] * len(checked) if prices is None else prices.tolist()
-    return [Prediction(*row, cost) for row, cost in zip(np.transpose(columns).tolist(), priced, strict=True)]
+    return list(map(Prediction, value.tolist(), low.tolist(), high.tolist(), priced))
 
 
 def interval(posterior: Posterior, features: Array, history: History) -> tuple[Array, Array, Array]:
