@@ -7,7 +7,7 @@ runs that really went on: benchmarks/forecast.py fits them again.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +72,7 @@ def forecasts(context: Context, extras: Sequence[float], limit: float | None = N
     if not np.isfinite(held).all():  # results near the largest float
         return None
     return [
-        Forecast(extra, *[*row, None if row == free_row else history.sign * ceiling + 0.0])
+        replace(Forecast(extra, *row), limit=None if row == free_row else history.sign * ceiling + 0.0)
         for extra, row, free_row in zip(extras, held, free, strict=True)
     ]
 
