@@ -59,11 +59,11 @@ def speed(options):
             study.add_trial(optuna.trial.create_trial(params=p, distributions=space, **told))
         for step in range(count + 1):
             if step == 1:
-                start = options.clock()
+                start = time.perf_counter()
             trial = study.ask(space)
             trial.set_user_attr("cost", cost(params := trial.params))
             study.tell(trial, levy(params))
-        return (options.clock() - start) / count
+        return (time.perf_counter() - start) / count
 
     rng, ratios = np.random.default_rng(0), []
     for past, dimensions, count in SIZES:
@@ -143,7 +143,7 @@ def best_within(study, objective, budget):
 def quality(options):
     for budget in (80, 200):
         native, adapted = [], []
-        for seed in range(options.seeds or 60):
+        for seed in range(options.seeds or 30):
             job = Network(seed)
             study = bw.Study(job.SPACE, budget=budget, seed=seed)
             while trial := study.ask():
@@ -166,7 +166,7 @@ def pruning(options):
         "TPE, HyperbandPruner": (tpe, partial(pruners.HyperbandPruner, 1, EPOCHS)),
     }
     for name, (sampler, pruner) in pairs.items():
-        seeds = range(options.seeds or 20)
+        seeds = range(options.seeds or 12)
         studies = [optuna.create_study(sampler=sampler(seed=s), pruner=pruner(), study_name=str(s)) for s in seeds]
         regrets = [best_within(study, Network(seed).by_epoch, budget) for seed, study in enumerate(studies)]
         print(f"{name}: regret {summary(regrets)}, {np.mean([len(study.trials) for study in studies]):.0f} trials")
@@ -212,34 +212,34 @@ def tasks(seed, developing):
     }
 
 
-def timed(search, data, clock):
-    start = clock()
-    return search.fit(*data), clock() - start
+def timed(search, data):
+    start = time.perf_counter()
+    return search.fit(*data), time.perf_counter() - start
 
 
-def randomized(estimator, space, data, seconds, seed, clock):
+def randomized(estimator, space, data, seconds, seed):
     """It has no time limit, so it draws a candidate at a time. The one that passes the limit still counts."""
     rng, fits, spent = np.random.RandomState(seed), [], 0.0
     while spent < seconds:
-        fit, took = timed(RandomizedSearchCV(estimator, space, n_iter=1, refit=False, random_state=rng), data, clock)
+        fit, took = timed(RandomizedSearchCV(estimator, space, n_iter=1, refit=False, random_state=rng), data)
         fits, spent = [*fits, fit], spent + took
     return max(fits, key=lambda fit: fit.best_score_), spent
 
 
-def halving(estimator, space, data, seconds, seed, clock):
+def halving(estimator, space, data, seconds, seed):
     """Nor has this, so it is run with more candidates until one run takes nine tenths of the time or more."""
     count, took = 3, 0.0
     while took < 0.9 * seconds:
         count = math.ceil(count * min(max(seconds / took, 1.2), 6)) if took else count
         smallest = "exhaust" if count <= 27 else len(data[1]) // 27
         search = HalvingRandomSearchCV(estimator, space, n_candidates=count, min_resources=smallest, refit=False)
-        fit, took = timed(search.set_params(random_state=seed, return_train_score=False), data, clock)
+        fit, took = timed(search.set_params(random_state=seed, return_train_score=False), data)
     return fit, took
 
 
 def search(options):
-    def ours(estimator, space, data, seconds, seed, clock):
-        return timed(BoxwiseSearchCV(estimator, space, budget=seconds, refit=False, random_state=seed), data, clock)
+    def ours(estimator, space, data, seconds, seed):
+        return timed(BoxwiseSearchCV(estimator, space, budget=seconds, refit=False, random_state=seed), data)
 
     searches, results = {"boxwise": ours, "randomized": randomized, "halving": halving}, {}
     for seed in range(options.first_seed, options.first_seed + (options.seeds or 3)):
@@ -247,7 +247,7 @@ def search(options):
             split = {"train_size": 1000, "random_state": seed, "stratify": y if is_classifier(estimator) else None}
             X, X_held, y, y_held = train_test_split(X, y, **split)
             for name, run in searches.items():
-                fit, took = run(estimator, space, (X, y), options.seconds, seed, options.clock)
+                fit, took = run(estimator, space, (X, y), options.seconds, seed)
                 best = clone(estimator).set_params(**clone(fit.best_params_, safe=False))
                 scores = cross_val_score(best, X, y, cv=FOLDS).mean(), best.fit(X, y).score(X_held, y_held)
                 results.setdefault(task, {}).setdefault(name, []).append((*scores, took))
@@ -268,9 +268,10 @@ if __name__ == "__main__":
     parser.add_argument("--first-seed", type=int, default=0, help="for search")
     parser.add_argument("--seconds", type=float, default=3.0, help="for each search")
     parser.add_argument("--developing", action="store_true", help="search on other tasks than the published ones")
-    cpu = {"action": "store_const", "const": time.process_time, "default": time.perf_counter, "dest": "clock"}
-    parser.add_argument("--cpu", **cpu, help="for speed on a busy machine: count CPU time")
+    parser.add_argument("--cpu", action="store_true", help="count CPU time throughout, for a busy machine")
     options = parser.parse_args()
+    if options.cpu:
+        time.perf_counter = time.process_time  # the clock of boxwise's budget too
     warnings.simplefilter("ignore")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     comparisons[options.comparison](options)
