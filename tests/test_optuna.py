@@ -285,14 +285,17 @@ def test_workers_with_one_seed_see_each_others_plans():
     assert [trial.params for trial in inside(other).trials if trial.state == "pending"] == [first.params, second.params]
 
 
-def test_workers_that_choose_at_the_same_moment_do_not_run_the_same_point():
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_workers_that_choose_at_the_same_moment_do_not_run_the_same_point(has_ended):
     storage = optuna.storages.InMemoryStorage()
     create(storage).optimize(bowl, n_trials=8)
     one, other = create(storage), create(storage)
     first, second = one.ask(), other.ask()
     frozen = storage.get_trial(second._trial_id)
     space = other.sampler.infer_relative_search_space(other, frozen)
-    bowl(first)
+    value = bowl(first)
+    if has_ended:
+        one.tell(first, value)
     assert other.sampler.sample_relative(other, frozen, space) != first.params
 
 

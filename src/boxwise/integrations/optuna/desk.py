@@ -5,6 +5,7 @@ import math
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 import optuna
@@ -18,7 +19,7 @@ from boxwise.record.trials import State, StopReason, Trial, changed
 from boxwise.study import Study
 from boxwise.values import Params
 
-_MOST_CLASHES = 3
+_MOST_CLASHES = 8
 _WAITING = StopReason("nothing more is worth starting beside the trials that are running", "pending")
 
 
@@ -40,7 +41,8 @@ class Desk(Mirror):
     def propose(self, trial: FrozenTrial, *, past_limits: bool) -> Params | None:
         """Its values, which other processes can then see. None if nothing is worth starting."""
         values, clashes = None, 0
-        while values is None or (self._clashes(trial.number) and (clashes := clashes + 1) <= _MOST_CLASHES):
+        known = min([len(self.ended), *(reserved.results for reserved in self._reserved.values())])
+        while values is None or (self._clashes(trial.number, known) and (clashes := clashes + 1) <= _MOST_CLASHES):
             if clashes:
                 self.seed += trial.number + 1
                 self.study.configure(seed=self.seed)
@@ -155,10 +157,11 @@ class Desk(Mirror):
         self.positions[trial.number] = {name: asked.params[name] for name in shape.moving & asked.params.keys()}
         return {name: value for name, value in values.items() if name not in shape.moving}
 
-    def _clashes(self, number: int) -> bool:
-        """Whether another process chose the same values at the same moment."""
+    def _clashes(self, number: int, known: int) -> bool:
+        """Whether another process chose the same values meanwhile. It may have ended since the `known` results did."""
         mine = self.running[number].system_attrs[PLAN]["params"]
-        others = (trial for other, trial in self.running.items() if other not in self.positions)
+        others = [trial for other, trial in self.running.items() if other not in self.positions]
+        others += islice(reversed(self.ended.values()), len(self.ended) - known)
         return bool(mine) and any(trial.system_attrs.get(PLAN, {}).get("params") == mine for trial in others)
 
 
