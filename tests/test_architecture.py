@@ -1,8 +1,10 @@
 import ast
+import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 import boxwise
+from boxwise.control.settings import Settings
 
 SOURCE = Path(boxwise.__file__).parent
 
@@ -52,3 +54,9 @@ def test_help_loads_no_numerics(python):
     result = python("-X", "importtime", "-m", "boxwise", "--help")
     assert "status" in result.stdout
     assert "numpy" not in result.stderr
+
+
+def test_the_reference_names_everything_public():
+    reference = (Path(__file__).parents[1] / "docs" / "api.md").read_text()
+    names = [name for name in [*boxwise.__all__, *dir(boxwise.Study), *Settings.__annotations__] if name[0] != "_"]
+    assert [name for name in names if not re.search(rf"[`=]{name}\b", reference)] == []
