@@ -36,8 +36,15 @@ class TrialError(BoxwiseError):
 
 
 def require(module: str, purpose: str, extra: str) -> None:
-    if find_spec(module) is None:
-        raise InputError(f'{purpose} needs {module}; in the boxwise folder, run: pip install ".[{extra}]"')
+    """The remedy names the extra's own packages, since boxwise may have come from a wheel and is in no index."""
+    if find_spec(module) is not None:
+        return
+    from importlib.metadata import distributions
+
+    declared = [line.partition(";") for found in distributions(name="boxwise") for line in found.requires or ()]
+    packages = {f'"{package}"' for package, _, marker in declared if marker.strip() == f"extra == {extra!r}"}
+    anywhere = f"pip install {' '.join(sorted(packages))}, or " if packages else ""
+    raise InputError(f'{purpose} needs {module}; run {anywhere}pip install ".[{extra}]" in the boxwise folder')
 
 
 def one_of(given: object, allowed: Iterable[object]) -> str:
