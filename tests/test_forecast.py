@@ -1,5 +1,6 @@
 import json
 import math
+import re
 import subprocess
 import sys
 import time
@@ -264,7 +265,7 @@ def test_the_advice_is_to_raise_a_budget_that_ended_a_paying_search():
 def test_durations_are_seconds_and_bad_amounts_are_refused():
     study = mixed_study(budget="1h")
     assert study.forecast("2m") == study.forecast(timedelta(minutes=2)) == study.forecast(np.int64(120))
-    assert "one second" in study.advice()
+    assert re.search(r"is worth [\d.]+s to you", study.advice())
     for bad in (-1, math.nan, math.inf, "soon", None, True, False, [1]):
         with pytest.raises(bw.InputError, match=r"the extra budget is .*; give a finite number >= 0"):
             study.forecast(bad)
@@ -371,3 +372,13 @@ def test_the_benchmark_runs(tmp_path):
     script = Path(__file__).parents[1] / "benchmarks" / "forecast.py"
     command = [sys.executable, script, "--seeds", "1", "--out", tmp_path]
     assert "covered" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_advice_names_a_round_gain_and_its_cost():
+    study = bw.Study({"x": bw.Float(0, 1)}, metric="loss", seed=0)
+    for x in np.linspace(0, 1, 12):
+        study.add({"x": x}, 0.01 + 0.02 * (x - 0.4) ** 2, 30.0)
+    found = re.match(r"Go on if a gain of (\S+) in loss is worth a cost of (\S+) to you", study.advice())
+    gain, cost = map(float, found.groups())
+    assert (math.log10(gain) % 1, 30 <= cost <= 300) == (0, True)
+    assert gain / cost == pytest.approx(study.break_even_price, rel=0.05)

@@ -326,6 +326,54 @@ def test_a_mistake_in_the_set_up_leaves_no_study(flags, message, lab, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_batch_is_recorded_and_not_imported(lab):
+    lab.complete(lab.suggest(*RANGES, "--price", "temperature / 10"))
+    write("filled.csv", [row | {"yield": true_yield(row)} for row in lab.suggest()])
+    assert "boxwise record" in lab.run("import", "filled.csv", refused=True)
+    assert len(lab.study.trials) == 10
+    elsewhere = bw.import_trials("filled.csv", maximize="yield").study
+    assert list(elsewhere.history.space.parameters) == ["temperature", "ligand"]
+    assert [trial.cost for trial in elsewhere.trials] == [float(row["price"]) for row in read("filled.csv")]
+
+
+def test_an_added_row_counts_once_after_other_rows_are_deleted(lab):
+    rows = [row | {"yield": 10} for row in lab.suggest(*RANGES)]
+    own = {"temperature": 20, "ligand": "PPh3", "yield": 0}
+    lab.record([*rows, own])
+    assert "added" not in lab.record([*rows[1:-1], own])
+    assert "1 added" in lab.record([*rows, {"temperature": 100, "ligand": "SPhos", "yield": 0}])
+    assert [trial.params["ligand"] for trial in lab.study.trials[5:]] == ["PPh3", "SPhos"]
+
+
+def test_an_empty_cell_undoes_nothing_and_hides_no_correction(lab):
+    rows = [row | {"yield": 50, "purity": 99} for row in lab.suggest(*RANGES, "--price", 1, "--limit", "purity>=95")]
+    lab.record([rows[0] | {"temperature": 33}, *rows[1:]])
+    lab.record(
+        [rows[0] | {"temperature": ""}, rows[1] | {"yield": "", "actual cost": 9}, rows[2] | {"purity": "failed"}]
+    )
+    first, second, third = lab.study.trials[:3]
+    assert (first.params["temperature"], second.value, second.cost, third.feasible) == (33, 50, 9, False)
+    assert "no column for temperature, ligand" in lab.record([{"id": rows[0]["id"], "yield": 51}])
+    assert (lab.study.trials[0].params["temperature"], lab.study.trials[0].value) == (33, 51)
+
+
+@pytest.mark.parametrize(
+    ("yields", "message"), [(["850", "62"], "850 is far outside 0 to 100"), (["0.62", "85%"], "write 62% or 0.62%")]
+)
+def test_a_result_on_another_scale_is_refused(yields, message, lab):
+    rows = lab.suggest(*RANGES, "--range", "0..100", "--batch", 2)
+    assert message in lab.record([row | {"yield": y} for row, y in zip(rows, yields, strict=True)], refused=True)
+    assert "2 new results" in lab.record([rows[0] | {"yield": 103}, rows[1] | {"yield": "0.5%"}])
+
+
+def test_status_knows_the_price_formula_and_speaks_of_worth(lab):
+    rows = lab.suggest(*RANGES, "--price", "3", "--batch", 12, "--worth", "$20")
+    assert "10 would cost about 30\n" in lab.run("status")
+    [line] = [line for line in lab.complete(rows).splitlines() if line.startswith("Break-even")]
+    assert line.endswith("you said 20")
+    assert line in lab.run("status")
+
+
 def test_a_formula_does_arithmetic_and_nothing_else():
     columns = {"Time (h)": None, "lambda": None, "base": ["a=b", "KOH"]}
     formula = Formula("=2^3 + {time (h)} * LAMBDA + IF(base = 'a=b', max(1, sqrt(time)), 1e2) + (lambda >= 3)", columns)

@@ -341,6 +341,13 @@ def test_a_database_is_never_overwritten(boxwise, tmp_path, name, output):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_only_a_report_is_replaced(tmp_path):
+    (path := tmp_path / "report.html").write_text("<h1>My thesis</h1>")
+    with pytest.raises(InputError, match="no boxwise report"):
+        bw.Study(LINE).report(path)
+    assert path.read_text() == "<h1>My thesis</h1>"
+
+
 def test_a_bad_path_is_named(tmp_path):
     for path, problem in ((tmp_path, "is a folder"), (tmp_path / "no" / "r.html", "there is no folder")):
         with pytest.raises(InputError, match=problem):

@@ -234,3 +234,58 @@ def test_export_replaces_a_file_only_when_asked(boxwise, tmp_path):
     assert (tmp_path / "screen.csv").read_text() == SCREEN
     assert boxwise("export", "lab.db", "-o", "screen.csv", "--overwrite")[:2] == (0, "Wrote 5 trials to screen.csv\n")
     assert pd.read_csv(tmp_path / "screen.csv")["value"].max() == 77
+
+
+def screen(path, **columns):
+    """Twelve experiments that form no grid."""
+    temperatures, yields = [20, 45, 30, 80, 55, 65] * 2, [12, 41, 33, 5, 77, 60, 18, 52, 26, 90, 70, 84]
+    frame = pd.DataFrame({"base": ["KOH"] * 6 + ["DBU"] * 6, "T (C)": temperatures, "yield": yields})
+    frame.assign(**columns).to_csv(path, index=False)
+    return path
+
+
+def test_outcomes_labels_and_second_units_are_no_settings(tmp_path):
+    names = ["Yield isolated", "yield SD", "Conversion SM", "TON", "loss_train", "Cost per g", "Sample", "Run date"]
+    others = {name: [(5 * i) % 12 for i in range(12)] for name in names}
+    others |= {"T (K)": lambda frame: frame["T (C)"] + 273, "loss_weight": [1, 2, 3] * 4}
+    study = bw.import_trials(screen(tmp_path / "screen.csv", **others), maximize="yield").study
+    assert list(study.history.space.parameters) == ["base", "T (C)", "loss_weight"]
+    assert set(study.trials[0].notes) == {*names, "T (K)"}
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "sign"),
+    [("mass", lambda frame: frame["yield"] * 1.7, "in step"), ("time", [math.pi * i for i in range(12)], "clock")],
+)
+def test_a_column_that_may_have_been_measured_is_asked_about(name, column, sign, tmp_path):
+    path = screen(tmp_path / "screen.csv", **{name: column})
+    with pytest.raises(bw.InputError, match=f"{sign}.*--ignore '{name}'"):
+        bw.import_trials(path, maximize="yield")
+    assert name in bw.import_trials(path, maximize="yield", ignore=[name]).study.trials[0].notes
+    assert name in bw.import_trials(path, maximize="yield", params=["base", name]).study.trials[0].params
+
+
+def test_results_of_another_metric_are_not_mixed_in(tmp_path):
+    path = screen(tmp_path / "screen.csv", purity=[90, 95, 99] * 4)
+    study = bw.import_trials(path, maximize="yield").study
+    export = bw.export_trials(bw.import_trials(path, maximize="purity").study, tmp_path / "purity.csv")
+    for file, goal in ((path, "purity"), (export, None)):
+        with pytest.raises(bw.InputError, match="results for 'purity', but the study's are for 'yield'"):
+            bw.import_trials(file, study, maximize=goal)
+    assert len(study.trials) == 12
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("pool,T,yield\nKOH,20,5\nDBU,30,7\nKOH,30,7\nAverage,26.7,6.3", "row 5: it sums up"),
+        ("pool;yield;cost\nKOH;5;1.200\nDBU;7;950", "row 2, column 'cost': '1.200' could be"),
+        ("pool,yield\nKOH,5%\nDBU,0.7", "row 3, column 'yield': '0.7' stands among percentages"),
+    ],
+)
+def test_what_would_be_misread_is_refused(text, message, tmp_path):
+    (path := tmp_path / "screen.csv").write_text(text)
+    with pytest.raises(bw.InputError, match=message):
+        bw.import_trials(path, maximize="yield")
+    path.write_text("pool,yield\nmax,5\nmin,7\nmean,9")
+    assert len(bw.import_trials(path, maximize="yield").added) == 3

@@ -1,5 +1,7 @@
 """Whether to go on, in a sentence or two."""
 
+import math
+
 from boxwise.answers.clues import FEWEST_RESULTS, is_too_early
 from boxwise.answers.estimate import counts_seconds
 from boxwise.answers.forecast import Forecast, forecasts
@@ -7,10 +9,11 @@ from boxwise.answers.limits import natural_limits
 from boxwise.answers.price import break_even_price
 from boxwise.answers.prospects import prospects
 from boxwise.answers.supposing import unlimited
+from boxwise.answers.wording import number_text, rounded
 from boxwise.inference.context import Context
 from boxwise.record.history import History
 from boxwise.record.trials import State
-from boxwise.values import count_of
+from boxwise.values import count_of, format_cost
 
 
 def usual_extra(history: History) -> float:
@@ -40,13 +43,13 @@ def verdict(context: Context) -> str:
 
     price, unit = history.settings.min_gain_per_cost, "second" if counts_seconds(history) else "unit of cost"
     if not price:
-        return f"Go on if a gain of {rate:.3g} is worth one {unit} to you: that is what the best next trial offers."
-    offer = f"the best next trial offers a gain of {rate:.3g} per {unit}"
+        return f"Go on if {_trade(history, rate)}: the best next trial offers that rate."
+    offer, asked = f"the best next trial offers a gain of {number_text(rate)} per {unit}", number_text(price, 6)
     if rate <= price:
         doubt = f", though {pending} could change that" if history.pending else ""
-        return f"Stop: {offer}, under the {price:g} that you ask{doubt}."
+        return f"Stop: {offer}, under the {asked} that you ask{doubt}."
     is_spent = history.remaining <= 0 or (reason and reason.kind == "budget")
-    return f"{'Raise the budget' if is_spent else 'Go on'}: {offer}, over the {price:g} that you ask."
+    return f"{'Raise the budget' if is_spent else 'Go on'}: {offer}, over the {asked} that you ask."
 
 
 def outlook(history: History, forecast: Forecast) -> str:
@@ -55,15 +58,20 @@ def outlook(history: History, forecast: Forecast) -> str:
     if not forecast.chance:
         return f"{more} would gain nothing{proviso}"
     chance = f"{min(max(forecast.chance, 0.01), 0.99):.0%}"
-    return (
-        f"{more} should gain about {figure(forecast.gain)} "
-        f"(80% interval {figure(forecast.low)} to {figure(forecast.high)}; {chance} chance of any gain){proviso}"
-    )
+    low = forecast.low if forecast.low >= forecast.high / 100 else 0.0
+    # Two digits are all that a forecast can claim.
+    gain, least, most = (number_text(rounded(one, 2), 2) for one in (forecast.gain, low, forecast.high))
+    return f"{more} should gain about {gain} (80% interval {least} to {most}; {chance} chance of any gain){proviso}"
 
 
-def figure(number: float) -> str:
-    """To two digits, which is all that a forecast can claim."""
-    return f"{float(f'{number:.2g}'):,g}"
+def _trade(history: History, rate: float) -> str:
+    """A rate as a round gain and what it costs, on the scale of a few trials."""
+    costs = [trial.cost for trial in history.trials if trial.cost] or [1.0]
+    usual = min(max(rate * sum(costs) / len(costs), 1e-300), 1e300)
+    gain = 10.0 ** math.ceil(math.log10(usual)) if rate else 0.0
+    cost = rounded(gain / rate, 2) if rate else 1.0
+    paid = format_cost(cost, True) if counts_seconds(history) else f"a cost of {number_text(cost)}"
+    return f"a gain of {number_text(gain)} in {history.settings.metric or 'the value'} is worth {paid} to you"
 
 
 def _lack(history: History) -> str:

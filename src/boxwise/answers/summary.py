@@ -1,13 +1,13 @@
 """The answer so far, as text for people and as JSON for programs."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
+from boxwise.answers.wording import Line, labelled
 from boxwise.record.history import History
 from boxwise.record.trials import Recommendation, State, Trial
-from boxwise.values import count_of, format_cost, format_params, one_line
+from boxwise.values import count_of, format_cost, format_params
 
 _NAMED_RUNS = 3
 
@@ -39,10 +39,6 @@ def as_text(history: History, recommended: Recommendation | None) -> str:
     return labelled(lines)
 
 
-def labelled(lines: Iterable[tuple[str, str]]) -> str:
-    return "\n".join(f"{label:<17}{one_line(text)}" for label, text in lines)
-
-
 def as_json(history: History, recommended: Recommendation | None) -> dict[str, Any]:
     def described(trial: Trial | None) -> dict[str, Any] | None:
         shown = ("number", "params", "value", "cost", "row", "predicted")
@@ -69,7 +65,7 @@ def as_json(history: History, recommended: Recommendation | None) -> dict[str, A
     }
 
 
-def _without_an_answer(history: History) -> list[tuple[str, str]]:
+def _without_an_answer(history: History) -> list[Line]:
     lines = [("Best observed", "none yet")]
     if infeasible := _infeasible(history):
         lines = [("Best observed", f"none is feasible: {count_of(len(infeasible), 'result')} broke a constraint")]

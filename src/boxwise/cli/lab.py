@@ -61,14 +61,14 @@ def suggest(
     ] = None,
     budget: Annotated[str | None, typer.Option(metavar="AMOUNT", help="The most to spend in all.")] = None,
     worth: Annotated[
-        float | None,
+        str | None,
         typer.Option(metavar="AMOUNT", help="What you would pay to improve the result by 1. It decides when to stop."),
     ] = None,
     limit: Annotated[
         list[str] | None, typer.Option(metavar="RULE", help='A threshold on another outcome, such as "purity>=95".')
     ] = None,
     bounds: Annotated[
-        str | None, typer.Option("--range", metavar="LOW..HIGH", help="Keep predictions to what is possible: 0..100.")
+        str | None, typer.Option("--range", metavar="LOW..HIGH", help="The results that are possible: 0..100.")
     ] = None,
     same: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A setting that a whole batch shares, such as temperature.")
@@ -98,11 +98,11 @@ def suggest(
     boxwise suggest lab.db --maximize yield --candidates reactions.xlsx --budget 500
     boxwise suggest lab.db
     """
+    from boxwise.answers.wording import labelled
     from boxwise.cli.syntax import split_flag
     from boxwise.lab import suggesting
     from boxwise.lab.setup import Given, set_up
     from boxwise.lab.transfer import goal
-    from boxwise.lab.wording import as_text
     from boxwise.sheets.writing import check_destination
 
     held = dict(split_flag(flag, "--fix") for flag in fix or [])
@@ -138,7 +138,7 @@ def suggest(
                 study = ["FILE" if "://" in storage else storage, str(sheet), *(["--name", name] if name else [])]
                 lines += [("Next", f"under {campaign.metric!r} write a number, failed or skipped, and then run")]
                 lines += [("", shlex.join(["boxwise", "record", *study]))]
-    print(as_text(lines or [("Set-up", "saved")]))
+    print(labelled(lines or [("Set-up", "saved")]))
 
 
 def record(
@@ -152,14 +152,14 @@ def record(
     A result is a number, failed or skipped; an empty one can be filled in later. To correct an entry, change it and
     record the sheet again. For a replicate, copy the row. If a setting ran differently, write what ran.
     """
+    from boxwise.answers.wording import labelled
     from boxwise.lab import recording
     from boxwise.lab.campaign import Campaign, check_is_no_sheet
     from boxwise.lab.standing import standing
-    from boxwise.lab.wording import as_text
     from boxwise.study import load
 
     check_is_no_sheet(storage)
     with load(storage, name) as study:
         campaign = Campaign(study)
-        print(as_text(recording.record(campaign, sheet, tab)), flush=True)
-        print(as_text(standing(campaign)))
+        print(labelled(recording.record(campaign, sheet, tab)), flush=True)
+        print(labelled(standing(campaign)))

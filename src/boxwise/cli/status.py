@@ -28,10 +28,12 @@ def status(
 ) -> None:
     """Show a study's best settings, its spend, why it stopped and what more would buy."""
     from boxwise.answers.advice import outlook, usual_extra, verdict
-    from boxwise.answers.summary import labelled
+    from boxwise.answers.wording import labelled
+    from boxwise.lab.campaign import restore_formula
     from boxwise.study import load
 
     with load(storage, name) as study:
+        restore_formula(study)
         history = study.history
         amount = usual_extra(history) if extra is None else 0 if parse_number(extra) == 0 else extra
         forecast, estimate, price = study.forecast(amount), study.estimate(trials, workers), study.break_even_price
@@ -44,23 +46,33 @@ def status(
         lines = [
             ("Forecast", outlook(history, forecast) if forecast else "too early to tell"),
             ("More trials", _bill(history, estimate)),
-            (
-                "Break-even",
-                "too early to tell" if price is None else f"stop if min_gain_per_cost is {price:.3g} or more",
-            ),
+            ("Break-even", _break_even(history, price)),
             ("Advice", advice),
         ]
         print(study.summary(), labelled(lines), sep="\n")
 
 
+def _break_even(history: "History", price: float | None) -> str:
+    from boxwise.lab.campaign import Memory
+    from boxwise.lab.standing import break_even
+
+    if price is None:
+        return "too early to tell"
+    if price and Memory.of(history.settings).price:
+        return break_even(history, price)
+    return f"stop if min_gain_per_cost is {price:.3g} or more"
+
+
 def _bill(history: "History", estimate: "Estimate | None") -> str:
+    from boxwise.answers.wording import rounded
+
     if estimate is None:
         hint = "; the cost function is not stored, so call study.estimate() in Python"
         return "nothing is known about their cost yet" + hint * history.settings.cost_function
     if not estimate.n_trials:
         return "none is left to run"
     figures = (estimate.cost, estimate.low, estimate.high)
-    cost, low, high = (history.format_cost(float(f"{figure:.3g}")) for figure in figures)
+    cost, low, high = (history.format_cost(rounded(figure, 3)) for figure in figures)
     text = f"{estimate.n_trials:,} would cost about {cost}" + (
         f" (80% interval {low} to {high})" if low != high else ""
     )

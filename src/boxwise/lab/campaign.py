@@ -1,6 +1,7 @@
 """A study with the set-up that the lab commands remember for it."""
 
 import os
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -12,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from boxwise.control.settings import Settings
-from boxwise.errors import InputError, StorageError
+from boxwise.errors import InputError, StorageError, one_of
 from boxwise.lab.formula import Formula
 from boxwise.lab.limits import Limit, parse_limit
 from boxwise.lab.wording import shown
 from boxwise.maths.numerics import Array
 from boxwise.record.events import Configured
 from boxwise.record.trials import Trial
-from boxwise.sheets.cells import key
+from boxwise.sheets.cells import key, matching
 from boxwise.sheets.fitting import columns_of, rows_of, with_room
 from boxwise.sheets.settings import distinct
 from boxwise.sheets.writing import SUFFIXES
@@ -69,8 +70,7 @@ class Campaign:
         columns = columns_of(history.space)
         prices = history.settings.cost_column, self.memory.price_column
         self.settings = [name for name in columns if name in history.space.parameters or name not in prices]
-        if history.settings.cost_function and self.memory.price:
-            study.configure(cost=Formula(self.memory.price, dict.fromkeys(columns)))
+        restore_formula(study)
 
     def heading(self, name: str) -> str:
         """For one of the sheet's own columns, which gives way to a setting or an outcome of the same name."""
@@ -89,6 +89,12 @@ class Campaign:
     def id_of(self, number: int) -> str:
         return f"{self.tag}-{number}"
 
+    def number_in(self, text: str) -> int | None:
+        """Of the trial with this id, if the study has one."""
+        trials = self.study.history.trials
+        found = re.fullmatch(rf"{self.tag}\W(\d{{1,9}})", text, re.IGNORECASE) if trials else None
+        return int(found[1]) if found and int(found[1]) < len(trials) else None
+
     @cached_property
     def tag(self) -> str:
         """Ids begin with it, so that a sheet cannot be recorded in the wrong study. It needs a first trial."""
@@ -96,11 +102,26 @@ class Campaign:
         return "".join(_LETTERS[code // len(_LETTERS) ** place % len(_LETTERS)] for place in range(3))
 
 
+def restore_formula(study: Study) -> None:
+    """To a study, a price formula is code, which it does not store. The text is in its notes."""
+    history = study.history
+    if history.settings.cost_function and (price := Memory.of(history.settings).price):
+        study.configure(cost=Formula(price, dict.fromkeys(columns_of(history.space))))
+
+
 def on_offer(space: Space) -> dict[str, Sequence[Any] | None]:
     """Each setting or column, with its values where they are listed."""
     if rows := rows_of(space):
         return {name: distinct(row.get(name) for row in rows) for name in rows[0]}
     return {name: one.values if isinstance(one, Ordinal | Choice) else None for name, one in space.parameters.items()}
+
+
+def named(given: str, space: Space, option: str) -> str:
+    """The setting that a flag means."""
+    names = columns_of(space)
+    if len(places := matching(given.strip(), names)) != 1:
+        raise InputError(f"{option} names {given!r}, no setting; {one_of(given, names)}")
+    return names[places[0]]
 
 
 def sample_of(space: Space) -> Array:

@@ -1,6 +1,6 @@
 """A filled sheet as checked entries, each tied to the trial that it is about. Nothing here writes."""
 
-import re
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,8 +22,10 @@ from boxwise.spaces.tree import is_active
 from boxwise.values import Params, identity, is_subset
 
 ADDED = "added to the sheet of"  # a note on a trial from a row that a person added, by which it is found again
+RAN = (State.COMPLETE, State.FAILED)
 
 _PRICE_CHANGE = 0.1  # more than a display's rounding
+_PAST_THE_END = 0.1  # of the --range: a yield of 103 is an error of measurement, but one of 850 is a slip
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,13 @@ class Entries:
         used |= {sheet.find(campaign.heading(name)) for name in FORECASTS}
         self._notes = {place: sheet.label(place) for place in range(len(sheet.header)) if place not in used}
         self._tables = descriptors(rows_of(self._history.space))
+        for place in (self._results, *self._outcomes.values()):
+            sheet.check_percentages(place)
+
+    @property
+    def unstated(self) -> list[str]:
+        """The settings that the sheet has no column for."""
+        return [name for name in self._campaign.settings if name not in self._settings]
 
     def read(self) -> list[Entry]:
         """A second row with one id is a replicate, and a row with none is an experiment that a person added."""
@@ -61,34 +70,41 @@ class Entries:
         for entry in self._sheet.each(self._entry):
             by_trial.setdefault(entry.trial.number if entry.trial else None, []).append(entry)
         extras = by_trial.pop(None, [])
-        ids = [self._campaign.id_of(number) for number in sorted(n for n in by_trial if n is not None)]
-        if not ids:
+        if not (numbers := sorted(number for number in by_trial if number is not None)):
             raise InputError(f"{self._sheet.path} has no ids; for results that were not suggested, use boxwise import")
-        added = [one for one in self._history.trials if isinstance(one.notes, dict) and one.notes.get(ADDED) in ids]
+        added = [trial for trial in self._history.trials if self._was_added_beside(trial, numbers)]
         entries = []
         for copies in by_trial.values():
             first, *others = sorted(copies, key=lambda entry: _likeness(entry, added), reverse=True)
-            entries.append(first)
+            entries.append(_with_earlier_result(first))
             extras += others
-        extras = [replace(one, trial=None) for one in extras if one.state in (State.COMPLETE, State.FAILED)]
-        for alike in (_is_same, _has_same_settings, _has_same_result):
+        extras = [replace(one, trial=None) for one in extras if one.state in RAN]
+        for alike in (_is_same, _has_same_settings, _is_corrected):
             _pair(extras, added, alike)
-        extras = [one if one.trial else replace(one, notes=one.notes | {ADDED: ids[-1]}) for one in extras]
+        span = " to ".join(map(self._campaign.id_of, (numbers[0], numbers[-1])))
+        extras = [one if one.trial else replace(one, notes=one.notes | {ADDED: span}) for one in extras]
         entries.sort(key=lambda entry: entry.trial.number if entry.trial else 0)  # the order that they were priced in
         by_row = {entry.row.number: entry for entry in (*entries, *extras)}
         self._sheet.each(lambda row: self._check(by_row[row.number]), [entry.row for entry in by_row.values()])
         return list(by_row.values())
+
+    def _was_added_beside(self, trial: Trial, numbers: Sequence[int]) -> bool:
+        """Whether it came from a sheet with any of these trials, since rows may have been deleted or added since."""
+        span = str(trial.notes.get(ADDED, "")) if isinstance(trial.notes, dict) else ""
+        ends = [end for text in span.split(" to ") if text and (end := self._campaign.number_in(text)) is not None]
+        return bool(ends) and any(ends[0] <= number <= ends[-1] for number in numbers)
 
     def _entry(self, row: Row) -> Entry:
         sheet, trial = self._sheet, self._trial(row)
         state, value, _ = outcome_in(sheet, row, self._results)
         notes = {name: sheet.note(row, place) for place, name in self._notes.items() if row.cells[place]}
         for name, place in self._outcomes.items():
-            if state == State.COMPLETE and (measured := outcome_in(sheet, row, place)[1]) is not None:
-                notes[name] = measured
+            if state in (State.COMPLETE, State.PENDING) and not is_absent(row.cells[place]):
+                measured = outcome_in(sheet, row, place)[1]
+                notes[name] = row.cells[place] if measured is None else measured
         suggested = self._history.replaced.get(trial.number, (trial.params,))[0] if trial else {}
-        has_run = state in (State.COMPLETE, State.FAILED)
-        changed = self._changed(row, suggested) if has_run else {}
+        has_run = state in RAN
+        changed = self._kept(row, trial, suggested) | self._changed(row, suggested) if has_run else {}
         params = self._ran(row, suggested, changed) if changed or (has_run and not trial) else suggested
         cost = sheet.amount(row, self._costs)
         return Entry(
@@ -98,12 +114,21 @@ class Entries:
     def _trial(self, row: Row) -> Trial | None:
         if is_absent(text := row.cells[self._ids]):
             return None
-        found = re.fullmatch(rf"{self._campaign.tag}\W(\d{{1,9}})", text, re.IGNORECASE)
-        if not found or int(found[1]) >= len(self._history.trials):
+        if (number := self._campaign.number_in(text)) is None:
             problem = f"{text!r:.60} is no id of this study, whose ids are like {self._campaign.id_of(0)!r}"
             remedy = "check that the sheet belongs to it, and leave the id empty in a row that you add"
             raise self._sheet.problem(row, self._ids, f"{problem}; {remedy}")
-        return self._history.trials[int(found[1])]
+        return self._history.trials[number]
+
+    def _kept(self, row: Row, trial: Trial | None, suggested: Params) -> Params:
+        """What an earlier reading found to have run differently, where this row says nothing."""
+        filled = [name for name, place in self._settings.items() if row.cells[place]]
+        stated = described({name: suggested.get(name) for name in filled}, self._tables)
+        return {
+            name: value
+            for name, value in (trial.params if trial else {}).items()
+            if name in self._campaign.settings and name not in stated and value != suggested.get(name, ...)
+        }
 
     def _changed(self, row: Row, suggested: Params) -> Params:
         sheet, changed = self._sheet, {}
@@ -141,11 +166,16 @@ class Entries:
 
     def _check(self, entry: Entry) -> None:
         history, trial, row = self._history, entry.trial, entry.row
-        has_result = trial is not None and trial.state in (State.COMPLETE, State.FAILED)
+        has_result = trial is not None and trial.state in RAN
+        low, high = self._campaign.memory.bounds or (-math.inf, math.inf)
+        slack = _PAST_THE_END * (high - low)
+        if entry.value is not None and not low - slack <= entry.value <= high + slack:
+            problem = f"{entry.value:g} is far outside {low:g} to {high:g}; correct it, or give suggest a wider --range"
+            raise self._sheet.problem(row, self._results, problem)
         if entry.state == State.LOST and has_result:
             remedy = "write the right result, or failed if it cannot be trusted"
             raise self._sheet.problem(row, self._results, f"it was recorded as run, so it cannot be skipped; {remedy}")
-        if entry.state in (State.COMPLETE, State.FAILED) and not has_result and entry.cost is None:
+        if entry.state in RAN and not has_result and entry.cost is None:
             is_off_list = (
                 trial is None and isinstance(history.space, Pool) and not _is_listed(history.space, entry.params)
             )
@@ -154,6 +184,13 @@ class Entries:
                 raise self._sheet.problem(
                     row, self._costs, f"{problem}; an estimate will do, and can be corrected later"
                 )
+
+
+def _with_earlier_result(entry: Entry) -> Entry:
+    """Emptying a result erases nothing, and the row's cost and other outcomes are still read."""
+    if entry.state == State.PENDING and (trial := entry.trial) and trial.state in RAN:
+        return replace(entry, state=trial.state, value=trial.value, params=trial.params)
+    return entry
 
 
 def _is_listed(pool: Pool, params: Params) -> bool:
@@ -171,6 +208,12 @@ def _has_same_settings(entry: Entry, trial: Trial) -> bool:
     return is_subset(entry.params, trial.params)
 
 
+def _is_corrected(entry: Entry, trial: Trial) -> bool:
+    """The same result at other settings. Many experiments fail or give 0, so there only one setting may differ."""
+    others = [name for name, value in entry.params.items() if not is_subset({name: value}, trial.params)]
+    return _has_same_result(entry, trial) and (len(others) == 1 or bool(entry.value))
+
+
 def _is_same(entry: Entry, trial: Trial) -> bool:
     return _has_same_result(entry, trial) and _has_same_settings(entry, trial)
 
@@ -179,7 +222,7 @@ def _likeness(entry: Entry, added: Sequence[Trial]) -> tuple[bool, ...]:
     """Of rows with one id, the highest is the experiment that was suggested, however the sheet has been sorted."""
     assert entry.trial is not None
     is_replicate = any(_is_same(entry, trial) for trial in added)
-    has_run = entry.state in (State.COMPLETE, State.FAILED)
+    has_run = entry.state in RAN
     return _is_same(entry, entry.trial), not is_replicate, not entry.changed, has_run
 
 

@@ -53,7 +53,7 @@ class Formula:
         if len(text) > _LONGEST:
             raise InputError(f"the price has over {_LONGEST:,} characters; put the prices in a column of --candidates")
         try:
-            tree = ast.parse(_TOKEN.sub(self._as_python, text.strip().removeprefix("=").strip()), mode="eval")
+            tree = ast.parse(_TOKEN.sub(self._as_python, text.strip().removeprefix("=")).strip(), mode="eval")
             self._term = self._compiled(tree.body)
         except (SyntaxError, RecursionError, MemoryError):
             raise InputError(f"the price {text!r:.200} cannot be read; {_HINT}") from None

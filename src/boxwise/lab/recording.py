@@ -4,34 +4,36 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+from boxwise.answers.wording import Line
 from boxwise.errors import InputError
 from boxwise.inference.costs import KnownCosts
 from boxwise.lab.campaign import Campaign, room_for
-from boxwise.lab.entries import Entries, Entry
+from boxwise.lab.entries import RAN, Entries, Entry
 from boxwise.lab.limits import constraints_of
-from boxwise.lab.wording import Line, some_of
+from boxwise.lab.wording import some_of
 from boxwise.record.trials import CostSource, State, Trial
 from boxwise.sheets.reading import is_near, read_sheet
 from boxwise.values import Params, count_of, is_subset
-
-_RAN = (State.COMPLETE, State.FAILED)
 
 
 def record(campaign: Campaign, path: Path, tab: str | None = None) -> list[Line]:
     """Nothing is recorded unless every row can be read."""
     sheet = read_sheet(path, [campaign.heading("id"), campaign.metric, *campaign.settings], tab)
-    entries = Entries(campaign, sheet).read()
+    reader = Entries(campaign, sheet)
+    entries = reader.read()
     counts, lines = Counter[str](), list[Line]()
-    departures = [one.params for one in entries if one.state in _RAN and not (one.trial and _ran_as(one, one.trial))]
+    departures = [one.params for one in entries if one.state in RAN and not (one.trial and _ran_as(one, one.trial))]
     with room_for(campaign.study, departures):
         for entry in entries:
             kind, remarks = _apply(campaign, entry)
             counts[kind] += 1
             lines += remarks
     tally = [count_of(counts.pop("result", 0), "new result"), *(f"{n:,} {kind}" for kind, n in counts.items())]
-    if rows := [entry.row.number for entry in entries if entry.is_repriced and entry.state in _RAN]:
+    if rows := [entry.row.number for entry in entries if entry.is_repriced and entry.state in RAN]:
         remedy = f"to have it charged, write it under {campaign.heading('actual cost')!r}"
         lines += [("Note", f"the price in row {some_of(rows)} was changed, but is not read; {remedy}")]
+    if reader.unstated:
+        lines += [("Note", f"the sheet has no column for {some_of(reader.unstated)}, so no change to that was read")]
     if any(path.with_name(name).exists() for name in (f"~${path.name}", f".~lock.{path.name}#")):
         lines += [
             ("Note", f"{path} seems to be open; if it has changes that are not saved, save it and record it again")
@@ -56,7 +58,7 @@ def _apply(campaign: Campaign, entry: Entry) -> tuple[str, list[Line]]:
         [trial] = study.add_trials([new])
         added = f"row {entry.row.number} as {campaign.id_of(trial.number)}: {campaign.settings_of(trial)}"
         return "added", [("Added", added), *_unmeasured(campaign, trial)]
-    if entry.state not in _RAN:
+    if entry.state not in RAN:
         study.note(trial, notes)
         if entry.state == State.LOST and trial.state == State.PENDING:
             study.abandon(trial, entry.cost, error="it was skipped")
@@ -64,7 +66,7 @@ def _apply(campaign: Campaign, entry: Entry) -> tuple[str, list[Line]]:
         return "still empty" if trial.state == State.PENDING else "unchanged", []
 
     its_id, params = campaign.id_of(trial.number), None if _ran_as(entry, trial) else entry.params
-    if trial.state not in _RAN:
+    if trial.state not in RAN:
         if entry.state == State.FAILED and params is None:
             told = study.fail(trial, entry.cost, notes=notes)
         else:

@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from boxwise.answers.wording import Line, number_text
 from boxwise.control.settings import Changes, Settings
 from boxwise.errors import InputError, one_of
-from boxwise.lab.campaign import Campaign, Memory, on_offer, sample_of, searchable, stored_study
+from boxwise.lab.campaign import Campaign, Memory, named, on_offer, sample_of, searchable, stored_study
 from boxwise.lab.candidates import read_candidates
 from boxwise.lab.formula import Formula
 from boxwise.lab.limits import constraints_of, parse_limit
 from boxwise.lab.purchases import read_purchases
-from boxwise.lab.wording import Line, settings_of
+from boxwise.lab.wording import settings_of
 from boxwise.record.history import History
 from boxwise.record.trials import State
 from boxwise.sheets.cells import key, matching, read_number
-from boxwise.sheets.fitting import columns_of
 from boxwise.sheets.settings import Chosen
 from boxwise.spaces import Pool, Space, Tree
 from boxwise.spaces.parameters import UNSET
@@ -44,7 +44,7 @@ class Given:
     bounds: str | None = None
     size: int | None = None
     suffix: str | None = None
-    worth: float | None = None
+    worth: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # for Study
 
 
@@ -88,13 +88,6 @@ def set_up(storage: Location, name: str | None, given: Given) -> tuple[Campaign,
         raise
     is_news = lines or replace(memory, size=0, suffix="") != replace(before, size=0, suffix="")
     return campaign, [*lines, *_described(campaign)] if is_news else []
-
-
-def named(given: str, space: Space, option: str) -> str:
-    names = columns_of(space)
-    if len(places := matching(given.strip(), names)) != 1:
-        raise InputError(f"{option} names {given!r}, no setting; {one_of(given, names)}")
-    return names[places[0]]
 
 
 def _check_goal(history: History | None, given: Given) -> None:
@@ -203,10 +196,11 @@ def _bounds(text: str) -> list[float]:
     return [low, high]
 
 
-def _gain_per_cost(worth: float) -> float:
-    if not worth > 0:
-        raise InputError(f"--worth is {worth}; give what you would pay to improve the result by 1, a number above 0")
-    return 0.0 if worth == math.inf else 1 / worth
+def _gain_per_cost(text: str) -> float:
+    worth = read_number(text.strip(), set()) or parse_number(text)  # such as $20, or inf
+    if worth is None or not worth > 0:
+        raise InputError(f"--worth is {text}; give what you would pay to improve the result by 1, a number above 0")
+    return 1 / worth
 
 
 def _apply_limits(campaign: Campaign, earlier: Sequence[str]) -> None:
@@ -225,6 +219,6 @@ def _described(campaign: Campaign) -> list[Line]:
     elif memory.price == _UNKNOWN:
         price = f"learned from what you write under {campaign.heading('actual cost')!r}"
     lines = [("Goal", " with ".join([f"{history.direction} {campaign.metric}", *memory.limits])), ("Price", price)]
-    if memory.purchases:
-        lines += [("Bought once", ", ".join(f"{value} for {price:g}" for _, value, price in memory.purchases))]
+    if bought := [f"{value} for {number_text(price, 6)}" for _, value, price in memory.purchases]:
+        lines += [("Bought once", ", ".join(bought))]
     return lines + ([("Same in a batch", ", ".join(memory.same))] if memory.same else [])

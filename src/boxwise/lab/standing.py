@@ -1,9 +1,11 @@
 """Where a campaign stands, and whether to go on, in the lab's own units."""
 
 from boxwise.answers.summary import spend
+from boxwise.answers.wording import Line, number_text
 from boxwise.control.parts import Parts
-from boxwise.lab.campaign import Campaign
-from boxwise.lab.wording import Line, some_of
+from boxwise.lab.campaign import Campaign, Memory
+from boxwise.lab.wording import some_of
+from boxwise.record.history import History
 from boxwise.record.trials import State
 
 
@@ -14,7 +16,7 @@ def standing(campaign: Campaign) -> list[Line]:
     if best := study.best:
         lines = [("Best so far", f"{campaign.metric} {best.value:.6g} in {campaign.id_of(best.number)}")]
         lines += [("", campaign.settings_of(best))]
-        if (trusted := study.recommended) and trusted.number != best.number:
+        if (trusted := study.recommended) and trusted.params != best.params:
             belief = f"the model expects {trusted.predicted:.4g} from {campaign.id_of(trusted.number)}"
             lines += [("Recommended", f"{belief}, as results are noisy"), ("", campaign.settings_of(trusted))]
     lines += [("Spent", spend(history))]
@@ -34,15 +36,15 @@ def _advice(campaign: Campaign) -> list[Line]:
         is_spent = candidates.new.any() and not candidates.allowed.any() and not history.pending
     lines = [("Advice", study.advice())]
     if rate := study.break_even_price:
-        worth = history.settings.min_gain_per_cost
-        yours = f"you said {1 / worth:.6g}" if worth else "say what it is worth with suggest --worth"
-        unit = " experiments" if campaign.memory.counts else ""
-        lines += [
-            (
-                "Break-even",
-                f"going on pays if one point of {campaign.metric} is worth over {1 / rate:.3g}{unit}; {yours}",
-            )
-        ]
-    return lines + [("Budget", "what is left buys no experiment; to go on, raise it with suggest --budget")] * bool(
-        is_spent
-    )
+        lines += [("Break-even", break_even(history, rate))]
+    if is_spent:
+        lines += [("Budget", "what is left buys no experiment; to go on, raise it with suggest --budget")]
+    return lines
+
+
+def break_even(history: History, rate: float) -> str:
+    """The break-even price, turned over into the terms of --worth."""
+    asked, metric = history.settings.min_gain_per_cost, history.settings.metric or "value"
+    yours = f"you said {1 / asked:.6g}" if asked else "say what it is worth with suggest --worth"
+    unit = " experiments" if Memory.of(history.settings).counts else ""
+    return f"going on pays if one point of {metric} is worth over {number_text(1 / rate)}{unit}; {yours}"

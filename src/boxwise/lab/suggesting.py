@@ -6,11 +6,11 @@ from itertools import count
 from pathlib import Path
 
 from boxwise.answers.prospects import expected_costs
+from boxwise.answers.wording import Line, rounded
 from boxwise.errors import InputError
-from boxwise.lab.campaign import Campaign, on_offer, sample_of
+from boxwise.lab.campaign import Campaign, named, on_offer, sample_of
 from boxwise.lab.purchases import listed_value
-from boxwise.lab.setup import named
-from boxwise.lab.wording import Line, shown
+from boxwise.lab.wording import shown
 from boxwise.record.trials import State, Trial
 from boxwise.sheets.reading import read_sheet
 from boxwise.sheets.writing import Cell, check_destination, write_sheet
@@ -128,7 +128,7 @@ def _fits(space: Space, params: Params) -> bool:
 
 
 def _rounded(number: float | None, digits: int) -> Cell:
-    return None if number is None else shown(float(f"{number:.{digits}g}"))
+    return None if number is None else shown(rounded(number, digits))
 
 
 def _remarks(campaign: Campaign, batch: Sequence[Trial]) -> list[Line]:

@@ -7,18 +7,20 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from boxwise.answers.wording import Line, labelled
 from boxwise.control.parts import Parts
 from boxwise.errors import InputError
-from boxwise.lab.campaign import Campaign, Memory, room_for, searchable, stored_study
+from boxwise.lab.campaign import Campaign, Memory, restore_formula, room_for, searchable, stored_study
 from boxwise.lab.formula import Formula
 from boxwise.lab.limits import constraints_of, parse_limit
-from boxwise.lab.wording import Line, as_text, settings_of, some_of
+from boxwise.lab.wording import settings_of, some_of
 from boxwise.record.history import History
-from boxwise.record.trials import CostSource, State, Trial
+from boxwise.record.trials import CostSource, State, Trial, changed
 from boxwise.sheets.exact import Setup, exact_rows
 from boxwise.sheets.fitting import columns_of
 from boxwise.sheets.reading import File
-from boxwise.sheets.results import Request, Results, read_results, unseen
+from boxwise.sheets.repeats import unseen
+from boxwise.sheets.results import Request, Results, read_results
 from boxwise.sheets.writing import check_destination, write_sheet
 from boxwise.spaces import Parameter
 from boxwise.storage import Location
@@ -35,7 +37,7 @@ class Imported:
     lines: list[Line]
 
     def __str__(self) -> str:
-        return as_text(self.lines)
+        return labelled(self.lines)
 
 
 def export_trials(study: Study, path: File, *, overwrite: bool = False) -> Path:
@@ -72,6 +74,8 @@ def import_trials(
     request = Request(*goal(minimize, maximize), cost, chosen, [ignore] if isinstance(ignore, str) else ignore, tab)
     history = study.history if study else None
     found = read_results(path, history, request)
+    if study and found.ids:
+        _check_is_no_batch(Campaign(study), found, path)
     known = history.trials if history else []
     fresh = [
         _prepared(one, found, history, charge) for one in unseen(found.trials, known, [*found.setup.space.parameters])
@@ -81,8 +85,7 @@ def import_trials(
         study = _started(found.setup, found.is_exact, storage, name)
     elif found.setup.space is not study.history.space:
         study.reshape(searchable(found.setup.space))
-    if not is_new and Memory.of(study.history.settings).price:
-        Campaign(study)  # which gives the study its price formula
+    restore_formula(study)
     with room_for(study, [trial.params for trial in fresh]):
         added = study.add_trials(fresh)
     _supersede(study, added)
@@ -99,9 +102,15 @@ def goal(minimize: str | None, maximize: str | None) -> tuple[str | None, str | 
     return ("minimize" if minimize else "maximize", metric.strip()) if metric else (None, None)
 
 
+def _check_is_no_batch(campaign: Campaign, found: Results, path: File) -> None:
+    """Its results would be added beside the experiments that wait for them."""
+    if any(campaign.number_in(text) is not None for text in found.ids):
+        raise InputError(f"{path} has ids from this study's suggest; read it with boxwise record")
+
+
 def _prepared(trial: Trial, found: Results, history: History | None, charge: bool | None) -> Trial:
     charged = (found.is_exact and trial.charged) if charge is None else charge
-    trial = replace(trial, charged=charged)
+    trial = changed(trial, charged=charged)
     if history is None:
         return trial
     if trial.state == State.COMPLETE:
@@ -114,7 +123,8 @@ def _prepared(trial: Trial, found: Results, history: History | None, charge: boo
 
 def _supersede(study: Study, added: list[Trial]) -> None:
     """An earlier export may have brought a trial as pending, which would go on reserving its cost."""
-    history = study.history
+    if not (history := study.history).pending:
+        return
     ended = {(one.started, identity(one.params)): one for one in added if one.state != State.PENDING}
     for trial in [history.trials[number] for number in history.pending]:
         if later := ended.get((trial.started, identity(trial.params))):
@@ -159,13 +169,5 @@ def _report(found: Results, added: list[Trial], is_new: bool) -> list[Line]:
     lines += [("Left out", f"row {some_of(found.left_out)}, with no result")] if found.left_out else []
     charged, free = (sum(one.cost or 0.0 for one in added if one.charged == wanted) for wanted in (True, False))
     source = f"{found.cost_rule}; " if found.cost_rule else ""
-    if charged:
-        lines += [("Cost", f"{source}{format_cost(charged, False)} counts as spent")]
-    if free:
-        lines += [
-            (
-                "Cost",
-                f"{source}{format_cost(free, False)} is learned from, but does not count as spent without --charge",
-            )
-        ]
-    return lines
+    fates = (charged, "counts as spent"), (free, "is learned from, but does not count as spent without --charge")
+    return lines + [("Cost", f"{source}{format_cost(total, False)} {fate}") for total, fate in fates if total]

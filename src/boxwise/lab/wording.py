@@ -1,19 +1,13 @@
-"""What the lab commands print: labelled lines, in the manner of a study's summary."""
+"""Settings and lists, as the lab commands print them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from boxwise.answers.wording import number_text
 from boxwise.sheets.cells import without_point
 from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter, Space
-from boxwise.values import one_line
-
-Line = tuple[str, str]
 
 _MOST_LISTED = 30
-
-
-def as_text(lines: Iterable[Line]) -> str:
-    return "\n".join(f"{label:<17}{one_line(text)}" for label, text in lines)
 
 
 def shown(value: Any) -> str | int | float:
@@ -32,7 +26,7 @@ def settings_of(space: Space) -> str:
 
 def _values_of(parameter: Parameter) -> str:
     if isinstance(parameter, Float | Int):
-        return f"{parameter.low:g} to {parameter.high:g}"
+        return f"{number_text(parameter.low, 6)} to {number_text(parameter.high, 6)}"
     assert isinstance(parameter, Ordinal | Choice)
     listed = ", ".join(map(str, parameter.values))
     return listed if len(listed) <= 30 else f"{len(parameter.values):,} values"

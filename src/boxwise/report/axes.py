@@ -1,7 +1,6 @@
 """Axes that show what matters. Scores have long bad tails, and costs span orders of magnitude."""
 
 import math
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -9,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from boxwise.answers.wording import number_text
 from boxwise.maths.numerics import Array, Mask
 from boxwise.values import format_cost
 
@@ -120,13 +120,6 @@ def cost_scale(costs: Array, in_seconds: bool) -> Scale:
         return Scale(float(paid.min()), float(paid.max()), True, in_seconds)
     known = costs[~np.isnan(costs)]
     return Scale(float(known.min()), float(known.max()), False, in_seconds) if len(known) else Scale(0.0, 1.0)
-
-
-def number_text(number: float, digits: int = 3) -> str:
-    number = min(max(number, -sys.float_info.max), sys.float_info.max)
-    if 10**digits <= abs(number) < 1e7:
-        return f"{number:,.0f}"
-    return f"{number:,.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
 
 
 def _before_penalties(gaps: Array) -> float:

@@ -19,7 +19,7 @@ from boxwise.report.table import best_first, table
 from boxwise.report.view import Reportable, View
 from boxwise.version import __version__
 
-_SQLITE_HEADER = b"SQLite format 3\0"
+_MARK = b'<meta name="generator" content="boxwise'  # near the top of page.html
 
 
 def write_report(study: Reportable, path: str | os.PathLike[str], *, refresh: float | None = None) -> Path:
@@ -39,22 +39,21 @@ def _checked(path: Path, study: Reportable) -> Path:
         raise InputError(f"{path} is a folder; give the path of a file, such as {path / 'report.html'}")
     if not target.parent.is_dir():
         raise InputError(f"there is no folder {path.parent}; check the path")
-    if target.is_file() and _is_database(target, study):
-        raise InputError(f"{path} is a database, which the report would overwrite; choose another name")
+    # Closing a file drops every lock that this process has on it, so the files of an open study must not be opened.
+    with suppress(OSError):
+        if study.storage is not None and target.samefile(Path(study.storage).expanduser()):
+            raise InputError(f"{path} is a database, which the report would overwrite; choose another name")
     if target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report would be written to {target.name}; give a name that ends in .html")
+    if target.is_file() and not _is_replaceable(target):
+        raise InputError(f"{path} is a database or another file that is no boxwise report; choose another name")
     return target
 
 
-def _is_database(path: Path, study: Reportable) -> bool:
-    # Closing a file drops every lock that this process has on it, so the files of an open study must not be opened.
-    with suppress(OSError):
-        if study.storage is not None and path.samefile(Path(study.storage).expanduser()):
-            return True
-    if path.suffix.lower() not in (".html", ".htm"):
-        return False
+def _is_replaceable(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+        top = file.read(2000)
+    return not top or _MARK in top
 
 
 def _page(study: Reportable, refresh: float | None) -> str:

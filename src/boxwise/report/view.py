@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from boxwise.answers.estimate import counts_seconds
+from boxwise.answers.wording import rounded
 from boxwise.inference.context import Context
 from boxwise.maths.numerics import Indices
 from boxwise.record.history import History
@@ -75,9 +76,7 @@ class View:
 
     def cost_text(self, cost: float) -> str:
         """Short enough for a sentence."""
-        return self.history.format_cost(
-            cost if self.in_seconds else round(cost) if cost >= 100 else float(f"{cost:.3g}")
-        )
+        return self.history.format_cost(cost if self.in_seconds else round(cost) if cost >= 100 else rounded(cost, 3))
 
     @cached_property
     def workers(self) -> dict[str | None, str]:

@@ -39,6 +39,7 @@ class Habit(Enum):
     COMMA = ","
     POINT_AND_GROUPS = ".,"
     COMMA_AND_GROUPS = ",."
+    UNSURE = "?"  # no number shows it, and semicolons part the cells, as they do where 1.200 is a whole number
 
 
 def fold(text: str) -> str:

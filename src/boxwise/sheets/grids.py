@@ -111,7 +111,7 @@ def _text(cell: Any) -> str:
     if type(value := cell.value) not in (int, float):
         return "" if value is None else str(value)
     if "%" in cell.number_format and "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format):
-        return Numeral(f"{Decimal(repr(value)).scaleb(2):f}")
+        return Numeral(f"{Decimal(repr(value)).scaleb(2):f}%")
     return Numeral(repr(value))
 
 

@@ -11,9 +11,10 @@ from typing import Any
 from boxwise.errors import InputError, any_of
 from boxwise.record.trials import State
 from boxwise.sheets.cells import fold, is_absent, key
+from boxwise.sheets.doubts import check_is_no_summary, sure_settings
 from boxwise.sheets.grids import Row
 from boxwise.sheets.reading import Sheet
-from boxwise.sheets.settings import COST_NAMES, Chosen, column_values, setting_columns
+from boxwise.sheets.settings import COST_NAMES, Chosen, column_values, setting_columns, words_of
 
 MARKS = ("state", "datetime_start", "params", "mean_fit_time")  # columns that the libraries' exports are known by
 
@@ -94,8 +95,12 @@ class Plain(Layout):
 
     def __init__(self, sheet: Sheet, metric: str | None, cost: str | None) -> None:
         super().__init__(sheet, metric, cost)
-        if cost is None and (found := sheet.find(*COST_NAMES)) != self.value_column:
-            self.cost_column = found
+        sheet.check_percentages(self.value_column)
+        check_is_no_summary(sheet, self.value_column)
+        if cost is None:
+            found = [place for name in COST_NAMES if (place := sheet.find(name)) not in (None, self.value_column)]
+            filled = (place for place in found if place is not None and any(row.cells[place] for row in sheet.rows))
+            self.cost_column = next(filled, None)
 
     def _value_column(self, metric: str | None) -> int:
         if metric is None:
@@ -108,8 +113,10 @@ class Plain(Layout):
         return State.PENDING if state == State.LOST else state, value, error
 
     def settings(self, rows: Sequence[Row], chosen: Chosen, taken: set[int | None]) -> dict[str, int]:
-        prices = set() if chosen else {self.sheet.find(name) for name in COST_NAMES}
-        return setting_columns(self.sheet, rows, chosen, taken | prices)
+        if chosen:
+            return setting_columns(self.sheet, rows, chosen, taken)
+        prices = {place for place, name in enumerate(self.sheet.header) if {"cost", "price"} & set(words_of(name))}
+        return sure_settings(self.sheet, rows, setting_columns(self.sheet, rows, {}, taken | prices), self.value_column)
 
     def values(self, rows: Sequence[Row], column: int) -> list[Any]:
         return column_values(self.sheet, rows, column)

@@ -107,6 +107,17 @@ class Sheet:
             raise self.problem(row, column, f"{text!r:.60} is no cost; write a number of 0 or more")
         return float(number)
 
+    def check_percentages(self, column: int) -> None:
+        """Beside 85%, a bare 0.62 may be 62% or 0.62%, unless other bare numbers show which."""
+        if not any(row.cells[column].endswith("%") for row in self.rows):
+            return
+        numbers = [(row, number) for row in self.rows if (number := self.number(row, column))]
+        bare = [(row, number) for row, number in numbers if not row.cells[column].endswith("%")]
+        if bare and max(abs(number) for _, number in bare) < 1 < max(abs(number) for _, number in numbers):
+            row, number = bare[0]
+            problem = f"{row.cells[column]!r} stands among percentages; write {100 * number:g}% or {number:g}%"
+            raise self.problem(row, column, problem)
+
     def typed(self, row: Row, column: int) -> Any:
         """A number, True or False where the cell is one, and otherwise its text. A code such as 007 is text."""
         text = row.cells[column]
@@ -163,7 +174,8 @@ class Sheet:
         # Where commas part the cells, "64,64" in another column is more likely a list than a number.
         cells = {cell for row in self.rows for cell in row.cells if not isinstance(cell, Numeral)}
         sure = (cell for cell in cells if self._separator != "," or "," not in cell[2:] or "." in cell)
-        return {habit for cell in sure if (habit := habit_of(cell))}
+        habits = {habit for cell in sure if (habit := habit_of(cell))}
+        return habits or ({Habit.UNSURE} if self._separator == ";" else set())
 
 
 def is_near(one: Any, other: Any, share: float = _ROUNDED) -> bool:

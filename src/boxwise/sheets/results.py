@@ -1,8 +1,7 @@
 """A file of results in any layout, as checked trials for a new study or for one that exists."""
 
-from collections import Counter
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from boxwise.errors import InputError
@@ -10,19 +9,21 @@ from boxwise.record.events import Configured
 from boxwise.record.history import History
 from boxwise.record.trials import State, Trial
 from boxwise.sheets import exact, layouts
-from boxwise.sheets.cells import is_absent
+from boxwise.sheets.cells import is_absent, key
 from boxwise.sheets.exact import Setup
 from boxwise.sheets.fitting import agrees, columns_of, described, descriptors, rows_of
 from boxwise.sheets.grids import Row
-from boxwise.sheets.layouts import Layout, Optuna, Plain
+from boxwise.sheets.inferring import parameters_of
+from boxwise.sheets.layouts import Layout, Plain
 from boxwise.sheets.reading import File, Sheet, read_sheet
-from boxwise.sheets.settings import FEW, Chosen, are_numbers, distinct, suggested_by
-from boxwise.spaces import Choice, Ordinal, Parameter, Pool, Space, Tree
-from boxwise.spaces.parameters import ABSENT, UNSET
+from boxwise.sheets.repeats import unseen
+from boxwise.sheets.settings import Chosen
+from boxwise.spaces import Pool, Space, Tree
+from boxwise.spaces.parameters import UNSET
 from boxwise.spaces.tree import is_active
-from boxwise.values import Params, identity
+from boxwise.values import Params
 
-_DIGITS = 10  # to which two numbers must agree to be the same; spreadsheets drop the last few
+_IDS = ("id", "experimentid")
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Results:
     kept_as_notes: Sequence[str] = ()
     left_out: Sequence[int] = ()  # the numbers of rows that have no result
     is_exact: bool = False
+    ids: Sequence[str] = ()  # the cells under that heading
 
 
 def read_results(file: File, history: History | None, request: Request) -> Results:
@@ -55,6 +57,7 @@ def read_results(file: File, history: History | None, request: Request) -> Resul
     if exact.is_exact(sheet):
         return _own(sheet, history, request)
     layout = layouts.layout_of(sheet, metric, request.cost)
+    _check_metric(layout, history)
     direction = _direction(sheet, request.direction or layout.direction, history)
     outcomes = dict(zip((row.number for row in sheet.rows), sheet.each(layout.outcome), strict=True))
     if not (rows := [row for row in sheet.rows if outcomes[row.number][0] != State.PENDING]):
@@ -67,7 +70,7 @@ def read_results(file: File, history: History | None, request: Request) -> Resul
     else:
         columns = layout.settings(rows, request.params, used)
         whole = [outcomes[row.number][0] == State.COMPLETE for row in rows]
-        space = Tree(_parameters(layout, rows, whole, columns, request.params))
+        space = Tree(parameters_of(layout, rows, whole, columns, request.params))
     reader = _Settings(sheet, space, columns)
     used |= set(reader.columns.values())
     noted = {
@@ -82,8 +85,8 @@ def read_results(file: File, history: History | None, request: Request) -> Resul
         if (params := reader.params(row, may_lack=state != State.COMPLETE and not isinstance(layout, Plain))) is None:
             return None
         notes = {name: sheet.note(row, place) for name, place in noted.items() if not is_absent(row.cells[place])}
-        trial = Trial(0, params, state, value, layout.cost(row), notes, error, constraints=layout.constraints(row))
-        return replace(trial, started=layout.started(row))
+        cost, constraints = layout.cost(row), layout.constraints(row)
+        return Trial(0, params, state, value, cost, notes, error, constraints=constraints, started=layout.started(row))
 
     trials = {row.number: trial for row, trial in zip(rows, sheet.each(read, rows), strict=True) if trial}
     column = layout.cost_column
@@ -94,43 +97,21 @@ def read_results(file: File, history: History | None, request: Request) -> Resul
         layout.cost_rule if column is None else f"the column {sheet.header[column]!r}",
         list(noted),
         [row.number for row in sheet.rows if row.number not in trials],
+        ids=[row.cells[place] for place, name in enumerate(sheet.header) if key(name) in _IDS for row in rows],
     )
 
 
-def unseen(trials: Sequence[Trial], known: Sequence[Trial], names: Sequence[str]) -> list[Trial]:
-    """Those that are not among the `known`. Each known trial accounts for one, so replicates in a file are kept.
-
-    A trial is known by when it started, if the file says, and otherwise by its settings and result.
-    """
-
-    def result(trial: Trial) -> Hashable:
-        return _rounded([[trial.params.get(name, ...) for name in names], trial.state, trial.value])
-
-    def start(trial: Trial) -> Hashable:
-        return round(trial.started, 3), _rounded([trial.params.get(name, ...) for name in names])
-
-    unmatched: dict[Hashable, list[Trial]] = {}
-    for trial in known:
-        unmatched.setdefault(start(trial), []).append(trial)
-    left = []
-    for trial in trials:
-        twins = unmatched.get(start(trial), []) if trial.started else []
-        if twins and (trial.value is None or twins[-1].value is not None):
-            twins.pop()
-        else:
-            left.append(trial)
-    counts, fresh = Counter(result(trial) for twins in unmatched.values() for trial in twins), []
-    for trial in left:
-        counts[its_result := result(trial)] -= 1
-        if counts[its_result] < 0:
-            fresh.append(trial)
-    return fresh
+def _check_metric(layout: Layout, history: History | None) -> None:
+    """A file may call the study's metric by another name, but not if it has that column too."""
+    sheet, metric = layout.sheet, history.settings.metric if history else None
+    if metric and isinstance(layout, Plain) and sheet.find(metric) not in (None, layout.value_column):
+        raise _other_metric(sheet, sheet.label(layout.value_column), metric)
 
 
-def _rounded(value: Any) -> Hashable:
-    if isinstance(value, list):
-        return tuple(map(_rounded, value))
-    return float(f"{value:.{_DIGITS}g}") if isinstance(value, float) else identity(value)
+def _other_metric(sheet: Sheet, theirs: str, ours: str) -> InputError:
+    return InputError(
+        f"{sheet.path} would give results for {theirs!r}, but the study's are for {ours!r}; import into another study"
+    )
 
 
 def _direction(sheet: Sheet, given: str | None, history: History | None) -> str:
@@ -160,20 +141,22 @@ def _own(sheet: Sheet, history: History | None, request: Request) -> Results:
             raise
         theirs = Setup(history.space, history.direction, history.settings)
     _direction(sheet, theirs.direction, history)
+    ours, metric = history.settings.metric if history else None, theirs.settings.metric
+    if ours and metric and key(ours) != key(metric):
+        raise _other_metric(sheet, metric, ours)
     if request.direction not in (None, theirs.direction):
         raise InputError(f"{sheet.path} is from a study to {theirs.direction}; leave out --{request.direction}")
     space = _overridden(history.space if history else theirs.space, request.params)
     read = exact.exact_trials(sheet, columns_of(space))
     # A study may hold trials from before its space changed, so those that it exported are taken as they are.
     trusted = set(theirs.outside)
-    seen = {id(trial) for _, trial in read} - {
-        id(trial) for trial in unseen([t for _, t in read], history.trials if history else [], list(space.parameters))
-    }
+    known = history.trials if history else []
+    fresh = set(map(id, unseen([trial for _, trial in read], known, list(space.parameters))))
     by_row = {row.number: trial for row, trial in read}
 
     def check(row: Row) -> None:
         trial = by_row[row.number]
-        if id(trial) in seen or (history is None and trial.number in trusted):
+        if id(trial) not in fresh or (history is None and trial.number in trusted):
             return
         for name in trial.params.keys() & space.parameters.keys():
             place = exact.param_column(sheet, name)
@@ -191,6 +174,7 @@ class _Settings:
 
     def __init__(self, sheet: Sheet, space: Space, columns: dict[str, int]) -> None:
         self._sheet, self._space, self.columns = sheet, space, columns
+        self._read: dict[tuple[str, str], Any] = {}  # by name and text, since most settings have few values
         self._tables = descriptors(rows_of(space)) if space.parameters.keys() - columns.keys() else {}
         self._labels = {label: place for label in self._tables if (place := sheet.find(label)) is not None}
         implied = {name for label in self._labels for values in self._tables[label].values() for name in values}
@@ -203,16 +187,17 @@ class _Settings:
         given: Params = {}
         for name, place in self.columns.items():
             parameter, text = parameters[name], row.cells[place]
-            if text and not (parameter.when and is_absent(text) and not parameter.holds(text)):
-                given[name] = sheet.checked(row, place, parameter)
+            if (name, text) in self._read:
+                given[name] = self._read[name, text]
+            elif text and not (parameter.when and is_absent(text) and not parameter.holds(text)):
+                given[name] = self._read[name, text] = sheet.checked(row, place, parameter)
             elif parameter.holds(None):
                 given[name] = None
         for label, place in self._labels.items():
             if label not in given and agrees(label, labelled := given | {label: row.cells[place]}, self._tables):
                 given = labelled
-        given = {
-            name: value for name, value in described(given, self._tables).items() if name in parameters or name in given
-        }
+        if self._tables:
+            given |= {name: value for name, value in described(given, self._tables).items() if name in parameters}
         for name, parameter in parameters.items():
             if name not in given and parameter.default is UNSET and is_active(parameter, given):
                 if may_lack:
@@ -220,33 +205,3 @@ class _Settings:
                 raise sheet.problem(row, self.columns.get(name), f"{name!r} has no value; write one from {parameter}")
         with sheet.blaming(row):
             return self._space.check(given).params
-
-
-def _parameters(
-    layout: Layout, rows: list[Row], whole: list[bool], columns: dict[str, int], chosen: Chosen
-) -> dict[str, Parameter]:
-    """`whole` marks the rows of trials that surely drew all their params."""
-    values = {name: layout.values(rows, place) for name, place in columns.items() if not chosen.get(name)}
-    filled = {name: [value for value in column if value is not ...] for name, column in values.items()}
-    parameters = {name: chosen.get(name) or suggested_by(filled[name]) for name in columns if filled.get(name) != []}
-    sure = {name: [one for one, is_whole in zip(values[name], whole, strict=True) if is_whole] for name in values}
-    listed = {name: sure[name] for name in sure if isinstance(parameters.get(name), Ordinal | Choice)}
-    for name in (name for name in sure if ... in sure[name] and name in parameters):
-        if when := _condition(sure[name], listed):
-            parameters[name] = replace(parameters[name], when=when)
-        elif isinstance(layout, Optuna) and not (are_numbers(filled[name]) and len(distinct(filled[name])) > FEW):
-            parameters[name] = Choice(distinct([*filled[name], None]))
-        else:
-            parameters[name] = replace(parameters[name], default=ABSENT)
-    return parameters
-
-
-def _condition(column: list[Any], others: dict[str, list[Any]]) -> dict[str, list[Any]] | None:
-    """Another parameter whose value says whether this one is there, with the values under which it is."""
-    for parent, values in sorted(others.items(), key=lambda item: (len(distinct(item[1])), item[0])):
-        present = distinct(value for value, child in zip(values, column, strict=True) if child is not ...)
-        absent = {identity(value) for value, child in zip(values, column, strict=True) if child is ...}
-        is_told = present and ... not in present and absent.isdisjoint(map(identity, present))
-        if is_told and values.count(...) < column.count(...) and len(distinct(values)) < len(values):
-            return {parent: present}
-    return None

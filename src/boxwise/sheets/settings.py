@@ -1,11 +1,9 @@
-"""Which columns of a sheet are settings, and the parameters that their values suggest."""
+"""Which columns of a sheet are settings, and their values."""
 
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
-from decimal import Decimal
 from math import prod
 from typing import Any
 
@@ -13,8 +11,7 @@ from boxwise.errors import InputError
 from boxwise.sheets.cells import fold, is_absent, key, looks_numeric, without_point, without_unit
 from boxwise.sheets.grids import Row
 from boxwise.sheets.reading import Sheet
-from boxwise.spaces import Choice, Float, Ordinal, Parameter
-from boxwise.spaces.pool import infer_parameter
+from boxwise.spaces import Parameter
 from boxwise.values import finite_number, identity
 
 Chosen = Mapping[str, Parameter | None]  # None: as the column's values suggest
@@ -23,14 +20,15 @@ COST_NAMES = ("actual cost", "cost", "price")
 _NO_SETTINGS = {
     *("", "#", "id", "index", "idx", "no", "nr", "number", "entry", "row", "run", "trial", "experiment", "exp"),
     *("note", "notes", "comment", "comments", "remarks", "date", "timestamp", "operator", "unnamed:0"),
+    *("chemist", "author", "user", "notebook", "eln"),
 }
-_OUTCOMES = {  # a column of numbers whose name ends so was measured, and would give the result away
-    *("yield", "conversion", "purity", "selectivity", "ee", "result", "outcome", "performance"),
-    *("accuracy", "acc", "auc", "error", "f1", "loss", "rmse", "score"),
-}
+# A column of numbers was measured, and would give the result away, if its name has one of these words,
+_OUTCOMES = {"yield", "conversion", "purity", "selectivity", "ee", "tof", "accuracy", "auc", "rmse", "predicted"}
+# or ends in one of these, which also begin the names of settings such as loss_weight.
+_LAST_OF_OUTCOMES = {"result", "outcome", "performance", "acc", "error", "f1", "loss", "score", "ton", "latency"}
+_QUALIFIER = re.compile(r"train|val|valid|validation|test|mean|avg|std|sd|best|final|(top|rep)?\d+")
 FEW = 8  # distinct numbers that are taken as a list of levels, and not as a range
 _MANY = 20
-_FINEST_STEP = 3  # decimal places
 
 
 def setting_columns(sheet: Sheet, rows: Sequence[Row], chosen: Chosen, taken: Collection[int | None]) -> dict[str, int]:
@@ -47,7 +45,8 @@ def setting_columns(sheet: Sheet, rows: Sequence[Row], chosen: Chosen, taken: Co
         and any(cells := [row.cells[place] for row in rows])
         and key(name) not in _NO_SETTINGS
         and not labels_rows(name, cells)
-        and not (_last_word(name) in _OUTCOMES and _are_numeric(cells))
+        and words_of(name)[-1] not in ("date", "timestamp", "notes", "comment", "comments")
+        and not (_names_an_outcome(name) and _are_numeric(cells))
     }
     if not (places := sorted(values.keys() - _measured(values))):
         raise InputError(f"{sheet.path} has no columns of settings; add some, or name them with --param")
@@ -58,12 +57,18 @@ def setting_columns(sheet: Sheet, rows: Sequence[Row], chosen: Chosen, taken: Co
 
 
 def labels_rows(name: str, cells: list[str]) -> bool:
-    return _last_word(name) in ("id", "index", "no", "nr", "entry", "#") and len(set(cells)) == len(cells) > 1
+    labels = ("id", "index", "no", "nr", "entry", "#", "sample", "vial", "well")
+    return words_of(name)[-1] in labels and len(set(cells)) == len(cells) > 1
 
 
-def _last_word(name: str) -> str:
-    words = re.findall(r"[^\W_]+|#", fold(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", without_unit(name))))
-    return words[-1] if words else ""
+def words_of(name: str) -> list[str]:
+    """At least one, which may be empty."""
+    return re.findall(r"[^\W_]+|#", fold(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", without_unit(name)))) or [""]
+
+
+def _names_an_outcome(name: str) -> bool:
+    words = [word for word in words_of(name) if not _QUALIFIER.fullmatch(word)]
+    return not (_OUTCOMES.isdisjoint(words) and _LAST_OF_OUTCOMES.isdisjoint(words[-1:]))
 
 
 def _are_numeric(cells: list[str]) -> bool:
@@ -91,9 +96,11 @@ def column_values(sheet: Sheet, rows: Sequence[Row], column: int) -> list[Any]:
         return sheet.typed(row, column)
 
     values = [without_point(value) for value in sheet.each(read, rows)]
+    if not any(isinstance(value, str) for value in values):
+        return values
     texts = [" ".join(unicodedata.normalize("NFC", row.cells[column]).split()) for row in rows]
     words = [(row, text) for row, text, value in zip(rows, texts, values, strict=True) if isinstance(value, str)]
-    if words and len(words) < len(values) / 2 and not any(looks_numeric(word) for _, word in words):
+    if len(words) < len(values) / 2 and not any(looks_numeric(word) for _, word in words):
         problem = f"{words[0][1]!r:.60} is not a number like the rest; correct it, {otherwise}"
         raise sheet.problem(words[0][0], column, problem)
     # Co and CO are two things, but KOH and koh are one, so neither is assumed.
@@ -103,7 +110,7 @@ def column_values(sheet: Sheet, rows: Sequence[Row], column: int) -> list[Any]:
         if word != usual[stems[word]]:
             problem = f"{word!r:.60} is spelt {usual[stems[word]]!r:.60} in other rows; spell them alike, {otherwise}"
             raise sheet.problem(row, column, problem)
-    return texts if words else values
+    return texts
 
 
 def distinct(values: Iterable[Any]) -> list[Any]:
@@ -114,17 +121,3 @@ def distinct(values: Iterable[Any]) -> list[Any]:
 
 def are_numbers(values: Iterable[Any]) -> bool:
     return all(finite_number(value) is not None for value in values)
-
-
-def suggested_by(values: Sequence[Any]) -> Parameter:
-    """A few numbers that recur are levels, and more are a range, in the steps that they were written in."""
-    levels = distinct(values)
-    if not are_numbers(levels):
-        return Choice(levels)
-    if len(levels) <= min(FEW, max(len(values) // 2, 1)):
-        return Ordinal(levels)
-    span = infer_parameter(levels)
-    places = max(-int(Decimal(repr(level)).as_tuple().exponent) for level in levels)
-    if isinstance(span, Float) and not span.log and 0 < places <= _FINEST_STEP:
-        return replace(span, step=min(round(10.0**-places, places), span.high - span.low))
-    return span

@@ -54,8 +54,7 @@ def _text(header: Sequence[str], rows: Sequence[Sequence[Cell]], separator: str)
         [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row]
         for row in (header, *rows)
     )
-    # Without a byte-order mark Excel garbles anything but ASCII, and with one some other programs stumble.
-    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", "backslashreplace")
+    return text.getvalue().encode("utf-8-sig", "backslashreplace")  # by the mark, Excel opens and saves it as UTF-8
 
 
 def _workbook(header: Sequence[str], rows: Sequence[Sequence[Cell]], to_fill: Collection[str]) -> bytes:

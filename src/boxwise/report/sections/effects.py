@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from boxwise.report.axes import Spec, cost_scale, number_text, value_scale
+from boxwise.answers.wording import number_text
+from boxwise.report.axes import Spec, cost_scale, value_scale
 from boxwise.report.drawing import AMBER, BLUE, INK, Section, figure, label, sampled, shortened
 from boxwise.report.fits import FEWEST_TRIALS, Effect
 from boxwise.report.sections.panel import panel

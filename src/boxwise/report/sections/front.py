@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from boxwise.report.axes import cost_scale, number_text
+from boxwise.answers.wording import number_text
+from boxwise.report.axes import cost_scale
 from boxwise.report.drawing import (
     INK,
     TEAL,

@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.stats import spearmanr
 
+from boxwise.answers.wording import number_text
 from boxwise.maths.numerics import Array, Indices
 from boxwise.record.trials import CostSource
-from boxwise.report.axes import Scale, Spec, cost_scale, number_text, value_scale
+from boxwise.report.axes import Scale, Spec, cost_scale, value_scale
 from boxwise.report.drawing import AMBER, BLUE, GREY, Section, described, dots, figure, label, sampled, scatter
 from boxwise.report.view import View
 

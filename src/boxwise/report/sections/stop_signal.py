@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from boxwise.report.axes import Scale, number_text, value_scale
+from boxwise.answers.wording import number_text
+from boxwise.report.axes import Scale, value_scale
 from boxwise.report.drawing import BLUE, RED, Section, described, dots, figure, label, rule, sampled, scatter
 from boxwise.report.view import View
 
