@@ -326,6 +326,13 @@ def test_a_mistake_in_the_set_up_leaves_no_study(flags, message, lab, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_two_waiting_batches_are_not_written_again(lab, tmp_path):
+    lab.suggest(*RANGES)
+    lab.suggest("--more")
+    assert lab.run("suggest").count("has some") == 2
+    assert len(list(tmp_path.glob("lab-batch-*"))) == 2
+
+
 def test_a_batch_is_recorded_and_not_imported(lab):
     lab.complete(lab.suggest(*RANGES, "--price", "temperature / 10"))
     write("filled.csv", [row | {"yield": true_yield(row)} for row in lab.suggest()])

@@ -40,10 +40,14 @@ def test_a_sheet_reads_the_same_however_it_was_saved(text, tmp_path):
 
 @pytest.mark.parametrize(
     ("others", "cell", "number"),
-    [("0,5", "1,234", 1.234), ("0.5", "1.234", 1.234), ("1", "1.234", 1.234), ("2.500,5", "1.234", 1234)],
+    [("0,5", "1,234", 1.234), ("0.5", "1.234", 1.234), ("2.500,5", "1.234", 1234)],
 )
 def test_three_digits_after_a_mark_follow_the_files_habit(others, cell, number, tmp_path):
     assert contents(tmp_path / "a.csv", f"base;amount;yield\nA;{others};1\nB;{cell};1\n")[1][1] == number
+
+
+def test_between_commas_a_point_is_a_decimal_one(tmp_path):
+    assert contents(tmp_path / "a.csv", "base,amount,yield\nA,1,1\nB,1.234,1\n")[1][1] == 1.234
 
 
 @pytest.mark.parametrize(
@@ -51,6 +55,7 @@ def test_three_digits_after_a_mark_follow_the_files_habit(others, cell, number, 
     [
         ("base;amount;yield\nA;0.5;1\nB;1,234;1\n", "row 3, column 'amount': '1,234' could be"),
         ("base;amount;yield\nA;0,5;1\nB;1.234;1\n", "write 1234, or 1.2340"),
+        ("base;amount;yield\nA;1;1\nB;1.234;1\n", "write 1234, or 1.2340"),
         ("base,amount,yield\nA,0,5,1\n", "row 2 has more cells than the header"),
         ('base,amount,yield\n"A,1,1\nB,2,2\n', "row 2: a quotation mark"),
         ("base,amount,Yield,YIELD\nA,1,2,3\n", "2 columns named 'yield'"),

@@ -261,7 +261,7 @@ def test_a_column_that_may_have_been_measured_is_asked_about(name, column, sign,
     path = screen(tmp_path / "screen.csv", **{name: column})
     with pytest.raises(bw.InputError, match=f"{sign}.*--ignore '{name}'"):
         bw.import_trials(path, maximize="yield")
-    assert name in bw.import_trials(path, maximize="yield", ignore=[name]).study.trials[0].notes
+    assert name not in bw.import_trials(path, maximize="yield", ignore=[name]).study.trials[0].params
     assert name in bw.import_trials(path, maximize="yield", params=["base", name]).study.trials[0].params
 
 

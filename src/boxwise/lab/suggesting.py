@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -37,8 +38,9 @@ def suggest(
     if batch:
         news = f"{count_of(len(batch), 'experiment')} with no result yet, so nothing new is suggested"
         lines += [("Waiting for", f"{news}; record them, mark them skipped, or add --more")]
-        if holder := next((one for one in earlier[::-1] if _holds(campaign, one, batch)), None):
-            return holder, [*lines, ("Sheet", f"{holder} has them, and was left as it is")]
+        if holders := _holders(campaign, earlier, batch):
+            share = "some" if holders[1:] else "them"
+            return holders[0], [*lines, *(("Sheet", f"{one} has {share}, and was left as it is") for one in holders)]
     check_destination(path, _ANOTHER_NAME)
     if not (batch := batch or study.ask_batch(memory.size, same=memory.same, fixed=fixed)):
         reason: str = study.stop_reason or "nothing more can start until some results are recorded"
@@ -91,13 +93,18 @@ def _fixed(space: Space, held: Mapping[str, str]) -> Params:
     return fixed
 
 
-def _holds(campaign: Campaign, path: Path, batch: Sequence[Trial]) -> bool:
-    try:
-        sheet = read_sheet(path, [campaign.heading("id"), campaign.metric])
-        column = sheet.column(campaign.heading("id"))
-    except InputError:
-        return False
-    return {campaign.id_of(trial.number) for trial in batch} <= {row.cells[column].lower() for row in sheet.rows}
+def _holders(campaign: Campaign, paths: Sequence[Path], batch: Sequence[Trial]) -> list[Path]:
+    """The latest sheets that between them have the whole batch; none if they do not."""
+    missing, holders = {trial.number for trial in batch}, list[Path]()
+    for path in reversed(paths):
+        with suppress(InputError):
+            sheet = read_sheet(path, [campaign.heading("id"), campaign.metric])
+            column = sheet.column(campaign.heading("id"))
+            if found := missing & {campaign.number_in(row.cells[column]) for row in sheet.rows}:
+                missing, holders = missing - found, [path, *holders]
+        if not missing:
+            return holders
+    return []
 
 
 def _settings(campaign: Campaign, params: Params) -> list[Cell]:
