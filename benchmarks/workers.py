@@ -28,12 +28,13 @@ DIVISORS = (8, 5, 3)  # of the sequential wall time
 
 def busy(options):
     """With `--cost 1` the trials report their cost, and are not timed."""
+    cost = options.cost or None  # `options` refers to this module, which each worker would then load with NumPy
 
     def nap(params):
         began = time.time()
         time.sleep(1)
         value = sum((x - 0.3) ** 2 for x in params.values())
-        return bw.Result(value, cost=options.cost or None, notes={"span": [began, time.time()]})
+        return bw.Result(value, cost=cost, notes={"span": [began, time.time()]})
 
     space = dict.fromkeys("abcdef", bw.Float(0, 1))
     with tempfile.TemporaryDirectory() as folder:

@@ -278,6 +278,21 @@ def test_studies_that_share_a_folder_keep_apart_and_remember_it(tmp_path, db):
     assert len(folders) == 2
 
 
+def test_a_study_that_starts_from_another_s_trials_does_not_take_its_checkpoints(tmp_path, db):
+    def train(params):
+        file = bw.current_trial().checkpoint / "params"
+        if not file.exists():
+            file.write_text(str(params["x"]))
+        return float(file.read_text())
+
+    first = bw.minimize(train, LINE, n_trials=3, storage=db, name="first", **QUIET)
+    second = bw.Study(LINE, storage=db, name="second", seed=1)
+    second.add_trials(first.trials[:1])
+    second.optimize(train, n_trials=2, progress=False)
+    assert [trial.value for trial in second.trials] == [trial.params["x"] for trial in second.trials]
+    assert not {first.folder(n) for n in range(3)} & {second.folder(n) for n in range(3)}
+
+
 @pytest.mark.parametrize("last", [3, 4, 5])
 def test_a_generator_that_ends_early_is_finished(last):
     study = one_run(4).optimize(lambda params: (bw.Result(v, cost=2) for v in curve(params, last)), progress=False)
@@ -285,9 +300,21 @@ def test_a_generator_that_ends_early_is_finished(last):
     assert (study.spent, study.best.step_costs) == (2 * last, (2,) * last)
 
 
-def test_an_endless_generator_ends_at_its_last_step():
-    study = one_run(4).optimize(lambda params: (loss(params, step) for step in itertools.count(1)), progress=False)
+def test_an_endless_generator_ends_at_its_last_step(capsys):
+    study = one_run(4).optimize(lambda params: (loss(params, step) for step in itertools.count(1)))
     assert_true_curves(study)
+    assert f"yields more than its {STEPS} steps" in capsys.readouterr().err
+
+
+def test_an_objective_that_always_fails_late_is_not_excused_by_its_pauses():
+    def train(params):
+        yield from (bw.Result(value, cost=1) for value in curve(params))
+        raise OSError("the model could not be saved")
+
+    study = pausing_at(bw.Study(LINE, steps=STEPS, budget=100 * STEPS, seed=0), 4)
+    with pytest.raises(bw.NoSuccessError, match="the last 15 trials failed"):
+        study.optimize(train, progress=False)
+    assert sum(trial.state == "failed" for trial in study.trials) == 15
 
 
 @pytest.mark.parametrize(("bad", "told"), [("raise", 6), ("nan", 7), ("hang", 6), ("afterwards", STEPS - 1)])

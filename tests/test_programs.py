@@ -8,12 +8,13 @@ from collections import Counter
 import psutil
 import pytest
 from test_pausing import ONE, STEPS, assert_true_curves, one_run, pausing_at
-from waiting import is_gone, marks, until
+from waiting import is_gone, marks, run_clock_only_while, until
 
 import boxwise as bw
 from boxwise.cli import streams
-from boxwise.cli.output import counter_in
+from boxwise.cli.output import Constraint, counter_in
 from boxwise.cli.program import Program
+from boxwise.running import processes
 
 PYTHON = [sys.executable, "-S", "-c"]
 FLAGS = ["--minimize", "loss", "--seed", "0", "--storage", "tune.db"]
@@ -44,7 +45,8 @@ def test_workers_get_their_gpus_and_a_hung_program_is_timed_out(boxwise, tmp_pat
             time.sleep(0.01)
         print("loss=" + sys.argv[1])"""
     command = json.dumps([*PYTHON, code, "{x}"])
-    (tmp_path / "tune.toml").write_text(f'command = {command}\ngpus = "0+1, 2"\ntimeout = "2s"\nparams.x = [1, 2, 3]')
+    (tmp_path / "tune.toml").write_text(f'command = {command}\ngpus = "0+1, 2"\ntimeout = "1s"\nparams.x = [1, 2, 3]')
+    run_clock_only_while(lambda: sorted(map(is_gone, marks(tmp_path, "pid"))) == [0, 1, 1], processes, monkeypatch)
     assert boxwise("run", "tune.toml", *FLAGS, "--workers", 2, "--deadline", "1h")[0] == 0
     assert marks(tmp_path, "saw") == ["0:0,1", "1:2"]
     assert {trial.params["x"]: trial.timed_out for trial in bw.load(db).trials} == {1: False, 2: True, 3: False}
@@ -168,6 +170,38 @@ def test_steps_that_a_quick_program_has_already_run_are_kept(boxwise, db):
     for trial in bw.load(db).trials:
         assert all(value in (None, trial.params["x"] + 1 / step) for step, value in enumerate(trial.curve, 1))
     assert bw.load(db).best
+
+
+def test_a_misspelt_constraint_ends_a_search_with_steps_at_its_first_full_run(tmp_path):
+    code = """if True:
+        import os, time
+        for step in range(1, 13):
+            print(f"loss={1 / step} cost=1 size=3")
+            while not os.path.exists("go"):
+                time.sleep(0.01)"""
+    program = Program([*PYTHON, code, "{x}"], "loss", "cost", ["x"], tmp_path, [Constraint("sise", 1, 5)])
+    study = one_run(1)
+    extend = study.extend
+    study.extend = lambda number: (tmp_path / "go").touch() or extend(number)
+    with pytest.raises(bw.InputError, match=r"no sise=NUMBER.*'size'"):
+        study.optimize(program, progress=False)
+
+
+def test_lines_past_the_last_step_are_charged_and_pointed_out(boxwise, db):
+    command = [*PYTHON, "for step in range(1, 9): print(f'loss={-step} cost=2')", "{x}"]
+    _, _, err = boxwise("run", *FLAGS, "--param", "x=1", "--steps", 1, "--budget", 99, "--", *command)
+    assert (bw.load(db).best.value, bw.load(db).spent) == (-8, 16)
+    assert "prints loss more often than its 1 steps" in err
+
+
+def test_ctrl_c_before_any_run_has_finished_prints_the_partial_result(boxwise, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(bw.Study, "extend", interrupt)
+    command = [*PYTHON, "import time; print('loss=7 cost=1'); time.sleep(600)", "{x}"]
+    code, out, _ = boxwise("run", *FLAGS, "--param", "x=1..9", "--steps", 6, "--budget", 99, "--", *command)
+    assert (code, "7 in trial 0 after step 1" in out) == (130, True)
 
 
 @pytest.mark.slow

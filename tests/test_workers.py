@@ -12,9 +12,10 @@ from datetime import datetime, timedelta
 from multiprocessing import get_context
 
 import pytest
-from waiting import is_first, is_gone, marks, until
+from waiting import is_first, is_gone, marks, run_clock_only_while, script, until
 
 import boxwise as bw
+from boxwise.running import limits, processes
 
 LINE = {"x": bw.Float(0, 1)}
 THREE = {"x": bw.Ordinal([1, 2, 3])}
@@ -81,24 +82,24 @@ def test_trials_that_all_outlast_the_budget_are_kept():
     assert "overshoot" in study.stop_reason
 
 
-def test_the_deadline_is_on_the_clock_and_the_budget_is_summed(tmp_path):
+def test_the_deadline_is_on_the_clock_and_the_budget_is_summed(tmp_path, monkeypatch):
     def objective(params):
         if bw.current_trial().number == 0:
             return bw.Result(1.0, cost=100)
         (tmp_path / f"pid-{os.getpid()}").touch()
         return time.sleep(600)
 
-    began = time.monotonic()
-    study = bw.minimize(objective, LINE, budget="10h", deadline=3, workers=3, **QUIET)
-    elapsed, lost = time.monotonic() - began, [trial for trial in study.trials if trial.state == "lost"]
+    run_clock_only_while(lambda: len(marks(tmp_path, "pid")) == 3, limits, monkeypatch)
+    study = bw.minimize(objective, LINE, budget="10h", deadline=1, workers=3, **QUIET)
+    lost = [trial for trial in study.trials if trial.state == "lost"]
     assert (study.stop_reason.kind, study.best.cost, len(lost)) == ("deadline", 100, 3)
-    assert 3 <= elapsed < 30
-    assert sum(trial.cost for trial in lost) > max(trial.cost for trial in lost) * 1.5
+    assert all(1 <= trial.cost < 60 for trial in lost)
+    assert study.spent >= 100 + sum(trial.cost for trial in lost)
     assert all(map(is_gone, marks(tmp_path, "pid")))
 
 
 @pytest.mark.parametrize("how", ["alone", "executor"])
-def test_a_timeout_kills_native_code_and_its_whole_tree(how, tmp_path):
+def test_a_timeout_kills_native_code_and_its_whole_tree(how, tmp_path, monkeypatch):
     def objective(params):
         if params["x"] == 2:
             detached = subprocess.Popen(["sleep", "600"], start_new_session=True).pid
@@ -108,6 +109,10 @@ def test_a_timeout_kills_native_code_and_its_whole_tree(how, tmp_path):
             ctypes.PyDLL(None).sleep(600)  # holds the GIL
         return params["x"]
 
+    def is_hung():
+        return len(pids := marks(tmp_path, "pid")) == 3 and not any(map(is_gone, pids))
+
+    run_clock_only_while(is_hung, processes, monkeypatch)
     with ThreadPoolExecutor(1) as pool:
         study = bw.minimize(objective, THREE, timeout="1s", executor=pool if how == "executor" else None, **QUIET)
     [hung] = [trial for trial in study.trials if trial.state != "complete"]
@@ -175,6 +180,49 @@ def test_an_objective_that_cannot_reach_a_worker_is_refused_before_any_trial():
         with pytest.raises(bw.BoxwiseError, match=message):
             study.optimize(objective, n_trials=1, timeout=60, progress=False)
     assert study.trials == []
+
+
+def test_a_worker_can_pickle_what_the_script_defines_and_spawn_processes_for_it(tmp_path):
+    code = """
+        import multiprocessing, pickle
+
+        class Model:
+            size = 3
+
+        def measure(model):
+            return model.size
+
+        def train(params):
+            model = pickle.loads(pickle.dumps(Model()))
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                return pool.apply_async(measure, [model]).get(60)
+
+        if __name__ == "__main__":
+            import boxwise as bw
+            print(bw.minimize(train, {"x": bw.Float(0, 1)}, n_trials=1, timeout="1h").best.value)
+    """
+    with script(tmp_path, code) as search:
+        assert search.communicate(timeout=120)[0] == "3.0\n"
+
+
+@pytest.mark.slow
+def test_a_process_spawned_from_a_script_with_no_guard_starts_no_search(tmp_path):
+    code = """
+        import multiprocessing, sys
+        import boxwise as bw
+
+        def train(params):
+            child = multiprocessing.get_context("spawn").Process(target=print)
+            child.start()
+            child.join()
+            return child.exitcode
+
+        objective = train if __name__ == "__main__" else len
+        print(bw.minimize(objective, {"x": bw.Float(0, 1)}, n_trials=1, timeout="1h").best.value)
+    """
+    with script(tmp_path, code) as search:
+        out, err = search.communicate(timeout=120)
+    assert (out, "put that under if __name__" in err) == ("1.0\n", True)
 
 
 @pytest.mark.parametrize("workers", [1, 2])

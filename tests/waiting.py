@@ -6,6 +6,7 @@ import sys
 import textwrap
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import psutil
 
@@ -16,6 +17,19 @@ def until(condition, seconds=60):
         assert time.monotonic() < end, "it never happened"
         time.sleep(0.01)
     return outcome
+
+
+def run_clock_only_while(condition, module, monkeypatch):
+    """Then a time limit in that module cannot pass before a slow machine has got to what it is meant to cut short."""
+    elapsed, since = 0.0, None
+
+    def now():
+        nonlocal elapsed, since
+        before, since = since, time.monotonic() if condition() else None
+        elapsed += since - before if since and before else 0.0
+        return elapsed
+
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=now, perf_counter=now, sleep=time.sleep))
 
 
 def is_gone(pid):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from boxwise.running.checkpoints import read_json, write_json
+from boxwise.running.disk import read_json, write_json
 
 _MOST_UNHEARD = 2  # steps that it may have saved without our hearing of them
 

@@ -24,6 +24,10 @@ from boxwise.running.work import Afterword, External, Overtaken, SuspectError
 from boxwise.values import Params
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")
+_TOO_MANY = (
+    "The program prints {} more often than its {} steps, so a run can be stopped only in its first part. "
+    "Print it once for each step, or raise --steps."
+)
 
 
 class Program(External):
@@ -142,6 +146,10 @@ class Program(External):
             if is_resumed:
                 return False
             cost = launch.stream.unclaimed_cost or (final and final.cost)
+            if surplus := launch.stream.surplus_cost:
+                cost = str((to_number(cost or "") or 0.0) + surplus)
+            if launch.stream.count > trial.steps + 1:  # one more is often a closing summary
+                trial.hint = _TOO_MANY.format(self._metric, trial.steps)
             launch.check_exit(cost)
             result = self._result(launch, launch.stream.last.metric, cost)
             kind = Result if final else Afterword
@@ -156,7 +164,7 @@ class Program(External):
     def _result(self, launch: Launch, metric: str | None, cost_text: str | None) -> Result:
         cost = None if cost_text is None else to_number(cost_text)
         if metric is None or (value := to_number(metric)) is None:
-            raise SuspectError(_complaint(self._metric, metric, launch.out.other_names()), cost)
+            raise SuspectError(_complaint(self._metric, metric, launch), cost)
         # A cost that is no number is passed on as it is: the study refuses it, but keeps the value.
         return Result(value, cost=cost_text if cost is None else cost)  # type: ignore[arg-type]
 
@@ -166,14 +174,14 @@ class Program(External):
         for name, sign, limit in self._constraints:
             printed = (launch.err.outcomes | launch.out.outcomes).get(name)
             if printed is None or (value := to_number(printed)) is None:
-                raise SuspectError(_complaint(name, printed, launch.out.other_names()), cost)
+                raise SuspectError(_complaint(name, printed, launch), cost)
             excesses[name] = max(sign * (value - limit), excesses.get(name, -math.inf))
         return excesses or None
 
 
-def _complaint(name: str, printed: str | None, others: Iterable[str]) -> str:
+def _complaint(name: str, printed: str | None, launch: Launch) -> str:
     if printed is not None:
         return f"the program printed {name}={printed}; print a plain number, with a decimal point"
-    if others:
+    if others := launch.stream.other_names(name):
         return f"the program printed no {name}=NUMBER; print it, or {one_of(name, others)}"
     return f"the program printed no {name}=NUMBER; make it print a line such as {name}=0.123"

@@ -119,7 +119,8 @@ def run(
             raise typer.Exit(_INTERRUPTED) from None
         finally:
             if not isinstance(error := sys.exception(), StorageError):
-                if not quiet and (study.storage or job.running["checkpoints"]) and study.history.trials:
-                    print(one_line(f"Each trial's output is under {study.folder(0).parent}"), file=sys.stderr)
-                if error is None or study.best:
+                ran = [trial for trial in study.history.trials if trial.origin != "added"]
+                if not quiet and (study.storage or job.running["checkpoints"]) and ran:
+                    print(one_line(f"Each trial's output is under {study.folder(ran[0]).parent}"), file=sys.stderr)
+                if error is None or study.best or (isinstance(error, typer.Exit) and study.history.paused):
                     print_summary(study, as_json, gap=not quiet)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from boxwise.cli.output import Names, Printed, counter_in, scan
+from boxwise.cli.output import Names, Printed, counter_in, scan, to_number
 
 MOST_OUTPUT = 20 * 10**9  # bytes on one stream
 KEPT = 5 * 10**6  # bytes of a stream's start, and as many of its end
@@ -63,6 +63,7 @@ class Stream:
         self.outcomes: dict[str, str] = {}  # the last value of each constrained name
         self.last, self.readings, self.count = Printed(), deque[Reading](), 0
         self.unclaimed_cost: str | None = None  # printed after the latest reading
+        self.surplus_cost = 0.0  # of the readings past `most`
         self.size, self._sample, self._log = 0, b"", Log(log)
         # A helper that the program leaves running keeps the pipe open, so we write a mark of our own to end it.
         self._mark, self._ended = secrets.token_hex(16).encode(), threading.Event()
@@ -80,8 +81,8 @@ class Stream:
     def last_words(self) -> str:
         return _text(self._sample).strip().rpartition("\n")[2][-300:]
 
-    def other_names(self) -> dict[str, None]:
-        return scan(_text(self._sample).splitlines(), self._metric, self._cost_name).others
+    def other_names(self, missing: str) -> dict[str, None]:
+        return scan(_text(self._sample).splitlines(), missing, self._cost_name).others
 
     def _listen(self, reading: int) -> None:
         with open(reading, "rb", buffering=0) as pipe:
@@ -139,8 +140,10 @@ class Stream:
             self.count += 1
             if self.count <= (self._most or 0):
                 self.readings.append(Reading(printed.metric, self.unclaimed_cost, counter_in(line)))
-                self.unclaimed_cost = None
                 self._news.set()
+            else:
+                self.surplus_cost += to_number(self.unclaimed_cost or "") or 0.0
+            self.unclaimed_cost = None
 
 
 def _text(data: bytes) -> str:

@@ -1,18 +1,15 @@
-"""A trial's folder, and the record of which step its checkpoint belongs to.
+"""A trial's checkpoint, and the record of which step it belongs to.
 
 The objective overwrites its checkpoint as it goes, so after a crash nobody knows which step it holds, or whether it is
 whole. A run is therefore sealed at each pause, and goes on only after a copy has been set aside.
 """
 
-import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from boxwise.files import write_whole
-
-TEMPORARY = "boxwise-temporary-"
+from boxwise.running.disk import read_json, write_json
 
 
 class Seal(NamedTuple):
@@ -88,27 +85,6 @@ class Checkpoint:
     def _drop_copies(self) -> None:
         for copy in self.folder.glob("copy-*"):
             _remove(copy)
-
-
-def read_json(path: Path) -> Any:
-    """None if there is no such file, or a power cut has left it unreadable."""
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return None
-
-
-def write_json(path: Path, content: Any) -> None:
-    write_whole(path, json.dumps(content).encode())
-
-
-def make_folder(path: Path) -> Path:
-    """With its parents, of which a temporary one is private to the user."""
-    for parent in path.parents:
-        if parent.name.startswith(TEMPORARY):
-            parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path.mkdir(parents=True, exist_ok=True)
-    return path
 
 
 def _remove(folder: Path) -> None:

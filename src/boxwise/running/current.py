@@ -11,7 +11,8 @@ from pathlib import Path
 
 from boxwise.errors import InputError
 from boxwise.record.trials import Result
-from boxwise.running.checkpoints import TEMPORARY, Checkpoint, make_folder
+from boxwise.running.checkpoints import Checkpoint
+from boxwise.running.disk import TEMPORARY, make_folder
 
 
 class CurrentTrial:
@@ -24,6 +25,7 @@ class CurrentTrial:
         self.number, self.slot, self.steps = number, slot, steps
         self._folder, self.first = folder, step
         self.has_stepped = False
+        self.hint = ""  # for the user
         # For a program: how to halt it, which is False if it has ended by itself, and the steps that it ran meanwhile.
         self.halt: Callable[[], bool] = lambda: True
         self.overrun: list[Result] = []

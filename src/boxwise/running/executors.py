@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from boxwise.errors import BoxwiseError, InputError
 from boxwise.running.clusters import BLAMING_ERRORS, engine_of
 from boxwise.running.holder import Holder
+from boxwise.running.packing import pack, unpack
 from boxwise.running.processes import ProcessCrew
 from boxwise.running.trees import GRACE
 from boxwise.running.work import Ending, Objective, Report, Step, Task
-from boxwise.running.worker import pack, unpack
 
 _RECOUNT = 2.0  # seconds between looks at the size of a cluster
 _POLLS = (0.0005, 0.02)  # seconds

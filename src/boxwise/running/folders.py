@@ -10,12 +10,13 @@ from pathlib import Path
 
 from boxwise.errors import InputError
 from boxwise.record.history import History
-from boxwise.running.checkpoints import TEMPORARY
+from boxwise.running.disk import TEMPORARY
 from boxwise.storage import Location
 
 
 class Folders:
     def __init__(self, storage: Location | None, given: Location | None = None) -> None:
+        self._began: float | None = None
         if given is not None:
             self.root = _checked(given)
         elif storage is None:
@@ -24,12 +25,19 @@ class Folders:
         else:
             self.root = _beside(os.fspath(storage)).expanduser().resolve()
 
-    def of_study(self, history: History) -> Path:
-        """Named for the moment it began, so that studies which share a root never read each other's checkpoints."""
-        return self.root / f"{datetime.fromtimestamp(history.trials[0].started, UTC):%Y%m%d-%H%M%S-%f}"
-
     def of_trial(self, history: History, number: int) -> Path:
-        return self.of_study(history) / str(number)
+        """Under the moment of the study's first trial, so that studies which share a root keep apart.
+
+        An added trial has its moment from another study, and so names no folder but its own.
+        """
+        if (trial := history.trials[number]).origin == "added":
+            return self.root / "added" / f"{number}-{_moment(trial.started)}"
+        self._began = self._began or next(one.started for one in history.trials if one.origin != "added")
+        return self.root / _moment(self._began) / str(number)
+
+
+def _moment(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y%m%d-%H%M%S-%f}"
 
 
 def _checked(given: Location) -> Path:

@@ -35,6 +35,7 @@ _UNRESUMED = (
     "The objective writes to its checkpoint folder but never reads current_trial().step, "
     "so a run that loses its state starts again."
 )
+_RUNS_ON = "The objective yields more than its {} steps. Each run is ended at the last, and its value is taken there."
 
 
 class WorkerError(Exception):
@@ -173,7 +174,8 @@ class Holder:
                 return Ending.FINISHED
             if step.number >= task.steps:
                 # The code after the last yield may save the model. An endless generator costs one spare step, once.
-                self._runs_on = self._runs_on or any(True for _ in run.values)
+                if not self._runs_on and any(True for _ in run.values):
+                    self._runs_on, run.trial.hint = True, _RUNS_ON.format(task.steps)
                 return Ending.FINISHED
             if step.number >= until and step.value is not None and not isinstance(outcome, Overtaken):
                 return Ending.PAUSED
@@ -184,7 +186,7 @@ class Holder:
     def _put_down(self, number: int, ending: Ending, on_step: OnStep) -> str:
         if (run := self._runs.get(number)) is None:
             return ""
-        hint = "" if ending == Ending.PAUSED else self.close(number)
+        hint = "" if ending == Ending.PAUSED else self.close(number) or run.trial.hint
         for outcome in run.trial.overrun:
             on_step(_step(run, outcome))
         try:

@@ -15,6 +15,7 @@ from boxwise.running.folders import Folders
 from boxwise.running.inline import InlineCrew
 from boxwise.running.limits import Limits
 from boxwise.running.owners import Leases, has_died
+from boxwise.running.packing import check_not_unpacking, pack
 from boxwise.running.patience import Patience
 from boxwise.running.plan import Plan
 from boxwise.running.processes import ProcessCrew
@@ -24,7 +25,6 @@ from boxwise.running.signals import Signals
 from boxwise.running.trees import GRACE
 from boxwise.running.verdicts import Verdicts, is_short_of_memory
 from boxwise.running.work import Crew, Ending, External, Objective, Report
-from boxwise.running.worker import check_not_unpacking, pack
 from boxwise.values import count_of
 
 Inbox = deque[tuple[Report, str]]  # reports that are not yet recorded, each with its owner
@@ -97,9 +97,11 @@ class Search:
     def _recover(self) -> None:
         """Record the results that an earlier search could not, and free the trials of processes that have died."""
         history, recorder = self._recorder.history, self._recorder
-        numbers = unsaved.numbers_left(self._folders.of_study(history)) if history.trials else []
-        for number in set(numbers) - {report.task.number for report, _ in self._inbox}:
-            self._inbox.extend(filter(None, [unsaved.left_in(recorder.folder(number), number)]))
+        trials = history.trials if self._folders.root.exists() else []
+        unfinished = {trial.number for trial in trials if trial.state != State.COMPLETE}
+        for number in sorted(unfinished - {report.task.number for report, _ in self._inbox}):
+            if left := unsaved.left_in(self._folders.of_trial(history, number), number):
+                self._inbox.append(left)
         while self._inbox:
             report, owner = self._inbox[0]
             with suppress(InputError):  # the trial has had another result since

@@ -3,7 +3,6 @@
 The pools of multiprocessing, loky and pebble cannot send a task to the one worker that holds its paused run.
 """
 
-import json
 import math
 import os
 import subprocess
@@ -14,6 +13,8 @@ from contextlib import suppress
 from multiprocessing import Pipe, connection
 from typing import Any
 
+import psutil
+
 from boxwise.errors import BoxwiseError, InputError
 from boxwise.running.trees import GRACE, descendants, describe_exit, is_from_outside, kill_worker
 from boxwise.running.work import Ending, Report, Step, Task
@@ -22,7 +23,7 @@ from boxwise.running.worker import DONE, READY
 _MOST_FALSE_STARTS = 3  # in a row, in one slot
 _LONGEST_READ = 0.05  # seconds with one worker, however fast it yields
 # A fresh interpreter shares no GPU or thread state with this one, and does not run the user's script again.
-_BOOT = "import sys, json; sys.path[:] = json.loads(sys.argv[1]); from boxwise.running import {0}; {0}.{1}()"
+_BOOT = "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:-1]; from boxwise.running import {0}; {0}.{1}()"
 
 
 class _Worker:
@@ -175,7 +176,7 @@ class ProcessCrew:
             if not any(worker.held for worker in workers):
                 end = min(end, time.perf_counter() + GRACE)
 
-    def _bury(self, worker: _Worker, children: Any = ()) -> int:
+    def _bury(self, worker: _Worker, children: Sequence[psutil.Process] = ()) -> int:
         if not worker.pipe.closed:
             kill_worker(worker.process.pid, children)
             self._tell_guard(worker)
@@ -193,10 +194,9 @@ def _launch(module: str, function: str, handle: int | None, **options: Any) -> "
         options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
     else:
         options |= {"pass_fds": handles, "start_new_session": True}
-    paths = json.dumps([os.fspath(path) for path in sys.path])
     try:
         return subprocess.Popen(
-            [sys.executable, "-P", "-c", _BOOT.format(module, function), paths, str(handle)], **options
+            [sys.executable, "-c", _BOOT.format(module, function), *sys.path, str(handle)], **options
         )
     except OSError as error:
         raise BoxwiseError(f"cannot start a worker process: {error}; use fewer workers") from error

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from boxwise.running.checkpoints import make_folder, read_json, write_json
+from boxwise.running.disk import make_folder, read_json, write_json
 from boxwise.running.work import Ending, Report, Step, Task
 from boxwise.values import format_params
 
@@ -26,10 +26,6 @@ def left_in(folder: Path, number: int) -> tuple[Report, str] | None:
     owner, params, ending, fields = saved
     fields["steps"] = [Step(*step) for step in fields["steps"]]
     return Report(Task(number, params, 0, folder), Ending(ending), **fields), owner
-
-
-def numbers_left(study_folder: Path) -> list[int]:
-    return sorted(int(path.parent.name) for path in study_folder.glob(f"[0-9]*/{_FILE}"))
 
 
 def forget(report: Report) -> None:

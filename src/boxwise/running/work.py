@@ -30,7 +30,7 @@ class Afterword(Result):
 
 
 class SuspectError(TrialError):
-    """Fatal if no trial has worked yet, since it then points to the set-up. Otherwise it fails its trial."""
+    """Fatal if no trial has got further yet, since it then points to the set-up. Otherwise it fails its trial."""
 
 
 class KilledError(TrialError):

@@ -1,7 +1,7 @@
-"""The inside of a worker process, and how an objective is packed for one."""
+"""The inside of a worker process."""
 
+import gc
 import os
-import pickle
 import signal
 import sys
 from contextlib import suppress
@@ -10,48 +10,16 @@ from typing import Any
 
 from boxwise.errors import InputError
 from boxwise.running.holder import Holder
+from boxwise.running.packing import unpack
 from boxwise.running.signals import Signals
-from boxwise.running.work import Objective, Step
+from boxwise.running.work import Step
 
 READY, DONE = "ready", "done"
 
-_unpacking: list[bool] = []
-
-
-def pack(objective: Objective) -> bytes:
-    import cloudpickle
-
-    try:
-        packed: bytes = cloudpickle.dumps(objective)
-    except Exception as error:
-        raise InputError(
-            f"the objective cannot be sent to another process ({type(error).__name__}: {error}); "
-            "open files, locks and connections inside it, and not in variables that it refers to"
-        ) from error
-    return packed
-
-
-def unpack(packed: bytes) -> Objective:
-    _unpacking.append(True)
-    try:
-        objective: Objective = pickle.loads(packed)
-    except Exception as error:
-        raise InputError(
-            f"a worker cannot load the objective ({type(error).__name__}: {error}); "
-            "check that the modules it needs can be imported there"
-        ) from error
-    finally:
-        _unpacking.pop()
-    return objective
-
-
-def check_not_unpacking() -> None:
-    """Otherwise each worker would start workers of its own, without end."""
-    if _unpacking:
-        raise InputError("importing its module starts a search; put that under if __name__ == '__main__'")
-
 
 def serve() -> None:
+    gc.freeze()  # what is loaded so far lasts to the end, and need not be looked at then
+    gc.enable()
     kind: Any = getattr(connection, "PipeConnection", connection.Connection)
     parent = kind(int(sys.argv[-1]))
     if sys.platform != "win32":
@@ -60,7 +28,7 @@ def serve() -> None:
     with suppress(EOFError, ConnectionError):
         sys.argv, packed = parent.recv()
         try:
-            holder = Holder(unpack(packed))
+            holder = Holder(unpack(packed, as_script=True))
         except InputError as error:
             parent.send(error)
             return
