@@ -1,6 +1,6 @@
 """How long boxwise takes to suggest. docs/benchmarks.md has the figures.
 
-python benchmarks/speed.py [peer] [doors] [scale] [quick] [load] [imports]
+python benchmarks/speed.py [peer] [doors] [scale] [steps] [quick] [load] [imports]
 
 `peer` needs the peers extra, for Optuna's GPSampler.
 """
@@ -121,6 +121,35 @@ def scale():
         print(f"{past} trials, d=16: {seconds * 1e3:.1f} ms, peak memory {peak / 1e6:.0f} MB")
 
 
+def steps():
+    """A decision among 200 or more runs of 200 steps, each of which has been run to a random depth."""
+    rng, space = np.random.default_rng(0), cube(8)
+
+    def curve(params, first, last):
+        k = np.arange(first + 1, last + 1)
+        return (levy(np.array(list(params.values())) - 0.55) + 20 / np.sqrt(k) + rng.normal(0, 0.1, len(k))).tolist()
+
+    for label, depths in (
+        ("as a search leaves them", 200 ** rng.random(200) ** 3),
+        ("to any depth", rng.integers(1, 201, 200)),
+    ):
+        study = bw.Study(space, steps=200, budget=1e6, seed=0)
+        for x, depth in zip(rng.random((200, 8)).tolist(), np.ceil(depths).astype(int).tolist(), strict=True):
+            params = dict(zip(space, x, strict=True))
+            trial = study.ask(fixed=params, resume=False)
+            study.tell(trial, curve(params, 0, depth), [price(params)] * depth, reached=depth)
+        asking, telling, told = 0.0, 0.0, 0
+        for _ in range(200):
+            start = time.perf_counter()
+            trial = study.ask()
+            asking += time.perf_counter() - start
+            values = curve(trial.params, trial.step, trial.until)
+            start = time.perf_counter()
+            study.tell(trial, values, [price(trial.params)] * len(values))
+            telling, told = telling + time.perf_counter() - start, told + len(values)
+        print(f"200 runs {label}: a decision {asking / 200 * 1e3:.1f} ms, telling a step {telling / told * 1e6:.0f} us")
+
+
 def quick():
     """Trials of 10 ms, where the tuner's own time is a real part of the budget."""
 
@@ -158,7 +187,7 @@ def imports():
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (peer, doors, scale, quick, load, imports)}
+    checks = {check.__name__: check for check in (peer, doors, scale, steps, quick, load, imports)}
     for name in sys.argv[1:] or checks:
         print(f"# {name}")
         checks[name]()

@@ -13,7 +13,7 @@ from boxwise.maths.numerics import Array, coarse, tail
 
 _LUCKIEST = 3.0  # one result counts for at most this many of the gains that it promised
 _MOST_TRUST = 2.0
-_RUNGS = 4  # gaps between the top scores
+RUNGS = 4  # gaps between the top scores
 _MOST_PULL = math.log(10)  # a run of like results must not silence a model that sees a large gain elsewhere
 
 
@@ -49,7 +49,7 @@ def record_rate(context: Context) -> float:
     A new best takes about as much spend as there has been, and passes the old by about the gap between the top scores.
     """
     observations, history = context.observations, context.history
-    top, costs = np.unique(observations.results)[-_RUNGS - 1 :], observations.costed()[1]
+    top, costs = np.unique(observations.results)[-RUNGS - 1 :], observations.costed()[1]
     usual = float(costs.mean()) if len(costs) else context.costs.unit
     spend = usual * (len(observations.attempts()[0]) - len(history.paused)) + history.charged_overhead
     spend += sum(history.trials[number].cost or 0.0 for number in history.paused)

@@ -12,7 +12,7 @@ from boxwise.record.trials import CostSource, State, Trial
 _FEW_STEPS = 6  # a run this short is looked at after every step
 _MOST_DOUBLINGS = 7
 _LAST_STRETCH = 1.3  # a rung this close to the end is not worth stopping at
-_WINDOW = 0.25  # of the steps so far
+_WINDOW = 0.125  # of the steps so far
 _KNOTS = np.array([*range(1, 8), *2 ** np.arange(3, 21)])
 _UNSEEN_DOUBT = 0.5  # in the log cost of steps beyond any that have run
 

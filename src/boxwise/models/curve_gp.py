@@ -24,7 +24,7 @@ from boxwise.models.warping import Warps
 
 # The median of each trait of the curves, and the standard deviation of its log.
 _TRAITS = {
-    "memory": (1.5, 0.7),  # the length scale along tau
+    "memory": (1.0, 0.7),  # the length scale along tau
     "roughness": (0.1, 2.0),  # the variance of a random walk beside the smooth part
     "own": (0.1, 1.5),  # the variance of `own` over that of f
     "spreading": (1.0, 0.7),  # how many times further apart runs are at the end than at the start

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from boxwise.inference.calibration import calibrated, record_rate
+from boxwise.inference.calibration import RUNGS, calibrated, record_rate
 from boxwise.inference.compatibility import Setup
 from boxwise.inference.contest import Contest
 from boxwise.inference.context import Context
@@ -22,6 +22,7 @@ from boxwise.stopping.base import MedianRule, Waiting, series
 
 _FLAT_TRIALS, _FLAT_TRIALS_PER_PARAMETER = 50, 10
 _FINISHED_RUNS = 2
+_LOOKS_PER_RESULT = 2  # an unfinished run says less than a result
 _RECORD_WEIGHT = 0.5
 
 
@@ -100,14 +101,18 @@ class Gittins(Checked, _Priced):
         history, beliefs = context.history, context.runs
         if not beliefs.has_model:
             return _flat(history.states[State.COMPLETE], _FLAT_TRIALS)
-        if len(history.trials) < self.min_trials or len(context.observations.results) < _FINISHED_RUNS:
+        numbers, _, scores = beliefs.readings
+        latest = scores[np.append(numbers[1:] != numbers[:-1], True)]
+        is_early = len(np.unique(latest)) < _LOOKS_PER_RESULT * self.min_trials and len(latest) < _FLAT_TRIALS
+        if is_early or len(context.observations.results) < _FINISHED_RUNS:
             return None
         if not len((contest := Contest(context)).runs):
             return None
         position, rate = contest.best_rate()
         rate *= beliefs.unit
-        if self.calibrated and (record := record_rate(context)) > 0:
-            rate *= float(np.clip(record / (rate or record), 0.01, 100)) ** _RECORD_WEIGHT
+        if self.calibrated and 0 < (record := record_rate(context)) < math.inf:
+            gaps = min(len(np.unique(context.observations.results)) - 1, RUNGS)  # one small gap may be a plateau
+            rate *= float(np.clip(record / (rate or record), 0.01, 100)) ** (_RECORD_WEIGHT * gaps / RUNGS)
         context.beliefs.signals["stop_signal"] = rate
         return None if rate > price else _not_worth(context, rate, float(contest.runs.left[position]), price)
 
