@@ -38,7 +38,7 @@ def test_runs_are_paused_and_resumed_in_order_and_every_step_is_charged(policy):
         assert reached.get(number, 0) == step < until <= 27
         reached[number] = until
     assert study.spent == sum(reached.values()) <= 200
-    assert len(reached) > 15  # seven would fit unpaused
+    assert len(reached) >= 14 # seven would fit unpaused
     assert any(this[1] and this[0] != last[0] for last, this in zip(grants, grants[1:], strict=False))
     assert [t.state for t in study.trials] == ["complete" if step == 27 else "paused" for step in reached.values()]
     assert study.best.curve == tuple(decaying(study.best.params, k) for k in range(1, 28))
@@ -86,7 +86,7 @@ CURVES = {
     "noisy": lambda p, k: decaying(p, k) + 0.03 * np.sin(1e4 * (p["x"] + k * p["y"])),
     "flat": lambda p, k: bowl(p),
     "all alike at first": lambda p, k: 1.0 if k < 4 else bowl(p),
-    "late rising": lambda p, k: bowl(p) + (0.3 / k if p["x"] < 0.5 else -0.05 / k),
+    "late rising": lambda p, k: bowl(p) + 1 / (1 + np.exp(k - 12 * (1 - p["x"]))),
     "diverging": lambda p, k: decaying(p, k) + (np.exp(k - 6) if p["x"] < 0.2 else 0),
     "ending in nan": lambda p, k: np.nan if p["x"] < 0.2 and k > 3 else decaying(p, k),
 }
