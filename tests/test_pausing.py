@@ -253,6 +253,19 @@ def test_a_folder_that_is_only_written_is_not_taken_for_a_checkpoint(capsys):
     assert "never reads current_trial().step" in capsys.readouterr().err
 
 
+def test_a_checkpoint_that_is_saved_after_the_yield_is_not_trusted(capsys):
+    def train(params):
+        trial = bw.current_trial()
+        state = int((trial.checkpoint / "state").read_text()) if trial.step else 0
+        for _ in range(trial.step, STEPS):
+            yield bw.Result(loss(params, state := state + 1), cost=1)
+            (trial.checkpoint / "state").write_text(str(state))
+
+    with ThreadPoolExecutor(1) as pool:
+        assert_true_curves(one_run(3).optimize(train, executor=pool))
+    assert "Save before each yield" in capsys.readouterr().err
+
+
 def test_a_run_that_saves_now_and_then_says_where_it_starts():
     def train(params):
         file = bw.current_trial().checkpoint / "state"

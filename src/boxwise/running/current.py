@@ -31,6 +31,7 @@ class CurrentTrial:
         self.overrun: list[Result] = []
         # An objective that never asks where to start may fill its folder, but will begin at step 0 whatever is there.
         self.resumes = False
+        self.counts_for_itself = False  # so its checkpoint need not be of its latest step
 
     def __repr__(self) -> str:
         return f"CurrentTrial(number={self.number}, slot={self.slot}, step={self.first}, steps={self.steps})"
@@ -47,7 +48,7 @@ class CurrentTrial:
             raise InputError("start_at was called after a yield; call it before the first one")
         if not isinstance(step, Integral) or step < 0 or (self.steps and step >= self.steps):
             raise InputError(f"start_at was given {step!r}; give the steps already run, 0 or more and not all of them")
-        self.first, self.resumes = int(step), True
+        self.first, self.resumes, self.counts_for_itself = int(step), True, True
 
     @property
     def checkpoint(self) -> Path:

@@ -33,7 +33,11 @@ SEAL_EVERY = 60.0  # seconds within a grant, so that a crash costs little
 _COPYING_SHARE = 0.02  # of the time, at most
 _UNRESUMED = (
     "The objective writes to its checkpoint folder but never reads current_trial().step, "
-    "so a run that loses its state starts again."
+    "so a run that loses its state starts again. Read that, or call start_at, on a fresh start too."
+)
+_SAVES_LATE = (
+    "The objective had saved nothing by its first yield, so its checkpoint may be behind current_trial().step, "
+    "and a run that loses its state starts again. Save before each yield, or always call start_at."
 )
 _RUNS_ON = "The objective yields more than its {} steps. Each run is ended at the last, and its value is taken there."
 
@@ -54,13 +58,18 @@ class _Run:
     taken: int = 0
     saved: int = 0
     next_seal: float = math.inf
+    saves_in_time: bool | None = None  # known at its first value
 
     @property
     def step(self) -> int:
         return self.trial.first + self.taken
 
+    @property
+    def can_resume(self) -> bool:
+        return self.trial.resumes and (self.trial.counts_for_itself or bool(self.saves_in_time))
+
     def seal(self) -> bool:
-        if not (self.trial.resumes and self.checkpoint.is_used and self.checkpoint.is_kept_by(self.life)):
+        if not (self.can_resume and self.checkpoint.is_used and self.checkpoint.is_kept_by(self.life)):
             return False
         self.checkpoint.seal(Seal(self.step, self.constraints))
         self.saved = self.step
@@ -170,6 +179,8 @@ class Holder:
             on_step(step := _step(run, outcome))
             if task.steps is None:
                 continue
+            if run.saves_in_time is None and step.value is not None:
+                run.saves_in_time = self._is_external or run.checkpoint.is_used
             if step.value is not None and not (isinstance(step.value, float) and math.isfinite(step.value)):
                 return Ending.FINISHED
             if step.number >= task.steps:
@@ -191,8 +202,8 @@ class Holder:
             on_step(_step(run, outcome))
         try:
             if ending == Ending.PAUSED or (ending == Ending.CLOSED and self._is_external):
-                if not run.seal() and not run.trial.resumes and run.checkpoint.is_used:
-                    hint = getattr(self._objective, "unresumed", _UNRESUMED)
+                if not run.seal() and not run.can_resume and run.checkpoint.is_used:
+                    hint = _SAVES_LATE if run.trial.resumes else getattr(self._objective, "unresumed", _UNRESUMED)
             elif ending in (Ending.FINISHED, Ending.FAILED) and run.saved:
                 run.checkpoint.unseal()
         except OSError as error:
