@@ -47,7 +47,7 @@ def stop_signal(view: View) -> Section:
     if price:
         sentence += f", {'above' if latest > price else 'under'} the {number_text(price)} that you ask for."
     elif threshold:
-        sentence += f"; stopping now is right if a {unit} is worth more than {number_text(threshold)} to you."
+        sentence += f"; stopping now is right if you ask for more than {number_text(threshold)}."
     else:
         sentence += "."
     note = "The best expected gain per cost at each decision. The study stops when it falls under the line."
