@@ -19,7 +19,7 @@ EPOCHS, ROUNDS = 64, 400
 
 @cache
 def mlp():
-    train, (x, y), _ = digits(2)
+    train, (x, y), _ = digits(1)
 
     def curve(params):
         settings = {name: params[name] for name in ("batch_size", "learning_rate_init", "alpha", "activation")}
