@@ -3,6 +3,7 @@
   python benchmarks/versus live
   python benchmarks/versus stages
   python benchmarks/versus tables FOLDER
+  python benchmarks/versus curves FOLDER
   python benchmarks/versus smooth
   python benchmarks/versus calibration FOLDER
 
@@ -67,6 +68,9 @@ def parser():
     tables.add_argument("--equal-costs", action="store_true", help="let every row cost the same")
     for role in ("policy", "model", "cost-model", "stopping"):
         tables.add_argument(f"--{role}", help="for boxwise: a name as bw.Study takes it")
+
+    curves = modes.add_parser("curves", parents=[shared], help="replay the tables that have learning curves")
+    curves.add_argument("folder", type=Path)
 
     smooth = modes.add_parser("smooth", parents=[shared], help="test functions at equal trial counts")
     smooth.add_argument("--task", **many, choices=PROBLEMS, help="run only these")
