@@ -23,8 +23,8 @@ def pack(objective: Objective) -> bytes:
 
     class Noting(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, thing: Any) -> Any:
-            if isinstance(thing, type | FunctionType) and script.get(thing.__name__) is thing:
-                names[thing.__name__] = thing
+            if isinstance(thing, type | FunctionType) and script.get(name := thing.__name__) is thing:
+                names[name] = thing
             return super().reducer_override(thing)
 
     try:
