@@ -1,31 +1,28 @@
-"""Ask and tell: each call reads the log, decides, and appends."""
+"""The half of ask and tell that hands work out: each call reads the log, decides, and appends."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
+from boxwise.control.adding import check_room
 from boxwise.control.decision import Decision, decide, extension
-from boxwise.control.opened import OpenStudy, own_copy
+from boxwise.control.opened import own_copy
+from boxwise.control.results import TakesResults
 from boxwise.control.settings import whole_number
-from boxwise.control.telling import Plan, Told, adding, correcting, look_up, noting, telling
-from boxwise.errors import InputError, StorageError, one_of
+from boxwise.control.telling import look_up
+from boxwise.errors import InputError, one_of
 from boxwise.inference.beliefs import Request
 from boxwise.maths.threads import one_blas_thread
 from boxwise.record.events import Enqueued, Event, Finished, Released, Resumed, Started, Stopped
 from boxwise.record.history import History
-from boxwise.record.trials import CostSource, Result, State, StopReason, Trial
-from boxwise.values import finite_number, plain
+from boxwise.record.trials import UNFINISHED, State, StopReason, Trial
+from boxwise.values import finite_number, format_params, plain
 
-MOST_TRIALS = 1_000_000
 _LARGEST_BATCH = 2000
 
-Value = float | Result | None
-Costs = float | Sequence[float] | None
 
-
-class AskTell(OpenStudy):
+class AskTell(TakesResults):
     def ask(
         self,
         *,
@@ -36,7 +33,7 @@ class AskTell(OpenStudy):
         resume: bool = True,
         whole: bool = False,
     ) -> Trial | None:
-        """The next trial, or None if nothing is worth starting. Unless trials are pending, `stop_reason` says why.
+        """The next trial, or None if nothing is worth starting. If that is final, `stop_reason` says why.
 
         With `lease`, the trial is lost unless it is told or renewed within so many seconds. `fixed` holds some
         parameters at given values. `owner` names a worker: a run that it pauses is its alone until it is released.
@@ -48,10 +45,12 @@ class AskTell(OpenStudy):
             raise InputError(f"lease is {lease!r}; give a number of seconds above 0")
         if not isinstance(fixed or {}, Mapping):
             raise InputError(f"fixed is {fixed!r:.60}; give a dict of parameters and their values")
-        request = Request(owner, plain(fixed or {}), new, None if resume else frozenset(), whole)
+        if not isinstance(owner, str | None):
+            raise InputError(f"owner is {owner!r:.60}; give a worker's name as text")
+        request = Request(owner, plain(fixed or {}, or_text=True), new, None if resume else frozenset(), whole)
 
         def choose(history: History) -> Decision:
-            _check_room(history, 1)
+            check_room(history, 1)
             return decide(self._beliefs(request), self._parts())
 
         with self._lock:
@@ -90,75 +89,6 @@ class AskTell(OpenStudy):
 
             return self._grant(choose, grant.owner, grant.lease)
 
-    def tell(
-        self,
-        trial: Trial | int,
-        value: Value | Sequence[Value],
-        cost: Costs = None,
-        *,
-        params: Mapping[str, Any] | None = None,
-        constraints: Any = None,
-        notes: Any = None,
-        seconds: Costs = None,
-        reached: int | None = None,
-        finished: bool = False,
-    ) -> Trial:
-        """Record a result durably. None, NaN or an infinity is a failure.
-
-        Without `cost`, the known cost is charged, or else `seconds`, which are by default those since `ask`. `params`
-        gives the values that ran, where they differ from those suggested.
-
-        With steps, give a value and a cost for each step granted, or the last value and the total cost. `reached` is
-        the last step run, if that is not `trial.until`. `finished` says that the run has ended by itself.
-        """
-        told = Told(State.COMPLETE, value, cost, seconds, None, notes, constraints, params, False, reached, finished)
-        return self._tell(trial, told.unpacked())
-
-    def fail(
-        self,
-        trial: Trial | int,
-        cost: float | None = None,
-        *,
-        error: object = None,
-        notes: Any = None,
-        seconds: float | None = None,
-        timed_out: bool = False,
-    ) -> Trial:
-        """Record that a trial gave no result. It is charged, and the search keeps away from its params.
-
-        If it `timed_out`, its cost is learned as a lower bound.
-        """
-        text = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else str(error or "it failed")
-        return self._tell(trial, Told(State.FAILED, None, cost, seconds, text, notes, timed_out=bool(timed_out)))
-
-    def abandon(
-        self,
-        trial: Trial | int,
-        cost: float | None = None,
-        *,
-        error: str = "it was abandoned",
-        seconds: float | None = None,
-    ) -> Trial:
-        """Give up a pending trial without blaming its params, and free the budget that it reserved.
-
-        A run that has told some steps goes back to being paused.
-        """
-        return self._tell(trial, Told(State.LOST, None, cost, seconds, error))
-
-    def correct(
-        self,
-        trial: Trial | int,
-        value: Value,
-        cost: float | None = None,
-        *,
-        params: Mapping[str, Any] | None = None,
-        constraints: Any = None,
-        notes: Any = None,
-    ) -> Trial:
-        """Replace the value of a finished trial, and whatever else is given. The log keeps both versions."""
-        told = Told(State.COMPLETE, value, cost, notes=notes, constraints=constraints, params=params).unpacked()
-        return self._change(trial, lambda history: correcting(history, trial, told))
-
     def rewind(self, trial: Trial | int, step: int = 0) -> Trial:
         """Say from which step a run can go on, since it has lost its state or has only a checkpoint.
 
@@ -167,7 +97,7 @@ class AskTell(OpenStudy):
 
         def plan(history: History) -> list[Event]:
             run = look_up(history, trial)
-            if run.steps is None or run.state not in (State.PENDING, State.PAUSED):
+            if run.steps is None or run.state not in UNFINISHED:
                 raise InputError(f"trial {run.number} is no unfinished run with steps, so it cannot be rewound")
             if whole_number("step", step) > len(run.curve):
                 raise InputError(f"step is {step}; give one that trial {run.number} has told, up to {len(run.curve)}")
@@ -189,58 +119,22 @@ class AskTell(OpenStudy):
         for seconds, numbers in by_length.items():
             self._journal.store.renew(numbers, seconds)
 
-    def add(
-        self,
-        params: Mapping[str, Any],
-        value: Value,
-        cost: float | None = None,
-        *,
-        charge: bool = True,
-        constraints: Any = None,
-        notes: Any = None,
-    ) -> Trial:
-        """Record a result from elsewhere. Its cost counts as spent unless `charge` is off."""
-        told = Told(State.COMPLETE, value, cost, notes=notes, constraints=constraints).unpacked()
-        given: Any = params
-        trial = Trial(0, given, told.state, told.value, told.cost, told.notes, constraints=told.constraints)
-        return self.add_trials([trial], charge=bool(charge))[0]
-
-    def add_trials(self, trials: Iterable[Trial], *, charge: bool | None = None) -> list[Trial]:
-        """Record trials from elsewhere, such as another study's: all or none. `charge` overrides their `charged`."""
-        listed = [trial if charge is None else replace(trial, charged=charge) for trial in trials]
+    def enqueue(self, params: Mapping[str, Any]) -> None:
+        """Try these params next, unless they have been tried or the budget cannot pay for them."""
 
         def plan(history: History) -> list[Event]:
-            _check_room(history, len(listed))
-            numbered = enumerate(listed, len(history.trials))
-            return [event for number, one in numbered for event in adding(history, number, one, self._known_cost)]
+            point, where = history.space.fill(params), self._functions().given.get("where")
+            if where and not where(dict(point.params)):
+                raise InputError(f"where rules out ({format_params(point.params)}); enqueue params that it allows")
+            return [Enqueued(*point)]
 
         with self._lock:
             self._journal.write(plan)
-            everything = self._journal.history.trials
-            return [own_copy(trial) for trial in everything[len(everything) - len(listed) :]]
-
-    def enqueue(self, params: Mapping[str, Any]) -> None:
-        """Try these params next, unless they have been tried or the budget cannot pay for them."""
-        with self._lock:
-            self._journal.write(lambda history: [Enqueued(*history.space.fill(params))])
-
-    def note(self, trial: Trial | int, notes: Any) -> None:
-        """Attach notes to a trial at any time. A dict is merged into the notes that it has."""
-        self._change(trial, lambda history: noting(look_up(history, trial).number, notes))
 
     def record_stop(self, reason: StopReason) -> None:
         """For whatever drives `ask` and `tell`: log why it ended, as `stop_reason`."""
         with self._lock:
             self._journal.write(lambda history: _stopping(history, reason))
-
-    @cached_property
-    def _stopwatch(self) -> "_Stopwatch":
-        return _Stopwatch()
-
-    def _change(self, trial: Trial | int, plan: Callable[[History], list[Event]], keep: bool = False) -> Trial:
-        with self._lock:
-            self._journal.write(plan, keep=keep)
-            return own_copy(look_up(self._journal.history, trial))
 
     def _grant(self, choose: Callable[[History], Decision], owner: str | None, lease: float | None) -> Trial | None:
         def plan(history: History) -> list[Event]:
@@ -268,63 +162,6 @@ class AskTell(OpenStudy):
             else Finished(trial.number, State.LOST, now, error="its lease was not renewed")
             for trial in (history.trials[n] for n in sorted(overdue and overdue - self._journal.store.leased()))
         ]
-
-    def _tell(self, given: Trial | int, told: Told) -> Trial:
-        number, plans = getattr(given, "number", given), list[Plan]()
-        if told.seconds is None and isinstance(number, int):
-            told = replace(told, seconds=self._stopwatch.since_handed_out(number))
-
-        def plan(history: History) -> list[Event]:
-            plans.append(telling(history, given, told, self._known_cost))
-            return plans[-1].events
-
-        with self._lock, self._stopwatch:
-            try:
-                trial = self._change(given, plan, keep=True)
-            except StorageError as failure:
-                outcome = f"trial {number} gave {told.error if told.value is None else told.value!s:.2000}"
-                raise StorageError(
-                    f"{failure}. Not saved yet, so tell it again, or go on and it will be: {outcome}"
-                ) from failure
-            self._stopwatch.take_back(trial.number)
-        if (complaint := plans[-1].complaint) and trial.cost_source == CostSource.ESTIMATED:
-            raise complaint
-        return trial
-
-
-class _Stopwatch:
-    """Times the trials that this process hands out, and its own work until a log entry carries those seconds."""
-
-    def __init__(self) -> None:
-        self._banked = self._since = 0.0
-        self._handed_out: dict[int, float] = {}
-
-    def __enter__(self) -> "_Stopwatch":
-        self._since = time.perf_counter()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._banked = self.unbilled
-
-    @property
-    def unbilled(self) -> float:
-        return self._banked + time.perf_counter() - self._since
-
-    def hand_out(self, number: int, billed: float) -> None:
-        self._banked -= billed
-        self._handed_out[number] = time.perf_counter()
-
-    def since_handed_out(self, number: int) -> float | None:
-        since = self._handed_out.get(number)
-        return None if since is None else time.perf_counter() - since
-
-    def take_back(self, number: int) -> None:
-        self._handed_out.pop(number, None)
-
-
-def _check_room(history: History, more: int) -> None:
-    if len(history.trials) + more > MOST_TRIALS:
-        raise InputError(f"a study holds at most {MOST_TRIALS:,} trials; start a new one, and add the best to it")
 
 
 def _stopping(history: History, reason: StopReason) -> list[Event]:

@@ -6,42 +6,61 @@ from typing import Any
 import numpy as np
 
 from boxwise.control.parts import Parts, name_of
-from boxwise.inference.beliefs import Beliefs
+from boxwise.inference.beliefs import Beliefs, Request
 from boxwise.inference.calibration import Promise, promise
 from boxwise.inference.context import PAUSING, THRIFTY, USUAL, Context
 from boxwise.inference.scores import cheapness
 from boxwise.policies import Proposal, Resumption
 from boxwise.record.events import Resumed, Started
 from boxwise.record.trials import StopReason
-from boxwise.values import is_subset
+from boxwise.values import Params, is_subset
 
 _MOST_FREE_TRIALS = 100
+_WHERE_ROUNDS = 50
 _FREE = 1e-9  # of the budget
 
 Decision = Started | Resumed | StopReason | None  # None: wait
 
 
 def decide(beliefs: Beliefs, parts: Parts) -> Decision:
-    """No stop is final while a result could reverse it, or if only a part of the space was on offer."""
-    request = beliefs.request
-    decision = _decide(_context(beliefs), parts)
-    if isinstance(decision, StopReason) and (beliefs.history.pending or request.fixed or not request.new):
+    """No stop is final while a result could reverse it, or a wider request or another worker's could be granted."""
+    history, request = beliefs.history, beliefs.request
+
+    def if_asked(request: Request) -> Decision:
+        return _decide(_context(replace(beliefs, request=request, remembered={}, signals={})), parts)
+
+    decision = _decide(_context(_within_fixed(beliefs)), parts)
+    if not isinstance(decision, StopReason):
+        return decision
+    if history.pending or not request.new:
         return None
-    holders = {grant.owner for grant in beliefs.history.paused.values()} - {None, request.owner}
-    if isinstance(decision, StopReason) and holders and decision.kind in ("budget", "exhausted"):
-        askers = (replace(beliefs, request=replace(request, owner=holder)) for holder in holders)
-        theirs = (_decide(_context(asker), parts) for asker in askers)
-        return None if any(isinstance(one, Resumed) for one in theirs) else decision
-    return decision
+    if request.fixed:
+        decision = if_asked(request := replace(request, fixed={}))
+        if not isinstance(decision, StopReason):
+            return None
+    holders = {grant.owner for grant in history.paused.values()} - {None, request.owner}
+    theirs = (if_asked(replace(request, owner=holder)) for holder in holders)
+    can_go_on = decision.kind in ("budget", "exhausted") and any(isinstance(one, Resumed) for one in theirs)
+    return None if can_go_on else decision
 
 
 def extension(beliefs: Beliefs, parts: Parts, number: int) -> Resumed | None:
     """More steps for this paused run, if they pay."""
-    context, policy = _context(beliefs), parts["policy"]
-    if beliefs.history.remaining <= 0:
+    context, policy, history = _context(beliefs), parts["policy"], beliefs.history
+    if history.remaining <= 0 or number not in context.runs.paused.numbers:
         return None
-    until = policy.extend(context, number) if hasattr(policy, "extend") else beliefs.history.trials[number].steps
-    return None if until is None else _resuming(context, Resumption(number, until))
+    until = policy.extend(context, number) if hasattr(policy, "extend") else history.trials[number].steps
+    resumed = None if until is None else _resuming(context, Resumption(number, until))
+    return None if resumed and history.cost_is_known and (resumed.expected_cost or 0.0) > context.available else resumed
+
+
+def _within_fixed(beliefs: Beliefs) -> Beliefs:
+    """A paused run with other values is no answer to a request for these."""
+    history, request = beliefs.history, beliefs.request
+    if not request.fixed or request.resumable is not None:
+        return beliefs
+    matching = frozenset(number for number in history.paused if is_subset(request.fixed, history.trials[number].params))
+    return replace(beliefs, request=replace(request, resumable=matching))
 
 
 def _context(beliefs: Beliefs) -> Context:
@@ -93,15 +112,20 @@ def _granting(context: Context, policy: Any, proposal: Proposal | Resumption | S
     return _starting(context, proposal._replace(origin=proposal.origin or name_of("policy", policy)), promised)
 
 
-def _starting(context: Context, proposal: Proposal, promised: Promise) -> Started:
+def _starting(context: Context, proposal: Proposal, promised: Promise, exact: Params | None = None) -> Started:
+    """`exact` is the user's own params, which the point would give back rounded."""
     beliefs, points = context.beliefs, proposal.point[None]
     [params], [row] = context.space.decode(points), context.space.rows(points)
     cost, steps, until = context.costs.expected(proposal.point), None, None
+    if exact is not None:
+        params, cost = exact, float(beliefs.known_costs.of([dict(exact)])[0]) if beliefs.known_costs else cost
     if beliefs.steps_of:
         steps = int(beliefs.steps_of(points)[0])
         until = min(proposal.until or steps, steps) if context.pauses else steps
         granted, whole = beliefs.step_costs[0].work(np.array([until, steps])).tolist()
-        cost = cost and cost * granted / whole
+        upfront = float(beliefs.known_costs.buying([params])[0]) if beliefs.known_costs else 0.0
+        cost = cost and (cost - upfront) * granted / whole + upfront
+    cost = cost and min(cost, context.available)  # the mean of a very doubtful cost can be many times the budget
     return Started(
         params,
         row,
@@ -133,26 +157,32 @@ def _finishing(context: Context) -> Resumed | None:
 
 def _from_queue(context: Context) -> Started | None:
     for waiting in context.history.queue:
-        point = context.space.locate([waiting.params], [waiting.row])
         if not is_subset(context.request.fixed, waiting.params):
             continue
+        point = context.space.locate([waiting.params], [waiting.row])
         outlook = context.outlook(point)
         # The user asked for this trial, so doubt about its cost is not held against it, and it runs to its end.
         if outlook.new[0] and outlook.cost.typical[0] <= context.available:
-            return replace(_starting(context, Proposal(point[0], "enqueued"), Promise()), params=waiting.params)
+            return _starting(context, Proposal(point[0], "enqueued"), Promise(), waiting.params)
     return None
 
 
 def _last_resort(context: Context) -> Context | StopReason:
     """No sampled candidate can run. Look everywhere, and then for the cheapest point, before giving up."""
-    thorough = context.thorough()
+    thorough, permits = context.thorough(), context.beliefs.permits
+    if permits and not thorough.lists_every_point:
+        rng = context.rng("where")
+        for _ in range(_WHERE_ROUNDS):  # it may allow only a sliver of the space
+            if thorough.candidates.new.any():
+                break
+            thorough = replace(thorough, given=context.space.sample(rng, thorough.breadth.spread))
     everywhere = thorough.candidates
     if everywhere.allowed.any():
         allowed = everywhere.points[everywhere.allowed]
         return replace(context, given=context.rng("resort").permutation(allowed)[: context.breadth.listed])
     if not everywhere.new.any():
-        which = "every point that `where` allows, of those found," if context.beliefs.permits else "every point"
-        return StopReason(f"the space is exhausted: {which} has been tried", "exhausted")
+        why = "`where` allows no untried point that was found" if permits else "every point has been tried"
+        return StopReason(f"the space is exhausted: {why}", "exhausted")
     cheapest = replace(context, given=thorough.maximize(cheapness, affordable=False).point[None], bold=True)
     if cheapest.candidates.allowed[0]:
         return cheapest

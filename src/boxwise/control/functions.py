@@ -39,7 +39,7 @@ class Functions:
 
     def costs(self) -> KnownCosts | None:
         settings = self.settings
-        if not (settings.cost_function or settings.cost_column):
+        if not settings.cost_is_known:
             return None
         if "cost" not in self._cache:
             source = settings.cost_column or self._function("cost")

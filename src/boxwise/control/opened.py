@@ -10,21 +10,21 @@ import numpy as np
 
 from boxwise.control.functions import Functions
 from boxwise.control.parts import MissingPartError, Parts
+from boxwise.control.prices import Prices
 from boxwise.control.settings import Changes, Settings, check_direction
 from boxwise.inference.beliefs import Beliefs, Request, fit_objective
 from boxwise.inference.context import THOROUGH, USUAL, Context
-from boxwise.inference.costs import KnownCosts
 from boxwise.inference.observations import Observations
 from boxwise.maths.numerics import Array, Indices
 from boxwise.maths.threads import one_blas_thread
 from boxwise.policies.per_cost import FrontPoint, improvement_front
 from boxwise.record.events import Configured, Event, to_record
 from boxwise.record.history import History
-from boxwise.record.trials import Recommendation, State, Trial, changed
+from boxwise.record.trials import Recommendation, Trial, changed
 from boxwise.spaces import Space, SpaceLike, as_space
 from boxwise.storage import Location, open_store, without_password
 from boxwise.storage.journal import Journal
-from boxwise.values import Params, plain
+from boxwise.values import plain
 
 
 class OpenStudy:
@@ -45,6 +45,7 @@ class OpenStudy:
         self._observations = Observations(history)
         self._given_parts: dict[str, Any] = {}
         self._given_functions = Functions(history.space, history.settings, {})
+        self._kept_prices: Prices | None = None
         self._lock = threading.RLock()
         self.storage, self.name = without_password(storage), name
         self._configure(changes)
@@ -148,26 +149,25 @@ class OpenStudy:
             return np.full(len(points), max(history.most_steps, 1))
 
         steps_of = functions.steps if has("steps", settings.steps_function) else longest
+        prices = self._prices() if has("cost", settings.cost_function) else None
         return Beliefs(
             history,
             self._observed(),
             parts["model"],
             parts["cost_model"],
-            self._prices(State.LOST) if has("cost", settings.cost_function) else None,
+            prices and prices.to_quote(),
             request,
             functions.permits if settings.where_function and has("where", True) else None,
             steps_of if settings.has_steps else None,
             settings.has_steps and hasattr(parts["policy"], "advance") and not request.whole,
+            prices.unreserved() if prices else 0.0,
         )
 
-    def _prices(self, *unbought: State) -> KnownCosts | None:
-        """Known costs, after the purchases of all trials but those in these states."""
-        costs, trials = self._functions().costs(), self._journal.history.trials
-        return costs and costs.after(trial.params for trial in trials if trial.state not in unbought)
-
-    def _known_cost(self, params: Params) -> float | None:
-        prices = self._prices(State.LOST, State.PENDING)
-        return float(prices.of([dict(params)])[0]) if prices else None
+    def _prices(self) -> Prices | None:
+        history, costs, kept = self._journal.history, self._functions().costs(), self._kept_prices
+        if not kept or kept.history is not history or kept.costs is not costs:
+            self._kept_prices = costs and Prices(history, costs)
+        return self._kept_prices
 
 
 def own_copy(trial: Trial) -> Trial:

@@ -142,6 +142,5 @@ class Parts:
                 raise its_setup.refuse(f"would take low-fidelity values for results; {remedy}, or drop fidelity")
             if hasattr(part, "validate"):
                 part.validate(its_setup)
-        is_known = self.settings.cost_function or self.settings.cost_column
-        if is_known and ("cost_model" in self.settings.parts or self.settings.cost_prior):
+        if self.settings.cost_is_known and ("cost_model" in self.settings.parts or self.settings.cost_prior):
             raise InputError("cost is known, so cost_model and cost_prior would go unused; drop one or the other")

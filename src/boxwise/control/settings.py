@@ -102,7 +102,7 @@ class Changes:
         if self._cost_prior is not None:
             fields["cost_prior"] = _borrowed_costs(self._cost_prior, space)
         settings = replace(stored, **fields)
-        if settings.purchases and not (settings.cost_function or settings.cost_column):
+        if settings.purchases and not settings.cost_is_known:
             raise InputError("purchases come on top of a known cost; give cost= too, such as lambda params: 0.0")
         if settings.has_steps and settings.fidelity:
             raise InputError("steps and fidelity are two ways to run part of a trial; drop one of them")

@@ -3,58 +3,31 @@
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from boxwise.control.prices import Prices, granted_share, has_bought
+from boxwise.control.told import Told, each_step, is_list, total
 from boxwise.errors import InputError
-from boxwise.record.events import Event, Finished, Noted, Released, Started, Stepped
+from boxwise.record.events import Event, Finished, Noted, Released, Stepped
 from boxwise.record.history import History
-from boxwise.record.outcomes import charge, may_replace, read_constraints, read_cost, read_value
-from boxwise.record.trials import CostSource, Result, State, Trial
-from boxwise.values import Params, count_of, finite_number, is_subset, plain
+from boxwise.record.outcomes import Constraints, charge, may_replace, read_constraints, read_cost, read_value
+from boxwise.record.trials import UNFINISHED, CostSource, State, Trial
+from boxwise.values import Params, finite_number, is_subset, plain
 
-_KEPT_FROM_ELSEWHERE = ("expected_cost", "overhead", "expected_gain", "chance", "stop_signal", "steps", "until")
-
-KnownCost = Callable[[Params], float | None]
-
-
-@dataclass(frozen=True)
-class Told:
-    """As the user gave it, unchecked."""
-
-    state: State  # COMPLETE stands for any value, which may yet turn out to be a failure
-    value: Any = None
-    cost: Any = None
-    seconds: Any = None  # on the clock
-    error: str | None = None
-    notes: Any = None
-    constraints: Any = None
-    params: Mapping[str, Any] | None = None
-    timed_out: bool = False
-    reached: int | None = None
-    finished: bool = False
-
-    def unpacked(self) -> "Told":
-        """With the parts of a Result, or of a list of them, in their own fields."""
-        many = _is_list(self.value) and any(isinstance(one, Result) for one in self.value)
-        if not many and not isinstance(self.value, Result):
-            return self
-        results = [one if isinstance(one, Result) else Result(one) for one in (self.value if many else [self.value])]
-        parts: dict[str, Any] = {
-            name: next((part for one in results[::-1] if (part := getattr(one, name)) is not None), None)
-            for name in ("cost", "notes", "constraints")
-        }
-        if many and parts["cost"] is not None:
-            parts["cost"] = [0.0 if one.cost is None else one.cost for one in results]
-        value = [one.value for one in results] if many else results[0].value
-        return replace(self, value=value, **{name: part for name, part in parts.items() if getattr(self, name) is None})
+GetPrices = Callable[[], Prices | None]  # raises if the cost is a function that this process was not given
 
 
 class Plan(NamedTuple):
     events: list[Event]
-    complaint: InputError | None = None  # about the cost, to be raised once the value is safe
+    complaint: InputError | None = None  # to be raised once the value is safe
+
+
+class _Price(NamedTuple):
+    running: float
+    buying: float = 0.0
 
 
 def look_up(history: History, trial: Trial | int) -> Trial:
@@ -70,80 +43,60 @@ def noting(number: int, notes: Any) -> list[Event]:
     return [] if notes is None else [Noted(number, plain(notes, or_text=True))]
 
 
-def telling(history: History, given: Trial | int, told: Told, known_cost: KnownCost) -> Plan:
+def telling(history: History, given: Trial | int, told: Told, prices: GetPrices) -> Plan:
     trial = look_up(history, given)
     if told.seconds is None and told.state != State.LOST:  # another process asked; if it died, the gap is downtime
         since = history.pending[trial.number].at if trial.number in history.pending else trial.started
         told = replace(told, seconds=0.0 if trial.number in history.paused else max(time.time() - since, 0.0))
-    if told.finished and trial.curve and told.reached == trial.step:  # it had ended, which only now is clear
-        plan = _ending(
-            history, trial, replace(told, cost=told.cost or (None if history.can_be_timed else 0.0)), known_cost
-        )
+    constraints, unreadable = read_constraints(f"trial {trial.number}", told.constraints)
+    told = replace(told, constraints=trial.constraints | constraints if trial.curve else constraints)
+    has_no_more = told.finished and trial.curve and told.reached == trial.step and not is_list(told.value)
+    if has_no_more:  # it had ended, which only now is clear
+        is_free = told.cost is None and not history.can_be_timed
+        events, complaint = _ending(history, trial, replace(told, cost=0.0) if is_free else told, prices)
     elif trial.steps is not None and told.state == State.COMPLETE:
-        plan = _stepping(history, trial, given if isinstance(given, Trial) else trial, told)
+        events, complaint = _stepping(history, trial, given if isinstance(given, Trial) else trial, told, prices)
     elif told.reached is not None:
         raise InputError(f"reached is {told.reached!r}, but trial {trial.number} has no steps; give the study steps=")
     else:
-        plan = _ending(history, trial, told, known_cost)
-    return plan._replace(events=plan.events + noting(trial.number, told.notes))
+        events, complaint = _ending(history, trial, told, prices)
+    if not events and trial.cost_source != CostSource.ESTIMATED:
+        complaint = None  # it has been told before, with a good cost
+    if unreadable:
+        complaint = InputError(f"{unreadable}. The value was kept, with that constraint broken until you correct() it")
+    return Plan(events + noting(trial.number, told.notes), complaint)
 
 
 def correcting(history: History, given: Trial | int, told: Told) -> list[Event]:
     trial = look_up(history, given)
-    if trial.state in (State.PENDING, State.PAUSED):
-        raise InputError(f"trial {trial.number} is {trial.state}, so there is nothing to correct; use tell()")
-    cost, source = trial.cost, trial.cost_source
+    label, cost, source = f"trial {trial.number}", trial.cost, trial.cost_source
+    if trial.state in UNFINISHED:
+        raise InputError(f"{label} is {trial.state}, so there is nothing to correct; use tell()")
     if told.cost is not None:
-        cost, source = read_cost(f"trial {trial.number}", told.cost), CostSource.REPORTED
-    told = replace(told, constraints=trial.constraints if told.constraints is None else told.constraints)
-    return [_outcome(history, trial, told, cost, source), *noting(trial.number, told.notes)]
+        cost, source = read_cost(label, told.cost), CostSource.REPORTED
+    constraints = sound_constraints(label, trial.constraints if told.constraints is None else told.constraints)
+    outcome = _outcome(history, trial, replace(told, constraints=constraints))
+    return [replace(outcome, cost=cost, cost_source=source), *noting(trial.number, told.notes)]
 
 
-def adding(history: History, number: int, trial: Trial, known_cost: KnownCost) -> list[Event]:
-    """A trial from elsewhere, in any state, as trial `number`."""
-    label, now = "the added result", time.time()
-    params, row = history.space.check(trial.params)
-    kept = {name: getattr(trial, name) for name in _KEPT_FROM_ELSEWHERE}
-    events: list[Event] = [Started(params, row, "added", trial.started or now, **kept)]
-    cost = known_cost(params) if trial.cost is None and trial.state != State.LOST else trial.cost
-    source = trial.cost_source or (CostSource.KNOWN if trial.cost is None else CostSource.REPORTED)
-    if trial.curve:
-        values = [read_value(label, value)[0] for value in trial.curve]
-        costs = [None if one is None else read_cost(label, one) for one in trial.step_costs or [None] * len(values)]
-        if len(costs) != len(values) or trial.steps is None or trial.steps < len(values):
-            raise InputError(f"{label} has a curve of {len(values)} values; give as many step costs, and its steps")
-        events.append(Stepped(number, 0, values, costs, source, trial.finished or now))
-    if trial.state == State.PAUSED and trial.curve:
-        rest = max(read_cost(label, trial.cost or 0.0) - sum(one or 0.0 for one in trial.step_costs), 0.0)
-        events.append(Released(number, 0, rest))  # its state is elsewhere
-    elif trial.state not in (State.PENDING, State.PAUSED):
-        value, error = read_value(label, trial.value) if trial.state == State.COMPLETE else (None, trial.error)
-        events.append(
-            Finished(
-                number,
-                State.FAILED if error and trial.state == State.COMPLETE else State(trial.state),
-                trial.finished or now,
-                value,
-                None if cost is None else read_cost(label, cost),
-                None if cost is None else source,
-                bool(trial.charged),
-                error,
-                constraints=read_constraints(label, trial.constraints),
-                timed_out=trial.timed_out,
-            )
-        )
-    return events + noting(number, None if isinstance(trial.notes, dict) and not trial.notes else trial.notes)
+def sound_constraints(label: str, given: Any) -> Constraints:
+    constraints, complaint = read_constraints(label, given)
+    if complaint:
+        raise complaint
+    return constraints
 
 
-def _ending(history: History, trial: Trial, told: Told, known_cost: KnownCost) -> Plan:
-    outcome = _outcome(history, trial, told, None, None)
-    known = trial.expected_cost if trial.state != State.PAUSED else 0.0
-    if history.cost_is_known and told.cost is None and trial.steps is None and told.state != State.LOST:
-        is_stale = outcome.params is not None or history.settings.purchases or known is None
-        with suppress(InputError):  # without the cost function, the price that was quoted stands
-            known = known_cost(outcome.params or trial.params) if is_stale else known
-    cost, source, complaint = charge(history, trial, State(outcome.state), told.cost, known, told.seconds)
-    if trial.curve and trial.state in (State.PENDING, State.PAUSED):
+def _ending(history: History, trial: Trial, told: Told, prices: GetPrices) -> Plan:
+    outcome = _outcome(history, trial, told)
+    quoted = 0.0 if trial.state == State.PAUSED else trial.expected_cost
+    is_stale = outcome.params is not None or history.settings.purchases or quoted is None
+    if is_stale and told.cost is None and told.state != State.LOST and trial.state != State.PAUSED:
+        price = _known_price(trial, outcome.params or trial.params, granted_share(trial), prices)
+        quoted = sum(price) if price else quoted
+    cost, source, complaint = charge(
+        history, f"trial {trial.number}", State(outcome.state), told.cost, quoted, told.seconds
+    )
+    if trial.curve and trial.state in UNFINISHED:
         if told.state == State.LOST:
             return Plan([Released(trial.number, trial.step, cost, source)], complaint)
         cost = (trial.cost or 0.0) + (cost or 0.0)
@@ -151,82 +104,96 @@ def _ending(history: History, trial: Trial, told: Told, known_cost: KnownCost) -
     return Plan([outcome] if may_replace(trial, outcome) else [], complaint)
 
 
-def _outcome(history: History, trial: Trial, told: Told, cost: float | None, source: CostSource | None) -> Finished:
-    label, ran, row = f"trial {trial.number}", None, None
-    value, error = read_value(label, told.value) if told.state == State.COMPLETE else (None, told.error)
-    state = State.FAILED if error and told.state == State.COMPLETE else told.state
-    if told.params is not None and not is_subset(told.params, trial.params):
-        ran, row = history.space.check(told.params, instead_of=trial.params)
-    constraints = read_constraints(label, told.constraints)
-    return Finished(
-        trial.number,
-        state,
-        time.time(),
-        value,
-        cost,
-        source,
-        trial.charged,
-        error,
-        ran,
-        row,
-        constraints,
-        told.timed_out,
-    )
-
-
-def _stepping(history: History, trial: Trial, grant: Trial, told: Told) -> Plan:
+def _stepping(history: History, trial: Trial, grant: Trial, told: Told, prices: GetPrices) -> Plan:
     """`grant` is the trial as it was handed out, which says which steps these are."""
-    assert trial.steps is not None
-    label, first = f"trial {trial.number}", grant.step
-    last = (grant.until or 0) if told.reached is None else told.reached
-    if grant.state != State.PENDING and grant.spells and told.reached is None:
-        first, last = grant.spells[-1][:2]  # told again, by its number
-    if not isinstance(last, int | np.integer) or not first < last <= trial.steps:
-        raise InputError(f"reached is {last!r} for {label}; give a step from {first + 1} to {trial.steps}")
-    count = int(last) - first
-    given = _each(label, "values", told.value, first, count) or [*[None] * (count - 1), told.value]
+    label, (first, last) = f"trial {trial.number}", _stretch(trial, grant, told)
+    given = each_step(label, "values", told.value, first, last - first) or [*[None] * (last - first - 1), told.value]
     values = [read_value(label, value)[0] for value in given]
-    if first != trial.step or trial.state in (State.COMPLETE, State.FAILED):
-        if trial.curve[first:last] == tuple(values):
-            return Plan([])
-        raise InputError(f"{label} was already told other values for steps {first + 1} to {last}; ask() for more steps")
+    outcome = _outcome(history, trial, replace(told, value=given[-1]))
+    # A worker that seemed dead, and the one that took over from it, may each get further than the other.
+    is_news = first == trial.step or first <= len(trial.curve) < last
+    if not is_news or trial.state in (State.COMPLETE, State.FAILED):
+        if trial.curve[first:last] != tuple(values):
+            raise InputError(
+                f"{label} was already told other values for steps {first + 1} to {last}; ask() for more steps, "
+                "or if these are later ones, say how far it ran with reached="
+            )
+        ends_now = told.finished and trial.state == State.PAUSED and last == len(trial.curve)
+        return Plan([replace(outcome, cost=trial.cost, cost_source=trial.cost_source)] if ends_now else [])
 
-    costs, seconds = (_each(label, "costs", one, first, count) for one in (told.cost, told.seconds))
-    granted = max((grant.until or 0) - grant.step, 1)
-    known = None if grant.expected_cost is None else grant.expected_cost * count / granted
-    reported = told.cost if costs is None else _total(costs)
-    cost, source, complaint = charge(
-        history, trial, State.PAUSED, reported, known, told.seconds if seconds is None else _total(seconds)
-    )
-    shares = {CostSource.REPORTED: costs, CostSource.MEASURED: seconds}.get(source or CostSource.KNOWN)
-    paid = [finite_number(one) for one in shares] if shares else [None if cost is None else cost / count] * count
-    events: list[Event] = [Stepped(trial.number, first, values, paid, source, time.time())]
+    paid, source, complaint = _step_costs(history, trial, grant, told, first, last, prices)
+    events: list[Event] = [Stepped(trial.number, first, values, paid, source, time.time(), outcome.constraints)]
     if last == trial.steps or told.finished or values[-1] is None:
-        total = (trial.cost or 0.0) + sum(one or 0.0 for one in paid)
-        events.append(_outcome(history, trial, replace(told, value=given[-1]), total, source))
-    elif told.params is not None and not is_subset(told.params, trial.params):
-        raise InputError(f"{label} has steps left, so its params cannot change; leave out params=")
+        events.append(replace(outcome, cost=(trial.cost or 0.0) + sum(one or 0.0 for one in paid), cost_source=source))
+    elif outcome.params is not None:
+        raise InputError(f"{label} has steps left, so its params cannot change; leave them out{_again(values[-1])}")
     return Plan(events, complaint)
 
 
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1
+def _stretch(trial: Trial, grant: Trial, told: Told) -> tuple[int, int]:
+    """The steps that are told: those after the first number, up to the second."""
+    first, last = grant.step, (grant.until or 0) if told.reached is None else told.reached
+    if grant.state != State.PENDING and grant.spells and told.reached in (None, grant.step):
+        first, last = grant.spells[-1][:2]  # told again, by its number
+    if not isinstance(last, int | np.integer) or not first < last <= (trial.steps or 0):
+        raise InputError(f"reached is {last!r} for trial {trial.number}; give a step from {first + 1} to {trial.steps}")
+    return first, int(last)
 
 
-def _each(label: str, noun: str, given: Any, first: int, count: int) -> list[Any] | None:
-    """One for each step, or None if one was given for them all."""
-    if not _is_list(given):
-        return None
-    if len(given) != count:
-        raise InputError(
-            f"{label} was told {len(given)} {noun} for {count_of(count, 'step')}, {first + 1} to {first + count}; "
-            "give one for each of those steps, or say how far it ran with reached="
-        )
-    return list(given)
+def _step_costs(
+    history: History, trial: Trial, grant: Trial, told: Told, first: int, last: int, prices: GetPrices
+) -> tuple[list[float | None], CostSource | None, InputError | None]:
+    label, count, granted = f"trial {trial.number}", last - first, (grant.until or 0) - grant.step
+    costs, seconds = (each_step(label, "costs", one, first, count) for one in (told.cost, told.seconds))
+    price = _known_price(trial, trial.params, count / (trial.steps or 1), prices) if told.cost is None else None
+    if price is None and granted <= 0:  # the grant has lapsed, and its quote with it
+        price = _Price((trial.step_costs[-1] or 0.0) * count)
+    elif price is None and grant.expected_cost is not None:
+        price = _Price(grant.expected_cost * count / granted)
+    reported, timed = told.cost if costs is None else total(costs), told.seconds if seconds is None else total(seconds)
+    cost, source, complaint = charge(history, label, State.PAUSED, reported, price and sum(price), timed)
+    if shares := {CostSource.REPORTED: costs, CostSource.MEASURED: seconds}.get(source or CostSource.KNOWN):
+        return [finite_number(one) for one in shares], source, complaint
+    if price and source == CostSource.KNOWN:
+        return [price.running / count + price.buying, *[price.running / count] * (count - 1)], source, complaint
+    return [None if cost is None else cost / count] * count, source, complaint
 
 
-def _total(costs: list[Any]) -> Any:
-    """A bad cost is passed on as it is, to be refused by name."""
-    numbers = [finite_number(cost) for cost in costs]
-    bad = [str(cost) if cost is None else cost for cost, n in zip(costs, numbers, strict=True) if n is None or n < 0]
-    return bad[0] if bad else sum(number or 0.0 for number in numbers)
+def _known_price(trial: Trial, params: Params, share: float, get_prices: GetPrices) -> _Price | None:
+    """Of this share of a full run. None without the cost function, and then the price that was quoted stands."""
+    with suppress(InputError):
+        if prices := get_prices():
+            costs, one = prices.to_charge(), [dict(params)]
+            buying = 0.0 if has_bought(trial) else float(costs.buying(one)[0])
+            return _Price(float(costs.running(one)[0]) * share, buying)
+    return None
+
+
+def _outcome(history: History, trial: Trial, told: Told) -> Finished:
+    """Without its cost. The constraints of `told` have been read."""
+    value, error = (
+        read_value(f"trial {trial.number}", told.value) if told.state == State.COMPLETE else (None, told.error)
+    )
+    ran, row = None, None
+    if told.params is not None and not (isinstance(told.params, Mapping) and is_subset(told.params, trial.params)):
+        try:
+            ran, row = history.space.check(told.params, instead_of=trial.params)
+        except InputError as mistake:
+            raise InputError(f"{mistake}{_again(value)}") from None
+    return Finished(
+        trial.number,
+        State.FAILED if error and told.state == State.COMPLETE else told.state,
+        time.time(),
+        value,
+        charged=trial.charged,
+        error=error,
+        params=ran,
+        row=row,
+        constraints=told.constraints or None,
+        timed_out=told.timed_out,
+    )
+
+
+def _again(value: float | None) -> str:
+    """A value cannot be recorded against params that are in doubt, so the error carries it."""
+    return f". Nothing was recorded, so give the value, {value}, again"

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
-from scipy.special import erfcx
 
-from boxwise.inference.costs import Costs, EqualCosts, KnownCosts, LearnedCosts, ScaledCosts, relative_logs
+from boxwise.inference.cost_fitting import CostFit
+from boxwise.inference.costs import Costs, KnownCosts, LearnedCosts, ScaledCosts
 from boxwise.inference.curves import Profile
 from boxwise.inference.feasibility import Feasibility, WithBest, fit_feasibility
 from boxwise.inference.observations import Observations
@@ -20,8 +20,6 @@ from boxwise.spaces import Space
 from boxwise.values import Params
 
 _CONTENDERS = 50
-_BEYOND_TIMEOUT = 0.3  # in log cost, at least: the model had no reason to expect the first timeout
-_FREE = 1e-6  # of the usual cost
 _OVERHEAD_SHARE = 0.2  # of timed spend; above it, decisions turn thrifty
 
 
@@ -55,6 +53,7 @@ class Beliefs:
     permits: Callable[[Array], Mask] | None = None  # the user's own condition on points
     steps_of: Callable[[Array], Indices] | None = None  # in a full run at each point
     pauses: bool = False  # the study has steps, and a policy that uses them
+    unreserved: float = 0.0  # what pending trials will cost beyond their quotes
     remembered: dict[str, Any] = field(default_factory=dict)  # by the policy and the stopping rules
     signals: dict[str, float] = field(default_factory=dict)  # for the log of the trial that this decision starts
 
@@ -86,13 +85,13 @@ class Beliefs:
         posterior = fit_objective(self.model, self.history, observations, self.thrifty)
         if not observations.broke_constraint.any():
             return posterior
-        scores = np.where(observations.broke_constraint, np.nan, observations.scores)
-        has_any = not np.isnan(scores).all()
-        numbers = np.argsort(-scores if has_any else observations.scores, kind="stable")[:_CONTENDERS]
-        means = posterior.predict(
-            observations.features[numbers[~np.isnan(scores[numbers])] if has_any else numbers]
-        ).mean
-        return cast(Posterior, WithBest(posterior, float(means.max() if has_any else means.min())))
+        # While no result is feasible, any that is would be a gain, so the score to beat is the lowest.
+        numbers, scores = observations.scored()
+        is_feasible = ~observations.broke_constraint[numbers]
+        sign, contends = (1, is_feasible) if is_feasible.any() else (-1, ~is_feasible)
+        contenders = numbers[contends][np.argsort(-sign * scores[contends], kind="stable")[:_CONTENDERS]]
+        means = posterior.predict(observations.features[contenders]).mean
+        return cast(Posterior, WithBest(posterior, sign * float((sign * means).max())))
 
     @cached_property
     def feasibility(self) -> Feasibility | None:
@@ -113,74 +112,28 @@ class Beliefs:
 
     @cached_property
     def available(self) -> float:
-        return self.history.available
+        return self.history.available - self.unreserved
 
     @cached_property
     def costs(self) -> Costs:
         if self.known_costs is not None:
             return self.known_costs
+        fit = CostFit(self.history, self.observations, self.cost_model, self.available, self.cost_matters, self.thrifty)
         if self.steps_of is not None and len(self.step_costs[1]):
-            return self._by_length(self.steps_of)
-        numbers, costs = self.observations.costed()
-        features = self.observations.features[numbers]
-        costs = costs + self.history.charged_overhead / max(len(self.history.trials), 1)
-        if self.history.settings.cost_prior:
-            features, costs = self._with_earlier_study(features, costs)
-        if len(costs) == 0:
-            return EqualCosts(None)
-        if not costs.any() or not self.cost_matters or self._is_constant(costs, features):
-            return EqualCosts(float(costs.mean()))
-        return self._with_timeouts(features, costs)
-
-    def _with_timeouts(self, features: Array, costs: Array) -> LearnedCosts:
-        """A trial that was cut off counts at the cost to expect of it, given that it cost more than it did."""
-        learned, (numbers, bounds) = self._learned(features, costs), self.observations.timeouts()
-        if not len(numbers):
-            return learned
-        cut_off, floors = self.observations.features[numbers], relative_logs(bounds, learned.unit)
-        mean, sd, *_ = learned.log_cost.predict(cut_off)
-        expected = mean + sd * np.sqrt(2 / np.pi) / erfcx(np.maximum((floors - mean) / sd, -20) / np.sqrt(2))
-        bounds = learned.unit * np.exp(np.maximum(expected, floors + _BEYOND_TIMEOUT))
-        return self._learned(np.vstack([features, cut_off]), np.concatenate([costs, bounds]))
+            return fit.of_runs(*self.step_costs, self.steps_of)
+        return fit.of_trials()
 
     @cached_property
     def step_costs(self) -> tuple[Profile, Indices, Array]:
-        return self.observations.curves.costs(self.cost_matters)
-
-    def _by_length(self, steps_of: Callable[[Array], Indices]) -> Costs:
-        """Unfinished runs count too, each as if it ran as long as the longest."""
-        profile, numbers, levels = self.step_costs
-        longest = float(profile.work(np.array(self.history.most_steps)))
-        features, costs = self.observations.features[numbers], levels * longest
-        if self.history.settings.cost_prior:
-            features, costs = self._with_earlier_study(features, costs)
-        is_equal = not costs.any() or not self.cost_matters or self._is_constant(costs, features)
-        inner = EqualCosts(float(costs.mean())) if is_equal else self._learned(features, costs)
-        return ScaledCosts(inner, lambda points: profile.work(steps_of(points)) / longest)
-
-    def _learned(self, features: Array, costs: Array) -> LearnedCosts:
-        space, usual = self.history.space, float(costs.mean())
-        # A free trial has no log. Counting it as far cheaper than any other would make every slope absurd.
-        costs = np.maximum(costs, costs[costs > _FREE * usual].min() / 10)
-        data = Data(features, relative_logs(costs, usual), space.layout, self.thrifty)
-        return LearnedCosts(space, self.cost_model.fit(data, self.history.memos.get("cost")), usual)
-
-    def _with_earlier_study(self, features: Array, costs: Array) -> tuple[Array, Array]:
-        """Its costs join ours, rescaled by one factor, since the data or the machine may have changed."""
-        params, their_costs = zip(*self.history.settings.cost_prior or [], strict=True)
-        their_features, scaled = self.history.space.encode(list(params)), np.array(their_costs)
-        if costs.any():
-            earlier = self._learned(their_features, scaled)
-            predicted = earlier.unit * np.exp(earlier.log_cost.predict(features[costs > 0]).mean)
-            scaled = scaled * np.median(costs[costs > 0] / predicted)
-        return np.vstack([their_features, features]), np.concatenate([scaled, costs])
-
-    def _is_constant(self, costs: Array, features: Array) -> bool:
-        """Equal costs show little until every parameter has varied; but at the end, doubt would waste a trial."""
-        if len(costs) < 2 or len(self.observations.timeouts()[0]) or np.ptp(costs) > 1e-12 * costs[0]:
-            return False
-        has_varied = len(costs) >= 5 and np.ptp(features, axis=0).min() > 0.3
-        return bool(has_varied or self.available < 1.5 * costs[0])
+        """How cost builds up along a run, the runs whose steps have a cost, and each one's cost for a unit of work."""
+        history, known = self.history, self.known_costs
+        profile, numbers, levels = self.observations.curves.costs(self.cost_matters and known is None)
+        if known is None:
+            return profile, numbers, levels
+        runs = [history.trials[number] for number in sorted({*numbers.tolist(), *history.paused})]
+        runs = [run for run in runs if not history.was_reshaped or history.space.holds(run.params, run.row)]
+        levels = known.running([dict(run.params) for run in runs]) / [run.steps or 1 for run in runs]
+        return profile, np.array([run.number for run in runs], dtype=np.intp), levels
 
     def new_memos(self) -> dict[str, Any]:
         """What the fits and parts want logged for the next decision."""

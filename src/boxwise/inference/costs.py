@@ -74,7 +74,7 @@ class KnownCosts:
             rows = space.decode(np.arange(len(space), dtype=float)[:, None])
             if isinstance(source, str):
                 space.column(source)
-            self._by_row, self._needs_by_row = self._running(rows), self._needs(rows)
+            self._by_row, self._needs_by_row = self.running(rows), self.needs(rows)
         elif isinstance(source, str):
             raise InputError(f"cost is {source!r}, but only a Pool has columns; give a function of params")
 
@@ -84,22 +84,31 @@ class KnownCosts:
 
     def after(self, run: Iterable[Params]) -> "KnownCosts":
         """The costs once these params have made their purchases."""
-        if not self._goods:
-            return self
+        return self.having(self.needs(list(run))) if self._goods else self
+
+    def having(self, goods: Indices) -> "KnownCosts":
         later = copy(self)
         later.unit, later._unpaid = self.unit, self._unpaid.copy()
-        later._unpaid[self._needs(list(run))] = 0.0
+        later._unpaid[goods] = 0.0
         return later
 
     def of(self, params: list[Params]) -> Array:
-        costs = self._running(params)
-        return costs + self._unpaid[self._needs(params)].sum(axis=1) if self._goods else costs
+        return self.running(params) + self.buying(params) if self._goods else self.running(params)
 
-    def _needs(self, params: list[Params]) -> Indices:
+    def needs(self, params: list[Params]) -> Indices:
+        """The goods that each would use, as positions in `purchases`, or -1."""
         needs = [[self._goods.get((name, identity(one.get(name))), -1) for name in self._bought_for] for one in params]
         return np.array(needs, dtype=np.intp).reshape(len(params), len(self._bought_for))
 
-    def _running(self, params: list[Params]) -> Array:
+    def buying(self, params: list[Params]) -> Array:
+        prices: Array = self._unpaid[self.needs(params)].sum(axis=1)
+        return prices
+
+    def buying_once(self, params: list[Params]) -> float:
+        """What they need between them."""
+        return float(self._unpaid[np.unique(self.needs(params))].sum())
+
+    def running(self, params: list[Params]) -> Array:
         source = self.source
         given: list[Any] = [one.get(source) for one in params] if isinstance(source, str) else [*map(source, params)]
         costs = np.array([cost if type(cost) is float else as_number(cost) for cost in given], dtype=float)

@@ -7,7 +7,7 @@ import numpy as np
 from boxwise.inference.curves import Curves
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.record.history import History
-from boxwise.record.trials import CostSource, State
+from boxwise.record.trials import UNFINISHED, CostSource, State
 from boxwise.spaces.base import keys_of
 
 _SCORE, _COST, _FAILED, _TIMED_OUT, _BROKE, _PROMISE, _FEATURES = 0, 1, 2, 3, 4, slice(5, 7), slice(7, None)
@@ -49,7 +49,8 @@ class Observations:
         for trial in trials:
             for reported in self._constraints.values():
                 reported.pop(trial.number, None)
-            for name, value in trial.constraints.items():
+            has_ended = trial.state not in UNFINISHED  # until then, a constraint may yet come to be met
+            for name, value in trial.constraints.items() if has_ended else ():
                 self._constraints.setdefault(name, {})[trial.number] = math.nan if value is None else value
         claims = [(trial, trial.params, trial.row) for trial in trials]
         claims += [(trial, *history.replaced[trial.number]) for trial in trials if trial.number in history.replaced]

@@ -47,6 +47,10 @@ class Configured:
     notes: dict[str, Any] = field(default_factory=dict)  # kept for whatever drives the study
 
     @property
+    def cost_is_known(self) -> bool:
+        return self.cost_function or self.cost_column is not None
+
+    @property
     def has_steps(self) -> bool:
         return self.steps is not None or self.steps_function
 
@@ -87,6 +91,7 @@ class Stepped:
     costs: list[float | None]
     cost_source: str | None
     at: float
+    constraints: dict[str, float | None] | None = None  # the latest of each so far
 
 
 @dataclass(frozen=True)

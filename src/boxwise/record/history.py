@@ -84,7 +84,7 @@ class History:
 
     @property
     def cost_is_known(self) -> bool:
-        return self.settings.cost_function or self.settings.cost_column is not None
+        return self.settings.cost_is_known
 
     @property
     def can_be_timed(self) -> bool:
@@ -165,8 +165,10 @@ class History:
         self._grant(trial.number, event)
         if event.origin == "enqueued":
             wanted = identity(trial.params)
-            for place in [i for i, waiting in enumerate(self.queue) if identity(waiting.params) == wanted][:1]:
-                del self.queue[place]
+            for place, waiting in enumerate(self.queue):
+                if identity(waiting.params) == wanted:
+                    del self.queue[place]
+                    break
 
     def _resume(self, event: Resumed) -> None:
         old = self.trials[event.number]
@@ -191,17 +193,19 @@ class History:
             step=step,
             until=step,
             error=None,
-            curve=(*old.curve[: event.step], *event.values, *old.curve[step:]),
-            step_costs=(*old.step_costs[: event.step], *event.costs, *old.step_costs[step:]),
+            finished=None,  # it may have been given up as lost
+            constraints=event.constraints or old.constraints,
+            curve=old.curve[: event.step] + tuple(event.values) + old.curve[step:],
+            step_costs=old.step_costs[: event.step] + tuple(event.costs) + old.step_costs[step:],
             spells=(*old.spells, Spell(event.step, step, grant.at, event.at, grant.owner)),
         )
         self._pause(trial, sum(cost or 0.0 for cost in event.costs), event.cost_source, grant)
+        self.stop_reason = None
 
     def _release(self, event: Released) -> None:
         self.pending.pop(event.number, None)
-        trial, reason = changed(self.trials[event.number], state=State.PAUSED, step=event.step), self.stop_reason
-        self._pause(changed(trial, until=event.step), event.cost or 0.0, event.cost_source, Grant())
-        self.stop_reason = reason
+        trial = changed(self.trials[event.number], state=State.PAUSED, step=event.step, until=event.step)
+        self._pause(trial, event.cost or 0.0, event.cost_source, Grant())
 
     def _pause(self, trial: Trial, cost: float, source: str | None, grant: Grant) -> None:
         trial = changed(
@@ -209,7 +213,6 @@ class History:
         )
         self._replace(trial)
         self.paused[trial.number] = grant if grant.owner else Grant()
-        self.stop_reason = None
         self._learn_habit(trial)
 
     def _finish(self, event: Finished) -> None:

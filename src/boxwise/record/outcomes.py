@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from boxwise.errors import InputError
 from boxwise.record.events import Finished
@@ -12,10 +12,12 @@ from boxwise.values import as_number, finite_number, plain
 
 _HUGE = 1e300
 
+Constraints = dict[str, float | None]
+
 
 def read_value(label: str, value: Any) -> tuple[float | None, str | None]:
     """A finite value, or else the error to record for a failed trial."""
-    number = None if value is None else as_number(value)
+    number = value if value is None or type(value) is float else as_number(value)
     if number is None and value is not None:
         raise InputError(f"the value of {label} is {value!r:.200}; report one number, or a bw.Result")
     return (number, None) if number is not None and math.isfinite(number) else (None, f"its value was {number}")
@@ -28,48 +30,50 @@ def read_cost(label: str, cost: Any) -> float:
     return number
 
 
-def read_constraints(label: str, given: Any) -> dict[str, float | None] | None:
-    """By name, or else by position. One that could not be measured is None, and counts as broken."""
+def read_constraints(label: str, given: Any) -> tuple[Constraints, InputError | None]:
+    """By name, or else by position, and a complaint. One that is not measured or no number is None, and so broken."""
     given = plain(given, or_text=True)
-    named = given if isinstance(given, Mapping) else dict(enumerate(given)) if isinstance(given, list | tuple) else None
-    if given is not None and named is None:
-        named = {0: given}
-    read: dict[str, float | None] = {}
-    for name, value in (named or {}).items():
-        number = as_number(value)
-        if isinstance(value, bool) or (number is None and value is not None):
-            raise InputError(
+    if not isinstance(given, Mapping):
+        given = dict(enumerate(given if isinstance(given, list | tuple) else [] if given is None else [given]))
+    read: Constraints = {}
+    complaint = None
+    for name, value in given.items():
+        number = None if isinstance(value, bool) else as_number(value)
+        if number is None and value is not None:
+            complaint = complaint or InputError(
                 f"constraint {name!r} of {label} is {value!r:.60}; report a number that is at most 0 when it is met, "
                 "as in constraints={'memory': used - limit}"
             )
         read[str(name)] = None if number is None or not number < math.inf else max(number, -_HUGE)
-    return read or None
+    return read, complaint
 
 
-def charge(
-    history: History, trial: Trial, state: State, reported: Any, known: float | None, seconds: float | None
-) -> tuple[float | None, CostSource | None, InputError | None]:
-    """The cost to log and its source. A complaint about it is returned, to be raised once the value is safe."""
-    label, complaint = f"trial {trial.number}", None
-    if reported is not None:
-        try:
-            return read_cost(label, reported), CostSource.REPORTED, None
-        except InputError as error:
-            complaint = error
-    elif history.can_be_timed and seconds is not None:
-        return seconds, CostSource.MEASURED, None
-    elif state == State.LOST:
-        return None, None, None
-    elif history.cost_is_known:
-        return known, CostSource.KNOWN, None
-    elif state in (State.COMPLETE, State.PAUSED):
-        complaint = InputError(
-            f"the cost of {label} is missing; report it as before, or if cost is time, make the budget a duration"
-        )
-    if complaint:
-        complaint = InputError(f"{complaint}. The result was kept, at an estimated cost")
-    estimate = known if history.cost_is_known else seconds if history.is_timed else trial.expected_cost
-    return estimate, CostSource.ESTIMATED, complaint
+class Charge(NamedTuple):
+    cost: float | None
+    source: CostSource | None
+    complaint: InputError | None = None  # to be raised once the value is safe
+
+
+def charge(history: History, label: str, state: State, reported: Any, quoted: float | None, seconds: Any) -> Charge:
+    """`quoted` is the known cost, or else the one that was expected."""
+    try:
+        if reported is not None:
+            return Charge(read_cost(label, reported), CostSource.REPORTED)
+        if history.can_be_timed and seconds is not None:
+            return Charge(read_cost(f"{label} in seconds", seconds), CostSource.MEASURED)
+        if state == State.LOST:
+            return Charge(None, None)
+        if history.cost_is_known:
+            return Charge(quoted, CostSource.KNOWN)
+        if state != State.FAILED:
+            raise InputError(
+                f"the cost of {label} is missing; report it as before, or if cost is time, make the budget a duration"
+            )
+        complaint = None
+    except InputError as error:
+        complaint = InputError(f"{error}. The result was kept, at an estimated cost")
+    timed = finite_number(seconds) if history.is_timed else None
+    return Charge(quoted if timed is None or timed < 0 else timed, CostSource.ESTIMATED, complaint)
 
 
 def may_replace(trial: Trial, told: Finished) -> bool:

@@ -18,6 +18,9 @@ class State(StrEnum):
     LOST = "lost"  # it ended through no fault of its params, which may be suggested again
 
 
+UNFINISHED = (State.PENDING, State.PAUSED)
+
+
 class CostSource(StrEnum):
     KNOWN = "known"
     REPORTED = "reported"

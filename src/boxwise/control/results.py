@@ -1,0 +1,152 @@
+"""The half of ask and tell that takes results in."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from boxwise.control.adding import adding
+from boxwise.control.opened import OpenStudy, own_copy
+from boxwise.control.stopwatch import Stopwatch
+from boxwise.control.telling import Plan, correcting, look_up, noting, telling
+from boxwise.control.told import Told
+from boxwise.errors import InputError, StorageError
+from boxwise.record.events import Event
+from boxwise.record.history import History
+from boxwise.record.trials import Result, State, Trial, changed
+
+Value = float | Result | None
+Costs = float | Sequence[float] | None
+
+
+class TakesResults(OpenStudy):
+    def tell(
+        self,
+        trial: Trial | int,
+        value: Value | Sequence[Value],
+        cost: Costs = None,
+        *,
+        params: Mapping[str, Any] | None = None,
+        constraints: Any = None,
+        notes: Any = None,
+        seconds: Costs = None,
+        reached: int | None = None,
+        finished: bool = False,
+    ) -> Trial:
+        """Record a result durably. None, NaN or an infinity is a failure.
+
+        Without `cost`, the known cost is charged, or else `seconds`, which are by default those since `ask`. `params`
+        gives the values that ran, where they differ from those suggested.
+
+        With steps, give a value and a cost for each step granted, or the last value and the total cost. `reached` is
+        the last step run, if that is not `trial.until`. `finished` says that the run has ended by itself.
+        """
+        told = Told(State.COMPLETE, value, cost, seconds, None, notes, constraints, params, False, reached, finished)
+        return self._tell(trial, told.unpacked())
+
+    def fail(
+        self,
+        trial: Trial | int,
+        cost: float | None = None,
+        *,
+        error: object = None,
+        notes: Any = None,
+        seconds: float | None = None,
+        timed_out: bool = False,
+    ) -> Trial:
+        """Record that a trial gave no result. It is charged, and the search keeps away from its params.
+
+        If it `timed_out`, its cost is learned as a lower bound.
+        """
+        text = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else str(error or "it failed")
+        return self._tell(trial, Told(State.FAILED, None, cost, seconds, text, notes, timed_out=bool(timed_out)))
+
+    def abandon(
+        self,
+        trial: Trial | int,
+        cost: float | None = None,
+        *,
+        error: str = "it was abandoned",
+        seconds: float | None = None,
+    ) -> Trial:
+        """Give up a pending trial without blaming its params, and free the budget that it reserved.
+
+        A run that has told some steps goes back to being paused.
+        """
+        return self._tell(trial, Told(State.LOST, None, cost, seconds, str(error)))
+
+    def correct(
+        self,
+        trial: Trial | int,
+        value: Value,
+        cost: float | None = None,
+        *,
+        params: Mapping[str, Any] | None = None,
+        constraints: Any = None,
+        notes: Any = None,
+    ) -> Trial:
+        """Replace the value of a finished trial, and whatever else is given. The log keeps both versions."""
+        told = Told(State.COMPLETE, value, cost, notes=notes, constraints=constraints, params=params).unpacked()
+        return self._change(trial, lambda history: correcting(history, trial, told))
+
+    def add(
+        self,
+        params: Mapping[str, Any],
+        value: Value,
+        cost: float | None = None,
+        *,
+        charge: bool = True,
+        constraints: Any = None,
+        notes: Any = None,
+    ) -> Trial:
+        """Record a result from elsewhere. Its cost counts as spent unless `charge` is off."""
+        told = Told(State.COMPLETE, value, cost, notes=notes, constraints=constraints).unpacked()
+        given: Any = params
+        trial = Trial(0, given, told.state, told.value, told.cost, told.notes, constraints=told.constraints)
+        return self.add_trials([trial], charge=bool(charge))[0]
+
+    def add_trials(self, trials: Iterable[Trial], *, charge: bool | None = None) -> list[Trial]:
+        """Record trials from elsewhere, such as another study's: all or none. `charge` overrides their `charged`."""
+        listed = list(trials)
+        for other in (trial for trial in listed if not isinstance(trial, Trial)):
+            raise InputError(f"trials holds {other!r:.60}; give bw.Trial objects, or use add()")
+        listed = listed if charge is None else [changed(trial, charged=charge) for trial in listed]
+        with self._lock:
+            self._journal.write(lambda history: adding(history, listed, self._prices))
+            everything = self._journal.history.trials
+            return [own_copy(trial) for trial in everything[len(everything) - len(listed) :]]
+
+    def note(self, trial: Trial | int, notes: Any) -> None:
+        """Attach notes to a trial at any time. A dict is merged into the notes that it has."""
+        self._change(trial, lambda history: noting(look_up(history, trial).number, notes))
+
+    @cached_property
+    def _stopwatch(self) -> Stopwatch:
+        return Stopwatch()
+
+    def _change(self, trial: Trial | int, plan: Callable[[History], list[Event]], keep: bool = False) -> Trial:
+        with self._lock:
+            self._journal.write(plan, keep=keep)
+            return own_copy(look_up(self._journal.history, trial))
+
+    def _tell(self, given: Trial | int, told: Told) -> Trial:
+        number, plans = getattr(given, "number", given), list[Plan]()
+        if told.seconds is None and isinstance(number, int):
+            told = replace(told, seconds=self._stopwatch.since_handed_out(number))
+
+        def plan(history: History) -> list[Event]:
+            plans.append(telling(history, given, told, self._prices))
+            return plans[-1].events
+
+        with self._lock, self._stopwatch:
+            try:
+                trial = self._change(given, plan, keep=True)
+            except StorageError as failure:
+                outcome = f"trial {number} gave {told.error if told.value is None else told.value!s:.2000}"
+                raise StorageError(
+                    f"{failure}. Not saved yet, so tell it again, or go on and it will be: {outcome}"
+                ) from failure
+            self._stopwatch.take_back(trial.number)
+        if complaint := plans[-1].complaint:
+            raise complaint
+        return trial
