@@ -62,6 +62,14 @@ def test_the_gradient_of_the_chance_against_finite_differences():
     assert feasibility.log_chance(point[None], True).gradient[0] == pytest.approx(slope, rel=1e-2, abs=1e-3)
 
 
+def test_several_hopeless_constraints_leave_the_chance_above_zero():
+    study = bw.Study(LINE, seed=0)
+    for x in np.linspace(0, 1, 30):
+        study.add({"x": x}, x, cost=1, constraints=[x - 0.1] * 5)
+    with study.context() as context:
+        assert 0 < np.exp(context.beliefs.feasibility.log_chance(np.array([[0.9]])).values[0]) < 1e-100
+
+
 def test_a_timeout_is_learned_as_a_lower_bound_but_a_crash_teaches_no_cost():
     def cost_after(timed_out):
         study = bw.Study(LINE, budget=1000, seed=0)

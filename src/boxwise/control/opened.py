@@ -155,7 +155,7 @@ class OpenStudy:
             self._observed(),
             parts["model"],
             parts["cost_model"],
-            prices and prices.to_quote(),
+            prices.to_quote() if prices else None,
             request,
             functions.permits if settings.where_function and has("where", True) else None,
             steps_of if settings.has_steps else None,
@@ -166,7 +166,7 @@ class OpenStudy:
     def _prices(self) -> Prices | None:
         history, costs, kept = self._journal.history, self._functions().costs(), self._kept_prices
         if not kept or kept.history is not history or kept.costs is not costs:
-            self._kept_prices = costs and Prices(history, costs)
+            self._kept_prices = Prices(history, costs) if costs else None
         return self._kept_prices
 
 

@@ -23,6 +23,7 @@ _MARGIN = Prior(0.5, 1.0, 0.9, noise=3e-3, noise_spread=2.0, scale=Scale(0.5), t
 _SUCCESS = replace(_MARGIN, lengthscale=0.3, noise=0.03, profile=PROFILES["matern32"])
 _MOST_POINTS = 200
 _GROWTH = 0.2
+_HOPELESS = -500.0  # a log chance; costs are divided by the chance, and must stay finite
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Feasibility:
                 slopes += (by_z / sd)[:, None] * (
                     belief.mean_gradient - (z * belief.sd / sd)[:, None] * belief.sd_gradient
                 )
-        return Scores(logs, slopes if gradient else None)
+        return Scores(np.maximum(logs, _HOPELESS), slopes if gradient else None)
 
 
 def fit_feasibility(observations: Observations, memo: Memo | None) -> Feasibility | None:
