@@ -3,7 +3,6 @@
 import os
 import signal
 import socket
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -89,7 +88,7 @@ class Signals:
 
 _installed: list[Signals] = []
 
-if sys.platform != "win32":
+if hasattr(os, "register_at_fork"):
     # A child that the objective forks would inherit the handlers, and pass its pool's SIGTERM on to the search.
     _forking = threading.local()
 

@@ -39,7 +39,7 @@ def kill(processes: Iterable[psutil.Process]) -> None:
 def kill_worker(pid: int, known: Iterable[psutil.Process] = ()) -> None:
     """A worker leads a process group, which still holds the children whose own parents have gone."""
     processes = [*tree(pid), *known]
-    if sys.platform != "win32":
+    if hasattr(os, "killpg"):
         with suppress(OSError):
             os.killpg(pid, signal.SIGKILL)
     kill(processes)

@@ -1,7 +1,6 @@
 """Taking turns among the processes of one machine, by a lock on an empty file. It dies with its holder."""
 
 import os
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,9 +18,10 @@ def file_turn(path: Path, patience: float) -> Iterator[bool]:
 
 
 def _lock(path: Path, patience: float, stack: ExitStack) -> bool:
-    if sys.platform == "win32":
+    try:
+        import fcntl
+    except ImportError:
         return False
-    import fcntl
 
     # The system's queue is fair and costs no polling, but it has no time limit, so a thread stands in it. The lock
     # lasts until both copies of the descriptor are closed, so one that comes too late is given up at once.
