@@ -1,5 +1,7 @@
 """Runs with steps, by ask and tell."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from problems import LINE, SQUARE, bowl, data_of
@@ -39,7 +41,7 @@ def test_runs_are_paused_and_resumed_in_order_and_every_step_is_charged(policy):
         reached[number] = until
     assert study.spent == sum(reached.values()) <= 200
     assert len(reached) >= 14 # seven would fit unpaused
-    assert any(this[1] and this[0] != last[0] for last, this in zip(grants, grants[1:], strict=False))
+    assert any(this[1] and this[0] != last[0] for last, this in pairwise(grants))
     assert [t.state for t in study.trials] == ["complete" if step == 27 else "paused" for step in reached.values()]
     assert study.best.curve == tuple(decaying(study.best.params, k) for k in range(1, 28))
     assert study.stop_reason.kind == "budget"

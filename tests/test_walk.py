@@ -43,7 +43,7 @@ def test_two_stages_against_quadrature(seed):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_following_the_index_is_optimal_among_markov_chains(seed):
-    """Two chains of two stages, whose normal steps are cut into equally likely outcomes, solved over all joint states."""
+    """Two chains of two stages, each cut into equally likely outcomes, solved over all joint states."""
     rng = np.random.default_rng(seed)
     means, sds, costs = rng.normal(0, 0.2, 2), rng.uniform(0.2, 1, (2, 2)), rng.uniform(0.02, 0.2, (2, 2))
     moves = np.diff(-stats.norm.pdf(stats.norm.ppf(np.linspace(0, 1, 10)))) * 9

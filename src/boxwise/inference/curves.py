@@ -36,6 +36,12 @@ class Profile:
     def work(self, steps: Indices) -> Array:
         return np.asarray(np.interp(steps, [0, *_KNOTS], [0.0, *self.work_at_knots]))
 
+    @property
+    def start_up(self) -> float:
+        """The work by which a first step exceeds the second."""
+        first, both = self.work(np.array([1, 2]))
+        return max(float(2 * first - both), 0.0)
+
     def doubt(self, steps: Indices) -> Array:
         """The standard deviation of the log work of a run, from the steps that nothing has run yet."""
         doubt: Array = _UNSEEN_DOUBT * np.maximum(1 - self.work(np.array(self.furthest)) / self.work(steps), 0)

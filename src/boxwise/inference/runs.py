@@ -34,6 +34,7 @@ class Runs:
     mean: Array
     sd: Array
     level: Array  # the cost of a unit of work
+    done: Array  # the work that it need not do again
     left: Array  # the expected cost of finishing
     doubt: Array  # in the log of that
     log_chance: Array  # of a usable result
@@ -155,7 +156,7 @@ class RunBeliefs:
     def cost(self, runs: Runs, until: Indices) -> Array:
         """Of taking each run up to these steps, shape (m, k)."""
         work = self.beliefs.step_costs[0].work
-        cost: Array = runs.level[:, None] * np.maximum(work(until) - work(runs.step)[:, None], 0.0)
+        cost: Array = runs.level[:, None] * np.maximum(work(until) - runs.done[:, None], 0.0)
         return cost
 
     def index(self, runs: Runs, multipliers: Array) -> tuple[Array, Indices]:
@@ -189,15 +190,20 @@ class RunBeliefs:
     ) -> Runs:
         profile = self.beliefs.step_costs[0]
         mean, sd = self.posterior.predict(inputs)[:2] if self.has_model and len(steps) else np.ones((2, len(steps)))
-        left = level * (profile.work(steps) - profile.work(step))
         doubt = np.hypot(doubt, profile.doubt(steps)) * (not self.beliefs.history.cost_is_known)
         feasibility, history = self.beliefs.feasibility, self.beliefs.history
         log_chance = (
             feasibility.log_chance(inputs[:, :-2]).values if feasibility and len(steps) else np.zeros(len(steps))
         )
-        holders = (history.paused[number].owner if number >= 0 else None for number in numbers.tolist())
+        holders = [history.paused[number].owner if number >= 0 else None for number in numbers.tolist()]
         is_at_hand = np.array([holder in (None, self.beliefs.request.owner) for holder in holders], dtype=bool)
-        return Runs(numbers, points, inputs, steps, step, known, mean, sd, level, left, doubt, log_chance, is_at_hand)
+        # A worker loads a run that nobody holds from its checkpoint, and so pays for starting up again.
+        is_cold = np.array([holder is None for holder in holders], dtype=bool) & bool(self.beliefs.request.owner)
+        done = np.maximum(profile.work(step) - profile.start_up * is_cold, 0.0)
+        left = level * (profile.work(steps) - done)
+        return Runs(
+            numbers, points, inputs, steps, step, known, mean, sd, level, done, left, doubt, log_chance, is_at_hand
+        )
 
     @cached_property
     def _smallest_grant(self) -> float:
