@@ -27,7 +27,7 @@ class Told:
 
     def unpacked(self) -> "Told":
         """With the parts of a Result, or of a list of them, in their own fields."""
-        many = is_list(self.value) and any(isinstance(one, Result) for one in self.value)
+        many = isinstance(self.value, list | tuple) and any(isinstance(one, Result) for one in self.value)
         if not many and not isinstance(self.value, Result):
             return self
         results = [one if isinstance(one, Result) else Result(one) for one in (self.value if many else [self.value])]
@@ -57,7 +57,7 @@ def each_step(label: str, noun: str, given: Any, first: int, count: int) -> list
             f"{label} was told {len(given)} {noun} for {count_of(count, 'step')}, {first + 1} to {first + count}; "
             "give one for each of those steps, or say how far it ran with reached="
         )
-    return list(given)
+    return list(given.tolist() if hasattr(given, "tolist") else given)
 
 
 def total(costs: list[Any]) -> Any:
