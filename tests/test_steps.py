@@ -40,7 +40,7 @@ def test_runs_are_paused_and_resumed_in_order_and_every_step_is_charged(policy):
         assert reached.get(number, 0) == step < until <= 27
         reached[number] = until
     assert study.spent == sum(reached.values()) <= 200
-    assert len(reached) >= 14 # seven would fit unpaused
+    assert len(reached) >= 14  # seven would fit unpaused
     assert any(this[1] and this[0] != last[0] for last, this in pairwise(grants))
     assert [t.state for t in study.trials] == ["complete" if step == 27 else "paused" for step in reached.values()]
     assert study.best.curve == tuple(decaying(study.best.params, k) for k in range(1, 28))
