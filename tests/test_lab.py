@@ -326,6 +326,19 @@ def test_a_mistake_in_the_set_up_leaves_no_study(flags, message, lab, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_record_that_is_cut_short_leaves_the_space_as_it_was(lab, monkeypatch):
+    rows, seen = lab.suggest(*RANGES), []
+    space, tell = lab.study.history.space.to_json(), bw.Study.tell
+
+    def watched(study, *arguments, **options):
+        seen.append(lab.study.history.space.to_json())  # as the next process would find it after a kill
+        return tell(study, *arguments, **options)
+
+    monkeypatch.setattr(bw.Study, "tell", watched)
+    lab.record([row | {"yield": 5, "temperature": 150} for row in rows])
+    assert (seen, lab.study.trials[0].params["temperature"]) == ([space] * 5, 150)
+
+
 def test_two_waiting_batches_are_not_written_again(lab, tmp_path):
     lab.suggest(*RANGES)
     lab.suggest("--more")

@@ -59,6 +59,8 @@ def is_subset(some: Mapping[str, Any], params: Params) -> bool:
 
 def as_number(value: Any) -> float | None:
     """`value` as a float if it is one real number, including a one-element array or tensor; otherwise None."""
+    if type(value) is float:  # the usual case, and ten times quicker than the rest
+        return value
     try:
         number = value.item() if hasattr(value, "item") else value
         return float(number) if isinstance(number, Real | Decimal) else None

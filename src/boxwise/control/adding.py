@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from boxwise.control.prices import has_bought
 from boxwise.control.telling import GetPrices, noting, sound_constraints
+from boxwise.control.told import AsRun
 from boxwise.errors import InputError
 from boxwise.inference.costs import KnownCosts
 from boxwise.record.events import Event, Finished, Released, Started, Stepped
@@ -34,7 +35,7 @@ def adding(history: History, trials: list[Trial], get_prices: GetPrices) -> list
 
 
 def _checked(history: History, number: int, trial: Trial) -> Trial:
-    params, row = history.space.check(trial.params)
+    params, row = history.space.check(trial.params, trial.params if isinstance(trial.params, AsRun) else None)
     state, value, error = State(trial.state), None, trial.error
     if state == State.COMPLETE or (state == State.PENDING and trial.value is not None):
         value, error = read_value(_LABEL, trial.value)

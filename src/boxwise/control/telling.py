@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxwise.control.prices import Prices, granted_share, has_bought
-from boxwise.control.told import Told, each_step, is_list, total
+from boxwise.control.told import AsRun, Told, each_step, is_list, total
 from boxwise.errors import InputError
 from boxwise.record.events import Event, Finished, Noted, Released, Stepped
 from boxwise.record.history import History
@@ -177,7 +177,8 @@ def _outcome(history: History, trial: Trial, told: Told) -> Finished:
     ran, row = None, None
     if told.params is not None and not (isinstance(told.params, Mapping) and is_subset(told.params, trial.params)):
         try:
-            ran, row = history.space.check(told.params, instead_of=trial.params)
+            excused = trial.params | told.params if isinstance(told.params, AsRun) else trial.params
+            ran, row = history.space.check(told.params, instead_of=excused)
         except InputError as mistake:
             raise InputError(f"{mistake}{_again(value)}") from None
     return Finished(

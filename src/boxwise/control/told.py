@@ -9,6 +9,10 @@ from boxwise.record.trials import Result, State
 from boxwise.values import count_of, finite_number
 
 
+class AsRun(dict[str, Any]):
+    """Params that the caller has checked and that really ran, so they are recorded even outside the space."""
+
+
 @dataclass(frozen=True)
 class Told:
     """As the user gave it, unchecked."""

@@ -3,8 +3,8 @@
 import os
 import re
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -21,14 +21,14 @@ from boxwise.maths.numerics import Array
 from boxwise.record.events import Configured
 from boxwise.record.trials import Trial
 from boxwise.sheets.cells import key, matching
-from boxwise.sheets.fitting import columns_of, rows_of, with_room
+from boxwise.sheets.pools import columns_of, rows_of
 from boxwise.sheets.settings import distinct
 from boxwise.sheets.writing import SUFFIXES
 from boxwise.spaces import Choice, Ordinal, Pool, Space, Tree
 from boxwise.spaces.pool import MOST_ROWS
 from boxwise.storage import Location, open_store
 from boxwise.study import Study, load
-from boxwise.values import Params, format_params
+from boxwise.values import format_params
 
 _LISTED, _RESOLUTION, _SAMPLED = 10_000, 5, 1000
 _LETTERS = "bcdfghjklmnpqrstvwxz"  # no vowels, so that Excel cannot take an id for a date such as mar-12
@@ -153,17 +153,3 @@ def searchable(space: Space) -> Pool | Tree:
     """A study's space is one of these, though its type allows more."""
     assert isinstance(space, Pool | Tree)
     return space
-
-
-@contextmanager
-def room_for(study: Study, everything: Sequence[Params]) -> Iterator[None]:
-    """Meanwhile the study takes results at these params, even outside its space. Later suggestions stay inside it."""
-    space = study.history.space
-    if (wider := with_room(space, everything)) is space:
-        yield
-        return
-    study.reshape(searchable(wider))
-    try:
-        yield
-    finally:
-        study.reshape(searchable(space))

@@ -11,9 +11,9 @@ from boxwise.lab.suggesting import FORECASTS
 from boxwise.lab.wording import shown
 from boxwise.record.trials import State, Trial
 from boxwise.sheets.cells import is_absent
-from boxwise.sheets.fitting import agrees, described, descriptors, rows_of
 from boxwise.sheets.grids import Row
 from boxwise.sheets.layouts import outcome_in
+from boxwise.sheets.pools import agrees, described, descriptors, rows_of
 from boxwise.sheets.reading import Sheet, is_near
 from boxwise.sheets.settings import are_numbers
 from boxwise.spaces import Choice, Ordinal, Pool

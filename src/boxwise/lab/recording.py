@@ -5,9 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from boxwise.answers.wording import Line
+from boxwise.control.told import AsRun
 from boxwise.errors import InputError
 from boxwise.inference.costs import KnownCosts
-from boxwise.lab.campaign import Campaign, room_for
+from boxwise.lab.campaign import Campaign
 from boxwise.lab.entries import RAN, Entries, Entry
 from boxwise.lab.limits import constraints_of
 from boxwise.lab.wording import some_of
@@ -22,12 +23,10 @@ def record(campaign: Campaign, path: Path, tab: str | None = None) -> list[Line]
     reader = Entries(campaign, sheet)
     entries = reader.read()
     counts, lines = Counter[str](), list[Line]()
-    departures = [one.params for one in entries if one.state in RAN and not (one.trial and _ran_as(one, one.trial))]
-    with room_for(campaign.study, departures):
-        for entry in entries:
-            kind, remarks = _apply(campaign, entry)
-            counts[kind] += 1
-            lines += remarks
+    for entry in entries:
+        kind, remarks = _apply(campaign, entry)
+        counts[kind] += 1
+        lines += remarks
     tally = [count_of(counts.pop("result", 0), "new result"), *(f"{n:,} {kind}" for kind, n in counts.items())]
     if rows := [entry.row.number for entry in entries if entry.is_repriced and entry.state in RAN]:
         remedy = f"to have it charged, write it under {campaign.heading('actual cost')!r}"
@@ -41,20 +40,16 @@ def record(campaign: Campaign, path: Path, tab: str | None = None) -> list[Line]
     return [("Recorded", ", ".join(tally)), *lines]
 
 
-def _ran_as(entry: Entry, trial: Trial) -> bool:
-    return is_subset(entry.params, trial.params)
-
-
 def _apply(campaign: Campaign, entry: Entry) -> tuple[str, list[Line]]:
     """What kind of news the entry was, and anything that the user should check."""
-    study, trial = campaign.study, entry.trial
+    study, trial, ran = campaign.study, entry.trial, AsRun(entry.params)
     old_notes = trial.notes if trial and isinstance(trial.notes, dict) else {}
     notes = {name: value for name, value in entry.notes.items() if old_notes.get(name) != value} or None
     constraints = (trial.constraints if trial else {}) | constraints_of(old_notes | entry.notes, campaign.limits)
     constraints = constraints if entry.state == State.COMPLETE else {}
     if trial is None:
         error = None if entry.state == State.COMPLETE else "it failed"
-        new = Trial(0, entry.params, entry.state, entry.value, entry.cost, entry.notes, error, constraints=constraints)
+        new = Trial(0, ran, entry.state, entry.value, entry.cost, entry.notes, error, constraints=constraints)
         [trial] = study.add_trials([new])
         added = f"row {entry.row.number} as {campaign.id_of(trial.number)}: {campaign.settings_of(trial)}"
         return "added", [("Added", added), *_unmeasured(campaign, trial)]
@@ -65,7 +60,7 @@ def _apply(campaign: Campaign, entry: Entry) -> tuple[str, list[Line]]:
             return "skipped", [("Skipped", f"{campaign.id_of(trial.number)}; it may come up again unless excluded")]
         return "still empty" if trial.state == State.PENDING else "unchanged", []
 
-    its_id, params = campaign.id_of(trial.number), None if _ran_as(entry, trial) else entry.params
+    its_id, params = campaign.id_of(trial.number), None if is_subset(ran, trial.params) else ran
     if trial.state not in RAN:
         if entry.state == State.FAILED and params is None:
             told = study.fail(trial, entry.cost, notes=notes)
@@ -86,7 +81,7 @@ def _repriced(campaign: Campaign, trial: Trial, params: Params) -> float | None:
     """What a trial that was charged its price costs with other params. What was bought for it stays paid for."""
     with campaign.study.context() as context, suppress(InputError):  # they need not be a candidate with a price
         if isinstance(context.costs, KnownCosts) and trial.cost_source == CostSource.KNOWN:
-            old, new = context.costs.of([trial.params, context.history.space.check(params).params])
+            old, new = context.costs.of([trial.params, context.history.space.check(params, instead_of=params).params])
             return max((trial.cost or 0.0) - float(old) + float(new), 0.0)
     return None
 

@@ -9,21 +9,23 @@ from typing import Any
 
 from boxwise.answers.wording import Line, labelled
 from boxwise.control.parts import Parts
+from boxwise.control.told import AsRun
 from boxwise.errors import InputError
-from boxwise.lab.campaign import Campaign, Memory, restore_formula, room_for, searchable, stored_study
+from boxwise.lab.campaign import Campaign, Memory, restore_formula, searchable, stored_study
 from boxwise.lab.formula import Formula
 from boxwise.lab.limits import constraints_of, parse_limit
 from boxwise.lab.wording import settings_of, some_of
 from boxwise.record.history import History
 from boxwise.record.trials import CostSource, State, Trial, changed
 from boxwise.sheets.exact import Setup, exact_rows
-from boxwise.sheets.fitting import columns_of
+from boxwise.sheets.pools import columns_of
 from boxwise.sheets.reading import File
 from boxwise.sheets.repeats import unseen
 from boxwise.sheets.results import Request, Results, read_results
 from boxwise.sheets.writing import check_destination, write_sheet
 from boxwise.spaces import Parameter
 from boxwise.storage import Location
+from boxwise.storage.journal import no_garbage_collection
 from boxwise.study import Study
 from boxwise.values import count_of, format_cost, identity
 
@@ -47,6 +49,7 @@ def export_trials(study: Study, path: File, *, overwrite: bool = False) -> Path:
     return Path(path)
 
 
+@no_garbage_collection()
 def import_trials(
     path: File,
     study: Study | None = None,
@@ -86,8 +89,7 @@ def import_trials(
     elif found.setup.space is not study.history.space:
         study.reshape(searchable(found.setup.space))
     restore_formula(study)
-    with room_for(study, [trial.params for trial in fresh]):
-        added = study.add_trials(fresh)
+    added = study.add_trials(fresh)
     _supersede(study, added)
     if is_new and found.is_exact:
         _restore_pricing(study, found.setup)
@@ -110,7 +112,7 @@ def _check_is_no_batch(campaign: Campaign, found: Results, path: File) -> None:
 
 def _prepared(trial: Trial, found: Results, history: History | None, charge: bool | None) -> Trial:
     charged = (found.is_exact and trial.charged) if charge is None else charge
-    trial = changed(trial, charged=charged)
+    trial = changed(trial, charged=charged, params=AsRun(trial.params))  # an export may hold an earlier space's
     if history is None:
         return trial
     if trial.state == State.COMPLETE:

@@ -17,8 +17,8 @@ from boxwise.record.events import Configured
 from boxwise.record.history import History
 from boxwise.record.trials import CostSource, State, Trial
 from boxwise.sheets.cells import FORMULA, key, looks_numeric, matching
-from boxwise.sheets.fitting import columns_of
 from boxwise.sheets.grids import LARGEST_FILE, Row
+from boxwise.sheets.pools import columns_of
 from boxwise.sheets.reading import Sheet
 from boxwise.sheets.writing import Cell
 from boxwise.spaces import Space, space_from_json

@@ -11,10 +11,10 @@ from boxwise.record.trials import State, Trial
 from boxwise.sheets import exact, layouts
 from boxwise.sheets.cells import is_absent, key
 from boxwise.sheets.exact import Setup
-from boxwise.sheets.fitting import agrees, columns_of, described, descriptors, rows_of
 from boxwise.sheets.grids import Row
 from boxwise.sheets.inferring import parameters_of
 from boxwise.sheets.layouts import Layout, Plain
+from boxwise.sheets.pools import agrees, columns_of, described, descriptors, rows_of
 from boxwise.sheets.reading import File, Sheet, read_sheet
 from boxwise.sheets.repeats import unseen
 from boxwise.sheets.settings import Chosen

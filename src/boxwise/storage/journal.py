@@ -138,7 +138,7 @@ class Journal:
 
     def _load(self) -> None:
         self._is_sound = False
-        with _no_garbage_collection():
+        with no_garbage_collection():
             events = self.store.read(0)
             space = self._wanted
             opening: list[Event] = []
@@ -206,7 +206,7 @@ def _as_text(space: dict[str, Any]) -> str:
 
 
 @contextmanager
-def _no_garbage_collection() -> Iterator[None]:
+def no_garbage_collection() -> Iterator[None]:
     """A long log makes a million objects and no cycles; looking for cycles would take a third of the time."""
     was_enabled = gc.isenabled()
     gc.disable()
