@@ -15,6 +15,7 @@ from boxwise.inference.observations import Observations
 from boxwise.inference.slices import sliced
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.models.base import CostModel, Data, Model, Posterior
+from boxwise.models.gp import GP
 from boxwise.record.history import History
 from boxwise.spaces import Space
 from boxwise.values import Params
@@ -28,7 +29,10 @@ def fit_objective(model: Model, history: History, observations: Observations, th
     data = Data(
         observations.features[numbers], scores, history.space.layout, thrifty, history.sign, history.settings.seed
     )
-    return model.fit(data, history.memos.get("objective"))
+    memo = history.memos.get("objective")
+    if type(model) is not GP:  # a user's model may have state of its own
+        return model.fit(data, memo)
+    return observations.objective_fit.of(data, (model, memo), lambda: model.fit(data, memo))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from boxwise.inference.curves import Curves
+from boxwise.inference.reuse import LatestFit
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.record.history import History
 from boxwise.record.trials import UNFINISHED, CostSource, State
@@ -18,6 +19,7 @@ class Observations:
 
     def __init__(self, history: History) -> None:
         self.history = history
+        self.objective_fit, self.curves_fit = LatestFit(), LatestFit()
         self._table = np.empty((0, _FEATURES.start + len(history.space.layout.nominal)))
         self._changes_read = 0
         self._constraints: dict[str, dict[int, float]] = {}

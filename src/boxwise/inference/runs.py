@@ -81,7 +81,10 @@ class RunBeliefs:
         beliefs, (numbers, steps, scores) = self.beliefs, self.readings
         history = beliefs.history
         data = Data(self._inputs(numbers, steps), scores, history.space.layout, beliefs.thrifty)
-        posterior = fit_curves(data, _worth_keeping(numbers, steps, scores), history.memos.get("curves"))
+        memo = history.memos.get("curves")
+        posterior = beliefs.observations.curves_fit.of(
+            data, memo, lambda: fit_curves(data, _worth_keeping(numbers, steps, scores), memo)
+        )
         beliefs.remembered["curves"] = posterior.memo
         running = [history.trials[number] for number in history.pending]
         if not running or not self.expects_pending:

@@ -153,14 +153,14 @@ def _own(sheet: Sheet, history: History | None, request: Request) -> Results:
     known = history.trials if history else []
     fresh = set(map(id, unseen([trial for _, trial in read], known, list(space.parameters))))
     by_row = {row.number: trial for row, trial in read}
+    places = {name: exact.param_column(sheet, name) for name in space.parameters}
 
     def check(row: Row) -> None:
         trial = by_row[row.number]
         if id(trial) not in fresh or (history is None and trial.number in trusted):
             return
         for name in trial.params.keys() & space.parameters.keys():
-            place = exact.param_column(sheet, name)
-            if place is not None and not space.parameters[name].holds(trial.params[name]):
+            if (place := places[name]) is not None and not space.parameters[name].holds(trial.params[name]):
                 trial.params[name] = sheet.checked(row, place, space.parameters[name])
         with sheet.blaming(row):
             space.check(trial.params)
