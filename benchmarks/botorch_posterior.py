@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import norm, qmc
 
 import boxwise as bw
-from boxwise.inference.context import Context
+from boxwise.context import Context
 
 LENGTHSCALE, MEAN, SD = 0.3, 1.0, 2.0
 TRIALS, PROBES, GRID, DRAWS = 12, 48, 21, 100_000

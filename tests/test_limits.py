@@ -32,6 +32,12 @@ def test_a_small_feasible_region_is_found_before_any_stop():
     assert study.stop_reason.kind == "gain"
 
 
+@pytest.mark.parametrize("rule", ["gittins-published", "ucb-lcb", "logeipc-med", "prb"])
+def test_no_rule_stops_before_a_feasible_result(rule):
+    study = bw.Study(LINE, stopping=f"{rule}:wait=2", min_gain_per_cost=1.0, seed=0)
+    assert len(drive(study, lambda params: bw.Result(bowl(params), constraints=[1 + params["x"]]), most=14)) == 14
+
+
 def test_an_unmeasured_constraint_is_broken_and_a_bool_is_refused():
     study = bw.Study(LINE)
     study.add({"x": 0.1}, 0.0, constraints={"purity": float("nan")})

@@ -3,8 +3,8 @@ import pytest
 from problems import MIXED, SQUARE, bowl, drive, mixed_cost, mixed_loss, slope
 
 import boxwise as bw
-from boxwise.inference import search
-from boxwise.inference.context import USUAL
+from boxwise import search
+from boxwise.context import USUAL
 from boxwise.policies import PBGI, Proposal
 from boxwise.spaces import Tree
 

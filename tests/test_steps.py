@@ -80,7 +80,7 @@ def test_an_unfinished_run_is_never_the_best_but_is_charged_and_learned_from():
     study.tell(study.ask(fixed={"x": 0.9}, resume=False), [1.0] * 5, [1] * 5, reached=5)
     assert study.best.value == study.recommended.value == 1.0
     with study.context() as context:
-        near_easy, near_other = context.runs.new(context.outlook(np.array([[0.15], [0.85]]))).mean
+        near_easy, near_other = context.runs.new(np.array([[0.15], [0.85]])).mean
     assert near_easy > near_other
 
 
@@ -99,6 +99,13 @@ def test_awkward_curves(name):
     study = bw.Study(SQUARE, steps=16, budget=250, seed=1)
     climb(study, CURVES[name])
     assert bowl(study.best.params) < 0.03
+
+
+def test_a_region_that_starts_best_and_then_diverges_is_left():
+    study = bw.Study(SQUARE, steps=16, budget=400, seed=0)
+    climb(study, lambda p, k: np.nan if p["x"] < 0.5 and k >= 8 else decaying(p, k))
+    assert study.best.params["x"] < 0.65
+    assert sum(trial.cost for trial in study.trials if trial.state == "failed") < 0.3 * study.spent
 
 
 def test_the_number_of_steps_may_depend_on_the_params():

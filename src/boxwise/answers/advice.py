@@ -10,7 +10,7 @@ from boxwise.answers.price import break_even_price
 from boxwise.answers.prospects import prospects
 from boxwise.answers.supposing import unlimited
 from boxwise.answers.wording import number_text, rounded
-from boxwise.inference.context import Context
+from boxwise.context import Context
 from boxwise.record.history import History
 from boxwise.record.trials import State
 from boxwise.values import count_of, format_cost

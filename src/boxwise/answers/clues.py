@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from boxwise.answers.prospects import Prospects
-from boxwise.inference.calibration import trust
-from boxwise.inference.context import Context
+from boxwise.context import Context
+from boxwise.gains.calibration import trust
 from boxwise.maths.numerics import Array, tail
 from boxwise.record.history import History
 from boxwise.record.trials import State
@@ -81,7 +81,7 @@ def top_gap(scores: Array) -> float:
 def _leads(ahead: Prospects) -> _Leads:
     context, outlook = ahead.context, ahead.outlook
     if context.pauses and context.runs.has_model:  # few runs finish, so most of what is known is in the curves
-        runs = context.runs.paused + context.runs.new(context.outlook(outlook.points[: ahead.untried]))
+        runs = context.runs.paused + context.runs.new(outlook.points[: ahead.untried])
         if len(runs):
             return _Leads(runs.mean - context.runs.best, runs.sd, runs.log_chance, context.runs.unit)
     posterior, belief = context.objective, outlook.objective

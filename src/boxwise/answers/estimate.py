@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from boxwise.answers.prediction import INTERVAL
 from boxwise.answers.prospects import Prospects, prospects
-from boxwise.inference.context import Context
+from boxwise.context import Context
 from boxwise.inference.costs import KnownCosts
 from boxwise.maths.numerics import Array
 from boxwise.record.history import History

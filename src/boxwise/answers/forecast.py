@@ -16,8 +16,8 @@ from boxwise.answers.clues import clues, is_too_early, reaches
 from boxwise.answers.limits import natural_limits
 from boxwise.answers.prediction import INTERVAL
 from boxwise.answers.prospects import prospects
+from boxwise.context import Context
 from boxwise.errors import InputError
-from boxwise.inference.context import Context
 from boxwise.maths.numerics import Array
 
 

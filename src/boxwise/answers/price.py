@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from boxwise.answers.supposing import supposing, unlimited
-from boxwise.inference.context import THRIFTY, USUAL, Context
+from boxwise.context import THRIFTY, USUAL, Context
 from boxwise.stopping import Gittins
 
 _PROHIBITIVE = 1e200

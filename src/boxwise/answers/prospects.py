@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
-from boxwise.inference.context import USUAL, Breadth, Context
+from boxwise.context import USUAL, Breadth, Context
 from boxwise.inference.costs import EqualCosts
-from boxwise.inference.scores import Outlook
 from boxwise.maths.numerics import Array
+from boxwise.scores import Outlook
 
 _LISTED, _SPREAD, _LOCAL = 2048, 512, 256
 _THRIFT = 0.5  # the search sits between ignoring cost (0) and going by gain per cost (1)

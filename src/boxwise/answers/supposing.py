@@ -4,7 +4,7 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
-from boxwise.inference.context import Context
+from boxwise.context import Context
 
 _AMPLE = 1e200  # a budget and not None, since a timed study with no limit does not bother to learn its costs
 

@@ -14,9 +14,9 @@ from scipy.stats import qmc
 from boxwise import stopping
 from boxwise.bench import problems
 from boxwise.bench.problems import Problem
+from boxwise.context import Context
 from boxwise.errors import InputError
 from boxwise.inference.compatibility import Setup
-from boxwise.inference.context import Context
 from boxwise.maths.threads import one_blas_thread
 from boxwise.spaces import Pool
 from boxwise.study import Study

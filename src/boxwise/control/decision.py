@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from boxwise.context import PAUSING, THRIFTY, USUAL, Context
 from boxwise.control.parts import Parts, name_of
+from boxwise.gains.calibration import Promise, promise
 from boxwise.inference.beliefs import Beliefs, Request
-from boxwise.inference.calibration import Promise, promise
-from boxwise.inference.context import PAUSING, THRIFTY, USUAL, Context
-from boxwise.inference.scores import cheapness
 from boxwise.policies import Proposal, Resumption
 from boxwise.record.events import Resumed, Started
 from boxwise.record.trials import StopReason
+from boxwise.scores import cheapness
 from boxwise.values import Params, is_subset
 
 _MOST_FREE_TRIALS = 100

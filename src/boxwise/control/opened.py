@@ -8,12 +8,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from boxwise.context import THOROUGH, USUAL, Context
 from boxwise.control.functions import Functions
 from boxwise.control.parts import MissingPartError, Parts
 from boxwise.control.prices import Prices
 from boxwise.control.settings import Changes, Settings, check_direction
 from boxwise.inference.beliefs import Beliefs, Request, fit_objective
-from boxwise.inference.context import THOROUGH, USUAL, Context
 from boxwise.inference.observations import Observations
 from boxwise.maths.numerics import Array, Indices
 from boxwise.maths.threads import one_blas_thread

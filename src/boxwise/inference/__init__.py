@@ -1,1 +1,1 @@
-"""What is believed, given the record: fitted models, quotes of cost, and the search for the best point."""
+"""What is believed, given the record: scores, costs, feasibility and curves."""

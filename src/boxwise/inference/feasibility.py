@@ -11,12 +11,12 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from boxwise.inference.observations import Observations
-from boxwise.inference.search import Scores
 from boxwise.maths.numerics import Array, Indices, coarse
 from boxwise.models.base import Memo, Posterior
 from boxwise.models.fitting import Prior, Regression, is_stale, thinned
 from boxwise.models.process import Process, Scale
 from boxwise.models.profiles import PROFILES
+from boxwise.search import Scores
 
 # Limits such as memory are mostly a matter of size, so a straight trend is expected.
 _MARGIN = Prior(0.5, 1.0, 0.9, noise=3e-3, noise_spread=2.0, scale=Scale(0.5), trend=12.0)

@@ -114,7 +114,10 @@ class Observations:
     def attempts(self) -> tuple[Indices, Mask]:
         """The trials that showed whether their params work, and whether each did."""
         worked = ~np.isnan(self.scores)
-        worked[list(self.history.paused)] = True
+        # A paused run has shown that only once it is past the step at which runs usually fail.
+        trials = self.history.trials
+        usual = np.median([len(trials[number].curve) for number in np.flatnonzero(self._failed)] or [0])
+        worked[[number for number in self.history.paused if len(trials[number].curve) > usual]] = True
         numbers = np.flatnonzero(worked | self._failed)
         return numbers, worked[numbers]
 

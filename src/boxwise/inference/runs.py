@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from boxwise.inference.beliefs import Beliefs
+from boxwise.inference.costs import Quote
 from boxwise.inference.curves import ladder
-from boxwise.inference.scores import Outlook
 from boxwise.maths.numerics import Array, Indices, Mask, coarse
 from boxwise.maths.walk import discounts
 from boxwise.models.base import Data
@@ -132,12 +132,14 @@ class RunBeliefs:
         points = np.zeros((len(trials), history.space.locate([], []).shape[1]))
         return self._runs(numbers, points, self._inputs(numbers, steps), steps, step, known, level[numbers], _OWN_DOUBT)
 
-    def new(self, outlook: Outlook) -> Runs:
+    def new(self, points: Array, cost: Quote | None = None) -> Runs:
+        features = self.beliefs.history.space.features(points)
+        cost = cost or self.beliefs.costs.quote(points, features)
         assert self.beliefs.steps_of is not None
-        steps, zeros = self.beliefs.steps_of(outlook.points), np.zeros(len(outlook.points), dtype=np.intp)
-        inputs = np.column_stack([outlook.features, self._tau(steps), zeros - 1])
-        level = outlook.cost.typical / self.beliefs.step_costs[0].work(steps)
-        return self._runs(zeros - 1, outlook.points, inputs, steps, zeros, zeros, level, outlook.cost.log.sd)
+        steps, zeros = self.beliefs.steps_of(points), np.zeros(len(points), dtype=np.intp)
+        inputs = np.column_stack([features, self._tau(steps), zeros - 1])
+        level = cost.typical / self.beliefs.step_costs[0].work(steps)
+        return self._runs(zeros - 1, points, inputs, steps, zeros, zeros, level, cost.log.sd)
 
     def rungs(self, runs: Runs) -> Indices:
         """The steps at which each run would be reconsidered, shape (m, k), padded with its last."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from boxwise.inference.context import Context
+from boxwise.context import Context
 from boxwise.maths.numerics import Array
 from boxwise.record.trials import StopReason
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from boxwise.inference.context import Context
+from boxwise.context import Context
 from boxwise.maths.numerics import Array, coarse
 from boxwise.models.dome import Dome
 from boxwise.policies.base import Proposal

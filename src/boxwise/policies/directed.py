@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boxwise.inference.context import Context
-from boxwise.inference.scores import Score, lift, only_where
+from boxwise.context import Context
 from boxwise.maths.formulas import Partials, pareto_front
 from boxwise.maths.numerics import Array
 from boxwise.options import between
 from boxwise.policies.scored import ModelPolicy
+from boxwise.scores import Score, lift, only_where
 
 _LEAST_REGRET = 1e-6  # the square would hide a mean that is above the estimated maximum
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_ndtr
 
+from boxwise.context import Context
 from boxwise.inference.compatibility import Setup
-from boxwise.inference.context import Context
-from boxwise.inference.scores import Outlook, Score, lift
-from boxwise.inference.search import Scores
 from boxwise.maths.numerics import Array, tail
 from boxwise.options import between
 from boxwise.policies.design import squared_distances
 from boxwise.policies.scored import ScoredPolicy
+from boxwise.scores import Outlook, Score, lift
+from boxwise.search import Scores
 
 _NEIGHBOURS = 8
 _EP_SWEEPS = 25

@@ -8,15 +8,15 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import log_ndtr
 
+from boxwise.context import Context
 from boxwise.inference.compatibility import Setup
-from boxwise.inference.context import Context
-from boxwise.inference.scores import Outlook
-from boxwise.inference.search import Scores
 from boxwise.maths.numerics import Array, Mask, tail
 from boxwise.options import between
 from boxwise.policies.base import Proposal
 from boxwise.policies.scored import ModelPolicy
 from boxwise.record.trials import UNCHOSEN, StopReason
+from boxwise.scores import Outlook
+from boxwise.search import Scores
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
 _FIDELITIES = 64  # that BOCA chooses among

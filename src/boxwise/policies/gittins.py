@@ -9,15 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boxwise.inference.contest import OPEN_HORIZON, Contest
-from boxwise.inference.context import Context
-from boxwise.inference.scores import Score, lift
+from boxwise.context import Context
+from boxwise.gains.contest import OPEN_HORIZON, Contest
 from boxwise.maths.formulas import gittins
 from boxwise.maths.numerics import Array
 from boxwise.options import between, positive
 from boxwise.policies.scored import ScoredPolicy
 from boxwise.policies.stages import StagedIndex
 from boxwise.record.trials import State
+from boxwise.scores import Score, lift
 
 
 class _Index(ScoredPolicy):

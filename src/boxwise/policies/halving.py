@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from boxwise.context import Context
 from boxwise.inference.compatibility import Setup
-from boxwise.inference.context import Context
 from boxwise.options import Checked, between
 from boxwise.policies.base import Proposal, Resumption
 from boxwise.policies.sampling import Random

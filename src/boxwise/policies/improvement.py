@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from scipy.special import log_ndtr
 
-from boxwise.inference.context import Context
+from boxwise.context import Context
 from boxwise.maths.formulas import Partials, confidence_width, log_expected_improvement
 from boxwise.maths.numerics import Array
 from boxwise.options import between

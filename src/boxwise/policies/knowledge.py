@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from boxwise.context import Context
 from boxwise.inference.compatibility import Setup
-from boxwise.inference.context import Context
-from boxwise.inference.scores import Outlook, Score
-from boxwise.inference.search import Scores
 from boxwise.maths.numerics import Array, tail
 from boxwise.options import between
 from boxwise.policies.scored import ScoredPolicy
+from boxwise.scores import Outlook, Score
+from boxwise.search import Scores
 
 _BLOCK = 128
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from boxwise.context import Context
 from boxwise.inference.compatibility import Setup
-from boxwise.inference.context import Context
 from boxwise.maths.formulas import log_expected_improvement
 from boxwise.maths.numerics import Array, coarse
 from boxwise.options import between

@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from boxwise.context import Context
 from boxwise.inference.compatibility import Setup
-from boxwise.inference.context import Context
-from boxwise.inference.scores import Outlook, Score, cheapness, lift, only_where
-from boxwise.inference.search import Scores
 from boxwise.maths.formulas import log_improvement_per_cost, pareto_front
 from boxwise.maths.numerics import Array, coarse
 from boxwise.options import among, between
@@ -17,6 +15,8 @@ from boxwise.policies.base import Proposal
 from boxwise.policies.design import carbo_design, needs_design
 from boxwise.policies.scored import ModelPolicy, ScoredPolicy
 from boxwise.record.trials import StopReason
+from boxwise.scores import Outlook, Score, cheapness, lift, only_where
+from boxwise.search import Scores
 from boxwise.values import Params
 
 _TIE_BREAK = 1e-7

@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from boxwise.context import Context
 from boxwise.inference.compatibility import Setup
-from boxwise.inference.context import Context
 from boxwise.options import Checked, between
 from boxwise.policies.base import Proposal
 from boxwise.policies.design import squared_distances

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from boxwise.context import Context
 from boxwise.errors import InputError
-from boxwise.inference.context import Context
-from boxwise.inference.scores import Score, lift
 from boxwise.maths.formulas import Partials
 from boxwise.maths.numerics import Array
 from boxwise.options import Checked
 from boxwise.policies.base import Proposal
 from boxwise.policies.design import design, needs_design
 from boxwise.record.trials import StopReason
+from boxwise.scores import Score, lift
 
 
 @dataclass(frozen=True)

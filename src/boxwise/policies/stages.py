@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from boxwise.context import Context
+from boxwise.gains.contest import Contest
 from boxwise.inference.compatibility import Setup
-from boxwise.inference.contest import Contest
-from boxwise.inference.context import Context
 from boxwise.policies.base import Proposal, Resumption
 from boxwise.policies.design import FEWEST, design
 
@@ -64,7 +64,7 @@ def _opening(context: Context) -> Proposal | Resumption | None:
     bold = replace(context, bold=True)
     if context.request.new and len(paused) < FEWEST and bold.candidates.allowed.any():
         point = design(bold).point
-        run = beliefs.new(context.outlook(point[None]))
+        run = beliefs.new(point[None])
         until = beliefs.rungs(run)[:, :1]
         if beliefs.cost(run, until)[0, 0] * np.exp(run.doubt[0]) <= spare:
             return Proposal(point, "design", int(until[0, 0]))

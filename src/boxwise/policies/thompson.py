@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from boxwise.inference.context import Context
-from boxwise.inference.scores import Outlook, Score
-from boxwise.inference.search import Scores
+from boxwise.context import Context
 from boxwise.policies.scored import ScoredPolicy
+from boxwise.scores import Outlook, Score
+from boxwise.search import Scores
 
 
 @dataclass(frozen=True)

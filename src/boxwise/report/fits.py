@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxwise.answers.prediction import interval
-from boxwise.inference.context import Context
+from boxwise.context import Context
 from boxwise.maths.numerics import Array, Indices
 from boxwise.models.base import Data
 from boxwise.record.history import History

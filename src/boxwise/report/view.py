@@ -11,7 +11,7 @@ import numpy as np
 
 from boxwise.answers.estimate import counts_seconds
 from boxwise.answers.wording import rounded
-from boxwise.inference.context import Context
+from boxwise.context import Context
 from boxwise.maths.numerics import Indices
 from boxwise.record.history import History
 from boxwise.record.trials import CostSource, Recommendation, State, Trial

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from boxwise.context import Context
 from boxwise.errors import InputError
-from boxwise.inference.context import Context
 from boxwise.options import Checked, between, positive
 from boxwise.record.trials import State, StopReason
 
@@ -27,7 +27,7 @@ class Waiting(Checked):
     wait: int = between(0, math.inf, 20)
 
     def _is_ready(self, context: Context) -> bool:
-        return context.has_model and context.steps >= max(self.wait, 1)
+        return context.has_model and context.history.best is not None and context.steps >= max(self.wait, 1)
 
 
 def series(rule: object, context: Context, value: Any, first: int | None = None, last: int = 0) -> list[Any]:

@@ -9,15 +9,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from boxwise.inference.calibration import RUNGS, calibrated, record_rate
+from boxwise.context import Context
+from boxwise.gains.calibration import RUNGS, calibrated, record_rate
+from boxwise.gains.contest import Contest
 from boxwise.inference.compatibility import Setup
-from boxwise.inference.contest import Contest
-from boxwise.inference.context import Context
-from boxwise.inference.scores import Score, lift
-from boxwise.inference.search import Found
 from boxwise.maths.formulas import log_improvement_per_cost
 from boxwise.options import Checked, between
 from boxwise.record.trials import State, StopReason
+from boxwise.scores import Score, lift
+from boxwise.search import Found
 from boxwise.stopping.base import MedianRule, Waiting, series
 
 _FLAT_TRIALS, _FLAT_TRIALS_PER_PARAMETER = 50, 10
@@ -130,7 +130,7 @@ class PublishedGittins(Waiting, _Priced):
         if _in_users_units(context, found) <= price:
             found = max(found, context.thorough().maximize(_log_rate(context)), key=lambda one: one.value)
         mean_rate = float(np.mean(series(self, context, _in_users_units(context, found), last=self.window)))
-        if context.steps < self.wait or mean_rate > price:
+        if context.history.best is None or context.steps < self.wait or mean_rate > price:
             return None
         if self.window == 1:
             return _not_worth_it(context, found, price)

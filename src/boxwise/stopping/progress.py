@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from boxwise.inference.context import Context
+from boxwise.context import Context
 from boxwise.options import Checked, between, positive
 from boxwise.record.trials import StopReason
 from boxwise.stopping.base import Waiting

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtr
 
+from boxwise.context import Context
 from boxwise.inference.compatibility import Setup
-from boxwise.inference.context import Context
-from boxwise.inference.scores import lift
 from boxwise.maths.formulas import Partials, confidence_width
 from boxwise.maths.numerics import Array, tail
 from boxwise.options import between, positive
 from boxwise.record.trials import StopReason
+from boxwise.scores import lift
 from boxwise.stopping.base import MedianRule, Waiting, series
 
 _FIRST_PATHS, _MOST_PATHS = 64, 1000

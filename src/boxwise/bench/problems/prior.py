@@ -6,12 +6,12 @@ from functools import cache
 import numpy as np
 
 from boxwise.bench.problems.base import Problem, cube, linear_cost, vector
-from boxwise.inference.search import Scores, polish
 from boxwise.maths.numerics import Array
 from boxwise.models import GP
 from boxwise.models.profiles import PROFILES, frequencies
 from boxwise.options import Checked, among, between, positive
 from boxwise.record.trials import Result
+from boxwise.search import Scores, polish
 
 _WAVES = 1024
 

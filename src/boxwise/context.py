@@ -7,18 +7,18 @@ from typing import Any, cast
 
 import numpy as np
 
-from boxwise.inference import search
+from boxwise import search
 from boxwise.inference.beliefs import Beliefs, Request
 from boxwise.inference.costs import Costs, relative_logs
 from boxwise.inference.observations import Observations
 from boxwise.inference.runs import RunBeliefs, Runs
-from boxwise.inference.scores import Outlook, Score, lift
-from boxwise.inference.search import Effort, Found, Scores
 from boxwise.maths.formulas import log_expected_improvement
 from boxwise.maths.numerics import Array, Indices, coarse
 from boxwise.models.base import JointPosterior, Posterior
 from boxwise.record.history import History
 from boxwise.record.trials import State, StopReason
+from boxwise.scores import Outlook, Score, lift
+from boxwise.search import Effort, Found, Scores
 from boxwise.spaces import Near, Space
 from boxwise.values import count_of
 
@@ -87,7 +87,7 @@ class Context:
 
     @cached_property
     def new_runs(self) -> Runs:
-        return self.runs.new(self.candidates)[self.candidates.new]
+        return self.runs.new(self.candidates.points, self.candidates.cost)[self.candidates.new]
 
     @property
     def request(self) -> Request:

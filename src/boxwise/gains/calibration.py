@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxwise.inference.context import Context
+from boxwise.context import Context
 from boxwise.maths.numerics import Array, coarse, tail
 
 _LUCKIEST = 3.0  # one result counts for at most this many of the gains that it promised
@@ -51,7 +51,7 @@ def record_rate(context: Context) -> float:
     observations, history = context.observations, context.history
     top, costs = np.unique(observations.results)[-RUNGS - 1 :], observations.costed()[1]
     usual = float(costs.mean()) if len(costs) else context.costs.unit
-    spend = usual * (len(observations.attempts()[0]) - len(history.paused)) + history.charged_overhead
+    spend = usual * len(set(observations.attempts()[0].tolist()) - history.paused.keys()) + history.charged_overhead
     spend += sum(history.trials[number].cost or 0.0 for number in history.paused)
     return (float(top[-1]) - float(top[0])) / (len(top) - 1) / spend if spend and len(top) > 1 else math.inf
 

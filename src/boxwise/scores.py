@@ -8,10 +8,10 @@ import numpy as np
 
 from boxwise.inference.beliefs import Beliefs
 from boxwise.inference.costs import Quote
-from boxwise.inference.search import Scores
 from boxwise.maths.formulas import Partials
 from boxwise.maths.numerics import Array, Mask
 from boxwise.models.base import Prediction
+from boxwise.search import Scores
 
 _BOLD_MARGIN = 1.5
 _DIFFERENCE = 1e-6

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxwise.inference.context import Context
+from boxwise.context import Context
 from boxwise.inference.runs import RunBeliefs, Runs
 from boxwise.maths.formulas import gittins, log_expected_improvement
 from boxwise.maths.numerics import Array, Indices, Mask
