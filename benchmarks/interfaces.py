@@ -9,6 +9,7 @@ which no default was chosen. The CPU clock counts this process and its children,
 
 import argparse
 import cProfile
+import logging
 import os
 import pstats
 import subprocess
@@ -33,7 +34,9 @@ SPACE = {
 }
 FLAGS = [f"--param={name}=-5.0..5.0" for name in "abcd"]
 EPOCHS = 20
-PROGRAM = f"import sys; [print('loss =', float(sys.argv[1]) ** 2 + 1 / (k + 1)) for k in range({EPOCHS})]"
+PROGRAM = f"""import sys
+for epoch in range(1, {EPOCHS} + 1):
+    print("loss =", sum(x**4 - 16 * x**2 + 5 * x for x in map(float, sys.argv[1:])) / 2 + 100 / epoch)"""
 cleanup = ExitStack()
 
 
@@ -77,7 +80,9 @@ def past_study(count, **settings):
 
 
 def python(*arguments):
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+    result = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+    if result.returncode:
+        raise RuntimeError(result.stderr)
 
 
 command = partial(python, "-m", "boxwise")
@@ -109,7 +114,8 @@ def dask(count):
     from distributed import Client
 
     local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    return optimize(count, executor=cleanup.enter_context(Client(n_workers=2, threads_per_worker=1, **local)))
+    client = Client(n_workers=2, threads_per_worker=1, silence_logs=logging.CRITICAL, **local)
+    return optimize(count, executor=cleanup.enter_context(client))
 
 
 def import_sheet(count, name, importer=bw.import_trials):
@@ -124,7 +130,7 @@ def stored(count, *arguments):
 
 def run(count, *flags):
     search = ["run", "--minimize=loss", *FLAGS, f"--n-trials={count}", "--storage=study.db", "--seed=0", "--quiet"]
-    return partial(command, *search, *flags, "--", sys.executable, "-S", "-c", PROGRAM, "{a}")
+    return partial(command, *search, *flags, "--", sys.executable, "-S", "-c", PROGRAM, "{a}", "{b}", "{c}", "{d}")
 
 
 def suggest(count):
@@ -140,6 +146,10 @@ def record(count, *choices):
     rows = read(sheet := Path("batch.csv"))
     write(sheet, [row | {"loss": loss({name: float(row[name]) for name in "abcd"})} for row in rows])
     return partial(command, "record", "study.db", sheet)
+
+
+def bench(count):
+    return partial(command, "bench", "uniform", "--problem=branin", "--policy=pbgi", "--jobs=1", f"--seeds={count}")
 
 
 def in_optuna(count, pruning=False):
@@ -205,7 +215,7 @@ COMMANDS = [
     ("`boxwise record`", "rows", 10, record),
     ("`boxwise export`, xlsx", "trials", 1000, lambda count: stored(count, "export", "study.db", "a.xlsx")),
     ("`boxwise import`, xlsx", "trials", 1000, lambda n: import_sheet(n, "a.xlsx", partial(command, "import", "b.db"))),
-    ("`boxwise bench traps`", "seeds", 1, lambda count: partial(command, "bench", "traps", f"--seeds={count}")),
+    ("`boxwise bench`, one policy", "seeds", 2, bench),
 ]
 STARTS = {
     "`boxwise --help`": ["-m", "boxwise", "--help"],

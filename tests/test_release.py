@@ -134,6 +134,7 @@ def do_the_main_job(environment):
     run("boxwise", "import", "copy.db", "trials.xlsx")
     copy = environment.status("copy.db")
     assert (copy["trials"]["complete"], copy["best"]["value"]) == (3, 87)
+    assert [path.name for path in folder.glob("*.db-wal") if path.name != "steps.db-wal"] == []
 
 
 def test_the_wheel_does_the_main_job_with_nothing_that_only_posix_has(installed, monkeypatch):

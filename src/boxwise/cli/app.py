@@ -1,5 +1,7 @@
 """The command. Each subcommand imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -37,6 +39,7 @@ for command in (run, status, report, suggest, record, import_, export, bench):
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # collecting the libraries' objects on the way out is a tenth of a short command
     for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(ending) != signal.SIG_IGN:  # as it is under nohup
             signal.signal(ending, signal.default_int_handler)
