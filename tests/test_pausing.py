@@ -175,8 +175,9 @@ def test_a_cancelled_task_that_runs_on_leaves_the_checkpoint_to_its_successor(tm
 
     class Impatient(ThreadPoolExecutor):
         def submit(self, *call):
+            is_the_one = call[2].step == 4 and not (tmp_path / "once").exists()
             future = super().submit(*call)
-            if call[2].step == 4 and not (tmp_path / "once").exists():
+            if is_the_one:
                 until((tmp_path / "once").exists)
                 raise KeyboardInterrupt
             return future
