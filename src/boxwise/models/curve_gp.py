@@ -27,7 +27,7 @@ _TRAITS = {
     "memory": (1.0, 0.7),  # the length scale along tau
     "roughness": (0.1, 2.0),  # the variance of a random walk beside the smooth part
     "own": (0.1, 1.5),  # the variance of `own` over that of f
-    "spreading": (1.0, 0.7),  # how many times further apart runs are at the end than at the start
+    "spreading": (1.6, 0.7),  # how many times further apart runs are at the end than at the start
     "settling": (0.7, 1.0),  # how much more happens early than late
     "early noise": (0.02, 1.5),
 }
