@@ -37,6 +37,7 @@ _SHARED, _SHARED_REACH, _SHARED_TREND = 0.15, 0.9, 0.5
 _RISE = 1.5  # expected from the first step to the last, in standard deviations of the readings
 _MOST_READINGS, _MOST_TO_FIT, _THRIFTY_READINGS = 240, 140, 80
 _DOME = 0.4  # of its usual height, since the readings also spread along the steps
+_MILDEST_WARP = 3  # of the eight, from straight to logarithmic
 _GROWTH = 0.2
 _PROFILE = PROFILES["matern32"]
 
@@ -131,6 +132,8 @@ def fit_curves(data: Data, promise: Array, memo: Memo | None) -> "CurvePosterior
     surprises = warps.targets - _RISE * data.features[:, -2, None]
     targets = (surprises[:, None, :] - domes[:, :, None]).reshape(count, -1)
     log_slopes, log_odds = np.tile(warps.log_slopes, len(HEIGHTS)), np.repeat(LOG_ODDS, warps.targets.shape[1])
+    # Runs that sit at chance level are so alike that they would vote for a straight scale, which blurs the best ones.
+    log_odds = np.where(np.arange(len(log_odds)) % warps.targets.shape[1] < _MILDEST_WARP, -np.inf, log_odds)
     regression = _CurveRegression(data.features, data.layout.nominal, targets, log_slopes, _PRIOR, log_odds)
 
     def kept(most: int) -> Indices:
