@@ -34,9 +34,8 @@ def dask():
 @pytest.fixture(scope="module")
 def ray(tmp_path_factory):
     # Unless this file says where it runs, Ray asks the clouds' metadata addresses, even with its statistics off.
-    (home := tmp_path_factory.mktemp("home")).joinpath("ray_bootstrap_config.yaml").write_text(
-        "provider: {type: local}"
-    )
+    (home := tmp_path_factory.getbasetemp() / "ray-home").mkdir(exist_ok=True)  # a later start needs the first's token
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(home))
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
