@@ -74,7 +74,6 @@ def with_optuna(sampler, pruner, space, steps, objective, seconds, seed):
     import optuna
 
     tuner, end = Optuna(sampler, space, seed, None), time.perf_counter() + seconds
-    tuner.study.study_name = str(seed)  # Hyperband draws its brackets from the name
     tuner.study.pruner = {
         None: optuna.pruners.NopPruner(),
         "asha": optuna.pruners.SuccessiveHalvingPruner(max(steps // 100, 1)),
