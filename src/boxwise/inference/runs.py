@@ -14,7 +14,7 @@ from boxwise.models.base import Data
 from boxwise.models.curve_gp import CurvePosterior, fit_curves
 
 _GRID = 64
-_TELLING = 0.15  # of the variance of a run's end
+_TELLING = 0.3  # of the variance of a run's end
 _LOOKS, _DEEPEST_LOOK = 50, 0.1
 _FREE = 1e-9  # of the usual cost
 _DECISIONS_WORTH = 8.0  # a grant should take this many times as long as deciding on it
