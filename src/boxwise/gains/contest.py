@@ -14,7 +14,7 @@ from boxwise.maths.numerics import Array, Indices, Mask
 
 OPEN_HORIZON = 10  # trials to plan for when there is no budget
 _SHORTLIST = 6  # of the paused runs, and again of the new ones
-_PACE = 8.0  # a run that can be dropped offers its gain for less than its full cost
+_PACE = 8.0  # by measurement: lower, and a few dear runs crowd out the cheaper ones that could have finished
 _HOPE = 0.5  # standard deviations: a run that is this close to the best is worth keeping budget for
 _ANSWER_SHARE, _ANSWER_RUNS = 0.4, 3.0
 _RATES = 2.0 ** np.arange(-5, 6)  # times a rough guess

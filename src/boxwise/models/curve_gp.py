@@ -2,9 +2,9 @@
 
     y(x, run, tau) = shared(tau) + f(x, tau) + own(run, tau) + noise,     tau = log step / log (steps in a long run)
 
-`shared` is the rise that all curves have in common. `f` and `own` drift along tau as a random walk that slowly forgets,
-which assumes no shape, so flat, late-rising and diverging curves all fit. How fast it forgets is learned, and that is
-what decides how early a run can be judged. Inputs have two columns after the features: tau and the run's number.
+`shared` is the rise that all curves have in common. `f` and `own` drift along tau, partly smoothly and partly as a
+random walk. That assumes no shape, so flat, late-rising and diverging curves all fit. How fast they drift is learned,
+and decides how early a run can be judged. Inputs have two columns after the features: tau and the run's number.
 """
 
 import math
