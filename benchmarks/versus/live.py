@@ -119,7 +119,7 @@ def summarise(records, curve):
     }
 
 
-def report(folder, budget, tasks=TASKS, tuners=TUNERS, rivals=PEERS):
+def report(folder, budget, tasks, tuners, rivals):
     records = saved(folder)
     groups = {
         task: {
@@ -171,14 +171,18 @@ def compare(curves, folder, budget, rivals):
     print(f"{leader} has the lowest mean regret of the peers. The CSV files and the plot are in {folder}")
 
 
-def main(options):
-    folder = options.out / f"live-{options.budget:g}s-scale-{options.scale:g}"
+def compete(measure, folder, options, tasks=TASKS, tuners=TUNERS, rivals=PEERS):
     # Tuners take turns within a seed, so a machine that slows down for a while slows them alike.
     runs = [
         Run(task, tuner, "live", seconds, seed)
         for seed in range(options.first_seed, options.first_seed + options.seeds)
-        for task in options.task or TASKS
-        for tuner, seconds in arms(options.tuner or TUNERS, options.budget)
+        for task in options.task or tasks
+        for tuner, seconds in arms(options.tuner or tuners, options.budget)
     ]
-    complete(partial(measure, options.scale), runs, folder, options)
-    report(folder, options.budget)
+    complete(measure, runs, folder, options)
+    report(folder, options.budget, tasks, tuners, rivals)
+
+
+def main(options):
+    folder = options.out / f"live-{options.budget:g}s-scale-{options.scale:g}"
+    compete(partial(measure, options.scale), folder, options)

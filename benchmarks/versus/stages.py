@@ -5,8 +5,7 @@ from datetime import timedelta
 from functools import cache, partial
 
 import numpy as np
-from live import arms, report
-from runs import Run, complete
+from live import compete
 from sklearn import datasets
 from sklearn.neural_network import MLPClassifier
 from tasks import digits, generated
@@ -127,12 +126,4 @@ def measure(run):
 
 
 def main(options):
-    folder = options.out / f"stages-{options.budget:g}s"
-    runs = [
-        Run(task, tuner, "live", seconds, seed)
-        for seed in range(options.first_seed, options.first_seed + options.seeds)
-        for task in options.task or TASKS
-        for tuner, seconds in arms(options.tuner or TUNERS, options.budget)
-    ]
-    complete(measure, runs, folder, options)
-    report(folder, options.budget, TASKS, TUNERS, PEERS)
+    compete(measure, options.out / f"stages-{options.budget:g}s", options, TASKS, TUNERS, PEERS)
