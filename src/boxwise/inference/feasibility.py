@@ -13,7 +13,7 @@ from scipy.special import log_ndtr
 from boxwise.inference.observations import Observations
 from boxwise.maths.numerics import Array, Indices, coarse
 from boxwise.models.base import Memo, Posterior
-from boxwise.models.fitting import Prior, Regression, is_stale, thinned
+from boxwise.models.fitting import Prior, Regression, thinned
 from boxwise.models.process import Process, Scale
 from boxwise.models.profiles import PROFILES
 from boxwise.search import Scores
@@ -60,9 +60,7 @@ def fit_feasibility(observations: Observations, memo: Memo | None) -> Feasibilit
         rows, old = thinned(len(numbers), _MOST_POINTS, np.argsort(values, kind="stable")), (memo or {}).get(name)
         targets, nominal = values[rows, None], observations.history.space.layout.nominal
         regression = Regression(observations.features[numbers[rows]], nominal, targets, np.zeros_like(targets), prior)
-        memos[name] = (
-            regression.refitted(old, len(numbers)) if old is None or is_stale(old, len(numbers), _GROWTH) else old
-        )
+        memos[name] = regression.current(old, len(numbers), _GROWTH)
         margins.append(regression.process(np.array(memos[name]["theta"])))
     return Feasibility(margins, memos) if margins else None
 

@@ -12,6 +12,7 @@ from boxwise.maths.numerics import Array, Indices, Mask, coarse
 from boxwise.maths.walk import discounts
 from boxwise.models.base import Data
 from boxwise.models.curve_gp import CurvePosterior, fit_curves
+from boxwise.models.fitting import even_order
 
 _GRID = 64
 _TELLING = 0.3  # of the variance of a run's end
@@ -93,6 +94,12 @@ class RunBeliefs:
         return posterior.expecting(self._inputs(np.array(list(history.pending)), untils))
 
     @property
+    def latest_scores(self) -> Array:
+        """One for each run."""
+        numbers, _, scores = self.readings
+        return scores[_is_latest(numbers)]
+
+    @property
     def leaders(self) -> list[int]:
         """Trials by their best reading."""
         numbers, _, scores = self.readings
@@ -149,7 +156,7 @@ class RunBeliefs:
         rungs = np.array([(*one, *one[-1:] * (width - len(one))) for one in ladders]).reshape(-1, width)[which]
         # First looks wear out: whatever bias they have stays, however many are taken. So they deepen as spend grows.
         deepest = _DEEPEST_LOOK * runs.left[:, None] * ~runs.is_paused[:, None]
-        smallest = np.maximum(np.minimum(self._spent / _LOOKS, deepest), self._smallest_grant)
+        smallest = np.maximum(np.minimum(self.beliefs.history.spent / _LOOKS, deepest), self._smallest_grant)
         is_too_soon = (rungs <= runs.known[:, None]) | (
             coarse(self.cost(runs, rungs) / self.beliefs.costs.unit) < coarse(smallest / self.beliefs.costs.unit)
         )
@@ -215,10 +222,6 @@ class RunBeliefs:
         history = self.beliefs.history
         return _DECISIONS_WORTH * history.charged_overhead / max(history.grants, 1) * self.beliefs.cost_matters
 
-    @property
-    def _spent(self) -> float:
-        return self.beliefs.history.spent
-
     @cached_property
     def _longest(self) -> int:
         return max(self.beliefs.history.most_steps, 2)
@@ -231,12 +234,16 @@ class RunBeliefs:
         return np.column_stack([self.beliefs.observations.features[numbers], self._tau(steps), numbers])
 
 
+def _is_latest(numbers: Indices) -> Mask:
+    return np.append(numbers[1:] != numbers[:-1], True)
+
+
 def _worth_keeping(numbers: Indices, steps: Indices, scores: Array) -> Array:
     """Each run's latest reading comes before its earlier ones. Within that, good, long and recent runs come first."""
-    is_last = np.append(numbers[1:] != numbers[:-1], True)
-    run = np.cumsum(is_last) - is_last
+    is_last = _is_latest(numbers)
+    run: Indices = np.cumsum(is_last) - is_last
     ranks = [np.argsort(np.argsort(-trait[is_last], kind="stable")) for trait in (scores, steps, numbers)]
-    evenly = np.argsort(np.argsort(numbers[is_last] * 0.6180339887498949 % 1))
+    evenly = np.argsort(even_order(numbers[is_last]))
     place = np.min([*ranks, evenly], axis=0)[run]
     age = np.flatnonzero(is_last)[run] - np.arange(len(run))
     worth: Array = -(place + 1.0) * (1 + age)

@@ -16,7 +16,7 @@ import numpy as np
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.models.base import Data, Memo, Prediction
 from boxwise.models.dome import HEIGHTS, LOG_ODDS, Dome
-from boxwise.models.fitting import Prior, Regression, is_stale
+from boxwise.models.fitting import Prior, Regression
 from boxwise.models.kernel import Kernel
 from boxwise.models.process import Process, Scale
 from boxwise.models.profiles import PROFILES
@@ -139,8 +139,7 @@ def fit_curves(data: Data, promise: Array, memo: Memo | None) -> "CurvePosterior
     def kept(most: int) -> Indices:
         return np.sort(np.argsort(-promise, kind="stable")[: _THRIFTY_READINGS if data.thrifty else most])
 
-    if memo is None or is_stale(memo, count, _GROWTH):
-        memo = regression.on(kept(_MOST_TO_FIT)).refitted(memo, count)
+    memo = regression.current(memo, count, _GROWTH, kept(_MOST_TO_FIT))
     process = regression.on(kept(_MOST_READINGS)).process(np.array(memo["theta"]))
     height, warp = divmod(process.version, warps.targets.shape[1])
     return CurvePosterior(process, warps, warp, Dome(data.layout, HEIGHTS[height] * _DOME), memo)

@@ -84,6 +84,12 @@ class Regression:
         log_prior, prior_gradient = self.prior.log_density(theta)
         return -process.log_likelihood - log_prior, -process.log_likelihood_gradient() - prior_gradient
 
+    def current(self, memo: Memo | None, count: int, growth: float, rows: Indices | None = None) -> Memo:
+        """Hyperparameters move slowly, so they are refitted, on `rows`, only once the data has grown by a share."""
+        if memo is not None and count < memo["count"] * (1 + growth):
+            return memo
+        return (self if rows is None else self.on(rows)).refitted(memo, count)
+
     def refitted(self, memo: Memo | None, count: int) -> Memo:
         """Climb from the last fit, or from the prior where that now explains the data better."""
         starts = [self.prior.median(len(self.nominal)), *([np.array(memo["theta"])] if memo else [])]
@@ -106,9 +112,9 @@ class Regression:
         return np.asarray(fit.x)
 
 
-def is_stale(memo: Memo | None, count: int, growth: float) -> bool:
-    """Hyperparameters move slowly, so they are refitted only once the data has grown by a share."""
-    return memo is None or count >= memo["count"] * (1 + growth)
+def even_order(numbers: Indices) -> Indices:
+    """The golden ratio orders them evenly, and the same way from one decision to the next."""
+    return np.argsort(numbers * 0.6180339887498949 % 1)
 
 
 def thinned(count: int, most: int, ranked: Indices | None = None) -> Indices:
@@ -120,6 +126,5 @@ def thinned(count: int, most: int, ranked: Indices | None = None) -> Indices:
     if ranked is not None:
         keep[ranked[: most // 3]] = True
     others = np.flatnonzero(~keep)
-    # The golden ratio orders rows evenly, and the same way from one decision to the next.
-    keep[others[np.argsort(others * 0.6180339887498949 % 1)[: most - keep.sum()]]] = True
+    keep[others[even_order(others)[: most - keep.sum()]]] = True
     return np.flatnonzero(keep)

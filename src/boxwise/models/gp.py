@@ -10,7 +10,7 @@ from boxwise.errors import InputError
 from boxwise.maths.numerics import Array
 from boxwise.models.base import Data, JointPosterior, Memo, Paths, Prediction
 from boxwise.models.dome import HEIGHTS, LOG_ODDS, Dome
-from boxwise.models.fitting import Prior, Regression, is_stale, thinned
+from boxwise.models.fitting import Prior, Regression, thinned
 from boxwise.models.paths import ProcessPaths
 from boxwise.models.process import Process, Scale
 from boxwise.models.profiles import PROFILES
@@ -58,9 +58,8 @@ class GP(Checked):
         count, ranked = len(data.values), np.argsort(-data.values, kind="stable")
         warps = Warps(data.values, self.warp)
         regression = self._regression(data, warps)
-        if memo is None or is_stale(memo, count, _GROWTH):
-            most = _THRIFTY_POINTS if data.thrifty else _MOST_POINTS_TO_FIT
-            memo = regression.on(thinned(count, most, ranked)).refitted(memo, count)
+        most = _THRIFTY_POINTS if data.thrifty else _MOST_POINTS_TO_FIT
+        memo = regression.current(memo, count, _GROWTH, thinned(count, most, ranked))
         rows = thinned(count, _THRIFTY_POINTS if data.thrifty else _MOST_POINTS, ranked)
         process = regression.on(rows).process(np.array(memo["theta"]))
         height, warp = divmod(process.version, warps.targets.shape[1])

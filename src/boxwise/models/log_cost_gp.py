@@ -6,7 +6,7 @@ import numpy as np
 
 from boxwise.maths.numerics import Array
 from boxwise.models.base import Data, Memo, Prediction, Predictor
-from boxwise.models.fitting import Prior, Regression, is_stale, thinned
+from boxwise.models.fitting import Prior, Regression, thinned
 from boxwise.models.process import Process, Scale
 from boxwise.spaces import Layout
 
@@ -29,8 +29,7 @@ class LogCostGP:
         slopes, features = _expected_slopes(data.layout), data.features[rows]
         surprises = (data.values[rows] - features @ slopes)[:, None]
         regression = Regression(features, data.layout.nominal, surprises, np.zeros_like(surprises), _PRIOR)
-        if memo is None or is_stale(memo, count, _GROWTH):
-            memo = regression.refitted(memo, count)
+        memo = regression.current(memo, count, _GROWTH)
         return _LogCost(regression.process(np.array(memo["theta"])), slopes, memo)
 
 

@@ -101,8 +101,7 @@ class Gittins(Checked, _Priced):
         history, beliefs = context.history, context.runs
         if not beliefs.has_model:
             return _flat(history.states[State.COMPLETE], _FLAT_TRIALS)
-        numbers, _, scores = beliefs.readings
-        latest = scores[np.append(numbers[1:] != numbers[:-1], True)]
+        latest = beliefs.latest_scores
         is_early = len(np.unique(latest)) < _LOOKS_PER_RESULT * self.min_trials and len(latest) < _FLAT_TRIALS
         if is_early or len(context.observations.results) < _FINISHED_RUNS:
             return None
