@@ -60,6 +60,69 @@ def test_stepped_values_are_clean_and_reach_both_ends():
     assert {(type(value), value) for value in powers} == {(int, 2**k) for k in range(5)}
 
 
+TWINS = [1, 2, 0.5, 1.0]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: {"x": bw.Choice(TWINS)},
+        lambda: {"x": bw.Ordinal(TWINS)},
+        lambda: bw.Pool([{"x": x} for x in TWINS]),
+        lambda: bw.Pool([{"x": x} for x in TWINS], {"x": bw.Choice(TWINS)}),
+    ],
+)
+def test_an_int_and_an_equal_float_are_two_values_if_both_are_listed(make, db):
+    study = bw.Study(make(), storage=db, seed=0, policy="random")
+    study.add({"x": 1.0}, 0.0, cost=1)
+    assert sorted(repr(params["x"]) for params in drive(study, lambda params: 1.0)) == ["0.5", "1", "2"]
+    reopened = bw.load(db)
+    assert [repr(trial.params) for trial in reopened.trials] == [repr(trial.params) for trial in study.trials]
+    assert repr(reopened.best.params["x"]) == "1.0"
+    assert [repr(reopened.history.space.fill({"x": x}).params["x"]) for x in TWINS] == list(map(repr, TWINS))
+
+
+@pytest.mark.parametrize("space", [{"x": bw.Choice([1, 0.5, 2.0])}, bw.Pool([{"x": 1}, {"x": 0.5}, {"x": 2.0}])])
+def test_a_number_that_is_told_as_the_other_type_becomes_the_listed_one(space):
+    study = bw.Study(space)
+    assert [repr(study.add({"x": x}, 0.0, cost=1).params["x"]) for x in (1.0, 2)] == ["1", "2.0"]
+    assert study.ask().params == {"x": 0.5}
+
+
+def test_conditions_and_moved_rows_tell_an_int_from_an_equal_float():
+    tree = Tree({"x": bw.Choice([1, 1.0]), "y": bw.Choice(["a"], when={"x": 1.0})})
+    assert repr([tree.fill({"x": x}).params for x in (1, 1.0)]) == "[{'x': 1}, {'x': 1.0, 'y': 'a'}]"
+    study = bw.Study(bw.Pool([{"x": 1}, {"x": 1.0}]))
+    study.add({"x": 1}, 0.0, cost=1)
+    study.reshape(bw.Pool([{"x": 3}, {"x": 1.0}, {"x": 1}]))
+    assert study.trials[0].row == 2
+
+
+@pytest.mark.parametrize(("high", "log"), [(2**63 - 1, False), (2**63 - 1, True), (2**64 - 1, False)])
+def test_a_64_bit_range_is_searched_and_stored_exactly(high, log, db):
+    seed = bw.Int(1, high, log=log)
+    assert seed.decode(np.array([0.0, 1.0])) == [1, high]
+    study = bw.Study({"seed": seed, "x": bw.Float(0, 1)}, storage=db, seed=0)
+    study.add({"seed": np.uint64(high - 1), "x": 0.5}, 1.0, cost=1)
+    seeds = [high - 1] + [params["seed"] for params in drive(study, lambda params: params["x"], most=8)]
+    assert all(type(one) is int and 1 <= one <= high for one in seeds)
+    assert [trial.params["seed"] for trial in bw.load(db).trials] == seeds
+
+
+def test_a_narrow_range_of_huge_ints_keeps_every_value():
+    study = bw.Study({"n": bw.Int(2**62 + 1, 2**62 + 5)}, seed=0)
+    assert sorted(params["n"] - 2**62 for params in drive(study, lambda params: params["n"] % 7)) == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    "masked", [np.ma.masked, np.ma.array([-5.0], mask=True), np.ma.masked_invalid([np.nan]).mean()]
+)
+def test_a_masked_result_is_no_number(masked):
+    study = bw.Study(SQUARE, seed=0)
+    assert study.tell(study.ask(), masked, cost=1).state == "failed"
+    assert study.tell(study.ask(), np.ma.array([3.0]), cost=1).value == study.best.value == 3.0
+
+
 def test_end_values_get_a_full_share():
     assert np.bincount(drawn(bw.Int(0, 3))) / 20000 == pytest.approx([0.25] * 4, abs=0.02)
 
@@ -147,7 +210,10 @@ def test_a_pool_of_the_largest_size_is_searched_well():
         (lambda: bw.Int(1, 8, cheap=9), "is 9; give a value from 1 to 8"),
         (lambda: bw.Choice([]), "no values"),
         (lambda: bw.Choice("abc"), "give a list"),
-        (lambda: bw.Choice([1, 2, 1.0]), "twice"),
+        (lambda: bw.Choice([1, 2, 1]), "twice"),
+        (lambda: bw.Int(0, 2**64 + 1), "from -2**64 to 2**64"),
+        (lambda: bw.Int(0, 2**63 - 1, cheap=2**63), "give a value from 0 to 9223372036854775807"),
+        (lambda: bw.Int(2**62, 2**62 + 5, log=True), "too narrow for a log scale"),
         (lambda: bw.Choice([int, float]), "list names instead"),
         (lambda: bw.Study({}), "give a dict"),
         (lambda: bw.Study({"x": (0, 1)}), "parameter 'x' is (0, 1)"),

@@ -50,20 +50,34 @@ def identity(value: Any) -> Hashable:
     return None if value != value else value  # NaN is how tables spell "missing"
 
 
-def is_subset(some: Mapping[str, Any], params: Params) -> bool:
-    return all(
-        name in params and identity(plain(value, or_text=True)) == identity(params[name])
-        for name, value in some.items()
-    )
+def typed_identity(value: Any) -> Hashable:
+    """Like `identity`, but 1 does not match 1.0. Use it for values that a space has checked, since it may list both."""
+    if isinstance(value, list | tuple):
+        return tuple(map(typed_identity, value))
+    if isinstance(value, dict):
+        return frozenset((key, typed_identity(item)) for key, item in value.items())
+    return (float, value) if isinstance(value, float) and value.is_integer() else identity(value)
+
+
+def is_subset(some: Mapping[str, Any], params: Params, *, typed: bool = False) -> bool:
+    """Whether `params` has all these values. With `typed`, 1 does not match 1.0."""
+    key = typed_identity if typed else identity
+    return all(name in params and key(plain(value, or_text=True)) == key(params[name]) for name, value in some.items())
 
 
 def as_number(value: Any) -> float | None:
-    """`value` as a float if it is one real number, including a one-element array or tensor; otherwise None."""
+    """`value` as a float if it is one real number, including a one-element array or tensor; otherwise None.
+
+    A masked number is NaN.
+    """
     if type(value) is float:  # the usual case, and ten times quicker than the rest
         return value
     try:
         number = value.item() if hasattr(value, "item") else value
-        return float(number) if isinstance(number, Real | Decimal) else None
+        if not isinstance(number, Real | Decimal):
+            return None
+        # item() ignores a NumPy mask, and tolist() gives None for what is masked.
+        return math.nan if hasattr(value, "filled") and value.ravel().tolist() == [None] else float(number)
     except (ValueError, RuntimeError, OverflowError):
         return None
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from boxwise.errors import InputError, one_of
 from boxwise.maths.numerics import Array
-from boxwise.values import finite_number, identity, plain
+from boxwise.values import finite_number, identity, plain, typed_identity
 
 _DIGITS = 6  # a continuous value is rounded to this many digits of its range, so what is shown is what ran
-LARGEST_INT = 10**15  # floats count exactly up to here
+LARGEST_INT = 2**64  # room for any 64-bit seed
 _BESIDE = 1e-6  # off every level, so that a value that is no longer listed stands for no point that could run
 
 
@@ -137,6 +137,8 @@ class _Range(Parameter):
     log: bool = False
     step: float | None = None
 
+    _tolerance: ClassVar[float] = 1e-12  # for rounding at the bounds, relative to their size
+
     def __post_init__(self) -> None:
         self._set(**{end: self._number(f"{end} of {self}", getattr(self, end)) for end in ("low", "high")})
         if self.step is not None:
@@ -167,7 +169,7 @@ class _Range(Parameter):
 
     def check(self, name: str, value: Any) -> float:
         number = self._number(name, value)
-        slack = 1e-12 * max(abs(self.low), abs(self.high)) if not self.log else 1e-12 * number
+        slack = self._tolerance * (number if self.log else max(abs(self.low), abs(self.high)))
         if not self.low - slack <= number <= self.high + slack:
             raise InputError(f"{name} is {value!r}; give a value from {self.low} to {self.high}, or widen the range")
         return min(max(number, self.low), self.high)
@@ -223,7 +225,7 @@ class _Range(Parameter):
     @cached_property
     def _axis(self) -> tuple[float, float]:
         start, end = np.log([float(self.low), float(self.high)]) if self.log else (self.low, self.high)
-        return start, (end - start) or 1.0
+        return float(start), float(end - start) or 1.0
 
     @cached_property
     def _decimals(self) -> int:
@@ -276,15 +278,55 @@ class Int(_Range):
     _: KW_ONLY
     step: int = 1
 
+    _tolerance: ClassVar[float] = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.log and 0 < self.high - self.low < 1e-12 * self.low:
+            raise InputError(f"{self} is too narrow for a log scale; drop log")
+
     def _number(self, name: str, value: Any) -> int:
-        number = finite_number(value)
-        if number is None or not number.is_integer() or abs(number) > LARGEST_INT:
-            raise InputError(f"{name} is {value!r}; give a whole number of at most 15 digits, or use a Float")
-        return int(number)
+        if (number := finite_number(value)) is not None and number.is_integer():
+            exact = value.item() if hasattr(value, "item") else value
+            if abs(int(exact)) <= LARGEST_INT:
+                return int(exact)
+        raise InputError(f"{name} is {value!r}; give a whole number from -2**64 to 2**64, or use a Float")
+
+    # Floats skip whole numbers above 2**53, so the methods below count from `low` in Python ints.
+    @cached_property
+    def _last_level(self) -> int:
+        return int((self.high - self.low) // self.step)
+
+    @cached_property
+    def levels(self) -> float:
+        return self._last_level + 1 if self._last_level < 2**53 else math.nextafter(self._last_level, math.inf)
+
+    def encode(self, values: Sequence[float] | Array) -> Array:
+        if self.log or isinstance(values, np.ndarray):
+            return super().encode(values)
+        return np.array([value - self.low for value in values], dtype=float) / self._axis[1]
+
+    def place(self, values: Sequence[Any]) -> Array:
+        column = super().place(values)
+        if max(abs(self.low), abs(self.high)) > 2**53:
+            inside = [i for i, value in enumerate(values) if self.holds(value)]
+            column[inside] = self.encode([values[i] for i in inside])
+        return column
 
     def decode(self, column: Array) -> list[Any]:
-        values: list[int] = self._values(column).astype(np.int64).tolist()
-        return values
+        levels = self.level_of(column).tolist()
+        return [self.low + min(int(level), self._last_level) * self.step for level in levels]
+
+    def level_of(self, column: Array) -> Array:
+        if not self.log:
+            return np.minimum(np.maximum(np.rint(column * self._axis[1] / self.step), 0), self.levels - 1)
+        return np.where(column <= 0, 0, np.where(column >= 1, self.levels - 1, super().level_of(column)))
+
+    def at_level(self, level: Array) -> Array:
+        return super().at_level(level) if self.log else level * self.step / self._axis[1]
+
+    def snap(self, column: Array) -> Array:
+        return self.at_level(self.level_of(column))
 
 
 @dataclass(frozen=True, repr=False)
@@ -303,13 +345,22 @@ class _Listed(Parameter):
         if not self.values:
             raise InputError(f"{kind} has no values; list at least one")
         for level, value in enumerate(self.values):
-            if self._level_by_value[identity(value)] != level:
+            if self._level(value) != level:
                 raise InputError(f"{kind} lists {value!r} twice; remove one")
         super().__post_init__()
 
     @cached_property
     def _level_by_value(self) -> dict[Any, int]:
-        return {identity(value): level for level, value in enumerate(self.values)}
+        return {typed_identity(value): level for level, value in enumerate(self.values)}
+
+    @cached_property
+    def _level_by_equal_value(self) -> dict[Any, int]:
+        return {identity(value): level for level, value in reversed(list(enumerate(self.values)))}
+
+    def _level(self, value: Any) -> int | None:
+        """1 and 1.0 are two values if both are listed. Otherwise each stands for the other."""
+        level = self._level_by_value.get(typed_identity(value))
+        return self._level_by_equal_value.get(identity(value)) if level is None else level
 
     @cached_property
     def _has_mutable_values(self) -> bool:
@@ -324,15 +375,15 @@ class _Listed(Parameter):
         return len(self.values)
 
     def check(self, name: str, value: Any) -> Any:
-        if (level := self._level_by_value.get(identity(plain(value, or_text=True)))) is None:
+        if (level := self._level(plain(value, or_text=True))) is None:
             raise InputError(f"{name} is {value!r}; {one_of(value, self.values)}")
         return plain(self.values[level])
 
     def encode(self, values: Sequence[Any]) -> Array:
-        return self.at_level(np.array([self._level_by_value[identity(value)] for value in values], dtype=float))
+        return self.at_level(np.array([self._level(value) for value in values], dtype=float))
 
     def place(self, values: Sequence[Any]) -> Array:
-        levels = [self._level_by_value.get(identity(value)) for value in values]
+        levels = [self._level(value) for value in values]
         known = [self._unlisted(value) if level is None else level for value, level in zip(values, levels, strict=True)]
         return self.at_level(np.array(known, dtype=float))
 

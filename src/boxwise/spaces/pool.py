@@ -13,7 +13,7 @@ from boxwise.maths.numerics import Array, Indices, Mask, coarse
 from boxwise.spaces.base import Checked, Near
 from boxwise.spaces.parameters import LARGEST_INT, Choice, Float, Int, Parameter
 from boxwise.spaces.tree import Tree
-from boxwise.values import Params, finite_number, identity, is_subset, plain
+from boxwise.values import Params, finite_number, identity, is_subset, plain, typed_identity
 
 MOST_ROWS = 100_000
 _NEIGHBOURS = 128
@@ -31,6 +31,9 @@ class Pool:
         self._rows = _plain_rows(rows)
         self._tree = Tree(_infer_parameters(self._rows) if space is None else space)
         self._columns = dict.fromkeys(name for row in self._rows for name in row)
+        # In a column such as [0.5, 1, 2] the type may carry meaning, so ints are not turned into floats.
+        floats = [name for name, parameter in self._tree.parameters.items() if isinstance(parameter, Float)]
+        self._mixed = [name for name in floats if {int, float} <= {type(row.get(name)) for row in self._rows}]
         for position, row in enumerate(self._rows):
             try:
                 self._rows[position] = self._clean(row)
@@ -61,16 +64,17 @@ class Pool:
         alike = self._rows_by_settings.get(self._settings(cleaned), [])
         if not alike:
             return Checked(cleaned)
-        row = next((i for i in alike if is_subset(cleaned, self._rows[i])), alike[0])
-        return Checked(self._rows[row] | cleaned, row)
+        if (row := self._first_match(cleaned, alike)) is None:
+            row = alike[0]
+        listed = {name: self._rows[row][name] for name in self._mixed if name in cleaned}
+        return Checked(self._rows[row] | cleaned | listed, row)
 
     def holds(self, params: Params, row: int | None = None) -> bool:
         return row is not None
 
     def fill(self, params: Mapping[str, Any]) -> Checked:
         """The first row that has these values."""
-        matches = (i for i, row in enumerate(self._rows) if isinstance(params, Mapping) and is_subset(params, row))
-        if (row := next(matches, None)) is None:
+        if not isinstance(params, Mapping) or (row := self._first_match(params, range(len(self)))) is None:
             raise InputError(f"no row of the pool matches {params!r}; give values from one of its rows")
         return Checked(dict(self._rows[row]), row)
 
@@ -151,7 +155,25 @@ class Pool:
     def _settings(self, params: Params) -> Any:
         return identity([params.get(name) for name in self._tree.parameters])
 
+    def _first_match(self, params: Mapping[str, Any], among: Iterable[int]) -> int | None:
+        """The first row with these values. 1.0 stands for 1 only if no row has the same types."""
+        first = None
+        for i in among:
+            if is_subset(params, self._rows[i]):
+                if is_subset(params, self._rows[i], typed=True):
+                    return i
+                first = i if first is None else first
+        return first
+
     def _clean(self, params: Mapping[str, Any], instead_of: Params | None = None) -> Params:
+        cleaned = self._check_columns(params, instead_of)
+        for name in self._mixed:
+            given = plain(params.get(name, (instead_of or {}).get(name)), or_text=True)
+            if type(given) is int and name in cleaned:
+                cleaned[name] = given
+        return cleaned
+
+    def _check_columns(self, params: Mapping[str, Any], instead_of: Params | None) -> Params:
         if not isinstance(params, Mapping) or not self._carried:
             return self._tree.check(params, instead_of).params
         carried = {name: params[name] for name in self._carried if name in params}
@@ -191,10 +213,10 @@ def _infer_parameters(rows: list[Params]) -> dict[str, Parameter]:
 
 
 def infer_parameter(column: list[Any]) -> Parameter:
-    distinct = list({identity(value): value for value in column}.values())
-    if len(distinct) == 1 or any(finite_number(value) is None for value in distinct):
+    distinct = list({typed_identity(value): value for value in column}.values())
+    if any(finite_number(value) is None for value in distinct) or min(distinct) == max(distinct):
         return Choice(distinct)
-    low, middle, high = np.quantile(distinct, [0, 0.5, 1]).tolist()
+    low, middle, high = min(distinct), float(np.median(np.array(distinct, dtype=float))), max(distinct)
     nearer_the_geometric_middle = low > 0 and middle < (math.sqrt(low * high) + (low + high) / 2) / 2
     whole = all(isinstance(value, int) and abs(value) <= LARGEST_INT for value in distinct)
     return (Int if whole else Float)(low, high, log=nearer_the_geometric_middle and high >= 8 * low)

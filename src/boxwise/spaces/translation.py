@@ -11,7 +11,7 @@ from boxwise.spaces import Pool, Space, tree_from_json
 from boxwise.spaces.base import Checked
 from boxwise.spaces.parameters import Missing
 from boxwise.spaces.tree import is_active
-from boxwise.values import Params, identity, plain
+from boxwise.values import Params, identity, is_subset, plain
 
 
 class Translation:
@@ -37,8 +37,8 @@ class Translation:
         return Checked(params if row is None else self._rows[row] | params, row)
 
     def _completed(self, params: Params) -> Params:
-        params = dict(params)
-        while gaps := [n for n in self._defaults if n not in params and is_active(self._space.parameters[n], params)]:
+        params, known = dict(params), self._space.parameters
+        while gaps := [n for n in self._defaults if n not in params and is_active(known[n], params, known)]:
             params |= {name: plain(self._defaults[name]) for name in gaps}
         return params
 
@@ -54,7 +54,12 @@ class Translation:
             unknown = [name for name in self._settings if name not in known]
             self._indexes[known] = _index(dict(enumerate(self._rows)), known, unknown)
         places = self._indexes[known].get(_key(params, known))
-        return places[0] if places else None
+        return self._closest(places, params, known) if places else None
+
+    def _closest(self, places: deque[int], params: Params, columns: Sequence[str]) -> int:
+        """Of rows with equal values, the first that also has the same types, as one may have 1 and another 1.0."""
+        wanted = {name: params[name] for name in columns if name in params}
+        return next((i for i in places if is_subset(wanted, self._rows[i], typed=True)), places[0])
 
     @cached_property
     def _moved(self) -> dict[int, int]:
@@ -70,7 +75,8 @@ class Translation:
             free = _index(new, columns, unknown)
             for place, row in list(old.items()):
                 if places := free.get(_key(row, columns)):
-                    moved[place] = places.popleft()
+                    moved[place] = self._closest(places, row, columns)
+                    places.remove(moved[place])
                     del old[place], new[moved[place]]
         return moved
 
@@ -81,7 +87,8 @@ def runnable(space: Space, params: Params, row: int | None) -> Checked | None:
         return None if row is None else Checked(dict(space.candidates[row]), row)
     known = space.parameters
     with suppress(InputError):  # `fill` puts a default back, unless it is one that cannot run
-        return space.fill({name: one for name, one in params.items() if name in known and one != known[name].default})
+        given = {name: one for name, one in params.items() if name in known}
+        return space.fill({n: one for n, one in given.items() if one != known[n].default or known[n].holds(one)})
     return None
 
 

@@ -12,12 +12,12 @@ from boxwise.errors import InputError, one_of
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.spaces.base import Checked, Layout, Near
 from boxwise.spaces.parameters import ABSENT, UNSET, Int, Missing, Parameter
-from boxwise.values import Params, identity, plain
+from boxwise.values import Params, identity, plain, typed_identity
 
 MOST_PARAMETERS = 1000
 _MOST_ALTERNATIVES = 32  # of one Choice in one round of neighbours
 _NOWHERE = -2.0
-_STRIDES = np.concatenate([2.0 ** np.arange(50), -(2.0 ** np.arange(50))])
+_STRIDES = np.concatenate([2.0 ** np.arange(64), -(2.0 ** np.arange(64))])
 
 
 class Tree:
@@ -61,10 +61,10 @@ class Tree:
         for j in self._order:
             name, parameter = self._names[j], self._columns[j]
             value = given.get(name, parameter.default)
-            if value is ABSENT or (parameter.when and not is_active(parameter, checked)):
+            if value is ABSENT or (parameter.when and not is_active(parameter, checked, self.parameters)):
                 continue
             if value is UNSET:
-                if earlier and is_active(parameter, earlier):
+                if earlier and is_active(parameter, earlier, self.parameters):
                     continue
                 raise InputError(f"params has no value for {name!r}; give one from {parameter}")
             is_excused = name not in given or (name in earlier and not parameter.holds(earlier[name]))
@@ -74,7 +74,7 @@ class Tree:
 
     def holds(self, params: Params, row: int | None = None) -> bool:
         return all(
-            parameter.holds(params[name]) if name in params else not is_active(parameter, params)
+            parameter.holds(params[name]) if name in params else not is_active(parameter, params, self.parameters)
             for name, parameter in self.parameters.items()
         )
 
@@ -233,10 +233,15 @@ def _usual(parameter: Parameter, middle: float) -> Any:
     return parameter.decode(np.array([middle]))[0] if parameter.cheap is None else parameter.cheap
 
 
-def is_active(parameter: Parameter, params: Mapping[str, Any]) -> bool:
-    """Whether a parameter of a Tree exists, given the checked values of its active parents."""
+def is_active(parameter: Parameter, params: Mapping[str, Any], space: Mapping[str, Parameter] | None = None) -> bool:
+    """Whether a parameter of a Tree exists, given the values of its active parents.
+
+    The parameters of the whole `space` are needed to tell 1 from 1.0 where a parent lists both.
+    """
     return all(
-        parent in params and identity(params[parent]) in map(identity, values)
+        parent in params
+        and identity(params[parent]) in map(identity, values)
+        and (not space or typed_identity(space[parent].check(parent, params[parent])) in map(typed_identity, values))
         for parent, values in (parameter.when or {}).items()
     )
 
