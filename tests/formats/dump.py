@@ -38,14 +38,14 @@ def steps(db):
     with bw.Study({"x": bw.Float(0, 1)}, storage=db, name="steps", steps=lambda params: 4) as study:
         trial = study.ask(lease=60, owner="worker 1")
         study.renew(trial)
-        study.tell(trial.number, [4], cost=[1], reached=1, constraints={"memory": -1})
+        study.tell(trial.number, [4], cost=[1], reached=1, constraints={"memory": -1}, outcomes={"size": 9})
         # Written out, since whether a policy resumes this run is no part of the format.
         resumed = Resumed(trial.number, 1, 4, trial.started + 1, 3.0, 0.01, {"kept": 1}, "worker 1", 60.0)
         study._journal.write(lambda _: [resumed])
         study.abandon(trial.number, cost=0.5)
         study._journal.write(lambda _: [replace(resumed, at=trial.started + 2)])
         study.tell(trial.number, [3, 2, 1], cost=[1, 1, 1])
-        study.configure(steps=4)
+        study.configure(steps=4, constraints=["size<=10"])
 
 
 def pool(db):

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from boxwise.control.prices import has_bought
-from boxwise.control.telling import GetPrices, noting, sound_constraints
+from boxwise.control.telling import GetPrices, noting, sound
 from boxwise.control.told import AsRun
 from boxwise.errors import InputError
 from boxwise.inference.costs import KnownCosts
 from boxwise.record.events import Event, Finished, Released, Started, Stepped
 from boxwise.record.history import History
-from boxwise.record.outcomes import read_cost, read_value
+from boxwise.record.outcomes import read_constraints, read_cost, read_outcomes, read_value
 from boxwise.record.trials import UNFINISHED, CostSource, State, Trial, changed
 from boxwise.values import plain
 
@@ -41,6 +41,12 @@ def _checked(history: History, number: int, trial: Trial) -> Trial:
         value, error = read_value(_LABEL, trial.value)
         state = State.FAILED if error else State.COMPLETE
     cost = None if trial.cost is None else read_cost(_LABEL, trial.cost)
+    outcomes, limited = sound(read_outcomes(_LABEL, trial.outcomes)), {one.outcome for one in history.constraints}
+    constraints = {  # less those that this study works out by itself, which must follow its limits
+        name: excess
+        for name, excess in sound(read_constraints(_LABEL, trial.constraints)).items()
+        if name not in limited or (name not in outcomes and excess is not None)
+    }
     return changed(
         trial,
         number=number,
@@ -51,7 +57,8 @@ def _checked(history: History, number: int, trial: Trial) -> Trial:
         error=error,
         cost=cost,
         cost_source=trial.cost_source or CostSource.REPORTED,
-        constraints=sound_constraints(_LABEL, trial.constraints),
+        constraints=constraints,
+        outcomes=outcomes,
     )
 
 
@@ -68,7 +75,7 @@ def _priced(trials: list[Trial], costs: KnownCosts) -> Iterator[Trial]:
 
 
 def _events(trial: Trial) -> Iterator[Event]:
-    number, now, constraints = trial.number, time.time(), trial.constraints or None
+    number, now, constraints, outcomes = trial.number, time.time(), trial.constraints or None, trial.outcomes or None
     kept = {name: plain(getattr(trial, name)) for name in _KEPT}
     yield Started(trial.params, trial.row, "added", trial.started or now, **kept)
     if trial.curve:
@@ -76,7 +83,7 @@ def _events(trial: Trial) -> Iterator[Event]:
         costs = [None if one is None else read_cost(_LABEL, one) for one in trial.step_costs or [None] * len(values)]
         if len(costs) != len(values) or trial.steps is None or trial.steps < len(values):
             raise InputError(f"{_LABEL} has a curve of {len(values)} values; give as many step costs, and its steps")
-        yield Stepped(number, 0, values, costs, trial.cost_source, trial.finished or now, constraints)
+        yield Stepped(number, 0, values, costs, trial.cost_source, trial.finished or now, constraints, outcomes)
         if trial.state in UNFINISHED:
             # Its state is elsewhere. Steps that it runs here are charged, so those it came with may need a refund.
             paid = sum(one or 0.0 for one in costs)
@@ -93,5 +100,6 @@ def _events(trial: Trial) -> Iterator[Event]:
             trial.error,
             constraints=constraints,
             timed_out=bool(trial.timed_out),
+            outcomes=outcomes,
         )
     yield from noting(number, None if isinstance(trial.notes, dict) and not trial.notes else trial.notes)

@@ -172,4 +172,4 @@ class OpenStudy:
 
 def own_copy(trial: Trial) -> Trial:
     """Objectives pop and change their params, which must not rewrite the history."""
-    return changed(trial, params=plain(trial.params))
+    return changed(trial, params=plain(trial.params), outcomes=dict(trial.outcomes))

@@ -16,6 +16,7 @@ from boxwise.record.history import History
 from boxwise.record.trials import Result, State, Trial, changed
 
 Value = float | Result | None
+Outcomes = Mapping[str, float | None] | None
 Costs = float | Sequence[float] | None
 
 
@@ -28,6 +29,7 @@ class TakesResults(OpenStudy):
         *,
         params: Mapping[str, Any] | None = None,
         constraints: Any = None,
+        outcomes: Outcomes = None,
         notes: Any = None,
         seconds: Costs = None,
         reached: int | None = None,
@@ -36,13 +38,13 @@ class TakesResults(OpenStudy):
         """Record a result durably. None, NaN or an infinity is a failure.
 
         Without `cost`, the known cost is charged, or else `seconds`, which are by default those since `ask`. `params`
-        gives the values that ran, where they differ from those suggested.
+        gives the values that ran, where they differ from those suggested. `outcomes` are other measurements, by name.
 
         With steps, give a value and a cost for each step granted, or the last value and the total cost. `reached` is
         the last step run, if that is not `trial.until`. `finished` says that the run has ended by itself.
         """
         told = Told(State.COMPLETE, value, cost, seconds, None, notes, constraints, params, False, reached, finished)
-        return self._tell(trial, told.unpacked())
+        return self._tell(trial, replace(told, outcomes=outcomes).unpacked())
 
     def fail(
         self,
@@ -83,11 +85,12 @@ class TakesResults(OpenStudy):
         *,
         params: Mapping[str, Any] | None = None,
         constraints: Any = None,
+        outcomes: Outcomes = None,
         notes: Any = None,
     ) -> Trial:
         """Replace the value of a finished trial, and whatever else is given. The log keeps both versions."""
-        told = Told(State.COMPLETE, value, cost, notes=notes, constraints=constraints, params=params).unpacked()
-        return self._change(trial, lambda history: correcting(history, trial, told))
+        told = Told(State.COMPLETE, value, cost, notes=notes, constraints=constraints, params=params, outcomes=outcomes)
+        return self._change(trial, lambda history: correcting(history, trial, told.unpacked()))
 
     def add(
         self,
@@ -97,12 +100,22 @@ class TakesResults(OpenStudy):
         *,
         charge: bool = True,
         constraints: Any = None,
+        outcomes: Outcomes = None,
         notes: Any = None,
     ) -> Trial:
         """Record a result from elsewhere. Its cost counts as spent unless `charge` is off."""
-        told = Told(State.COMPLETE, value, cost, notes=notes, constraints=constraints).unpacked()
+        told = Told(State.COMPLETE, value, cost, notes=notes, constraints=constraints, outcomes=outcomes).unpacked()
         given: Any = params
-        trial = Trial(0, given, told.state, told.value, told.cost, told.notes, constraints=told.constraints)
+        trial = Trial(
+            0,
+            given,
+            told.state,
+            told.value,
+            told.cost,
+            told.notes,
+            constraints=told.constraints,
+            outcomes=told.outcomes,
+        )
         return self.add_trials([trial], charge=bool(charge))[0]
 
     def add_trials(self, trials: Iterable[Trial], *, charge: bool | None = None) -> list[Trial]:

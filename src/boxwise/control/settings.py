@@ -14,6 +14,7 @@ from boxwise.errors import InputError, one_of
 from boxwise.inference.costs import CostFunction
 from boxwise.models import CostModel, Model
 from boxwise.policies import Policy
+from boxwise.record.constraints import parse_constraint
 from boxwise.record.events import Configured
 from boxwise.record.outcomes import read_cost
 from boxwise.record.trials import CostSource, State, Trial
@@ -36,6 +37,7 @@ class Settings(TypedDict, total=False):
     purchases: Mapping[str, Mapping[Any, float]] | None
     steps: int | Callable[[Params], int] | None
     where: Callable[[Params], bool] | None
+    constraints: str | Sequence[str] | None
     notes: Mapping[str, Any] | None
     replicates: bool | None
     seed: int | None
@@ -77,6 +79,8 @@ class Changes:
             if "where" not in self.functions:
                 raise InputError(f"where is {given['where']!r}; give a function that says whether params may run")
             self._fields["where_function"] = True
+        if "constraints" in given:
+            self._fields["constraints"] = _constraints(given["constraints"])
         if "purchases" in given:
             self._fields["purchases"] = _purchases(given["purchases"]) or None
         if not isinstance(notes := given.get("notes", {}), Mapping):
@@ -115,6 +119,12 @@ class Changes:
                     "go back to that, or start a new study with another name or file"
                 )
         return settings
+
+
+def _constraints(given: Any) -> list[str]:
+    if not isinstance(given, Sequence):
+        raise InputError(f"constraints is {given!r:.60}; give limits on outcomes, as in ['memory<=300', 'purity>=95']")
+    return list(dict.fromkeys(str(parse_constraint(text)) for text in ([given] if isinstance(given, str) else given)))
 
 
 def _fidelity(given: Any, space: Space) -> Params:

@@ -4,16 +4,17 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from boxwise.control.prices import Prices, granted_share, has_bought
 from boxwise.control.told import AsRun, Told, each_step, is_list, total
 from boxwise.errors import InputError
+from boxwise.record.constraints import Measured
 from boxwise.record.events import Event, Finished, Noted, Released, Stepped
 from boxwise.record.history import History
-from boxwise.record.outcomes import Constraints, charge, may_replace, read_constraints, read_cost, read_value
+from boxwise.record.outcomes import charge, may_replace, read_constraints, read_cost, read_outcomes, read_value
 from boxwise.record.trials import UNFINISHED, CostSource, State, Trial
 from boxwise.values import Params, finite_number, is_subset, plain
 
@@ -39,7 +40,7 @@ def look_up(history: History, trial: Trial | int) -> Trial:
     return history.trials[number]
 
 
-def noting(number: int, notes: Any) -> list[Event]:
+def noting(number: int, notes: object) -> list[Event]:
     return [] if notes is None else [Noted(number, plain(notes, or_text=True))]
 
 
@@ -49,7 +50,10 @@ def telling(history: History, given: Trial | int, told: Told, prices: GetPrices)
         since = history.pending[trial.number].at if trial.number in history.pending else trial.started
         told = replace(told, seconds=0.0 if trial.number in history.paused else max(time.time() - since, 0.0))
     constraints, unreadable = read_constraints(f"trial {trial.number}", told.constraints)
-    told = replace(told, constraints=trial.constraints | constraints if trial.curve else constraints)
+    outcomes, bad_outcome = read_outcomes(f"trial {trial.number}", told.outcomes)
+    if trial.curve:
+        constraints, outcomes = history.reported.get(trial.number, {}) | constraints, trial.outcomes | outcomes
+    told = replace(told, constraints=constraints, outcomes=outcomes)
     has_no_more = told.finished and trial.curve and told.reached == trial.step and not is_list(told.value)
     if has_no_more:  # it had ended, which only now is clear
         is_free = told.cost is None and not history.can_be_timed
@@ -64,7 +68,25 @@ def telling(history: History, given: Trial | int, told: Told, prices: GetPrices)
         complaint = None  # it has been told before, with a good cost
     if unreadable:
         complaint = InputError(f"{unreadable}. The value was kept, with that constraint broken until you correct() it")
-    return Plan(events + noting(trial.number, told.notes), complaint)
+    elif bad_outcome:
+        complaint = InputError(f"{bad_outcome}. The value was kept, with that outcome unknown until you correct() it")
+    return Plan(events + noting(trial.number, told.notes), complaint or _never_reported(history, events))
+
+
+def _never_reported(history: History, events: list[Event]) -> InputError | None:
+    """A constraint on a name that no trial reports would let the whole budget go without a feasible result."""
+    for result in (event for event in events if isinstance(event, Finished) and event.state == State.COMPLETE):
+        outcomes = result.outcomes or {}
+        for constraint in history.constraints:
+            name = constraint.outcome
+            if name not in outcomes and not any(name in trial.outcomes for trial in reversed(history.trials)):
+                others = f", only {', '.join(outcomes):.200}" if outcomes else ""
+                return InputError(
+                    f"the study has the constraint {constraint}, but trial {result.number} reported no outcome "
+                    f"{name!r}{others}; report it, as in bw.Result(value, outcomes={{{name!r}: ...}}), with None if "
+                    "it is not known yet. The value was kept, and cannot be the best until you correct() it"
+                )
+    return None
 
 
 def correcting(history: History, given: Trial | int, told: Told) -> list[Event]:
@@ -74,16 +96,18 @@ def correcting(history: History, given: Trial | int, told: Told) -> list[Event]:
         raise InputError(f"{label} is {trial.state}, so there is nothing to correct; use tell()")
     if told.cost is not None:
         cost, source = read_cost(label, told.cost), CostSource.REPORTED
-    constraints = sound_constraints(label, trial.constraints if told.constraints is None else told.constraints)
-    outcome = _outcome(history, trial, replace(told, constraints=constraints))
+    constraints = history.reported[trial.number] if told.constraints is None else told.constraints
+    outcomes = trial.outcomes if told.outcomes is None else told.outcomes
+    constraints, outcomes = sound(read_constraints(label, constraints)), sound(read_outcomes(label, outcomes))
+    outcome = _outcome(history, trial, replace(told, constraints=constraints, outcomes=outcomes))
     return [replace(outcome, cost=cost, cost_source=source), *noting(trial.number, told.notes)]
 
 
-def sound_constraints(label: str, given: Any) -> Constraints:
-    constraints, complaint = read_constraints(label, given)
+def sound(read: tuple[Measured, InputError | None]) -> Measured:
+    measured, complaint = read
     if complaint:
         raise complaint
-    return constraints
+    return measured
 
 
 def _ending(history: History, trial: Trial, told: Told, prices: GetPrices) -> Plan:
@@ -101,7 +125,7 @@ def _ending(history: History, trial: Trial, told: Told, prices: GetPrices) -> Pl
             return Plan([Released(trial.number, trial.step, cost, source)], complaint)
         cost = (trial.cost or 0.0) + (cost or 0.0)
     outcome = replace(outcome, cost=cost, cost_source=source)
-    return Plan([outcome] if may_replace(trial, outcome) else [], complaint)
+    return Plan([outcome] if may_replace(history, trial, outcome) else [], complaint)
 
 
 def _stepping(history: History, trial: Trial, grant: Trial, told: Told, prices: GetPrices) -> Plan:
@@ -122,7 +146,9 @@ def _stepping(history: History, trial: Trial, grant: Trial, told: Told, prices: 
         return Plan([replace(outcome, cost=trial.cost, cost_source=trial.cost_source)] if ends_now else [])
 
     paid, source, complaint = _step_costs(history, trial, grant, told, first, last, prices)
-    events: list[Event] = [Stepped(trial.number, first, values, paid, source, time.time(), outcome.constraints)]
+    events: list[Event] = [
+        Stepped(trial.number, first, values, paid, source, time.time(), outcome.constraints, outcome.outcomes)
+    ]
     if last == trial.steps or told.finished or values[-1] is None:
         events.append(replace(outcome, cost=(trial.cost or 0.0) + sum(one or 0.0 for one in paid), cost_source=source))
     elif outcome.params is not None:
@@ -170,12 +196,14 @@ def _known_price(trial: Trial, params: Params, share: float, get_prices: GetPric
 
 
 def _outcome(history: History, trial: Trial, told: Told) -> Finished:
-    """Without its cost. The constraints of `told` have been read."""
+    """Without its cost. The constraints and outcomes of `told` have been read."""
     value, error = (
         read_value(f"trial {trial.number}", told.value) if told.state == State.COMPLETE else (None, told.error)
     )
     ran, row = None, None
-    if told.params is not None and not (isinstance(told.params, Mapping) and is_subset(told.params, trial.params)):
+    if told.params is not None and not (
+        isinstance(told.params, Mapping) and is_subset(told.params, trial.params, typed=True)
+    ):
         try:
             excused = trial.params | told.params if isinstance(told.params, AsRun) else trial.params
             ran, row = history.space.check(told.params, instead_of=excused)
@@ -192,6 +220,7 @@ def _outcome(history: History, trial: Trial, told: Told) -> Finished:
         row=row,
         constraints=told.constraints or None,
         timed_out=told.timed_out,
+        outcomes=told.outcomes or None,
     )
 
 

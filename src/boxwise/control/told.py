@@ -28,6 +28,7 @@ class Told:
     timed_out: bool = False
     reached: int | None = None
     finished: bool = False
+    outcomes: Any = None
 
     def unpacked(self) -> "Told":
         """With the parts of a Result, or of a list of them, in their own fields."""
@@ -37,11 +38,12 @@ class Told:
         results = [one if isinstance(one, Result) else Result(one) for one in (self.value if many else [self.value])]
         parts: dict[str, Any] = {
             name: next((part for one in results[::-1] if (part := getattr(one, name)) is not None), None)
-            for name in ("cost", "notes", "constraints")
+            for name in ("cost", "notes", "constraints", "outcomes")
         }
-        if isinstance(parts["constraints"], Mapping):  # each may be reported at a step of its own
-            named = (one.constraints for one in results if isinstance(one.constraints, Mapping))
-            parts["constraints"] = {name: value for one in named for name, value in one.items()}
+        for kind in ("constraints", "outcomes"):
+            if isinstance(parts[kind], Mapping):  # each may be reported at a step of its own
+                named = (part for one in results if isinstance(part := getattr(one, kind), Mapping))
+                parts[kind] = {name: value for one in named for name, value in one.items()}
         if many and parts["cost"] is not None:
             parts["cost"] = [0.0 if one.cost is None else one.cost for one in results]
         value = [one.value for one in results] if many else results[0].value

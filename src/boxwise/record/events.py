@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from boxwise.values import Params
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,9 @@ class Configured:
     where_function: bool = False
     purchases: list[list[Any]] | None = None  # the parameter, the value and the price of each thing bought once
     notes: dict[str, Any] = field(default_factory=dict)  # kept for whatever drives the study
+    constraints: list[str] = field(default_factory=list)  # limits on outcomes, such as "memory <= 300"
+    program: str | None = None  # what gives the results
+    comparable_trials: int = 0  # the user has said that the first so many trials are comparable with later ones
 
     @property
     def cost_is_known(self) -> bool:
@@ -92,6 +95,7 @@ class Stepped:
     cost_source: str | None
     at: float
     constraints: dict[str, float | None] | None = None  # the latest of each so far
+    outcomes: dict[str, float | None] | None = None  # likewise
 
 
 @dataclass(frozen=True)
@@ -135,6 +139,7 @@ class Finished:
     row: int | None = None
     constraints: dict[str, float | None] | None = None
     timed_out: bool = False
+    outcomes: dict[str, float | None] | None = None  # as measured
 
 
 @dataclass(frozen=True)

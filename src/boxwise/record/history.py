@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple, assert_never
 
+from boxwise.record.constraints import Constraint, Measured, Reporting, excesses, parse_constraint
 from boxwise.record.events import (
     Configured,
     Created,
@@ -21,7 +22,7 @@ from boxwise.record.events import (
 )
 from boxwise.record.trials import UNCHOSEN, CostSource, Spell, State, StopReason, Trial, changed
 from boxwise.spaces import Space
-from boxwise.values import Params, format_cost, identity, is_subset
+from boxwise.values import Params, format_cost, is_subset, typed_identity
 
 _ROUNDING = 1e-11  # of the budget: three costs of 0.1 fit in 0.3
 _UNSTARTED = Trial(0, {})
@@ -42,6 +43,10 @@ class History:
         self.space, self.direction = space, direction
         self.sign = 1.0 if direction == "maximize" else -1.0  # value * sign is a score: larger is better
         self.settings = Configured()
+        self.constraints: list[Constraint] = []  # those of the settings
+        self.reported: dict[int, Measured] = {}  # by trial, the constraints that the objective itself gave
+        self.left_out: set[int] = set()  # the trials that a narrower space has no room for
+        self._reporting = Reporting()
         self.trials: list[Trial] = []
         self.changes: list[int] = []  # a trial's number each time it changes, for readers to catch up by
         self.pending: dict[int, Grant] = {}
@@ -101,7 +106,17 @@ class History:
 
     def is_eligible(self, trial: Trial) -> bool:
         """Whether a trial could be the answer."""
-        return trial.feasible and is_subset(self.settings.fidelity or {}, trial.params)
+        is_full = is_subset(self.settings.fidelity or {}, trial.params)
+        return trial.feasible and is_full and trial.number not in self.left_out
+
+    def unmeasured(self, trial: Trial) -> list[str]:
+        """The constraints that a complete trial says nothing about. It is not feasible, but it did not break them."""
+        if trial.state != State.COMPLETE or not (self.constraints or self._reporting.since):
+            return []
+        limited = dict.fromkeys(constraint.outcome for constraint in self.constraints)
+        reported = limited | self.reported.get(trial.number, {})
+        late = [name for name in self._reporting.missing(trial.number) if name not in reported]
+        return [name for name in limited if name not in trial.outcomes] + late
 
     def format_cost(self, cost: float) -> str:
         return format_cost(cost, self.settings.in_seconds or self.is_timed or self.charged_overhead > 0)
@@ -121,8 +136,7 @@ class History:
             case Created() | Reshaped():  # a history is built on its latest space
                 self.was_reshaped |= isinstance(event, Reshaped)
             case Configured():
-                self.memos = self.memos if event.parts == self.settings.parts else {}
-                self.settings, self.stop_reason = event, None
+                self._configure(event)
             case Enqueued():
                 self.queue.append(replace(event, params=self.space.restore(event.params)))
                 self.stop_reason = None
@@ -139,6 +153,33 @@ class History:
             case _:
                 assert_never(event)
 
+    def _configure(self, event: Configured) -> None:
+        old, self.settings, self.stop_reason = self.settings, event, None
+        self.memos = self.memos if event.parts == old.parts else {}
+        if event.constraints != old.constraints:
+            self.constraints = [parse_constraint(text) for text in event.constraints]
+            self.memos = {role: memo for role, memo in self.memos.items() if role != "feasibility"}
+            self._judge_all()
+
+    def _judged(self, trial: Trial) -> Trial:
+        """With its constraints as they stand today. A limit of the study replaces a reported one of the same name."""
+        constraints = self.reported.get(trial.number, {}) | excesses(self.constraints, trial.outcomes)
+        constraints |= dict.fromkeys(self.unmeasured(trial))
+        return trial if constraints == trial.constraints else changed(trial, constraints=constraints)
+
+    def _judge_all(self) -> None:
+        for trial in self.trials:
+            if (judged := self._judged(trial)) is not trial:
+                self.trials[trial.number] = judged
+                self.changes.append(trial.number)
+        self.best_number = None
+        self._consider(self.trials)
+
+    def _consider(self, contenders: list[Trial]) -> None:
+        for one in contenders:
+            if self.is_eligible(one) and (self.best is None or self._score(one) > self._score(self.best)):
+                self.best_number = one.number
+
     def _start(self, event: Started) -> None:
         trial = changed(
             _UNSTARTED,
@@ -146,6 +187,7 @@ class History:
             params=self.space.restore(event.params),
             notes={},
             constraints={},
+            outcomes={},
             row=event.row,
             origin=event.origin,
             expected_cost=event.expected_cost,
@@ -164,9 +206,9 @@ class History:
         self.most_steps = max(self.most_steps, event.steps or 0)
         self._grant(trial.number, event)
         if event.origin == "enqueued":
-            wanted = identity(trial.params)
+            wanted = typed_identity(trial.params)
             for place, waiting in enumerate(self.queue):
-                if identity(waiting.params) == wanted:
+                if typed_identity(waiting.params) == wanted:
                     del self.queue[place]
                     break
 
@@ -194,12 +236,14 @@ class History:
             until=step,
             error=None,
             finished=None,  # it may have been given up as lost
-            constraints=event.constraints or old.constraints,
+            outcomes=event.outcomes or old.outcomes,
             curve=old.curve[: event.step] + tuple(event.values) + old.curve[step:],
             step_costs=old.step_costs[: event.step] + tuple(event.costs) + old.step_costs[step:],
             spells=(*old.spells, Spell(event.step, step, grant.at, event.at, grant.owner)),
         )
-        self._pause(trial, sum(cost or 0.0 for cost in event.costs), event.cost_source, grant)
+        if event.constraints:
+            self.reported[trial.number] = event.constraints
+        self._pause(self._judged(trial), sum(cost or 0.0 for cost in event.costs), event.cost_source, grant)
         self.stop_reason = None
 
     def _release(self, event: Released) -> None:
@@ -228,12 +272,14 @@ class History:
             finished=old.finished if old.state in (State.COMPLETE, State.FAILED) else event.at,
             params=old.params if event.params is None else self.space.restore(event.params),
             row=old.row if event.params is None else event.row,
-            constraints=event.constraints or {},
+            outcomes=event.outcomes or {},
             timed_out=event.timed_out,
         )
         if event.params is not None:
             self.replaced.setdefault(trial.number, (old.params, old.row))
-        self._replace(trial)
+        self.reported[trial.number] = reported = event.constraints or {}
+        changes_others = trial.state == State.COMPLETE and self._reporting.add(trial.number, reported)
+        self._replace(trial := self._judged(trial))
         self.pending.pop(trial.number, None)
         self.paused.pop(trial.number, None)
         self.stop_reason = None
@@ -242,12 +288,10 @@ class History:
         self.steps += trial.state == State.COMPLETE != old.state and trial.origin not in UNCHOSEN
         if trial.state == State.LOST:
             self._requeue(trial)
-        contenders = [trial]
-        if trial.number == self.best_number:  # it has been corrected
-            contenders, self.best_number = self.trials, None
-        for one in contenders:
-            if self.is_eligible(one) and (self.best is None or self._score(one) > self._score(self.best)):
-                self.best_number = one.number
+        if changes_others or trial.number == self.best_number:  # the best has been corrected
+            self._judge_all()
+        else:
+            self._consider([trial])
 
     def _score(self, trial: Trial) -> float:
         return self.sign * (trial.value or 0.0)

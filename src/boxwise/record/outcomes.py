@@ -5,14 +5,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from boxwise.errors import InputError
+from boxwise.record.constraints import HUGE, Measured
 from boxwise.record.events import Finished
 from boxwise.record.history import History
 from boxwise.record.trials import CostSource, State, Trial
 from boxwise.values import as_number, finite_number, plain
-
-_HUGE = 1e300
-
-Constraints = dict[str, float | None]
 
 
 def read_value(label: str, value: Any) -> tuple[float | None, str | None]:
@@ -30,12 +27,12 @@ def read_cost(label: str, cost: Any) -> float:
     return number
 
 
-def read_constraints(label: str, given: Any) -> tuple[Constraints, InputError | None]:
+def read_constraints(label: str, given: Any) -> tuple[Measured, InputError | None]:
     """By name, or else by position, and a complaint. One that is not measured or no number is None, and so broken."""
     given = plain(given, or_text=True)
     if not isinstance(given, Mapping):
         given = dict(enumerate(given if isinstance(given, list | tuple) else [] if given is None else [given]))
-    read: Constraints = {}
+    read: Measured = {}
     complaint = None
     for name, value in given.items():
         number = None if isinstance(value, bool) else as_number(value)
@@ -44,7 +41,21 @@ def read_constraints(label: str, given: Any) -> tuple[Constraints, InputError | 
                 f"constraint {name!r} of {label} is {value!r:.60}; report a number that is at most 0 when it is met, "
                 "as in constraints={'memory': used - limit}"
             )
-        read[str(name)] = None if number is None or not number < math.inf else max(number, -_HUGE)
+        read[str(name)] = None if number is None or not number < math.inf else max(number, -HUGE)
+    return read, complaint
+
+
+def read_outcomes(label: str, given: Any) -> tuple[Measured, InputError | None]:
+    """By name, and a complaint. One that is NaN or no number is None, which meets no limit."""
+    remedy = "report numbers by name, as in outcomes={'memory': 890}"
+    if not isinstance(given, Mapping):
+        return {}, None if given is None else InputError(f"the outcomes of {label} are {given!r:.60}; {remedy}")
+    read: Measured = {}
+    complaint = None
+    for name, value in given.items():
+        if (number := as_number(value)) is None and value is not None:
+            complaint = complaint or InputError(f"outcome {name!r} of {label} is {value!r:.60}; {remedy}")
+        read[str(name)] = None if number is None or math.isnan(number) else min(max(number, -HUGE), HUGE)
     return read, complaint
 
 
@@ -76,13 +87,14 @@ def charge(history: History, label: str, state: State, reported: Any, quoted: fl
     return Charge(quoted if timed is None or timed < 0 else timed, CostSource.ESTIMATED, complaint)
 
 
-def may_replace(trial: Trial, told: Finished) -> bool:
+def may_replace(history: History, trial: Trial, told: Finished) -> bool:
     """Whether `told` is news. Telling a result twice is harmless; telling another one is refused."""
     if trial.state in (State.PENDING, State.PAUSED, State.LOST):
         return told.state != trial.state
     if told.state == State.LOST:
         return False  # the result came in just before it was given up
-    if (trial.state, trial.value, trial.constraints) == (told.state, told.value, told.constraints or {}):
+    stored = (trial.state, trial.value, history.reported[trial.number], trial.outcomes)
+    if stored == (told.state, told.value, told.constraints or {}, told.outcomes or {}):
         if trial.steps is not None:
             return False
         if trial.cost_source == CostSource.ESTIMATED:

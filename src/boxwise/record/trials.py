@@ -69,6 +69,7 @@ class Trial:
     curve: tuple[float | None, ...] = field(default=(), repr=False)  # the value after each step, where it was told
     step_costs: tuple[float | None, ...] = field(default=(), repr=False)
     spells: tuple[Spell, ...] = field(default=(), repr=False)
+    outcomes: dict[str, float | None] = field(default_factory=dict, repr=False)  # as measured, such as memory
 
     @property
     def feasible(self) -> bool:
@@ -92,13 +93,18 @@ class Recommendation(Trial):
 
 @dataclass(frozen=True)
 class Result:
-    """What an objective returns when it has more to say than a number. A constraint is met at or under 0."""
+    """What an objective returns when it has more to say than a number.
+
+    `outcomes` are other measurements, such as {"memory": 890}, which the study's `constraints` can limit. Or the
+    objective applies its own limit, and reports `constraints` that are met at or under 0.
+    """
 
     value: float | None
     _: KW_ONLY
     cost: float | None = None
     constraints: Mapping[str, float | None] | Sequence[float | None] | None = None
     notes: Any = None
+    outcomes: Mapping[str, float | None] | None = None
 
 
 class StopReason(str):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from boxwise.record.events import Enqueued, Event, Finished, Noted, Released, Resumed, Started, Stepped
 from boxwise.record.history import History
 from boxwise.record.trials import State
-from boxwise.values import identity
+from boxwise.values import typed_identity
 
 
 class Decided:
@@ -42,4 +42,4 @@ def _takes_the_point(event: Started | Finished, grant: Started, history: History
     ran = history.trials[event.number] if isinstance(event, Finished) else event
     if grant.row is not None:
         return ran.row == grant.row
-    return all(identity(ran.params.get(name)) == identity(value) for name, value in grant.params.items())
+    return all(typed_identity(ran.params.get(name)) == typed_identity(value) for name, value in grant.params.items())
