@@ -1,4 +1,4 @@
-"""Another library's parameter as one of ours, with the way from our values to its values and back."""
+"""Another library's parameter as a boxwise parameter, with the conversion of values in both directions."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -9,11 +9,11 @@ from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter
 from boxwise.values import finite_number, identity, plain
 
 _TAIL = 0.001  # of a distribution, left out at each end
-_LONGEST_LABEL = 60
+_MAX_LABEL_LENGTH = 60
 
 
 class Axis:
-    """Both sides use the same values."""
+    """`theirs` converts a boxwise value to the other library's, and `ours` converts back. Here both are the same."""
 
     def __init__(self, parameter: Parameter) -> None:
         self.parameter = parameter
@@ -29,30 +29,30 @@ class Axis:
 
 
 class Listed(Axis):
-    """Any objects. Those that are no plain value go by a label, and three or more numbers are put in order."""
+    """A list of any objects. Those that JSON cannot store get a label. Three or more numbers are ordinal."""
 
     def __init__(self, name: str, values: Iterable[Any]) -> None:
         self._listed = list(values)
         if not self._listed:
             raise InputError(f"parameter {name!r} is an empty list; give it at least one value")
-        self.labels = [_label(place, value) for place, value in enumerate(self._listed)]
-        self._places = {identity(label): place for place, label in reversed(list(enumerate(self.labels)))}
-        distinct = [self.labels[place] for place in sorted(self._places.values())]
+        self.labels = [_label(index, value) for index, value in enumerate(self._listed)]
+        self._indices = {identity(label): index for index, label in reversed(list(enumerate(self.labels)))}
+        distinct = [self.labels[index] for index in sorted(self._indices.values())]
         is_ordered = len(distinct) > 2 and all(finite_number(label) is not None for label in distinct)
         super().__init__(Ordinal(sorted(distinct)) if is_ordered else Choice(distinct))
 
     def theirs(self, value: Any) -> Any:
-        return self._listed[self._places[identity(value)]]
+        return self._listed[self._indices[identity(value)]]
 
     def ours(self, value: Any) -> Any:
         """A value that is not listed comes back as it is, for the study to refuse by name."""
         if _is_plain(value):
             return plain(value)
-        same = (place for place, listed in enumerate(self._listed) if listed is value)
-        alike = (place for place, listed in enumerate(self._listed) if repr(listed) == repr(value))
-        place = next(same, None)
-        place = next(alike, None) if place is None else place
-        return value if place is None else self.labels[place]
+        same = (index for index, listed in enumerate(self._listed) if listed is value)
+        equal = (index for index, listed in enumerate(self._listed) if repr(listed) == repr(value))
+        index = next(same, None)
+        index = next(equal, None) if index is None else index
+        return value if index is None else self.labels[index]
 
 
 class Quantiles(Axis):
@@ -84,10 +84,10 @@ def _is_plain(value: Any) -> bool:
     return value is None or type(value) in (str, bool) or (type(value) in (int, float) and abs(value) < 1e300)
 
 
-def _label(place: int, value: Any) -> Any:
+def _label(index: int, value: Any) -> Any:
     """Never a default repr, which holds an address and so differs between processes."""
     if _is_plain(value):
         return plain(value)
     is_data = isinstance(value, float | tuple | list | dict) and " at 0x" not in repr(value)
     text = repr(value) if is_data else getattr(value, "__name__", type(value).__name__)
-    return f"{text:.{_LONGEST_LABEL}} #{place}"
+    return f"{text:.{_MAX_LABEL_LENGTH}} #{index}"

@@ -6,28 +6,28 @@ from optuna.trial import FrozenTrial
 
 from boxwise.control.settings import Budget, Changes
 from boxwise.errors import InputError
-from boxwise.integrations.optuna.desk import Desk, HasDesk
-from boxwise.integrations.optuna.ledger import Cost, Terms
+from boxwise.integrations.optuna.bridge import BridgeOwner, OptunaBridge
+from boxwise.integrations.optuna.costs import Cost, CostSettings
 from boxwise.integrations.optuna.mirror import Steps
 from boxwise.integrations.optuna.sampler import BoxwiseSampler, stop
 from boxwise.record.trials import StopReason
 
 
-class _BesideSampler(HasDesk):
-    """With no terms of its own, it shares those of a BoxwiseSampler, and its models too."""
+class _SharesSampler(BridgeOwner):
+    """With no settings of its own, it shares the settings and models of the study's BoxwiseSampler."""
 
     def __init__(
         self, *, budget: Budget | None = None, min_gain_per_cost: float | None = None, cost: Cost = None
     ) -> None:
-        super().__init__(Terms(budget, min_gain_per_cost, cost), 0)
+        super().__init__(CostSettings(budget, min_gain_per_cost, cost), 0)
 
-    def _desk(self, study: optuna.Study) -> Desk:
-        if self._terms == Terms() and isinstance(study.sampler, BoxwiseSampler):
-            self._desks = {0: study.sampler._desk(study)}
-        return super()._desk(study)
+    def _bridge(self, study: optuna.Study) -> OptunaBridge:
+        if self._settings == CostSettings() and isinstance(study.sampler, BoxwiseSampler):
+            self._bridges = {0: study.sampler._bridge(study)}
+        return super()._bridge(study)
 
 
-class BoxwisePruner(_BesideSampler, BasePruner):
+class BoxwisePruner(_SharesSampler, BasePruner):
     """Prunes a trial once its next steps are worth less than a new trial, by the multi-stage Gittins index.
 
     `steps` is the number of reports in a full trial, or a function of params that gives it. Without it, nothing is
@@ -47,29 +47,29 @@ class BoxwisePruner(_BesideSampler, BasePruner):
         self.boxwise_steps = steps  # the sampler looks for this
 
     def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
-        with (desk := self._desk(study)).working(trial):
-            return not desk.goes_on(trial, chooses=isinstance(study.sampler, BoxwiseSampler))
+        with (bridge := self._bridge(study)).locked(trial):
+            return not bridge.should_continue(trial, is_sampler=isinstance(study.sampler, BoxwiseSampler))
 
 
-class BoxwiseStopper(_BesideSampler):
+class BoxwiseStopper(_SharesSampler):
     """A callback that ends `study.optimize` when the budget is spent, or no trial is worth `min_gain_per_cost`.
 
     Its arguments are those of BoxwiseSampler. With ask and tell, call `should_stop`.
     """
 
     def __call__(self, study: optuna.Study, trial: FrozenTrial) -> None:
-        if reason := self._verdict(study, trial.number):
+        if reason := self._check_stop(study, trial.number):
             stop(study, reason)
 
     def should_stop(self, study: optuna.Study) -> bool:
         """Whether nothing is worth starting now; `stop_reason` says why. A running trial's result may change that."""
-        return self._verdict(study, None) is not None
+        return self._check_stop(study, None) is not None
 
-    def _verdict(self, study: optuna.Study, turn: int | None) -> StopReason | None:
-        with (desk := self._desk(study)).working():
-            if not desk.terms.has_limit:
+    def _check_stop(self, study: optuna.Study, after: int | None) -> StopReason | None:
+        with (bridge := self._bridge(study)).locked():
+            if not bridge.settings.has_limit:
                 raise InputError("nothing would stop this study; give BoxwiseStopper a budget or min_gain_per_cost")
-            desk.stop_reason = desk.verdict(turn)
-            if desk.terms is self._terms:  # some other sampler chooses the next trial
-                desk.release(turn)
-            return desk.stop_reason
+            bridge.stop_reason = bridge.check_stop(after)
+            if bridge.settings is self._settings:  # some other sampler is_sampler the next trial
+                bridge.release(after)
+            return bridge.stop_reason

@@ -10,13 +10,13 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-_MOST_SINGLE_READS = 16  # past this, one query for them all is quicker
+_MAX_SINGLE_READS = 16  # past this, one query for them all is quicker
 
 
-class Feed:
+class StudyStorage:
     def __init__(self, study: optuna.Study) -> None:
         self._storage, self._study_id, self._name = study._storage, study._study_id, study.study_name
-        self._open: dict[int, int] = {}  # the id of each unfinished trial, by number
+        self._unfinished: dict[int, int] = {}  # the id of each unfinished trial, by number
         self._count = 0
 
     def is_of(self, study: optuna.Study) -> bool:
@@ -24,11 +24,11 @@ class Feed:
 
     def read(self) -> list[FrozenTrial]:
         """The trials that are running, and those that have finished since the last read."""
-        trials = self._one_by_one() if self._count and len(self._open) < _MOST_SINGLE_READS else None
+        trials = self._one_by_one() if self._count and len(self._unfinished) < _MAX_SINGLE_READS else None
         if trials is None:
             everything = self._storage.get_all_trials(self._study_id, deepcopy=False)
-            trials = [everything[number] for number in self._open] + everything[self._count :]
-        self._open = {trial.number: trial._trial_id for trial in trials if not trial.state.is_finished()}
+            trials = [everything[number] for number in self._unfinished] + everything[self._count :]
+        self._unfinished = {trial.number: trial._trial_id for trial in trials if not trial.state.is_finished()}
         self._count = max(self._count, trials[-1].number + 1 if trials else 0)
         return [trial for trial in trials if trial.state != TrialState.WAITING]
 
@@ -37,10 +37,10 @@ class Feed:
             self._storage.set_trial_system_attr(trial._trial_id, key, value)
 
     def _one_by_one(self) -> list[FrozenTrial] | None:
-        ids = list(self._open.values())
+        ids = list(self._unfinished.values())
         with suppress(KeyError):
             for number in count(self._count):
                 ids.append(self._storage.get_trial_id_from_study_id_trial_number(self._study_id, number))
-                if len(ids) > _MOST_SINGLE_READS:
+                if len(ids) > _MAX_SINGLE_READS:
                     return None
         return [self._storage.get_trial(trial_id) for trial_id in ids]

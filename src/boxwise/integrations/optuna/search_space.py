@@ -1,4 +1,4 @@
-"""The space of a define-by-run objective, as far as its trials have shown it."""
+"""The search space of a define-by-run objective, inferred from its trials."""
 
 from collections import defaultdict, deque
 from collections.abc import Mapping
@@ -10,12 +10,12 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState
 
 from boxwise.integrations.axes import Axis, Listed, between
-from boxwise.integrations.optuna.conditions import When, explain, holds
+from boxwise.integrations.optuna.conditions import When, holds, infer_condition
 from boxwise.spaces import Float, Int, Parameter
 from boxwise.values import Params
 
-_RECENT = 8  # trials; a range that changes twice within so many depends on the trial
-_UNKNOWN: dict[str, Parameter] = {"(none yet)": Float(0, 1)}
+_RANGE_WINDOW = 8  # trials; a range that changes twice within so many depends on the trial
+_PLACEHOLDER: dict[str, Parameter] = {"(none yet)": Float(0, 1)}
 
 Ranges = Mapping[str, BaseDistribution]
 
@@ -28,64 +28,64 @@ def axis_of(name: str, distribution: BaseDistribution) -> Axis:
     return between(distribution.low, distribution.high, whole=whole, log=distribution.log, step=distribution.step)
 
 
-class Shape:
-    """A parameter whose range moves from trial to trial is searched by its position in the range, from 0 to 1."""
+class InferredSpace:
+    """A dynamic parameter, whose range differs between trials, is searched by its position in the range, 0 to 1."""
 
     def __init__(self) -> None:
         self.ranges: dict[str, BaseDistribution] = {}  # the latest of each
-        self.moving: set[str] = set()
-        self.space = self.wide_space = _UNKNOWN  # the wide one has room for every value that has run
+        self.dynamic: set[str] = set()
+        self.space = self.wide_space = _PLACEHOLDER  # the wide one also contains every value that has run
         self.is_stale = False
         self._axes: dict[str, Axis] = {}
-        self._changes = defaultdict[str, deque[bool]](lambda: deque(maxlen=_RECENT))
-        self._when: dict[str, When] = {}  # of the parameters whose presence is explained
+        self._changes = defaultdict[str, deque[bool]](lambda: deque(maxlen=_RANGE_WINDOW))
+        self._when: dict[str, When] = {}  # the conditions that were inferred
 
-    def see(self, trial: FrozenTrial) -> None:
-        """Note whether this trial shows the space to be wrong."""
+    def observe(self, trial: FrozenTrial) -> None:
+        """Set `is_stale` if this trial contradicts the inferred space."""
         for name, distribution in trial.distributions.items():
             is_new = name not in self.ranges
             if is_new or trial.state.is_finished():
-                self._see_range(name, distribution)
+                self._observe_range(name, distribution)
                 self.is_stale |= is_new or not _is_inside(distribution, trial.params[name])
         if not self.is_stale and (any(self._when.values()) or len(trial.params) < len(self.ranges)):
-            params, is_whole = self.ours(trial.params, trial.distributions), _is_whole(trial)
+            params, has_all_params = self.to_boxwise(trial.params, trial.distributions), _has_all_params(trial)
             self.is_stale = any(
                 holds(when, params) != (name in params)
                 for name, when in self._when.items()
-                if is_whole or (name in params and trial.state.is_finished())
+                if has_all_params or (name in params and trial.state.is_finished())
             )
 
-    def settle(self, trials: list[FrozenTrial]) -> None:
-        """Work the space out afresh."""
+    def infer(self, trials: list[FrozenTrial]) -> None:
+        """Infer the space again from all the trials."""
         self._axes = {
-            name: Axis(Float(0, 1)) if name in self.moving else axis_of(name, distribution)
+            name: Axis(Float(0, 1)) if name in self.dynamic else axis_of(name, distribution)
             for name, distribution in self.ranges.items()
-            if name in self.moving or not distribution.single()
+            if name in self.dynamic or not distribution.single()
         }
-        ran = [self.ours(trial.params, trial.distributions) for trial in trials]
-        whole = [params for params, trial in zip(ran, trials, strict=True) if _is_whole(trial)]
+        ran = [self.to_boxwise(trial.params, trial.distributions) for trial in trials]
+        full = [params for params, trial in zip(ran, trials, strict=True) if _has_all_params(trial)]
         space: dict[str, Parameter] = {}
         wide: dict[str, Parameter] = {}
         self._when = {}
         for name, axis in self._axes.items():
-            having = [params for params in ran if name in params]
-            when = explain(having, [params for params in whole if name not in params], space) if having else None
+            active = [params for params in ran if name in params]
+            when = infer_condition(active, [params for params in full if name not in params], space) if active else None
             self._when |= {} if when is None else {name: when}
             space[name] = axis.only_when(when or {})
-            wide[name] = _widened(space[name], [params[name] for params in having])
-        self.space, self.wide_space, self.is_stale = space or _UNKNOWN, wide or _UNKNOWN, False
+            wide[name] = _widened(space[name], [params[name] for params in active])
+        self.space, self.wide_space, self.is_stale = space or _PLACEHOLDER, wide or _PLACEHOLDER, False
 
-    def ours(self, values: Mapping[str, Any], ranges: Ranges) -> Params:
+    def to_boxwise(self, values: Mapping[str, Any], ranges: Ranges) -> Params:
         return {
-            name: _position(name, ranges[name], value) if name in self.moving else self._axes[name].ours(value)
+            name: _position(name, ranges[name], value) if name in self.dynamic else self._axes[name].ours(value)
             for name, value in values.items()
             if name in self._axes
         }
 
-    def theirs(self, params: Params) -> Params:
+    def to_optuna(self, params: Params) -> Params:
         """A position is read in the latest range."""
         return {
-            name: value_at(name, self.ranges[name], value) if name in self.moving else self._axes[name].theirs(value)
+            name: value_at(name, self.ranges[name], value) if name in self.dynamic else self._axes[name].theirs(value)
             for name, value in params.items()
             if name in self._axes
         }
@@ -93,16 +93,16 @@ class Shape:
     def with_constants(self, params: Params) -> Params:
         """What the objective would see, for the user's functions of params."""
         singles = (name for name in self.ranges if name not in self._axes)
-        return {name: value_at(name, self.ranges[name], 0.0) for name in singles} | self.theirs(params)
+        return {name: value_at(name, self.ranges[name], 0.0) for name in singles} | self.to_optuna(params)
 
-    def _see_range(self, name: str, distribution: BaseDistribution) -> None:
+    def _observe_range(self, name: str, distribution: BaseDistribution) -> None:
         has_changed = distribution != self.ranges.get(name, distribution)
         self.ranges[name] = distribution
         self._changes[name].append(has_changed)
-        if has_changed and name not in self.moving:
+        if has_changed and name not in self.dynamic:
             self.is_stale = True
             if sum(self._changes[name]) > 1 and not isinstance(distribution, CategoricalDistribution):
-                self.moving.add(name)
+                self.dynamic.add(name)
 
 
 def value_at(name: str, distribution: BaseDistribution, position: float) -> Any:
@@ -117,11 +117,11 @@ def _position(name: str, distribution: BaseDistribution, value: Any) -> float:
 
 
 def _is_inside(distribution: Any, value: Any) -> bool:
-    """An enqueued value need not be."""
+    """An enqueued value may lie outside its range."""
     return isinstance(distribution, CategoricalDistribution) or bool(distribution.low <= value <= distribution.high)
 
 
-def _is_whole(trial: FrozenTrial) -> bool:
+def _has_all_params(trial: FrozenTrial) -> bool:
     """Whether it got as far as asking for all of its parameters."""
     return trial.state == TrialState.COMPLETE or (trial.state == TrialState.PRUNED and bool(trial.intermediate_values))
 

@@ -1,4 +1,4 @@
-"""What an Optuna trial has cost, and the notes that the sampler leaves on it so that any process can tell."""
+"""The cost of an Optuna trial, and the system attributes from which any process can work it out."""
 
 import time
 from collections.abc import Callable
@@ -21,8 +21,8 @@ Cost = Callable[[Params], float] | str | None
 
 
 @dataclass(frozen=True)
-class Terms:
-    """How a study is paid for."""
+class CostSettings:
+    """The limits of a study, and where its costs come from."""
 
     budget: Budget | None = None
     min_gain_per_cost: float | None = None
@@ -40,25 +40,25 @@ class Terms:
         return bool(self.budget or self.min_gain_per_cost)
 
 
-class Ledger:
-    def __init__(self, terms: Terms) -> None:
-        self._cost = terms.cost
+class CostTracker:
+    def __init__(self, settings: CostSettings) -> None:
+        self._cost = settings.cost
         # An objective may have had an attribute called "cost" all along, so it counts only towards a limit in no unit.
-        has_unit = not terms.has_limit or (terms.budget is not None and parse_budget(terms.budget)[1])
-        self._key = terms.cost if isinstance(terms.cost, str) else None if terms.cost or has_unit else "cost"
-        self._is_reported = isinstance(terms.cost, str)
-        self.own_seconds: dict[int, float] = {}  # that the sampler and pruner took inside each running trial
+        has_unit = not settings.has_limit or (settings.budget is not None and parse_budget(settings.budget)[1])
+        self._key = settings.cost if isinstance(settings.cost, str) else None if settings.cost or has_unit else "cost"
+        self._is_reported = isinstance(settings.cost, str)
+        self.overhead_seconds: dict[int, float] = {}  # that the sampler and pruner took inside each running trial
 
-    def see(self, trial: FrozenTrial) -> None:
+    def observe(self, trial: FrozenTrial) -> None:
         self._is_reported |= self._key in trial.user_attrs
 
-    def charge(self, trial: FrozenTrial, steps: int | None) -> tuple[float | None, CostSource]:
+    def cost_of(self, trial: FrozenTrial, steps: int | None) -> tuple[float | None, CostSource]:
         """Its cost so far, and where that figure comes from."""
         done = min(max(len(trial.intermediate_values), 1), steps or 1)
         if callable(self._cost):
             with suppress(KeyError):  # it ended before it had asked for every parameter
-                whole = read_cost(f"trial {trial.number}", self._cost(dict(trial.params)))
-                return whole * (1 if trial.state == TrialState.COMPLETE else done / (steps or 1)), CostSource.KNOWN
+                full = read_cost(f"trial {trial.number}", self._cost(dict(trial.params)))
+                return full * (1 if trial.state == TrialState.COMPLETE else done / (steps or 1)), CostSource.KNOWN
         elif self._is_reported:
             if (cost := finite_number(trial.user_attrs.get(self._key or ""))) is not None and cost >= 0:
                 return cost, CostSource.REPORTED
@@ -80,11 +80,11 @@ class Ledger:
             return float(clock["seconds"])
         end = trial.datetime_complete.timestamp() if trial.datetime_complete else time.time()
         start = trial.datetime_start.timestamp() if trial.datetime_start else end
-        return max(end - start - self.own_seconds.get(trial.number, 0.0), 0.0)
+        return max(end - start - self.overhead_seconds.get(trial.number, 0.0), 0.0)
 
 
 def check_names(name: str, function: Callable[[Params], object], trial: FrozenTrial) -> None:
-    """A missing parameter is forgiven while the space is being found out, but a complete trial has them all."""
+    """Refuse a function that needs a parameter which even a complete trial does not have."""
     if trial.state == TrialState.COMPLETE:
         try:
             function(dict(trial.params))

@@ -1,0 +1,190 @@
+"""Answers Optuna's three questions from the mirrored study: what to run, whether to prune, and when to stop."""
+
+import copy
+import math
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice
+from typing import NamedTuple
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from boxwise.errors import InputError
+from boxwise.integrations.optuna.costs import CLOCK, PLAN, CostSettings, check_names
+from boxwise.integrations.optuna.mirror import StudyMirror
+from boxwise.integrations.relay import relay, withdraw
+from boxwise.record.trials import State, StopReason, Trial, changed
+from boxwise.study import Study
+from boxwise.values import Params
+
+_MAX_RETRIES = 8
+_WAITING = StopReason("no more trials are worth starting while the current ones run", "pending")
+
+
+class _Reserved(NamedTuple):
+    """The stop check calls `ask`. The trial that it returns is kept for the next Optuna trial, to save a second fit."""
+
+    study: Study
+    trial: Trial
+    n_finished: int
+
+
+class OptunaBridge(StudyMirror):
+    def __init__(self, study: optuna.Study, settings: CostSettings, seed: int) -> None:
+        super().__init__(study, settings, seed)
+        self.positions: dict[int, Params] = {}  # by trial: each dynamic range's suggested position, 0 to 1
+        self.stop_reason: StopReason | None = None
+        self._reserved: dict[Hashable, _Reserved] = {}
+
+    def propose(self, trial: FrozenTrial, *, ignore_limits: bool) -> Params | None:
+        """Choose params and store them for other processes to see. None if no trial is worth starting."""
+        values, retries = None, 0
+        n_seen = min([len(self.finished), *(reserved.n_finished for reserved in self._reserved.values())])
+        while values is None or (self._is_duplicate(trial.number, n_seen) and (retries := retries + 1) <= _MAX_RETRIES):
+            if retries:
+                self.seed += trial.number + 1
+                self.study.configure(seed=self.seed)
+            self.unlink(trial.number)
+            fixed = self._fixed(trial)
+            asked = self._take_reserved(fixed) if self._reserved else self._ask(fixed)
+            if not (asked := asked or (self._ask_without_limits(fixed) if ignore_limits or retries or fixed else None)):
+                return None
+            values = self._publish(trial, asked)
+            self.sync(skip=trial.number)
+        self.stop_reason = None
+        return values
+
+    def finish(self, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
+        """Record a result that Optuna has not stored yet."""
+        ended, linked = copy.copy(trial), self.linked_trial(trial.number)
+        ended.state, ended.values, ended.datetime_complete = state, values, datetime.now()
+        was_suggested = self.positions.pop(trial.number, None) is not None
+        if was_suggested or state != TrialState.FAIL:
+            clock = {"seconds": self.costs.seconds(trial), "overhead": linked.overhead if linked else 0.0}
+            ended.system_attrs = {**trial.system_attrs, CLOCK: clock}
+            self.storage.write(trial, CLOCK, clock)
+        self.costs.overhead_seconds.pop(trial.number, None)
+        if self._reserved and not was_suggested:  # an enqueued trial ran in place of the reserved one
+            self.release(next(iter(self._reserved)))
+        self.update([ended])
+        self.costs.check(ended)
+        if callable(self.given_steps):
+            check_names("steps", self.given_steps, ended)
+
+    def check_stop(self, after: Hashable) -> StopReason | None:
+        """The reason to start no more trials, if any. `after` is the trial that just finished, or None."""
+        self.sync()
+        for key in [key for key, one in self._reserved.items() if not self._is_current(one) and after in (None, key)]:
+            self.release(key)
+        if after in self._reserved or (after is None and self._reserved):
+            return None
+        if trial := self._ask({}):
+            self._reserved[after] = _Reserved(self.study, trial, len(self.finished))
+            return None
+        return self.stop_reason
+
+    def release(self, after: Hashable) -> None:
+        if (reserved := self._reserved.pop(after, None)) and reserved.study is self.study:
+            withdraw(self.study, reserved.trial.number)
+
+    def should_continue(self, trial: FrozenTrial, *, is_sampler: bool) -> bool:
+        """Whether to run the next step. It competes with a new trial only if boxwise is the sampler."""
+        linked, reports = self.linked_trial(trial.number), len(trial.intermediate_values)
+        if not reports or (linked and linked.state == State.PENDING and reports < (linked.until or 0)):
+            return True
+        self.sync()
+        run, linked = self.convert(trial, State.PAUSED), self.linked_trial(trial.number)
+        if run.state != State.PAUSED or reports >= (run.steps or 0):
+            return True
+        if not linked or (linked.params != run.params and not linked.curve):
+            self.link(trial)
+        if linked := self.linked_trial(trial.number):
+            if linked.state in (State.PENDING, State.PAUSED) and reports > linked.step:
+                relay(self.study, linked.number, changed(run, cost=run.cost or 0.0))
+            return self.study.extend(linked.number, resume=False, new=is_sampler) is not None
+        return True
+
+    def _ask(self, fixed: Params) -> Trial | None:
+        if (trial := self.study.ask(fixed=fixed, resume=False)) is None:
+            self.stop_reason = self.study.stop_reason or _WAITING
+        return trial
+
+    def _ask_without_limits(self, fixed: Params) -> Trial | None:
+        """For a trial that must run: ignore the limits, and repeat a point if all have been tried."""
+        settings = self.study.history.settings
+        self.study.configure(budget=math.inf, min_gain_per_cost=0)
+        try:
+            if not (trial := self._ask(fixed)):
+                self.study.configure(replicates=True)
+                trial = self._ask(fixed)
+            return trial
+        finally:
+            self.study.configure(budget=settings.budget, min_gain_per_cost=settings.min_gain_per_cost, replicates=False)
+
+    def _take_reserved(self, fixed: Params) -> Trial | None:
+        after, reserved = next(iter(self._reserved.items()))
+        if self._is_current(reserved) and not fixed:
+            return self._reserved.pop(after).trial
+        self.release(after)
+        if (trial := self._ask(fixed)) or fixed or reserved.study is not self.study:
+            return trial
+        return self.study.add_trials([reserved.trial])[0]  # the stop check already allowed this trial
+
+    def _is_current(self, reserved: _Reserved) -> bool:
+        return reserved.study is self.study and reserved.n_finished == len(self.finished)
+
+    def _fixed(self, trial: FrozenTrial) -> Params:
+        """The values that were enqueued for it, where the space has them."""
+        inferred, fixed = self.inferred, Params()
+        for name, value in trial.system_attrs.get("fixed_params", {}).items():
+            if name in inferred.space and name not in inferred.dynamic:
+                with suppress(InputError):
+                    fixed[name] = inferred.space[name].check(
+                        name, inferred.to_boxwise({name: value}, inferred.ranges)[name]
+                    )
+        return fixed
+
+    def _publish(self, trial: FrozenTrial, asked: Trial) -> Params:
+        inferred, values = self.inferred, self.inferred.to_optuna(asked.params)
+        plan = {
+            "params": {name: inferred.ranges[name].to_internal_repr(value) for name, value in values.items()},
+            "cost": asked.expected_cost and asked.expected_cost / (asked.until or 1),
+        }
+        self.storage.write(trial, PLAN, plan)
+        planned = self.running[trial.number] = copy.copy(trial)
+        planned.system_attrs = {PLAN: plan}
+        self.links[trial.number] = asked.number
+        self.positions[trial.number] = {name: asked.params[name] for name in inferred.dynamic & asked.params.keys()}
+        return {name: value for name, value in values.items() if name not in inferred.dynamic}
+
+    def _is_duplicate(self, number: int, n_seen: int) -> bool:
+        """Whether another process chose the same params. Its trial may have finished after the first `n_seen`."""
+        mine = self.running[number].system_attrs[PLAN]["params"]
+        others = [trial for other, trial in self.running.items() if other not in self.positions]
+        others += islice(reversed(self.finished.values()), len(self.finished) - n_seen)
+        return bool(mine) and any(trial.system_attrs.get(PLAN, {}).get("params") == mine for trial in others)
+
+
+class BridgeOwner:
+    """Keeps the bridge to the study that it last served. A pickled copy has none, and reads the study again."""
+
+    def __init__(self, settings: CostSettings, seed: int) -> None:
+        self._settings, self._seed = settings, seed
+        self._bridges: dict[int, OptunaBridge] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_bridges": {}}
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        """Why nothing more was worth starting, if that is so."""
+        return next((bridge.stop_reason for bridge in self._bridges.values()), None)
+
+    def _bridge(self, study: optuna.Study) -> OptunaBridge:
+        if (bridge := self._bridges.get(0)) and not bridge.storage.is_of(study):
+            self._bridges, bridge = {}, None
+        return bridge or self._bridges.setdefault(
+            0, OptunaBridge(study, self._settings, self._seed)
+        )  # one wins, if threads race
