@@ -30,6 +30,7 @@ class Plan:
     deadline: float  # seconds from now, or infinity
     max_paused: int  # in each worker
     lease: float
+    finish_running: bool
 
     @property
     def needs_processes(self) -> bool:
@@ -56,7 +57,10 @@ def read_plan(
     deadline: Duration | datetime | None,
     max_paused: int | None,
     lease: Duration | None,
+    finish_running: bool,
 ) -> Plan:
+    if not isinstance(finish_running, bool):
+        raise InputError(f"finish_running is {finish_running!r}; give True or False")
     devices = [] if gpus is None else _devices(gpus)
     if devices and executor is not None:
         raise InputError("gpus is for workers on this machine; with an executor, let it hand out the GPUs")
@@ -82,6 +86,7 @@ def read_plan(
         _seconds("deadline", deadline, math.inf),
         whole_number("max_paused", max_paused),
         min(_seconds("lease", lease, _LEASE), timedelta(days=365).total_seconds()),
+        finish_running,
     )
 
 

@@ -1,6 +1,7 @@
 """Ending a process with all that it has started. Run as a program, it does so for a parent that has been killed."""
 
 import os
+import secrets
 import signal
 import sys
 from collections.abc import Callable, Iterable
@@ -19,11 +20,27 @@ def descendants(pid: int) -> list[psutil.Process]:
         return []
 
 
-def tree(pid: int) -> list[psutil.Process]:
-    try:
-        return [psutil.Process(pid), *descendants(pid)]
-    except psutil.Error:
-        return []
+def new_mark() -> str:
+    """The name of an environment variable to start a process with. All that it starts inherit the variable."""
+    return f"BOXWISE_TREE_{secrets.token_hex(8).upper()}"
+
+
+def marked(mark: str) -> list[psutil.Process]:
+    """The processes with this variable. A daemon keeps it, though it leaves its parent and its session."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if mark in process.environ() and process.pid != os.getpid():
+                found.append(process)
+    return found
+
+
+def tree(pid: int, mark: str | None = None) -> list[psutil.Process]:
+    """A process, its descendants, and those with its `mark`."""
+    family = []
+    with suppress(psutil.Error):
+        family = [psutil.Process(pid), *descendants(pid)]
+    return list(dict.fromkeys([*family, *(marked(mark) if mark else ())]))
 
 
 def for_each(processes: Iterable[psutil.Process], action: Callable[[psutil.Process], object]) -> None:

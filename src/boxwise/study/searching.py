@@ -64,6 +64,7 @@ class Study(Answering):
         gpus: Sequence[int | str] | None = None,
         timeout: Duration | None = None,
         deadline: Duration | datetime | None = None,
+        finish_running: bool = False,
         max_paused: int | None = None,
         checkpoints: Location | None = None,
         lease: Duration | None = None,
@@ -79,6 +80,8 @@ class Study(Answering):
         gpus         each worker's GPU, such as [0, 1]
         timeout      the running time after which a trial is killed, and fails
         deadline     a duration or a datetime at which the search ends, and running trials are killed
+        finish_running
+                     let running trials finish when a budget of time is spent; by default they are ended
         max_paused   the paused generators that each worker keeps in memory
         checkpoints  where trials have their folders; beside the storage file by default
         lease        how long after this process falls silent others may take its trials for lost
@@ -92,7 +95,7 @@ class Study(Answering):
         for name, function in [("objective", objective), *(("a callback", callback) for callback in callbacks)]:
             if not callable(function):
                 raise InputError(f"{name} is {function!r:.60}; give a function")
-        plan = read_plan(n_trials, workers, executor, gpus, timeout, deadline, max_paused, lease)
+        plan = read_plan(n_trials, workers, executor, gpus, timeout, deadline, max_paused, lease, finish_running)
         if n_trials is None and plan.deadline == math.inf and not callbacks and not self._ends_by_itself():
             raise InputError("nothing would end this search; give a budget, min_gain_per_cost, n_trials or a deadline")
 
@@ -154,6 +157,7 @@ class _Running(TypedDict, total=False):
     gpus: Sequence[int | str] | None
     timeout: Duration | None
     deadline: Duration | datetime | None
+    finish_running: bool
     max_paused: int | None
     checkpoints: Location | None
     lease: Duration | None
