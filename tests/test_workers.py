@@ -237,6 +237,16 @@ def test_constraints_and_notes_arrive_from_results_and_from_every_step(workers):
     assert best.notes.keys() == {"a", "b"}
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_outcomes_arrive_from_every_step(workers):
+    def stepping(params):
+        yield bw.Result(9, outcomes={"size": params["x"]})
+        yield bw.Result(-params["x"], outcomes={"speed": 7})
+
+    best = bw.minimize(stepping, THREE, constraints=["size<=2"], workers=workers, **QUIET).best
+    assert (best.params, best.outcomes) == ({"x": 2}, {"size": 2, "speed": 7})
+
+
 def test_threads_need_no_pickling_and_the_executor_stays_open():
     meeting, slots = threading.Barrier(3, timeout=60), []
 

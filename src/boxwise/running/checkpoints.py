@@ -15,6 +15,7 @@ from boxwise.running.disk import read_json, write_json
 class Seal(NamedTuple):
     step: int = 0
     constraints: Any = None
+    outcomes: Any = None
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,7 @@ class _Run:
     since: float  # the end of its last step
     life: str
     constraints: Any = None
+    outcomes: Any = None
     values: Iterator[Any] | None = None
     last_cost: Any = None
     taken: int = 0
@@ -68,10 +69,14 @@ class _Run:
     def can_resume(self) -> bool:
         return self.trial.resumes and (self.trial.counts_for_itself or bool(self.saves_in_time))
 
+    def measure(self, result: Result) -> None:
+        self.constraints = merged(self.constraints, plain(result.constraints, or_text=True))
+        self.outcomes = merged(self.outcomes, plain(result.outcomes, or_text=True))
+
     def seal(self) -> bool:
         if not (self.can_resume and self.checkpoint.is_used and self.checkpoint.is_kept_by(self.life)):
             return False
-        self.checkpoint.seal(Seal(self.step, self.constraints))
+        self.checkpoint.seal(Seal(self.step, self.constraints, self.outcomes))
         self.saved = self.step
         return True
 
@@ -110,7 +115,8 @@ class Holder:
         report.hint = self._put_down(task.number, report.ending, on_step)
         report.seconds = time.perf_counter() - since
         if run:
-            report.reached, report.saved, report.constraints = run.step, run.saved, run.constraints
+            report.reached, report.saved = run.step, run.saved
+            report.constraints, report.outcomes = run.constraints, run.outcomes
         return report
 
     def run_apart(self, task: Task, on_step: OnStep) -> Report:
@@ -150,7 +156,8 @@ class Holder:
                 if not (seal := checkpoint.sealed()).step:
                     checkpoint.clear()
             trial = CurrentTrial(task.number, task.slot, task.steps, task.folder, seal.step)
-            run = self._runs[task.number] = _Run(trial, checkpoint, since, life, seal.constraints, saved=seal.step)
+            run = _Run(trial, checkpoint, since, life, seal.constraints, seal.outcomes, saved=seal.step)
+            self._runs[task.number] = run
         run.since = since
         self._protect(run)
         return run
@@ -171,7 +178,8 @@ class Holder:
             run.values = outcome
         for outcome in run.values:
             if isinstance(outcome, Afterword):
-                run.constraints, run.last_cost = merged(run.constraints, outcome.constraints), outcome.cost
+                run.measure(outcome)
+                run.last_cost = outcome.cost
                 continue
             run.trial.has_stepped = True
             if task.steps and run.trial.resumes and not run.checkpoint.is_kept_by(run.life):
@@ -215,7 +223,7 @@ def _step(run: _Run, outcome: Any) -> Step:
     result = outcome if isinstance(outcome, Result) else Result(outcome)
     number, now = as_number(result.value), time.perf_counter()
     seconds, run.since, run.taken = now - run.since, now, run.taken + 1
-    run.constraints = merged(run.constraints, plain(result.constraints, or_text=True))
+    run.measure(result)
     value = plain(result.value, or_text=True) if number is None else number
     return Step(run.step, value, _plain_cost(result.cost), seconds, plain(result.notes, or_text=True))
 

@@ -156,7 +156,8 @@ class Recorder:
 
 
 def _extras(report: Report) -> dict[str, Any]:
-    return {"notes": reduce(merged, (step.notes for step in report.steps), None), "constraints": report.constraints}
+    notes = reduce(merged, (step.notes for step in report.steps), None)
+    return {"notes": notes, "constraints": report.constraints, "outcomes": report.outcomes}
 
 
 def _whole_run(step: Step, count: int) -> list[Step]:

@@ -8,12 +8,13 @@ from boxwise.running.work import Ending, Report, Step, Task
 from boxwise.values import format_params
 
 _FILE = "unsaved.json"
+_FIELDS = ("steps", "seconds", "cost", "constraints", "outcomes", "error", "reached")
 
 
 def set_aside(report: Report, owner: str) -> str:
     """Returns a line that is enough to enter the result by hand."""
     task = report.task
-    fields = {name: getattr(report, name) for name in ("steps", "seconds", "cost", "constraints", "error", "reached")}
+    fields = {name: getattr(report, name) for name in _FIELDS}
     with suppress(OSError):
         write_json(make_folder(task.folder) / _FILE, [owner, task.params, report.ending, fields])
     outcome = report.error or (report.steps[-1].value if report.steps else None)

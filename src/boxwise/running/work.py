@@ -26,7 +26,7 @@ class Overtaken(Result):
 
 
 class Afterword(Result):
-    """No step, but the cost and constraints that came after the last one."""
+    """No step, but the cost, constraints and outcomes that came after the last one."""
 
 
 class SuspectError(TrialError):
@@ -81,6 +81,7 @@ class Report:
     seconds: float = 0.0  # in all
     cost: Any = None  # besides that of the steps
     constraints: Any = None  # the latest of each that the run has given
+    outcomes: Any = None  # likewise
     error: str = ""
     cause: BaseException | None = None
     reached: int = 0
@@ -106,7 +107,7 @@ class Crew(Protocol):
 
 
 def merged(old: Any, new: Any) -> Any:
-    """Notes or constraints from two steps."""
+    """Notes, constraints or outcomes from two steps."""
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         return {**old, **new}
     return old if new is None else new
