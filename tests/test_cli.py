@@ -9,7 +9,6 @@ import psutil
 import pytest
 
 import boxwise as bw
-from boxwise.cli.output import scan, to_number
 from boxwise.cli.program import Program
 from boxwise.cli.syntax import parse_parameter
 from boxwise.control.parts import NAMED
@@ -81,34 +80,6 @@ def test_an_inactive_parameter_drops_its_flag():
     )
     assert program.arguments({"a": True})[1:] == ["--a", "true", "--fast", "{other}", "${a}"]
     assert program.arguments({"b": 1e-05, "c": "x"})[1:6] == ["--b", "1e-05", "--fast", "--c=x", "{other}"]
-
-
-@pytest.mark.parametrize(
-    ("output", "value"),
-    [
-        ("loss=0.123", 0.123),
-        ("Loss : -1.5e-3\r", -0.0015),
-        ("epoch 1 loss=9\nepoch 2 loss=.5, acc=0.9\ndone", 0.5),
-        ("loss=1 val_loss=2 val/loss=3 val.loss=4 val-loss=5 loss_scale=6", 1),
-        ('{"loss": 2, "train": {"loss": 7}}', 2),
-        ('{"metrics": {"loss": 2}}', 2),
-        ("INFO {'loss': np.float64(0.25), 'step': 3}", 0.25),
-        ("loss: tensor(0.5000, grad_fn=<Mean>)", 0.5),
-        ('[1] "loss= 0.75"', 0.75),
-        ("\x1b[32mloss\x1b[0m=\x1b[1m3\x1b[0m", 3),
-        ("final loss: 12.5%.", 12.5),
-        ("loss=0.5,acc=0.9", 0.5),
-        ("loss=0.5\nloss: see the plot", 0.5),
-        ("loss=0.5\nloss=inf", float("inf")),
-        ("loss=0.5\nloss=[0.9, 0.1]", 0.5),
-        ("loss=array([0.5])", 0.5),
-        ("loss=0,5", None),
-        ("loss=1,234.5", None),
-        ("loss=3/4", None),
-    ],
-)
-def test_metrics_as_programs_print_them(output, value):
-    assert to_number(scan(output.split("\n"), "loss").metric) == value
 
 
 @pytest.mark.parametrize(

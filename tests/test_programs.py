@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -12,7 +13,9 @@ from waiting import is_gone, marks, run_clock_only_while, until
 
 import boxwise as bw
 from boxwise.cli import streams
-from boxwise.cli.output import Constraint, counter_in
+from boxwise.cli.exits import is_own_early_stop
+from boxwise.cli.launch import Launch
+from boxwise.cli.output import Names, counter_in
 from boxwise.cli.program import Program
 from boxwise.running import processes
 
@@ -90,6 +93,7 @@ def test_printed_constraints_decide_the_best(boxwise, db):
     assert boxwise("run", *FLAGS, "--param", "x=1..3", *limits, "--", *PYTHON, code, "{x}")[0] == 0
     best = bw.load(db).best
     assert (best.params, best.constraints) == ({"x": 2}, {"size": 0, "ACC": pytest.approx(-0.4)})
+    assert best.outcomes == {"size": 20, "ACC": 0.9}
 
 
 @pytest.mark.parametrize(
@@ -179,7 +183,8 @@ def test_a_misspelt_constraint_ends_a_search_with_steps_at_its_first_full_run(tm
             print(f"loss={1 / step} cost=1 size=3")
             while not os.path.exists("go"):
                 time.sleep(0.01)"""
-    program = Program([*PYTHON, code, "{x}"], "loss", "cost", ["x"], tmp_path, [Constraint("sise", 1, 5)])
+    program = Program([*PYTHON, code, "{x}"], "loss", "cost", ["x"], tmp_path)
+    program.configure(["sise"])
     study = one_run(1)
     extend = study.extend
     study.extend = lambda number: (tmp_path / "go").touch() or extend(number)
@@ -232,3 +237,161 @@ def test_poor_runs_of_a_program_are_stopped(boxwise, db, tmp_path):
 )
 def test_counters_as_programs_print_them(line, counter):
     assert counter_in(line) == counter
+
+
+def printing(*outputs):
+    """Trial n prints the nth text."""
+    return [*PYTHON, f"import os; print({outputs!r}[int(os.environ['BOXWISE_TRIAL'])])", "{x}"]
+
+
+def run_printing(boxwise, *outputs, flags=()):
+    return boxwise("run", *FLAGS, "--param", "x=1..9", "--n-trials", len(outputs), *flags, "--", *printing(*outputs))
+
+
+def test_a_stored_constraint_is_still_measured_when_the_flag_is_left_out(boxwise, db):
+    command = [*FLAGS, "--param", "x=1..9", "--n-trials", 1, "--", *printing("loss=2 size=5", "loss=1 size=50")]
+    boxwise("run", "--constraint", "size<=9", *command)
+    boxwise("run", *command)
+    assert [trial.outcomes for trial in bw.load(db).trials] == [{"size": 5}, {"size": 50}]
+    assert bw.load(db).best.value == 2
+
+
+def test_the_validation_loss_is_read_and_the_user_is_told(boxwise, db):
+    _, _, err = run_printing(boxwise, "val loss: 0.50, train loss: 0.01")
+    assert bw.load(db).best.value == 0.5
+    assert "reads 'val loss' and not 'train loss'" in err
+
+
+@pytest.mark.parametrize(
+    ("outputs", "flags", "message"),
+    [
+        (["policy loss: 1, value loss: 2"], [], "both policy loss=1 and value loss=2"),
+        (["loss: 900 ms", "loss: 1.2 s"], [], "loss=1.2 s, but earlier trials printed loss in ms"),
+        (["loss: 900", "loss: 1.2k"], [], "loss=1.2k, but earlier trials printed loss with no unit"),
+        (["train loss: 0.1", "val loss: 0.5"], [], "earlier trials printed only 'train loss'"),
+        (["loss=7 mem=900 MB", "loss=3 mem=1.2 GB"], ["--constraint", "mem<=950"], "in mb. Its loss was 3"),
+        (["step loss: 1\nval loss: 2\n" * 4], ["--steps", 4, "--budget", "1h"], "both step loss=1 and val loss=2"),
+    ],
+)
+def test_values_in_doubt_end_the_search_and_are_quoted(outputs, flags, message, boxwise):
+    code, _, err = run_printing(boxwise, *outputs, flags=flags)
+    assert code == 2
+    assert message in err
+
+
+def test_a_run_that_never_got_to_validation_is_not_the_best(boxwise, db):
+    run_printing(boxwise, "train loss: 0.1\nval loss: 0.5", "train loss: 0.01")
+    first, second = bw.load(db).trials
+    assert (first.value, second.state) == (0.5, "failed")
+    assert "train loss=0.01, but not 'val loss'" in second.error
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "train loss: 0.01 cost=2\nval loss: {0}\n",
+        "val loss: {0}, train loss: 0.01, cost=2\nbest val loss: 0.1\n",
+        "100%|###| 9/9 [00:01<00:00, 8.1it/s, loss=0.01]\nloss={0} cost=2\n",
+    ],
+)
+def test_steps_follow_one_label(step, boxwise, db):
+    run_printing(boxwise, "".join(map(step.format, [5, 4, 3])), flags=["--steps", 3, "--budget", 99])
+    assert (bw.load(db).best.curve, bw.load(db).spent) == ((5, 4, 3), 6)
+
+
+def test_steps_of_training_loss_may_close_with_a_validation_loss(boxwise, db):
+    run_printing(boxwise, "train loss: 3\ntrain loss: 2\nval loss: 7", flags=["--steps", 2, "--budget", "1h"])
+    assert bw.load(db).best.curve == (3, 7)
+
+
+@pytest.mark.parametrize(
+    ("flags", "output", "charged"),
+    [
+        (["--budget", "1h"], "Iteration 100 | Cost: 0.0003", None),
+        (["--budget", "1h"], "time cost: 12 ms", None),
+        (["--budget", 99], "time cost: 12 ms", None),
+        (["--budget", 99], "cost: 4.5 USD", 4.5),
+        (["--budget", 99], "cost=1e-3", 0.001),
+        (["--budget", "1h", "--cost-name", "cost"], "cost=7", 7),
+        (["--budget", "1h", "--cost-name", "cost"], "time cost: 12 ms", 0.012),
+        (["--budget", "1h", "--cost-name", "took"], "took: 1 min 30 s", 90),
+    ],
+)
+def test_a_printed_cost_is_charged_only_in_the_unit_of_the_budget(flags, output, charged, boxwise, db):
+    run_printing(boxwise, f"{output}\nloss=1", flags=flags)
+    [trial] = bw.load(db).trials
+    assert (trial.cost if trial.cost_source == "reported" else None) == charged
+
+
+# The first `stops` starts end after epoch 3, once boxwise has had a look at the program.
+ENDS_EARLY = """
+import os, signal, sys, time
+how, stops, words = sys.argv[2], int(sys.argv[3]), sys.argv[4]
+def leave(*_):
+    print(words)
+    sys.exit(143 if how == "143" else 0)
+if how != "no handler":
+    signal.signal(signal.SIGTERM, leave)
+with open("starts", "a") as starts:
+    starts.write("x")
+for epoch in range(1, 13):
+    print(f"epoch={epoch} loss={1 / epoch} cost=1")
+    if epoch == 3 and os.path.getsize("starts") <= stops:
+        while not os.path.exists("seen"):
+            time.sleep(0.01)
+        leave() if how == "no handler" else os.kill(os.getpid(), signal.SIGTERM)
+"""
+
+
+@pytest.mark.parametrize(
+    ("how", "stops", "words", "steps", "starts"),
+    [
+        ("handler", 1, "", STEPS, 2),
+        ("handler", 1, "early stopping counter: 1 of 5", STEPS, 2),
+        ("143", 1, "", STEPS, 2),
+        ("handler", 9, "Received SIGTERM: 15", None, 2),
+        ("handler", 9, "Epoch 3: early stopping", 3, 1),
+        ("handler", 9, "", 3, 2),
+        pytest.param("no handler", 9, "", 3, 1, marks=pytest.mark.skipif(not psutil.LINUX, reason="needs /proc")),
+    ],
+)
+def test_an_early_exit_is_complete_only_if_it_was_the_programs_own(how, stops, words, steps, starts, tmp_path):
+    program = Program([*PYTHON, ENDS_EARLY, "{x}", how, str(stops), words], "loss", None, ["x"], tmp_path)
+    study = one_run(1)
+    extend = study.extend
+    study.extend = lambda number: (tmp_path / "seen").touch() or extend(number)
+    with suppress(bw.NoSuccessError):
+        study.optimize(program, progress=False)
+    assert (study.best and len(study.best.curve), len((tmp_path / "starts").read_text())) == (steps, starts)
+
+
+def test_once_a_program_is_known_to_stop_early_a_level_curve_is_believed(tmp_path):
+    def is_believed(trial, values):
+        (tmp_path / trial).mkdir(exist_ok=True)
+        return is_own_early_stop(values, tmp_path / trial)
+
+    level, falling = [3, 1, 2], [3, 2, 1]
+    verdicts = [is_believed("0", level), is_believed("0", level), is_believed("1", level), is_believed("2", falling)]
+    assert verdicts == [False, True, True, False]
+
+
+def test_without_steps_a_program_that_says_it_was_interrupted_runs_again(boxwise, db):
+    command = printing("loss=1\nDetected KeyboardInterrupt, shutting down", "loss=2")
+    boxwise("run", *FLAGS, "--param", "x=1", "--", *command)
+    assert [(trial.state, trial.value) for trial in bw.load(db).trials] == [("lost", None), ("complete", 2)]
+
+
+DETACHING = """
+import subprocess, sys, time
+helper = "import subprocess as s; print(s.Popen(['sleep', '600'], start_new_session=True, stdout=s.DEVNULL).pid)"
+open(f"pid-{int(subprocess.check_output([sys.executable, '-S', '-c', helper]))}", "w")
+"""
+
+
+@pytest.mark.parametrize("ending", ["sys.exit(1)", "print('loss=1'); time.sleep(600)"])
+def test_a_detached_helper_ends_with_a_program_that_crashes_or_is_stopped(ending, tmp_path):
+    command = [*PYTHON, DETACHING + ending]
+    with Launch(command, tmp_path, {"PYTHONUNBUFFERED": "1"}, tmp_path, Names("loss", None), 5) as launch:
+        next(launch.readings(), None)
+    [pid] = marks(tmp_path, "pid")
+    until(lambda: is_gone(pid))

@@ -10,12 +10,10 @@ from typing import Any
 
 import msgspec
 
-from boxwise.cli.output import Constraint
 from boxwise.cli.syntax import (
     OPTIONS,
     build_list,
     build_range,
-    parse_constraint,
     parse_gpus,
     parse_parameter,
     parse_value,
@@ -64,8 +62,7 @@ class Job:
     command: list[str]
     folder: Path | None  # to run the command in
     metric: str
-    cost_name: str
-    constraints: list[Constraint]
+    cost_name: str | None
     space: dict[str, Parameter]
     running: dict[str, Any]  # for optimize
     settings: dict[str, Any]  # for Study
@@ -101,9 +98,9 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
         running["gpus"] = parse_gpus(running["gpus"])
     if given.get("steps") is not None:
         given["steps"] = _steps(given["steps"], space)
-    cost_name = given.pop("cost_name", None) or "cost"
-    limits = given.pop("constraints", None) or []
-    constraints = [parse_constraint(text) for text in ([limits] if isinstance(limits, str) else limits)]
+    cost_name = given.pop("cost_name", None)
+    if isinstance(limit := given.get("constraints"), str):
+        given["constraints"] = [limit]
     if flags["fidelity"]:
         given["fidelity"] = {
             name: parse_value(value) for name, value in (split_flag(flag, "--fidelity") for flag in flags["fidelity"])
@@ -116,7 +113,6 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
         folder,
         metric.strip(),
         cost_name,
-        constraints,
         space,
         running,
         given | {"direction": direction, "metric": metric.strip()},

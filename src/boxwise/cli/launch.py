@@ -12,14 +12,17 @@ from typing import Any, Self
 import psutil
 
 from boxwise.cli import streams
-from boxwise.cli.output import Names, to_number
+from boxwise.cli.exits import interruption_in, may_catch_sigterm
+from boxwise.cli.output import Names
 from boxwise.cli.streams import Reading, Stream
 from boxwise.errors import TrialError
-from boxwise.running.trees import GRACE, describe_exit, for_each, is_from_outside, kill, tree
+from boxwise.running.trees import GRACE, describe_exit, for_each, is_from_outside, kill, marked, new_mark, tree
 from boxwise.running.work import KilledError
 
 _QUIET = 0.1  # seconds without a write, after which a checkpoint is taken to be whole
 _LONGEST_SAVE = 30.0  # seconds
+_HANDLER_CHECKS = 5.0  # seconds between looks at whether the program catches SIGTERM
+_LONGEST_QUOTE = 300  # characters of output in an error
 
 
 class Launch:
@@ -33,12 +36,14 @@ class Launch:
         steps: int | None,
     ) -> None:
         self._news, self.has_exited = threading.Event(), False
+        self.may_catch_sigterm, self._next_check = False, 0.0
+        self._mark, self._is_cleared = new_mark(), False
         self.out, self.err = (Stream(logs / log, names, steps, self._news) for log in ("stdout.log", "stderr.log"))
         try:
             self._process = subprocess.Popen(
                 arguments,
                 cwd=cwd,
-                env={**os.environ, **variables},
+                env={**os.environ, **variables, self._mark: "1"},
                 stdin=subprocess.DEVNULL,
                 stdout=self.out.writing,
                 stderr=self.err.writing,
@@ -55,8 +60,9 @@ class Launch:
         self.stop(GRACE / 2)  # its worker may itself have only GRACE
 
     def stop(self, grace: float) -> None:
-        if not self.has_exited:
-            processes = tree(self._process.pid)
+        """After a clean exit its helpers stay until the search ends, since other trials may share one, as a server."""
+        if not self._is_cleared and not (self.has_exited and self._process.returncode == 0):
+            processes = marked(self._mark) if self.has_exited else tree(self._process.pid, self._mark)
             try:
                 for_each(processes, psutil.Process.terminate)
                 for_each(processes, psutil.Process.resume)
@@ -64,17 +70,20 @@ class Launch:
                     self._process.wait(grace)
             finally:
                 kill(processes)
-                self.has_exited = True
+                self.has_exited = self._is_cleared = True
         self._read_the_rest()
 
     @property
     def stream(self) -> Stream:
         """The one with the metric. Logging libraries write to standard error."""
-        return self.err if self.out.last.metric is None and self.err.last.metric is not None else self.out
+        return self.err if self.out.metric.chosen is None and self.err.metric.chosen else self.out
 
     @property
     def cost(self) -> str | None:
-        return self.out.last.cost or (self.err.last.cost if self.stream is self.err else None)
+        return self.out.cost or (self.err.cost if self.stream is self.err else None)
+
+    def last_lines(self) -> list[list[str]]:
+        return [self.err.last_lines(), self.out.last_lines()]
 
     def readings(self) -> Iterator[Reading]:
         """Each printed step as it comes, until the program exits."""
@@ -83,7 +92,9 @@ class Launch:
             self._news.clear()
             if has_exited := self.has_exited:
                 self._read_the_rest()
+            self._check_labels()
             while (stream := self.stream).readings:
+                self._check_handlers()
                 reading, is_new = stream.readings.popleft(), taken[stream] == max(taken.values())
                 taken[stream] += 1
                 if is_new:
@@ -94,11 +105,15 @@ class Launch:
                 raise TrialError(f"the program printed over {streams.MOST_OUTPUT / 1e9:g} GB; make it print less")
             self._news.wait(0.1)
 
-    def check_exit(self, cost: str | None) -> None:
+    def check_exit(self, cost: float | None, has_run_all_steps: bool = False) -> None:
+        outputs = self.last_lines()
         if code := self._process.wait():
-            words = self.err.last_words() or self.out.last_words() or "no output"
-            kind = KilledError if is_from_outside(code) else TrialError
-            raise kind(f"the program {describe_exit(code)}: {words}", None if cost is None else to_number(cost))
+            words = next((lines[-1] for lines in outputs if lines), "no output")
+            # A shell, and many a signal handler, exits with 128 plus the signal's number.
+            kind = KilledError if is_from_outside(code) or is_from_outside(min(128 - code, 0)) else TrialError
+            raise kind(f"the program {describe_exit(code)}: {self._quote(words)}", cost)
+        if not has_run_all_steps and (line := interruption_in(outputs)):
+            raise KilledError(f"the program exited with code 0, but was interrupted: {self._quote(line)}", cost)
 
     def halt_between_saves(self, checkpoint: Path) -> None:
         """Programs often save just after they print, which is when they would be stopped. This leaves it suspended."""
@@ -113,6 +128,24 @@ class Launch:
                 for_each(processes, psutil.Process.resume)
             before = now
             time.sleep(_QUIET / 20 if is_hasty else _QUIET)
+
+    def _quote(self, line: str) -> str:
+        return line.strip()[-_LONGEST_QUOTE:]
+
+    def _check_labels(self) -> None:
+        if conflict := self.stream.conflict:
+            first, second = (f"{mention.label}={mention.text.rstrip(',')}" for mention in conflict)
+            raise TrialError(
+                f"the program prints both {first} and {second}, so the value of a step is in doubt; "
+                "give the full name of the one that you mean, or print it under a name of its own",
+                fatal=True,
+            )
+
+    def _check_handlers(self) -> None:
+        """This cannot be seen once the program has exited."""
+        if not self.may_catch_sigterm and time.monotonic() >= self._next_check:
+            self.may_catch_sigterm = may_catch_sigterm(self._process.pid)
+            self._next_check = time.monotonic() + _HANDLER_CHECKS
 
     def _await_exit(self) -> None:
         self._process.wait()

@@ -1,32 +1,44 @@
 """A user's program as an objective. Values go into its arguments one by one, so no shell ever reads them."""
 
 import json
-import math
 import os
 import re
 import shutil
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from boxwise.cli.comparable import comparable_number
 from boxwise.cli.counting import Counting
+from boxwise.cli.exits import is_own_early_stop, says_it_stopped_early
+from boxwise.cli.labels import Mentions
 from boxwise.cli.launch import Launch
-from boxwise.cli.output import Constraint, Names, to_number
+from boxwise.cli.output import Names, names_in, pairs_in, to_number
+from boxwise.cli.streams import Reading
 from boxwise.errors import InputError, TrialError, one_of
 from boxwise.record.trials import Result
 from boxwise.running.checkpoints import Checkpoint
 from boxwise.running.current import CurrentTrial, current_trial
 from boxwise.running.trees import GRACE
-from boxwise.running.work import Afterword, External, Overtaken, SuspectError
+from boxwise.running.work import Afterword, External, KilledError, Overtaken, SuspectError
 from boxwise.values import Params
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")
 _TOO_MANY = (
     "The program prints {} more often than its {} steps, so a run can be stopped only in its first part. "
     "Print it once for each step, or raise --steps."
+)
+_UNEXPLAINED_EXIT = (
+    "The program exited before its last step and gave no reason. It may have caught a signal, so the run is not "
+    "counted as complete unless it ends early again. If it stops early by itself, make it print 'early stopping'."
+)
+_COST = "cost"
+_COST_IGNORED = (
+    "The program prints a cost, but the budget is a duration, so its running time is charged. "
+    "If the printed cost is the seconds to charge, add --cost-name cost."
 )
 
 
@@ -40,14 +52,13 @@ class Program(External):
         self,
         command: list[str],
         metric: str,
-        cost_name: str,
+        cost_name: str | None,
         space: Iterable[str],
         folder: Path | None,
-        constraints: Sequence[Constraint] = (),
     ) -> None:
         self._command, self._metric, self._names, self._folder = command, metric, set(space), folder
-        self._constraints = constraints
-        self._heard = Names(metric, cost_name, tuple(constraint.name for constraint in constraints))
+        self._cost_name = cost_name
+        self.configure()
         used = {name for word in command for name in _PLACEHOLDER.findall(word)}
         for name in (name for name in space if name not in used):
             unknown = [other for other in sorted(used - self._names) if other.isidentifier()]
@@ -59,6 +70,12 @@ class Program(External):
                 f"cannot run {command[0]!r}; check its name, or put its interpreter first, as in python train.py"
             )
 
+    def configure(self, outcomes: Iterable[str] = (), budget_is_time: bool = False) -> None:
+        """Take what a resumed study may know and the command line not: its constrained outcomes and unit of cost."""
+        # Many programs call their loss "cost", and that must not stand in for seconds.
+        cost = self._cost_name or (None if budget_is_time or self._metric.lower() == _COST else _COST)
+        self._heard = Names(self._metric, cost, tuple(outcomes), cost_is_chosen=bool(self._cost_name))
+
     def __call__(self, params: Params) -> Result | Iterator[Result]:
         trial = current_trial()
         if trial.steps:
@@ -66,9 +83,8 @@ class Program(External):
         with self._launched(params, trial) as launch:
             for _ in launch.readings():
                 pass
-            launch.check_exit(launch.cost)
-            result = self._result(launch, launch.stream.last.metric, launch.cost)
-            return replace(result, constraints=self._excesses(launch, result.cost))
+            launch.check_exit(_number(launch.cost))
+            return self._final_result(launch, trial, launch.cost)
 
     def arguments(self, params: Params) -> list[str]:
         """The command with its values. An inactive parameter drops its argument, and the flag before a bare one."""
@@ -114,7 +130,7 @@ class Program(External):
     def _steps(self, params: Params, trial: CurrentTrial) -> Generator[Result, None, bool]:
         """False, with nothing yielded, if the program did not go on from its checkpoint at a step that can be told."""
         assert trial.steps
-        is_resumed, step = trial.first > 0, 0
+        is_resumed, step, values = trial.first > 0, 0, list[float]()
         with self._launched(params, trial) as launch:
             counting, final = Counting(trial.folder, is_fresh=not is_resumed), None
             trial.halt = partial(self._halt, launch, trial)
@@ -130,7 +146,8 @@ class Program(External):
                         continue
                     counting.add(step, reading.counter)
                     trial.resumes = counting.is_reliable
-                    result = self._result(launch, reading.metric, reading.cost)
+                    result = self._step_result(trial, reading)
+                    values.append(result.value or 0.0)
                     if launch.stream.readings:
                         yield Overtaken(result.value, cost=result.cost)
                     else:
@@ -139,21 +156,25 @@ class Program(External):
             except GeneratorExit:
                 launch.stop(GRACE)
                 for reading in islice(launch.stream.readings, max(trial.steps - 1 - step, 0)):
+                    if counting.is_reliable and counting.step_of(reading.counter) != step + 1:
+                        break  # a summary that it prints when it is stopped
                     counting.add(step := step + 1, reading.counter)
-                    trial.overrun.append(self._result(launch, reading.metric, reading.cost))
+                    trial.overrun.append(self._step_result(trial, reading))
                 counting.save()
                 raise
             if is_resumed:
                 return False
             cost = launch.stream.unclaimed_cost or (final and final.cost)
             if surplus := launch.stream.surplus_cost:
-                cost = str((to_number(cost or "") or 0.0) + surplus)
+                cost = str((_number(cost) or 0.0) + surplus)
             if launch.stream.count > trial.steps + 1:  # one more is often a closing summary
                 trial.hint = _TOO_MANY.format(self._metric, trial.steps)
-            launch.check_exit(cost)
-            result = self._result(launch, launch.stream.last.metric, cost)
+            launch.check_exit(_number(cost), has_run_all_steps=bool(final))
+            result = self._final_result(launch, trial, cost)
+            if not final:
+                _check_early_exit(launch, trial, values, step, _number(cost))
             kind = Result if final else Afterword
-            yield kind(result.value, cost=result.cost, constraints=self._excesses(launch, result.cost))
+            yield kind(result.value, cost=result.cost, outcomes=result.outcomes)
         return True
 
     def _halt(self, launch: Launch, trial: CurrentTrial) -> bool:
@@ -161,27 +182,68 @@ class Program(External):
             launch.halt_between_saves(trial.checkpoint)
         return not launch.has_exited
 
-    def _result(self, launch: Launch, metric: str | None, cost_text: str | None) -> Result:
-        cost = None if cost_text is None else to_number(cost_text)
-        if metric is None or (value := to_number(metric)) is None:
-            raise SuspectError(_complaint(self._metric, metric, launch), cost)
-        # A cost that is no number is passed on as it is: the study refuses it, but keeps the value.
-        return Result(value, cost=cost_text if cost is None else cost)  # type: ignore[arg-type]
+    def _step_result(self, trial: CurrentTrial, reading: Reading) -> Result:
+        # Steps are compared with steps: the closing value may have another label.
+        name = f"{self._metric} at each step"
+        return _result(
+            comparable_number(name, reading.metric, trial.folder.parent, _number(reading.cost)), reading.cost
+        )
 
-    def _excesses(self, launch: Launch, cost: float | None) -> dict[str, float] | None:
-        """By how much each constrained outcome is past its limits."""
-        excesses: dict[str, float] = {}
-        for name, sign, limit in self._constraints:
-            printed = (launch.err.outcomes | launch.out.outcomes).get(name)
-            if printed is None or (value := to_number(printed)) is None:
-                raise SuspectError(_complaint(name, printed, launch), cost)
-            excesses[name] = max(sign * (value - limit), excesses.get(name, -math.inf))
-        return excesses or None
+    def _final_result(self, launch: Launch, trial: CurrentTrial, cost_text: str | None) -> Result:
+        def number(mentions: Mentions) -> float:
+            if mentions.chosen is None:
+                raise SuspectError(_missing(mentions.name, launch), _number(cost_text))
+            return comparable_number(mentions.name, mentions.chosen, trial.folder.parent, _number(cost_text))
+
+        result = _result(number(launch.stream.metric), cost_text)
+        measured = [out if out.chosen else launch.err.outcomes[name] for name, out in launch.out.outcomes.items()]
+        try:
+            outcomes = {mentions.name: number(mentions) for mentions in measured}
+        except TrialError as error:
+            error.args = (f"{error}. Its {self._metric} was {result.value}",)
+            raise
+        hints = [trial.hint, *map(_label_hint, [launch.stream.metric, *measured]), self._cost_hint(launch)]
+        trial.hint = " ".join(filter(None, hints))
+        return replace(result, outcomes=outcomes or None)
+
+    def _cost_hint(self, launch: Launch) -> str:
+        if self._heard.cost_is_chosen and launch.cost is None:
+            return f"The program printed no {self._heard.cost}=NUMBER, which --cost-name asks for."
+        if self._heard.cost is None and self._metric.lower() != _COST:
+            lines = launch.stream.last_lines()
+            return _COST_IGNORED if any(pairs_in(line, _COST) for line in lines if _COST in line.lower()) else ""
+        return ""
 
 
-def _complaint(name: str, printed: str | None, launch: Launch) -> str:
-    if printed is not None:
-        return f"the program printed {name}={printed}; print a plain number, with a decimal point"
-    if others := launch.stream.other_names(name):
+def _check_early_exit(launch: Launch, trial: CurrentTrial, values: list[float], step: int, cost: float | None) -> None:
+    """Exit code 0 before the last step is either the program's own early stopping, or a signal that it caught."""
+    if not launch.may_catch_sigterm or says_it_stopped_early(launch.last_lines()):
+        return
+    if not is_own_early_stop(values, trial.folder):
+        trial.hint = _UNEXPLAINED_EXIT
+        raise KilledError(f"the program exited after {step} of its {trial.steps} steps, perhaps on a signal", cost)
+
+
+def _result(value: float, cost_text: str | None) -> Result:
+    # A cost that is no number is passed on as it is: the study refuses it, but keeps the value.
+    cost = _number(cost_text)
+    return Result(value, cost=cost_text if cost is None else cost)  # type: ignore[arg-type]
+
+
+def _number(text: str | None) -> float | None:
+    return None if text is None else to_number(text)
+
+
+def _label_hint(mentions: Mentions) -> str:
+    if not (mentions.chosen and (others := mentions.passed_over)):
+        return ""
+    return (
+        f"For {mentions.name}, the search reads {mentions.chosen.label!r} and not {', '.join(map(repr, others[:3]))}. "
+        "To choose another, give its full name, or print it under a name of its own."
+    )
+
+
+def _missing(name: str, launch: Launch) -> str:
+    if others := names_in(line for lines in launch.last_lines() for line in lines):
         return f"the program printed no {name}=NUMBER; print it, or {one_of(name, others)}"
     return f"the program printed no {name}=NUMBER; make it print a line such as {name}=0.123"

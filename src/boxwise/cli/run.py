@@ -75,7 +75,11 @@ def run(
         str | None, typer.Option(metavar="FILE", help="An earlier study for the cost model to start from.")
     ] = None,
     cost_name: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The name that cost is printed under. Default: cost.")
+        str | None,
+        typer.Option(
+            metavar="TEXT",
+            help="The name that cost is printed under. Default: cost, or the running time if the budget is a duration.",
+        ),
     ] = None,
     fidelity: Annotated[
         list[str] | None,
@@ -109,10 +113,11 @@ def run(
     flags |= {"stopping": stopping, "model": model, "cost_model": cost_model, "cost_prior": cost_prior}
     flags |= {"cost_name": cost_name, "fidelity": fidelity, "replicates": replicates}
     flags |= {"workers": workers, "gpus": gpus, "timeout": timeout, "deadline": deadline}
-    flags |= {"constraints": constraint, "steps": steps, "checkpoints": checkpoints}
+    flags |= {"constraints": constraint or None, "steps": steps, "checkpoints": checkpoints}
     job = read_job(target or [], param or [], flags)
-    program = Program(job.command, job.metric, job.cost_name, job.space, job.folder, job.constraints)
+    program = Program(job.command, job.metric, job.cost_name, job.space, job.folder)
     with Study(job.space, **job.settings) as study:
+        program.configure([limit.outcome for limit in study.history.constraints], study.history.settings.in_seconds)
         try:
             study.optimize(program, **job.running, progress=not quiet, summary=False)
         except KeyboardInterrupt:

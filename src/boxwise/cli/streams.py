@@ -9,19 +9,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from boxwise.cli.output import Names, Printed, counter_in, scan, to_number
+from boxwise.cli.labels import Kind, Mention, Mentions
+from boxwise.cli.output import Names, cost_in, counter_in, to_number
 
 MOST_OUTPUT = 20 * 10**9  # bytes on one stream
 KEPT = 5 * 10**6  # bytes of a stream's start, and as many of its end
 _LONGEST_LINE = 10**6  # bytes; a longer one is read in pieces
 _CHUNK = 2**20
 _SAMPLE = 2**16  # the last bytes, in which to look for an error or for other metrics
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
 class Reading(NamedTuple):
     """One line with the metric, and the cost printed since the one before."""
 
-    metric: str
+    metric: Mention
     cost: str | None
     counter: tuple[str, int] | None
 
@@ -59,9 +61,15 @@ class Stream:
     """A pipe and the thread that reads it. It keeps the last values printed, and queues the first `most` readings."""
 
     def __init__(self, log: Path, names: Names, most: int | None, news: threading.Event) -> None:
-        (self._metric, self._cost_name, self._constrained), self._most, self._news = names, most, news
-        self.outcomes: dict[str, str] = {}  # the last value of each constrained name
-        self.last, self.readings, self.count = Printed(), deque[Reading](), 0
+        self._names, self._most, self._news = names, most, news
+        self.metric, self.outcomes = Mentions(names.metric), {name: Mentions(name) for name in names.outcomes}
+        self.cost: str | None = None
+        self.readings, self.count = deque[Reading](), 0
+        self.conflict: tuple[Mention, Mention] | None = None  # two labels take turns, so a step's value is in doubt
+        self._followed: Mention | None = None  # the first step's value; later steps have the same kind of label
+        self._held: Reading | None = None  # a first line of training values, since a validation value may follow
+        self._better: Mention | None = None
+        self._steps_since_better = 0
         self.unclaimed_cost: str | None = None  # printed after the latest reading
         self.surplus_cost = 0.0  # of the readings past `most`
         self.size, self._sample, self._log = 0, b"", Log(log)
@@ -78,11 +86,8 @@ class Stream:
                 pipe.write(self._mark)
             self._ended.wait()
 
-    def last_words(self) -> str:
-        return _text(self._sample).strip().rpartition("\n")[2][-300:]
-
-    def other_names(self, missing: str) -> dict[str, None]:
-        return scan(_text(self._sample).splitlines(), missing, self._cost_name).others
+    def last_lines(self) -> list[str]:
+        return [line for line in _text(self._sample).splitlines() if line.strip()]
 
     def _listen(self, reading: int) -> None:
         with open(reading, "rb", buffering=0) as pipe:
@@ -97,6 +102,7 @@ class Stream:
                         lines, unended = lines + b"\n" + unended[:cut], unended[cut:][-_LONGEST_LINE:]
                     self._read(lines)
                 self._read(unended)
+                self._release_held()
                 self._log.close()
             finally:
                 self._ended.set()
@@ -110,40 +116,61 @@ class Stream:
             if mark:
                 return
 
-    def _read(self, lines: bytes) -> None:
-        text = _text(lines)
+    def _read(self, data: bytes) -> None:
+        text = _text(data)
         lowered = text.lower()
 
-        def backwards(name: str, metric: str) -> Iterator[Printed]:
-            for line in reversed(text.splitlines()) if name.lower() in lowered else ():
-                if name.lower() in line.lower():
-                    yield scan([line], metric, self._cost_name, suggest=False)
+        def lines_with(*names: str | None) -> list[str]:
+            found = [name.lower() for name in names if name and name.lower() in lowered]
+            return [line for line in text.split("\n") if any(name in line.lower() for name in found)] if found else []
 
-        for name in self._constrained:
-            if value := next((one.metric for one in backwards(name, name) if one.metric), None):
-                self.outcomes[name] = value
-        if self._most is None:
-            metric = next((one.metric for one in backwards(self._metric, self._metric) if one.metric), None)
-            cost = next((one.cost for one in backwards(self._cost_name, self._metric) if one.cost), None)
-            self.last = Printed(metric or self.last.metric, cost or self.last.cost)
-        elif self._metric.lower() in lowered or self._cost_name.lower() in lowered:
-            for line in text.split("\n"):
-                self._queue(line)
+        for name, mentions in self.outcomes.items():
+            for line in _last_of_each_form(lines_with(name)):
+                mentions.read(line)
+        lines = lines_with(self._names.metric, self._names.cost)
+        for line in lines if self._most else _last_of_each_form(lines):
+            cost = next(filter(None, (cost_in(part, self._names) for part in reversed(line.split("\r")))), None)
+            self.cost, self.unclaimed_cost = cost or self.cost, cost or self.unclaimed_cost
+            if (mention := self.metric.read(line)) and self._most:
+                self._follow(mention, counter_in(line))
 
-    def _queue(self, line: str) -> None:
-        """A progress bar redraws itself after carriage returns, and counts once."""
-        parts = line.split("\r")
-        printed = scan(parts, self._metric, self._cost_name, suggest=False)
-        self.unclaimed_cost = printed.cost or self.unclaimed_cost
-        self.last = Printed(printed.metric or self.last.metric, printed.cost or self.last.cost)
-        if printed.metric is not None:
-            self.count += 1
-            if self.count <= (self._most or 0):
-                self.readings.append(Reading(printed.metric, self.unclaimed_cost, counter_in(line)))
-                self._news.set()
-            else:
-                self.surplus_cost += to_number(self.unclaimed_cost or "") or 0.0
-            self.unclaimed_cost = None
+    def _follow(self, mention: Mention, counter: tuple[str, int] | None) -> None:
+        """Decide whether a line with the metric is a step."""
+        if self._held and mention.rank > self._held.metric.rank:
+            self._held, self.unclaimed_cost = None, self.unclaimed_cost or self._held.cost
+        self._release_held()
+        if self._followed and mention.rank != self._followed.rank:
+            self._better = mention if mention.rank > self._followed.rank else self._better
+            return
+        self._steps_since_better += self._better is not None
+        if self._better and self._steps_since_better > 1:  # one may be a closing summary
+            self.conflict = mention, self._better
+        reading, self.unclaimed_cost = Reading(mention, self.unclaimed_cost, counter), None
+        if self._followed is None and mention.rank < (Kind.PLAIN, True):
+            self._held = reading
+        else:
+            self._queue(reading)
+
+    def _release_held(self) -> None:
+        if held := self._held:
+            self._held = None
+            self._queue(held)
+
+    def _queue(self, reading: Reading) -> None:
+        self._followed, self.count = self._followed or reading.metric, self.count + 1
+        if self.count <= (self._most or 0):
+            self.readings.append(reading)
+            self._news.set()
+        else:
+            self.surplus_cost += to_number(reading.cost or "") or 0.0
+
+
+def _last_of_each_form(lines: list[str]) -> list[str]:
+    """Of lines that differ only in their digits, the last. A long log is then quick to read."""
+    latest: dict[str, str] = {}
+    for line in reversed(lines):
+        latest.setdefault(line.translate(_NO_DIGITS), line)
+    return list(reversed(latest.values()))
 
 
 def _text(data: bytes) -> str:

@@ -4,7 +4,6 @@ import math
 import re
 from typing import Any
 
-from boxwise.cli.output import Constraint
 from boxwise.errors import InputError, one_of
 from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter
 from boxwise.values import finite_number, parse_number
@@ -21,13 +20,6 @@ def split_flag(flag: str, option: str = "--param") -> tuple[str, str]:
     if not (equals and name.strip()):
         raise InputError(f"{option} is {flag!r}; write NAME=VALUES, with an equals sign")
     return name.strip(), values
-
-
-def parse_constraint(text: str) -> Constraint:
-    written = re.fullmatch(r"\s*([^<>=\s][^<>=]*?)\s*([<>])=\s*(.+)", text)
-    if not written or (limit := finite_number(parse_number(written[3]))) is None:
-        raise InputError(f"constraint is {text!r}; write NAME<=NUMBER or NAME>=NUMBER, in quotes for the shell")
-    return Constraint(written[1], 1 if written[2] == "<" else -1, limit)
 
 
 def parse_gpus(given: str | int | list[int | str]) -> list[str]:
