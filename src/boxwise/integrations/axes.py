@@ -6,7 +6,7 @@ from typing import Any
 
 from boxwise.errors import InputError
 from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter
-from boxwise.values import finite_number, identity, plain
+from boxwise.values import finite_number, plain, typed_identity
 
 _TAIL = 0.001  # of a distribution, left out at each end
 _MAX_LABEL_LENGTH = 60
@@ -36,13 +36,15 @@ class Listed(Axis):
         if not self._listed:
             raise InputError(f"parameter {name!r} is an empty list; give it at least one value")
         self.labels = [_label(index, value) for index, value in enumerate(self._listed)]
-        self._indices = {identity(label): index for index, label in reversed(list(enumerate(self.labels)))}
+        self._indices = {typed_identity(label): index for index, label in reversed(list(enumerate(self.labels)))}
         distinct = [self.labels[index] for index in sorted(self._indices.values())]
-        is_ordered = len(distinct) > 2 and all(finite_number(label) is not None for label in distinct)
+        # A list with both 1 and 1.0 has two meanings, such as a count and a fraction, and so no order.
+        numbers = {finite_number(label) for label in distinct} - {None}
+        is_ordered = len(numbers) == len(distinct) > 2
         super().__init__(Ordinal(sorted(distinct)) if is_ordered else Choice(distinct))
 
     def theirs(self, value: Any) -> Any:
-        return self._listed[self._indices[identity(value)]]
+        return self._listed[self._indices[typed_identity(value)]]
 
     def ours(self, value: Any) -> Any:
         """A value that is not listed comes back as it is, for the study to refuse by name."""

@@ -33,7 +33,7 @@ def relay(study: Study, number: int | None, run: Trial) -> int:
     """
     recorded = None if number is None else study.history.trials[number]
     if recorded and recorded.state in (State.PENDING, State.PAUSED):
-        ran_as_suggested = is_subset(run.params, recorded.params) and run.steps == recorded.steps
+        ran_as_suggested = is_subset(run.params, recorded.params, typed=True) and run.steps == recorded.steps
         can_replace_params = run.state == State.COMPLETE and not run.steps
         has_cost = run.cost is not None or run.state in (State.FAILED, State.LOST)  # for those, the study estimates one
         if recorded.curve or (has_cost and (ran_as_suggested or can_replace_params)):
