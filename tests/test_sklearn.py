@@ -1,10 +1,11 @@
 import pickle
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from scipy.stats import expon, loguniform, poisson, randint, uniform
+from scipy.stats import expon, loguniform, poisson, randint, rv_discrete, uniform
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris, make_regression
@@ -100,6 +101,45 @@ def test_a_budget_too_small_for_one_candidate_still_gives_a_finished_winner():
 
 def test_a_price_ends_the_search():
     assert search(Bowl(), {"x": uniform(0, 1)}, min_gain_per_cost=1e3, cv=3).fit(X, Y).stop_reason_.kind == "gain"
+
+
+def ends_of(distribution):
+    space = Distributions({"p": distribution})
+    return [space.candidate({"p": value})["p"] for value in space.space["p"].decode(np.array([0.0, 1.0]))]
+
+
+@pytest.mark.parametrize(("distribution", "low", "high"), [(uniform(0, 4), 0, 4), (loguniform(0.5, 1), 0.5, 1)])
+def test_the_ends_of_a_continuous_distribution_are_approached_but_never_run(distribution, low, high):
+    lowest, highest = ends_of(distribution)
+    assert low < lowest < low + 1e-4
+    assert high - 1e-4 < highest < high
+
+
+def test_discrete_distributions_keep_their_exact_values():
+    assert ends_of(randint(0, 2**63 - 1)) == [0, 2**63 - 2]
+    assert ends_of(rv_discrete(values=([0.1, 0.5, 0.9], [0.2, 0.5, 0.3]))) == [0.1, 0.9]
+
+
+def test_a_distribution_with_only_rvs_is_searched():
+    class Squares:
+        def rvs(self, random_state):
+            return random_state.rand() ** 2
+
+    class Layers:
+        def rvs(self, random_state):
+            return (8,) * random_state.randint(1, 3)
+
+    assert search(Bowl(), {"x": Squares()}, n_iter=15, cv=2).fit(X, Y).best_params_["x"] == pytest.approx(0.3, abs=0.05)
+    assert sorted(ends_of(Layers())) == [(8,), (8, 8)]
+    assert Distributions({"p": Layers()}).space["p"].levels == 2
+
+
+@pytest.mark.parametrize("limit", [{}, {"budget": "1h"}])
+def test_the_multiprocessing_backend_works(limit):
+    with joblib.parallel_config("multiprocessing"):
+        fitted = search(n_iter=4, n_jobs=2, cv=2, **limit).fit(X, Y)
+    assert len(fitted.cv_results_["params"]) == 4
+    assert fitted.best_score_ == pytest.approx(cross_val_score(Ridge(**fitted.best_params_), X, Y, cv=2).mean())
 
 
 def test_folds_are_drawn_once():

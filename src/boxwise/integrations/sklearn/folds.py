@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
+from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
 from boxwise.record.trials import State, StopReason, Trial
@@ -34,10 +35,16 @@ class Folds:
     _lock: Any = field(default_factory=threading.Lock)  # joblib draws tasks in a thread of its own
 
     def run(self, n_jobs: int | None, pre_dispatch: int | str) -> None:
-        """Under a budget or price, workers never wait for each other. Otherwise they go in rounds, which repeat."""
+        """Under a budget or price, workers never wait for each other. Otherwise they go in rounds, which repeat.
+
+        They also go in rounds on a backend that returns results only all at once, as "multiprocessing" does.
+        """
         settings = self.study.history.settings
-        at_once = math.inf if settings.budget or settings.min_gain_per_cost else effective_n_jobs(n_jobs)
-        with Parallel(n_jobs, pre_dispatch=pre_dispatch, batch_size=1, return_as="generator_unordered") as parallel:
+        can_stream = get_active_backend()[0].supports_return_generator
+        has_limit = settings.budget or settings.min_gain_per_cost
+        at_once = math.inf if can_stream and has_limit else effective_n_jobs(n_jobs)
+        return_as = "generator_unordered" if can_stream else "list"
+        with Parallel(n_jobs, pre_dispatch=pre_dispatch, batch_size=1, return_as=return_as) as parallel:
             while first := self._ask():
                 for number, fold, result, seconds in parallel(self._tasks(first, at_once)):
                     self._receive(number, fold, result, seconds)

@@ -8,9 +8,12 @@ import numpy as np
 from boxwise.errors import InputError, one_of
 from boxwise.integrations.axes import Axis, Listed, Quantiles, between
 from boxwise.spaces import Choice, Parameter
-from boxwise.values import Params
+from boxwise.values import Params, finite_number, plain
 
 _BRANCH = "(dict)"
+_MARGIN = 1e-6  # the probability that is left out at each end of a continuous range
+_DRAWS = 1000  # from a distribution that can only be sampled
+_MOST_UNORDERED = 100  # of those draws are kept, unless they are numbers
 
 
 class Distributions:
@@ -58,20 +61,45 @@ class Distributions:
         return when
 
 
+class _OpenRange(Axis):
+    """SciPy never draws the ends of a continuous range, and estimators may refuse them, as SVC does C=0."""
+
+    def __init__(self, parameter: Parameter, distribution: Any) -> None:
+        super().__init__(parameter)
+        self._lowest, self._highest = distribution.ppf([_MARGIN, 1 - _MARGIN]).tolist()
+
+    def theirs(self, value: Any) -> Any:
+        return min(max(value, self._lowest), self._highest)
+
+
+def _sampled(name: str, distribution: Any) -> Axis:
+    """A fixed sample stands for the distribution. Numbers are put in order, so they act as its quantiles."""
+    random_state = np.random.RandomState(0)  # the type that scikit-learn passes
+    draws = [distribution.rvs(random_state=random_state) for _ in range(_DRAWS)]
+    distinct = list({repr(draw): draw for draw in draws}.values())
+    are_numbers = all(np.isscalar(draw) and finite_number(draw) is not None for draw in distinct)
+    return Listed(name, distinct if are_numbers else distinct[:_MOST_UNORDERED])
+
+
 def _axis(name: str, given: Any) -> Axis:
     if isinstance(given, Parameter):
         return Axis(given)
     if isinstance(given, Sequence | np.ndarray) and not isinstance(given, str):
         return Listed(name, given)
+    family = getattr(given, "dist", given)
+    # rv_discrete(values=...), which has `xk`, may list fractions. Quantiles would round them.
+    if hasattr(given, "rvs") and (not hasattr(given, "ppf") or hasattr(family, "xk")):
+        return _sampled(name, given)
     if not hasattr(given, "ppf"):
         raise InputError(
             f"parameter {name!r} is {given!r:.60}; give a list, a SciPy distribution such as loguniform(0.01, 100), "
             "or a bw.Float, bw.Int, bw.Ordinal or bw.Choice"
         )
-    kind = getattr(getattr(given, "dist", None), "name", None)
+    kind = getattr(family, "name", None)
     if kind not in ("uniform", "loguniform", "reciprocal", "randint"):
         return Quantiles(given)
-    low, high = map(float, given.support())
+    low, high = plain(given.support())
     if not low <= high:
         raise InputError(f"parameter {name!r} is {kind}{given.args}, which has no values; check its arguments")
-    return between(low, high, whole=kind == "randint", log=kind in ("loguniform", "reciprocal"))
+    axis = between(low, high, whole=kind == "randint", log=kind in ("loguniform", "reciprocal"))
+    return axis if kind == "randint" else _OpenRange(axis.parameter, given)
