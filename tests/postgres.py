@@ -7,6 +7,8 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -19,8 +21,7 @@ class Cluster:
         if self._user:
             for path in (self._folder, self._folder / "password"):
                 shutil.chown(path, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = _free_port()
         self._run(
             "initdb",
             "--username=tuner",
@@ -50,10 +51,31 @@ class Cluster:
     def url(self, database):
         return f"postgresql://tuner:{self.password}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"studies{next(self._numbers)}"
-        self.execute(self.url("postgres"), f"CREATE DATABASE {name}")
+        self.execute(self.url("postgres"), f"CREATE DATABASE {name} {options}")
         return self.url(name)
+
+    @contextmanager
+    def pooler(self, url):
+        """The same database through PgBouncer in transaction mode, with two server connections for all clients."""
+        if not (program := shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")):
+            raise RuntimeError("this test needs PgBouncer; on Debian, run: apt-get install pgbouncer")
+        port = _free_port()
+        (self._folder / "users").write_text(f'"tuner" "{self.password}"\n')
+        (self._folder / "pooler.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\ndefault_pool_size = 2\n"
+        )
+        with subprocess.Popen([program, "--quiet", "pooler.ini"], user=self._user, cwd=self._folder) as process:
+            try:
+                while not _is_listening(port):
+                    assert process.poll() is None, "PgBouncer did not start"
+                    time.sleep(0.02)
+                yield url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                process.kill()
 
     def execute(self, url, script):
         import psycopg
@@ -66,6 +88,16 @@ class Cluster:
         result = subprocess.run(command, user=self._user, cwd=self._folder, capture_output=True, text=True)
         if result.returncode:
             raise RuntimeError(f"{program} failed: {result.stdout}{result.stderr}")
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def _programs():

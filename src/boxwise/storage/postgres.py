@@ -12,7 +12,7 @@ from boxwise.storage import database
 from boxwise.storage.database import Database
 
 _WRITING, _DECIDING = 0x62777731, 0x62777732  # the first key of each advisory lock
-_LOCK_TIMEOUT, _DISK_FULL = "55P03", "53100"
+_LOCK_TIMEOUT, _DISK_FULL, _READ_ONLY = "55P03", "53100", "25006"
 _PASSING = ("08", "57P", "25P03", "53300", "40")  # lost, restarting, dropped as idle, too many clients, rolled back
 _NOTICE_SILENCE = {
     "connect_timeout": "10",
@@ -30,11 +30,17 @@ class PostgreSQL(Database):
         driver = url.drivername.partition("+")[2] or ("psycopg2" if _has_only_psycopg2() else "psycopg")
         if driver == "psycopg":
             require("psycopg", "storage in PostgreSQL", "postgres")
-        defaults = _NOTICE_SILENCE if driver.startswith("psycopg") else {}
+        defaults = _libpq_defaults(url) if driver.startswith("psycopg") else {}
         url = url.set(drivername=f"postgresql+{driver}", query={**defaults, **url.query})
+        # A prepared statement stays on one server connection, which a pooler lends to other clients.
+        options = {"prepare_threshold": None} if driver == "psycopg" else {}
         # Reads then take one round trip, and an idle worker takes one of the server's connections.
-        super().__init__(sql.create_engine(url, isolation_level="AUTOCOMMIT", pool_size=1, max_overflow=-1), label)
-        self._has_connected = False
+        engine = sql.create_engine(
+            url, isolation_level="AUTOCOMMIT", pool_size=1, max_overflow=-1, connect_args=options
+        )
+        sql.event.listen(engine, "handle_error", _disconnect_if_read_only)
+        super().__init__(engine, label)
+        self._has_connected = self._was_writable = False
 
     def now(self) -> sql.ColumnElement[float]:
         return sql.literal_column("extract(epoch from clock_timestamp())::float8", sql.Double)
@@ -43,9 +49,10 @@ class PostgreSQL(Database):
         return sql.literal_column("extract(epoch from pg_postmaster_start_time())::float8", sql.Double)
 
     def _attempt(self, work: database.Work[database.T], then: str, study: str | None) -> database.T:
-        result = super()._attempt(work, then, study)
-        self._has_connected = True
-        return result
+        if not self._has_connected:
+            self._was_writable = super()._attempt(_is_writable, "read", None)
+            self._has_connected = True
+        return super()._attempt(work, then, study)
 
     def _begin(self, connection: sql.Connection, study: str | None, has_begun: bool) -> None:
         statements = [] if has_begun else ["BEGIN ISOLATION LEVEL READ COMMITTED"]
@@ -71,12 +78,15 @@ class PostgreSQL(Database):
         return self._holding(wait, None)
 
     def _pause_after(self, error: BaseException) -> float | None:
-        """A server that has never answered is more likely a mistake in the URL."""
-        return 0.25 if self._has_connected and self._is_lost(error) else None
+        """A server that has never answered is more likely a mistake in the URL, as is one that was always read-only."""
+        is_failover = self._was_writable and _state(error) == _READ_ONLY
+        return 0.25 if is_failover or (self._has_connected and self._is_lost(error)) else None
 
     def _remedy(self, error: BaseException) -> str:
         if _state(error) == _DISK_FULL:
             return "free some space on the server"
+        if _state(error) == _READ_ONLY:
+            return "the database is read-only, so check that the URL names the primary server"
         if self._is_lost(error):
             return "check that the server is running, and the host, database, user and password in the URL"
         return "check that this user may create and write tables there"
@@ -86,6 +96,23 @@ class PostgreSQL(Database):
             return state.startswith(_PASSING)
         dbapi = self.engine.dialect.loaded_dbapi
         return isinstance(error, dbapi.OperationalError | dbapi.InterfaceError)
+
+
+def _libpq_defaults(url: sql.URL) -> dict[str, str]:
+    # Without an encoding, the text of a SQL_ASCII database arrives as bytes.
+    defaults = _NOTICE_SILENCE | {"client_encoding": "utf8"}
+    has_several_hosts = "," in ",".join(url.normalized_query.get("host", [url.host or ""]))
+    return defaults | {"target_session_attrs": "read-write"} if has_several_hosts else defaults
+
+
+def _is_writable(connection: sql.Connection) -> bool:
+    return bool(connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "off")
+
+
+def _disconnect_if_read_only(context: sql.ExceptionContext) -> None:
+    """After a failover, open connections still lead to the old primary. A new one finds the new primary."""
+    if _state(context.original_exception) == _READ_ONLY:
+        context.is_disconnect = True
 
 
 def _lock(purpose: int, study: str, patience: float) -> str:
