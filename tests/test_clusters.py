@@ -4,6 +4,8 @@ import os
 import sys
 import time
 from collections import Counter
+from concurrent.futures import Future
+from unittest.mock import Mock
 
 import cloudpickle
 import pytest
@@ -52,6 +54,37 @@ def ray(tmp_path_factory):
 def executor(request):
     engine = request.getfixturevalue(request.param.partition("'")[0])
     return engine.get_executor() if "executor" in request.param else engine
+
+
+@pytest.fixture
+def stopped_ray(monkeypatch):
+    """Ray says that it is not running, and every way to start it fails the test."""
+    import ray
+
+    for starter in ("ray.init", "ray._private.worker.init", "ray._private.auto_init_hook.auto_init_ray"):
+        monkeypatch.setattr(starter, lambda *_, **__: pytest.fail("it tried to start Ray"))
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    return ray
+
+
+@pytest.mark.usefixtures("stopped_ray")
+@pytest.mark.parametrize("workers", [None, 2])
+def test_ray_is_never_started_unasked(workers):
+    study = bw.Study(LINE)
+    with pytest.raises(bw.InputError, match=r"call ray\.init\(\) first"):
+        study.optimize(len, n_trials=1, executor=bw.RayExecutor(), workers=workers, progress=False)
+    assert not study.trials
+    with pytest.raises(bw.InputError, match=r"call ray\.init\(\) first"):
+        bw.RayExecutor().submit(int)
+
+
+def test_cancelling_a_task_after_shutdown_does_not_start_ray_again(stopped_ray, monkeypatch):
+    executor = bw.RayExecutor()
+    executor._task = Mock(**{"remote.return_value.future.return_value": Future()})
+    with monkeypatch.context() as running:
+        running.setattr(stopped_ray, "is_initialized", lambda: True)
+        future = executor.submit(int)
+    assert future.cancel()
 
 
 def die_once(folder):

@@ -27,20 +27,29 @@ class RayExecutor(Executor):
         self._task = self._ray.remote(**self._options)(run_trial)
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        self.check_running()
         reference, future = self._task.remote(partial(fn, *args, **kwargs)), Future[Any]()
 
         def settle(done: Future[Any]) -> None:
             with suppress(InvalidStateError):
                 future.set_exception(error) if (error := done.exception()) else future.set_result(done.result())
 
+        def cancel(_: Future[Any]) -> None:
+            if future.cancelled() and self._ray.is_initialized():  # after a shutdown, it would start Ray again
+                self._ray.cancel(reference, force=True)
+
         reference.future().add_done_callback(settle)
-        future.add_done_callback(lambda _: self._ray.cancel(reference, force=True) if future.cancelled() else None)
+        future.add_done_callback(cancel)
         return future
+
+    def check_running(self) -> None:
+        """Most of Ray's calls would start it. That contacts cloud metadata addresses, so only the user may do it."""
+        if not self._ray.is_initialized():
+            raise InputError("Ray is not running; call ray.init() first")
 
     def capacity(self) -> int:
         """How many tasks the cluster has room for."""
-        if not self._ray.is_initialized():
-            raise InputError("Ray is not running; call ray.init() first")
+        self.check_running()
         needs = {"CPU": self._options["num_cpus"], "GPU": self._options.get("num_gpus")}
         needs |= self._options.get("resources") or {}
         resources = self._ray.cluster_resources()
@@ -55,6 +64,7 @@ def run_trial(function: Callable[[], Any], salt: str = "") -> Any:
 class Engine(NamedTuple):
     submit: Callable[..., Any]
     capacity: Callable[[], int] | None
+    can_cancel: bool = False  # a task that is already running
 
 
 def engine_of(executor: Any) -> Engine:
@@ -65,7 +75,8 @@ def engine_of(executor: Any) -> Engine:
             f"executor is {executor!r:.60}; give a concurrent.futures executor, a Dask Client or bw.RayExecutor()"
         )
     if isinstance(executor, RayExecutor):
-        return Engine(executor.submit, executor.capacity)
+        executor.check_running()
+        return Engine(executor.submit, executor.capacity, can_cancel=True)
     client = getattr(executor, "_client", executor)
     if (dask := sys.modules.get("distributed")) and isinstance(client, dask.Client):
         # Dask names a task for its arguments, and would answer a trial that is tried again from its cache.
