@@ -279,6 +279,12 @@ def test_values_in_doubt_end_the_search_and_are_quoted(outputs, flags, message, 
     assert message in err
 
 
+def test_a_logged_validation_loss_outranks_a_printed_training_loss(boxwise, db):
+    code = "import logging; logging.warning('val loss: 0.5'); print('train loss: 0.01')"
+    boxwise("run", *FLAGS, "--param", "x=1", "--", *PYTHON, code, "{x}")
+    assert bw.load(db).best.value == 0.5
+
+
 def test_a_run_that_never_got_to_validation_is_not_the_best(boxwise, db):
     run_printing(boxwise, "train loss: 0.1\nval loss: 0.5", "train loss: 0.01")
     first, second = bw.load(db).trials

@@ -30,7 +30,7 @@ _HEADING = re.compile(
     rf"""(?<![\w/-])({_SPLITS})(?: (?:set|data|epoch|step|results?|metrics|loss)\b|["']?(?:[\])]| ?[:|] | - )(?!\d))""",
     re.IGNORECASE,
 )
-_QUALIFIERS = re.compile(r"(?<!\S)[\[(]?((?:[A-Za-z][\w'@-]* ){1,3}) *$")
+_QUALIFIERS = re.compile(r"(?<![^\s:])[\[(]?((?:[A-Za-z][\w'@-]* ){1,3}) *$")
 _BEST = {"best", "lowest", "highest"}
 _PARTIAL = {"batch", "minibatch", "running", "smoothed"}
 _PROGRESS_BAR = re.compile(r"\d\s*(?:\w+/s|s/\w+)[,\]]")
@@ -85,6 +85,11 @@ class Mentions:
             return None
         last = mentions[-1]
         return last if last.stands_alone and last.rank == (Kind.PLAIN, True) else _last_of_best(mentions)
+
+    def replaces(self, preferred: "Mentions") -> bool:
+        """Whether to read these, because the preferred stream has no value, or only a worse kind than a plain one."""
+        mine, theirs = self.chosen, preferred.chosen
+        return mine is not None and (theirs is None or theirs.kind < min(mine.kind, Kind.PLAIN))
 
     @property
     def passed_over(self) -> list[str]:

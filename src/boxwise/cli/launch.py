@@ -13,6 +13,7 @@ import psutil
 
 from boxwise.cli import streams
 from boxwise.cli.exits import interruption_in, may_catch_sigterm
+from boxwise.cli.labels import Mentions
 from boxwise.cli.output import Names
 from boxwise.cli.streams import Reading, Stream
 from boxwise.errors import TrialError
@@ -76,11 +77,15 @@ class Launch:
     @property
     def stream(self) -> Stream:
         """The one with the metric. Logging libraries write to standard error."""
-        return self.err if self.out.metric.chosen is None and self.err.metric.chosen else self.out
+        return self.err if self.err.metric.replaces(self.out.metric) else self.out
 
     @property
     def cost(self) -> str | None:
         return self.out.cost or (self.err.cost if self.stream is self.err else None)
+
+    def outcomes(self) -> list[Mentions]:
+        pairs = zip(self.out.outcomes.values(), self.err.outcomes.values(), strict=True)
+        return [err if err.replaces(out) else out for out, err in pairs]
 
     def last_lines(self) -> list[list[str]]:
         return [self.err.last_lines(), self.out.last_lines()]

@@ -196,7 +196,7 @@ class Program(External):
             return comparable_number(mentions.name, mentions.chosen, trial.folder.parent, _number(cost_text))
 
         result = _result(number(launch.stream.metric), cost_text)
-        measured = [out if out.chosen else launch.err.outcomes[name] for name, out in launch.out.outcomes.items()]
+        measured = launch.outcomes()
         try:
             outcomes = {mentions.name: number(mentions) for mentions in measured}
         except TrialError as error:

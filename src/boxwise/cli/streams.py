@@ -137,7 +137,7 @@ class Stream:
     def _follow(self, mention: Mention, counter: tuple[str, int] | None) -> None:
         """Decide whether a line with the metric is a step."""
         if self._held and mention.rank > self._held.metric.rank:
-            self._held, self.unclaimed_cost = None, self.unclaimed_cost or self._held.cost
+            self.unclaimed_cost, self._held = self.unclaimed_cost or self._held.cost, None
         self._release_held()
         if self._followed and mention.rank != self._followed.rank:
             self._better = mention if mention.rank > self._followed.rank else self._better
