@@ -1,6 +1,8 @@
 """Ray is imported inside the tests, so that they can be collected without it."""
 
+import math
 import pickle
+import time
 
 import pytest
 from test_clusters import ray  # noqa: F401
@@ -172,6 +174,191 @@ def test_a_failed_trial_that_is_restarted_under_a_new_id_is_learned_from():
     search.on_trial_complete("stranger", {"config/x": 2.0, "loss": 0.0, "dollars": 1.0})
     search.on_trial_complete("again", {"config/x": config["x"], "loss": 0.5, "dollars": 3.0})
     assert (search.study.best.params, search.study.best.value, search.study.spent) == (config, 0.5, 3.0)
+
+
+def result(iteration, dollars, since=None, loss=None):
+    """With the fields that Tune adds. No two reports take the same time."""
+    return {
+        "loss": 1 / iteration if loss is None else loss,
+        "dollars": dollars,
+        "training_iteration": iteration,
+        "iterations_since_restore": since or iteration,
+        "time_total_s": dollars + time.perf_counter() % 1 * 1e-9,
+    }
+
+
+def report(search, name, results, complete=False):
+    for one in results:
+        search.on_trial_result(name, one)
+    if complete:  # a function that returns sends its last result twice more
+        search.on_trial_result(name, results[-1] | {"done": True})
+        search.on_trial_complete(name, results[-1] | {"done": True})
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"), [(4, ("paused", None, (1.0, 0.5), 6)), (None, ("complete", 0.5, (), 6))]
+)
+def test_a_paused_trial_that_is_ended_without_a_result_keeps_its_reports(steps, expected):
+    search = bowl(steps=steps, cost="dollars")
+    search.suggest("a")
+    report(search, "a", [result(1, 3), result(2, 6)])
+    search.on_trial_complete("a")
+    [trial] = search.study.trials
+    assert (trial.state, trial.value, trial.curve, search.study.spent) == expected
+
+
+def test_a_trial_that_is_ended_before_it_starts_costs_nothing():
+    search = bowl(cost=lambda config: 5.0)
+    search.suggest("a")
+    search.on_trial_complete("a")
+    assert (search.study.trials[0].state, search.study.spent) == ("lost", 0)
+
+
+@pytest.mark.parametrize("cost", [None, "dollars", lambda config: 40.0])
+@pytest.mark.parametrize("steps", [None, 4])
+@pytest.mark.parametrize("checkpoint", [0, 2])
+@pytest.mark.parametrize("is_told", [False, True], ids=["max_failures", "resume_errored"])
+def test_every_attempt_of_a_retried_trial_is_charged_once(cost, steps, checkpoint, is_told):
+    search = bowl(cost=cost, steps=steps)
+    search.suggest("a")
+    report(search, "a", [result(i, 10 * i) for i in (1, 2, 3)])
+    if is_told:
+        search.on_trial_complete("a", error=True)
+    report(search, "a", [result(i, 10 * i, i - checkpoint) for i in range(checkpoint + 1, 5)], complete=True)
+    first_attempt = 40 if is_told and callable(cost) and not steps else 30  # its share of a full run is unknown
+    assert sum(trial.cost for trial in search.study.trials) == pytest.approx(first_attempt + 40 - 10 * checkpoint)
+    assert (search.study.best.value, len(search.study.best.curve)) == (0.25, steps or 0)
+
+
+def test_a_cost_counter_that_starts_again_after_a_pause_is_added_up():
+    search = bowl(cost="dollars")
+    search.suggest("a")
+    report(search, "a", [result(1, 10), result(2, 20), result(3, 10, since=1), result(4, 20, since=2)], complete=True)
+    assert search.study.spent == 40
+
+
+def interrupted():
+    """The state of a search that has spent 30 of 100, and has reserved the rest for running trials."""
+    search = bowl(budget=100, cost=lambda config: 10.0, steps=2)
+    for name in "abc":
+        search.suggest(name)
+        report(search, name, [result(1, 5), result(2, 10)], complete=True)
+    assert [search.suggest(f"running{i}") is None for i in range(8)] == [False] * 7 + [True]
+    report(search, "running0", [result(1, 5)])
+    return search.get_state()
+
+
+def finish(search):
+    for name in map(str, range(20)):
+        if search.suggest(name) == search.FINISHED:
+            return
+        report(search, name, [result(1, 5), result(2, 10)], complete=True)
+    pytest.fail("it never finished")
+
+
+def test_after_tuner_restore_it_waits_for_the_resumed_trials():
+    search = bowl(budget=100, cost=lambda config: 10.0, steps=2)
+    search.set_search_properties("loss", "min", {"data": "fixed"})
+    search.set_state(interrupted())
+    for i in range(7):
+        assert search.suggest("next") is None
+        report(search, f"running{i}", [result(1, 5), result(2, 10)][i == 0 :], complete=True)
+    assert (search.suggest("next"), search.study.spent) == (search.FINISHED, 100)
+
+
+def test_a_new_tuner_spends_what_the_old_one_had_reserved():
+    search = bowl(budget=100, cost=lambda config: 10.0, steps=2)
+    search.set_state(interrupted())
+    search.set_search_properties("loss", "min", {"data": "fixed"})
+    finish(search)
+    assert search.study.spent >= 95
+    assert (search.study.trials[3].state, search.study.trials[3].curve) == ("paused", (1.0,))
+
+
+def test_restored_trials_that_tune_never_resumes_are_given_up(monkeypatch):
+    search = bowl(budget=100, cost=lambda config: 10.0, steps=2)
+    search.set_state(interrupted())
+    assert search.suggest("next") is None
+    monkeypatch.setattr("boxwise.integrations.ray.searcher._MIN_WAIT", 0)
+    search._restored_at -= 60
+    finish(search)
+    assert search.study.spent >= 95
+
+
+class Small:
+    price = 1.0
+
+
+class Large:
+    price = 7.0
+
+
+@pytest.mark.parametrize(
+    ("cost", "is_known"),
+    [
+        (lambda config: config["net"]["kind"].price, False),
+        (lambda config: 7.0 if config["net"].get("kind") is Large else 1.0, False),
+        (lambda config: 1.0 + config["twice"], False),
+        (lambda config: 1.0 + config["net"]["width"], True),
+    ],
+)
+def test_a_cost_function_never_sees_tunes_placeholders(tune, cost, is_known):
+    from ray.tune.impl.placeholder import create_resolvers_map, inject_placeholders, resolve_placeholders
+    from ray.tune.utils import flatten_dict, merge_dicts
+
+    space = {
+        "net": {"kind": tune.choice([Small, Large]), "width": tune.uniform(0, 1)},
+        "twice": tune.sample_from(lambda config: 2 * config["net"]["width"]),
+        "data": object(),
+    }
+    space, costs = inject_placeholders(space, resolvers := create_resolvers_map()), []
+    search = searcher(cost=cost)
+    search.set_search_properties("loss", "min", space)
+    for name in "abcdef":
+        resolve_placeholders(config := merge_dicts(space, search.suggest(name)), resolvers)
+        costs.append(cost(config))
+        if name == "a":  # it fails, and restart_errored runs it again under another id
+            search.on_trial_complete(name, error=True)
+        search.on_trial_complete(name.replace("a", "again"), flatten_dict({"loss": 1.0, "config": config}))
+    assert len(set(costs)) > 1
+    assert [trial.cost for trial in search.study.trials[1:]] == costs
+    assert (search.study.trials[-1].cost_source == "known") == is_known
+
+
+def test_a_cost_function_sees_constants_beside_nested_parameters():
+    search = searcher({"net": {"width": bw.Choice([2])}}, cost=lambda config: math.prod(config["net"].values()))
+    search.set_search_properties("loss", "min", {"net": {"depth": 3}})
+    search.suggest("a")
+    search.on_trial_complete("a", {"loss": 1.0})
+    assert search.study.spent == 6
+
+
+@pytest.mark.usefixtures("ray")
+def test_hyperband_keeps_every_curve_and_cost_sees_real_objects(tune, tmp_path):
+    class Train(tune.Trainable):
+        def step(self):
+            return {"loss": self.config["x"] + 1 / (self.iteration + 1)}
+
+        def save_checkpoint(self, folder):
+            return {}
+
+        def load_checkpoint(self, state):
+            pass
+
+        def reset_config(self, config):
+            return True
+
+    search = searcher(steps=4, cost=lambda config: config["price"](-4.0))
+    scheduler = tune.schedulers.HyperBandScheduler(max_t=4, reduction_factor=2)
+    how = {"metric": "loss", "mode": "min", "num_samples": 6, "reuse_actors": True}
+    config = tune.TuneConfig(search_alg=search, scheduler=scheduler, **how)
+    where = tune.RunConfig(storage_path=str(tmp_path), verbose=0, stop={"training_iteration": 4})
+    space = {"x": tune.uniform(0, 1), "price": abs}
+    results = tune.Tuner(Train, param_space=space, tune_config=config, run_config=where).fit()
+    lengths = [one.metrics["training_iteration"] for one in results]
+    assert min(lengths) < 4
+    assert [len(trial.curve) for trial in search.study.trials] == lengths
+    assert search.study.spent == sum(lengths)
 
 
 def test_mistakes_are_named(tune):

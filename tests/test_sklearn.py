@@ -103,6 +103,11 @@ def test_a_price_ends_the_search():
     assert search(Bowl(), {"x": uniform(0, 1)}, min_gain_per_cost=1e3, cv=3).fit(X, Y).stop_reason_.kind == "gain"
 
 
+def test_one_feature_and_all_features_are_both_tried():
+    fitted = search(DecisionTreeClassifier(), {"max_features": [1, 2, 0.5, 1.0]}, n_iter=4, cv=2).fit(*IRIS)
+    assert sorted(repr(params["max_features"]) for params in fitted.cv_results_["params"]) == ["0.5", "1", "1.0", "2"]
+
+
 def ends_of(distribution):
     space = Distributions({"p": distribution})
     return [space.candidate({"p": value})["p"] for value in space.space["p"].decode(np.array([0.0, 1.0]))]

@@ -9,33 +9,32 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 from ray.tune.result import DEFAULT_METRIC, TIME_TOTAL_S
 from ray.tune.search import Searcher
-from ray.tune.utils import flatten_dict
+from ray.tune.utils.util import flatten_dict, merge_dicts, unflatten_dict
 
 from boxwise.control.settings import Budget, Changes, Settings
 from boxwise.errors import InputError, one_of
+from boxwise.integrations.ray.placeholders import PlaceholderError, guarded, has_placeholder
+from boxwise.integrations.ray.reports import Run
 from boxwise.integrations.ray.space import ParamSpace
 from boxwise.integrations.relay import relay, with_curve
 from boxwise.record.outcomes import read_cost
 from boxwise.record.trials import CostSource, State, Trial
+from boxwise.spaces import Tree
 from boxwise.study import Study
-from boxwise.values import Params, finite_number, is_subset
+from boxwise.values import Params, finite_number, is_subset, plain
 
 _DIRECTIONS = {"min": "minimize", "max": "maximize"}
-
-
-@dataclass
-class _Run:
-    number: int
-    reports: dict[int, float | None] = field(default_factory=dict)  # by iteration, which a restarted trial repeats
-    cost: float | None = None
+_PROBES = 200  # configs that a cost function is tried on, to see whether it needs Tune's hidden objects
+_MIN_WAIT = 600.0  # seconds for a restored trial to report again
 
 
 @dataclass
 class _Saved:
     trials: list[Trial] = field(default_factory=list)
-    runs: dict[str, _Run] = field(default_factory=dict)
+    runs: dict[str, Run] = field(default_factory=dict)
 
 
 class BoxwiseSearcher(Searcher):
@@ -50,6 +49,10 @@ class BoxwiseSearcher(Searcher):
     steps               the reports in a full run; give it with a scheduler that stops trials early
     points_to_evaluate  configs to try first
     """
+
+    _silent: frozenset[str] = frozenset()  # trials that were running when it was saved, and have not reported since
+    _restored_at = 0.0
+    _is_new_experiment = False
 
     def __init__(
         self,
@@ -84,9 +87,11 @@ class BoxwiseSearcher(Searcher):
             raise InputError("there is nothing to search; put Tune's search-space objects in param_space or in space=")
         if self.mode not in _DIRECTIONS:
             raise InputError(f"mode is {self.mode!r}; give the searcher a metric, and mode='min' or 'max'")
-        known = self._known_cost if callable(self._cost) else None
+        known = self._known_cost if self._is_cost_known else None
         study = Study(self._space.space, direction=_DIRECTIONS[self.mode], **self._settings | {"cost": known})
-        study.add_trials(self._saved.trials)
+        # The time between saving and restoring is no running time.
+        now = time.time()
+        study.add_trials([replace(t, started=now) if t.state == State.PENDING else t for t in self._saved.trials])
         for config in self._first:
             study.enqueue(self._space.params(config))
         return study
@@ -96,6 +101,8 @@ class BoxwiseSearcher(Searcher):
         self._constants, self._num_samples = config, spec.get("num_samples")
         if not self._has_own_space:
             self._space = ParamSpace(config)
+        # A new experiment begins, which will not resume earlier trials. Tuner.restore sets the state after this call.
+        self._silent, self._asked_at, self._is_new_experiment = self._silent.union(self._asked_at), {}, True
         return not self._has_own_space
 
     def suggest(self, trial_id: str) -> Any:
@@ -105,36 +112,33 @@ class BoxwiseSearcher(Searcher):
         while self._earlier:
             config, run = self._earlier.pop(0)
             study.add_trials([replace(run, params=self._space.params(config))], charge=False)
-        if (trial := study.ask(resume=False)) is None:
-            return None if self._asked_at else Searcher.FINISHED
-        self._saved.runs[trial_id], self._asked_at[trial_id] = _Run(trial.number), time.monotonic()
+        if self._is_new_experiment:
+            self._end_silent_trials()
+        trial = study.ask(resume=False)
+        if trial is None and self._silent and not self._asked_at and self._has_waited_enough():
+            self._end_silent_trials()
+            trial = study.ask(resume=False)
+        if trial is None:
+            return None if self._asked_at or self._silent else Searcher.FINISHED
+        self._saved.runs[trial_id], self._asked_at[trial_id] = Run(trial.number), time.monotonic()
         return self._space.config(trial.params)
 
     def on_trial_result(self, trial_id: str, result: Params) -> None:
         if (run := self._run(trial_id, result)) is None:
             return
-        if self._settings["steps"] and (metric := self.metric or DEFAULT_METRIC) in result:
-            run.reports[result.get("training_iteration", len(run.reports) + 1)] = finite_number(result[metric])
-        if (key := self._cost if isinstance(self._cost, str) else TIME_TOTAL_S) in result:
-            run.cost = read_cost(f"trial {trial_id}", result[key])
+        if trial_id in self._silent:
+            self._silent -= {trial_id}
+            self._asked_at[trial_id] = time.monotonic()
+        cost_key = self._cost if isinstance(self._cost, str) else TIME_TOTAL_S
+        run.record(trial_id, result, self.metric or DEFAULT_METRIC, cost_key)
+        if callable(self._cost) and not self._is_cost_known and (config := _config_of(result)):
+            run.full_cost = read_cost(f"trial {trial_id}", self._cost(config))
 
     def on_trial_complete(self, trial_id: str, result: Params | None = None, error: bool = False) -> None:
-        if (run := self._run(trial_id, result or {})) is None:
-            return
-        self.on_trial_result(trial_id, result or {})
-        held, asked_at = self.study.history.trials[run.number], self._asked_at.pop(trial_id, None)
-        value = finite_number((result or {}).get(self.metric or DEFAULT_METRIC))
-        reports = [value for _, value in sorted(run.reports.items())]
-        if error or value is None:
-            state = State.FAILED if error or result else State.LOST
-        else:
-            state = State.PAUSED if len(reports) < (held.steps or 0) else State.COMPLETE
-        cost, source = self._charge(held, run, asked_at)
-        ended = Trial(0, held.params, state, value, cost, cost_source=source)
-        run.number = relay(self.study, run.number, with_curve(ended, reports, held.steps))
-        run.reports.clear()
-        if isinstance(self._cost, str) and run.cost is None and state == State.COMPLETE:
-            raise InputError(f"cost is {self._cost!r}, which trial {trial_id} did not report; add it to tune.report")
+        """Tune gives no result when it ends a trial that is paused or has not started."""
+        if self._run(trial_id, result or {}):
+            self.on_trial_result(trial_id, result or {})
+            self._end(trial_id, result or {}, error=error)
 
     def add_evaluated_point(
         self,
@@ -159,7 +163,11 @@ class BoxwiseSearcher(Searcher):
         return state
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self._saved, self._asked_at = msgspec.convert(state, _Saved), {}
+        saved = self._saved = msgspec.convert(state, _Saved)
+        self._silent = frozenset(
+            name for name, run in saved.runs.items() if saved.trials[run.number].state == State.PENDING
+        )
+        self._asked_at, self._restored_at, self._is_new_experiment = {}, time.monotonic(), False
         vars(self).pop("study", None)
 
     def save(self, checkpoint_path: str) -> None:
@@ -172,26 +180,90 @@ class BoxwiseSearcher(Searcher):
         kept = {name: value for name, value in vars(self).items() if name != "study"}
         return kept | {"_saved": msgspec.convert(self.get_state(), _Saved)}
 
-    def _run(self, trial_id: str, result: Params) -> _Run | None:
+    def _run(self, trial_id: str, result: Params) -> Run | None:
         """`restart_errored` runs a failed trial again under a new id, so that one is known by its config."""
-        if trial_id not in self._saved.runs:
-            for trial in (trial for trial in self.study.history.trials if trial.state == State.FAILED):
-                config = flatten_dict({"config": self._space.config(trial.params)})
-                if is_subset({key: result.get(key) for key in config}, config):
-                    self._saved.runs[trial_id] = _Run(trial.number)
+        if trial_id not in self._saved.runs and result:
+            failed = [trial for trial in self.study.history.trials if trial.state == State.FAILED]
+            matches = [trial for trial in failed if _is_result_of(result, self._space.config(trial.params))]
+            if matches and all(is_subset(trial.params, matches[0].params) for trial in matches):
+                self._saved.runs[trial_id] = Run(matches[-1].number)
         return self._saved.runs.get(trial_id)
+
+    def _has_waited_enough(self) -> bool:
+        """Tune does not say whether it resumes a restored trial, and waiting for one that it skips would never end."""
+        longest = max(run.seconds for run in self._saved.runs.values())
+        return time.monotonic() - self._restored_at > max(_MIN_WAIT, 3 * longest)
+
+    def _end_silent_trials(self) -> None:
+        for trial_id in sorted(self._silent):
+            self._end(trial_id, {}, interrupted=True)
+
+    def _end(self, trial_id: str, result: Params, *, error: bool = False, interrupted: bool = False) -> None:
+        run, asked_at = self._saved.runs[trial_id], self._asked_at.pop(trial_id, None)
+        held, reports = self.study.history.trials[run.number], list(run.reports.values())
+        value = finite_number(result.get(self.metric or DEFAULT_METRIC)) if result or not reports else reports[-1]
+        if error or value is None:
+            state = State.FAILED if error or result or reports else State.LOST
+        elif len(reports) < (held.steps or 0) or (interrupted and not held.steps):
+            state = State.PAUSED
+        else:
+            state = State.COMPLETE
+        cost, source = self._charge(held, run, asked_at, state)
+        lacks_cost = isinstance(self._cost, str) and run.cost is None and not run.totals and state == State.COMPLETE
+        if held.state == State.PAUSED:  # it was resumed, and `relay` takes the total
+            cost = (cost or 0.0) + (held.cost or 0.0)
+        ended = Trial(0, held.params, state, value, cost, cost_source=source)
+        run.number = relay(self.study, run.number, with_curve(ended, reports, held.steps))
+        run.mark_charged(state == State.COMPLETE)
+        self._silent -= {trial_id}
+        if lacks_cost:
+            raise InputError(f"cost is {self._cost!r}, which trial {trial_id} did not report; add it to tune.report")
+
+    @cached_property
+    def _is_cost_known(self) -> bool:
+        """A function that reads one of Tune's placeholders is called on each result's config, and cost is learned."""
+        if not callable(self._cost):
+            return False
+        space = Tree(self._space.space)
+        try:
+            for params in space.decode(space.sample(np.random.default_rng(0), _PROBES)):
+                if has_placeholder(config := self._full_config(params)):
+                    self._cost(guarded(config))
+        except PlaceholderError:
+            return False
+        return True
+
+    def _full_config(self, params: Params) -> Params:
+        config = self._space.config(params)
+        return merge_dicts(self._constants, config) if self._has_own_space else self._constants | config
 
     def _known_cost(self, params: Params) -> float:
         assert callable(self._cost)
-        return self._cost(self._constants | self._space.config(params))
+        return self._cost(guarded(self._full_config(params)))
 
-    def _charge(self, held: Trial, run: _Run, asked_at: float | None) -> tuple[float | None, CostSource]:
-        share = min(max(len(run.reports), 1) / (held.steps or 1), 1.0)
-        if callable(self._cost):
+    def _charge(self, held: Trial, run: Run, asked_at: float | None, state: State) -> tuple[float | None, CostSource]:
+        if state == State.LOST and run.cost is None:  # it never reported, and may never have started
+            return None, CostSource.MEASURED
+        share = max(run.iterations, 1) / max(held.steps or 1, len(run.reports))
+        if self._is_cost_known:
             return self._known_cost(held.params) * share, CostSource.KNOWN
-        if run.cost is not None:
+        if run.full_cost is not None:
+            return run.full_cost * share, CostSource.REPORTED
+        if run.cost is not None and not callable(self._cost):
             return run.cost, CostSource.REPORTED if self._cost else CostSource.MEASURED
         if self._cost or asked_at is None:
             return held.expected_cost, CostSource.ESTIMATED
         # It crashed before any report. The time since it was suggested includes its wait for a worker.
         return min(time.monotonic() - asked_at, held.expected_cost or float("inf")), CostSource.MEASURED
+
+
+def _config_of(result: Params) -> Params:
+    """The config that a trial ran with, objects included. Tune flattens it into each result."""
+    flat = {key.removeprefix("config/"): value for key, value in result.items() if key.startswith("config/")}
+    config: Params = unflatten_dict(flat)
+    return config
+
+
+def _is_result_of(result: Params, config: Params) -> bool:
+    visible = {key: value for key, value in flatten_dict({"config": config}).items() if not has_placeholder(value)}
+    return is_subset({key: result.get(key) for key in visible}, plain(visible, or_text=True))
