@@ -322,7 +322,7 @@ def test_a_cost_function_never_sees_tunes_placeholders(tune, cost, is_known):
         search.on_trial_complete(name.replace("a", "again"), flatten_dict({"loss": 1.0, "config": config}))
     assert len(set(costs)) > 1
     assert [trial.cost for trial in search.study.trials[1:]] == costs
-    assert (search.study.trials[-1].cost_source == "known") == is_known
+    assert (search.study.trials[0].expected_cost == costs[0]) == is_known
 
 
 def test_a_cost_function_sees_constants_beside_nested_parameters():
@@ -334,7 +334,9 @@ def test_a_cost_function_sees_constants_beside_nested_parameters():
 
 
 @pytest.mark.usefixtures("ray")
-def test_hyperband_keeps_every_curve_and_cost_sees_real_objects(tune, tmp_path):
+def test_hyperband_keeps_every_curve_and_cost_sees_real_objects(tune, tmp_path, monkeypatch):
+    monkeypatch.setenv("TUNE_MAX_PENDING_TRIALS_PG", "6")  # so that the brackets are full from the start
+
     class Train(tune.Trainable):
         def step(self):
             return {"loss": self.config["x"] + 1 / (self.iteration + 1)}

@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -114,10 +114,11 @@ class BoxwiseSearcher(Searcher):
             study.add_trials([replace(run, params=self._space.params(config))], charge=False)
         if self._is_new_experiment:
             self._end_silent_trials()
-        trial = study.ask(resume=False)
+        ask = partial(study.ask, resume=False, whole=True)  # Tune runs every step unless a scheduler stops it
+        trial = ask()
         if trial is None and self._silent and not self._asked_at and self._has_waited_enough():
             self._end_silent_trials()
-            trial = study.ask(resume=False)
+            trial = ask()
         if trial is None:
             return None if self._asked_at or self._silent else Searcher.FINISHED
         self._saved.runs[trial_id], self._asked_at[trial_id] = Run(trial.number), time.monotonic()
@@ -252,9 +253,9 @@ class BoxwiseSearcher(Searcher):
         if run.cost is not None and not callable(self._cost):
             return run.cost, CostSource.REPORTED if self._cost else CostSource.MEASURED
         if self._cost or asked_at is None:
-            return held.expected_cost, CostSource.ESTIMATED
+            return held.expected_cost and held.expected_cost * share, CostSource.ESTIMATED
         # It crashed before any report. The time since it was suggested includes its wait for a worker.
-        return min(time.monotonic() - asked_at, held.expected_cost or float("inf")), CostSource.MEASURED
+        return min(time.monotonic() - asked_at, (held.expected_cost or float("inf")) * share), CostSource.MEASURED
 
 
 def _config_of(result: Params) -> Params:
