@@ -62,7 +62,7 @@ def test_old_results_steer_the_search_even_from_outside_the_new_bounds(db):
     for x in (-30, -25, -20, -15, -11, 11, 14, 17, 20, 25, 30):
         study.add({"x": x}, (x - 7) ** 2, cost=1)
     narrowed = bw.Study({"x": bw.Int(-10, 10)}, storage=db)
-    assert narrowed.best.params == {"x": 11}
+    assert narrowed.best is None
     with narrowed.context() as context:
         right, left = context.objective.predict(context.space.encode([{"x": 8}, {"x": -8}])).mean
     assert right > left

@@ -45,7 +45,7 @@ def steps(db):
         study.abandon(trial.number, cost=0.5)
         study._journal.write(lambda _: [replace(resumed, at=trial.started + 2)])
         study.tell(trial.number, [3, 2, 1], cost=[1, 1, 1])
-        study.configure(steps=4, constraints=["size<=10"])
+        study.configure(steps=4, constraints=["size<=10"], program="train --lr {x}", comparable=True)
 
 
 def pool(db):

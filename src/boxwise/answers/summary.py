@@ -22,12 +22,16 @@ def as_text(history: History, recommended: Recommendation | None) -> str:
         lines = _without_an_answer(history)
     else:
         lines = [("Best observed", f"{best.value:.6g} in trial {best.number}"), ("", format_params(best.params))]
+        if history.constraints:
+            met = (f"{one} with {best.outcomes[one.outcome]:.6g}" for one in history.constraints)
+            lines += [("Meets", ", ".join(met))]
         if recommended and recommended.number == best.number:
             lines += [("Recommended", "the same trial")]
         elif recommended:
             belief = f"the model expects {recommended.predicted:.6g} from trial {recommended.number}"
             lines += [("Recommended", f"{belief}, which gave {recommended.value:.6g}")]
             lines += [("", format_params(recommended.params))]
+    lines += _passed_over(history)
     counts = ", ".join(f"{count:,} {state}" for state in State if (count := history.states[state]))
     lines += [("Trials", counts or "none"), ("Spent", _spend_in_full(history))]
     if history.paused:
@@ -41,7 +45,7 @@ def as_text(history: History, recommended: Recommendation | None) -> str:
 
 def as_json(history: History, recommended: Recommendation | None) -> dict[str, Any]:
     def described(trial: Trial | None) -> dict[str, Any] | None:
-        shown = ("number", "params", "value", "cost", "row", "predicted")
+        shown = ("number", "params", "value", "cost", "row", "predicted", "outcomes")
         return None if trial is None else {name: value for name, value in asdict(trial).items() if name in shown}
 
     reason, budget = history.stop_reason, history.settings.budget
@@ -50,9 +54,13 @@ def as_json(history: History, recommended: Recommendation | None) -> dict[str, A
         "direction": history.direction,
         "best": described(history.best),
         "recommended": described(recommended),
-        "partial": partial and {"number": partial.number, "params": partial.params, **_progress(partial)},
+        "partial": partial and {"number": partial.number, "params": partial.params, **progress_of(partial)},
         "infeasible": len(_infeasible(history)),
-        "paused": [{"number": number, **_progress(history.trials[number])} for number in sorted(history.paused)],
+        "unmeasured": len(_unmeasured(history)),
+        "better_outside": described(_better_outside(history)),
+        "constraints": history.settings.constraints,
+        "program": history.settings.program,
+        "paused": [{"number": number, **progress_of(history.trials[number])} for number in sorted(history.paused)],
         "trials": {state.value: history.states[state] for state in State},
         "budget": budget,
         "spent": history.spent,
@@ -70,22 +78,65 @@ def _without_an_answer(history: History) -> list[Line]:
     if infeasible := _infeasible(history):
         lines = [("Best observed", f"none is feasible: {count_of(len(infeasible), 'result')} broke a constraint")]
         nearest = min(infeasible, key=lambda trial: sorted(_breaches(trial).values(), reverse=True))
-        broken = ", ".join(
-            f"{name} was not measured" if by == math.inf else f"{name} is over by {by:.6g}"
-            for name, by in _breaches(nearest).items()
-        )
+        broken = ", ".join(_breach(history, nearest, name, by) for name, by in _breaches(nearest).items())
         lines += [("Nearest", f"{nearest.value:.6g} in trial {nearest.number}, where {broken}")]
         lines += [("", format_params(nearest.params))]
     if run := _leading_run(history):
         text = (
             "{value:.6g} in trial {number} after step {step} of {steps}; it has not finished, so it cannot be the best"
         )
-        lines += [("Partial result", text.format(number=run.number, **_progress(run))), ("", format_params(run.params))]
+        lines += [
+            ("Partial result", text.format(number=run.number, **progress_of(run))),
+            ("", format_params(run.params)),
+        ]
     return lines
 
 
 def _infeasible(history: History) -> list[Trial]:
-    return [trial for trial in history.trials if trial.state == State.COMPLETE and not trial.feasible]
+    """The results that broke a constraint. One that was never asked to measure it has not."""
+    return [trial for trial in _results(history) if _breaches(trial).keys() - set(history.unmeasured(trial))]
+
+
+def _unmeasured(history: History) -> list[Trial]:
+    return [trial for trial in _results(history) if history.unmeasured(trial)]
+
+
+def _results(history: History) -> list[Trial]:
+    """Those in today's space."""
+    return [one for one in history.trials if one.state == State.COMPLETE and one.number not in history.left_out]
+
+
+def _better_outside(history: History) -> Trial | None:
+    """The result that would be the best, had the space not been narrowed."""
+    outside = [history.trials[number] for number in sorted(history.left_out)]
+    contenders = [*filter(None, [history.best]), *filter(history.meets_settings, outside)]
+    winner = max(contenders, key=history.score, default=None)
+    return None if winner is history.best else winner
+
+
+def _passed_over(history: History) -> list[Line]:
+    """Results that the question, as it is now asked, rules out."""
+    lines = []
+    if unmeasured := _unmeasured(history):
+        names = ", ".join(dict.fromkeys(name for trial in unmeasured for name in history.unmeasured(trial)))
+        top = max(unmeasured, key=history.score)
+        text = f"{count_of(len(unmeasured), 'result')} with no measured {names} cannot be the best"
+        is_better = history.best is None or history.score(top) > history.score(history.best)
+        lines += [("Not measured", text + f", such as {top.value:.6g} in trial {top.number}" * is_better)]
+    if better := _better_outside(history):
+        lines += [("Out of range", f"{better.value:.6g} in trial {better.number}, from before the space changed")]
+        lines += [("", format_params(better.params))]
+    return lines
+
+
+def _breach(history: History, trial: Trial, name: str, by: float) -> str:
+    if by == math.inf:
+        return f"{name} was not measured"
+    value = trial.outcomes.get(name)
+    is_under = value is not None and any(
+        one.outcome == name and one.is_floor and one.excess(value) > 0 for one in history.constraints
+    )
+    return f"{name} is {'under' if is_under else 'over'} by {by:.6g}"
 
 
 def _breaches(trial: Trial) -> dict[str, float]:
@@ -95,11 +146,14 @@ def _breaches(trial: Trial) -> dict[str, float]:
 def _leading_run(history: History) -> Trial | None:
     """While there is no answer, the unfinished run whose latest value is best."""
     unfinished = [] if history.best else [history.trials[number] for number in (*history.paused, *history.pending)]
-    scores = {run.number: history.sign * value for run in unfinished if (value := _progress(run)["value"]) is not None}
+    scores = {
+        run.number: history.sign * value for run in unfinished if (value := progress_of(run)["value"]) is not None
+    }
     return history.trials[max(sorted(scores), key=scores.__getitem__)] if scores else None
 
 
-def _progress(run: Trial) -> dict[str, Any]:
+def progress_of(run: Trial) -> dict[str, Any]:
+    """A run's latest value, and the step that gave it."""
     told = [(step, value) for step, value in enumerate(run.curve, 1) if value is not None]
     step, value = told[-1] if told else (run.step, None)
     return {"value": value, "step": step, "steps": run.steps}

@@ -109,7 +109,7 @@ class OpenStudy:
     def _configure(self, changes: Changes, space: Space | None = None) -> None:
         def plan(history: History) -> list[Event]:
             stored = Configured(seed=secrets.randbits(32)) if self._journal.is_new else history.settings
-            settings = changes.over(stored, history.space, has_trials=bool(history.trials))
+            settings = changes.over(stored, history.space, history)
             functions[:] = [self._given_functions.updated(history.space, settings, changes)]
             functions[0].check()
             is_news = self._journal.is_new or to_record(settings) != to_record(stored)

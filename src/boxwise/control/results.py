@@ -13,6 +13,7 @@ from boxwise.control.told import Told
 from boxwise.errors import InputError, StorageError
 from boxwise.record.events import Event
 from boxwise.record.history import History
+from boxwise.record.masking import masked
 from boxwise.record.trials import Result, State, Trial, changed
 
 Value = float | Result | None
@@ -70,12 +71,13 @@ class TakesResults(OpenStudy):
         *,
         error: str = "it was abandoned",
         seconds: float | None = None,
+        timed_out: bool = False,
     ) -> Trial:
         """Give up a pending trial without blaming its params, and free the budget that it reserved.
 
-        A run that has told some steps goes back to being paused.
+        A run that has told some steps goes back to being paused. If it `timed_out`, its cost is a lower bound.
         """
-        return self._tell(trial, Told(State.LOST, None, cost, seconds, str(error)))
+        return self._tell(trial, Told(State.LOST, None, cost, seconds, str(error), timed_out=bool(timed_out)))
 
     def correct(
         self,
@@ -155,7 +157,7 @@ class TakesResults(OpenStudy):
             try:
                 trial = self._change(given, plan, keep=True)
             except StorageError as failure:
-                outcome = f"trial {number} gave {told.error if told.value is None else told.value!s:.2000}"
+                outcome = f"trial {number} gave {masked(str(told.error if told.value is None else told.value)):.2000}"
                 raise StorageError(
                     f"{failure}. Not saved yet, so tell it again, or go on and it will be: {outcome}"
                 ) from failure

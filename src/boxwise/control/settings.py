@@ -10,12 +10,14 @@ from numbers import Integral
 from typing import Any, TypedDict
 
 from boxwise.control import parts
+from boxwise.control.comparable import check_comparable
 from boxwise.errors import InputError, one_of
 from boxwise.inference.costs import CostFunction
 from boxwise.models import CostModel, Model
 from boxwise.policies import Policy
 from boxwise.record.constraints import parse_constraint
 from boxwise.record.events import Configured
+from boxwise.record.history import History
 from boxwise.record.outcomes import read_cost
 from boxwise.record.trials import CostSource, State, Trial
 from boxwise.spaces import Space
@@ -42,6 +44,8 @@ class Settings(TypedDict, total=False):
     replicates: bool | None
     seed: int | None
     metric: str | None
+    program: str | None
+    comparable: bool | None
     fidelity: Mapping[str, Any] | None
     cost_prior: Sequence[Trial] | None
     policy: str | Policy | None
@@ -61,9 +65,7 @@ class Changes:
         self._fields: dict[str, Any] = {}
         if "budget" in given:
             size, is_duration = parse_budget(given["budget"])
-            self._fields |= {"budget": size if size < math.inf else None} | (
-                {"in_seconds": True} if is_duration else {}
-            )
+            self._fields |= {"budget": size, "in_seconds": is_duration} if size < math.inf else {"budget": None}
         if "min_gain_per_cost" in given:
             self._fields["min_gain_per_cost"] = _price(given["min_gain_per_cost"]) or None
         if (cost := given.get("cost")) is not None:
@@ -87,16 +89,20 @@ class Changes:
             raise InputError(f"notes is {notes!r:.60}; give a dict")
         self._notes: dict[str, Any] = json.loads(json.dumps(plain(notes, or_text=True)))
         if "replicates" in given:
-            if given["replicates"] not in (True, False):
-                raise InputError(f"replicates is {given['replicates']!r}; give True or False")
-            self._fields["replicates"] = bool(given["replicates"])
+            self._fields["replicates"] = _switch("replicates", given["replicates"])
+        self._is_vouched_for = _switch("comparable", given.get("comparable", False))
         if "seed" in given:
             self._fields["seed"] = whole_number("seed", given["seed"])
         if "metric" in given:
             self._fields["metric"] = str(given["metric"])
+        if "program" in given:
+            if not isinstance(given["program"], str):
+                raise InputError(f"program is {given['program']!r:.60}; give text that names it, such as 'train v2'")
+            self._fields["program"] = given["program"]
         self._fidelity, self._cost_prior = given.get("fidelity"), given.get("cost_prior")
 
-    def over(self, stored: Configured, space: Space, has_trials: bool = False) -> Configured:
+    def over(self, stored: Configured, space: Space, history: History | None = None) -> Configured:
+        """The new settings, once it is clear that they fit the results in `history`."""
         fields: dict[str, Any] = self._fields | {
             "parts": stored.parts | {role: parts.to_json(role, part) for role, part in self.parts.items()},
             "notes": stored.notes | self._notes,
@@ -110,15 +116,17 @@ class Changes:
             raise InputError("purchases come on top of a known cost; give cost= too, such as lambda params: 0.0")
         if settings.has_steps and settings.fidelity:
             raise InputError("steps and fidelity are two ways to run part of a trial; drop one of them")
-        # These two say what a stored value means.
-        renamed = stored.metric is not None and stored.metric.lower() != str(settings.metric).lower()
-        for name, changed in (("metric", renamed), ("fidelity", settings.fidelity != stored.fidelity)):
-            if changed and has_trials:
-                raise InputError(
-                    f"{name} is {getattr(settings, name)!r}, but the stored results are for {getattr(stored, name)!r}; "
-                    "go back to that, or start a new study with another name or file"
-                )
+        if history is not None:
+            check_comparable(history, settings, self.functions.get("steps"), self._is_vouched_for)
+            if self._is_vouched_for:
+                return replace(settings, comparable_trials=len(history.trials))
         return settings
+
+
+def _switch(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{name} is {value!r}; give True or False")
+    return bool(value)
 
 
 def _constraints(given: Any) -> list[str]:

@@ -42,7 +42,7 @@ class Observations:
                 math.nan if trial.cost is None or trial.cost_source == CostSource.ESTIMATED else trial.cost,
                 trial.state == State.FAILED and not history.is_blameless(trial),
                 trial.timed_out,
-                trial.state == State.COMPLETE and bool(trial.constraints) and not trial.feasible,
+                trial.state == State.COMPLETE and (not trial.feasible or trial.number in history.left_out),
                 trial.expected_gain or math.nan,
                 trial.chance or 0.0,
             )
@@ -53,7 +53,8 @@ class Observations:
                 reported.pop(trial.number, None)
             has_ended = trial.state not in UNFINISHED  # until then, a constraint may yet come to be met
             for name, value in trial.constraints.items() if has_ended else ():
-                self._constraints.setdefault(name, {})[trial.number] = math.nan if value is None else value
+                if value is not None or name not in history.unmeasured(trial):
+                    self._constraints.setdefault(name, {})[trial.number] = math.nan if value is None else value
         claims = [(trial, trial.params, trial.row) for trial in trials]
         claims += [(trial, *history.replaced[trial.number]) for trial in trials if trial.number in history.replaced]
         keys = keys_of(space.locate([params for _, params, _ in claims], [row for _, _, row in claims]))
@@ -80,7 +81,7 @@ class Observations:
 
     @property
     def results(self) -> Array:
-        """The scores of the complete trials that met their constraints."""
+        """The scores of the complete trials that met their constraints, and lie in the space."""
         return self.scores[~np.isnan(self.scores) & ~self.broke_constraint]
 
     @property

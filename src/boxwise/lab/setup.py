@@ -75,7 +75,7 @@ def set_up(storage: Location, name: str | None, given: Given) -> tuple[Campaign,
         if study is None:
             study = Study(searchable(space), direction=given.direction, storage=storage, name=name, **settings)
         else:
-            Changes(settings).over(study.history.settings, space, has_trials=bool(study.history.trials))
+            Changes(settings).over(study.history.settings, space, study.history)
             if space is not study.history.space:
                 study.reshape(searchable(space))
             study.configure(**settings)

@@ -1,15 +1,23 @@
 """The facts that a study logs, and its only durable state.
 
 These fields are the storage format. A change that old logs cannot be read into needs a new FORMAT and a migration.
+An event masks the secrets in its free text when it is made, so none is stored, and none from an old log is shown.
 """
 
 import json
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
+from boxwise.record.masking import masked_data
 from boxwise.values import Params
 
 FORMAT = 3
+
+
+def _mask(event: object, *names: str) -> None:
+    for name in names:
+        if given := getattr(event, name):
+            object.__setattr__(event, name, masked_data(given))
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,9 @@ class Configured:
     constraints: list[str] = field(default_factory=list)  # limits on outcomes, such as "memory <= 300"
     program: str | None = None  # what gives the results
     comparable_trials: int = 0  # the user has said that the first so many trials are comparable with later ones
+
+    def __post_init__(self) -> None:
+        _mask(self, "program")
 
     @property
     def cost_is_known(self) -> bool:
@@ -141,11 +152,17 @@ class Finished:
     timed_out: bool = False
     outcomes: dict[str, float | None] | None = None  # as measured
 
+    def __post_init__(self) -> None:
+        _mask(self, "error")
+
 
 @dataclass(frozen=True)
 class Noted:
     number: int
     notes: Any
+
+    def __post_init__(self) -> None:
+        _mask(self, "notes")
 
 
 @dataclass(frozen=True)
@@ -153,6 +170,9 @@ class Stopped:
     text: str
     kind: str
     evidence: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        _mask(self, "text", "evidence")
 
 
 Event = Created | Reshaped | Configured | Enqueued | Started | Stepped | Resumed | Released | Finished | Noted | Stopped

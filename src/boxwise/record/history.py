@@ -67,6 +67,7 @@ class History:
         self.charged_overhead = 0.0
         self._spent = 0.0
         self._habit: CostSource | None = None  # whether trials report their cost or are timed, once one has shown it
+        self._may_mix = False  # the user has said that reported costs can be added to timed ones
 
     @property
     def best(self) -> Trial | None:
@@ -100,14 +101,23 @@ class History:
     def is_timed(self) -> bool:
         return not self.cost_is_known and self._habit == CostSource.MEASURED
 
+    @property
+    def takes_reported_cost(self) -> bool:
+        """Whether a reported cost may be charged, without adding some other unit to seconds that a limit counts."""
+        has_limit = self.settings.budget or self.settings.min_gain_per_cost
+        return not (self.is_timed and has_limit) or self.settings.in_seconds or self._may_mix
+
     def is_blameless(self, trial: Trial) -> bool:
         """Whether a trial ended without showing anything about its params."""
         return trial.state == State.LOST or trial.number in self._excused
 
     def is_eligible(self, trial: Trial) -> bool:
         """Whether a trial could be the answer."""
-        is_full = is_subset(self.settings.fidelity or {}, trial.params)
-        return trial.feasible and is_full and trial.number not in self.left_out
+        return self.meets_settings(trial) and trial.number not in self.left_out
+
+    def meets_settings(self, trial: Trial) -> bool:
+        """Whether a trial is feasible and of full fidelity, wherever it lies."""
+        return trial.feasible and is_subset(self.settings.fidelity or {}, trial.params)
 
     def unmeasured(self, trial: Trial) -> list[str]:
         """The constraints that a complete trial says nothing about. It is not feasible, but it did not break them."""
@@ -156,6 +166,8 @@ class History:
     def _configure(self, event: Configured) -> None:
         old, self.settings, self.stop_reason = self.settings, event, None
         self.memos = self.memos if event.parts == old.parts else {}
+        if self._habit == CostSource.MEASURED and event.comparable_trials > old.comparable_trials:
+            self._may_mix = True
         if event.constraints != old.constraints:
             self.constraints = [parse_constraint(text) for text in event.constraints]
             self.memos = {role: memo for role, memo in self.memos.items() if role != "feasibility"}
@@ -177,7 +189,7 @@ class History:
 
     def _consider(self, contenders: list[Trial]) -> None:
         for one in contenders:
-            if self.is_eligible(one) and (self.best is None or self._score(one) > self._score(self.best)):
+            if self.is_eligible(one) and (self.best is None or self.score(one) > self.score(self.best)):
                 self.best_number = one.number
 
     def _start(self, event: Started) -> None:
@@ -293,7 +305,7 @@ class History:
         else:
             self._consider([trial])
 
-    def _score(self, trial: Trial) -> float:
+    def score(self, trial: Trial) -> float:
         return self.sign * (trial.value or 0.0)
 
     def _replace(self, trial: Trial) -> None:

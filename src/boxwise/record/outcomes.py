@@ -68,6 +68,11 @@ class Charge(NamedTuple):
 def charge(history: History, label: str, state: State, reported: Any, quoted: float | None, seconds: Any) -> Charge:
     """`quoted` is the known cost, or else the one that was expected."""
     try:
+        if reported is not None and not history.takes_reported_cost:
+            raise InputError(
+                f"{label} reported a cost of {reported!r:.60}, but earlier trials reported none, and were timed. For "
+                "another unit, start a new study; if it is seconds, make the budget a duration or pass comparable=True"
+            )
         if reported is not None:
             return Charge(read_cost(label, reported), CostSource.REPORTED)
         if history.can_be_timed and seconds is not None:

@@ -19,6 +19,7 @@ COLOURS = {
     "complete": BLUE,
     "infeasible": AMBER,
     "low fidelity": "#7fa4ee",
+    "out of range": "#7fa4ee",
     "paused": GREY,
     "pending": TEAL,
     "failed": RED,
@@ -27,7 +28,12 @@ COLOURS = {
 MOST_DOTS = 1200
 
 _FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif"
-_SYMBOLS = {"infeasible": "diamond-open", "low fidelity": "circle-open", "failed": "x-thin-open"}
+_SYMBOLS = {
+    "infeasible": "diamond-open",
+    "low fidelity": "circle-open",
+    "out of range": "square-open",
+    "failed": "x-thin-open",
+}
 _MOST_HOVERED = 8  # parameters
 # Plotly reads tags and entities in any label, %{...} in templates, and $...$ as LaTeX in a notebook.
 _ENTITIES = {ord(character): f"&#{ord(character)};" for character in "&<>%$"}
@@ -137,7 +143,7 @@ def dots(scale: Scale, values: Array, colour: str = BLUE, symbol: str = "circle"
 def trial_dots(view: View, numbers: Indices, x: Array, scale: Scale) -> list[Spec]:
     """A trace for each kind of finished trial among these. `x` is by trial number. Failures line the bad edge."""
     traces = []
-    for kind in ("complete", "low fidelity", "infeasible", "failed"):
+    for kind in ("complete", "low fidelity", "out of range", "infeasible", "failed"):
         if len(these := sampled(numbers[view.kinds[numbers] == kind])):
             these = these[np.argsort(~scale.holds(view.values[these]), kind="stable")]  # a legend shows the first
             values = view.values[these]

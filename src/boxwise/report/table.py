@@ -1,12 +1,12 @@
 """The trials as columns: for the report's table, and as a DataFrame."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from boxwise.answers.summary import progress_of
 from boxwise.record.trials import Trial
 from boxwise.report.drawing import listed, shortened
 from boxwise.report.view import Reportable, View
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LONGEST_CELL = 300
-_PASSWORD = re.compile(r"""(://[^\s:/]{0,200}:)\S{1,200}(?=@)|(\b(?:password|pwd)=)[^\s&'"]+""", re.IGNORECASE)
 _EXACT = 2**53  # JavaScript rounds whole numbers past this
 
 
@@ -33,10 +32,15 @@ def trial_frame(study: Reportable) -> "pd.DataFrame":
     first = {"state": pd.Series([trial.state.value for trial in trials], dtype=str)}
     first |= {field: column(field, float) for field in ("value", "cost")}
     last = {
-        f"constraints.{name}": pd.Series(cells, dtype=float) for name, cells in _by_name(trials, "constraints").items()
+        f"{field}.{name}": pd.Series(cells, dtype=float)
+        for field in ("outcomes", "constraints")
+        for name, cells in _by_name(trials, field).items()
     }
-    last |= {"feasible": column("feasible", bool)} if last else {}
-    last |= {field: column(field, "Int64") for field in ("step", "steps") if history.settings.has_steps}
+    last |= {"feasible": column("feasible", bool)} if any(trial.constraints for trial in trials) else {}
+    if history.settings.has_steps:  # how far each run got, even if it would have to start again
+        reached = [progress_of(trial) for trial in trials]
+        last["latest_value"] = pd.Series([run["value"] for run in reached], dtype=float)
+        last |= {field: pd.Series([run[field] for run in reached], dtype="Int64") for field in ("step", "steps")}
     last |= {"row": column("row", "Int64")} if any(trial.row is not None for trial in trials) else {}
     last |= {field: pd.to_datetime(column(field, float), unit="s", utc=True) for field in ("started", "finished")}
     last |= {field: column(field, float) for field in ("expected_cost", "expected_gain")}
@@ -65,15 +69,15 @@ def table(view: View) -> list[dict[str, Any]]:
         ("other", "steps", [len(trial.curve) or None for trial in trials]),
         ("value", "at the latest step", [trial.curve[-1] if trial.curve else None for trial in trials]),
     ]
-    for role, names in (("params", view.history.space.layout.names), ("constraints", [])):
-        title = "{}" if role == "params" else "constraint {}"
+    for role, names in (("params", view.history.space.layout.names), ("outcomes", []), ("constraints", [])):
+        title = "constraint {}" if role == "constraints" else "{}"
         by_name = _by_name(trials, role, names, show=_cell)
         optional += [(role, title.format(name), cells) for name, cells in by_name.items()]
     optional += [
         ("other", "chosen by", [trial.origin or None for trial in trials]),
         ("other", "worker", [_cell(view.workers[trial.owner]) or None for trial in trials]),
-        ("text", "error", [trial.error and _remark(trial.error) for trial in trials]),
-        ("text", "notes", [None if trial.notes == {} else _remark(trial.notes) for trial in trials]),
+        ("text", "error", [trial.error and _cell(trial.error) for trial in trials]),
+        ("text", "notes", [None if trial.notes == {} else _cell(str(trial.notes)) for trial in trials]),
     ]
     columns += [column for column in optional if any(cell is not None for cell in column[2])]
     return [{"role": role, "title": title, "cells": cells} for role, title, cells in columns]
@@ -94,11 +98,6 @@ def _by_name(
     dicts = [getattr(trial, field) for trial in trials]
     names = dict.fromkeys([*first, *(name for one in dicts for name in one)])
     return {name: [show(one[name]) if name in one else None for one in dicts] for name in names}
-
-
-def _remark(value: Any) -> float | str:
-    """An objective's error may quote the URL of a database."""
-    return _cell(_PASSWORD.sub(r"\1\2***", str(value)))
 
 
 def _cell(value: Any) -> float | str:

@@ -72,6 +72,8 @@ class View:
         """Its state, but with the complete trials that cannot be the answer told apart."""
         if trial.state != State.COMPLETE or self.history.is_eligible(trial):
             return trial.state.value
+        if trial.number in self.history.left_out:
+            return "out of range"
         return "low fidelity" if trial.feasible else "infeasible"
 
     def cost_text(self, cost: float) -> str:

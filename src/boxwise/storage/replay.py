@@ -11,7 +11,7 @@ from boxwise.record.history import History
 from boxwise.spaces import Pool, Space, space_from_json, tree_from_json
 from boxwise.spaces.parameters import UNSET
 from boxwise.spaces.translation import Translation, runnable
-from boxwise.values import Params, identity
+from boxwise.values import Params, identity, typed_identity
 
 
 class Replay:
@@ -23,10 +23,11 @@ class Replay:
         assert isinstance(created, Created)
         self.history = History(space or space_from_json(shapes[last].space), created.direction)
         self._is_reshaped = last > 0
+        self._spaces = [tree_from_json(shape.space).parameters for shape in shapes.values()]
         self.defaults = {  # the latest that was given for each parameter
             name: parameter.default
-            for shape in shapes.values()
-            for name, parameter in tree_from_json(shape.space).parameters.items()
+            for parameters in self._spaces
+            for name, parameter in parameters.items()
             if parameter.default is not UNSET
         }
         prices = [event.cost_column for event in events[:last] if isinstance(event, Configured)] or [None]
@@ -41,6 +42,8 @@ class Replay:
     def apply(self, event: Event) -> None:
         history = self.history
         waiting = len(history.queue)
+        if isinstance(event, Finished) and event.params is not None and event.number in history.left_out:
+            self._place(event.number, event.params, event.row)  # its params are corrected
         history.apply(event)
         if self._is_reshaped and len(history.queue) > waiting and not isinstance(event, Enqueued):
             # A lost trial has gone back to the front of the queue, and may be from an earlier space.
@@ -54,6 +57,7 @@ class Replay:
         match event:
             case Started():
                 params, row = translate(event.params, event.row)
+                self._place(len(self.history.trials), params, row)
                 if event.origin == "enqueued":
                     self._dequeue(params, row)
                 return replace(event, params=params, row=row, memos={})
@@ -61,6 +65,7 @@ class Replay:
                 return replace(event, memos={})
             case Finished() if event.params is not None:
                 params, row = translate(event.params, event.row)
+                self._place(event.number, params, row)
                 return replace(event, params=params, row=row)
             case Enqueued():
                 point = runnable(space, *translate(event.params, event.row))
@@ -71,10 +76,27 @@ class Replay:
                 return replace(event, purchases=purchases or None, cost_prior=prior or None)
         return event
 
+    def _place(self, number: int, params: Params, row: int | None) -> None:
+        """Leave a trial out if its row was dropped, or a value of it that an earlier space allowed.
+
+        A value that no space allowed, such as the default of a new parameter, is not one that the user has ruled out.
+        """
+        space = self.history.space
+        if isinstance(space, Pool):
+            is_left_out = row is None
+        else:
+            is_left_out = any(
+                name in earlier and earlier[name].holds(params[name])
+                for name, parameter in space.parameters.items()
+                if name in params and not parameter.holds(params[name])
+                for earlier in self._spaces
+            )
+        (self.history.left_out.add if is_left_out else self.history.left_out.discard)(number)
+
     def _dequeue(self, params: Params, row: int | None) -> None:
         """A history finds a trial in its queue by equal params, but the queue holds what would run now."""
         point = runnable(self.history.space, params, row)
-        if point and identity(point.params) != identity(params):
+        if point and typed_identity(point.params) != typed_identity(params):
             with suppress(ValueError):
                 self.history.queue.remove(Enqueued(*point))
 
