@@ -110,7 +110,8 @@ class User:
         assert study.spent == pytest.approx(self.paid.total(), abs=1e-9)
         assert not self.is_known or study.spent <= study.budget + self.unasked + 1e-9
         assert {t.number for t in trials if t.state == "pending"} == {t.number for t in self.held}
-        answers = [t.value for t in trials if t.state == "complete" and max(t.constraints.values(), default=0) <= 0]
+        measured = [t for t in trials if t.state == "complete" and None not in t.constraints.values()]
+        answers = [t.value for t in measured if max(t.constraints.values(), default=0) <= 0]
         assert (study.best and study.best.value) == min(answers, default=None)
 
     def _take(self):

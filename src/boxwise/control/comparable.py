@@ -61,7 +61,7 @@ def _other_unit(history: History, new: Configured) -> Iterator[tuple[str, str]]:
     old, spent = history.settings, history.format_cost(history.spent)
     if (old.in_seconds, old.cost_is_known) == (new.in_seconds, new.cost_is_known):
         return
-    sources = {trial.cost_source for trial in history.trials if trial.cost}
+    sources = {trial.cost_source for trial in history.trials if trial.cost and trial.charged}
     was_given = bool(sources & {CostSource.REPORTED, CostSource.KNOWN})
     if was_given and new.in_seconds and not old.in_seconds:
         yield f"the budget is a duration, but the {spent} spent so far is in your own unit", "that unit is seconds"

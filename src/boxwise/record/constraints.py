@@ -67,8 +67,11 @@ class Reporting:
 
     def add(self, number: int, reported: Measured) -> bool:
         """Take in a complete trial. True if that changes what earlier ones are missing."""
-        if number in self._results:  # a correction
-            return False
+        if number in self._results:  # a correction, after which a constraint may no longer be in every result
+            place, before = self._results[number], self.since
+            self._first = {name: first for name, first in self._first.items() if name in reported or place < first}
+            self.since = {name: first for name, first in before.items() if name in self._first}
+            return self.since != before
         place = self._results[number] = len(self._results)
         if not (reported or self._first):
             return False
