@@ -5,6 +5,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -401,3 +402,15 @@ def test_a_detached_helper_ends_with_a_program_that_crashes_or_is_stopped(ending
         next(launch.readings(), None)
     [pid] = marks(tmp_path, "pid")
     until(lambda: is_gone(pid))
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["'refused: ' + sys.argv[3]", "'refused: ' + os.environ['SERVICE_TOKEN']", "'password=' + 'hunter2' * 60"],
+)
+def test_secrets_in_a_programs_last_words_are_not_stored(words, boxwise, db, monkeypatch):
+    monkeypatch.setenv("SERVICE_TOKEN", "hunter2-from-the-environment")
+    Path("fail.py").write_text(f"import os, sys; sys.exit({words})")
+    boxwise("run", *FLAGS, "--param", "x=1", "--", sys.executable, "-S", "fail.py", "{x}", "--api-key", "hunter2-flag")
+    assert bw.load(db).trials[0].error.endswith("***")
+    assert not any(b"hunter2" in path.read_bytes() for path in Path().glob("tune.db*") if path.is_file())

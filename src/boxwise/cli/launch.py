@@ -17,6 +17,7 @@ from boxwise.cli.labels import Mentions
 from boxwise.cli.output import Names
 from boxwise.cli.streams import Reading, Stream
 from boxwise.errors import TrialError
+from boxwise.record.masking import masked
 from boxwise.running.trees import GRACE, describe_exit, for_each, is_from_outside, kill, marked, new_mark, tree
 from boxwise.running.work import KilledError
 
@@ -38,7 +39,7 @@ class Launch:
     ) -> None:
         self._news, self.has_exited = threading.Event(), False
         self.may_catch_sigterm, self._next_check = False, 0.0
-        self._mark, self._is_cleared = new_mark(), False
+        self._arguments, self._mark, self._is_cleared = arguments, new_mark(), False
         self.out, self.err = (Stream(logs / log, names, steps, self._news) for log in ("stdout.log", "stderr.log"))
         try:
             self._process = subprocess.Popen(
@@ -135,7 +136,9 @@ class Launch:
             time.sleep(_QUIET / 20 if is_hasty else _QUIET)
 
     def _quote(self, line: str) -> str:
-        return line.strip()[-_LONGEST_QUOTE:]
+        """Masked before it is cut, since the cut could part a secret from the name that gives it away."""
+        variables = [f"{name}={value}" for name, value in os.environ.items() if name not in ("PWD", "OLDPWD")]
+        return masked(line.strip(), declared_in=repr([*self._arguments, *variables]))[-_LONGEST_QUOTE:]
 
     def _check_labels(self) -> None:
         if conflict := self.stream.conflict:
