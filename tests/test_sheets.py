@@ -1,4 +1,5 @@
 import csv
+import re
 import zipfile
 
 import openpyxl
@@ -100,11 +101,87 @@ def test_files_past_the_limits_are_refused(tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "bomb.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", b" " * 2_000_000)
     monkeypatch.setattr(grids, "LARGEST_FILE", 1_000_000)
-    monkeypatch.setattr(grids, "MOST_ROWS", 10)
     with pytest.raises(bw.InputError, match="over 1 MB"):
         read_sheet(tmp_path / "bomb.xlsx")
-    with pytest.raises(bw.InputError, match="over 10 rows"):
-        contents(tmp_path / "a.csv", CLEAN + "A,1,1\n" * 200)
+
+
+def test_one_row_too_many_is_refused_before_any_row_is_kept(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text("base,yield\n" + "A,1\n" * 1_000_001)
+    write_sheet(tmp_path / "a.xlsx", ["base", "yield"], [["A", 1]] * 1001)
+    assert len(read_sheet(tmp_path / "a.xlsx", most_rows=1001).rows) == 1001
+    kept, row = [], grids.Row
+    monkeypatch.setattr(grids, "Row", lambda *cells: kept.append(1) or row(*cells))
+    with pytest.raises(bw.InputError, match="over 1,000,000 rows"):
+        read_sheet(tmp_path / "a.csv")
+    with pytest.raises(bw.InputError, match="over 1,000 rows"):
+        read_sheet(tmp_path / "a.xlsx", most_rows=1000)
+    assert len(kept) < 1000
+
+
+def amounts(path, cells, result, separator=","):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=separator).writerows(
+            [["base", "amount", "yield"], *(["A", c, result] for c in cells)]
+        )
+    return [row[1] for row in contents(path)]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["64,32", "128,64"],
+        ["512,256,128", "256,128", "64,32,128"],
+        ["0,1", "2,3"],
+        ["10.20.30.400"],
+        ["64 128", "64 32"],
+    ],
+)
+def test_lists_are_text_in_a_file_with_decimal_points(cells, separator, tmp_path):
+    assert amounts(tmp_path / "a.csv", cells, "0.81", separator) == cells
+
+
+def test_a_file_has_one_decimal_mark(tmp_path):
+    path = tmp_path / "a.csv"
+    assert amounts(path, ["64,32", "1,5"], "0,81") == amounts(path, ["64,32", "1,5"], "81", ";") == [64.32, 1.5]
+    assert amounts(path, ["64,32", "1,5"], "81") == ["64,32", "1,5"]
+    assert amounts(path, ["1,000,000", "2,500"], "0.81") == [1_000_000, 2500]
+    with pytest.raises(bw.InputError, match=r"one number or a list; write 512256128, or \[512,256,128\]"):
+        amounts(path, ["512,256,128", "256,128"], "0.81")
+    assert contents(path, "base;amount;yield;version\nA;1,5;12,5;3.11\n") == [["A", 1.5, 12.5]]
+
+
+def workbook(path, rows, *edits):
+    """Saved by openpyxl, and then changed to what another program would have saved."""
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(path)
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, xml in parts.items():
+            for old, new in edits:
+                xml = re.sub(old, new, xml)
+            archive.writestr(name, xml)
+    return path
+
+
+def test_a_formula_needs_a_saved_value(tmp_path):
+    path, rows = tmp_path / "a.xlsx", [["=TODAY()"], ["base", "amount", "yield", "other"], ["KOH", "=1-1", 5, "=B3"]]
+    empty, calculated = r"<v ?/>|<v></v>", ('fullCalcOnLoad="1"', "")
+    for edits in ([], [(empty, "<v>0</v>")]):  # as openpyxl and XlsxWriter save it
+        with pytest.raises(bw.InputError, match="row 3, column 'amount': the formula '=1-1' has no saved value"):
+            contents(workbook(path, rows, *edits))
+    assert contents(workbook(path, rows, (empty, "<v>0</v>"), calculated)) == [["KOH", 0, 5]]
+    assert contents(workbook(path, rows, ('r="B3"', 'r="B3" t="str"'), calculated)) == [["KOH", "", 5]]
+
+
+def test_a_workbooks_escapes_are_read_and_written(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", [["base_x000D_", "amount", "yield"], ["KOH_x000D_", "5_x000d_\n", 1]])
+    assert contents(path) == [["KOH", 5, 1]]
+    write_sheet(tmp_path / "b.xlsx", ["base", "amount", "yield"], [["lot_x000D_1", 5, 1]])
+    assert contents(tmp_path / "b.xlsx") == [["lot_x000D_1", 5, 1]]
 
 
 TRAPS = ["=1+1", "+SUM(A1)", "-2+3", "@x", "'=quoted", "#N/A"]

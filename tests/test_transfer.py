@@ -1,5 +1,6 @@
 import csv
 import math
+import re
 from dataclasses import replace
 
 import pandas as pd
@@ -289,3 +290,79 @@ def test_what_would_be_misread_is_refused(text, message, tmp_path):
         bw.import_trials(path, maximize="yield")
     path.write_text("pool,yield\nmax,5\nmin,7\nmean,9")
     assert len(bw.import_trials(path, maximize="yield").added) == 3
+
+
+RUNS = """\
+State,lr,loss,cost
+finished,0.01,0.31,600
+crashed,0.1,0.05,12
+running,0.001,0.09,100
+KILLED,0.2,0.01,7
+failed,,,1
+,0.003,0.28,610
+"""
+
+
+@pytest.mark.parametrize("options", [{}, {"params": ["lr"]}, {"ignore": ["State"]}])
+def test_an_unfinished_run_is_never_the_best(options, tmp_path):
+    (path := tmp_path / "runs.csv").write_text(RUNS)
+    imported = bw.import_trials(path, minimize="loss", **options)
+    ends = [("complete", 600), ("failed", 12), ("lost", 7), ("complete", 610)]
+    assert [(trial.state, trial.cost) for trial in imported.added] == ends
+    assert (imported.study.best.value, imported.study.best.params) == (0.28, {"lr": 0.003})
+    assert (imported.added[1].error, "row 4, 6" in str(imported)) == ("its State was crashed, at 0.05", True)
+    path.write_text(RUNS.replace("running", "finished"))
+    assert [trial.value for trial in bw.import_trials(path, imported.study).added] == [0.09]
+
+
+def test_a_state_that_is_unclear_is_asked_about_and_a_setting_is_not(tmp_path):
+    (path := tmp_path / "runs.csv").write_text(RUNS.replace("KILLED", "odd"))
+    with pytest.raises(bw.InputError, match="row 5, column 'State': 'odd' does not say whether the run finished"):
+        bw.import_trials(path, minimize="loss")
+    assert bw.import_trials(path, minimize="loss", ignore=["State"]).study.best.value == 0.01
+    path.write_text("state,loss\nsolid,1\nliquid,2\n")
+    assert bw.import_trials(path, minimize="loss").study.best.params == {"state": "solid"}
+    path.write_text("state,loss\nrunning,1\nwalking,2\n")
+    assert bw.import_trials(path, minimize="loss", params=["state"]).study.best.params == {"state": "running"}
+
+
+@pytest.mark.parametrize(("resource", "best"), [("param_seed", 0.9), ("param_n_estimators", 0.99)])
+def test_an_early_round_of_halving_is_unfinished_unless_its_resource_is_a_parameter(resource, best, tmp_path):
+    sizes = [20, 20, 60]
+    columns = {"n_resources": sizes, "mean_fit_time": 1, "param_C": [1, 2, 2], "mean_test_score": [0.5, 0.99, 0.9]}
+    pd.DataFrame(columns | {resource: 0 if resource == "param_seed" else sizes}).to_csv(tmp_path / "cv.csv")
+    assert bw.import_trials(tmp_path / "cv.csv").study.best.value == best
+
+
+def test_durations_as_pandas_python_and_spreadsheets_write_them(tmp_path):
+    durations = {"0 days 00:00:01.500000": 1.5, "1 day, 2:00:00": 93_600, "00:01:02,5": 62.5, "90": 90}
+    frame = pd.DataFrame({"value": range(4), "duration": list(durations), "params_x": range(4), "state": "COMPLETE"})
+    frame.to_csv(path := tmp_path / "optuna.csv")
+    assert [trial.cost for trial in bw.import_trials(path, minimize="value").added] == list(durations.values())
+    frame.assign(duration="1:soon").to_csv(path)
+    with pytest.raises(bw.InputError, match="'1:soon' is no duration"):
+        bw.import_trials(path, minimize="value")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv"])
+def test_no_formula_appears_where_an_export_is_split_at_another_separator(suffix, tmp_path):
+    texts = ["a;=1+1", "a, @b", "a\t+b", 'a;"=b', "a\n=b", "a;-b", ["-O2", "-g"], [1, -2.5e-07, -math.inf]]
+    study = bw.Study({"x": bw.Float(0, 1)})
+    for text in texts:
+        study.add({"x": 0.5}, 1.0, 1.0, notes={"n;=1": text})
+    path = bw.export_trials(study, tmp_path / f"a.{suffix}")
+    for separator in ",;\t":
+        cells = [cell.strip() for row in csv.reader(path.read_text().splitlines(), delimiter=separator) for cell in row]
+        assert [cell for cell in cells if re.match(r"[=+@]|-(?!\d|Inf)", cell)] == []
+    assert [trial.notes for trial in bw.import_trials(path).added] == [{"n;=1": text} for text in texts]
+
+
+def test_a_whole_number_is_one_value_with_or_without_its_point(tmp_path):
+    (path := tmp_path / "a.csv").write_text("n,y\n1,1\n1.0,2\n2.0,3\n2,4\n")
+    assert repr(bw.import_trials(path, minimize="y").study.history.space.parameters["n"].values) == "[1, 2]"
+    path.write_text("value,params_n,state\n" + "".join(f"1,{n},COMPLETE\n" for n in ("1", "1.0", "sqrt")))
+    assert repr(bw.import_trials(path, minimize="value").study.history.space.parameters["n"].values) == "['sqrt', 1]"
+    for values, cell in (([1, "sqrt"], "1.0"), ([1.0, "sqrt"], "1"), ([1, 1.0], "1"), ([1, 1.0], "1.0")):
+        path.write_text(f"n,y\n{cell},1\n")
+        [trial] = bw.import_trials(path, bw.Study({"n": bw.Choice(values)}), minimize="y").added
+        assert repr(trial.params["n"]) == (cell if values[1] == 1 else repr(values[0]))

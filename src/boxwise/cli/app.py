@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import signal
 import sys
 from typing import Annotated
@@ -40,6 +41,8 @@ for command in (run, status, report, suggest, record, import_, export, bench):
 
 def main() -> None:
     atexit.register(gc.freeze)  # collecting the libraries' objects on the way out is a tenth of a short command
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does, for a letter that the locale lacks
     for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(ending) != signal.SIG_IGN:  # as it is under nohup
             signal.signal(ending, signal.default_int_handler)

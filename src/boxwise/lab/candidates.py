@@ -48,9 +48,9 @@ def read_candidates(
     tab: str | None,
 ) -> Candidates:
     """No outcome is ever read. `earlier` names the parameters of the study, if there is one already."""
-    sheet = read_sheet(file, [*chosen, *(earlier or ()), price or "price", "cost", *_EXCLUDE, *outcomes], tab)
-    if len(sheet.rows) > MOST_ROWS:
-        raise InputError(f"{sheet.path} has over {MOST_ROWS:,} candidates; keep fewer, or give ranges with --param")
+    sheet = read_sheet(
+        file, [*chosen, *(earlier or ()), price or "price", "cost", *_EXCLUDE, *outcomes], tab, MOST_ROWS
+    )
     marks = sheet.find(*_EXCLUDE)
     excluded = sheet.each(lambda row: marks is not None and _is_excluded(sheet, row, marks))
     if not (rows := [row for row, is_out in zip(sheet.rows, excluded, strict=True) if not is_out]):
@@ -76,7 +76,7 @@ def read_candidates(
         for place, name in enumerate(sheet.header)
         if place not in {*taken, *columns.values()} and labels_rows(name, [row.cells[place] for row in rows])
     }
-    values = {name: [str(row.cells[place]) for row in rows] for name, place in labels.items()} | values
+    values = {name: [str(sheet.text(row, place)) for row in rows] for name, place in labels.items()} | values
 
     candidates, prices = dict[Any, tuple[Row, Params]](), None if priced is None else sheet.header[priced]
     for row, cells in zip(rows, zip(*values.values(), strict=True), strict=True):
@@ -92,7 +92,7 @@ def read_candidates(
 
 
 def _is_excluded(sheet: Sheet, row: Row, column: int) -> bool:
-    if (mark := fold(row.cells[column])) in _YES or mark in _NO or is_absent(mark):
+    if (mark := fold(sheet.text(row, column))) in _YES or mark in _NO or is_absent(mark):
         return mark in _YES
     raise sheet.problem(row, column, f"{row.cells[column]!r:.60} is unclear; write yes or no, or leave it empty")
 

@@ -112,7 +112,7 @@ class Entries:
         )
 
     def _trial(self, row: Row) -> Trial | None:
-        if is_absent(text := row.cells[self._ids]):
+        if is_absent(text := self._sheet.text(row, self._ids)):
             return None
         if (number := self._campaign.number_in(text)) is None:
             problem = f"{text!r:.60} is no id of this study, whose ids are like {self._campaign.id_of(0)!r}"

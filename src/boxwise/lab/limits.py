@@ -20,7 +20,7 @@ class Limit(NamedTuple):
 
 def parse_limit(text: str) -> Limit:
     found = re.fullmatch(r"\s*([^<>=\u2264\u2265]*[^<>=\u2264\u2265\s])\s*([<>]=?|[\u2264\u2265])\s*(.+?)\s*", text)
-    if not found or (bound := read_number(found[3], set())) is None:
+    if not found or (bound := read_number(found[3])) is None:
         raise InputError(f'--limit is {text!r}; write it as "purity>=95" or "waste<=2", with the quotation marks')
     return Limit(found[1], found[2][0] in ">\u2265", float(bound))
 

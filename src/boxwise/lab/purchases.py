@@ -31,7 +31,7 @@ def read_purchases(given: str, on_offer: Mapping[str, Sequence[Any] | None]) -> 
         if not colon:  # the comma is part of a name, as in 1,4-dioxane
             value = f"{written},"
             continue
-        if (price := read_number(written.strip(), set())) is None or price < 0:
+        if (price := read_number(written.strip())) is None or price < 0:
             raise InputError(f"--buy has the price {written!r}; give a number of 0 or more")
         purchases.append((name, listed_value(name, value.strip(), on_offer[name] or []), float(price)))
         value = ""
@@ -54,8 +54,9 @@ def _from_sheet(file: str, on_offer: Mapping[str, Sequence[Any] | None]) -> list
         if len(filled) != 1 or (price := sheet.amount(row, prices)) is None:
             raise sheet.problem(row, None, "name one thing to buy in each row, with its price, or 0 if it is in stock")
         [(name, place)] = filled
+        text = sheet.text(row, place)
         with sheet.blaming(row, place):
-            return name, listed_value(name, row.cells[place], on_offer[name] or []), price
+            return name, listed_value(name, text, on_offer[name] or []), price
 
     return sheet.each(read)
 

@@ -69,7 +69,7 @@ def set_up(storage: Location, name: str | None, given: Given) -> tuple[Campaign,
         memory, pricing = _pricing(history, given, memory, space)
         settings: Any = {**given.settings, **pricing, **memory.as_settings(), "metric": given.metric}
         if isinstance(budget := settings.get("budget"), str):
-            settings["budget"] = read_number(budget.strip(), set()) or budget  # such as $500
+            settings["budget"] = read_number(budget.strip()) or budget  # such as $500
         if given.worth is not None:
             settings["min_gain_per_cost"] = _gain_per_cost(given.worth)
         if study is None:
@@ -197,7 +197,7 @@ def _bounds(text: str) -> list[float]:
 
 
 def _gain_per_cost(text: str) -> float:
-    worth = read_number(text.strip(), set()) or parse_number(text)  # such as $20, or inf
+    worth = read_number(text.strip()) or parse_number(text)  # such as $20, or inf
     if worth is None or not worth > 0:
         raise InputError(f"--worth is {text}; give what you would pay to improve the result by 1, a number above 0")
     return 1 / worth

@@ -4,15 +4,18 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from enum import Enum
 from functools import lru_cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from boxwise.errors import InputError
 
 Value = TypeVar("Value")
 
 FORMULA = re.compile(r"'*\s*[-=+@\t\r]")  # text that a spreadsheet would run, with any apostrophes that prevent it
+# The same inside a cell. A spreadsheet that splits the file at another separator starts a new cell there.
+INNER_FORMULA = re.compile(
+    r"""((?:[;\t\r\n]|,(?! ?-(?:[\d.]+(?:e[-+]\d+)?|Infinity)(?:[]},]|$)))[ "]*)([-=+@])"""  # not [1, -2]
+)
 
 _ABSENT = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 _CURRENCY = r"(?:[$€£¥₹]\s?)?"
@@ -20,6 +23,8 @@ _DRESSED = re.compile(rf"{_CURRENCY}([-+]?){_CURRENCY}([.,]?\d[\d.,'\u2019\s]*?)
 _PLAIN = re.compile(r"-?\d{1,15}|(-?(0\.\d+|\d+\.(\d\d?|\d{4,}))(e[-+]?\d\d?)?)")
 _SPACED = re.compile(r"\d{1,3}(['\u2019\s]\d{3})+([.,]\d*)?")
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_LIST = re.compile(r"\d+([., ])\d+(?:\1\d+)*")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([., ])\d{3}(?:\1\d{3})*")
 _SPELLINGS = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(\{group}\d{{2,3}})*\{group}\d{{3}})(\{mark}\d*)?")
     for mark, group in (".,", ",.")
@@ -32,14 +37,18 @@ class Numeral(str):
     """A cell that a workbook stored as a number, so that its point is surely a decimal one."""
 
 
-class Habit(Enum):
-    """What a number shows about how its file spells numbers."""
+class UnsavedFormula(str):
+    """A workbook's formula whose value was not saved, as happens when a script writes the file."""
 
-    POINT = "."
-    COMMA = ","
-    POINT_AND_GROUPS = ".,"
-    COMMA_AND_GROUPS = ",."
-    UNSURE = "?"  # no number shows it, and semicolons part the cells, as they do where 1.200 is a whole number
+
+class Notation(NamedTuple):
+    """How a file writes numbers. It settles whether 1,234 is a whole number or a fraction."""
+
+    decimal_mark: str | None = "."  # None if the file does not show it
+    group_marks: frozenset[str] = frozenset()  # seen between thousands
+
+
+_POINTS = Notation()
 
 
 def fold(text: str) -> str:
@@ -50,7 +59,7 @@ def fold(text: str) -> str:
 @lru_cache(maxsize=16_384)
 def key(name: str) -> str:
     """A column's name, blind also to spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]", "", fold(name))
+    return re.sub(r"[\s_-]|'(?=[-=+@])", "", fold(name))
 
 
 def without_unit(name: str) -> str:
@@ -75,11 +84,30 @@ def looks_numeric(text: str) -> bool:
     return _parts(text) is not None
 
 
-def habit_of(text: str) -> Habit | None:
-    if isinstance(text, Numeral) or not (parts := _parts(text)) or parts[1].isdigit() or _is_ambiguous(parts):
-        return None
-    mark, group = (".", ",") if _SPELLINGS["."].fullmatch(parts[1]) else (",", ".")
-    return Habit(mark + group * (group in parts[1]))
+def as_text_cell(text: str) -> str:
+    """For a CSV file: with an apostrophe wherever a spreadsheet could see the start of a formula."""
+    return "'" * bool(FORMULA.match(text)) + INNER_FORMULA.sub(r"\1'\2", text)
+
+
+def marks_in(text: str) -> tuple[str, str]:
+    """The decimal mark and the thousands mark that a number surely has. Each is "" otherwise."""
+    if not (parts := _parts(text)) or (_is_ambiguous(parts) and not isinstance(text, Numeral)):
+        return "", ""
+    mark, group = ".," if _SPELLINGS["."].fullmatch(parts[1]) else ",."
+    return mark * (mark in parts[1]), group * (group in parts[1])
+
+
+def may_be_list(text: str, decimal_mark: str | None) -> bool:
+    """Whether it is whole numbers joined by a mark, as 64,32 or 10.0.0.1 are, and no fraction of its file."""
+    if isinstance(text, Numeral) or not (found := _LIST.fullmatch(text)):
+        return False
+    is_fraction = text.count(found[1]) == 1 and (found[1] == decimal_mark or plain_number(text) is not None)
+    is_padded = may_be_thousands(text) and f"{found[1]}0" in text  # as 1,000 is; no item of a list starts with 0
+    return not (is_fraction or is_padded)
+
+
+def may_be_thousands(text: str) -> bool:
+    return bool(_THOUSANDS.fullmatch(text))
 
 
 def plain_number(text: str) -> int | float | None:
@@ -88,14 +116,14 @@ def plain_number(text: str) -> int | float | None:
     return None if found is None else float(text) if found[1] else int(text)
 
 
-def read_number(text: str, habits: set[Habit]) -> int | float | None:
-    """None if it is no finite number. 1,234 and 1.234 are read by the habits of their file, or refused."""
+def read_number(text: str, notation: Notation = _POINTS) -> int | float | None:
+    """None if it is no finite number. 1,234 and 1.234 are read by the notation of their file, or refused."""
     if (parts := _parts(text)) is None:
         return None
     sign, digits, exponent = parts
     mark = "." if _SPELLINGS["."].fullmatch(digits) else ","
     if _is_ambiguous(parts) and not isinstance(text, Numeral):
-        mark = _decimal_mark(text, digits[-4], habits)
+        mark = _decimal_mark(text, digits[-4], notation)
     bare = sign + digits.replace("," if mark == "." else ".", "").replace(",", ".") + exponent
     if not math.isfinite(number := float(bare)):
         return None
@@ -121,11 +149,10 @@ def _is_ambiguous(parts: tuple[str, str, str]) -> bool:
     return bool(_EITHER.fullmatch(parts[1]))
 
 
-def _decimal_mark(text: str, written: str, habits: set[Habit]) -> str:
-    marks = {habit.value[0] for habit in habits} or {"."}
-    if "e" in text.lower() or marks == {written} or (written == "." and "." in marks):
+def _decimal_mark(text: str, written: str, notation: Notation) -> str:
+    if "e" in text.lower() or written == notation.decimal_mark:
         return written
-    if len(marks) == 1 and any(habit.value[1:] == written for habit in habits):
-        return marks.pop()
+    if written in notation.group_marks:
+        return "," if written == "." else "."
     whole = text.replace(written, "")
     raise InputError(f"{text!r} could be a whole number or a fraction; write {whole}, or {text}0 for the fraction")

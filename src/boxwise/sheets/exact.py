@@ -16,7 +16,7 @@ from boxwise.errors import InputError, one_of
 from boxwise.record.events import Configured
 from boxwise.record.history import History
 from boxwise.record.trials import CostSource, State, Trial
-from boxwise.sheets.cells import FORMULA, key, looks_numeric, matching
+from boxwise.sheets.cells import FORMULA, INNER_FORMULA, key, looks_numeric, matching
 from boxwise.sheets.grids import LARGEST_FILE, Row
 from boxwise.sheets.pools import columns_of
 from boxwise.sheets.reading import Sheet
@@ -168,7 +168,8 @@ def _spelt(value: Any) -> Any:
         return str(value)
     text = json.dumps(value, ensure_ascii=False)
     # Workbooks take _x000A_ for a code, and a header's runs of spaces are read as one.
-    return re.sub(r"_(?=x)|(?<= ) |[^ -~]", lambda found: _escaped(found[0]), text)
+    text = re.sub(r"_(?=x)|(?<= ) |[^ -~]", lambda found: _escaped(found[0]), text)
+    return INNER_FORMULA.sub(lambda found: found[1] + _escaped(found[2]), text)
 
 
 def _escaped(character: str) -> str:
@@ -180,7 +181,7 @@ def _escaped(character: str) -> str:
 def _is_plain(text: str) -> bool:
     is_tidy = text.isprintable() and text == " ".join(text.split()) and "_x" not in text
     is_special = text.lower() in _WORDS or text[:1] in "\"'[{" or FORMULA.match(text) or looks_numeric(text)
-    return is_tidy and not is_special and any(map(str.isalpha, text))
+    return is_tidy and not is_special and not INNER_FORMULA.search(text) and any(map(str.isalpha, text))
 
 
 def _read(sheet: Sheet, row: Row, column: int) -> Any:

@@ -5,16 +5,17 @@ import io
 import re
 import warnings
 import zipfile
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import contextmanager
 from decimal import Decimal
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from boxwise.errors import InputError
-from boxwise.sheets.cells import FORMULA, Numeral
+from boxwise.sheets.cells import FORMULA, Numeral, UnsavedFormula
 
 MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 1_000_000, 5_000, 20_000_000
 LARGEST_FILE = 200_000_000  # bytes, and for a workbook when unpacked
@@ -22,6 +23,9 @@ TOP = 100  # rows in which to look for the header
 
 _SEPARATORS = ",;\t|"
 _OTHER_KINDS = {".xls", ".xlsb", ".ods", ".numbers"}
+_ESCAPE = re.compile(r"_x(00[01][0-9a-f]|0020|005f)_", re.IGNORECASE)  # how xlsx stores a carriage return, and the like
+_FILLED_ROW = re.compile(rb"[^>]</(?:v|t></is)></c>(?:<c [^>]*/>)*</row>")
+_STALE = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 
 
 class Row(NamedTuple):
@@ -44,15 +48,15 @@ class Grid(NamedTuple):
         return max(widths.values(), default=0) if self.separator else 0
 
 
-def grids(path: Path) -> list[Grid]:
+def grids(path: Path, most_rows: int) -> list[Grid]:
     try:
         if path.suffix.lower() in _OTHER_KINDS:
             raise InputError(f"{path} is a kind of file that boxwise does not read; save it as .xlsx or .csv")
         _check_size(path, path.stat().st_size)
         content = path.read_bytes()
         if path.suffix.lower() in (".xlsx", ".xlsm"):
-            return _tabs(path, content)
-        text = content.decode("utf-8-sig")
+            return _tabs(path, content, most_rows)
+        content.decode("utf-8-sig")
     except PermissionError:
         raise InputError(f"{path} is locked or may not be read; close it in Excel, and try again") from None
     except OSError as error:
@@ -60,7 +64,7 @@ def grids(path: Path) -> list[Grid]:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or as .xlsx") from None
     csv.field_size_limit(max(csv.field_size_limit(), LARGEST_FILE))  # a learning curve is one long cell
-    return [_split(path, text, separator) for separator in _SEPARATORS]
+    return [_split(path, content, separator, most_rows) for separator in _SEPARATORS]
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -68,9 +72,17 @@ def _check_size(path: Path, size: int) -> None:
         raise InputError(f"{path} holds over {LARGEST_FILE // 10**6} MB; keep only the rows and columns that you need")
 
 
-def _split(path: Path, text: str, separator: str) -> Grid:
+def _too_large(path: Path, most_rows: int) -> InputError:
+    return InputError(
+        f"{path} has over {most_rows:,} rows, {MOST_COLUMNS:,} columns or {MOST_CELLS:,} cells; "
+        "keep only those that you need"
+    )
+
+
+def _split(path: Path, content: bytes, separator: str, most_rows: int) -> Grid:
     def lines(strict: bool) -> Iterator[list[str]]:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
+        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
+        reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
         count = 0
         try:
             for cells in reader:
@@ -79,60 +91,97 @@ def _split(path: Path, text: str, separator: str) -> Grid:
         except csv.Error as error:
             raise InputError(f"{path}, row {count + 1}: a quotation mark is out of place ({error}); mend it") from None
 
-    return Grid(list(islice(_rows(path, lines(False)), TOP)), _rows(path, lines(True)), separator=separator)
+    def rows() -> Iterator[Row]:
+        deque(_filled(path, lines(True), most_rows), maxlen=0)  # a quick pass that keeps nothing checks the limits
+        yield from _rows(path, lines(True), most_rows)
+
+    return Grid(list(islice(_rows(path, lines(False), most_rows), TOP)), rows(), separator=separator)
 
 
-def _tabs(path: Path, content: bytes) -> list[Grid]:
+def _tabs(path: Path, content: bytes, most_rows: int) -> list[Grid]:
     import openpyxl
 
-    damaged = f"{path} is damaged, has a password or is no .xlsx file; open it, and save it again as .xlsx or .csv"
-
-    def lines(tab: Any) -> Iterator[list[str]]:
-        tab.reset_dimensions()  # some programs state a wrong size
-        try:
-            for cells in tab.iter_rows():
-                yield [_text(cell) for cell in cells]
-        except Exception:  # openpyxl lets out whatever its parsers raise
-            raise InputError(damaged) from None
-
-    with suppress(zipfile.BadZipFile), closing(zipfile.ZipFile(io.BytesIO(content))) as archive:
-        _check_size(path, sum(member.file_size for member in archive.infolist()))
-    try:
+    @cache
+    def book(values: bool) -> Any:
+        """openpyxl gives either the saved values or the formulas."""
         with warnings.catch_warnings(action="ignore"):  # about styles and other parts that are not read
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
-    except Exception:
-        raise InputError(damaged) from None
-    shown = [tab for tab in book.worksheets if tab.sheet_state == "visible"]
-    return [Grid(list(islice(_rows(path, lines(tab)), TOP)), _rows(path, lines(tab)), tab.title) for tab in shown]
+            return openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=values, keep_links=False)
+
+    def cells_of(title: str, values: bool) -> Iterator[tuple[int, Any]]:
+        tab = book(values)[title]
+        tab.reset_dimensions()  # some programs state a wrong size
+        yield from enumerate(tab.iter_rows())
+
+    def lines(title: str) -> Iterator[list[str]]:
+        formulas = cells_of(title, values=False)  # read only as far as some cell needs it
+        with _reading_workbook(path):
+            for number, cells in cells_of(title, values=True):
+                texts = [_text(cell) for cell in cells]
+                if unsure := [place for place, cell in enumerate(cells) if _may_be_unsaved(cell, is_stale)]:
+                    written = next(row for other, row in formulas if other == number)
+                    for place in (place for place in unsure if written[place].data_type == "f"):
+                        texts[place] = UnsavedFormula(getattr(written[place].value, "text", written[place].value))
+                yield texts
+
+    def rows(title: str) -> Iterator[Row]:
+        with _reading_workbook(path), book(True)[title]._get_source() as xml:  # parsing so many rows takes a minute
+            if sum(1 for _ in _FILLED_ROW.finditer(xml.read())) > most_rows + 1:
+                raise _too_large(path, most_rows)
+        yield from _rows(path, lines(title), most_rows)
+
+    with _reading_workbook(path), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        _check_size(path, sum(member.file_size for member in archive.infolist()))
+        is_stale = any(_STALE.search(archive.read(name)) for name in archive.namelist() if name == "xl/workbook.xml")
+        shown = [tab.title for tab in book(True).worksheets if tab.sheet_state == "visible"]
+    return [Grid(list(islice(_rows(path, lines(title), most_rows), TOP)), rows(title), title) for title in shown]
+
+
+@contextmanager
+def _reading_workbook(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception:  # openpyxl lets out whatever its parsers raise
+        problem = "is damaged, has a password or is no .xlsx file"
+        raise InputError(f"{path} {problem}; open it, and save it again as .xlsx or .csv") from None
+
+
+def _may_be_unsaved(cell: Any, is_stale: bool) -> bool:
+    """Scripts save no value with a formula, or save 0 and mark the workbook as stale. A saved "" has the type str."""
+    if cell.value is None:
+        return hasattr(cell, "row") and cell.data_type != "str"  # a cell that the file does not list has no row
+    return is_stale and cell.value == 0
 
 
 def _text(cell: Any) -> str:
     """What the cell shows, at full precision. Excel stores a typed 85% as 0.85."""
     if type(value := cell.value) not in (int, float):
-        return "" if value is None else str(value)
+        return "" if value is None else _ESCAPE.sub(lambda found: chr(int(found[1], 16)), str(value))
     if "%" in cell.number_format and "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format):
         return Numeral(f"{Decimal(repr(value)).scaleb(2):f}%")
     return Numeral(repr(value))
 
 
-def _rows(path: Path, lines: Iterable[list[str]]) -> Iterator[Row]:
-    """Those that are not empty."""
+def _filled(path: Path, lines: Iterable[list[str]], most_rows: int) -> Iterator[tuple[int, list[str]]]:
+    """The lines that are not empty, with their numbers. Beside `most_rows` there may be a header."""
     rows = size = 0
     for number, cells in enumerate(lines, 1):
         size += len(cells)
         if is_filled := bool("".join(cells).strip()):
             rows += 1
-        if rows > MOST_ROWS + TOP or size > MOST_CELLS or number > 2 * MOST_ROWS or any(cells[MOST_COLUMNS:]):
-            raise InputError(
-                f"{path} has over {MOST_ROWS:,} rows, {MOST_COLUMNS:,} columns or {MOST_CELLS:,} cells; "
-                "keep only those that you need"
-            )
+        if rows > most_rows + 1 or size > MOST_CELLS or number > 2 * MOST_ROWS or any(cells[MOST_COLUMNS:]):
+            raise _too_large(path, most_rows)
         if is_filled:
-            yield Row(number, [_as_typed(cell) for cell in cells])
+            yield number, cells
+
+
+def _rows(path: Path, lines: Iterable[list[str]], most_rows: int) -> Iterator[Row]:
+    return (Row(number, [_as_typed(cell) for cell in cells]) for number, cells in _filled(path, lines, most_rows))
 
 
 def _as_typed(cell: str) -> str:
-    if isinstance(cell, Numeral):
+    if type(cell) is not str:
         return cell
     cell = cell.strip()
     return cell[1:].strip() if cell[:1] == "'" and FORMULA.match(cell) else cell

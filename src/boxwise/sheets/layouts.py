@@ -3,9 +3,10 @@
 import ast
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from boxwise.errors import InputError, any_of
@@ -15,6 +16,7 @@ from boxwise.sheets.doubts import check_is_no_summary, sure_settings
 from boxwise.sheets.grids import Row
 from boxwise.sheets.reading import Sheet
 from boxwise.sheets.settings import COST_NAMES, Chosen, column_values, setting_columns, words_of
+from boxwise.sheets.states import state_columns, state_in
 
 MARKS = ("state", "datetime_start", "params", "mean_fit_time")  # columns that the libraries' exports are known by
 
@@ -22,7 +24,6 @@ Outcome = tuple[State, float | None, str | None]  # with the value and the error
 
 _FAILED = {"failed", "fail", "failure", "error", "crashed"}
 _NOT_RUN = {"skipped", "skip", "not run", "cancelled", "canceled"}
-_DURATION = re.compile(r"(?:(\d+) days?,? )?(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
 
 
 def outcome_in(sheet: Sheet, row: Row, column: int) -> Outcome:
@@ -69,6 +70,10 @@ class Layout(ABC):
     def notes(self) -> dict[str, int]:
         """The columns to keep as notes, unless they have another use."""
 
+    def may_lack_params(self, row: Row) -> bool:
+        """Whether its trial may have ended before it drew all its params."""
+        return self.outcome(row)[0] != State.COMPLETE
+
     def metric(self, given: str | None) -> str | None:
         """The name that a new study is to have for its value."""
         return given
@@ -93,8 +98,12 @@ class Layout(ABC):
 class Plain(Layout):
     kind = "a sheet of results"
 
-    def __init__(self, sheet: Sheet, metric: str | None, cost: str | None) -> None:
+    def __init__(
+        self, sheet: Sheet, metric: str | None, cost: str | None, params: Collection[str], ignore: Collection[str]
+    ) -> None:
         super().__init__(sheet, metric, cost)
+        self._states = state_columns(sheet, {self.value_column, *map(sheet.find, params)})
+        self._ignored = set(map(sheet.find, ignore))
         sheet.check_percentages(self.value_column)
         check_is_no_summary(sheet, self.value_column)
         if cost is None:
@@ -109,14 +118,30 @@ class Plain(Layout):
         return self.sheet.column(metric)
 
     def outcome(self, row: Row) -> Outcome:
+        if unfinished := self._unfinished(row):  # its value, if it has one, is partial
+            state, column = unfinished
+            partial = f", at {text}" if not is_absent(text := row.cells[self.value_column]) else ""
+            return state, None, f"its {self.sheet.header[column]} was {row.cells[column]}{partial}"
         state, value, error = outcome_in(self.sheet, row, self.value_column)
         return State.PENDING if state == State.LOST else state, value, error
+
+    def may_lack_params(self, row: Row) -> bool:
+        return self._unfinished(row) is not None
+
+    def _unfinished(self, row: Row) -> tuple[State, int] | None:
+        """The state of a run that did not finish, and the column that says so."""
+        for column in self._states:
+            state = state_in(self.sheet, row, column, strict=column not in self._ignored)
+            if state and state != State.COMPLETE:
+                return state, column
+        return None
 
     def settings(self, rows: Sequence[Row], chosen: Chosen, taken: set[int | None]) -> dict[str, int]:
         if chosen:
             return setting_columns(self.sheet, rows, chosen, taken)
         prices = {place for place, name in enumerate(self.sheet.header) if {"cost", "price"} & set(words_of(name))}
-        return sure_settings(self.sheet, rows, setting_columns(self.sheet, rows, {}, taken | prices), self.value_column)
+        columns = setting_columns(self.sheet, rows, {}, {*taken, *prices, *self._states})
+        return sure_settings(self.sheet, rows, columns, self.value_column)
 
     def values(self, rows: Sequence[Row], column: int) -> list[Any]:
         return column_values(self.sheet, rows, column)
@@ -200,10 +225,15 @@ class Optuna(_Library):
             return super().cost(row)
         if (column := self.sheet.find("duration")) is None:
             return None
-        if not (found := _DURATION.fullmatch(fold(row.cells[column]))):
-            return self.sheet.amount(row, column)
-        days, hours, minutes, seconds = (float(part.replace(",", ".")) for part in found.groups("0"))
-        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+        if ":" not in (text := fold(self.sheet.text(row, column))):
+            return None if text == "nat" else self.sheet.amount(row, column)
+        import pandas as pd
+
+        with suppress(ValueError, OverflowError):
+            duration = pd.Timedelta(re.sub(r",(?=\d+$)", ".", text))  # pandas would skip a decimal comma
+            if (seconds := duration / pd.Timedelta(seconds=1)) >= 0:
+                return seconds
+        raise self.sheet.problem(row, column, f"{text!r:.60} is no duration; write seconds, or a time such as 01:30:00")
 
     def started(self, row: Row) -> float:
         if (column := self.sheet.find("datetime_start")) is not None:
@@ -234,13 +264,24 @@ class ScikitLearn(_Library):
         super().__init__(sheet, metric, cost)
         self._folds = len({found[0] for name in sheet.header if (found := re.match(r"split\d+", key(name)))}) or 1
         self._times = [sheet.find(name) for name in ("mean_fit_time", "mean_score_time")]
+        self._resources = sheet.find("n_resources")  # of a successive halving search
 
     def _value_column(self, metric: str | None) -> int:
         found = self.sheet.find(metric, f"mean_test_{metric}") if metric else None
         return self._only(list(self._named("mean_test_").values())) if found is None else found
 
     def outcome(self, row: Row) -> Outcome:
-        return self._result(row)
+        state, value, error = self._result(row)
+        if state == State.COMPLETE and (used := self.sheet.amount(row, self._resources)) and used < self._full_size:
+            return State.LOST, None, f"it scored {value} on only {used:g} of {self._full_size:g} samples"
+        return state, value, error
+
+    @cached_property
+    def _full_size(self) -> float:
+        """The samples in the last round of halving. 0 if the resource is a parameter, as then each row is whole."""
+        sizes = [self.sheet.amount(row, self._resources) or 0.0 for row in self.sheet.rows]
+        params = ([self.sheet.note(row, place) for row in self.sheet.rows] for place in self._named("param_").values())
+        return 0.0 if sizes in params else max(sizes)
 
     def cost(self, row: Row) -> float | None:
         if self.cost_column is not None:
@@ -251,7 +292,7 @@ class ScikitLearn(_Library):
         return self._folds * (fit + (score or 0.0))
 
     def notes(self) -> dict[str, int]:
-        kept = [*self._named("(?:mean|std)_(?:test|train)_").values(), self.sheet.find("n_resources")]
+        kept = [*self._named("(?:mean|std)_(?:test|train)_").values(), self._resources]
         return self._named(self.prefix) | {self.sheet.header[place]: place for place in kept if place is not None}
 
     def values(self, rows: Sequence[Row], column: int) -> list[Any]:
@@ -264,9 +305,14 @@ class ScikitLearn(_Library):
         ]
 
 
-def layout_of(sheet: Sheet, metric: str | None, cost: str | None) -> Layout:
+def layout_of(
+    sheet: Sheet, metric: str | None, cost: str | None, params: Collection[str], ignore: Collection[str]
+) -> Layout:
     def has(mark: str, prefix: str) -> bool:
         return sheet.find(mark) is not None and any(re.match(f"{prefix}[-_ ].", fold(name)) for name in sheet.header)
 
-    kind = Optuna if has("state", "params") else ScikitLearn if has("mean_fit_time", "param") else Plain
-    return kind(sheet, metric, cost)
+    if has("state", "params"):
+        return Optuna(sheet, metric, cost)
+    if has("mean_fit_time", "param"):
+        return ScikitLearn(sheet, metric, cost)
+    return Plain(sheet, metric, cost, params, ignore)

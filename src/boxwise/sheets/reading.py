@@ -6,28 +6,33 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from boxwise.errors import InputError, one_of
 from boxwise.sheets.cells import (
-    Habit,
+    Notation,
     Numeral,
+    UnsavedFormula,
+    as_text_cell,
     fold,
-    habit_of,
     is_absent,
     key,
     looks_numeric,
+    marks_in,
     matching,
+    may_be_list,
+    may_be_thousands,
     plain_number,
     read_number,
     without_unit,
 )
-from boxwise.sheets.grids import MOST_CELLS, Grid, Row, grids
+from boxwise.sheets.grids import MOST_CELLS, MOST_ROWS, Grid, Row, grids
 from boxwise.spaces import Choice, Ordinal, Parameter
 from boxwise.values import finite_number
 
 File = str | os.PathLike[str]
 Read = TypeVar("Read")
+_Kind = Literal["numbers", "lists", "unclear"]
 
 _MOST_NAMED = 8  # bad rows in one message
 _LONGEST_NAME = 500  # characters
@@ -42,7 +47,7 @@ class Sheet:
     ) -> None:
         self.path, self.header, self.rows, self._separator = path, header, rows, separator
         self._wanted = set(wanted)  # so that T and t can both be columns, where both are expected
-        self._habits: dict[int, set[Habit]] = {}
+        self._kinds: dict[int, _Kind] = {}  # by column
         self._spelt: dict[int, tuple[Parameter, dict[Any, list[Any]]]] = {}  # by the id of each parameter
 
     def find(self, *names: str) -> int | None:
@@ -92,12 +97,19 @@ class Sheet:
             raise InputError(f"{errors[first]}. Check also row {listed}") if others else errors[first]
         return results
 
+    def text(self, row: Row, column: int) -> str:
+        """The cell, unless it is a formula whose value is not known."""
+        if isinstance(text := row.cells[column], UnsavedFormula):
+            remedy = "open the file in Excel or LibreOffice, recalculate and save it; or write the value there"
+            raise self.problem(row, column, f"the formula {text!r:.60} has no saved value; {remedy}")
+        return text
+
     def number(self, row: Row, column: int) -> int | float | None:
-        """None if the cell holds no finite number."""
-        if (number := plain_number(text := row.cells[column])) is not None or not looks_numeric(text):
+        """For a cell that should hold a number. None if it holds no finite one."""
+        if (number := plain_number(text := self.text(row, column))) is not None or not looks_numeric(text):
             return number
         with self.blaming(row, column):
-            return read_number(text, set() if isinstance(text, Numeral) else self._habits_in(column))
+            return read_number(text) if isinstance(text, Numeral) else read_number(text, self._notation)
 
     def amount(self, row: Row, column: int | None) -> float | None:
         """A cost or a price, or None if there is none."""
@@ -119,9 +131,10 @@ class Sheet:
             raise self.problem(row, column, problem)
 
     def typed(self, row: Row, column: int) -> Any:
-        """A number, True or False where the cell is one, and otherwise its text. A code such as 007 is text."""
-        text = row.cells[column]
-        if (text[:1] != "0" or not text[1:2].isdigit()) and (number := self.number(row, column)) is not None:
+        """A number, True or False where the cell is one, and otherwise its text. 007 is text, and 64,32 may be."""
+        text = self.text(row, column)
+        is_code = text[:1] == "0" and text[1:2].isdigit()
+        if not is_code and not self._is_list(row, column) and (number := self.number(row, column)) is not None:
             return number
         return {"true": True, "false": False}.get(text.lower(), text)
 
@@ -130,11 +143,11 @@ class Sheet:
         try:
             return self.typed(row, column)
         except InputError:
-            return row.cells[column]
+            return str(row.cells[column])
 
     def setting(self, row: Row, column: int, parameter: Parameter) -> Any:
         """The cell as the parameter spells it. It may yet lie outside the parameter's range or list."""
-        text = row.cells[column]
+        text = self.text(row, column)
         if not isinstance(parameter, Ordinal | Choice):
             if (number := self.number(row, column)) is not None:
                 return number
@@ -148,7 +161,10 @@ class Sheet:
             raise self.problem(row, column, f"it is empty; {one_of(None, parameter.values)}")
         number = self.number(row, column)
         near = [value for value in parameter.values if is_near(value, number) or _is_code_for(value, number)]
-        return near[0] if len(near) == 1 else self.typed(row, column)
+        if len(near) == 1:
+            return near[0]
+        is_numeric = number is not None and None not in map(finite_number, parameter.values)
+        return number if is_numeric else self.typed(row, column)
 
     def checked(self, row: Row, column: int, parameter: Parameter) -> Any:
         value = self.setting(row, column, parameter)
@@ -159,23 +175,49 @@ class Sheet:
         if id(parameter) not in self._spelt:
             spellings: dict[Any, list[Any]] = {}
             for value in parameter.values:
-                for spelling in (str(value), (fold(str(value)),)):
+                text = str(value)
+                for spelling in {text, (fold(text),), (fold(as_text_cell(text).removeprefix("'")),)}:
                     spellings.setdefault(spelling, []).append(value)
             self._spelt[id(parameter)] = parameter, spellings
         return self._spelt[id(parameter)][1]
 
-    def _habits_in(self, column: int) -> set[Habit]:
-        if column not in self._habits:
-            self._habits[column] = {habit for row in self.rows if (habit := habit_of(row.cells[column]))}
-        return self._habits[column] or self._habits_anywhere
+    def _is_list(self, row: Row, column: int) -> bool:
+        """Whether the cell is a list, such as the layer sizes 64,32. If it could as well be thousands, ask."""
+        text = row.cells[column]
+        if plain_number(text) is not None or not looks_numeric(text):
+            return False
+        if column not in self._kinds:
+            self._kinds[column] = self._kind_of(column)
+        if self._kinds[column] == "unclear":
+            number = self.number(row, column)  # which refuses 1,234 if it could be a fraction
+            raise self.problem(row, column, f"{text!r} could be one number or a list; write {number}, or [{text}]")
+        return self._kinds[column] == "lists"
+
+    def _kind_of(self, column: int) -> _Kind:
+        cells = [row.cells[column] for row in self.rows if not row.cells[column].isdigit()]
+        lists = {cell for cell in cells if may_be_list(cell, self._notation.decimal_mark)}
+        if not all(map(looks_numeric, lists)):
+            return "lists"
+        if not lists or any(looks_numeric(cell) for cell in cells if cell not in lists):
+            return "numbers"
+        return "unclear" if all(map(may_be_thousands, lists)) else "lists"
 
     @cached_property
-    def _habits_anywhere(self) -> set[Habit]:
-        # Where commas part the cells, "64,64" in another column is more likely a list than a number.
-        cells = {cell for row in self.rows for cell in row.cells if not isinstance(cell, Numeral)}
-        sure = (cell for cell in cells if self._separator != "," or "," not in cell[2:] or "." in cell)
-        habits = {habit for cell in sure if (habit := habit_of(cell))}
-        return habits or ({Habit.UNSURE} if self._separator == ";" else set())
+    def _notation(self) -> Notation:
+        """One for the whole file. The columns that were asked for show it best, since others may hold any text."""
+        asked = {place for name in self._wanted for place in matching(name, self.header)}
+        cells = {(place in asked, type(cell), cell) for row in self.rows for place, cell in enumerate(row.cells)}
+        decimal_marks, group_marks = set(), set()
+        for is_asked, _, cell in cells:
+            mark, group = marks_in(cell)
+            # Between commas, or as text in a workbook, 64,32 is more likely a list than a fraction.
+            is_weak = not is_asked and self._separator in (",", None) and cell[:1] != "0" and may_be_list(cell, ".")
+            decimal_marks |= {(is_asked, mark == ".", mark)} if mark and not is_weak else set()
+            group_marks |= set(group)
+        if decimal_marks:
+            return Notation(max(decimal_marks)[-1], frozenset(group_marks))  # a point wins, since commas also list
+        has_points = self._separator == "," or (self._separator != ";" and "." not in group_marks)
+        return Notation("." if has_points else None, frozenset(group_marks))
 
 
 def is_near(one: Any, other: Any, share: float = _ROUNDED) -> bool:
@@ -189,10 +231,10 @@ def _is_code_for(value: Any, number: float | None) -> bool:
     return isinstance(value, str) and number is not None and plain_number(value) == number
 
 
-def read_sheet(file: File, wanted: Sequence[str] = (), tab: str | None = None) -> Sheet:
+def read_sheet(file: File, wanted: Sequence[str] = (), tab: str | None = None, most_rows: int = MOST_ROWS) -> Sheet:
     """The header is the top row with most of the `wanted` names, and of those the one with most names at all."""
     path = Path(file)
-    found = [grid for grid in grids(path) if grid.top]
+    found = [grid for grid in grids(path, most_rows) if grid.top]
     if tab is not None:
         tabs = [grid.tab or "" for grid in found]
         if not (found := [found[place] for place in matching(tab, tabs)]):
@@ -235,4 +277,7 @@ def _under(path: Path, grid: Grid, header: Row, wanted: Sequence[str]) -> Sheet:
         raise InputError(f"{path} has over {MOST_CELLS:,} cells; keep only the rows and columns that you need")
     for cells in (names, *(row.cells for row in rows)):
         cells += [""] * (width - len(cells))
-    return Sheet(path, names, rows, grid.separator, wanted)
+    sheet = Sheet(path, names, rows, grid.separator, wanted)
+    for place in range(len(header.cells)):
+        sheet.text(header, place)
+    return sheet

@@ -56,7 +56,7 @@ def read_results(file: File, history: History | None, request: Request) -> Resul
     sheet = read_sheet(file, [*filter(None, [metric, request.cost]), *exact.MARKS, *layouts.MARKS, *names], request.tab)
     if exact.is_exact(sheet):
         return _own(sheet, history, request)
-    layout = layouts.layout_of(sheet, metric, request.cost)
+    layout = layouts.layout_of(sheet, metric, request.cost, names, request.ignore)
     _check_metric(layout, history)
     direction = _direction(sheet, request.direction or layout.direction, history)
     outcomes = dict(zip((row.number for row in sheet.rows), sheet.each(layout.outcome), strict=True))
@@ -69,6 +69,10 @@ def read_results(file: File, history: History | None, request: Request) -> Resul
         columns = {name: place for name in space.parameters if (place := layout.find(name)) is not None}
     else:
         columns = layout.settings(rows, request.params, used)
+        if isinstance(layout, Plain):  # a run that crashed at once may have logged no settings
+            rows = [
+                row for row in rows if all(row.cells[at] for at in columns.values()) or not layout.may_lack_params(row)
+            ]
         whole = [outcomes[row.number][0] == State.COMPLETE for row in rows]
         space = Tree(parameters_of(layout, rows, whole, columns, request.params))
     reader = _Settings(sheet, space, columns)
@@ -81,8 +85,7 @@ def read_results(file: File, history: History | None, request: Request) -> Resul
 
     def read(row: Row) -> Trial | None:
         state, value, error = outcomes[row.number]
-        # A library's trial may have ended before it drew all its params.
-        if (params := reader.params(row, may_lack=state != State.COMPLETE and not isinstance(layout, Plain))) is None:
+        if (params := reader.params(row, layout.may_lack_params(row))) is None:
             return None
         notes = {name: sheet.note(row, place) for name, place in noted.items() if not is_absent(row.cells[place])}
         cost, constraints = layout.cost(row), layout.constraints(row)

@@ -2,13 +2,14 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from boxwise.errors import InputError
 from boxwise.files import write_whole
-from boxwise.sheets.cells import FORMULA
+from boxwise.sheets.cells import FORMULA, as_text_cell
 from boxwise.values import one_line
 
 Cell = str | int | float | None
@@ -16,6 +17,7 @@ Cell = str | int | float | None
 LONGEST_CELL = 32_767  # characters, in Excel
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_LIKE_AN_ESCAPE = re.compile(r"_(?=x[0-9a-fA-F]{4}_)")  # Excel reads _x0041_ as A
 _WIDEST = 40  # characters
 _TO_FILL = "FFF2CC"  # pale yellow
 
@@ -51,8 +53,7 @@ def write_sheet(
 def _text(header: Sequence[str], rows: Sequence[Sequence[Cell]], separator: str) -> bytes:
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows(
-        [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row]
-        for row in (header, *rows)
+        [as_text_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in (header, *rows)
     )
     return text.getvalue().encode("utf-8-sig", "backslashreplace")  # by the mark, Excel opens and saves it as UTF-8
 
@@ -73,7 +74,7 @@ def _workbook(header: Sequence[str], rows: Sequence[Sequence[Cell]], to_fill: Co
 
     def made(value: Cell, **style: Any) -> Any:
         # Given as text with its type, since openpyxl would make a formula of =1+1 and round a float to 16 digits.
-        cell = WriteOnlyCell(tab, None if value is None else one_line(str(value)))
+        cell = WriteOnlyCell(tab, None if value is None else _LIKE_AN_ESCAPE.sub("_x005F_", one_line(str(value))))
         if value is not None:
             cell.data_type = "s" if isinstance(value, str) else "n"
         if isinstance(value, str) and FORMULA.match(value):

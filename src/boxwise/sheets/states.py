@@ -1,0 +1,46 @@
+"""A column that says how each run ended, as experiment trackers write it."""
+
+from collections.abc import Collection
+
+from boxwise.record.trials import State
+from boxwise.sheets.cells import is_absent, key
+from boxwise.sheets.grids import Row
+from boxwise.sheets.reading import Sheet
+from boxwise.sheets.settings import words_of
+
+_WORDS = {
+    State.COMPLETE: "finished, complete, completed, done, success, successful, succeeded, ok, terminated",
+    State.FAILED: "failed, fail, failure, error, errored, crashed, broken, oom, out of memory, timeout, timed out",
+    State.LOST: "killed, stopped, early stopped, pruned, aborted, abandoned, interrupted, preempted, cancelled, "
+    "canceled, incomplete, unfinished",
+    State.PENDING: "running, in progress, started, paused, pending, queued, scheduled, waiting, planned, skipped",
+}
+_STATES = {key(word): state for state, words in _WORDS.items() for word in words.split(", ")}
+
+
+def state_columns(sheet: Sheet, settings: Collection[int | None]) -> list[int]:
+    """A column named state may also be a setting, such as solid or liquid, so it must have a word for a run's state."""
+    return [
+        place
+        for place, name in enumerate(sheet.header)
+        if words_of(name)[-1] in ("state", "status")
+        and place not in settings
+        and any(_state(sheet.text(row, place)) for row in sheet.rows)
+    ]
+
+
+def state_in(sheet: Sheet, row: Row, column: int, strict: bool) -> State | None:
+    """None if the cell is empty. A word that is not known is refused if `strict`, since its run may be unfinished."""
+    if (state := _state(text := sheet.text(row, column))) or is_absent(text) or not strict:
+        return state
+    name = sheet.header[column]
+    raise sheet.problem(
+        row,
+        column,
+        f"{text!r:.60} does not say whether the run finished; write finished, failed, stopped or running, "
+        f"or add --ignore '{name}' to take such rows as finished, or --param '{name}' if it is a setting",
+    )
+
+
+def _state(text: str) -> State | None:
+    return _STATES.get(key(text.rpartition(".")[2]))  # also RunStatus.FAILED
