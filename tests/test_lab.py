@@ -1,5 +1,7 @@
 import csv
 import math
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import openpyxl
@@ -276,6 +278,76 @@ def test_limits_on_other_outcomes_decide_the_best(lab):
     assert lab.study.best.value == 90
 
 
+def test_limits_are_the_studys_constraints_on_outcomes_as_measured(lab):
+    rows = lab.suggest(*RANGES, "--limit", "purity>=95%", "--limit", "mass/temperature<=1", "--batch", 1)
+    lab.record([rows[0] | {"purity": 90}])
+    lab.record([rows[0] | {"yield": 5, "mass/temperature": 0.5}])
+    assert lab.study.history.settings.constraints == ["purity >= 95", "mass/temperature <= 1"]
+    assert (lab.study.trials[0].outcomes, lab.study.best) == ({"purity": 90, "mass/temperature": 0.5}, None)
+    lab.run("suggest", "--limit", "none", "--batch", 0)
+    assert "purity from 90 to 97" in lab.record([rows[0] | {"yield": 5, "purity": 97}])
+    lab.run("suggest", "--limit", "Purity>=96", "--batch", 0)
+    assert lab.study.best.constraints == {"purity": -1}
+
+
+def test_a_limit_does_not_take_a_setting_out_of_the_candidates(lab):
+    candidates(residue=lambda row: row["id"] % 2 + int(row["temperature"]) / 1000 + row["angle"])
+    assert "only on the settings" in lab.run("suggest", *LISTED, "--limit", "temperature<=50", refused=True)
+    assert {row["residue"] for row in lab.suggest(*LISTED, "--limit", "residue<=200")} == {""}
+
+
+@pytest.mark.parametrize("source", ["file", "export", "export into a campaign"])
+def test_a_campaign_from_0_2_0_follows_a_changed_limit(source, lab):
+    """Its yields are 90, 70, 50 and 95, at purities of 80, 96, 99 and none. Its limit went from 99 to 95."""
+    old = Path(__file__).parent / "campaigns"
+    if source == "file":
+        with closing(sqlite3.connect("lab.db")) as connection:
+            connection.executescript((old / "0.2.0.sql").read_text())
+    else:
+        if source != "export":
+            lab.run("suggest", *RANGES[:4], "--limit", "purity>=95", "--batch", 0)
+        lab.run("import", old / "0.2.0.csv")
+    assert lab.study.best.value == 70
+    assert "purity" in lab.suggest("--batch", 1)[0]
+    assert (lab.study.best.value, lab.study.spent) == (70, 4)
+    assert [trial.outcomes.get("purity") for trial in lab.study.trials[:4]] == [80, 96, 99, None]
+    for limit, best in (("purity>=75", 90), ("purity>=99", 50), ("none", 95)):
+        lab.run("suggest", "--limit", limit, "--batch", 0)
+        assert lab.study.best.value == best
+
+
+def test_formulas_with_no_saved_value_exclude_and_charge_nothing_unseen(lab):
+    book = openpyxl.Workbook()
+    for row in (["temperature", "exclude"], [30, "no"], [50, '=IF(A3>40,"yes","no")']):
+        book.active.append(row)
+    book.save("candidates.xlsx")
+    assert "has no saved value" in lab.run("suggest", *LISTED[:3], "candidates.xlsx", refused=True)
+    lab.run("suggest", *RANGES, "--price", 9, "-o", "plate.xlsx")
+    for result, cost in (("=40+2", None), (42, "=900+9")):
+        book = openpyxl.load_workbook("plate.xlsx")
+        book.active["D2"], book.active["E2"] = result, cost
+        book.save("plate.xlsx")
+        assert "has no saved value" in lab.run("record", "plate.xlsx", refused=True)
+
+
+def test_a_choice_that_hides_a_formula_stays_text_and_is_recorded(lab):
+    write("candidates.csv", [{"base;=2": name} for name in ("a;=1+1", "b")])
+    rows = lab.suggest(*LISTED)
+    assert ";=" not in Path(lab.sheet).read_text(encoding="utf-8")
+    assert "differently" not in lab.record([row | {"yield": 1} for row in rows])
+    assert ("no column" in lab.said, {trial.params["base;=2"] for trial in lab.study.trials}) == (
+        False,
+        {"a;=1+1", "b"},
+    )
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(python, monkeypatch, tmp_path):
+    write(tmp_path / "candidates.csv", [{"solvent": name} for name in ("\u00e9ther", "THF")])
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    done = python("-m", "boxwise", "suggest", "lab.db", *LISTED, "--batch", 0)
+    assert (done.returncode, "\\xe9ther" in done.stdout) == (0, True)
+
+
 def test_earlier_results_warm_start_a_campaign(lab):
     write(
         "old.csv",
@@ -315,7 +387,11 @@ def test_one_bad_row_is_named_and_none_is_recorded(change, message, lab):
         ([*RANGES, "--price", "if(ligand = 'Xphos', 5, 1)"], "did you mean 'XPhos'?"),
         ([*RANGES, "--price", "50 - temperature"], "must be 0 or more"),
         ([*RANGES, "--price", "1", "--buy", "ligand=BINAP:3"], "no experiment has ligand='BINAP'"),
-        ([*RANGES, "--limit", "purity"], '"purity>=95"'),
+        ([*RANGES, "--limit", "purity"], "--limit: constraint is 'purity'; write NAME<=NUMBER"),
+        ([*RANGES, "--limit", "Temperature<=80"], "depends only on the settings"),
+        ([*RANGES, "--param", "a=0..9", "--param", "b=0..9", "--limit", "a+b<=10"], "depends only on the settings"),
+        ([*RANGES, "--param", "acid_eq (mol)=0..9", "--limit", "max(2 acid eq, temperature/1e2)<=3"], "only on the"),
+        ([*RANGES, "--limit", "yield>=50"], "for other outcomes"),
         ([*RANGES, "--same", "plate"], "no setting"),
         ([*RANGES, "--worth", "0"], "above 0"),
         ([*RANGES, "-o", "batch.pdf"], ".xlsx"),

@@ -11,7 +11,7 @@ import boxwise as bw
 ODD = ["=1+1", "007", "-", "NA", "", " a ", "1,5", "1.234", "None", "null", "TRUE", '"q"', "'=x", "a\nb\x00", "_x000A_"]
 ODD += ["é;\t", "\ud800", "2024-01-02", None, True, 7, 0.1 + 0.2, 1.234, 1e22, 10**18 + 1, (64, 64), {"a": [1]}]
 KEPT = ("params", "state", "value", "cost", "notes", "error", "constraints", "curve", "step_costs", "steps", "charged")
-KEPT += ("cost_source", "timed_out", "started", "finished", "row")
+KEPT += ("cost_source", "timed_out", "started", "finished", "row", "outcomes")
 
 SCREEN = """\
 run,Base,temperature (C),yield,purity,cost,notes
@@ -296,7 +296,7 @@ RUNS = """\
 State,lr,loss,cost
 finished,0.01,0.31,600
 crashed,0.1,0.05,12
-running,0.001,0.09,100
+running,0.005,0.09,100
 KILLED,0.2,0.01,7
 failed,,,1
 ,0.003,0.28,610
@@ -360,9 +360,39 @@ def test_no_formula_appears_where_an_export_is_split_at_another_separator(suffix
 def test_a_whole_number_is_one_value_with_or_without_its_point(tmp_path):
     (path := tmp_path / "a.csv").write_text("n,y\n1,1\n1.0,2\n2.0,3\n2,4\n")
     assert repr(bw.import_trials(path, minimize="y").study.history.space.parameters["n"].values) == "[1, 2]"
-    path.write_text("value,params_n,state\n" + "".join(f"1,{n},COMPLETE\n" for n in ("1", "1.0", "sqrt")))
-    assert repr(bw.import_trials(path, minimize="value").study.history.space.parameters["n"].values) == "['sqrt', 1]"
+    path.write_text("n,y\n1,1\n1.0,2\n0.5,3\n0.5,4\n")
+    assert repr([trial.params["n"] for trial in bw.import_trials(path, minimize="y").added]) == "[1.0, 1.0, 0.5, 0.5]"
     for values, cell in (([1, "sqrt"], "1.0"), ([1.0, "sqrt"], "1"), ([1, 1.0], "1"), ([1, 1.0], "1.0")):
         path.write_text(f"n,y\n{cell},1\n")
         [trial] = bw.import_trials(path, bw.Study({"n": bw.Choice(values)}), minimize="y").added
         assert repr(trial.params["n"]) == (cell if values[1] == 1 else repr(values[0]))
+
+
+@pytest.mark.parametrize("values", [[1, 2, 0.5], [1, 1.0, 0.5], [1, 1.0, "sqrt"], [1.0, None]])
+def test_scikit_learns_whole_numbers_keep_their_type(values, tmp_path):
+    columns = {"param_max_features": values, "params": [{"max_features": value} for value in values]}
+    pd.DataFrame(columns | {"mean_fit_time": 1, "mean_test_score": 0.5}).to_csv(path := tmp_path / "cv.csv")
+    imported = bw.import_trials(path)
+    assert repr([trial.params["max_features"] for trial in imported.added]) == repr(values)
+    assert bw.import_trials(path, imported.study).added == []
+
+
+def test_outcomes_are_exported_as_measured_and_follow_a_changed_limit(tmp_path):
+    study = bw.Study({"x": bw.Float(0, 1)}, constraints=["memory<=300"])
+    for value, memory in ((1, 890), (2, None), (3, 250)):
+        study.add({"x": value / 4}, value, 1.0, outcomes={"memory": memory}, constraints={"heat": -1})
+    path = bw.export_trials(study, tmp_path / "a.csv")
+    assert pd.read_csv(path)["outcome:memory"][0] == 890
+    copy = bw.import_trials(path).study
+    assert (facts(copy), copy.best.value) == (facts(study), 3)
+    copy.configure(constraints=["memory<=900"])
+    assert copy.best.value == 1
+    copy.configure(constraints=[])
+    assert [trial.constraints for trial in copy.trials] == [{"heat": -1}] * 3
+
+
+def test_a_sheets_column_is_read_as_a_limited_outcome(tmp_path):
+    (path := tmp_path / "a.csv").write_text("x,y,Memory (MB)\n0.1,1,890\n0.2,2,\n0.3,3,250\n")
+    imported = bw.import_trials(path, bw.Study({"x": bw.Float(0, 1)}, constraints="memory<=300"), minimize="y")
+    assert imported.study.best.outcomes == {"memory": 250}
+    assert "1 result with no memory" in str(imported)

@@ -155,11 +155,13 @@ def record(
     from boxwise.answers.wording import labelled
     from boxwise.lab import recording
     from boxwise.lab.campaign import Campaign, check_is_no_sheet
+    from boxwise.lab.limits import apply_limits
     from boxwise.lab.standing import standing
     from boxwise.study import load
 
     check_is_no_sheet(storage)
     with load(storage, name) as study:
+        apply_limits(study)
         campaign = Campaign(study)
         print(labelled(recording.record(campaign, sheet, tab)), flush=True)
         print(labelled(standing(campaign)))

@@ -15,7 +15,6 @@ import numpy as np
 from boxwise.control.settings import Settings
 from boxwise.errors import InputError, StorageError, one_of
 from boxwise.lab.formula import Formula
-from boxwise.lab.limits import Limit, parse_limit
 from boxwise.lab.wording import shown
 from boxwise.maths.numerics import Array
 from boxwise.record.events import Configured
@@ -42,7 +41,6 @@ class Memory:
     price_column: str | None = None  # of the candidates, which a formula may use
     counts: bool = False  # no price was given, so each experiment costs 1
     purchases: list[list[Any]] = field(default_factory=list)  # also of things that are not on offer just now
-    limits: list[str] = field(default_factory=list)
     bounds: list[float] | None = None  # that no result can pass, as 0 and 100 are for a yield
     same: list[str] = field(default_factory=list)
     size: int = 5
@@ -65,8 +63,7 @@ class Campaign:
         self.study, history = study, study.history
         self.memory = Memory.of(history.settings)
         self.metric = history.settings.metric or "value"
-        self.limits: list[Limit] = [parse_limit(text) for text in self.memory.limits]
-        self.outcomes = list(dict.fromkeys(limit.outcome for limit in self.limits))
+        self.outcomes = list(dict.fromkeys(limit.outcome for limit in history.constraints))
         columns = columns_of(history.space)
         prices = history.settings.cost_column, self.memory.price_column
         self.settings = [name for name in columns if name in history.space.parameters or name not in prices]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from boxwise.errors import InputError
+from boxwise.lab.limits import limit_on_settings
 from boxwise.sheets.cells import fold, is_absent, key, matching
 from boxwise.sheets.grids import Row
 from boxwise.sheets.reading import File, Sheet, read_sheet
@@ -16,6 +17,7 @@ from boxwise.sheets.settings import (
     column_values,
     distinct,
     labels_rows,
+    names_an_outcome,
     setting_columns,
 )
 from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter, Pool
@@ -47,7 +49,7 @@ def read_candidates(
     earlier: Sequence[str] | None,
     tab: str | None,
 ) -> Candidates:
-    """No outcome is ever read. `earlier` names the parameters of the study, if there is one already."""
+    """`outcomes` are the metric and then those with limits; none is read. `earlier` names the study's parameters."""
     sheet = read_sheet(
         file, [*chosen, *(earlier or ()), price or "price", "cost", *_EXCLUDE, *outcomes], tab, MOST_ROWS
     )
@@ -59,6 +61,10 @@ def read_candidates(
     priced = _price_column(sheet, price, taken)
     taken |= {priced} | (set() if chosen else set(map(sheet.find, COST_NAMES)))
     columns = setting_columns(sheet, rows, chosen, taken)
+    for name in outcomes[1:]:
+        place = None if names_an_outcome(name) or matching(name, ignore) else sheet.find(name)
+        if place is not None and _is_varied(rows, place, [*columns.values()]):
+            raise limit_on_settings(name)
 
     values, parameters = dict[str, list[Any]](), dict[str, Parameter]()
     for written, place in columns.items():
@@ -89,6 +95,15 @@ def read_candidates(
     unused = [name for place, name in enumerate(sheet.header) if name and place not in used]
     pool = Pool([params for _, params in candidates.values()], parameters)
     return Candidates(pool, prices, unused, sum(excluded), len(rows) - len(candidates))
+
+
+def _is_varied(rows: list[Row], column: int, settings: list[int]) -> bool:
+    """Whether the column is a setting: it has a few values, and some rows differ in nothing else."""
+
+    def count(*places: int) -> int:
+        return len({tuple(row.cells[place] for place in places) for row in rows})
+
+    return count(column) <= len(rows) / 2 and count(column, *settings) > count(*settings)
 
 
 def _is_excluded(sheet: Sheet, row: Row, column: int) -> bool:

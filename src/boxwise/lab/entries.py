@@ -7,8 +7,10 @@ from typing import Any
 
 from boxwise.errors import InputError
 from boxwise.lab.campaign import Campaign
+from boxwise.lab.limits import outcome_names
 from boxwise.lab.suggesting import FORECASTS
 from boxwise.lab.wording import shown
+from boxwise.record.constraints import Measured
 from boxwise.record.trials import State, Trial
 from boxwise.sheets.cells import is_absent
 from boxwise.sheets.grids import Row
@@ -38,6 +40,7 @@ class Entry:
     params: Params  # as they ran
     changed: Params  # the settings that differ from those suggested
     notes: dict[str, Any]
+    outcomes: Measured  # those that the row states
     is_repriced: bool = False
 
 
@@ -51,7 +54,9 @@ class Entries:
         self._ids, self._results = ids, sheet.column(campaign.metric)
         self._costs, self._prices = (sheet.find(campaign.heading(name)) for name in ("actual cost", "price"))
         self._settings = {name: place for name in campaign.settings if (place := sheet.find(name)) is not None}
-        self._outcomes = {name: place for name in campaign.outcomes if (place := sheet.find(name)) is not None}
+        self._outcomes = {
+            name: place for name in outcome_names(self._history) if (place := sheet.find(name)) is not None
+        }
         used = {ids, self._results, self._costs, *self._settings.values(), *self._outcomes.values()}
         used |= {sheet.find(campaign.heading(name)) for name in FORECASTS}
         self._notes = {place: sheet.label(place) for place in range(len(sheet.header)) if place not in used}
@@ -98,18 +103,19 @@ class Entries:
         sheet, trial = self._sheet, self._trial(row)
         state, value, _ = outcome_in(sheet, row, self._results)
         notes = {name: sheet.note(row, place) for place, name in self._notes.items() if row.cells[place]}
+        outcomes: Measured = {}
         for name, place in self._outcomes.items():
             if state in (State.COMPLETE, State.PENDING) and not is_absent(row.cells[place]):
-                measured = outcome_in(sheet, row, place)[1]
-                notes[name] = row.cells[place] if measured is None else measured
+                outcomes[name] = outcome_in(sheet, row, place)[1]
+                if outcomes[name] is None:
+                    notes[name] = row.cells[place]
         suggested = self._history.replaced.get(trial.number, (trial.params,))[0] if trial else {}
         has_run = state in RAN
         changed = self._kept(row, trial, suggested) | self._changed(row, suggested) if has_run else {}
         params = self._ran(row, suggested, changed) if changed or (has_run and not trial) else suggested
         cost = sheet.amount(row, self._costs)
-        return Entry(
-            row, trial, state, value, cost, params, changed, notes, cost is None and self._repriced(row, trial)
-        )
+        is_repriced = cost is None and self._repriced(row, trial)
+        return Entry(row, trial, state, value, cost, params, changed, notes, outcomes, is_repriced)
 
     def _trial(self, row: Row) -> Trial | None:
         if is_absent(text := self._sheet.text(row, self._ids)):

@@ -27,7 +27,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     "min": min,
     "max": max,
     "abs": abs,
@@ -75,8 +75,8 @@ class Formula:
         if token[0] in "\"'<>!=^":
             return _SPELLINGS.get(token, token)
         if token[-1] == "(":
-            if (name := token[:-1].strip().lower()) not in (*_FUNCTIONS, "if"):
-                raise InputError(f"the price calls {name!r}, no function; {one_of(name, [*_FUNCTIONS, 'if'])}")
+            if (name := token[:-1].strip().lower()) not in (*FUNCTIONS, "if"):
+                raise InputError(f"the price calls {name!r}, no function; {one_of(name, [*FUNCTIONS, 'if'])}")
             return f"{name}_("
         if len(places := matching(name := token.strip("{}").strip(), self._names)) != 1:
             raise InputError(f"the price names {name!r}, no setting or column; {one_of(name, self._names)}")
@@ -97,8 +97,8 @@ class Formula:
             case ast.Call(func=ast.Name(id="if_"), args=[_, _, _], keywords=[]):
                 test, then, otherwise = map(self._compiled, node.args)
                 return lambda params: then(params) if _number(test(params)) else otherwise(params)
-            case ast.Call(func=ast.Name(id=name), args=args, keywords=[]) if name[:-1] in _FUNCTIONS:
-                return self._applied(_FUNCTIONS[name[:-1]], *args)
+            case ast.Call(func=ast.Name(id=name), args=args, keywords=[]) if name[:-1] in FUNCTIONS:
+                return self._applied(FUNCTIONS[name[:-1]], *args)
             case ast.BinOp(left=left, op=kind, right=right) if type(kind) in _OPERATORS:
                 return self._applied(_OPERATORS[type(kind)], left, right)
             case ast.Compare(left=left, ops=[order], comparators=[right]) if type(order) in _OPERATORS:

@@ -10,8 +10,9 @@ from boxwise.errors import InputError
 from boxwise.inference.costs import KnownCosts
 from boxwise.lab.campaign import Campaign
 from boxwise.lab.entries import RAN, Entries, Entry
-from boxwise.lab.limits import constraints_of
+from boxwise.lab.limits import with_noted_outcomes
 from boxwise.lab.wording import some_of
+from boxwise.record.constraints import Measured
 from boxwise.record.trials import CostSource, State, Trial
 from boxwise.sheets.reading import is_near, read_sheet
 from boxwise.values import Params, count_of, is_subset
@@ -45,16 +46,20 @@ def _apply(campaign: Campaign, entry: Entry) -> tuple[str, list[Line]]:
     study, trial, ran = campaign.study, entry.trial, AsRun(entry.params)
     old_notes = trial.notes if trial and isinstance(trial.notes, dict) else {}
     notes = {name: value for name, value in entry.notes.items() if old_notes.get(name) != value} or None
-    constraints = (trial.constraints if trial else {}) | constraints_of(old_notes | entry.notes, campaign.limits)
-    constraints = constraints if entry.state == State.COMPLETE else {}
+    outcomes: Measured = {}
+    if entry.state == State.COMPLETE:
+        earlier = with_noted_outcomes(trial, study.history.constraints) if trial else {}
+        outcomes = dict.fromkeys(campaign.outcomes) | earlier | entry.outcomes
     if trial is None:
         error = None if entry.state == State.COMPLETE else "it failed"
-        new = Trial(0, ran, entry.state, entry.value, entry.cost, entry.notes, error, constraints=constraints)
+        new = Trial(0, ran, entry.state, entry.value, entry.cost, entry.notes, error, outcomes=outcomes)
         [trial] = study.add_trials([new])
         added = f"row {entry.row.number} as {campaign.id_of(trial.number)}: {campaign.settings_of(trial)}"
         return "added", [("Added", added), *_unmeasured(campaign, trial)]
     if entry.state not in RAN:
-        study.note(trial, notes)
+        # Outcomes that come before the result wait among the notes.
+        early = {name: one for name, one in entry.outcomes.items() if one not in (None, old_notes.get(name))}
+        study.note(trial, (notes or {}) | early or None)
         if entry.state == State.LOST and trial.state == State.PENDING:
             study.abandon(trial, entry.cost, error="it was skipped")
             return "skipped", [("Skipped", f"{campaign.id_of(trial.number)}; it may come up again unless excluded")]
@@ -65,7 +70,7 @@ def _apply(campaign: Campaign, entry: Entry) -> tuple[str, list[Line]]:
         if entry.state == State.FAILED and params is None:
             told = study.fail(trial, entry.cost, notes=notes)
         else:
-            told = study.tell(trial, entry.value, entry.cost, params=params, constraints=constraints, notes=notes)
+            told = study.tell(trial, entry.value, entry.cost, params=params, outcomes=outcomes, notes=notes)
         swaps = ", ".join(f"{n}={v} in place of {trial.params.get(n, 'nothing')}" for n, v in entry.changed.items())
         lines = [("Ran differently", f"{its_id}: {swaps}")] if params else []
         return "result" if entry.state == State.COMPLETE else "failed", [*lines, *_unmeasured(campaign, told)]
@@ -73,7 +78,7 @@ def _apply(campaign: Campaign, entry: Entry) -> tuple[str, list[Line]]:
         study.note(trial, notes)
         return "unchanged" if notes is None else "with new notes", []
     cost = _repriced(campaign, trial, params) if params and entry.cost is None else entry.cost
-    told = study.correct(trial, entry.value, cost, params=params, constraints=constraints, notes=notes)
+    told = study.correct(trial, entry.value, cost, params=params, outcomes=outcomes, notes=notes)
     return "corrected", [("Corrected", f"{its_id}: {'; '.join(changes)}"), *_unmeasured(campaign, told)]
 
 
@@ -88,16 +93,13 @@ def _repriced(campaign: Campaign, trial: Trial, params: Params) -> float | None:
 
 def _changes(campaign: Campaign, entry: Entry, trial: Trial) -> list[str]:
     def spelt(value: object) -> str:
-        return f"{value:.12g}" if isinstance(value, float) else str(value)
+        return f"{value:.12g}" if isinstance(value, float) else "nothing" if value is None else str(value)
 
-    noted = trial.notes if isinstance(trial.notes, dict) else {}
     before, after = ("failed" if value is None else value for value in (trial.value, entry.value))
     pairs: list[tuple[str, object, object]] = [(campaign.metric, before, after)]
     pairs += [("cost", trial.cost, entry.cost)] if entry.cost is not None else []
     pairs += [(name, trial.params.get(name, "nothing"), value) for name, value in entry.params.items()]
-    pairs += [
-        (name, noted.get(name, "nothing"), entry.notes[name]) for name in campaign.outcomes if name in entry.notes
-    ]
+    pairs += [(name, trial.outcomes.get(name), value) for name, value in entry.outcomes.items()]
     return [
         f"{name} from {spelt(old)} to {spelt(new)}"
         for name, old, new in pairs
@@ -106,6 +108,6 @@ def _changes(campaign: Campaign, entry: Entry, trial: Trial) -> list[str]:
 
 
 def _unmeasured(campaign: Campaign, trial: Trial) -> list[Line]:
-    names = dict.fromkeys(one.outcome for one in campaign.limits if trial.constraints.get(str(one), 0) is None)
+    names = [name for name in campaign.outcomes if trial.state == State.COMPLETE and trial.outcomes.get(name) is None]
     problem = f"{campaign.id_of(trial.number)} has no {' or '.join(names)}, so it cannot be the best"
     return [("Note", f"{problem}; fill that in, and record the sheet again")] if names else []

@@ -11,11 +11,10 @@ from boxwise.errors import InputError, one_of
 from boxwise.lab.campaign import Campaign, Memory, named, on_offer, sample_of, searchable, stored_study
 from boxwise.lab.candidates import read_candidates
 from boxwise.lab.formula import Formula
-from boxwise.lab.limits import constraints_of, parse_limit
+from boxwise.lab.limits import apply_limits, check_is_on_outcome, read_limits
 from boxwise.lab.purchases import read_purchases
 from boxwise.lab.wording import settings_of
 from boxwise.record.history import History
-from boxwise.record.trials import State
 from boxwise.sheets.cells import key, matching, read_number
 from boxwise.sheets.settings import Chosen
 from boxwise.spaces import Pool, Space, Tree
@@ -52,22 +51,33 @@ def set_up(storage: Location, name: str | None, given: Given) -> tuple[Campaign,
     """The campaign, and a description of its set-up if that is new."""
     study = stored_study(storage, name)
     try:
+        _check_goal(study.history if study else None, given)
+        if study:
+            apply_limits(study)
         history = study.history if study else None
-        _check_goal(history, given)
         before = Memory.of(history.settings) if history else Memory()
-        limits = [str(parse_limit(text)) for text in given.limits if text != _NONE] if given.limits else before.limits
-        memory = replace(before, limits=limits, size=given.size or before.size, suffix=given.suffix or before.suffix)
+        stored = history.constraints if history else []
+        limits = read_limits([text for text in given.limits if text != _NONE], history) if given.limits else stored
+        memory = replace(before, size=given.size or before.size, suffix=given.suffix or before.suffix)
         if given.bounds:
             memory = replace(memory, bounds=_bounds(given.bounds))
         metric = given.metric or (history and history.settings.metric) or "value"
-        outcomes = [metric, *(parse_limit(text).outcome for text in limits)]
+        outcomes = [metric, *(limit.outcome for limit in limits)]
+        if key(metric) in map(key, outcomes[1:]):
+            remedy = "to stop once it is good enough, give --stopping target:value=N"
+            raise InputError(
+                f"--limit is for other outcomes than {metric!r}; drop it (--limit none removes all); {remedy}"
+            )
         space, memory, lines = _space(history, given, memory, outcomes)
-        for outcome in (outcome for outcome in outcomes if key(outcome) in map(key, space.parameters)):
-            raise InputError(f"{outcome!r} is both a setting and an outcome; rename one of them")
+        if key(metric) in map(key, space.parameters):
+            raise InputError(f"{metric!r} is both a setting and an outcome; rename one of them")
+        for limit in limits:
+            check_is_on_outcome(limit, space.parameters)
         if given.same:
             memory = replace(memory, same=[named(one, space, "--same") for one in given.same if one != _NONE])
         memory, pricing = _pricing(history, given, memory, space)
         settings: Any = {**given.settings, **pricing, **memory.as_settings(), "metric": given.metric}
+        settings["constraints"] = [str(limit) for limit in limits]
         if isinstance(budget := settings.get("budget"), str):
             settings["budget"] = read_number(budget.strip()) or budget  # such as $500
         if given.worth is not None:
@@ -79,14 +89,13 @@ def set_up(storage: Location, name: str | None, given: Given) -> tuple[Campaign,
             if space is not study.history.space:
                 study.reshape(searchable(space))
             study.configure(**settings)
+        apply_limits(study)
         campaign = Campaign(study)
-        if limits != before.limits:
-            _apply_limits(campaign, before.limits)
     except BaseException:
         if study:
             study.close()
         raise
-    is_news = lines or replace(memory, size=0, suffix="") != replace(before, size=0, suffix="")
+    is_news = lines or limits != stored or replace(memory, size=0, suffix="") != replace(before, size=0, suffix="")
     return campaign, [*lines, *_described(campaign)] if is_news else []
 
 
@@ -203,14 +212,6 @@ def _gain_per_cost(text: str) -> float:
     return 1 / worth
 
 
-def _apply_limits(campaign: Campaign, earlier: Sequence[str]) -> None:
-    for trial in campaign.study.trials:
-        kept = {name: value for name, value in trial.constraints.items() if name not in earlier}
-        constraints = kept | constraints_of(trial.notes, campaign.limits)
-        if trial.state == State.COMPLETE and constraints != trial.constraints:
-            campaign.study.correct(trial, trial.value, constraints=constraints)
-
-
 def _described(campaign: Campaign) -> list[Line]:
     memory, history = campaign.memory, campaign.study.history
     price = f"the column {history.settings.cost_column!r}" if history.settings.cost_column else str(memory.price)
@@ -218,7 +219,10 @@ def _described(campaign: Campaign) -> list[Line]:
         price = "none was given, so each experiment counts as 1; --price sets one"
     elif memory.price == _UNKNOWN:
         price = f"learned from what you write under {campaign.heading('actual cost')!r}"
-    lines = [("Goal", " with ".join([f"{history.direction} {campaign.metric}", *memory.limits])), ("Price", price)]
+    lines = [
+        ("Goal", " with ".join([f"{history.direction} {campaign.metric}", *history.settings.constraints])),
+        ("Price", price),
+    ]
     if bought := [f"{value} for {number_text(price, 6)}" for _, value, price in memory.purchases]:
         lines += [("Bought once", ", ".join(bought))]
     return lines + ([("Same in a batch", ", ".join(memory.same))] if memory.same else [])

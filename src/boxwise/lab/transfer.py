@@ -13,7 +13,7 @@ from boxwise.control.told import AsRun
 from boxwise.errors import InputError
 from boxwise.lab.campaign import Campaign, Memory, restore_formula, searchable, stored_study
 from boxwise.lab.formula import Formula
-from boxwise.lab.limits import constraints_of, parse_limit
+from boxwise.lab.limits import apply_limits, old_limits, with_noted_outcomes
 from boxwise.lab.wording import settings_of, some_of
 from boxwise.record.history import History
 from boxwise.record.trials import CostSource, State, Trial, changed
@@ -75,6 +75,8 @@ def import_trials(
         study = stored_study(storage, name)
     chosen = params if isinstance(params, Mapping) else dict.fromkeys([params] if isinstance(params, str) else params)
     request = Request(*goal(minimize, maximize), cost, chosen, [ignore] if isinstance(ignore, str) else ignore, tab)
+    if study:
+        apply_limits(study)
     history = study.history if study else None
     found = read_results(path, history, request)
     if study and found.ids:
@@ -92,8 +94,9 @@ def import_trials(
     added = study.add_trials(fresh)
     _supersede(study, added)
     if is_new and found.is_exact:
+        apply_limits(study)
         _restore_pricing(study, found.setup)
-    return Imported(study, added, _report(found, added, is_new))
+    return Imported(study, added, _report(found, added, is_new) + _unmeasured(study.history, added))
 
 
 def goal(minimize: str | None, maximize: str | None) -> tuple[str | None, str | None]:
@@ -113,11 +116,12 @@ def _check_is_no_batch(campaign: Campaign, found: Results, path: File) -> None:
 def _prepared(trial: Trial, found: Results, history: History | None, charge: bool | None) -> Trial:
     charged = (found.is_exact and trial.charged) if charge is None else charge
     trial = changed(trial, charged=charged, params=AsRun(trial.params))  # an export may hold an earlier space's
+    if old := old_limits(found.setup.settings):
+        trial = changed(trial, constraints={name: one for name, one in trial.constraints.items() if name not in old})
     if history is None:
         return trial
-    if trial.state == State.COMPLETE:
-        limits = [parse_limit(text) for text in Memory.of(history.settings).limits]
-        trial = replace(trial, constraints=trial.constraints | constraints_of(trial.notes, limits))
+    if history.constraints:
+        trial = changed(trial, outcomes=with_noted_outcomes(trial, history.constraints))
     if trial.cost is None and history.cost_is_known and not charged and trial.state != State.PENDING:
         return replace(trial, cost=0.0, cost_source=CostSource.ESTIMATED)  # it need not be a candidate with a price
     return trial
@@ -137,7 +141,7 @@ def _started(setup: Setup, is_exact: bool, storage: Location | None, name: str |
     stored = setup.settings
     settings: dict[str, Any] = {"metric": stored.metric}
     if is_exact:
-        kept = ("min_gain_per_cost", "replicates", "seed", "fidelity", "steps", "notes")
+        kept = ("min_gain_per_cost", "replicates", "seed", "fidelity", "steps", "constraints", "notes")
         settings |= {name: getattr(stored, name) for name in kept}
         settings["budget"] = timedelta(seconds=stored.budget) if stored.budget and stored.in_seconds else stored.budget
         parts = Parts(stored, {}).readable()
@@ -154,6 +158,11 @@ def _restore_pricing(study: Study, setup: Setup) -> None:
             purchases.setdefault(name, {})[identity(value)] = price
         cost = stored.cost_column or Formula(formula or "", dict.fromkeys(columns_of(setup.space)))
         study.configure(cost=cost, purchases=purchases)
+
+
+def _unmeasured(history: History, added: list[Trial]) -> list[Line]:
+    counts = Counter(name for trial in added for name in history.unmeasured(history.trials[trial.number]))
+    return [("Note", f"{count_of(n, 'result')} with no {name} cannot be the best") for name, n in counts.items()]
 
 
 def _report(found: Results, added: list[Trial], is_new: bool) -> list[Line]:

@@ -62,14 +62,16 @@ def exact_rows(history: History) -> tuple[list[str], list[list[Cell]]]:
     """A header, and a row for each trial. An empty cell is an absent value, and None is written null."""
     trials = history.trials
     note_names = {name for trial in trials if isinstance(trial.notes, dict) for name in trial.notes}
-    records = [_record(trial, len(note_names) <= _MOST_NOTE_COLUMNS) for trial in trials]
+    records = [_record(history, trial, len(note_names) <= _MOST_NOTE_COLUMNS) for trial in trials]
     pieces = _packed(history)
     records += [{} for _ in pieces[len(records) :]]
     for record, piece in zip(records, pieces, strict=False):
         record["set-up"] = piece
     used = dict.fromkeys(name for record in records for name in record)
     params = [f"param:{_spelt(name)}" for name in history.space.layout.names]
-    named = [name for family in ("param:", "constraint:", "note") for name in used if name.startswith(family)]
+    named = [
+        name for family in ("param:", "outcome:", "constraint:", "note") for name in used if name.startswith(family)
+    ]
     rest = [name for name in _FIELDS if name in used]
     header = list(dict.fromkeys(["trial", "state", *_LEADING, *params, *named, *rest, "set-up"]))
     return header, [[record.get(name) for name in header] for record in records]
@@ -79,7 +81,8 @@ def exact_trials(sheet: Sheet, names: Sequence[str]) -> list[tuple[Row, Trial]]:
     """`names` are those of the space, which a header may have lost the case of."""
     number, state, notes = sheet.column("trial"), sheet.column("state"), sheet.find("notes")
     fields = {name: place for name in _FIELDS if (place := sheet.find(name)) is not None}
-    params, constraints, noted = (_family(sheet, family) for family in ("param", "constraint", "note"))
+    params, noted = _family(sheet, "param"), _family(sheet, "note")
+    measured = {"outcomes": _family(sheet, "outcome"), "constraints": _family(sheet, "constraint")}
     params = {names[found[0]] if (found := matching(name, names)) else name: at for name, at in params.items()}
 
     def cells(row: Row, columns: dict[str, int]) -> dict[str, Any]:
@@ -99,10 +102,10 @@ def exact_trials(sheet: Sheet, names: Sequence[str]) -> list[tuple[Row, Trial]]:
             sheet.amount(row, fields[name])
         if written == State.COMPLETE and given.get("value") is None:
             raise sheet.problem(row, fields["value"], "it is empty; write the result, or change the state to failed")
-        given["constraints"] = {
-            name: converted(row, constraints[name], value, float | None)
-            for name, value in cells(row, constraints).items()
-        }
+        for field, columns in measured.items():
+            given[field] = {
+                name: converted(row, columns[name], value, float | None) for name, value in cells(row, columns).items()
+            }
         given["notes"] = _read(sheet, row, notes) if notes is not None and row.cells[notes] else cells(row, noted)
         return row, Trial(int(sheet.number(row, number) or 0), cells(row, params), State(written), **given)
 
@@ -147,11 +150,12 @@ def _packed(history: History) -> list[str]:
     return [f"part{i:05}:{text[start : start + _PIECE]}" for i, start in enumerate(range(0, len(text), _PIECE))]
 
 
-def _record(trial: Trial, spreads_notes: bool) -> dict[str, Cell]:
+def _record(history: History, trial: Trial, spreads_notes: bool) -> dict[str, Cell]:
     record: dict[str, Any] = {"trial": trial.number, "state": trial.state}
     record |= {name: value for name in _FIELDS if (value := getattr(trial, name)) != getattr(_BLANK, name)}
     record["charged"] = trial.charged
-    families = {"param": trial.params, "constraint": trial.constraints}
+    # The study's own limits are in the set-up, and are worked out again from the outcomes.
+    families = {"param": trial.params, "outcome": trial.outcomes, "constraint": history.reported.get(trial.number, {})}
     if spreads_notes and isinstance(trial.notes, dict):
         families["note"] = trial.notes
     elif trial.notes != {}:

@@ -22,7 +22,11 @@ def parameters_of(
     """`whole` marks the rows of trials that surely drew all their params."""
     values = {name: layout.values(rows, place) for name, place in columns.items() if not chosen.get(name)}
     filled = {name: [value for value in column if value is not ...] for name, column in values.items()}
-    parameters = {name: chosen.get(name) or _suggested_by(filled[name]) for name in columns if filled.get(name) != []}
+    parameters = {
+        name: chosen.get(name) or _suggested_by(filled[name], layout.has_types)
+        for name in columns
+        if filled.get(name) != []
+    }
     sure = {name: [one for one, is_whole in zip(values[name], whole, strict=True) if is_whole] for name in values}
     listed = {name: sure[name] for name in sure if isinstance(parameters.get(name), Ordinal | Choice)}
     for name in (name for name in sure if ... in sure[name] and name in parameters):
@@ -46,11 +50,13 @@ def _condition(column: list[Any], others: dict[str, list[Any]]) -> dict[str, lis
     return None
 
 
-def _suggested_by(values: Sequence[Any]) -> Parameter:
+def _suggested_by(values: Sequence[Any], has_types: bool) -> Parameter:
     """A few numbers that recur are levels, and more are a range, in the steps that they were written in."""
     levels = distinct(values)
     if not are_numbers(levels):
         return Choice(levels)
+    if has_types and len(set(map(type, levels))) > 1:  # a range would turn 2 into 2.0
+        return Ordinal(levels)
     if len(levels) <= min(FEW, max(len(values) // 2, 1)):
         return Ordinal(levels)
     span = infer_parameter(levels)

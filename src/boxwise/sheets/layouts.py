@@ -11,11 +11,11 @@ from typing import Any
 
 from boxwise.errors import InputError, any_of
 from boxwise.record.trials import State
-from boxwise.sheets.cells import fold, is_absent, key
+from boxwise.sheets.cells import fold, is_absent, key, plain_number
 from boxwise.sheets.doubts import check_is_no_summary, sure_settings
 from boxwise.sheets.grids import Row
 from boxwise.sheets.reading import Sheet
-from boxwise.sheets.settings import COST_NAMES, Chosen, column_values, setting_columns, words_of
+from boxwise.sheets.settings import COST_NAMES, Chosen, are_numbers, column_values, setting_columns, words_of
 from boxwise.sheets.states import state_columns, state_in
 
 MARKS = ("state", "datetime_start", "params", "mean_fit_time")  # columns that the libraries' exports are known by
@@ -24,6 +24,7 @@ Outcome = tuple[State, float | None, str | None]  # with the value and the error
 
 _FAILED = {"failed", "fail", "failure", "error", "crashed"}
 _NOT_RUN = {"skipped", "skip", "not run", "cancelled", "canceled"}
+_WHOLE_PARAM = re.compile(r"'([^']+)': (?:np\.\w+\()?(-?\d+(?:\.0)?)\)?[,}]")
 
 
 def outcome_in(sheet: Sheet, row: Row, column: int) -> Outcome:
@@ -45,6 +46,7 @@ class Layout(ABC):
     kind: str
     direction: str | None = None  # if the layout implies one
     cost_rule: str | None = None  # in words, if the layout has its own
+    has_types = False  # whether the file surely tells 1 from 1.0
 
     def __init__(self, sheet: Sheet, metric: str | None, cost: str | None) -> None:
         self.sheet = sheet
@@ -173,8 +175,11 @@ class _Library(Layout):
 
     def values(self, rows: Sequence[Row], column: int) -> list[Any]:
         values = self.sheet.each(lambda row: self._literal(row, column), rows)
-        if ... in values and all(value is ... or (isinstance(value, float) and value.is_integer()) for value in values):
-            return [value if value is ... else int(value) for value in values]  # pandas writes 5.0 beside a gap
+        if self.has_types or not are_numbers(numbers := [value for value in values if value is not ...]):
+            return values
+        if any(isinstance(number, float) for number in numbers):
+            is_whole = ... in values and all(number == int(number) for number in numbers)  # pandas writes 5.0 by a gap
+            return [value if value is ... else int(value) if is_whole else float(value) for value in values]
         return values
 
     def _literal(self, row: Row, column: int) -> Any:
@@ -265,6 +270,16 @@ class ScikitLearn(_Library):
         self._folds = len({found[0] for name in sheet.header if (found := re.match(r"split\d+", key(name)))}) or 1
         self._times = [sheet.find(name) for name in ("mean_fit_time", "mean_score_time")]
         self._resources = sheet.find("n_resources")  # of a successive halving search
+        if (whole := sheet.find("params")) is not None:
+            self._restore_types(whole)
+
+    def _restore_types(self, whole: int) -> None:
+        """Beside 0.5, pandas writes 1 as 1.0, which max_features takes for another value. `params` has it right."""
+        self.has_types, columns = True, self._named(self.prefix)
+        for row in self.sheet.rows:
+            for name, written in _WHOLE_PARAM.findall(row.cells[whole]):
+                if name in columns and plain_number(row.cells[columns[name]]) == float(written):
+                    row.cells[columns[name]] = written
 
     def _value_column(self, metric: str | None) -> int:
         found = self.sheet.find(metric, f"mean_test_{metric}") if metric else None

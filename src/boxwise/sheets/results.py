@@ -9,7 +9,7 @@ from boxwise.record.events import Configured
 from boxwise.record.history import History
 from boxwise.record.trials import State, Trial
 from boxwise.sheets import exact, layouts
-from boxwise.sheets.cells import is_absent, key
+from boxwise.sheets.cells import is_absent, key, matching
 from boxwise.sheets.exact import Setup
 from boxwise.sheets.grids import Row
 from boxwise.sheets.inferring import parameters_of
@@ -77,19 +77,22 @@ def read_results(file: File, history: History | None, request: Request) -> Resul
         space = Tree(parameters_of(layout, rows, whole, columns, request.params))
     reader = _Settings(sheet, space, columns)
     used |= set(reader.columns.values())
+    others, limited = layout.notes(), [limit.outcome for limit in history.constraints] if history else []
+    measured = {name: list(others.values())[found[0]] for name in limited if (found := matching(name, others))}
+    for place in measured.values():
+        sheet.check_percentages(place)
     noted = {
-        name: place
-        for name, place in layout.notes().items()
-        if place not in used and any(row.cells[place] for row in rows)
+        name: place for name, place in others.items() if place not in used and any(row.cells[place] for row in rows)
     }
 
     def read(row: Row) -> Trial | None:
         state, value, error = outcomes[row.number]
         if (params := reader.params(row, layout.may_lack_params(row))) is None:
             return None
+        numbers = {name: number for name, place in measured.items() if (number := sheet.number(row, place)) is not None}
         notes = {name: sheet.note(row, place) for name, place in noted.items() if not is_absent(row.cells[place])}
-        cost, constraints = layout.cost(row), layout.constraints(row)
-        return Trial(0, params, state, value, cost, notes, error, constraints=constraints, started=layout.started(row))
+        more: dict[str, Any] = {"outcomes": numbers, "constraints": layout.constraints(row)}
+        return Trial(0, params, state, value, layout.cost(row), notes, error, started=layout.started(row), **more)
 
     trials = {row.number: trial for row, trial in zip(rows, sheet.each(read, rows), strict=True) if trial}
     column = layout.cost_column

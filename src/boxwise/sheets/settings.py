@@ -12,7 +12,7 @@ from boxwise.sheets.cells import fold, is_absent, key, looks_numeric, without_po
 from boxwise.sheets.grids import Row
 from boxwise.sheets.reading import Sheet
 from boxwise.spaces import Parameter
-from boxwise.values import finite_number, identity
+from boxwise.values import finite_number, typed_identity
 
 Chosen = Mapping[str, Parameter | None]  # None: as the column's values suggest
 
@@ -46,7 +46,7 @@ def setting_columns(sheet: Sheet, rows: Sequence[Row], chosen: Chosen, taken: Co
         and key(name) not in _NO_SETTINGS
         and not labels_rows(name, cells)
         and words_of(name)[-1] not in ("date", "timestamp", "notes", "comment", "comments")
-        and not (_names_an_outcome(name) and _are_numeric(cells))
+        and not (names_an_outcome(name) and _are_numeric(cells))
     }
     if not (places := sorted(values.keys() - _measured(values))):
         raise InputError(f"{sheet.path} has no columns of settings; add some, or name them with --param")
@@ -66,7 +66,7 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W_]+|#", fold(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", without_unit(name)))) or [""]
 
 
-def _names_an_outcome(name: str) -> bool:
+def names_an_outcome(name: str) -> bool:
     words = [word for word in words_of(name) if not _QUALIFIER.fullmatch(word)]
     return not (_OUTCOMES.isdisjoint(words) and _LAST_OF_OUTCOMES.isdisjoint(words[-1:]))
 
@@ -95,7 +95,7 @@ def column_values(sheet: Sheet, rows: Sequence[Row], column: int) -> list[Any]:
             raise sheet.problem(row, column, f"it is empty; write a value such as none, {otherwise}")
         return sheet.typed(row, column)
 
-    values = [without_point(value) for value in sheet.each(read, rows)]
+    values = _one_type_each(sheet.each(read, rows))
     if not any(isinstance(value, str) for value in values):
         return values
     texts = [" ".join(unicodedata.normalize("NFC", row.cells[column]).split()) for row in rows]
@@ -113,10 +113,18 @@ def column_values(sheet: Sheet, rows: Sequence[Row], column: int) -> list[Any]:
     return texts
 
 
+def _one_type_each(values: list[Any]) -> list[Any]:
+    """In a sheet 1 and 1.0 are one value. Beside fractions it keeps its point, if it was ever written with one."""
+    floats = {value: value for value in values if isinstance(value, float)}
+    if all(value.is_integer() for value in floats):
+        return [without_point(value) for value in values]
+    return [floats.get(value, value) if type(value) is int else value for value in values]
+
+
 def distinct(values: Iterable[Any]) -> list[Any]:
     """In an order that does not depend on that of the rows."""
-    unique = list({identity(value): value for value in values}.values())
-    return sorted(unique) if are_numbers(unique) else sorted(unique, key=repr)
+    unique = sorted({typed_identity(value): value for value in values}.values(), key=repr)
+    return sorted(unique) if are_numbers(unique) else unique
 
 
 def are_numbers(values: Iterable[Any]) -> bool:
