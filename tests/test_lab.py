@@ -291,9 +291,11 @@ def test_limits_are_the_studys_constraints_on_outcomes_as_measured(lab):
 
 
 def test_a_limit_does_not_take_a_setting_out_of_the_candidates(lab):
-    candidates(residue=lambda row: row["id"] % 2 + int(row["temperature"]) / 1000 + row["angle"])
+    candidates()
     assert "only on the settings" in lab.run("suggest", *LISTED, "--limit", "temperature<=50", refused=True)
+    candidates(residue=lambda row: row["id"] / 10)
     assert {row["residue"] for row in lab.suggest(*LISTED, "--limit", "residue<=200")} == {""}
+    assert "only on the settings" in lab.run("suggest", *LISTED, "--limit", "angle<=200", refused=True)
 
 
 @pytest.mark.parametrize("source", ["file", "export", "export into a campaign"])
@@ -331,7 +333,7 @@ def test_formulas_with_no_saved_value_exclude_and_charge_nothing_unseen(lab):
 
 
 def test_a_choice_that_hides_a_formula_stays_text_and_is_recorded(lab):
-    write("candidates.csv", [{"base;=2": name} for name in ("a;=1+1", "b")])
+    write("candidates.csv", [{"base;=2": name, "price": 1} for name in ("a;=1+1", "b")])
     rows = lab.suggest(*LISTED)
     assert ";=" not in Path(lab.sheet).read_text(encoding="utf-8")
     assert "differently" not in lab.record([row | {"yield": 1} for row in rows])

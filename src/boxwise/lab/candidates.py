@@ -63,7 +63,7 @@ def read_candidates(
     columns = setting_columns(sheet, rows, chosen, taken)
     for name in outcomes[1:]:
         place = None if names_an_outcome(name) or matching(name, ignore) else sheet.find(name)
-        if place is not None and _is_varied(rows, place, [*columns.values()]):
+        if place is not None and (matching(name, earlier or []) or _is_varied(rows, place, [*columns.values()])):
             raise limit_on_settings(name)
 
     values, parameters = dict[str, list[Any]](), dict[str, Parameter]()

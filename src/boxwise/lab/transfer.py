@@ -141,7 +141,7 @@ def _started(setup: Setup, is_exact: bool, storage: Location | None, name: str |
     stored = setup.settings
     settings: dict[str, Any] = {"metric": stored.metric}
     if is_exact:
-        kept = ("min_gain_per_cost", "replicates", "seed", "fidelity", "steps", "constraints", "notes")
+        kept = ("min_gain_per_cost", "replicates", "seed", "fidelity", "steps", "constraints", "program", "notes")
         settings |= {name: getattr(stored, name) for name in kept}
         settings["budget"] = timedelta(seconds=stored.budget) if stored.budget and stored.in_seconds else stored.budget
         parts = Parts(stored, {}).readable()
