@@ -350,6 +350,14 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(python, monkeypatch, tm
     assert (done.returncode, "\\xe9ther" in done.stdout) == (0, True)
 
 
+def test_accents_in_flags_survive_an_ascii_locale(python, monkeypatch, tmp_path):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    done = python("-m", "boxwise", "suggest", "lab.db", *RANGES[:2], "--param", "base=\u00e9,b", "-o", "\u00e9.csv")
+    assert "record lab.db '\u00e9.csv'" in done.stdout
+    assert {row["base"] for row in read(tmp_path / "\u00e9.csv")} == {"\u00e9", "b"}
+
+
 def test_earlier_results_warm_start_a_campaign(lab):
     write(
         "old.csv",

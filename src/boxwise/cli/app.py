@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import signal
 import sys
 from typing import Annotated
@@ -41,6 +42,8 @@ for command in (run, status, report, suggest, record, import_, export, bench):
 
 def main() -> None:
     atexit.register(gc.freeze)  # collecting the libraries' objects on the way out is a tenth of a short command
+    if sys.getfilesystemencoding() == "ascii" and not "".join(sys.orig_argv).isascii():
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])  # Python has garbled the accents
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does, for a letter that the locale lacks
     for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
