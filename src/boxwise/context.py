@@ -54,6 +54,7 @@ class Context:
     given: Array | None = None  # candidates to use in place of a sample
     bold: bool = False  # nothing is sure to fit the budget, so allow what is expected to fit with room to spare
     floor: float = -np.inf  # on the log chance of a usable result
+    avoids_probed: bool = False  # start no second trial where a pending one is the first to measure cost
 
     @property
     def history(self) -> History:
@@ -190,7 +191,7 @@ class Context:
         return np.maximum(maxima, float(self.objective.predict(features).mean.max()) + 1e-4)
 
     def outlook(self, points: Array, gradient: bool = False) -> Outlook:
-        return Outlook(self.beliefs, points, gradient, self.expects_pending, self.bold, self.floor)
+        return Outlook(self.beliefs, points, gradient, self.expects_pending, self.bold, self.floor, self.avoids_probed)
 
     def cautious(self) -> "Context":
         """Leaving out points that are likely to fail or to break a constraint."""
@@ -207,7 +208,7 @@ class Context:
         return replace(self, breadth=THOROUGH, given=None)
 
     def on_results_alone(self) -> "Context":
-        return replace(self, expects_pending=False) if self.history.pending else self
+        return replace(self, expects_pending=False, avoids_probed=False) if self.history.pending else self
 
     @cached_property
     def candidates(self) -> Outlook:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from boxwise.inference.beliefs import Beliefs
 from boxwise.inference.costs import Quote
@@ -14,6 +15,7 @@ from boxwise.models.base import Prediction
 from boxwise.search import Scores
 
 _BOLD_MARGIN = 1.5
+_EVEN_ODDS_SHARE = 0.1  # of the budget: with this much left, a last trial needs an even chance of fitting
 _DIFFERENCE = 1e-6
 
 
@@ -30,6 +32,7 @@ class Outlook:
     expects_pending: bool
     bold: bool
     least_log_chance: float = -np.inf  # of a usable result, for a point to be allowed
+    avoids_probed: bool = False
 
     @cached_property
     def features(self) -> Array:
@@ -67,12 +70,24 @@ class Outlook:
 
     @cached_property
     def allowed(self) -> Mask:
-        cost = self.cost
-        needed = np.minimum(cost.needed, _BOLD_MARGIN * cost.typical) if self.bold else cost.needed
-        allowed = self.new & (needed <= self.beliefs.available)
+        allowed = self.new & (self._needed <= self.beliefs.available)
+        if self.avoids_probed and (probed := self.beliefs.probed):
+            allowed &= ~probed.holds(self.features)
         return (
             allowed if self.least_log_chance == -np.inf else allowed & (self.log_chance.values >= self.least_log_chance)
         )
+
+    @property
+    def _needed(self) -> Array:
+        cost, history = self.cost, self.beliefs.history
+        if not self.bold:
+            return cost.needed
+        needed = np.minimum(cost.needed, _BOLD_MARGIN * cost.typical)
+        if history.pending or not history.settings.budget or history.remaining <= 0:
+            return needed
+        # The more of the budget a stop would leave unspent, the lower the chance of fitting that is worth taking.
+        chance = _EVEN_ODDS_SHARE / (_EVEN_ODDS_SHARE + history.remaining / history.settings.budget)
+        return np.minimum(needed, cost.typical * np.exp(np.minimum(ndtri(chance) * cost.log.sd, 100)))
 
 
 Score = Callable[[Outlook], Scores]

@@ -12,7 +12,7 @@ from boxwise.control.results import TakesResults
 from boxwise.control.settings import whole_number
 from boxwise.control.telling import look_up
 from boxwise.errors import InputError, one_of
-from boxwise.inference.beliefs import Request
+from boxwise.inference.beliefs import Beliefs, Request
 from boxwise.maths.threads import one_blas_thread
 from boxwise.record.events import Enqueued, Event, Finished, Released, Resumed, Started, Stopped
 from boxwise.record.history import History
@@ -32,11 +32,14 @@ class AskTell(TakesResults):
         new: bool = True,
         resume: bool = True,
         whole: bool = False,
+        interruptible: bool = False,
     ) -> Trial | None:
         """The next trial, or None if nothing is worth starting. If that is final, `stop_reason` says why.
 
         With `lease`, the trial is lost unless it is told or renewed within so many seconds. `fixed` holds some
         parameters at given values. `owner` names a worker: a run that it pauses is its alone until it is released.
+        `interruptible=True` promises that running trials are ended once the budget is used up, so that one which
+        runs late need not hold up the next.
 
         With steps, `new=False` only finishes the paused runs that may yet win, `resume=False` only starts new ones,
         and `whole=True` grants all the steps at once.
@@ -48,10 +51,11 @@ class AskTell(TakesResults):
         if not isinstance(owner, str | None):
             raise InputError(f"owner is {owner!r:.60}; give a worker's name as text")
         request = Request(owner, plain(fixed or {}, or_text=True), new, None if resume else frozenset(), whole)
+        request = replace(request, interruptible=bool(interruptible))
 
         def choose(history: History) -> Decision:
             check_room(history, 1)
-            return decide(self._beliefs(request), self._parts())
+            return decide(self._beliefs_now(history, request), self._parts())
 
         with self._lock:
             self._journal.write(self._lapsing)
@@ -85,7 +89,11 @@ class AskTell(TakesResults):
 
             def choose(history: History) -> Decision:
                 request = Request(grant.owner, new=new, resumable=None if resume else frozenset([number]))
-                return extension(self._beliefs(request), self._parts(), number) if number in history.paused else None
+                return (
+                    extension(self._beliefs_now(history, request), self._parts(), number)
+                    if number in history.paused
+                    else None
+                )
 
             return self._grant(choose, grant.owner, grant.lease)
 
@@ -135,6 +143,10 @@ class AskTell(TakesResults):
         """For whatever drives `ask` and `tell`: log why it ended, as `stop_reason`."""
         with self._lock:
             self._journal.write(lambda history: _stopping(history, reason))
+
+    def _beliefs_now(self, history: History, request: Request) -> Beliefs:
+        ours = frozenset(n for n in history.pending if self._stopwatch.since_handed_out(n) is not None)
+        return self._beliefs(replace(request, handed_out=ours))
 
     def _grant(self, choose: Callable[[History], Decision], owner: str | None, lease: float | None) -> Trial | None:
         def plan(history: History) -> list[Event]:

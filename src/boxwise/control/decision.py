@@ -76,6 +76,9 @@ def _decide(context: Context, parts: Parts) -> Decision:
         return _granting(context, policy, advanced) if advanced else None if context.pauses else _finishing(context)
     if start := _from_queue(context):
         return start
+    if history.pending and context.available <= 0:
+        return None
+    context = _avoiding_probed(context)
     if context.pauses:
         if reason := _reason_to_stop(context, parts):
             return reason
@@ -93,6 +96,14 @@ def _decide(context: Context, parts: Parts) -> Decision:
             return widened
         context = widened
     return _reason_to_stop(context, parts) or _granting(context, policy, policy.propose(context))
+
+
+def _avoiding_probed(context: Context) -> Context:
+    """Unless nothing else can start, since workers should not idle for this alone."""
+    if context.beliefs.probed is None:
+        return context
+    careful = replace(context, avoids_probed=True)
+    return careful if careful.candidates.allowed.any() else context
 
 
 def _reason_to_stop(context: Context, parts: Parts) -> StopReason | None:
@@ -186,6 +197,12 @@ def _last_resort(context: Context) -> Context | StopReason:
     cheapest = replace(context, given=thorough.maximize(cheapness, affordable=False).point[None], bold=True)
     if cheapest.candidates.allowed[0]:
         return cheapest
+    cost = everywhere.cost
+    with np.errstate(divide="ignore", invalid="ignore"):
+        margin = np.nan_to_num(np.log(context.available / cost.typical) / cost.log.sd, nan=-np.inf)
+    likeliest = replace(cheapest, given=everywhere.points[[np.where(everywhere.new, margin, -np.inf).argmax()]])
+    if likeliest.candidates.allowed[0]:  # it is not the cheapest, but its cost is less certain
+        return likeliest
     needed, verb = float(cheapest.candidates.cost.needed[0]), "costs" if context.history.cost_is_known else "may cost"
     return context.out_of_budget(
         f"is too little: the cheapest trial {verb} {context.history.format_cost(needed)}", needed

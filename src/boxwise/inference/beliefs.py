@@ -9,9 +9,11 @@ import numpy as np
 
 from boxwise.inference.cost_fitting import CostFit
 from boxwise.inference.costs import Costs, KnownCosts, LearnedCosts, ScaledCosts
-from boxwise.inference.curves import Profile
+from boxwise.inference.curves import LATER_STEPS_SD, Profile
+from boxwise.inference.elapsed import elapsed_costs
 from boxwise.inference.feasibility import Feasibility, WithBest, fit_feasibility
 from boxwise.inference.observations import Observations
+from boxwise.inference.pending import PendingCosts, Probed
 from boxwise.inference.slices import sliced
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.models.base import CostModel, Data, Model, Posterior
@@ -21,6 +23,7 @@ from boxwise.spaces import Space
 from boxwise.values import Params
 
 _CONTENDERS = 50
+_PENDING_FIT = 0.9  # the probability that pending trials stay within what is reserved for them
 _OVERHEAD_SHARE = 0.2  # of timed spend; above it, decisions turn thrifty
 
 
@@ -44,6 +47,8 @@ class Request:
     new: bool = True
     resumable: frozenset[int] | None = None  # the paused runs that could ever go on; None for all
     whole: bool = False
+    interruptible: bool = False  # the caller ends running trials once the budget is used up
+    handed_out: frozenset[int] = frozenset()  # the pending trials that this process gave out
 
 
 @dataclass(frozen=True)
@@ -116,16 +121,82 @@ class Beliefs:
 
     @cached_property
     def available(self) -> float:
-        return self.history.available - self.unreserved
+        """The most that the next trial may cost, once enough is reserved for the pending ones."""
+        history = self.history
+        if not self._has_uncertain_pending or not history.settings.budget:
+            return history.available - self.unreserved
+        unreserved = history.available + sum(history.trials[number].expected_cost or 0.0 for number in history.pending)
+        if self._pending_costs is None:
+            return unreserved - float(self._elapsed.sum())
+        # A trial that can be ended cannot break the budget, so it need not hold up the other workers.
+        return unreserved - self._pending_costs.total(0.5 if self.request.interruptible else _PENDING_FIT)
+
+    @cached_property
+    def probed(self) -> Probed | None:
+        """Where a second trial would double a risk to the budget that a pending one is already taking."""
+        if not self._has_uncertain_pending or not self.history.settings.budget:
+            return None
+        features = self.observations.features
+        return Probed.by(features[list(self.history.pending)], self._measured_features, self.history.space.layout)
 
     @cached_property
     def costs(self) -> Costs:
         if self.known_costs is not None:
             return self.known_costs
-        fit = CostFit(self.history, self.observations, self.cost_model, self.available, self.cost_matters, self.thrifty)
+        pending, trials = self._pending_costs, self.history.trials
+        if pending is None or not pending.is_overdue.any():
+            return self._measured_costs
+        likely = zip(self.history.pending, pending.medians().tolist(), pending.is_overdue, strict=True)
+        return self._fit_costs({n: cost for n, cost, is_late in likely if is_late and not trials[n].curve})
+
+    @cached_property
+    def _measured_costs(self) -> Costs:
+        return self._fit_costs({})
+
+    def _fit_costs(self, overdue: dict[int, float]) -> Costs:
+        fit = CostFit(self.history, self.observations, self.cost_model, self.cost_matters, self.thrifty, overdue)
         if self.steps_of is not None and len(self.step_costs[1]):
             return fit.of_runs(*self.step_costs, self.steps_of)
         return fit.of_trials()
+
+    @property
+    def _has_uncertain_pending(self) -> bool:
+        settings = self.history.settings
+        has_limit = settings.budget or settings.min_gain_per_cost
+        return bool(self.history.pending and has_limit) and not settings.cost_is_known
+
+    @cached_property
+    def _elapsed(self) -> Array:
+        return elapsed_costs(self.history, self.request.handed_out)
+
+    @cached_property
+    def _measured_features(self) -> Array:
+        numbers = self.observations.costed()[0]
+        numbers = np.union1d(numbers, self.step_costs[1]) if self.steps_of else numbers
+        earlier = self.history.space.encode([params for params, _ in self.history.settings.cost_prior or []])
+        return np.vstack([earlier, self.observations.features[numbers]])
+
+    @cached_property
+    def _pending_costs(self) -> PendingCosts | None:
+        """None unless costs are learned, and something has been."""
+        if not self._has_uncertain_pending:
+            return None
+        history, costs = self.history, self._measured_costs
+        trials = [history.trials[number] for number in history.pending]
+        features = self.observations.features[list(history.pending)]
+        whole = costs.whole if isinstance(costs, ScaledCosts) else costs
+        log, predicted, _ = whole.quote(features, features)  # learned costs read only the features
+        if not predicted.all():
+            return None
+        sd, measured = log.sd, self._measured_features[-_CONTENDERS:]
+        if isinstance(costs, ScaledCosts):
+            work, is_resumed = self.step_costs[0].work, np.array([bool(t.curve and t.expected_cost) for t in trials])
+            granted = work(np.array([trial.until or history.most_steps for trial in trials]))
+            first_steps = predicted * granted / work(np.array(history.most_steps))
+            predicted = np.where(is_resumed, [trial.expected_cost or 0.0 for trial in trials], first_steps)
+            sd = np.where(is_resumed, LATER_STEPS_SD, sd)
+        noise = float(whole.quote(measured, measured).log.sd.min(initial=np.inf))
+        return PendingCosts(predicted, sd, noise, self._elapsed, len(self._measured_features))
 
     @cached_property
     def step_costs(self) -> tuple[Profile, Indices, Array]:

@@ -1,7 +1,7 @@
 """Learning what trials will cost from what earlier ones did."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import erfcx
@@ -23,14 +23,16 @@ class CostFit:
     history: History
     observations: Observations
     model: CostModel
-    available: float
     cost_matters: bool
     thrifty: bool
+    overdue: dict[int, float] = field(default_factory=dict)  # the likely cost of each pending trial that runs late
 
     def of_trials(self) -> Costs:
         numbers, costs = self.observations.costed()
         costs = costs + self.history.charged_overhead / max(len(self.history.trials), 1)
-        return self._fitted(numbers, costs, self._with_timeouts)
+        return self._fitted(
+            np.append(numbers, self._late), np.append(costs, [*self.overdue.values()]), self._with_timeouts
+        )
 
     def of_runs(self, profile: Profile, numbers: Indices, levels: Array, steps_of: Callable[[Array], Indices]) -> Costs:
         """Each run counts as if it ran as long as the longest: unfinished ones too, and results that have no curve."""
@@ -44,8 +46,17 @@ class CostFit:
             steps = steps_of(history.space.locate([trial.params for trial in whole], [trial.row for trial in whole]))
             numbers = np.concatenate([[trial.number for trial in whole], numbers])
             levels = np.concatenate([np.array([trial.cost for trial in whole]) / profile.work(steps), levels])
+        granted = profile.work(np.array([history.trials[number].until for number in self.overdue], dtype=np.intp))
+        numbers, levels = (
+            np.append(numbers, self._late),
+            np.append(levels, np.array([*self.overdue.values()]) / granted),
+        )
         at_longest = self._fitted(numbers, levels * longest, self._learned)
         return ScaledCosts(at_longest, lambda points: profile.work(steps_of(points)) / longest)
+
+    @property
+    def _late(self) -> Indices:
+        return np.array(list(self.overdue), dtype=np.intp)
 
     def _fitted(self, numbers: Indices, costs: Array, learn: Callable[[Array, Array], LearnedCosts]) -> Costs:
         features = self.observations.features[numbers]
@@ -90,4 +101,4 @@ class CostFit:
         if len(costs) < 2 or len(self.observations.timeouts()[0]) or np.ptp(costs) > 1e-12 * costs[0]:
             return False
         has_varied = len(costs) >= 5 and np.ptp(features, axis=0).min() > 0.3
-        return bool(has_varied or self.available < 1.5 * costs[0])
+        return bool(has_varied or self.history.available < 1.5 * costs[0])

@@ -104,6 +104,12 @@ class KnownCosts:
         prices: Array = self._unpaid[self.needs(params)].sum(axis=1)
         return prices
 
+    def buying_at(self, points: Array) -> Array:
+        if self._by_row is None:
+            return self.buying(self._space.decode(points)) if self._goods else np.zeros(len(points))
+        prices: Array = self._unpaid[self._needs_by_row[points[:, 0].astype(int)]].sum(axis=1)
+        return prices
+
     def buying_once(self, params: list[Params]) -> float:
         """What they need between them."""
         return float(self._unpaid[np.unique(self.needs(params))].sum())
@@ -138,8 +144,7 @@ class KnownCosts:
     def _at(self, points: Array) -> Array:
         if self._by_row is None:
             return self.of(self._space.decode(points))
-        rows = points[:, 0].astype(int)
-        costs: Array = self._by_row[rows] + self._unpaid[self._needs_by_row[rows]].sum(axis=1)
+        costs: Array = self._by_row[points[:, 0].astype(int)] + self.buying_at(points)
         return costs
 
 

@@ -9,6 +9,7 @@ from boxwise.maths.numerics import Array, Indices, coarse
 from boxwise.record.history import History
 from boxwise.record.trials import CostSource, State, Trial
 
+LATER_STEPS_SD = 0.15  # of the log cost of a run's later steps, given its earlier ones
 _FEW_STEPS = 6  # a run this short is looked at after every step
 _MOST_DOUBLINGS = 7
 _LAST_STRETCH = 1.3  # a rung this close to the end is not worth stopping at

@@ -1,13 +1,13 @@
 """What is believed about runs with steps, paused or not yet started: where each will end, and what that will cost."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
 
 from boxwise.inference.beliefs import Beliefs
 from boxwise.inference.costs import Quote
-from boxwise.inference.curves import ladder
+from boxwise.inference.curves import LATER_STEPS_SD, ladder
 from boxwise.maths.numerics import Array, Indices, Mask, coarse
 from boxwise.maths.walk import discounts
 from boxwise.models.base import Data
@@ -19,7 +19,6 @@ _TELLING = 0.3  # of the variance of a run's end
 _LOOKS, _DEEPEST_LOOK = 50, 0.1
 _FREE = 1e-9  # of the usual cost
 _DECISIONS_WORTH = 8.0  # a grant should take this many times as long as deciding on it
-_OWN_DOUBT = 0.15  # in the log cost of a run's later steps, given its earlier ones
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,7 @@ class Runs:
     left: Array  # the expected cost of finishing
     doubt: Array  # in the log of that
     log_chance: Array  # of a usable result
+    upfront: Array  # purchases, which are paid with its first steps; `left` includes them
     is_at_hand: Mask  # no other worker holds it
 
     @property
@@ -137,7 +137,9 @@ class RunBeliefs:
         level = np.full(len(history.trials), np.median(levels) if len(levels) else 0.0)
         level[costed] = levels
         points = np.zeros((len(trials), history.space.locate([], []).shape[1]))
-        return self._runs(numbers, points, self._inputs(numbers, steps), steps, step, known, level[numbers], _OWN_DOUBT)
+        return self._runs(
+            numbers, points, self._inputs(numbers, steps), steps, step, known, level[numbers], LATER_STEPS_SD
+        )
 
     def new(self, points: Array, cost: Quote | None = None) -> Runs:
         features = self.beliefs.history.space.features(points)
@@ -145,8 +147,11 @@ class RunBeliefs:
         assert self.beliefs.steps_of is not None
         steps, zeros = self.beliefs.steps_of(points), np.zeros(len(points), dtype=np.intp)
         inputs = np.column_stack([features, self._tau(steps), zeros - 1])
-        level = cost.typical / self.beliefs.step_costs[0].work(steps)
-        return self._runs(zeros - 1, points, inputs, steps, zeros, zeros, level, cost.log.sd)
+        known = self.beliefs.known_costs
+        upfront = known.buying_at(points) if known else np.zeros(len(points))
+        level = np.maximum(cost.typical - upfront, 0.0) / self.beliefs.step_costs[0].work(steps)
+        runs = self._runs(zeros - 1, points, inputs, steps, zeros, zeros, level, cost.log.sd)
+        return replace(runs, upfront=upfront, left=runs.left + upfront)
 
     def rungs(self, runs: Runs) -> Indices:
         """The steps at which each run would be reconsidered, shape (m, k), padded with its last."""
@@ -169,7 +174,7 @@ class RunBeliefs:
         """Of taking each run up to these steps, shape (m, k)."""
         work = self.beliefs.step_costs[0].work
         cost: Array = runs.level[:, None] * np.maximum(work(until) - runs.done[:, None], 0.0)
-        return cost
+        return cost + runs.upfront[:, None]
 
     def index(self, runs: Runs, multipliers: Array) -> tuple[Array, Indices]:
         """The multi-stage index of each run, where a unit of its cost counts as its multiplier, and the step to grant.
@@ -213,8 +218,23 @@ class RunBeliefs:
         is_cold = np.array([holder is None for holder in holders], dtype=bool) & bool(self.beliefs.request.owner)
         done = np.maximum(profile.work(step) - profile.start_up * is_cold, 0.0)
         left = level * (profile.work(steps) - done)
+        free = np.zeros(len(steps))
         return Runs(
-            numbers, points, inputs, steps, step, known, mean, sd, level, done, left, doubt, log_chance, is_at_hand
+            numbers,
+            points,
+            inputs,
+            steps,
+            step,
+            known,
+            mean,
+            sd,
+            level,
+            done,
+            left,
+            doubt,
+            log_chance,
+            free,
+            is_at_hand,
         )
 
     @cached_property
