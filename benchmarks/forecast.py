@@ -22,10 +22,10 @@ from scipy.optimize import minimize
 import boxwise as bw
 from boxwise.answers.clues import clues, reaches
 from boxwise.answers.forecast import FITTED, Law, figures, product
-from boxwise.answers.limits import natural_limits
 from boxwise.answers.prospects import prospects
 from boxwise.answers.supposing import unlimited
 from boxwise.bench.problems import find_tables, make
+from boxwise.inference.limits import natural_limits
 
 sys.path.insert(0, str(Path(__file__).parent / "versus"))
 from output import write_table

@@ -169,7 +169,8 @@ def test_the_limit_of_a_scale_is_read_from_the_results_or_given(scale, limit):
     for bad in (50 * scale, "high", math.nan):
         with pytest.raises(bw.InputError, match="limit is"):
             study.forecast(8, limit=bad)
-    study.add({"x": 0.9}, scale * 100, cost=1)
+    for x, value in enumerate([100, 97, 100, 98, 100, 99]):
+        study.add({"x": 0.9 + x / 100}, scale * value, cost=1)
     assert study.advice().startswith("Stop, unless" if limit else "Go on")
 
 

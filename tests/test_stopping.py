@@ -150,3 +150,47 @@ def test_stopping_pays_on_random_functions():
         losses.append([min(values[:n]) + 0.02 * n for n in (5, count, 3 * count)])
     at_once, by_the_rule, much_later = np.mean(losses, axis=0)
     assert by_the_rule < min(at_once, much_later)
+
+
+def accuracy(params):
+    return min(1.0, 1.1 - bowl(params))
+
+
+def test_a_priced_study_stops_at_the_end_of_the_scale_just_when_the_advice_says_so():
+    study = bw.Study(SQUARE, direction="maximize", min_gain_per_cost=1e-9, seed=0)
+    while not study.advice().startswith("Stop"):
+        assert drive(study, accuracy, most=1)
+    assert study.ask() is None
+    assert (study.stop_reason.kind, study.best.value, study.break_even_price) == ("limit", 1.0, 0.0)
+    assert len(study.trials) <= 14
+    study.configure(stopping="gittins:natural_limit=false")
+    assert study.ask()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [0.2, 0.5, 0.3, 0.7, 0.9, 0.4, 0.6, 0.8, 1.0],  # nothing has tried to pass it yet
+        [20, 50, 100, 70, 90, 40, 60, 80, 95],  # a count that has hit it once
+        [0, 1, 0, 1, 1, 0, 1, 1, 1],  # two values
+    ],
+)
+def test_a_metric_that_happens_to_hit_a_round_number_goes_on(values):
+    study = bw.Study(SQUARE, direction="maximize", min_gain_per_cost=1e-9, seed=0)
+    for i, value in enumerate(values):
+        study.add({"x": i / 10, "y": i * 0.37 % 1}, value, cost=1)
+    assert not study.advice().startswith("Stop")
+    assert study.ask()
+
+
+@pytest.mark.parametrize("steps", [None, 2])
+def test_a_priced_study_ends_if_its_constraint_cannot_be_met(steps):
+    study = bw.Study(SQUARE, min_gain_per_cost=1e-4, steps=steps, seed=0)
+    for _ in range(250):
+        if not (trial := study.ask()):
+            break
+        study.tell(trial, bowl(trial.params), cost=1, constraints={"size": 1 + trial.params["x"]})
+    assert study.stop_reason.kind == "infeasible"
+    assert "relax them" in study.advice()
+    study.configure(budget=1000)
+    assert study.ask()

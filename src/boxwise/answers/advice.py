@@ -2,15 +2,15 @@
 
 import math
 
-from boxwise.answers.clues import FEWEST_RESULTS, is_too_early
+from boxwise.answers.clues import FEWEST_RESULTS
 from boxwise.answers.estimate import counts_seconds
 from boxwise.answers.forecast import Forecast, forecasts
-from boxwise.answers.limits import natural_limits
 from boxwise.answers.price import break_even_price
 from boxwise.answers.prospects import prospects
 from boxwise.answers.supposing import unlimited
 from boxwise.answers.wording import number_text, rounded
 from boxwise.context import Context
+from boxwise.inference.limits import has_reached_limit
 from boxwise.record.history import History
 from boxwise.record.trials import State
 from boxwise.values import count_of, format_cost
@@ -32,11 +32,11 @@ def advice(context: Context) -> str:
 def verdict(context: Context) -> str:
     history = context.history
     reason, pending = history.stop_reason, count_of(len(history.pending), "pending trial")
-    if reason and reason.kind in ("target", "flat"):
+    if reason and reason.kind in ("target", "flat", "infeasible"):
         return f"Stop: {reason}."
     if not history.paused and not prospects(unlimited(context), unfinished=False).count:
         return f"{f'Wait for {pending}, then stop' if history.pending else 'Stop'}: nothing is left to try."
-    if history.best and not is_too_early(history) and history.best.value == history.sign * natural_limits(history).best:
+    if history.best and has_reached_limit(history):
         return f"Stop, unless a value better than {history.best.value:g} is possible."
     if (rate := break_even_price(context)) is None:
         return f"It is too early to tell whether more trials will pay: {_lack(history)}."

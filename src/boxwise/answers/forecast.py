@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from boxwise.answers.clues import clues, is_too_early, reaches
-from boxwise.answers.limits import natural_limits
 from boxwise.answers.prediction import INTERVAL
 from boxwise.answers.prospects import prospects
 from boxwise.context import Context
 from boxwise.errors import InputError
+from boxwise.inference.limits import natural_limits
 from boxwise.maths.numerics import Array
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from boxwise.answers.clues import top_gap
-from boxwise.answers.limits import natural_limits
 from boxwise.answers.prospects import expected_costs
 from boxwise.context import Context
 from boxwise.errors import InputError
 from boxwise.inference.costs import KnownCosts
+from boxwise.inference.limits import natural_limits
 from boxwise.maths.numerics import Array
 from boxwise.models.base import Posterior
 from boxwise.record.history import History

@@ -26,7 +26,7 @@ def _least_price(context: Context) -> float | None:
     context = replace(context, breadth=THRIFTY) if context.beliefs.thrifty and context.breadth is USUAL else context
     stop = Gittins().check(supposing(context, min_gain_per_cost=_PROHIBITIVE))
     if stop is None or stop.kind != "gain":
-        return None
+        return 0.0 if stop and stop.kind == "limit" else None
     # That is the rate of the rule's wider search. Its first look may have chanced on a better point.
     rate = float(stop.evidence["gain_per_cost"])
     context = supposing(context, min_gain_per_cost=rate * _JUST_ABOVE)

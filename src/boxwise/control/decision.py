@@ -9,11 +9,13 @@ from boxwise.context import PAUSING, THRIFTY, USUAL, Context
 from boxwise.control.parts import Parts, name_of
 from boxwise.gains.calibration import Promise, promise
 from boxwise.inference.beliefs import Beliefs, Request
+from boxwise.inference.slices import has_values
 from boxwise.policies import Proposal, Resumption
 from boxwise.record.events import Resumed, Started
 from boxwise.record.trials import StopReason
 from boxwise.scores import cheapness
-from boxwise.values import Params, is_subset
+from boxwise.stopping.infeasible import endlessly_infeasible
+from boxwise.values import Params
 
 _MOST_FREE_TRIALS = 100
 _WHERE_ROUNDS = 50
@@ -59,7 +61,9 @@ def _within_fixed(beliefs: Beliefs) -> Beliefs:
     history, request = beliefs.history, beliefs.request
     if not request.fixed or request.resumable is not None:
         return beliefs
-    matching = frozenset(number for number in history.paused if is_subset(request.fixed, history.trials[number].params))
+    matching = frozenset(
+        number for number in history.paused if has_values(history.space, request.fixed, history.trials[number].params)
+    )
     return replace(beliefs, request=replace(request, resumable=matching))
 
 
@@ -110,7 +114,8 @@ def _reason_to_stop(context: Context, parts: Parts) -> StopReason | None:
     rule = parts.rule
     if rule and context.pauses and not context.candidates.allowed.any():
         return None  # only paused runs are left to finish
-    return (rule and rule.check(context.on_results_alone().cautious())) or _endlessly_free(context)
+    reason = rule and (rule.check(context.on_results_alone().cautious()) or endlessly_infeasible(context))
+    return reason or _endlessly_free(context)
 
 
 def _granting(context: Context, policy: Any, proposal: Proposal | Resumption | StopReason) -> Decision:
@@ -168,7 +173,7 @@ def _finishing(context: Context) -> Resumed | None:
 
 def _from_queue(context: Context) -> Started | None:
     for waiting in context.history.queue:
-        if not is_subset(context.request.fixed, waiting.params):
+        if not has_values(context.history.space, context.request.fixed, waiting.params):
             continue
         point = context.space.locate([waiting.params], [waiting.row])
         outlook = context.outlook(point)

@@ -23,6 +23,7 @@ from boxwise.spaces import Space
 from boxwise.values import Params
 
 _CONTENDERS = 50
+_NOISE_SAMPLE = 50  # measured trials, at which a cost model's spread is mostly noise
 _PENDING_FIT = 0.9  # the probability that pending trials stay within what is reserved for them
 _OVERHEAD_SHARE = 0.2  # of timed spend; above it, decisions turn thrifty
 
@@ -86,7 +87,8 @@ class Beliefs:
     def cost_matters(self) -> bool:
         """With no budget and no price, the clock's jitter would only keep a seed from repeating its run."""
         settings = self.history.settings
-        return bool(settings.budget or settings.min_gain_per_cost) or not self.history.charged_overhead
+        is_asked_for = settings.cost_prior or settings.parts.get("cost_model")
+        return bool(settings.budget or settings.min_gain_per_cost or is_asked_for) or not self.history.charged_overhead
 
     @cached_property
     def objective(self) -> Posterior:
@@ -146,7 +148,9 @@ class Beliefs:
         pending, trials = self._pending_costs, self.history.trials
         if pending is None or not pending.is_overdue.any():
             return self._measured_costs
-        likely = zip(self.history.pending, pending.medians().tolist(), pending.is_overdue, strict=True)
+        likely = zip(
+            self.history.pending, (pending.medians() / self._granted_shares).tolist(), pending.is_overdue, strict=True
+        )
         return self._fit_costs({n: cost for n, cost, is_late in likely if is_late and not trials[n].curve})
 
     @cached_property
@@ -177,6 +181,15 @@ class Beliefs:
         return np.vstack([earlier, self.observations.features[numbers]])
 
     @cached_property
+    def _granted_shares(self) -> Array:
+        """The work up to the end of each pending grant, over that of the longest run."""
+        history = self.history
+        if self.steps_of is None:
+            return np.ones(len(history.pending))
+        work, longest = self.step_costs[0].work, max(history.most_steps, 1)
+        return work(np.array([history.trials[n].until or longest for n in history.pending])) / work(np.array(longest))
+
+    @cached_property
     def _pending_costs(self) -> PendingCosts | None:
         """None unless costs are learned, and something has been."""
         if not self._has_uncertain_pending:
@@ -188,13 +201,9 @@ class Beliefs:
         log, predicted, _ = whole.quote(features, features)  # learned costs read only the features
         if not predicted.all():
             return None
-        sd, measured = log.sd, self._measured_features[-_CONTENDERS:]
-        if isinstance(costs, ScaledCosts):
-            work, is_resumed = self.step_costs[0].work, np.array([bool(t.curve and t.expected_cost) for t in trials])
-            granted = work(np.array([trial.until or history.most_steps for trial in trials]))
-            first_steps = predicted * granted / work(np.array(history.most_steps))
-            predicted = np.where(is_resumed, [trial.expected_cost or 0.0 for trial in trials], first_steps)
-            sd = np.where(is_resumed, LATER_STEPS_SD, sd)
+        is_resumed = np.array([bool(trial.curve and trial.expected_cost) for trial in trials])
+        predicted = np.where(is_resumed, [t.expected_cost or 0.0 for t in trials], predicted * self._granted_shares)
+        sd, measured = np.where(is_resumed, LATER_STEPS_SD, log.sd), self._measured_features[-_NOISE_SAMPLE:]
         noise = float(whole.quote(measured, measured).log.sd.min(initial=np.inf))
         return PendingCosts(predicted, sd, noise, self._elapsed, len(self._measured_features))
 

@@ -25,14 +25,12 @@ class CostFit:
     model: CostModel
     cost_matters: bool
     thrifty: bool
-    overdue: dict[int, float] = field(default_factory=dict)  # the likely cost of each pending trial that runs late
+    overdue: dict[int, float] = field(default_factory=dict)  # the likely full cost of each trial that runs late
 
     def of_trials(self) -> Costs:
         numbers, costs = self.observations.costed()
         costs = costs + self.history.charged_overhead / max(len(self.history.trials), 1)
-        return self._fitted(
-            np.append(numbers, self._late), np.append(costs, [*self.overdue.values()]), self._with_timeouts
-        )
+        return self._fitted(numbers, costs, self._with_timeouts)
 
     def of_runs(self, profile: Profile, numbers: Indices, levels: Array, steps_of: Callable[[Array], Indices]) -> Costs:
         """Each run counts as if it ran as long as the longest: unfinished ones too, and results that have no curve."""
@@ -46,20 +44,12 @@ class CostFit:
             steps = steps_of(history.space.locate([trial.params for trial in whole], [trial.row for trial in whole]))
             numbers = np.concatenate([[trial.number for trial in whole], numbers])
             levels = np.concatenate([np.array([trial.cost for trial in whole]) / profile.work(steps), levels])
-        granted = profile.work(np.array([history.trials[number].until for number in self.overdue], dtype=np.intp))
-        numbers, levels = (
-            np.append(numbers, self._late),
-            np.append(levels, np.array([*self.overdue.values()]) / granted),
-        )
         at_longest = self._fitted(numbers, levels * longest, self._learned)
         return ScaledCosts(at_longest, lambda points: profile.work(steps_of(points)) / longest)
 
-    @property
-    def _late(self) -> Indices:
-        return np.array(list(self.overdue), dtype=np.intp)
-
     def _fitted(self, numbers: Indices, costs: Array, learn: Callable[[Array, Array], LearnedCosts]) -> Costs:
-        features = self.observations.features[numbers]
+        features = self.observations.features[[*numbers, *self.overdue]]
+        costs = np.append(costs, [*self.overdue.values()])
         if self.history.settings.cost_prior:
             features, costs = self._with_earlier_study(features, costs)
         if len(costs) == 0:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ def elapsed_costs(history: History, handed_out: Collection[int]) -> Array:
         return np.where(is_running, np.maximum(time.time() - starts, 0.0), 0.0)
     spans = _recent_spans(history)
     # In a loop that runs one trial at a time, a pending one that no worker claims has been forgotten.
-    has_workers = any(later.started < span.finished for span, later in zip(spans, spans[1:], strict=False))
+    has_workers = any(later.started < span.finished for span, later in pairwise(spans))
     is_running &= has_workers | np.array([bool(grant.owner or grant.lease) for grant in history.pending.values()])
     return np.where(is_running, _from_order(spans, starts), 0.0)
 

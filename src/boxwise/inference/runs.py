@@ -13,6 +13,7 @@ from boxwise.maths.walk import discounts
 from boxwise.models.base import Data
 from boxwise.models.curve_gp import CurvePosterior, fit_curves
 from boxwise.models.fitting import even_order
+from boxwise.models.gp import GP
 
 _GRID = 64
 _TELLING = 0.3  # of the variance of a run's end
@@ -82,9 +83,9 @@ class RunBeliefs:
         beliefs, (numbers, steps, scores) = self.beliefs, self.readings
         history = beliefs.history
         data = Data(self._inputs(numbers, steps), scores, history.space.layout, beliefs.thrifty)
-        memo = history.memos.get("curves")
+        memo, model = history.memos.get("curves"), beliefs.model if isinstance(beliefs.model, GP) else GP()
         posterior = beliefs.observations.curves_fit.of(
-            data, memo, lambda: fit_curves(data, _worth_keeping(numbers, steps, scores), memo)
+            data, (model, memo), lambda: fit_curves(data, _worth_keeping(numbers, steps, scores), memo, model)
         )
         beliefs.remembered["curves"] = posterior.memo
         running = [history.trials[number] for number in history.pending]

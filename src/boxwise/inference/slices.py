@@ -1,5 +1,6 @@
 """The part of a space where some parameters have set values, as they do across one plate of a batch."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -7,13 +8,30 @@ import numpy as np
 from boxwise.errors import InputError, one_of
 from boxwise.maths.numerics import Array, Mask
 from boxwise.spaces import Near, Pool, Space
-from boxwise.values import Params, identity
+from boxwise.values import Params, identity, is_subset, typed_identity
 
 
 def sliced(space: Space, fixed: Params) -> Space:
     if not fixed:
         return space
     return cast(Space, _PoolSlice(space, fixed) if isinstance(space, Pool) else _Slice(space, fixed))
+
+
+def has_values(space: Space, fixed: Params, params: Params) -> bool:
+    """Whether params lie in the slice. 1 matches 1.0, unless the space has both."""
+    if not is_subset(fixed, params):
+        return False
+    if not fixed:
+        return True
+    if isinstance(space, Pool):
+        exact = {name: value for name, value in fixed.items() if any(_same(space, name, value))}
+    else:
+        exact = {name: value for name, value in space.fill(fixed).params.items() if name in fixed}
+    return is_subset(exact, params, typed=True)
+
+
+def _same(pool: Pool, name: str, value: Any, key: Callable[[Any], Any] = typed_identity) -> list[bool]:
+    return [key(one) == key(value) for one in pool.column(name)]
 
 
 class _Slice:
@@ -59,7 +77,8 @@ class _PoolSlice(_Slice):
         self._space = space
         matches = np.ones(len(space), dtype=bool)
         for name, value in fixed.items():
-            matches &= [identity(one) == identity(value) for one in space.column(name)]
+            exact = _same(space, name, value)
+            matches &= exact if any(exact) else _same(space, name, value, identity)
         if not matches.any():
             raise InputError(f"no row of the pool matches {fixed!r}; give values from one of its rows")
         self._rows = np.flatnonzero(matches).astype(float)[:, None]

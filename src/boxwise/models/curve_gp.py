@@ -15,11 +15,12 @@ import numpy as np
 
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.models.base import Data, Memo, Prediction
-from boxwise.models.dome import HEIGHTS, LOG_ODDS, Dome
+from boxwise.models.dome import LOG_ODDS, Dome
 from boxwise.models.fitting import Prior, Regression
+from boxwise.models.gp import GP
 from boxwise.models.kernel import Kernel
 from boxwise.models.process import Process, Scale
-from boxwise.models.profiles import PROFILES
+from boxwise.models.profiles import PROFILES, Profile
 from boxwise.models.warping import Warps
 
 # The median of each trait of the curves, and the standard deviation of its log.
@@ -39,7 +40,6 @@ _MOST_READINGS, _MOST_TO_FIT, _THRIFTY_READINGS = 240, 140, 80
 _DOME = 0.4  # of its usual height, since the readings also spread along the steps
 _MILDEST_WARP = 3  # of the eight, from straight to logarithmic
 _GROWTH = 0.2
-_PROFILE = PROFILES["matern32"]
 
 
 def _in_time(these: Array, those: Array, traits: Array) -> tuple[Array, Array, Array]:
@@ -62,10 +62,10 @@ class _CurveKernel:
 
     trend = 0.0
 
-    def __init__(self, inputs: Array, nominal: Mask, scales: Array) -> None:
+    def __init__(self, inputs: Array, nominal: Mask, scales: Array, profile: Profile) -> None:
         self.features, self._nominal, self._scales = inputs, nominal, scales
         self.lengthscales, self._traits = np.split(scales, [len(nominal)])
-        self._settings = Kernel(inputs[:, :-2], nominal, self.lengthscales, profile=_PROFILE)
+        self._settings = Kernel(inputs[:, :-2], nominal, self.lengthscales, profile=profile)
         self._taus, self._which = np.unique(inputs[:, -2], return_inverse=True)
 
     def __call__(self, inputs: Array, slope: bool = False) -> tuple[Array, tuple[Array, ...] | None]:
@@ -96,7 +96,7 @@ class _CurveKernel:
         return np.append(self._settings.lengthscale_gradient(by_distance, weights), (sums[:-1] - sums[-1]) / _NUDGE)
 
     def on(self, inputs: Array) -> "_CurveKernel":
-        return _CurveKernel(inputs, self._nominal, self._scales)
+        return _CurveKernel(inputs, self._nominal, self._scales, self._settings.profile)
 
 
 @dataclass(frozen=True)
@@ -118,23 +118,33 @@ class _CurvePrior(Prior):
 
 
 _PRIOR = _CurvePrior(0.5, 1.0, 0.9, noise=0.01, noise_spread=2.0, scale=Scale(1.0))
+_DEFAULT = GP()
 
 
 class _CurveRegression(Regression):
     def kernel(self, scales: Array) -> Kernel:
-        return cast(Kernel, _CurveKernel(self.features, self.nominal, scales[:-2]))
+        return cast(Kernel, _CurveKernel(self.features, self.nominal, scales[:-2], self.prior.profile))
 
 
-def fit_curves(data: Data, promise: Array, memo: Memo | None) -> "CurvePosterior":
-    """`data.features` are inputs. If there are too many readings, those with the most `promise` are kept."""
-    warps, count = Warps(data.values, bent=True), len(data.values)
-    domes = np.outer(Dome(data.layout)(data.features[:, :-2]), HEIGHTS * _DOME)
+def fit_curves(data: Data, promise: Array, memo: Memo | None, options: GP = _DEFAULT) -> "CurvePosterior":
+    """`data.features` are inputs. If there are too many readings, those with the most `promise` are kept.
+
+    The kernel and length scale of `options` are those over the settings. Its mean and sd do not apply.
+    """
+    warps, count, heights = Warps(data.values, options.warp), len(data.values), options._heights * _DOME
+    domes = np.outer(Dome(data.layout)(data.features[:, :-2]), heights)
     surprises = warps.targets - _RISE * data.features[:, -2, None]
     targets = (surprises[:, None, :] - domes[:, :, None]).reshape(count, -1)
-    log_slopes, log_odds = np.tile(warps.log_slopes, len(HEIGHTS)), np.repeat(LOG_ODDS, warps.targets.shape[1])
+    log_slopes, log_odds = (
+        np.tile(warps.log_slopes, len(heights)),
+        np.repeat(LOG_ODDS[: len(heights)], warps.targets.shape[1]),
+    )
     # Runs that sit at chance level are so alike that they would vote for a straight scale, which blurs the best ones.
-    log_odds = np.where(np.arange(len(log_odds)) % warps.targets.shape[1] < _MILDEST_WARP, -np.inf, log_odds)
-    regression = _CurveRegression(data.features, data.layout.nominal, targets, log_slopes, _PRIOR, log_odds)
+    if options.warp:
+        log_odds = np.where(np.arange(len(log_odds)) % warps.targets.shape[1] < _MILDEST_WARP, -np.inf, log_odds)
+    profile = PROFILES[options.kernel]
+    prior = replace(_PRIOR, profile=profile, known_lengthscale=options.lengthscale, known_noise=options.noise)
+    regression = _CurveRegression(data.features, data.layout.nominal, targets, log_slopes, prior, log_odds)
 
     def kept(most: int) -> Indices:
         return np.sort(np.argsort(-promise, kind="stable")[: _THRIFTY_READINGS if data.thrifty else most])
@@ -142,7 +152,7 @@ def fit_curves(data: Data, promise: Array, memo: Memo | None) -> "CurvePosterior
     memo = regression.current(memo, count, _GROWTH, kept(_MOST_TO_FIT))
     process = regression.on(kept(_MOST_READINGS)).process(np.array(memo["theta"]))
     height, warp = divmod(process.version, warps.targets.shape[1])
-    return CurvePosterior(process, warps, warp, Dome(data.layout, HEIGHTS[height] * _DOME), memo)
+    return CurvePosterior(process, warps, warp, Dome(data.layout, heights[height]), memo)
 
 
 @dataclass(frozen=True)

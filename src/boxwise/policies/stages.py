@@ -24,6 +24,9 @@ class StagedIndex(ABC):
     def validate(self, setup: Setup) -> None:
         if setup.settings.has_steps and setup.model != "gp":
             raise setup.refuse(f"pauses runs by its own model of curves, not {setup.model!r}; drop model or steps")
+        options = (setup.settings.parts.get("model") or {}).get("settings") or {}
+        if setup.settings.has_steps and (fixed := [name for name in ("mean", "sd") if options.get(name) is not None]):
+            raise setup.refuse(f"models whole curves, which have no one {fixed[0]}; drop it from model, or drop steps")
 
     def advance(self, context: Context) -> Proposal | Resumption | None:
         beliefs = context.runs

@@ -12,6 +12,8 @@ from boxwise.errors import InputError
 from boxwise.options import Checked, between, positive
 from boxwise.record.trials import State, StopReason
 
+_BLIND_TRIALS, _BLIND_TRIALS_PER_PARAMETER = 50, 10
+
 
 class StoppingRule(Protocol):
     """It may also have `validate(setup)`, to refuse settings that it cannot work with."""
@@ -28,6 +30,11 @@ class Waiting(Checked):
 
     def _is_ready(self, context: Context) -> bool:
         return context.has_model and context.history.best is not None and context.steps >= max(self.wait, 1)
+
+
+def blind_trials(context: Context) -> int:
+    """How long to search with no sign of progress before giving up."""
+    return max(_BLIND_TRIALS, _BLIND_TRIALS_PER_PARAMETER * context.dimensions)
 
 
 def series(rule: object, context: Context, value: Any, first: int | None = None, last: int = 0) -> list[Any]:

@@ -13,14 +13,15 @@ from boxwise.context import Context
 from boxwise.gains.calibration import RUNGS, calibrated, record_rate
 from boxwise.gains.contest import Contest
 from boxwise.inference.compatibility import Setup
+from boxwise.inference.limits import has_reached_limit
 from boxwise.maths.formulas import log_improvement_per_cost
 from boxwise.options import Checked, between
 from boxwise.record.trials import State, StopReason
 from boxwise.scores import Score, lift
 from boxwise.search import Found
-from boxwise.stopping.base import MedianRule, Waiting, series
+from boxwise.stopping.base import MedianRule, Waiting, blind_trials, series
 
-_FLAT_TRIALS, _FLAT_TRIALS_PER_PARAMETER = 50, 10
+_FLAT_TRIALS = 50
 _FINISHED_RUNS = 2
 _LOOKS_PER_RESULT = 2  # an unfinished run says less than a result
 _RECORD_WEIGHT = 0.5
@@ -41,6 +42,15 @@ def _not_worth_it(context: Context, found: Found, price: float) -> StopReason:
 def _flat(complete: int, patience: int) -> StopReason | None:
     text = f"all {complete} trials gave the same value; check that the objective uses its parameters"
     return StopReason(text, "flat", {"trials": complete}) if complete >= patience else None
+
+
+def _at_limit(value: float) -> StopReason:
+    return StopReason(
+        f"the best value is {value:g}, which looks like the best possible; if it is not, go on with "
+        "stopping='gittins:natural_limit=false'",
+        "limit",
+        {"limit": value},
+    )
 
 
 def _not_worth(context: Context, rate: float, cost: float, price: float) -> StopReason:
@@ -65,20 +75,25 @@ class Gittins(Checked, _Priced):
     """Stops when no trial's expected gain is worth its expected cost at the price `min_gain_per_cost`.
 
     The model is not trusted with this before it has `min_trials` results, counting the most common value once. If
-    `calibrated`, its forecast is corrected by the gains that the study has seen.
+    `calibrated`, its forecast is corrected by the gains that the study has seen. With `natural_limit` it also stops
+    at the end of the metric's scale, such as an accuracy of 1.
     """
 
     min_trials: int = between(0, math.inf, 8)
     calibrated: bool = True
+    natural_limit: bool = True
 
     def check(self, context: Context) -> StopReason | None:
         price, complete = context.history.settings.min_gain_per_cost or 0.0, context.history.states[State.COMPLETE]
+        best = context.history.best
+        if self.natural_limit and best and complete >= self.min_trials and has_reached_limit(context.history):
+            return _at_limit(best.value or 0.0)
         if context.pauses:
             return self._check_runs(context, price)
-        patience = max(_FLAT_TRIALS, _FLAT_TRIALS_PER_PARAMETER * context.dimensions, self.min_trials)
+        patience = max(blind_trials(context), self.min_trials)
         if not context.has_model:
             return _flat(complete, patience)
-        if context.history.best is None:
+        if best is None:
             return None  # nothing has met the constraints yet
         ties = np.unique(context.observations.results, return_counts=True)[1].max() - 1
         if complete - ties < self.min_trials and complete < patience:
@@ -103,7 +118,8 @@ class Gittins(Checked, _Priced):
             return _flat(history.states[State.COMPLETE], _FLAT_TRIALS)
         latest = beliefs.latest_scores
         is_early = len(np.unique(latest)) < _LOOKS_PER_RESULT * self.min_trials and len(latest) < _FLAT_TRIALS
-        if is_early or len(context.observations.results) < _FINISHED_RUNS:
+        has_few_results = len(context.observations.results) < _FINISHED_RUNS
+        if is_early or history.best is None or (has_few_results and history.states[State.COMPLETE] < _FLAT_TRIALS):
             return None
         if not len((contest := Contest(context)).runs):
             return None

@@ -8,6 +8,10 @@ from boxwise.record.history import History
 _FEWEST = 5  # results, all on one side of 0, before that side is taken for the whole scale
 _FULL_MARKS = (1.0, 100.0)
 _NEARLY = 0.95  # of any other power of ten, such as a mark out of 10
+_FEWEST_TO_STOP = 8
+_DISTINCT = 3  # values: two say nothing about a scale
+_ATTEMPTS = 5  # later results that did not pass the limit
+_PILE = 3  # results at the limit
 
 
 class Limits(NamedTuple):
@@ -26,3 +30,19 @@ def natural_limits(history: History) -> Limits:
     power = float(f"1e{math.ceil(math.log10(top))}")
     ends = [*_FULL_MARKS, power if top >= _NEARLY * power else math.inf, math.inf]
     return Limits(0.0, min(end for end in ends if end >= top))
+
+
+def has_reached_limit(history: History) -> bool:
+    """Whether the best result is at the end of the scale, and the search has since failed to get past it.
+
+    A metric can hit 0, 1 or 100 by chance, above all if it counts something. So whole numbers must also pile up there.
+    """
+    best, limit = history.best, natural_limits(history).best
+    if best is None or best.value is None or history.sign * best.value != limit:
+        return False
+    values = [trial.value for trial in history.trials if trial.value is not None]
+    if len(values) < _FEWEST_TO_STOP or len(set(values)) < _DISTINCT:
+        return False
+    is_count = all(float(value).is_integer() for value in values)
+    is_tested = len(values) - 1 - values.index(best.value) >= _ATTEMPTS
+    return is_tested and (not is_count or values.count(best.value) >= _PILE)
