@@ -174,6 +174,14 @@ class Context:
         outlook = self.outlook(points)
         return outlook if outlook.allowed.any() else self.candidates
 
+    def at_stake(self, outlook: Outlook) -> Array:
+        """What starting at each point may cost. A run that can be paused risks only its first step and its purchases."""
+        steps_of, known, needed = self.beliefs.steps_of, self.beliefs.known_costs, outlook.cost.needed
+        if not self.pauses or steps_of is None:
+            return needed
+        upfront = known.buying_at(outlook.points) if known else 0.0
+        return (needed - upfront) / steps_of(outlook.points) + upfront
+
     def including(self, *points: Array) -> "Context":
         return replace(self, given=np.vstack([self.candidates.points, *points]))
 

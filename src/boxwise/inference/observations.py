@@ -123,12 +123,15 @@ class Observations:
         return numbers, worked[numbers]
 
     def constraints(self) -> dict[str, tuple[Indices, Array]]:
-        """For each constraint, the trials that reported it and their values."""
-        return {
-            name: (np.array(numbers := sorted(reported)), np.array([reported[number] for number in numbers]))
-            for name, reported in sorted(self._constraints.items())
-            if reported
-        }
+        """For each constraint, the trials to model it on and their values."""
+        found = {}
+        for name, values in sorted(self._constraints.items()):
+            if not values:
+                continue
+            if not any(value <= 0 for value in values.values()):  # reported only when broken: the others met it
+                values = dict.fromkeys(self.scored()[0].tolist(), 0.0) | values
+            found[name] = (np.array(numbers := sorted(values)), np.array([values[number] for number in numbers]))
+        return found
 
     @property
     def _failed(self) -> Mask:
