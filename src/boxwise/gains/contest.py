@@ -1,7 +1,7 @@
 """The runs that could go next, paused and new, ranked by one multi-stage index."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from boxwise.maths.numerics import Array, Indices, Mask
 OPEN_HORIZON = 10  # trials to plan for when there is no budget
 _SHORTLIST = 6  # of the paused runs, and again of the new ones
 _PACE = 8.0  # by measurement: lower, and a few dear runs crowd out the cheaper ones that could have finished
+_PURCHASE_PACE = 3.0  # by measurement: at 1 most of a budget goes on purchases, and at 8 none is ever made
 _HOPE = 0.5  # standard deviations: a run that is this close to the best is worth keeping budget for
 _ANSWER_SHARE, _ANSWER_RUNS = 0.4, 3.0
 _RATES = 2.0 ** np.arange(-5, 6)  # times a rough guess
@@ -47,14 +48,26 @@ class Contest:
     @cached_property
     def multiplier(self) -> float:
         """Paced as for whole trials: the gain that the most promising run offers, over the budget that is left."""
+        return max(_PACE * self._paced, self._price)
+
+    @cached_property
+    def _paced(self) -> float:
         runs, context = self.runs, self.context
-        bar = max(self.beliefs.best, runs.mean[runs.is_paused].max(initial=-np.inf))
-        log_ei = self._log_ei(bar if bar > -np.inf else runs.mean.max())
+        log_ei = self._log_ei_over_leader
         left = float(runs.left[log_ei.argmax()]) or context.costs.unit
         horizon = context.available if context.available < math.inf else OPEN_HORIZON * left
-        paced = max(_PACE * math.exp(log_ei.max()) / (horizon + left), 1e-100)
-        price = (context.history.settings.min_gain_per_cost or 0.0) / self.beliefs.unit
-        return max(paced, min(price, math.exp((log_ei - np.log(self._stake)).max())))
+        return max(math.exp(log_ei.max()) / (horizon + left), 1e-100)
+
+    @cached_property
+    def _price(self) -> float:
+        price = (self.context.history.settings.min_gain_per_cost or 0.0) / self.beliefs.unit
+        return min(price, math.exp((self._log_ei_over_leader - np.log(self._stake)).max()))
+
+    @cached_property
+    def _log_ei_over_leader(self) -> Array:
+        runs = self.runs
+        bar = max(self.beliefs.best, runs.mean[runs.is_paused].max(initial=-np.inf))
+        return self._log_ei(bar if bar > -np.inf else runs.mean.max())
 
     @cached_property
     def spare(self) -> Array:
@@ -77,11 +90,13 @@ class Contest:
     def rough_index(self, multiplier: float) -> Array:
         """Of each run as one box, at a cost between that of its next grant and that of finishing."""
         runs = self.runs
-        return gittins(runs.mean, runs.sd, math.log(multiplier) + np.log(self._stake) - runs.log_chance).value
+        stake = np.maximum(self._stake - runs.upfront * (1 - self._purchase_weight(multiplier)), 1e-6 * self._stake)
+        return gittins(runs.mean, runs.sd, math.log(multiplier) + np.log(stake) - runs.log_chance).value
 
     def winner(self, among: Mask, multiplier: float) -> Entry:
         short = self._shortlist(among, multiplier)
-        index, untils = self.beliefs.index(self.runs[short], np.full(len(short), multiplier))
+        weighted = replace(self.runs[short], upfront=self.runs.upfront[short] * self._purchase_weight(multiplier))
+        index, untils = self.beliefs.index(weighted, np.full(len(short), multiplier))
         position, until = int(short[index.argmax()]), untils[index.argmax()]
         fits = self.beliefs.cost(self.runs[np.array([position])], np.array([[until]]))[0, 0] <= self.spare[position]
         return Entry(position, float(index.max()), int(until if fits else self._next_rungs[position]))
@@ -95,6 +110,10 @@ class Contest:
         position = self.winner(np.ones(len(self.runs), dtype=bool), near).position
         index, _ = self.beliefs.index(self.runs[np.full(len(_RATES), position)], near * _RATES)
         return position, near * math.exp(np.interp(-self.beliefs.best, -index, np.log(_RATES)))
+
+    def _purchase_weight(self, multiplier: float) -> float:
+        """A purchase serves all later runs, so it counts for less than steps do. A rate that the user set applies in full."""
+        return max(_PURCHASE_PACE * self._paced, self._price) / multiplier if multiplier == self.multiplier else 1.0
 
     def _is_overdue(self, cost: float) -> bool:
         """The index would put off a likely best until the budget's end, while cheap first steps still teach a little.
