@@ -15,7 +15,8 @@ from boxwise.control.parts import NAMED
 
 PYTHON = [sys.executable, "-S", "-c"]
 BOWL = [*PYTHON, "import sys; print('loss:', (float(sys.argv[1]) - 0.3) ** 2, 'cost=2')", "{x}"]
-FLAGS = ["--minimize", "loss", "--param", "x=0.0..1.0", "--budget", "30", "--seed", "0"]
+GOAL = ["--minimize", "loss", "--param", "x=0.0..1.0"]
+FLAGS = [*GOAL, "--budget", "30", "--seed", "0"]
 FILE = f"""
 command = {json.dumps(BOWL)}
 minimize = "loss"
@@ -36,7 +37,7 @@ def test_run_then_status_then_a_larger_budget(boxwise):
     status = json.loads(boxwise("status", "tune.db", "--json")[1])
     assert status["best"]["params"]["x"] == pytest.approx(0.3, abs=0.01)
     assert (status["spent"], status["trials"]["complete"], status["stop_kind"]) == (30, 15, "budget")
-    _, out, err = boxwise("run", *FLAGS, "--budget", "36", "--storage", "tune.db", "--json", "--quiet", "--", *BOWL)
+    _, out, err = boxwise("run", *GOAL, "--budget", "36", "--storage", "tune.db", "--json", "--quiet", "--", *BOWL)
     assert (json.loads(out)["trials"]["complete"], err) == (18, "")
 
 
@@ -52,7 +53,7 @@ def test_run_then_status_then_a_larger_budget(boxwise):
 def test_a_file_gives_the_same_run_as_flags(text, boxwise, tmp_path):
     (tmp_path / "tune.toml").write_bytes(text.encode())
     from_file = json.loads(boxwise("run", "tune.toml", "--json", "--budget", "14")[1])
-    from_flags = json.loads(boxwise("run", *FLAGS, "--json", "--budget", "14", "--", *BOWL)[1])
+    from_flags = json.loads(boxwise("run", *GOAL, "--seed", 0, "--json", "--budget", "14", "--", *BOWL)[1])
     assert (from_file["best"], from_file["spent"]) == (from_flags["best"], 14)
 
 
@@ -121,6 +122,11 @@ def printing(text):
         (["--seed", "x"], BOWL, "--seed"),
         (["--budgte", "3"], BOWL, "--budget"),
         (["--maximize", "acc"], BOWL, "exactly one of minimize and maximize"),
+        (["--minimize", "latency"], BOWL, "--minimize is given 2 times; a study has one metric"),
+        (["--budget", "10m", "--budget=500"], BOWL, "--budget is given 2 times; keep one"),
+        (["--replicates", "--no-replicates"], BOWL, "--replicates is given 2 times"),
+        (["--constraint", "memory=3"], BOWL, "write NAME<=NUMBER"),
+        (["--old-constraint", "memory<=3"], BOWL, "which no stored result has"),
         (["--param", "y"], BOWL, "write NAME=VALUES"),
         (["--param", "x=1..2"], BOWL, "given twice"),
         (["--param", "y=5..1"], BOWL, "parameter 'y': Int(5, 1) has low above high"),
@@ -146,7 +152,7 @@ def printing(text):
     ],
 )
 def test_mistakes_get_one_line(flags, command, message, boxwise):
-    assert_one_line(boxwise("run", *FLAGS, "--quiet", *flags, "--", *command), message)
+    assert_one_line(boxwise("run", *GOAL, "--n-trials", 15, "--quiet", *flags, "--", *command), message)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +186,66 @@ def test_a_bad_printed_cost_keeps_the_value(boxwise, db):
 
 def test_a_study_is_not_resumed_under_another_metric(boxwise, db):
     boxwise("run", *FLAGS, "--n-trials", 1, "--storage", db, "--", *BOWL)
-    assert_one_line(boxwise("run", *FLAGS, "--minimize", "acc", "--storage", db, "--", *BOWL), "results are for 'loss'")
+    resumed = boxwise("run", "--minimize", "acc", "--param", "x=0.0..1.0", "--storage", db, "--", *BOWL)
+    assert_one_line(resumed, "results are for 'loss'")
+
+
+def once(boxwise, db, *flags, command):
+    return boxwise("run", *GOAL, "--n-trials", 1, "--storage", db, *flags, "--", *command)
+
+
+def test_a_study_is_not_resumed_with_another_program_unless_the_user_says_so(boxwise, db):
+    assert once(boxwise, db, command=printing("lsos=1"))[0] != 0  # no result, so it may be replaced
+    assert once(boxwise, db, command=[*BOWL, "--api-key", "hunter2"])[0] == 0
+    assert once(boxwise, db, command=[*BOWL, "--api-key", "hunter3"])[0] == 0
+    assert b"hunter" not in db.read_bytes()
+    assert_one_line(once(boxwise, db, command=BOWL), "--api-key ***`; go back to that, or start a new study")
+    assert_one_line(once(boxwise, db, "--cost-name", "usd", command=[*BOWL, "--api-key", "hunter2"]), "--comparable")
+    assert once(boxwise, db, "--name", "other", command=BOWL)[0] == 0
+    assert once(boxwise, db, "--comparable", command=BOWL)[0] == once(boxwise, db, command=BOWL)[0] == 0
+    assert bw.load(db, "default").status()["trials"]["complete"] == 4
+
+
+@pytest.mark.parametrize(("before", "code"), [([], 0), (["--depth", "4"], 0), (["--depth", "5"], 2)])
+def test_a_new_parameter_with_its_default_makes_no_new_program(before, code, boxwise, db):
+    once(boxwise, db, command=[*BOWL, *before])
+    for _ in range(2):
+        assert once(boxwise, db, "--param", "depth=1..8:default=4", command=[*BOWL, "--depth", "{depth}"])[0] == code
+
+
+def test_constraints_are_kept_changed_and_removed_on_resuming(boxwise, db):
+    command = [*PYTHON, "import sys; print(f'loss=-{sys.argv[1]} memory={sys.argv[1]} cost=1')", "{m}"]
+    flags = ["--minimize", "loss", "--param", "m=200,890,950", "--storage", db, "--json"]
+    for limit, best in [("memory<=900", 890), ("memory<=300", 200), (None, 200), ("none", 950)]:
+        out = boxwise("run", *flags, *(["--constraint", limit] if limit else []), "--", *command)[1]
+        assert json.loads(out)["best"]["outcomes"] == {"memory": best}
+
+
+def test_an_excess_over_a_limit_that_was_not_stored_is_not_taken_to_meet_a_new_one(boxwise, db):
+    with bw.Study({"x": bw.Float(0.0, 1.0)}, storage=db) as study:  # as 0.2.0 ran with memory<=900
+        for value, memory in enumerate([950, 890, 250]):
+            study.add({"x": value / 10}, value, cost=1, constraints={"memory": memory - 900})
+    command = printing("loss=9 memory=100 cost=1")
+    assert_one_line(once(boxwise, db, command=command), "a constraint on memory, whose limit was not stored")
+    _, out, err = once(boxwise, db, "--constraint", "memory<=300", command=command)
+    assert "Best observed    9 in trial 3" in out
+    assert "3 results with no measured memory" in out
+    assert "--old-constraint" in err
+    _, out, err = once(boxwise, db, "--old-constraint", "memory<=900", command=command)
+    assert "--old-constraint" not in err
+    assert (bw.load(db).best.number, bw.load(db).best.outcomes) == (2, {"memory": 250})
+
+
+@pytest.mark.parametrize(
+    ("line", "flags", "wanted"),
+    [("", [], False), ("", ["--finish-running"], True), ("finish_running = true", [], True)],
+)
+def test_finish_running_reaches_the_search(line, flags, wanted, boxwise, tmp_path, monkeypatch):
+    given = {}
+    monkeypatch.setattr(bw.Study, "optimize", lambda *_, **options: given.update(options))
+    (tmp_path / "tune.toml").write_text(line + FILE)
+    assert boxwise("run", "tune.toml", *flags)[0] == 0
+    assert given["finish_running"] is wanted
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,8 @@ def _breaches(trial: Trial) -> dict[str, float]:
 
 def _leading_run(history: History) -> Trial | None:
     """While there is no answer, the unfinished run whose latest value is best."""
-    unfinished = [] if history.best else [history.trials[number] for number in (*history.paused, *history.pending)]
+    numbers = () if history.best else (*history.paused, *history.pending)
+    unfinished = [history.trials[number] for number in numbers if number not in history.left_out]
     scores = {
         run.number: history.sign * value for run in unfinished if (value := progress_of(run)["value"]) is not None
     }

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from boxwise.cli.bench import bench
+from boxwise.cli.flags import OneValueEach
 from boxwise.cli.lab import record, suggest
 from boxwise.cli.report import report
 from boxwise.cli.run import run
@@ -37,7 +38,7 @@ def boxwise(
 
 
 for command in (run, status, report, suggest, record, import_, export, bench):
-    app.command(command.__name__.rstrip("_"))(command)
+    app.command(command.__name__.rstrip("_"), cls=OneValueEach)(command)
 
 
 def main() -> None:

@@ -42,6 +42,7 @@ class _File(msgspec.Struct):
     gpus: str | int | list[int | str] | None = None
     timeout: float | str | None = None
     deadline: float | str | None = None
+    finish_running: bool | None = None
     steps: int | str | None = None
     checkpoints: str | None = None
     storage: str | None = None
@@ -94,13 +95,14 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
         raise InputError("there are no parameters; add one, as in --param lr=1e-5..1e-1:log or a [params] table")
     space = {name: _parameter(name, spec) for name, spec in written.items()}
     running = {name: given.pop(name, None) for name in _FOR_OPTIMIZE}
+    running["finish_running"] = bool(given.pop("finish_running", None))
     if running["gpus"] is not None:
         running["gpus"] = parse_gpus(running["gpus"])
     if given.get("steps") is not None:
         given["steps"] = _steps(given["steps"], space)
     cost_name = given.pop("cost_name", None)
-    if isinstance(limit := given.get("constraints"), str):
-        given["constraints"] = [limit]
+    if given.get("constraints") in ("none", ["none"]):
+        given["constraints"] = []
     if flags["fidelity"]:
         given["fidelity"] = {
             name: parse_value(value) for name, value in (split_flag(flag, "--fidelity") for flag in flags["fidelity"])

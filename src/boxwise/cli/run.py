@@ -10,6 +10,10 @@ from boxwise.errors import StorageError
 from boxwise.values import one_line
 
 _INTERRUPTED = 130
+_UNKNOWN_LIMITS = (
+    "Earlier results hold only how far {} was from a limit that was not stored, so no other limit can be applied to "
+    "them. To recover their values, give that limit once with --old-constraint."
+)
 
 
 def run(
@@ -28,7 +32,14 @@ def run(
     ] = None,
     constraint: Annotated[
         list[str] | None,
-        typer.Option(metavar="LIMIT", help="On another printed outcome, as in 'memory<=8000'."),
+        typer.Option(
+            metavar="LIMIT",
+            help="On another printed outcome, as in 'memory<=8000'. They are stored; none removes them.",
+        ),
+    ] = None,
+    old_constraint: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LIMIT", help="For a study from boxwise 0.2: the limit that its trials ran under."),
     ] = None,
     budget: Annotated[
         str | None, typer.Option(metavar="AMOUNT", help="A duration such as 10m, or a number in the unit of cost.")
@@ -47,6 +58,9 @@ def run(
     deadline: Annotated[
         str | None, typer.Option(metavar="DURATION", help="End after this long on the clock, killing running trials.")
     ] = None,
+    finish_running: Annotated[
+        bool | None, typer.Option(help="Let running trials finish when a budget of time is spent. Default: end them.")
+    ] = None,
     steps: Annotated[
         str | None,
         typer.Option(
@@ -61,6 +75,13 @@ def run(
     ] = None,
     storage: Annotated[str | None, typer.Option(metavar="FILE", help="Keep the study here, or resume it.")] = None,
     name: Name = None,
+    comparable: Annotated[
+        bool,
+        typer.Option(
+            "--comparable",
+            help="Resume though the program, metric, steps or unit of cost changed: old results still hold.",
+        ),
+    ] = False,
     policy: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="How to choose trials: pbgi (the default), logei, alpha-ei:alpha=0.5, ..."),
@@ -101,7 +122,7 @@ def run(
     """
     from boxwise.cli.job import read_job
     from boxwise.cli.program import Program
-    from boxwise.study import Study
+    from boxwise.cli.resuming import open_study, recover_outcomes, unknown_limits
 
     flags: dict[str, object] = {
         "minimize": minimize,
@@ -114,9 +135,14 @@ def run(
     flags |= {"cost_name": cost_name, "fidelity": fidelity, "replicates": replicates}
     flags |= {"workers": workers, "gpus": gpus, "timeout": timeout, "deadline": deadline}
     flags |= {"constraints": constraint or None, "steps": steps, "checkpoints": checkpoints}
+    flags |= {"finish_running": finish_running, "comparable": comparable}
     job = read_job(target or [], param or [], flags)
     program = Program(job.command, job.metric, job.cost_name, job.space, job.folder)
-    with Study(job.space, **job.settings) as study:
+    with open_study(job, program) as study:
+        if old_constraint:
+            recover_outcomes(study, old_constraint)
+        if not quiet and (names := unknown_limits(study.history)):
+            print(one_line(_UNKNOWN_LIMITS.format(", ".join(names))), file=sys.stderr)
         program.configure([limit.outcome for limit in study.history.constraints], study.history.settings.in_seconds)
         try:
             study.optimize(program, **job.running, progress=not quiet, summary=False)
