@@ -304,7 +304,8 @@ class Int(_Range):
     def encode(self, values: Sequence[float] | Array) -> Array:
         if self.log or isinstance(values, np.ndarray):
             return super().encode(values)
-        return np.array([value - self.low for value in values], dtype=float) / self._axis[1]
+        column: Array = np.array([value - self.low for value in values], dtype=float) / self._axis[1]
+        return column
 
     def place(self, values: Sequence[Any]) -> Array:
         column = super().place(values)
@@ -318,9 +319,10 @@ class Int(_Range):
         return [self.low + min(int(level), self._last_level) * self.step for level in levels]
 
     def level_of(self, column: Array) -> Array:
-        if not self.log:
-            return np.minimum(np.maximum(np.rint(column * self._axis[1] / self.step), 0), self.levels - 1)
-        return np.where(column <= 0, 0, np.where(column >= 1, self.levels - 1, super().level_of(column)))
+        if self.log:
+            return np.where(column <= 0, 0, np.where(column >= 1, self.levels - 1, super().level_of(column)))
+        level: Array = np.minimum(np.maximum(np.rint(column * self._axis[1] / self.step), 0), self.levels - 1)
+        return level
 
     def at_level(self, level: Array) -> Array:
         return super().at_level(level) if self.log else level * self.step / self._axis[1]

@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ import msgspec
 import numpy as np
 from ray.tune.result import DEFAULT_METRIC, TIME_TOTAL_S
 from ray.tune.search import Searcher
-from ray.tune.utils.util import flatten_dict, merge_dicts, unflatten_dict
+from ray.tune.utils import flatten_dict, merge_dicts
+from ray.tune.utils.util import unflatten_dict  # type: ignore[attr-defined]
 
 from boxwise.control.settings import Budget, Changes, Settings
 from boxwise.errors import InputError, one_of
@@ -114,11 +115,10 @@ class BoxwiseSearcher(Searcher):
             study.add_trials([replace(run, params=self._space.params(config))], charge=False)
         if self._is_new_experiment:
             self._end_silent_trials()
-        ask = partial(study.ask, resume=False, whole=True)  # Tune runs every step unless a scheduler stops it
-        trial = ask()
+        trial = self._ask()
         if trial is None and self._silent and not self._asked_at and self._has_waited_enough():
             self._end_silent_trials()
-            trial = ask()
+            trial = self._ask()
         if trial is None:
             return None if self._asked_at or self._silent else Searcher.FINISHED
         self._saved.runs[trial_id], self._asked_at[trial_id] = Run(trial.number), time.monotonic()
@@ -190,6 +190,17 @@ class BoxwiseSearcher(Searcher):
                 self._saved.runs[trial_id] = Run(matches[-1].number)
         return self._saved.runs.get(trial_id)
 
+    def _ask(self) -> Trial | None:
+        """The study reserves only the steps that it grants, but Tune runs them all unless a scheduler stops it."""
+        study, history = self.study, self.study.history
+        running = [history.trials[number] for number in history.pending]
+        full_costs = [(one.expected_cost or 0.0) * one.steps / (one.until or 1) for one in running if one.steps]
+        if study.budget and full_costs:
+            with_one_more = sum(full_costs) + sum(full_costs) / len(full_costs)
+            if study.spent + with_one_more > study.budget * (1 + 1e-9):
+                return None
+        return study.ask(resume=False)
+
     def _has_waited_enough(self) -> bool:
         """Tune does not say whether it resumes a restored trial, and waiting for one that it skips would never end."""
         longest = max(run.seconds for run in self._saved.runs.values())
@@ -253,9 +264,9 @@ class BoxwiseSearcher(Searcher):
         if run.cost is not None and not callable(self._cost):
             return run.cost, CostSource.REPORTED if self._cost else CostSource.MEASURED
         if self._cost or asked_at is None:
-            return held.expected_cost and held.expected_cost * share, CostSource.ESTIMATED
+            return held.expected_cost, CostSource.ESTIMATED
         # It crashed before any report. The time since it was suggested includes its wait for a worker.
-        return min(time.monotonic() - asked_at, (held.expected_cost or float("inf")) * share), CostSource.MEASURED
+        return min(time.monotonic() - asked_at, held.expected_cost or float("inf")), CostSource.MEASURED
 
 
 def _config_of(result: Params) -> Params:

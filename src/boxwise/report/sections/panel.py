@@ -13,7 +13,7 @@ from boxwise.report.drawing import AMBER, BLUE, GREY, RED, band, dots, figure, l
 from boxwise.report.fits import Effect
 from boxwise.report.view import View
 from boxwise.spaces import Float, Int
-from boxwise.values import identity
+from boxwise.values import typed_identity
 
 _MARGIN = {"t": 6, "b": 36, "l": 64}  # enough for usual labels, so that neighbouring panels line up
 _JITTER = 0.3  # of the room of one listed value, so that its dots do not hide each other
@@ -69,8 +69,8 @@ def _across(effect: Effect, settings: Sequence[Any]) -> Array:
         return np.array(settings, dtype=float)
     if not parameter.nominal:
         return parameter.level_of(parameter.encode(settings))
-    slots = {identity(setting): slot for slot, setting in enumerate(effect.settings)}
-    return np.array([slots.get(identity(setting)) for setting in settings], dtype=float)
+    slots = {typed_identity(setting): slot for slot, setting in enumerate(effect.settings)}
+    return np.array([slots.get(typed_identity(setting)) for setting in settings], dtype=float)
 
 
 def _xaxis(effect: Effect, tried: Array) -> Spec:
