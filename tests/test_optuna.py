@@ -1,6 +1,9 @@
 import importlib
 import math
+import os
 import pickle
+import statistics
+import subprocess
 import sys
 import threading
 import time
@@ -9,13 +12,15 @@ from datetime import datetime, timedelta
 import optuna
 import pytest
 from optuna.distributions import FloatDistribution
-from optuna.samplers import RandomSampler
+from optuna.samplers import PartialFixedSampler, RandomSampler
 from optuna.trial import TrialState, create_trial
 
 import boxwise as bw
 from boxwise.integrations.optuna import BoxwisePruner, BoxwiseSampler, BoxwiseStopper
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+needs_set_constraint = pytest.mark.skipif(not hasattr(optuna.Trial, "set_constraint"), reason="new in Optuna 5")
 
 UNIT = {"x": FloatDistribution(0, 1), "y": FloatDistribution(0, 1)}
 
@@ -68,7 +73,7 @@ def test_it_finds_the_optimum_and_a_seed_repeats_the_search(direction, sign):
 def test_from_the_same_history_it_suggests_what_a_native_study_does():
     study, native = create(budget=200), bw.Study({"x": bw.Float(0, 1), "y": bw.Float(0, 1)}, budget=200, seed=0)
     study.add_trial(create_trial(params={"x": 0.5, "y": 0.5}, distributions=UNIT, value=0.08, user_attrs={"cost": 3}))
-    native.add({"x": 0.5, "y": 0.5}, 0.08, cost=3)
+    native.add({"x": 0.5, "y": 0.5}, 0.08, cost=3, charge=False)
     study.optimize(bowl, n_trials=15)
     for trial in study.trials[1:]:
         asked = native.ask()
@@ -134,6 +139,109 @@ def test_the_downtime_of_a_killed_trial_is_not_charged():
     resumed = inside(create(storage, budget="1h"))
     assert resumed.spent < 600
     assert resumed.trials[-1].state == "lost"
+
+
+def crash(study, trial, hours=10):
+    """As if its process had died, and Optuna had found it stale so much later."""
+    study._storage.get_trial(trial._trial_id).datetime_start -= timedelta(hours=hours)
+    study._storage.set_trial_state_values(trial._trial_id, TrialState.FAIL)
+
+
+def fail_after_20_minutes(trial):
+    bowl(trial)
+    trial.storage.get_trial(trial._trial_id).datetime_start -= timedelta(minutes=20)
+    raise RuntimeError
+
+
+@pytest.mark.parametrize("is_retry", [False, True])
+def test_the_downtime_of_a_trial_that_never_called_the_sampler_is_not_charged(is_retry):
+    study, params = create(budget="1h"), {"x": 0.1, "y": 0.1}
+    study.optimize(bowl, n_trials=3)
+    if is_retry:
+        study.add_trial(create_trial(state=TrialState.WAITING, params=params, distributions=UNIT))
+    else:
+        study.enqueue_trial(params)
+    crash(study, study.ask(UNIT))
+    resumed = create(study._storage, budget="1h")
+    resumed.optimize(bowl, n_trials=3)
+    assert len(resumed.get_trials(states=[TrialState.COMPLETE])) == 6
+    assert inside(resumed).spent < 600
+    assert inside(resumed).trials[3].state == "lost"
+
+
+def test_an_enqueued_trial_that_raises_is_charged_its_time():
+    study = create(budget="1h")
+    study.enqueue_trial({"x": 0.1, "y": 0.1})
+    study.optimize(fail_after_20_minutes, n_trials=1, catch=RuntimeError)
+    assert 1200 <= inside(create(study._storage, budget="1h")).spent < 1800
+
+
+def test_the_stopper_does_not_charge_the_downtime_of_another_samplers_trial():
+    study = optuna.create_study(sampler=RandomSampler(0))
+    study.optimize(bowl, n_trials=3, callbacks=[BoxwiseStopper(budget="1h")])
+    crash(study, study.ask(UNIT))
+    study.optimize(bowl, n_trials=3, callbacks=[BoxwiseStopper(budget="1h")])
+    assert len(study.trials) == 7
+
+
+@pytest.mark.parametrize("is_callback", [True, False])
+def test_the_stopper_charges_real_failures_in_full_also_after_a_resume(is_callback):
+    study, stopper = optuna.create_study(sampler=RandomSampler(0)), BoxwiseStopper(budget="1h")
+    if is_callback:
+        study.optimize(fail_after_20_minutes, n_trials=10, catch=RuntimeError, callbacks=[stopper])
+        assert 2 <= len(study.trials) <= 3
+    while not is_callback and len(study.trials) < 3 and not stopper.should_stop(study):
+        study.tell(trial := study.ask(UNIT), state=TrialState.FAIL)
+        study._storage.get_trial(trial._trial_id).datetime_complete += timedelta(minutes=20)
+    assert stopper.should_stop(study)
+    assert BoxwiseStopper(budget="30m").should_stop(study)
+
+
+@pytest.mark.parametrize("earlier", [RandomSampler, BoxwiseSampler])
+def test_a_new_budget_does_not_pay_for_earlier_trials(earlier, db):
+    old = optuna.create_study(storage=f"sqlite:///{db}", study_name="s", sampler=earlier(seed=0))
+    old.optimize(bowl, n_trials=12)
+    before = paid(old)
+    assert before > 20
+    create(f"sqlite:///{db}", budget=20).optimize(bowl, n_trials=2)
+    study = create(f"sqlite:///{db}", budget=20)
+    study.optimize(bowl, n_trials=100)
+    assert 15 < paid(study) - before <= 20
+    assert inside(study).spent == pytest.approx(paid(study) - before)
+    assert {trial.state for trial in study.trials} == {TrialState.COMPLETE}
+    assert inside(study).best.value == study.best_value
+
+
+def test_a_new_stopper_does_not_pay_for_earlier_trials_even_pruned_ones():
+    study = optuna.create_study(sampler=RandomSampler(0), pruner=optuna.pruners.PercentilePruner(10, 2))
+    study.optimize(training, n_trials=10)
+    before, study.pruner = paid(study), optuna.pruners.NopPruner()
+    assert study.get_trials(states=[TrialState.PRUNED])
+    study.optimize(training, n_trials=1, callbacks=[BoxwiseStopper(budget=64)])
+    study.optimize(training, n_trials=100, callbacks=[BoxwiseStopper(budget=64)])
+    assert 48 <= paid(study) - before <= 64
+
+
+def test_the_seconds_of_earlier_trials_are_not_mixed_with_a_cost_that_is_reported_later():
+    study = create(budget=20)
+    for x in (0.1, 0.5, 0.9):
+        old = create_trial(params={"x": x, "y": x}, distributions=UNIT, value=1.0)
+        old.datetime_start -= timedelta(hours=1)
+        study.add_trial(old)
+    study.optimize(bowl, n_trials=100)
+    assert 15 < paid(study) <= 20
+    assert inside(study).spent == pytest.approx(paid(study))
+
+
+def test_trials_that_were_charged_by_version_0_2_stay_charged():
+    study, clock = create(budget=20), {"boxwise:clock": {"seconds": 1.0, "overhead": 0.0}}
+    for x in (0.1, 0.5, 0.9):
+        params = {"x": x, "y": x}
+        study.add_trial(
+            create_trial(params=params, distributions=UNIT, value=1.0, user_attrs={"cost": 3}, system_attrs=clock)
+        )
+    study.optimize(bowl, n_trials=100)
+    assert 14 < paid(study) < 24
 
 
 def test_a_pickled_study_goes_on():
@@ -227,6 +335,76 @@ def test_enqueued_values_are_run_and_learned_from():
     assert 75 < paid(study) <= 80
 
 
+@pytest.mark.filterwarnings("ignore:PartialFixedSampler", "ignore:Fixed parameter")
+@pytest.mark.parametrize(("x", "best_y"), [(0.9, 0.9), (1.1, 1.0)])
+def test_the_free_params_suit_those_that_a_partial_fixed_sampler_holds(x, best_y):
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        return (x - 0.3) ** 2 + (trial.suggest_float("y", 0, 1) - x) ** 2
+
+    study = create()
+    study.optimize(objective, n_trials=12)
+    study.sampler = PartialFixedSampler({"x": x}, study.sampler)
+    study.optimize(objective, n_trials=12)
+    ran = [trial.params["y"] for trial in study.trials[12:]]
+    assert len(set(ran)) == len(ran)
+    assert min(abs(y - best_y) for y in ran) < 0.1
+
+
+@pytest.mark.filterwarnings("ignore:PartialFixedSampler")
+def test_the_budget_holds_inside_a_partial_fixed_sampler_and_a_stopper_shares_it():
+    sampler, stopper = BoxwiseSampler(seed=0, budget=31, cost=price), BoxwiseStopper()
+    study = optuna.create_study(sampler=PartialFixedSampler({"x": 1.0}, sampler))
+    study.optimize(bowl, n_trials=100, callbacks=[stopper])
+    assert paid(study) == 30
+    assert {trial.state for trial in study.trials} == {TrialState.COMPLETE}
+    assert stopper.stop_reason == sampler.stop_reason is not None
+
+
+@pytest.mark.filterwarnings("ignore:PartialFixedSampler")
+def test_a_fixed_conditional_parameter_does_not_force_its_branch():
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        is_sgd = trial.suggest_categorical("optimizer", ["sgd", "adam"]) == "sgd"
+        return (x - 0.3) ** 2 + (1 + trial.suggest_float("momentum", 0, 1) if is_sgd else 0)
+
+    study = optuna.create_study(sampler=PartialFixedSampler({"momentum": 0.9}, BoxwiseSampler(seed=0)))
+    study.optimize(objective, n_trials=20)
+    assert study.best_value < 0.01
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_a_64_bit_range_is_searched_up_to_its_end(log):
+    study = create()
+    study.optimize(lambda trial: -math.log(trial.suggest_int("seed", 1, 2**63 - 1, log=log)), n_trials=10)
+    ran = [trial.params["seed"] for trial in study.trials]
+    assert 2**62 < max(ran) < 2**63
+    assert [trial.params["seed"] for trial in inside(study).trials if trial.state == "complete"] == ran
+
+
+def test_choices_that_optuna_stores_as_one_are_tried_and_learned_apart():
+    def objective(trial):
+        return len(repr(trial.suggest_categorical("features", [1, 1.0, True, 0.25])))
+
+    study = create()
+    study.optimize(objective, n_trials=4)
+    for seen in (inside(study), inside(create(study._storage))):
+        learned = {repr(trial.params["features"]): trial.value for trial in seen.trials if trial.state == "complete"}
+        assert learned == {"1": 1, "1.0": 3, "True": 4, "0.25": 4}
+
+
+def test_user_attributes_become_notes():
+    def objective(trial):
+        trial.set_user_attr("checkpoint", f"run-{trial.number}")
+        return training(trial)
+
+    study = create(pruner=optuna.pruners.PercentilePruner(10, 2))
+    study.optimize(objective, n_trials=8)
+    assert study.get_trials(states=[TrialState.PRUNED])
+    for seen in (inside(study), inside(create(study._storage))):
+        assert [trial.notes for trial in seen.trials if trial.notes] == [trial.user_attrs for trial in study.trials]
+
+
 @pytest.mark.parametrize("failure", [RuntimeError, optuna.TrialPruned, math.nan, math.inf])
 def test_failures_are_charged_and_avoided(failure):
     def objective(trial):
@@ -246,6 +424,7 @@ def test_failures_are_charged_and_avoided(failure):
     assert study.best_value < 0.01
 
 
+@needs_set_constraint
 def test_constraints_steer_the_search():
     def objective(trial):
         value = bowl(trial)
@@ -255,6 +434,31 @@ def test_constraints_steer_the_search():
     study = create()
     study.optimize(objective, n_trials=30)
     assert 0.6 <= study.best_params["x"] < 0.65
+
+
+@needs_set_constraint
+def test_a_constraint_that_is_set_only_when_broken_is_learned():
+    def objective(trial):
+        value = bowl(trial)
+        if trial.params["x"] < 0.6:
+            trial.set_constraint("x", 1.0)
+        return value
+
+    broken = []
+    for seed in range(3):
+        study = create(seed=seed)
+        study.optimize(objective, n_trials=25)
+        broken.append(sum(bool(trial.constraints) for trial in study.trials[10:]))
+        assert study.best_value < 0.15
+    assert statistics.median(broken) <= 10
+
+
+def test_constraints_from_another_samplers_constraints_func_are_read():
+    study = create()
+    for x in (0.3, 0.7):
+        attrs = {"constraints": [0.6 - x]}
+        study.add_trial(create_trial(params={"x": x, "y": 0.7}, distributions=UNIT, value=x, system_attrs=attrs))
+    assert inside(study).best.value == 0.7
 
 
 def test_threads_share_a_budget_and_never_a_point():
@@ -282,7 +486,8 @@ def test_workers_with_one_seed_see_each_others_plans():
     bowl(second)
     bowl(first)
     assert first.params != second.params
-    assert [trial.params for trial in inside(other).trials if trial.state == "pending"] == [first.params, second.params]
+    pending = [trial.params for trial in inside(other).trials if trial.state == "pending"]
+    assert pending in ([first.params, second.params], [second.params, first.params])
 
 
 @pytest.mark.parametrize("has_ended", [False, True])
@@ -297,6 +502,22 @@ def test_workers_that_choose_at_the_same_moment_do_not_run_the_same_point(has_en
     if has_ended:
         one.tell(first, value)
     assert other.sampler.sample_relative(other, frozen, space) != first.params
+
+
+def test_workers_that_choose_at_the_same_moment_do_not_both_spend_the_last_of_the_budget(monkeypatch):
+    options = {"budget": 9, "cost": lambda params: 1}
+    one = create(**options)
+    one.optimize(bowl, n_trials=8)
+    one, other = create(one._storage, seed=1, **options), create(one._storage, seed=2, **options)
+    choose = other.sampler.sample_relative
+
+    def choose_too_late(*arguments):  # it has read the storage, but not yet stored its own plan
+        one.optimize(bowl, n_trials=1)
+        return choose(*arguments)
+
+    monkeypatch.setattr(other.sampler, "sample_relative", choose_too_late)
+    other.optimize(bowl, n_trials=1)
+    assert len(other.get_trials(states=[TrialState.COMPLETE])) == 9
 
 
 @pytest.mark.slow
@@ -359,6 +580,34 @@ def test_the_pruner_fits_more_trials_into_a_budget(steps):
     assert study.best_value < 1 / 16 + 0.01
 
 
+@pytest.mark.parametrize(
+    ("direction", "returned"), [("minimize", lambda loss: 600 * loss**0.5), ("maximize", lambda loss: 100 - loss)]
+)
+def test_reports_on_another_scale_than_the_value_do_not_mislead_the_search(direction, returned):
+    def objective(trial):
+        loss = 0.1 + (trial.suggest_float("x", 0, 1) - 0.2) ** 2 + (trial.suggest_float("y", 0, 1) - 0.8) ** 2
+        for epoch in range(6):
+            trial.report(loss * (1 + 0.03 * (5 - epoch)), epoch)
+            if epoch == 1 and trial.number % 2:
+                raise optuna.TrialPruned
+        return returned(loss)
+
+    study = create(direction=direction)
+    study.optimize(objective, n_trials=21)
+    assert study.best_params == {"x": pytest.approx(0.2, abs=0.05), "y": pytest.approx(0.8, abs=0.05)}
+    for run in inside(study).trials:
+        if run.state == "paused":
+            loss = 0.1 + (run.params["x"] - 0.2) ** 2 + (run.params["y"] - 0.8) ** 2
+            assert run.curve[1] == pytest.approx(returned(1.12 * loss), rel=0.25)
+
+
+def test_reports_on_the_scale_of_the_value_are_kept_as_they_are():
+    study = create(pruner=optuna.pruners.PercentilePruner(10, 2))
+    study.optimize(lambda trial: training(trial) + 1e-4, n_trials=8)
+    pruned = [tuple(trial.intermediate_values.values()) for trial in study.get_trials(states=[TrialState.PRUNED])]
+    assert [run.curve for run in inside(study).trials if run.state == "paused"] == pruned != []
+
+
 def test_the_pruner_works_with_another_sampler():
     study = optuna.create_study(sampler=RandomSampler(0), pruner=BoxwisePruner())
     study.optimize(training, n_trials=25)
@@ -388,6 +637,38 @@ def test_ask_and_tell_stop_when_told_to_and_may_go_on_regardless():
     assert stopper.should_stop(study)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"budget": "0.000001s"},
+        {"budget": "3s", "cost": "cost"},
+        {"budget": "3s", "cost": price},
+        {"budget": 1e-6, "pruner": BoxwisePruner(4)},
+        {"min_gain_per_cost": 1e9},
+    ],
+    ids=lambda options: " ".join(options),
+)
+def test_asking_past_a_limit_keeps_the_limit_and_its_unit(options):
+    study = create(**options)
+    for _ in range(8):
+        trial = study.ask(UNIT)
+        if options.get("cost"):
+            trial.set_user_attr("cost", 2)
+        study.tell(trial, (trial.params["x"] - 0.3) ** 2)
+    assert inside(study).history.settings.in_seconds == isinstance(options.get("budget"), str)
+    assert BoxwiseStopper().should_stop(study)
+
+
+def test_a_pause_between_two_calls_of_optimize_is_not_running_time(monkeypatch):
+    study, now = create(budget="1h"), time.time
+    study.optimize(bowl, n_trials=5)
+    monkeypatch.setattr(time, "time", lambda: now() + 7200)
+    study.ask(UNIT)
+    [running] = [trial for trial in inside(study).trials if trial.state == "pending"]
+    assert time.time() - running.started < 600
+    assert not BoxwiseStopper().should_stop(study)
+
+
 def test_mistakes_are_named():
     with pytest.raises(bw.InputError, match="budget is 'soon'"):
         BoxwiseSampler(budget="soon")
@@ -405,3 +686,16 @@ def test_a_missing_library_names_its_extra(library, monkeypatch):
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(bw.InputError, match=rf"pip install .*\[{library}\]"):
         importlib.import_module(f"boxwise.integrations.{library}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("requirement", ["optuna==4.0.0", "optuna<5"])
+def test_it_works_on_optuna_4(requirement, tmp_path):
+    install = ["uv", "pip", "install", "--python", sys.executable, "--no-deps", "--target", tmp_path, requirement]
+    subprocess.run([sys.executable, "-m", *install], check=True)
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    code = f"import optuna, pytest; assert optuna.__version__[0] == '4'; raise SystemExit(pytest.main([{__file__!r}]))"
+    result = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr

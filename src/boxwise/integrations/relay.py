@@ -38,6 +38,8 @@ def relay(study: Study, number: int | None, run: Trial) -> int:
         has_cost = run.cost is not None or run.state in (State.FAILED, State.LOST)  # for those, the study estimates one
         if recorded.curve or (has_cost and (ran_as_suggested or can_replace_params)):
             _tell(study, recorded, run)
+            if run.notes:
+                study.note(recorded.number, run.notes)
             return recorded.number
         withdraw(study, recorded.number)
     return study.add_trials([run])[0].number

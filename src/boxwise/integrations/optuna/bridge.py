@@ -2,8 +2,8 @@
 
 import copy
 import math
+import time
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
@@ -11,16 +11,19 @@ from typing import NamedTuple
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from boxwise.errors import InputError
 from boxwise.integrations.optuna.costs import CLOCK, PLAN, CostSettings, check_names
 from boxwise.integrations.optuna.mirror import StudyMirror
+from boxwise.integrations.optuna.search_space import to_stored, with_planned_choices
 from boxwise.integrations.relay import relay, withdraw
 from boxwise.record.trials import State, StopReason, Trial, changed
 from boxwise.study import Study
 from boxwise.values import Params
 
 _MAX_RETRIES = 8
+_MAX_RESERVED_SECONDS = 1.0
 _WAITING = StopReason("no more trials are worth starting while the current ones run", "pending")
+
+_FIXED = StopReason("no more trials with the fixed params are worth starting", "fixed")
 
 
 class _Reserved(NamedTuple):
@@ -28,6 +31,7 @@ class _Reserved(NamedTuple):
 
     study: Study
     trial: Trial
+    fixed: Params
     n_finished: int
 
 
@@ -37,34 +41,57 @@ class OptunaBridge(StudyMirror):
         self.positions: dict[int, Params] = {}  # by trial: each dynamic range's suggested position, 0 to 1
         self.stop_reason: StopReason | None = None
         self._reserved: dict[Hashable, _Reserved] = {}
+        self._started: set[int] = set()  # the running trials that this process started
 
-    def propose(self, trial: FrozenTrial, *, ignore_limits: bool) -> Params | None:
+    def start(self, trial: FrozenTrial) -> None:
+        self.start_budget(trial)
+        self._started.add(trial.number)
+        if self.study.history.is_timed:  # a trial that was reserved long ago would seem to have run ever since
+            for after, reserved in list(self._reserved.items()):
+                if time.time() - reserved.trial.started > _MAX_RESERVED_SECONDS:
+                    self.release(after)
+        if trial.params or "fixed_params" in trial.system_attrs:  # it may never call the sampler, and so get no plan
+            self.storage.write(trial, CLOCK, None)
+
+    def propose(self, trial: FrozenTrial, fixed: Params, *, ignore_limits: bool) -> Params | None:
         """Choose params and store them for other processes to see. None if no trial is worth starting."""
-        values, retries = None, 0
+        enqueued = trial.system_attrs.get("fixed_params", {})
+        ignore_limits |= bool(enqueued)  # pruning it would lose the user's request
         n_seen = min([len(self.finished), *(reserved.n_finished for reserved in self._reserved.values())])
-        while values is None or (self._is_duplicate(trial.number, n_seen) and (retries := retries + 1) <= _MAX_RETRIES):
-            if retries:
+        for attempt in range(_MAX_RETRIES + 1):
+            if attempt:
                 self.seed += trial.number + 1
                 self.study.configure(seed=self.seed)
             self.unlink(trial.number)
-            fixed = self._fixed(trial)
-            asked = self._take_reserved(fixed) if self._reserved else self._ask(fixed)
-            if not (asked := asked or (self._ask_without_limits(fixed) if ignore_limits or retries or fixed else None)):
+            params = self.inferred.nearest(fixed | enqueued)
+            asked = self._take_reserved(params) if self._reserved else self._ask(params)
+            if not (asked := asked or (self._ask_without_limits(params) if ignore_limits else None)):
                 return None
             values = self._publish(trial, asked)
             self.sync(skip=trial.number)
-        self.stop_reason = None
-        return values
+            # Another process may have taken the same point, or the rest of the budget, in the meantime.
+            if not ignore_limits and self.study.history.available < 0:
+                self._retract(trial)
+            elif attempt == _MAX_RETRIES or not self._is_duplicate(trial.number, n_seen):
+                self.stop_reason = None
+                return values
+        self.stop_reason = _WAITING
+        return None
 
     def finish(self, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
         """Record a result that Optuna has not stored yet."""
         ended, linked = copy.copy(trial), self.linked_trial(trial.number)
         ended.state, ended.values, ended.datetime_complete = state, values, datetime.now()
         was_suggested = self.positions.pop(trial.number, None) is not None
-        if was_suggested or state != TrialState.FAIL:
-            clock = {"seconds": self.costs.seconds(trial), "overhead": linked.overhead if linked else 0.0}
+        if trial.number in self._started or state != TrialState.FAIL:
+            clock = {
+                "seconds": self.costs.seconds(trial),
+                "overhead": linked.overhead if linked else 0.0,
+                "has_budget": self.settings.budget is not None,
+            }
             ended.system_attrs = {**trial.system_attrs, CLOCK: clock}
             self.storage.write(trial, CLOCK, clock)
+        self._started.discard(trial.number)
         self.costs.overhead_seconds.pop(trial.number, None)
         if self._reserved and not was_suggested:  # an enqueued trial ran in place of the reserved one
             self.release(next(iter(self._reserved)))
@@ -73,15 +100,15 @@ class OptunaBridge(StudyMirror):
         if callable(self.given_steps):
             check_names("steps", self.given_steps, ended)
 
-    def check_stop(self, after: Hashable) -> StopReason | None:
+    def check_stop(self, after: Hashable, fixed: Params) -> StopReason | None:
         """The reason to start no more trials, if any. `after` is the trial that just finished, or None."""
         self.sync()
         for key in [key for key, one in self._reserved.items() if not self._is_current(one) and after in (None, key)]:
             self.release(key)
         if after in self._reserved or (after is None and self._reserved):
             return None
-        if trial := self._ask({}):
-            self._reserved[after] = _Reserved(self.study, trial, len(self.finished))
+        if trial := self._ask(params := self.inferred.nearest(fixed)):
+            self._reserved[after] = _Reserved(self.study, trial, params, len(self.finished))
             return None
         return self.stop_reason
 
@@ -95,6 +122,7 @@ class OptunaBridge(StudyMirror):
         if not reports or (linked and linked.state == State.PENDING and reports < (linked.until or 0)):
             return True
         self.sync()
+        trial = with_planned_choices(trial)
         run, linked = self.convert(trial, State.PAUSED), self.linked_trial(trial.number)
         if run.state != State.PAUSED or reports >= (run.steps or 0):
             return True
@@ -108,12 +136,11 @@ class OptunaBridge(StudyMirror):
 
     def _ask(self, fixed: Params) -> Trial | None:
         if (trial := self.study.ask(fixed=fixed, resume=False)) is None:
-            self.stop_reason = self.study.stop_reason or _WAITING
+            self.stop_reason = self.study.stop_reason or (_WAITING if self.study.history.pending else _FIXED)
         return trial
 
     def _ask_without_limits(self, fixed: Params) -> Trial | None:
         """For a trial that must run: ignore the limits, and repeat a point if all have been tried."""
-        settings = self.study.history.settings
         self.study.configure(budget=math.inf, min_gain_per_cost=0)
         try:
             if not (trial := self._ask(fixed)):
@@ -121,35 +148,24 @@ class OptunaBridge(StudyMirror):
                 trial = self._ask(fixed)
             return trial
         finally:
-            self.study.configure(budget=settings.budget, min_gain_per_cost=settings.min_gain_per_cost, replicates=False)
+            self.study.configure(**self.settings.limits, replicates=False)
 
     def _take_reserved(self, fixed: Params) -> Trial | None:
         after, reserved = next(iter(self._reserved.items()))
-        if self._is_current(reserved) and not fixed:
+        if self._is_current(reserved) and fixed == reserved.fixed:
             return self._reserved.pop(after).trial
         self.release(after)
-        if (trial := self._ask(fixed)) or fixed or reserved.study is not self.study:
+        if (trial := self._ask(fixed)) or fixed != reserved.fixed or reserved.study is not self.study:
             return trial
         return self.study.add_trials([reserved.trial])[0]  # the stop check already allowed this trial
 
     def _is_current(self, reserved: _Reserved) -> bool:
         return reserved.study is self.study and reserved.n_finished == len(self.finished)
 
-    def _fixed(self, trial: FrozenTrial) -> Params:
-        """The values that were enqueued for it, where the space has them."""
-        inferred, fixed = self.inferred, Params()
-        for name, value in trial.system_attrs.get("fixed_params", {}).items():
-            if name in inferred.space and name not in inferred.dynamic:
-                with suppress(InputError):
-                    fixed[name] = inferred.space[name].check(
-                        name, inferred.to_boxwise({name: value}, inferred.ranges)[name]
-                    )
-        return fixed
-
     def _publish(self, trial: FrozenTrial, asked: Trial) -> Params:
         inferred, values = self.inferred, self.inferred.to_optuna(asked.params)
         plan = {
-            "params": {name: inferred.ranges[name].to_internal_repr(value) for name, value in values.items()},
+            "params": {name: to_stored(inferred.ranges[name], value) for name, value in values.items()},
             "cost": asked.expected_cost and asked.expected_cost / (asked.until or 1),
         }
         self.storage.write(trial, PLAN, plan)
@@ -158,6 +174,13 @@ class OptunaBridge(StudyMirror):
         self.links[trial.number] = asked.number
         self.positions[trial.number] = {name: asked.params[name] for name in inferred.dynamic & asked.params.keys()}
         return {name: value for name, value in values.items() if name not in inferred.dynamic}
+
+    def _retract(self, trial: FrozenTrial) -> None:
+        """Free the budget that a published plan reserves, and see whether other processes did the same."""
+        self.storage.write(trial, PLAN, {})
+        self.running.pop(trial.number)
+        self.unlink(trial.number)
+        self.sync(skip=trial.number)
 
     def _is_duplicate(self, number: int, n_seen: int) -> bool:
         """Whether another process chose the same params. Its trial may have finished after the first `n_seen`."""
@@ -179,12 +202,11 @@ class BridgeOwner:
 
     @property
     def stop_reason(self) -> StopReason | None:
-        """Why nothing more was worth starting, if that is so."""
+        """Why no more trials are worth starting, or None while the search goes on."""
         return next((bridge.stop_reason for bridge in self._bridges.values()), None)
 
     def _bridge(self, study: optuna.Study) -> OptunaBridge:
         if (bridge := self._bridges.get(0)) and not bridge.storage.is_of(study):
             self._bridges, bridge = {}, None
-        return bridge or self._bridges.setdefault(
-            0, OptunaBridge(study, self._settings, self._seed)
-        )  # one wins, if threads race
+        # If threads race to make one, setdefault gives them all the same.
+        return bridge or self._bridges.setdefault(0, OptunaBridge(study, self._settings, self._seed))

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
@@ -14,8 +15,13 @@ from boxwise.record.outcomes import read_cost
 from boxwise.record.trials import CostSource
 from boxwise.values import Params, finite_number, parse_budget
 
+# System attributes of a trial
 PLAN = "boxwise:plan"  # "params", as Optuna stores them, and the expected "cost" of one step
-CLOCK = "boxwise:clock"  # the trial's own "seconds", and the "overhead" of choosing it
+CLOCK = "boxwise:clock"  # its "seconds", the "overhead" of choosing it, and "has_budget"; None while it runs
+
+# System attributes of the study
+BUDGET_START = "boxwise:budget_start"  # the budget covers the trials from number "first" on, and those in "also"
+FAILURE_SEEN = "boxwise:failure_seen:{}"  # this trial of another sampler failed in a live process
 
 Cost = Callable[[Params], float] | str | None
 
@@ -47,14 +53,31 @@ class CostTracker:
         has_unit = not settings.has_limit or (settings.budget is not None and parse_budget(settings.budget)[1])
         self._key = settings.cost if isinstance(settings.cost, str) else None if settings.cost or has_unit else "cost"
         self._is_reported = isinstance(settings.cost, str)
+        self._is_unit_known = self._is_reported or self._key is None
+        self._longest_seconds = 0.0  # of a trial that did not fail
         self.overhead_seconds: dict[int, float] = {}  # that the sampler and pruner took inside each running trial
+        self.study_attrs: dict[str, Any] = {}
+
+    @property
+    def unit(self) -> str | None:
+        """None until a trial under the budget shows whether a plain number means seconds."""
+        return "reported" if self._is_reported else "default" if self._is_unit_known else None
 
     def observe(self, trial: FrozenTrial) -> None:
         self._is_reported |= self._key in trial.user_attrs
+        self._is_unit_known |= bool(trial.params) and self.is_charged(trial) and _has_result(trial)
+        if _has_result(trial):
+            self._longest_seconds = max(self._longest_seconds, self.seconds(trial))
+
+    def is_charged(self, trial: FrozenTrial) -> bool:
+        """Trials that finished before the study first had a budget are free."""
+        start = self.study_attrs.get(BUDGET_START)
+        return not start or trial.number >= start["first"] or trial.number in start["also"]
 
     def cost_of(self, trial: FrozenTrial, steps: int | None) -> tuple[float | None, CostSource]:
         """Its cost so far, and where that figure comes from."""
         done = min(max(len(trial.intermediate_values), 1), steps or 1)
+        expected = trial.system_attrs.get(PLAN, {}).get("cost")
         if callable(self._cost):
             with suppress(KeyError):  # it ended before it had asked for every parameter
                 full = read_cost(f"trial {trial.number}", self._cost(dict(trial.params)))
@@ -62,10 +85,19 @@ class CostTracker:
         elif self._is_reported:
             if (cost := finite_number(trial.user_attrs.get(self._key or ""))) is not None and cost >= 0:
                 return cost, CostSource.REPORTED
-        elif not has_died(trial) and (seconds := self.seconds(trial)):
+        elif self.unit is None and not self.is_charged(trial):
+            return None, CostSource.ESTIMATED
+        elif self._may_include_downtime(trial):
+            if not expected:
+                return min(self.seconds(trial), self._longest_seconds) or None, CostSource.ESTIMATED
+        elif seconds := self.seconds(trial):
             return seconds, CostSource.MEASURED
-        expected = trial.system_attrs.get(PLAN, {}).get("cost")
         return expected and expected * done, CostSource.ESTIMATED
+
+    def _may_include_downtime(self, trial: FrozenTrial) -> bool:
+        """Optuna dates a crashed trial's end from when it is found stale, which can be days after the crash."""
+        is_timed = trial.system_attrs.get(CLOCK) or FAILURE_SEEN.format(trial.number) in self.study_attrs
+        return trial.state == TrialState.FAIL and not is_timed
 
     def check(self, trial: FrozenTrial) -> None:
         """Refuse a complete trial's missing or impossible cost."""
@@ -95,5 +127,25 @@ def check_names(name: str, function: Callable[[Params], object], trial: FrozenTr
 
 
 def has_died(trial: FrozenTrial) -> bool:
-    """Whether it was failed from outside, in which case its duration includes the time that nothing was running."""
-    return trial.state == TrialState.FAIL and PLAN in trial.system_attrs and CLOCK not in trial.system_attrs
+    """Whether the sampler saw it start, and it was failed from outside: its process crashed."""
+    attrs = trial.system_attrs
+    return trial.state == TrialState.FAIL and (PLAN in attrs or CLOCK in attrs) and not attrs.get(CLOCK)
+
+
+def budget_start(trials: list[FrozenTrial], current: FrozenTrial | None) -> dict[str, Any]:
+    """The value of BUDGET_START for a budget that begins with the `current` trial, or else now."""
+    start = (current and current.datetime_start) or datetime.now()
+
+    def is_earlier(trial: FrozenTrial) -> bool:
+        clock = trial.system_attrs.get(CLOCK)
+        if not trial.state.is_finished() or (clock and clock.get("has_budget", True)):
+            return False
+        return current is None or (trial.number != current.number and (trial.datetime_complete or start) <= start)
+
+    free = {trial.number for trial in trials if is_earlier(trial)}
+    first = max(free, default=-1) + 1
+    return {"first": first, "also": [number for number in range(first) if number not in free]}
+
+
+def _has_result(trial: FrozenTrial) -> bool:
+    return trial.state in (TrialState.COMPLETE, TrialState.PRUNED)

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from datetime import datetime
 from statistics import median
 
 import optuna
@@ -15,14 +15,26 @@ from optuna.trial import FrozenTrial, TrialState
 
 from boxwise.control.settings import step_count
 from boxwise.errors import InputError
-from boxwise.integrations.optuna.costs import CLOCK, PLAN, CostSettings, CostTracker, has_died
-from boxwise.integrations.optuna.search_space import InferredSpace
+from boxwise.integrations.optuna.costs import (
+    BUDGET_START,
+    CLOCK,
+    FAILURE_SEEN,
+    PLAN,
+    CostSettings,
+    CostTracker,
+    budget_start,
+    has_died,
+)
+from boxwise.integrations.optuna.reports import ReportScale, reports_of
+from boxwise.integrations.optuna.search_space import InferredSpace, with_planned_choices
 from boxwise.integrations.optuna.storage import StudyStorage
 from boxwise.integrations.relay import relay, with_curve, withdraw
 from boxwise.record.trials import State, Trial
 from boxwise.spaces import Space
 from boxwise.study import Study
 from boxwise.values import Params, finite_number, is_subset
+
+_SCALE_GROWTH = 1.2  # the scale of the reports is fitted again when the complete trials have grown by this factor
 
 Steps = int | Callable[[Params], int] | None
 
@@ -44,6 +56,9 @@ class StudyMirror:
         self.given_steps: Steps = getattr(study.pruner, "boxwise_steps", None)
         self._prunes = hasattr(study.pruner, "boxwise_steps")
         self._max_reports = 0  # the most reports of a complete trial
+        self._scale, self._scale_trials, self._scale_count = ReportScale(), list[FrozenTrial](), 0
+        self.costs.study_attrs = self.storage.study_attrs()
+        self.last_poll = datetime.max  # when an ask-and-tell loop last checked whether to stop
         self._lock, self._is_consistent = threading.RLock(), True
         self._rebuild()
 
@@ -61,16 +76,43 @@ class StudyMirror:
 
     def sync(self, *, skip: int | None = None) -> None:
         """Read the changes from the storage. `skip` is a trial whose params are not chosen yet."""
-        self.update(
-            [trial for trial in self.storage.read() if trial.number != skip and trial.number not in self.finished]
-        )
+        trials = [trial for trial in self.storage.read() if trial.number != skip and trial.number not in self.finished]
+        if failed := [trial for trial in trials if trial.state == TrialState.FAIL]:
+            for trial in failed:
+                if trial.datetime_start and trial.datetime_start >= self.last_poll:
+                    self.confirm_failure(trial)
+            self.costs.study_attrs = self.storage.study_attrs()
+        self.update(trials)
+
+    def start_budget(self, current: FrozenTrial | None) -> None:
+        """Store which trials the budget covers, unless some process has done so."""
+        if self.settings.budget is None or BUDGET_START in self.costs.study_attrs:
+            return
+        trials = self.storage.all_trials()  # first: a process that has run any under its budget has stored the start
+        if BUDGET_START not in self.storage.study_attrs():
+            self.storage.write_study_attr(BUDGET_START, budget_start(trials, current))
+        self._reread_study_attrs()
+
+    def confirm_failure(self, trial: FrozenTrial) -> None:
+        """Store that another sampler's trial failed in a live process, so its whole duration is its cost."""
+        if trial.state == TrialState.FAIL and not trial.system_attrs.keys() & {PLAN, CLOCK}:
+            self.storage.write_study_attr(FAILURE_SEEN.format(trial.number), True)
+            if trial.number in self.finished:  # another thread has read it already
+                self._reread_study_attrs()
+
+    def _reread_study_attrs(self) -> None:
+        self.costs.study_attrs = self.storage.study_attrs()
+        self._is_consistent &= not self.finished
 
     def update(self, trials: list[FrozenTrial]) -> None:
+        trials = [with_planned_choices(trial) for trial in trials]
         replanned = [trial for trial in trials if self._has_new_plan(trial)]
         for trial in trials:
             self._observe(trial)
         was_consistent, self._is_consistent = self._is_consistent, False  # and stays so if a user's function raises
-        if was_consistent and not self.inferred.is_stale and self._steps == self._required_steps():
+        if self._required_steps() and len(self._scale_trials) > _SCALE_GROWTH * self._scale_count:
+            self._scale, self._scale_count = ReportScale.fit(self._scale_trials), len(self._scale_trials)
+        if was_consistent and not self.inferred.is_stale and self._built_with == self._conversion():
             self._apply_changes(trials, replanned)
         else:
             self._rebuild()
@@ -88,7 +130,7 @@ class StudyMirror:
 
     def link(self, trial: FrozenTrial) -> None:
         """Make a running trial pending, if anything is known of its params."""
-        if trial.params or PLAN in trial.system_attrs:
+        if trial.params or trial.system_attrs.get(PLAN):
             self.unlink(trial.number)
             if (run := self.convert(trial)).state == State.PENDING:
                 self.links[trial.number] = relay(self.study, None, run)
@@ -113,17 +155,26 @@ class StudyMirror:
             return Trial(0, params, expected_cost=expected, steps=steps, until=steps and 1)
         cost, source = self.costs.cost_of(trial, steps)
         value = trial.value if state == State.COMPLETE else None
-        overhead = trial.system_attrs.get(CLOCK, {}).get("overhead", 0.0)
-        run = Trial(0, params, state, value, cost, cost_source=source, overhead=overhead)
-        run = replace(run, constraints=dict(trial.constraints)) if trial.constraints else run
-        reports = [finite_number(value) for _, value in sorted(trial.intermediate_values.items())] if steps else []
-        return with_curve(run, reports, steps)
+        charged = self.costs.is_charged(trial)
+        run = Trial(
+            0,
+            params,
+            state,
+            value,
+            cost,
+            notes=trial.user_attrs if trial.state.is_finished() else {},
+            cost_source=source,
+            charged=charged,
+            overhead=(trial.system_attrs.get(CLOCK) or {}).get("overhead", 0.0) if charged else 0.0,
+            constraints=_constraints_of(trial),
+        )
+        return with_curve(run, [self._scale(report) for report in reports_of(trial)] if steps else [], steps)
 
     def _params_of(self, trial: FrozenTrial, space: Space) -> Params:
         """A parameter that the trial did not use keeps its planned value, so the model learns that it has no effect."""
         inferred, linked = self.inferred, self.linked_trial(trial.number)
         params = inferred.to_boxwise(trial.params, trial.distributions)
-        if linked and is_subset(params, linked.params):
+        if linked and is_subset(params, linked.params, typed=True):
             return linked.params
         planned = {}
         for name, stored in trial.system_attrs.get(PLAN, {}).get("params", {}).items():
@@ -150,7 +201,13 @@ class StudyMirror:
         self.running.pop(trial.number, None)
         self._prunes |= trial.state == TrialState.PRUNED and bool(trial.intermediate_values)
         if trial.state == TrialState.COMPLETE:
-            self._max_reports = max(self._max_reports, len(trial.intermediate_values))
+            self._max_reports = max(self._max_reports, len(reports := reports_of(trial)))
+            if reports and reports[-1] is not None and finite_number(trial.value) is not None:
+                self._scale_trials.append(trial)
+
+    def _conversion(self) -> object:
+        """What `convert` depends on, apart from the space. If it changes, the study is rebuilt."""
+        return self._required_steps(), self._scale, self.costs.unit
 
     def _required_steps(self) -> Steps:
         return self.given_steps or (max(self._max_reports, 2) if self._prunes and self._max_reports else None)
@@ -158,7 +215,7 @@ class StudyMirror:
     def _rebuild(self) -> None:
         ended, inferred = [self.finished[number] for number in sorted(self.finished)], self.inferred
         inferred.infer([*ended, *self.running.values()])
-        self._steps, self.links = self._required_steps(), {}
+        self._steps, self._built_with, self.links = self._required_steps(), self._conversion(), {}
         self.study = Study(
             inferred.wide_space,
             direction=self.direction,
@@ -190,6 +247,13 @@ class StudyMirror:
         with suppress(KeyError):
             return step_count(self.given_steps(self.inferred.with_constants(params)))
         return max(self._max_reports, 2)
+
+
+def _constraints_of(trial: FrozenTrial) -> dict[str, float | None]:
+    if hasattr(trial, "constraints"):
+        return dict(trial.constraints)
+    # Optuna 4 has only the list that a sampler's `constraints_func` leaves.
+    return {str(index): value for index, value in enumerate(trial.system_attrs.get("constraints") or ())}
 
 
 def _state_of(trial: FrozenTrial) -> State:

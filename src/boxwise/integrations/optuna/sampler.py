@@ -7,26 +7,56 @@ from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution
-from optuna.samplers import BaseSampler
+from optuna.samplers import BaseSampler, PartialFixedSampler
 from optuna.trial import FrozenTrial, TrialState
 
 from boxwise.control.settings import Budget, whole_number
 from boxwise.integrations.optuna.bridge import BridgeOwner
-from boxwise.integrations.optuna.costs import Cost, CostSettings
-from boxwise.integrations.optuna.search_space import axis_of, value_at
+from boxwise.integrations.optuna.costs import PLAN, Cost, CostSettings
+from boxwise.integrations.optuna.search_space import axis_of, to_stored, value_at
 from boxwise.study import Study
+from boxwise.values import Params
 
 _logger = optuna.logging.get_logger("optuna.boxwise")
 
 
 class BoxwiseSampler(BridgeOwner, BaseSampler):
-    """Chooses each trial by the Gittins index. Given a budget or a price, it also ends `study.optimize`.
+    """An Optuna sampler that weighs each trial's expected gain against its cost, by the Gittins index.
 
-    seed               makes the suggestions repeatable, unless they depend on measured time
-    budget             the summed cost allowed: a number in your own unit, or a duration such as "2h"
-    min_gain_per_cost  the gain in value that one unit of cost is worth
-    cost               a function of params, or the name of the user attribute in which a trial reports its cost; by
-                       default the attribute "cost" if there is one and the budget is no duration, and else its seconds
+    With a `budget` or a `min_gain_per_cost`, it also ends `study.optimize`. It optimizes one objective.
+
+    Parameters
+    ----------
+    seed : int, optional
+        Makes the suggestions repeatable, unless a limit makes them depend on measured time.
+    budget : float, str or timedelta, optional
+        The total cost allowed: a number in your own unit, or a duration such as "2h". Trials that finished before the
+        study first had a budget are learned from, but not charged. A resumed study keeps what it has spent.
+    min_gain_per_cost : float, optional
+        The gain in value that one unit of cost is worth. The search stops when no trial is expected to give that.
+    cost : callable or str, optional
+        A function of params, or the name of the user attribute in which each trial reports its cost. By default a
+        trial costs its seconds, or its attribute "cost" if it sets one and the limit is not a duration.
+
+    Attributes
+    ----------
+    stop_reason : StopReason or None
+        Why no more trials are worth starting.
+
+    Raises
+    ------
+    InputError
+        If an argument is invalid. During a search, if the study has several objectives, or a complete trial has no
+        valid cost; its value is stored first.
+
+    Examples
+    --------
+    >>> import optuna
+    >>> sampler = BoxwiseSampler(seed=0, budget=5, cost=lambda params: 1)
+    >>> study = optuna.create_study(sampler=sampler)
+    >>> study.optimize(lambda trial: trial.suggest_float("x", -1, 1) ** 2)
+    >>> len(study.trials), sampler.stop_reason.kind
+    (5, 'budget')
     """
 
     def __init__(
@@ -41,13 +71,38 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
         super().__init__(CostSettings(budget, min_gain_per_cost, cost), seed)
 
     def as_boxwise(self, study: optuna.Study) -> Study:
-        """The study as boxwise sees it, for reading: its `spent`, `summary`, `forecast` or `report`."""
+        """Return the study as boxwise sees it, to read its `spent`, `summary`, `forecast` or `report`.
+
+        Parameters
+        ----------
+        study : optuna.Study
+            The study that uses this sampler.
+
+        Returns
+        -------
+        Study
+            For reading only. It numbers the trials in its own way, and has their user attributes as `notes`.
+
+        Examples
+        --------
+        >>> import optuna
+        >>> study = optuna.create_study(sampler=BoxwiseSampler(seed=0, cost=lambda params: 2))
+        >>> study.optimize(lambda trial: trial.suggest_float("x", -1, 1) ** 2, n_trials=3)
+        >>> study.sampler.as_boxwise(study).spent
+        6.0
+        """
         with (bridge := self._bridge(study)).locked():
             bridge.sync()
             return bridge.study
 
+    def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:
+        if len(study.directions) == 1:  # refused at the first `suggest`, where Optuna fails the trial properly
+            with (bridge := self._bridge(study)).locked(trial):
+                bridge.start(trial)
+
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
         with (bridge := self._bridge(study)).locked(trial):
+            bridge.inferred.set_fixed(unwrap_sampler(study)[1])
             bridge.sync(skip=trial.number)
             return dict(bridge.inferred.ranges)
 
@@ -55,10 +110,12 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
         self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
         with (bridge := self._bridge(study)).locked(trial):
-            values = bridge.propose(trial, ignore_limits=not self._can_stop(study))
+            values = bridge.propose(trial, unwrap_sampler(study)[1], ignore_limits=not self._can_stop(study))
         if values is None and self._can_stop(study):
             study.stop()
-            raise optuna.TrialPruned(f"It was not run, since {bridge.stop_reason}.")
+            raise optuna.TrialPruned(
+                f"It was not run, since {bridge.stop_reason}. To go on, raise budget or lower min_gain_per_cost."
+            )
         return {name: value for name, value in (values or {}).items() if name in search_space}
 
     def sample_independent(
@@ -72,18 +129,31 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
             axis, seed = axis_of(param_name, param_distribution), f"{self._seed} {trial.number} {param_name}"
             single = Study({"x": axis.parameter}, seed=zlib.crc32(seed.encode()), policy=None if is_first else "random")
             [asked] = single.ask_batch(1)
-            return axis.theirs(asked.params["x"])
+            value = axis.theirs(asked.params["x"])
+            if (stored := to_stored(param_distribution, value)) != param_distribution.to_internal_repr(value):
+                plan = trial.system_attrs.get(PLAN, {})
+                bridge.storage.write(trial, PLAN, plan | {"params": plan.get("params", {}) | {param_name: stored}})
+            return value
 
     def after_trial(
         self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
     ) -> None:
         with (bridge := self._bridge(study)).locked():
             bridge.finish(trial, state, values)
-            if self._can_stop(study) and (reason := bridge.check_stop(trial.number)):
+            if self._can_stop(study) and (reason := bridge.check_stop(trial.number, unwrap_sampler(study)[1])):
                 stop(study, reason)
 
     def _can_stop(self, study: optuna.Study) -> bool:
         return self._settings.has_limit and bool(_unwrap(study)._thread_local.in_optimize_loop)
+
+
+def unwrap_sampler(study: optuna.Study) -> tuple[BaseSampler, Params]:
+    """The sampler inside any PartialFixedSampler, and the params that are fixed around it."""
+    sampler, fixed = study.sampler, Params()
+    while isinstance(sampler, PartialFixedSampler):
+        fixed = sampler._fixed_params | fixed
+        sampler = sampler._base_sampler
+    return sampler, fixed
 
 
 def stop(study: optuna.Study, reason: str) -> None:

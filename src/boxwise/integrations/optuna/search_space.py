@@ -1,7 +1,9 @@
 """The search space of a define-by-run objective, inferred from its trials."""
 
+import copy
+import math
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +13,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from boxwise.integrations.axes import Axis, Listed, between
 from boxwise.integrations.optuna.conditions import When, holds, infer_condition
+from boxwise.integrations.optuna.costs import PLAN
 from boxwise.spaces import Float, Int, Parameter
 from boxwise.values import Params
 
@@ -24,8 +27,32 @@ def axis_of(name: str, distribution: BaseDistribution) -> Axis:
     if isinstance(distribution, CategoricalDistribution):
         return Listed(name, distribution.choices)
     assert isinstance(distribution, FloatDistribution | IntDistribution)
-    whole = isinstance(distribution, IntDistribution)
-    return between(distribution.low, distribution.high, whole=whole, log=distribution.log, step=distribution.step)
+    low, high, whole = distribution.low, distribution.high, isinstance(distribution, IntDistribution)
+    # Optuna stores an int as a float, and 2**63 - 1 would come back as 2**63, outside its range.
+    if whole and float(high) > high:
+        high = max(int(math.nextafter(high, -math.inf)), low)
+    return between(low, high, whole=whole, log=distribution.log, step=distribution.step)
+
+
+def to_stored(distribution: BaseDistribution, value: Any) -> float:
+    """Like Optuna's `to_internal_repr`, which gives 1, 1.0 and True the index of whichever is listed first."""
+    choices = getattr(distribution, "choices", ())
+    return next(
+        (index for index, choice in enumerate(choices) if choice is value), distribution.to_internal_repr(value)
+    )
+
+
+def with_planned_choices(trial: FrozenTrial) -> FrozenTrial:
+    """The trial with the choices that ran, where Optuna stored an equal one in their place, such as 1 for 1.0."""
+    restored = {}
+    for name, index in trial.system_attrs.get(PLAN, {}).get("params", {}).items():
+        choices = getattr(trial.distributions.get(name), "choices", None)
+        if choices and isinstance(choice := choices[int(index)], int | float) and choice == trial.params[name]:
+            restored[name] = choice
+    if restored:
+        trial = copy.copy(trial)
+        trial.params = trial.params | restored
+    return trial
 
 
 class InferredSpace:
@@ -36,9 +63,15 @@ class InferredSpace:
         self.dynamic: set[str] = set()
         self.space = self.wide_space = _PLACEHOLDER  # the wide one also contains every value that has run
         self.is_stale = False
+        self._fixed: set[str] = set()
         self._axes: dict[str, Axis] = {}
         self._changes = defaultdict[str, deque[bool]](lambda: deque(maxlen=_RANGE_WINDOW))
         self._when: dict[str, When] = {}  # the conditions that were inferred
+
+    def set_fixed(self, names: Iterable[str]) -> None:
+        """These parameters are not searched, so their ranges may grow to hold a fixed value that lies outside."""
+        before, self._fixed = self._fixed, set(names)
+        self.is_stale |= self._fixed != before
 
     def observe(self, trial: FrozenTrial) -> None:
         """Set `is_stale` if this trial contradicts the inferred space."""
@@ -73,6 +106,8 @@ class InferredSpace:
             self._when |= {} if when is None else {name: when}
             space[name] = axis.only_when(when or {})
             wide[name] = _widened(space[name], [params[name] for params in active])
+            if name in self._fixed:
+                space[name] = wide[name]
         self.space, self.wide_space, self.is_stale = space or _PLACEHOLDER, wide or _PLACEHOLDER, False
 
     def to_boxwise(self, values: Mapping[str, Any], ranges: Ranges) -> Params:
@@ -89,6 +124,16 @@ class InferredSpace:
             for name, value in params.items()
             if name in self._axes
         }
+
+    def nearest(self, values: Mapping[str, Any]) -> Params:
+        """Fixed values as params of the space. Optuna allows a number outside its range; the nearest one stands in."""
+        params = Params()
+        for name, value in self.to_boxwise(values, self.ranges).items():
+            if (parameter := self.space[name]).holds(value):
+                params[name] = parameter.check(name, value)
+            elif isinstance(parameter, Float | Int):
+                params[name] = parameter.decode(parameter.snap(parameter.place([value]).clip(0, 1)))[0]
+        return params
 
     def with_constants(self, params: Params) -> Params:
         """What the objective would see, for the user's functions of params."""

@@ -26,15 +26,24 @@ class StudyStorage:
         """The trials that are running, and those that have finished since the last read."""
         trials = self._one_by_one() if self._count and len(self._unfinished) < _MAX_SINGLE_READS else None
         if trials is None:
-            everything = self._storage.get_all_trials(self._study_id, deepcopy=False)
+            everything = self.all_trials()
             trials = [everything[number] for number in self._unfinished] + everything[self._count :]
         self._unfinished = {trial.number: trial._trial_id for trial in trials if not trial.state.is_finished()}
         self._count = max(self._count, trials[-1].number + 1 if trials else 0)
         return [trial for trial in trials if trial.state != TrialState.WAITING]
 
     def write(self, trial: FrozenTrial, key: str, value: Any) -> None:
-        with suppress(optuna.exceptions.UpdateFinishedTrialError):  # another process has failed it as stale
+        with suppress(RuntimeError):  # Optuna's error for a finished trial: another process has failed it as stale
             self._storage.set_trial_system_attr(trial._trial_id, key, value)
+
+    def study_attrs(self) -> dict[str, Any]:
+        return self._storage.get_study_system_attrs(self._study_id)
+
+    def write_study_attr(self, key: str, value: Any) -> None:
+        self._storage.set_study_system_attr(self._study_id, key, value)
+
+    def all_trials(self) -> list[FrozenTrial]:
+        return self._storage.get_all_trials(self._study_id, deepcopy=False)
 
     def _one_by_one(self) -> list[FrozenTrial] | None:
         ids = list(self._unfinished.values())
