@@ -1,12 +1,14 @@
 """Searches that are interrupted, killed, cut off from their storage, or run beside others."""
 
 import ctypes
+import os
 import signal
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from problems import LINE, SQUARE, bowl, distinct
@@ -14,7 +16,7 @@ from waiting import is_gone, marks, script, until
 
 import boxwise as bw
 from boxwise.running import patience
-from boxwise.running.owners import Owners
+from boxwise.running.owners import Owners, has_died
 from boxwise.storage.sql import SQLStore
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
@@ -86,6 +88,69 @@ def test_a_killed_search_leaves_no_worker_and_its_trials_are_freed_at_once(tmp_p
     assert [trial.state for trial in study.trials[:4]] == ["complete", "lost", "lost", "pending"]
     assert (study.spent, study.stop_reason.kind) == (8, "waiting")
     assert study.stop_reason.evidence == {"trials": [by_hand.number]}
+
+
+def test_a_killed_search_leaves_no_process_that_an_inline_objective_started(tmp_path):
+    with script(tmp_path, ASLEEP, 1) as search:
+        until(lambda: len(marks(tmp_path, "pid")) == 2)
+        search.kill()
+    until(lambda: all(map(is_gone, marks(tmp_path, "pid"))))
+
+
+@pytest.mark.slow
+def test_a_fork_of_a_killed_search_is_ended_too(tmp_path):
+    code = """
+        import multiprocessing, pathlib, time
+        import boxwise as bw
+
+        def train(params):
+            (child := multiprocessing.get_context("fork").Process(target=time.sleep, args=(600,))).start()
+            time.sleep(5)
+            pathlib.Path(f"pid-{child.pid}").touch()
+            child.join()
+
+        bw.minimize(train, {"x": bw.Float(0, 1)}, n_trials=1)
+    """
+    with script(tmp_path, code) as search:
+        [pid] = until(lambda: marks(tmp_path, "pid"))
+        search.kill()
+    until(lambda: is_gone(pid))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_ctrl_c_reaches_a_generator_in_its_own_thread(workers, tmp_path, db):
+    code = """
+        import pathlib, sys, time
+        import boxwise as bw
+
+        def train(params):
+            try:
+                pathlib.Path(f"began-{bw.current_trial().number}").touch()
+                while True:
+                    time.sleep(0.01)
+                yield 1.0
+            finally:
+                pathlib.Path(f"cleaned-{bw.current_trial().number}").touch()
+
+        how = {"storage": "tune.db", "workers": int(sys.argv[1])}
+        bw.minimize(train, {"x": bw.Float(0, 1)}, steps=9, n_trials=9, **how)
+    """
+    with script(tmp_path, code, workers) as search:
+        until(lambda: len(marks(tmp_path, "began")) == workers)
+        search.send_signal(signal.SIGINT)
+        assert "Traceback" not in search.communicate(timeout=60)[1]
+    assert marks(tmp_path, "cleaned") == marks(tmp_path, "began")
+    assert [trial.state for trial in bw.load(db).trials] == ["lost"] * workers
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="namespaces")
+def test_a_container_with_the_same_host_name_is_not_declared_dead(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "readlink", lambda path: Path("pid:[1]"))
+        theirs = Owners().of(0)
+    unused = str(2**22 + 1)  # above Linux's highest process number
+    assert has_died(Owners().of(0).replace(str(os.getpid()), unused, 1))
+    assert not has_died(theirs.replace(str(os.getpid()), unused, 1))
 
 
 def test_an_objective_may_end_children_that_it_forked(tmp_path):
@@ -207,6 +272,21 @@ def test_a_result_that_cannot_be_stored_is_kept_for_the_next_search(reopened, st
     for _ in range(2):
         (bw.load(db) if reopened else study).optimize(bowl, n_trials=0, progress=False)
     assert [(one.value, one.cost, one.notes) for one in bw.load(db).trials] == [(0.125, 2, {"kept": True})]
+
+
+def test_a_result_that_no_file_can_hold_is_not_said_to_be_kept(db, outage, monkeypatch, capsys):
+    def objective(params):
+        outage.set()
+        (db.parent / "tune.db-trials").touch()  # so no folder can be made
+        return bw.Result(0.125, cost=2)
+
+    monkeypatch.setattr(patience, "PATIENCE", 0.1)
+    with pytest.raises(bw.StorageError):
+        bw.minimize(objective, LINE, n_trials=1, storage=db, progress=False)
+    message = capsys.readouterr().err
+    assert "kept" not in message
+    assert "not written to any file" in message
+    assert "gave 0.125 (cost 2.0)" in message
 
 
 def test_a_search_stops_when_another_process_adds_a_parameter(db):

@@ -15,7 +15,7 @@ import pytest
 from waiting import is_first, is_gone, marks, run_clock_only_while, script, until
 
 import boxwise as bw
-from boxwise.running import limits, processes
+from boxwise.running import limits, plan, processes
 
 LINE = {"x": bw.Float(0, 1)}
 THREE = {"x": bw.Ordinal([1, 2, 3])}
@@ -75,8 +75,9 @@ def test_running_trials_reserve_their_cost(workers):
     assert (study.spent, study.overshoot, set(states(study))) == (10, 0, {"complete"})
 
 
-def test_trials_that_all_outlast_the_budget_are_kept():
-    study = bw.minimize(lambda params: time.sleep(0.3) or params["x"], LINE, budget="0.1s", workers=2, **QUIET)
+def test_with_finish_running_trials_that_all_outlast_the_budget_are_kept():
+    how = {"budget": "0.1s", "workers": 2, "finish_running": True}
+    study = bw.minimize(lambda params: time.sleep(0.3) or params["x"], LINE, **how, **QUIET)
     assert set(states(study)) == {"complete"}
     assert study.overshoot >= 0.2
     assert "overshoot" in study.stop_reason
@@ -104,13 +105,16 @@ def test_a_timeout_kills_native_code_and_its_whole_tree(how, tmp_path, monkeypat
         if params["x"] == 2:
             detached = subprocess.Popen(["sleep", "600"], start_new_session=True).pid
             orphan = subprocess.check_output("sleep 600 >/dev/null & echo $!", shell=True, text=True).strip()
-            for pid in (os.getpid(), detached, orphan):
+            daemon = subprocess.check_output(
+                "sleep 600 >/dev/null & echo $!", shell=True, text=True, start_new_session=True
+            ).strip()
+            for pid in (os.getpid(), detached, orphan, daemon):
                 (tmp_path / f"pid-{pid}").touch()
             ctypes.PyDLL(None).sleep(600)  # holds the GIL
         return params["x"]
 
     def is_hung():
-        return len(pids := marks(tmp_path, "pid")) == 3 and not any(map(is_gone, pids))
+        return len(pids := marks(tmp_path, "pid")) == 4 and not any(map(is_gone, pids))
 
     run_clock_only_while(is_hung, processes, monkeypatch)
     with ThreadPoolExecutor(1) as pool:
@@ -118,7 +122,7 @@ def test_a_timeout_kills_native_code_and_its_whole_tree(how, tmp_path, monkeypat
     [hung] = [trial for trial in study.trials if trial.state != "complete"]
     assert (hung.params, hung.state, hung.timed_out) == ({"x": 2}, "failed", True)
     assert (hung.error, hung.cost >= 1) == ("it reached the timeout of 1s", True)
-    assert len(marks(tmp_path, "pid")) == 3
+    assert len(marks(tmp_path, "pid")) == 4
     until(lambda: all(map(is_gone, marks(tmp_path, "pid"))))
 
 
@@ -281,6 +285,7 @@ def test_a_process_pool_takes_lambdas_and_its_breaking_loses_no_result():
         ({"gpus": 2}, "give a list"),
         ({"gpus": ["first"]}, "gpus has 'first'"),
         ({"executor": "cluster"}, "executor is 'cluster'"),
+        ({"finish_running": "no"}, "finish_running is 'no'"),
         ({"max_paused": -1}, "max_paused is -1"),
         ({"checkpoints": __file__}, "no folder that can be written"),
     ],
@@ -290,6 +295,20 @@ def test_mistakes_in_how_to_run_are_explained(options, message):
     with pytest.raises(bw.InputError, match=re.escape(message)):
         study.optimize(lambda params: 1.0, n_trials=1, **options)
     assert study.trials == []
+
+
+@pytest.mark.parametrize(("workers", "threads"), [(1, "4"), (2, "2")])
+def test_threads_are_shared_out_within_a_containers_cpu_quota(workers, threads, monkeypatch):
+    for name in plan._THREAD_LIMITS:
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(64)), raising=False)
+    monkeypatch.setattr("joblib.externals.loky.backend.context._cpu_count_cgroup", lambda count: 4)
+
+    def objective(params):
+        return bw.Result(1.0, notes=os.environ.get("OMP_NUM_THREADS"))
+
+    assert bw.minimize(objective, LINE, n_trials=1, workers=workers, timeout="1h", **QUIET).best.notes == threads
 
 
 def test_a_misspelt_option_is_named():

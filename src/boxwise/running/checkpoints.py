@@ -43,11 +43,15 @@ class Checkpoint:
             self._seal_file.unlink(missing_ok=True)
             self._drop_copies()
 
-    def protect(self, step: int) -> bool:
-        """Make the checkpoint what it was when sealed at `step`. False if no copy to come back to could be made."""
+    def restore(self, step: int) -> None:
+        """Make the checkpoint what it was when sealed at `step`."""
         if (copy := self._copy(step)).exists():
             _remove(self.path)
             shutil.copytree(copy, self.path, symlinks=True)
+
+    def protect(self, step: int) -> bool:
+        """Keep a copy of the checkpoint that is sealed at `step`, to come back to. False if none could be made."""
+        if (copy := self._copy(step)).exists():
             return True
         try:
             self._drop_copies()

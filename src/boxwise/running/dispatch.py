@@ -10,12 +10,13 @@ import psutil
 from boxwise.control.asktell import AskTell
 from boxwise.record.trials import State, Trial
 from boxwise.running.limits import Limits
+from boxwise.running.overspend import BudgetWatch
 from boxwise.running.owners import Leases, Owners, has_died, is_search
 from boxwise.running.recording import Recorder
 from boxwise.running.work import Crew, Ending, Report, Task
 
 CLEANUP = 60.0  # seconds for a paused run to close
-_ASK_AGAIN = 2.0  # seconds after a refusal, since other processes may have moved on
+_ASK_AGAIN = (0.05, 2.0)  # seconds after a refusal, since running trials age and other processes move on
 _LOW_MEMORY = 90  # percent in use
 
 
@@ -23,11 +24,19 @@ class Dispatcher:
     """`cap` is how many paused runs a slot may hold, or None if the crew holds none."""
 
     def __init__(
-        self, study: AskTell, recorder: Recorder, crew: Crew, limits: Limits, leases: Leases, cap: int | None
+        self,
+        study: AskTell,
+        recorder: Recorder,
+        crew: Crew,
+        limits: Limits,
+        leases: Leases,
+        owners: Owners,
+        budget: BudgetWatch,
+        cap: int | None,
     ) -> None:
         self._study, self._recorder, self._patiently = study, recorder, recorder.patiently
         self._crew, self._limits, self._leases, self._cap = crew, limits, leases, cap
-        self.owners = Owners()
+        self.owners, self._budget = owners, budget
         self.running: dict[int, Task] = {}  # by slot
         self.awaited = 0  # trials of other processes
         self._paused: dict[tuple[int, int], Task] = {}  # by slot and number
@@ -39,7 +48,8 @@ class Dispatcher:
         self._forget_the_dead()
         if not (self._limits.may_start or self._recorder.history.paused):
             return False
-        if time.monotonic() - self._refused < _ASK_AGAIN:
+        youngest = min(self._crew.elapsed().values(), default=math.inf)
+        if time.monotonic() - self._refused < min(max(youngest / 4, _ASK_AGAIN[0]), _ASK_AGAIN[1]):
             return True
         self._leases.renew_if_late()
         self.awaited, is_refused, changes = 0, False, len(self._recorder.history.changes)
@@ -88,12 +98,12 @@ class Dispatcher:
         if taken := [number for number in held if number not in grants or grants[number].owner not in (owner, None)]:
             return self._close(slot, taken[0])
         if len(held) > (self._cap or 0) or (len(held) > 1 and psutil.virtual_memory().percent > _LOW_MEMORY):
-            prospects = self._prospects() if len(held) > 1 else {}
+            prospects = self.prospects() if len(held) > 1 else {}
             weakest = min(held, key=lambda number: prospects.get(number, -math.inf))
-            cannot_wait = not self._cap and grants[weakest].owner == owner
+            cannot_wait = not self._cap and grants[weakest].owner == owner and not self._budget.is_spent
             if not (trial := self._patiently(lambda: self._study.extend(weakest)) if cannot_wait else None):
                 return self._close(slot, weakest)
-        elif not (trial := self._ask(slot)):
+        elif self._budget.is_spent or not (trial := self._ask(slot)):
             return False
         number, told = trial.number, len(trial.curve)
         task = Task(
@@ -103,7 +113,7 @@ class Dispatcher:
 
     def _ask(self, slot: int) -> Trial | None:
         may_start = self._limits.may_start
-        if not may_start or self._limits.is_time_to_finish(self._prospects):
+        if not may_start or self._limits.is_time_to_finish(self.prospects):
             trial = self._ask_soundly(slot, new=False)
             if trial or not may_start:
                 return trial
@@ -119,14 +129,14 @@ class Dispatcher:
             self._recorder.put_back(trial.number, owner.__eq__)
         return trial
 
-    def _prospects(self) -> dict[int, float]:
+    def prospects(self) -> dict[int, float]:
         return self._patiently(self._study.prospects)
 
     def _close(self, slot: int, number: int) -> bool:
         return self._begin(replace(self._paused[slot, number], is_closing=True), CLEANUP)
 
     def _begin(self, task: Task, limit: float | None) -> bool:
-        self._crew.start(task, limit)
+        self._crew.start(task := self._budget.bind(task), limit)
         self.running[task.slot] = task
         self._paused.pop((task.slot, task.number), None)
         self._leases.numbers |= {task.number}

@@ -4,8 +4,8 @@ import math
 import time
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from boxwise.errors import BoxwiseError, InputError
 from boxwise.running.clusters import BLAMING_ERRORS, engine_of
@@ -19,10 +19,20 @@ _RECOUNT = 2.0  # seconds between looks at the size of a cluster
 _POLLS = (0.0005, 0.02)  # seconds
 
 
-class _Sent(NamedTuple):
+@dataclass
+class _Sent:
     task: Task
     future: Any
-    since: float
+    since: float | None = None  # when the executor had room for it
+
+    @property
+    def seconds(self) -> float:
+        return 0.0 if self.since is None else time.perf_counter() - self.since
+
+    def cancel(self, ending: Ending) -> Report:
+        with suppress(Exception):  # the cluster may be gone
+            self.future.cancel()
+        return Report(self.task, ending, seconds=self.seconds)
 
 
 class ExecutorCrew:
@@ -32,18 +42,18 @@ class ExecutorCrew:
         if size is None and self._engine.capacity is None:
             raise InputError("this executor does not say how many trials it can run at once; give workers= too")
         self._is_supervised = has_limit or end < math.inf
+        self.can_end = self._is_supervised or self._engine.can_cancel
         is_local = type(executor) is ThreadPoolExecutor and not self._is_supervised
         self._objective = objective if is_local else pack(objective)
         self._sent: dict[int, _Sent] = {}
+        self._ended: list[Report] = []
         self._breakage: BrokenExecutor | None = None
         self._capacity, self._counted = 0, -math.inf
 
     def idle(self) -> list[int]:
         if self._breakage:
             raise _out_of_order(self._breakage) from self._breakage
-        if self._size is None and self._engine.capacity and time.monotonic() - self._counted > _RECOUNT:
-            self._capacity, self._counted = self._engine.capacity(), time.monotonic()
-        size = self._size or max(self._capacity, 1)  # a cluster that scales on demand needs a task to start from
+        size = self._size or max(self._room(), 1)  # a cluster that scales on demand needs a task to start from
         return [slot for slot in range(size) if slot not in self._sent][: max(size - len(self._sent), 0)]
 
     def held(self, slot: int) -> set[int]:
@@ -55,27 +65,44 @@ class ExecutorCrew:
             future = self._engine.submit(call[0], self._objective, task, *call[1:])
         except Exception as error:
             raise _out_of_order(error) from error
-        self._sent[task.slot] = _Sent(task, future, time.perf_counter())
+        self._sent[task.slot] = _Sent(task, future)
+        self._start_clocks()
 
     def wait(self, seconds: float) -> list[Report]:
+        self._start_clocks()
         end, pause = time.monotonic() + seconds, _POLLS[0]
         while not (reports := self._collect()) and time.monotonic() < end:
             time.sleep(pause)
             pause = min(2 * pause, _POLLS[1])
         return reports
 
+    def elapsed(self) -> dict[int, float]:
+        return {slot: sent.seconds for slot, sent in self._sent.items()}
+
+    def end(self, slots: list[int]) -> None:
+        """A supervised task ends itself when its flag is set. One that cannot be ended is waited for."""
+        if self._engine.can_cancel:
+            running = [slot for slot in slots if not self._sent[slot].future.done()]
+            self._ended += [self._sent.pop(slot).cancel(Ending.OVER_BUDGET) for slot in running]
+
     def stop(self, grace: float) -> list[Report]:
-        reports = self._collect()
-        for task, future, since in self._sent.values():
-            with suppress(Exception):  # the cluster may be gone
-                future.cancel()
-            reports.append(Report(task, Ending.CANCELLED, seconds=time.perf_counter() - since))
+        reports = self._collect() + [sent.cancel(Ending.CANCELLED) for sent in self._sent.values()]
         self._sent.clear()
         return reports
 
+    def _room(self) -> int:
+        if self._engine.capacity and time.monotonic() - self._counted > _RECOUNT:
+            self._capacity, self._counted = self._engine.capacity(), time.monotonic()
+        return self._capacity if self._engine.capacity else self._size or 0
+
+    def _start_clocks(self) -> None:
+        """A task that waits in a queue, as for a Slurm job, costs nothing yet."""
+        for sent in list(self._sent.values())[: self._room()]:
+            sent.since = sent.since or time.perf_counter()
+
     def _collect(self) -> list[Report]:
         done = [slot for slot, sent in self._sent.items() if sent.future.done()]
-        reports = [_report(*self._sent.pop(slot)) for slot in done]
+        reports, self._ended = self._ended + [_report(self._sent.pop(slot)) for slot in done], []
         for report in reports:
             self._breakage = report.cause if isinstance(report.cause, BrokenExecutor) else self._breakage
         return reports
@@ -88,10 +115,10 @@ def _out_of_order(error: Exception) -> BoxwiseError:
     )
 
 
-def _report(task: Task, future: Any, since: float) -> Report:
+def _report(sent: _Sent) -> Report:
     """The objective's own errors come back inside a report, so an exception here is about its worker."""
     try:
-        report: Report = future.result()
+        report: Report = sent.future.result()
     except Exception as error:
         name, text = type(error).__name__, str(error).strip().partition("\n")[0]
         ending = Ending.FAILED if name in BLAMING_ERRORS else Ending.KILLED
@@ -99,7 +126,7 @@ def _report(task: Task, future: Any, since: float) -> Report:
             ending = Ending.CANCELLED
         elif isinstance(error, InputError | ImportError):
             ending = Ending.FATAL
-        return Report(task, ending, seconds=time.perf_counter() - since, error=f"{name}: {text}", cause=error)
+        return Report(sent.task, ending, seconds=sent.seconds, error=f"{name}: {text}", cause=error)
     return report
 
 
@@ -118,7 +145,9 @@ def _supervise(packed: bytes, task: Task, limit: float | None, seconds: float) -
         if crew.idle():
             crew.start(task, limit)
         while not reports and time.monotonic() < end:
-            reports = crew.wait(0.1)
+            if task.end and task.end.is_set:
+                crew.end([0])
+            reports = crew.wait(_POLLS[1])
     finally:
         reports += crew.stop(GRACE)
     return reports[0] if reports else Report(task, Ending.CANCELLED)

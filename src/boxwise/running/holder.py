@@ -1,17 +1,21 @@
 """Calling the objective, and keeping its paused generators. Every crew runs its tasks through a Holder."""
 
+import gc
 import math
 import os
 import time
-import traceback
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from boxwise.errors import TrialError
 from boxwise.record.trials import Result
 from boxwise.running.checkpoints import Checkpoint, Seal
 from boxwise.running.current import CurrentTrial, running
+from boxwise.running.failures import is_disk_full, without_frames
+from boxwise.running.saves import Saves
+from boxwise.running.threads import RunThread
 from boxwise.running.work import (
     Afterword,
     Ending,
@@ -31,19 +35,18 @@ OnStep = Callable[[Step], None]
 
 SEAL_EVERY = 60.0  # seconds within a grant, so that a crash costs little
 _COPYING_SHARE = 0.02  # of the time, at most
+_FLAG_POLL = 0.01  # seconds
 _UNRESUMED = (
     "The objective writes to its checkpoint folder but never reads current_trial().step, "
     "so a run that loses its state starts again. Read that, or call start_at, on a fresh start too."
 )
 _SAVES_LATE = (
-    "The objective had saved nothing by its first yield, so its checkpoint may be behind current_trial().step, "
-    "and a run that loses its state starts again. Save before each yield, or always call start_at."
+    "The objective yielded with nothing but logs saved, so the step of its checkpoint is not known, "
+    "and a run that loses its state repeats steps. Save before each yield, or always call start_at."
 )
 _RUNS_ON = "The objective yields more than its {} steps. Each run is ended at the last, and its value is taken there."
-
-
-class WorkerError(Exception):
-    """The traceback of an exception in another process."""
+_NO_NUMBER = "The objective returns a {}, which is no number. Each run's value is the last one that it yielded."
+_OWN_THREAD = "A run with steps has a thread of its own. If the objective needs the main thread, give max_paused=0."
 
 
 @dataclass
@@ -55,7 +58,10 @@ class _Run:
     constraints: Any = None
     outcomes: Any = None
     values: Iterator[Any] | None = None
+    thread: RunThread | None = None  # in which `values` runs
+    saves: Saves | None = None
     last_cost: Any = None
+    returned: Result | None = None
     taken: int = 0
     saved: int = 0
     next_seal: float = math.inf
@@ -73,17 +79,32 @@ class _Run:
         self.constraints = merged(self.constraints, plain(result.constraints, or_text=True))
         self.outcomes = merged(self.outcomes, plain(result.outcomes, or_text=True))
 
+    def check_saves(self, has_value: bool) -> None:
+        """After each step."""
+        if self.saves and self.trial.resumes and not self.trial.counts_for_itself:
+            self.saves.note(self._as_it_is)
+        if self.saves_in_time is None and has_value:
+            self.saves_in_time = self.saves is None or self.trial.first > 0 or self.saves.latest is not None
+
     def seal(self) -> bool:
-        if not (self.can_resume and self.checkpoint.is_used and self.checkpoint.is_kept_by(self.life)):
+        seal = self._as_it_is if self.saves is None or self.trial.counts_for_itself else self.saves.latest
+        if not (seal and self.can_resume and self.checkpoint.is_used and self.checkpoint.is_kept_by(self.life)):
             return False
-        self.checkpoint.seal(Seal(self.step, self.constraints, self.outcomes))
-        self.saved = self.step
+        self.checkpoint.seal(seal)
+        self.saved = seal.step
         return True
+
+    @property
+    def _as_it_is(self) -> Seal:
+        return Seal(self.step, self.constraints, self.outcomes)
 
 
 class Holder:
-    def __init__(self, objective: Objective) -> None:
+    """`interleaves` says that other trials may run while one is paused."""
+
+    def __init__(self, objective: Objective, interleaves: bool = False) -> None:
         self._objective, self._is_external = objective, isinstance(objective, External)
+        self._interleaves = interleaves
         self._runs: dict[int, _Run] = {}
         self._runs_on = False  # a generator has been seen to yield after its last step
 
@@ -93,6 +114,12 @@ class Holder:
 
     def run(self, task: Task, on_step: OnStep) -> Report:
         """Steps go to `on_step` as they come, so that they outlive a crash. The report is without them."""
+        report = self._run(task, on_step)
+        if report.cause:
+            gc.collect()  # a model with reference cycles would keep its memory from the next trial
+        return report
+
+    def _run(self, task: Task, on_step: OnStep) -> Report:
         report, since = Report(task, Ending.FAILED), time.perf_counter()
         run = self._runs.get(task.number)
         if run and self._is_external:
@@ -106,13 +133,21 @@ class Holder:
                 with running(run.trial):
                     report.ending = self._advance(run, task, until, on_step)
                 report.cost = run.last_cost
+                if run.returned:
+                    report.value, report.notes = run.returned.value, run.returned.notes
         except TrialError as error:
             kinds = {SuspectError: Ending.SUSPECT, KilledError: Ending.KILLED}
             report.ending = Ending.FATAL if error.fatal else kinds.get(type(error), Ending.FAILED)
             report.error, report.cost, report.cause = str(error), _plain_cost(error.cost), error
         except Exception as error:
             report.error, report.cause = f"{type(error).__name__}: {error}", error
+        if report.cause:
+            if report.ending in (Ending.FAILED, Ending.SUSPECT) and is_disk_full(report.cause, task.folder):
+                report.ending = Ending.DISK_FULL
+            without_frames(report.cause)
         report.hint = self._put_down(task.number, report.ending, on_step)
+        if self._interleaves and run and run.thread and task.steps and " thread" in report.error:
+            report.hint = _OWN_THREAD
         report.seconds = time.perf_counter() - since
         if run:
             report.reached, report.saved = run.step, run.saved
@@ -127,19 +162,23 @@ class Holder:
         except SystemExit as error:
             self.close(task.number)
             text = f"it called sys.exit({error.code!r})"
-            report = Report(task, Ending.FAILED, seconds=time.perf_counter() - since, error=text, cause=error)
-        cause = report.cause and WorkerError("\n" + "".join(traceback.format_exception(report.cause)))
-        return replace(report, cause=cause)
+            report = Report(task, Ending.FAILED, seconds=time.perf_counter() - since, error=text)
+            report.cause = without_frames(error)
+        return replace(report, cause=report.cause and report.cause.__cause__)
 
     def close(self, number: int) -> str:
         """End a run so that its cleanup happens. Returns a word for the user if that went wrong."""
         run = self._runs.pop(number, None)
+        if run is None or run.thread is None or run.thread.is_stuck:
+            return ""
         try:
-            if run and isinstance(run.values, Generator):
+            if isinstance(run.values, Generator):
                 with running(run.trial):
-                    run.values.close()
+                    run.thread.call(run.values.close)
         except Exception as error:
             return f"The cleanup of trial {number} raised {type(error).__name__}: {error}"
+        finally:
+            run.thread.end()
         return ""
 
     def close_all(self) -> None:
@@ -158,6 +197,9 @@ class Holder:
             trial = CurrentTrial(task.number, task.slot, task.steps, task.folder, seal.step)
             run = _Run(trial, checkpoint, since, life, seal.constraints, seal.outcomes, saved=seal.step)
             self._runs[task.number] = run
+            if task.steps and not self._is_external:
+                checkpoint.restore(seal.step)
+                run.saves = Saves(checkpoint.path, seal)
         run.since = since
         self._protect(run)
         return run
@@ -175,8 +217,14 @@ class Holder:
             if not isinstance(outcome, Iterator):
                 on_step(_step(run, outcome))
                 return Ending.RETURNED
-            run.values = outcome
-        for outcome in run.values:
+            is_separate = self._interleaves and task.steps is not None
+            run.values, run.thread = outcome, RunThread(f"boxwise trial {task.number}", is_separate)
+        assert run.thread
+        return run.thread.call(partial(self._take_steps, run, task, until, on_step))
+
+    def _take_steps(self, run: _Run, task: Task, until: int, on_step: OnStep) -> Ending:
+        values, pause_at, next_poll = _yielded(run), run.since + task.pause_after, 0.0
+        for outcome in values:
             if isinstance(outcome, Afterword):
                 run.measure(outcome)
                 run.last_cost = outcome.cost
@@ -185,21 +233,31 @@ class Holder:
             if task.steps and run.trial.resumes and not run.checkpoint.is_kept_by(run.life):
                 raise KilledError("another worker has taken over its checkpoint")
             on_step(step := _step(run, outcome))
+            if task.pause and run.since > next_poll:
+                pause_at, next_poll = -math.inf if task.pause.is_set else pause_at, run.since + _FLAG_POLL
             if task.steps is None:
+                if run.since > pause_at and run.taken > 1:  # one that yields once is a plain function in effect
+                    return Ending.OVER_BUDGET
                 continue
-            if run.saves_in_time is None and step.value is not None:
-                run.saves_in_time = self._is_external or run.checkpoint.is_used
+            run.check_saves(step.value is not None)
             if step.value is not None and not (isinstance(step.value, float) and math.isfinite(step.value)):
                 return Ending.FINISHED
             if step.number >= task.steps:
                 # The code after the last yield may save the model. An endless generator costs one spare step, once.
-                if not self._runs_on and any(True for _ in run.values):
+                if not self._runs_on and any(True for _ in values):
                     self._runs_on, run.trial.hint = True, _RUNS_ON.format(task.steps)
                 return Ending.FINISHED
-            if step.number >= until and step.value is not None and not isinstance(outcome, Overtaken):
+            if (
+                (step.number >= until or run.since > pause_at)
+                and step.value is not None
+                and not isinstance(outcome, Overtaken)
+            ):
                 return Ending.PAUSED
             if run.since > run.next_seal and step.value is not None and run.seal():
                 self._protect(run)
+        if run.returned and run.returned.value is not None and not run.step:  # it never yielded
+            on_step(_step(run, Result(run.returned.value)))
+            return Ending.RETURNED
         return Ending.FINISHED
 
     def _put_down(self, number: int, ending: Ending, on_step: OnStep) -> str:
@@ -210,13 +268,32 @@ class Holder:
             on_step(_step(run, outcome))
         try:
             if ending == Ending.PAUSED or (ending == Ending.CLOSED and self._is_external):
-                if not run.seal() and not run.can_resume and run.checkpoint.is_used:
+                if not run.seal() and run.checkpoint.is_used and run.checkpoint.is_kept_by(run.life):
                     hint = _SAVES_LATE if run.trial.resumes else getattr(self._objective, "unresumed", _UNRESUMED)
             elif ending in (Ending.FINISHED, Ending.FAILED) and run.saved:
                 run.checkpoint.unseal()
         except OSError as error:
             hint = f"The checkpoint of trial {number} could not be kept: {error}"
         return hint
+
+
+def _yielded(run: _Run) -> Iterator[Any]:
+    """What the run yields from here on. `yield from` would close the run when this is dropped, at a pause."""
+    assert run.values is not None
+    try:
+        while True:
+            yield next(run.values)
+    except StopIteration as end:
+        if end.value is not None:
+            _keep_returned(run, end.value if isinstance(end.value, Result) else Result(end.value))
+
+
+def _keep_returned(run: _Run, result: Result) -> None:
+    number = None if isinstance(result.value, bool) else as_number(result.value)
+    if number is None and result.value is not None:
+        run.trial.hint = _NO_NUMBER.format(type(result.value).__name__)
+    run.measure(result)
+    run.returned, run.last_cost = Result(number, notes=plain(result.notes, or_text=True)), _plain_cost(result.cost)
 
 
 def _step(run: _Run, outcome: Any) -> Step:

@@ -3,15 +3,20 @@
 import os
 import time
 
+from boxwise.running.guard import Guard
 from boxwise.running.holder import Holder
 from boxwise.running.signals import Signals
-from boxwise.running.trees import descendants, kill
+from boxwise.running.trees import descendants, kill, marked, new_mark
 from boxwise.running.work import Ending, Objective, Report, Step, Task
 
 
 class InlineCrew:
-    def __init__(self, objective: Objective, signals: Signals) -> None:
-        self._holder, self._signals = Holder(objective), signals
+    can_end = False
+
+    def __init__(self, objective: Objective, signals: Signals, interleaves: bool) -> None:
+        self._holder, self._signals = Holder(objective, interleaves), signals
+        self._mark = new_mark()
+        self._guard: Guard | None = None
         self._running: Report | None = None
         self._since = 0.0
         self._bystanders = set(descendants(os.getpid()))
@@ -23,6 +28,10 @@ class InlineCrew:
         return self._holder.held
 
     def start(self, task: Task, limit: float | None) -> None:
+        if self._guard is None:
+            self._guard = Guard()
+            self._guard.watch_children(self._mark, self._bystanders)
+            os.environ[self._mark] = "1"
         self._running, self._since = Report(task, Ending.CANCELLED), time.perf_counter()
 
     def wait(self, seconds: float) -> list[Report]:
@@ -42,9 +51,21 @@ class InlineCrew:
         report.steps, self._running = steps, None
         return [report]
 
+    def elapsed(self) -> dict[int, float]:
+        return {0: time.perf_counter() - self._since} if self._running else {}
+
+    def end(self, slots: list[int]) -> None:
+        """A generator watches the time for itself, between its steps."""
+
     def stop(self, grace: float) -> list[Report]:
         report, self._running = self._running, None
-        self._holder.close_all()
+        try:
+            self._holder.close_all()
+        finally:
+            os.environ.pop(self._mark, None)
+            if self._guard:
+                self._guard.dismiss()
+                self._guard = None
         if report is None:
             return []
         self.kill_children()
@@ -52,4 +73,4 @@ class InlineCrew:
         return [report]
 
     def kill_children(self) -> None:
-        kill(set(descendants(os.getpid())) - self._bystanders)
+        kill({*descendants(os.getpid()), *marked(self._mark)} - self._bystanders)

@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from boxwise.control.asktell import AskTell
-from boxwise.errors import InputError, StorageError
+from boxwise.control.opened import own_copy
+from boxwise.errors import BoxwiseError, InputError, StorageError
 from boxwise.record.trials import State, StopReason, Trial
 from boxwise.running import unsaved
 from boxwise.running.dispatch import CLEANUP, Dispatcher
@@ -14,13 +15,15 @@ from boxwise.running.executors import ExecutorCrew
 from boxwise.running.folders import Folders
 from boxwise.running.inline import InlineCrew
 from boxwise.running.limits import Limits
-from boxwise.running.owners import Leases, has_died
+from boxwise.running.overspend import BudgetWatch
+from boxwise.running.owners import Leases, Owners, has_died
 from boxwise.running.packing import check_not_unpacking, pack
 from boxwise.running.patience import Patience
 from boxwise.running.plan import Plan
 from boxwise.running.processes import ProcessCrew
 from boxwise.running.progress import Progress
 from boxwise.running.recording import Recorder
+from boxwise.running.retention import Retention
 from boxwise.running.signals import Signals
 from boxwise.running.trees import GRACE
 from boxwise.running.verdicts import Verdicts, is_short_of_memory
@@ -38,6 +41,7 @@ class Hooks:
     on_finish: Callable[[Trial], None]
     requested_stop: Callable[[], StopReason | None]
     summarise: Callable[[], None]
+    expire_leases: Callable[[], object]
 
 
 class Search:
@@ -61,11 +65,15 @@ class Search:
         self._recorder = Recorder(study, folders, self._patiently)
         self._names = set(study.history.space.parameters)
         self._crew, cap = self._hire(objective, plan)
-        self._dispatcher = Dispatcher(study, self._recorder, self._crew, self._limits, self._leases, cap)
+        recorder, crew, owners = self._recorder, self._crew, Owners()
+        self._budget = BudgetWatch(recorder, crew, owners, folders.root, not plan.finish_running, self._free_lost)
+        self._dispatcher = Dispatcher(study, recorder, crew, self._limits, self._leases, owners, self._budget, cap)
+        self._retention = Retention(recorder, self._dispatcher.prospects, plan.max_paused)
+        self._unannounced: set[int] = set()  # trials that ran here, of which the callbacks have not heard
 
     def run(self) -> None:
         """Whatever ends the search is logged as the reason."""
-        with self._signals, self._leases:
+        with self._signals, self._leases, closing(self._budget):
             if isinstance(self._crew, InlineCrew):
                 self._signals.watch(self._last_words)
             try:
@@ -91,8 +99,8 @@ class Search:
         if isinstance(objective, External):
             return ProcessCrew(pack(objective), plan.environments()), 0
         if plan.needs_processes:
-            return ProcessCrew(pack(objective), plan.environments()), plan.max_paused
-        return InlineCrew(objective, self._signals), plan.max_paused
+            return ProcessCrew(pack(objective), plan.environments(), plan.max_paused > 0), plan.max_paused
+        return InlineCrew(objective, self._signals, plan.max_paused > 0), plan.max_paused
 
     def _recover(self) -> None:
         """Record the results that an earlier search could not, and free the trials of processes that have died."""
@@ -110,23 +118,46 @@ class Search:
             unsaved.forget(report)
             recorder.put_back(report.task.number, owner.__eq__)
         recorder.release(has_died, "its process died")
+        for trial in trials:
+            self._retention.note(trial)
+
+    def _free_lost(self) -> None:
+        self._patiently(self._hooks.expire_leases)
+        self._recorder.release(has_died, "its process died")
 
     def _work(self) -> None:
         dispatcher = self._dispatcher
         while self._limits.time_left:
             self._signals.check()
-            has_more = not (self._stop_asked_for() or self._verdicts.is_broken) and dispatcher.hand_out()
+            is_halted = self._stop_asked_for() or self._verdicts.is_broken or self._retention.stop_reason
+            has_more = not is_halted and dispatcher.hand_out()
             self._display.follow(dispatcher.running, dispatcher.awaited)
             if not (has_more or dispatcher.running):
                 return
-            self._receive(self._crew.wait(min(_TICK, self._limits.time_left)))
-            while self._inbox:
-                report, trial = self._record_next()
-                if report.ending == Ending.FATAL:
-                    raise InputError(f"trial {trial.number}: {report.error}")
-                if trial.state in (State.COMPLETE, State.FAILED) and report.ending != Ending.CLOSED:
-                    with self._signals.allowed():
-                        self._hooks.on_finish(trial)
+            self._collect(min(_TICK, self._limits.time_left, self._budget.time_to_act))
+            while self._budget.is_spent and self._collect(0.0):  # a trial that has ended must not seem to run on
+                pass
+            self._budget.enforce()
+
+    def _collect(self, seconds: float) -> bool:
+        """Wait for reports, and record them. False if there were none."""
+        self._receive(reports := self._crew.wait(seconds))
+        for report in reports:
+            self._retention.make_room(report)
+        while self._inbox:
+            report, trial = self._record_next()
+            if report.ending == Ending.FATAL:
+                raise InputError(f"trial {trial.number}: {report.error}")
+            if trial.state in (State.COMPLETE, State.FAILED):
+                self._announce(trial)
+        self._retention.prune()
+        return bool(reports)
+
+    def _announce(self, trial: Trial) -> None:
+        if trial.number in self._unannounced:
+            self._unannounced.remove(trial.number)
+            with self._signals.allowed():
+                self._hooks.on_finish(trial)
 
     def _stop_asked_for(self) -> StopReason | None:
         if self._recorder.history.space.parameters.keys() != self._names:
@@ -155,6 +186,9 @@ class Search:
             self._inbox.popleft()
             raise
         self._inbox.popleft()
+        if report.ending != Ending.CLOSED:
+            self._unannounced.add(trial.number)
+        self._retention.note(trial)
         self._verdicts.count(report, trial)
         self._dispatcher.follow(report, trial)
         self._display.ended(report, trial, self._recorder.history)
@@ -162,13 +196,20 @@ class Search:
 
     def _conclude(self) -> Exception | None:
         history = self._recorder.history
-        reason, error = self._stop_asked_for(), None
+        reason = self._stop_asked_for()
+        error: Exception | None = None
+        if reason is None and (reason := self._retention.stop_reason):
+            error = BoxwiseError(reason)
         if reason is None:
             reason, error = self._verdicts.failure(history) or (self._limits.reason() or history.stop_reason, None)
         if reason is None and history.pending:
             text = f"nothing more can start before the results of {count_of(len(history.pending), 'pending trial')}"
             reason = StopReason(text, "waiting", {"trials": sorted(history.pending)})
         self._wind_up(CLEANUP if self._limits.time_left else GRACE, reason or "its search ended")
+        self._retention.prune(is_final=True)
+        for number in sorted(self._unannounced):
+            if (trial := self._recorder.history.trials[number]).state not in (State.LOST, State.PENDING):
+                self._announce(own_copy(trial))
         return error
 
     def _wind_up(self, grace: float, why: str) -> None:
@@ -185,8 +226,7 @@ class Search:
 
     def _set_aside(self, error: BaseException) -> None:
         results = [(report, owner) for report, owner in self._inbox if report.steps or report.ending == Ending.FAILED]
-        if lines := [unsaved.set_aside(report, owner) for report, owner in results]:
-            text = "Not stored yet, but kept for when the search is run again: " + "; ".join(lines)
+        for text in unsaved.set_aside(results):
             error.add_note(text)
             self._display.warn(text, always=True)
 

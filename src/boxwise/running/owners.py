@@ -1,5 +1,6 @@
 """Which process holds a trial, whether it is still alive, and keeping our own leases."""
 
+import hashlib
 import os
 import re
 import secrets
@@ -7,6 +8,7 @@ import socket
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Self
 
 import psutil
@@ -24,7 +26,7 @@ class Owners:
 
     def __init__(self) -> None:
         started = psutil.Process().create_time()
-        self._prefix = f"{os.getpid()} {started:.0f} {socket.gethostname()} {secrets.token_hex(3)}/"
+        self._prefix = f"{os.getpid()} {started:.0f} {_machine()} {secrets.token_hex(3)}/"
 
     def __contains__(self, owner: str | None) -> bool:
         return (owner or "").startswith(self._prefix)
@@ -33,13 +35,22 @@ class Owners:
         return f"{self._prefix}{slot}"
 
 
+def _machine() -> str:
+    """Where a process number means the same process. Containers can share a host name, and not their numbers."""
+    try:
+        scope = Path("/proc/sys/kernel/random/boot_id").read_text() + str(Path("/proc/self/ns/pid").readlink())
+    except OSError:  # not Linux
+        return socket.gethostname()
+    return f"{socket.gethostname()}#{hashlib.sha256(scope.encode()).hexdigest()[:8]}"
+
+
 def is_search(owner: str | None) -> bool:
     return bool(_OWNER.fullmatch(owner or ""))
 
 
 def has_died(owner: str | None) -> bool:
-    """False where that cannot be known, as on another machine."""
-    if not (name := _OWNER.fullmatch(owner or "")) or name[3] != socket.gethostname():
+    """False where that cannot be known, as on another machine or in another container."""
+    if not (name := _OWNER.fullmatch(owner or "")) or name[3] != _machine():
         return False
     try:
         process = psutil.Process(int(name[1]))

@@ -38,9 +38,10 @@ class Plan:
 
     def environments(self) -> list[dict[str, str]]:
         """For each worker. They share out the cores, unless the user has set a number of threads."""
-        count, shared = self.workers or 1, {}
-        if count > 1 and not any(name in os.environ for name in _THREAD_LIMITS):
-            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        import joblib  # it knows of a container's CPU quota
+
+        count, cores, shared = self.workers or 1, joblib.cpu_count(), {}
+        if (count > 1 or cores != os.cpu_count()) and not any(name in os.environ for name in _THREAD_LIMITS):
             shared = dict.fromkeys(_THREAD_LIMITS, str(max(cores // count, 1)))
         return [
             shared | {"BOXWISE_SLOT": str(slot)} | ({_VISIBLE: self.gpus[slot % len(self.gpus)]} if self.gpus else {})

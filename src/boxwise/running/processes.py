@@ -10,29 +10,30 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing import Pipe, connection
-from typing import Any
 
 import psutil
 
 from boxwise.errors import BoxwiseError, InputError
-from boxwise.running.trees import GRACE, descendants, describe_exit, is_from_outside, kill_worker
+from boxwise.running.guard import Guard
+from boxwise.running.spawning import spawn
+from boxwise.running.trees import GRACE, descendants, describe_exit, is_from_outside, kill_worker, new_mark
 from boxwise.running.work import Ending, Report, Step, Task
 from boxwise.running.worker import DONE, READY
 
 _MOST_FALSE_STARTS = 3  # in a row, in one slot
 _LONGEST_READ = 0.05  # seconds with one worker, however fast it yields
-# A fresh interpreter shares no GPU or thread state with this one, and does not run the user's script again.
-_BOOT = "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:-1]; from boxwise.running import {0}; {0}.{1}()"
 
 
 class _Worker:
     def __init__(self, environment: Mapping[str, str], false_starts: int = 0) -> None:
         self.environment, self.false_starts = environment, false_starts
+        self.mark = new_mark()
         self.pipe, theirs = Pipe()
         with theirs:
-            handle = theirs.fileno()
-            self.process = _launch("worker", "serve", handle, env=os.environ | environment, stdin=subprocess.DEVNULL)
+            variables = {**os.environ, **environment, self.mark: "1"}
+            self.process = spawn("worker", theirs.fileno(), env=variables, stdin=subprocess.DEVNULL)
         self.is_ready = self.has_hung_up = False
         self.held: set[int] = set()
         self.running: Report | None = None  # as it stands, should the worker never finish it
@@ -74,10 +75,12 @@ class _Worker:
 
 
 class ProcessCrew:
-    def __init__(self, packed: bytes, environments: Sequence[Mapping[str, str]]) -> None:
-        self._packed, self._environments = packed, environments
+    can_end = True
+
+    def __init__(self, packed: bytes, environments: Sequence[Mapping[str, str]], interleaves: bool = False) -> None:
+        self._greeting, self._environments = (sys.argv, packed, interleaves), environments
         self._workers: list[_Worker] = []
-        self._guard: subprocess.Popen[bytes] | None = None
+        self._guard: Guard | None = None
         self._reports: list[Report] = []
 
     def idle(self) -> list[int]:
@@ -96,6 +99,7 @@ class ProcessCrew:
         if self._guard is None:
             self._begin()
         ends = [worker.since + worker.limit - time.perf_counter() for worker in self._workers if worker.running]
+        seconds = 0.0 if self._reports else seconds
         heard = connection.wait([worker.pipe for worker in self._workers], max(min([seconds, *ends]), 0.0))
         for slot, worker in enumerate(self._workers):
             is_dead = worker.process.poll() is not None
@@ -109,6 +113,25 @@ class ProcessCrew:
                 self._replace(slot)
         reports, self._reports = self._reports, []
         return reports
+
+    def elapsed(self) -> dict[int, float]:
+        return {slot: time.perf_counter() - worker.since for slot, worker in enumerate(self._workers) if worker.running}
+
+    def end(self, slots: list[int]) -> None:
+        """A trial is charged up to this moment, and not for its cleanup."""
+        for slot in slots:
+            self._reports += self._workers[slot].read()
+        elapsed = self.elapsed()
+        workers = {slot: self._workers[slot] for slot in slots if slot in elapsed}
+        children = {slot: descendants(worker.process.pid) for slot, worker in workers.items()}
+        for worker in workers.values():
+            worker.process.terminate()
+        self._linger(list(workers.values()), GRACE)
+        for slot, worker in workers.items():
+            self._reports += worker.read()
+            self._reports += [replace(one, seconds=elapsed[slot]) for one in worker.cut_short(Ending.OVER_BUDGET, "")]
+            self._bury(worker, children[slot])
+            self._replace(slot)
 
     def stop(self, grace: float) -> list[Report]:
         workers = [worker for worker in self._workers if worker.is_ready]
@@ -124,30 +147,24 @@ class ProcessCrew:
         finally:
             for worker in self._workers:
                 self._reports += worker.cut_short(Ending.CANCELLED, "")
-                self._bury(worker, children.get(worker, ()))
+                self._bury(worker, children.get(worker, ()), with_daemons=worker in children)
             if self._guard:
-                self._guard.kill()
-                self._guard.communicate()
+                self._guard.dismiss()
             self._workers, self._guard = [], None
         reports, self._reports = self._reports, []
         return reports
 
     def _begin(self) -> None:
-        self._guard = _launch("trees", "guard", None, stdin=subprocess.PIPE, bufsize=0)
+        self._guard = Guard()
         for environment in self._environments:
-            self._workers.append(self._hire(environment))
+            self._workers.append(_Worker(environment))
+            self._tell_guard()
         for worker in self._workers:  # they start up side by side, and a large objective is read as each gets there
-            worker.send((sys.argv, self._packed))
+            worker.send(self._greeting)
 
-    def _hire(self, environment: Mapping[str, str], false_starts: int = 0) -> _Worker:
-        worker = _Worker(environment, false_starts)
-        self._tell_guard(worker)
-        return worker
-
-    def _tell_guard(self, worker: _Worker) -> None:
-        if self._guard and self._guard.stdin:
-            with suppress(OSError):
-                self._guard.stdin.write(b"%d\n" % worker.process.pid)
+    def _tell_guard(self) -> None:
+        if self._guard:
+            self._guard.watch_workers({one.process.pid: one.mark for one in self._workers if not one.pipe.closed})
 
     def _replace(self, slot: int) -> None:
         old = self._workers[slot]
@@ -163,8 +180,9 @@ class ProcessCrew:
                 f"a worker {describe_exit(code)} while it loaded the objective, {false_starts} times in a row; "
                 "look for its error above, or use fewer workers if memory is short"
             )
-        self._workers[slot] = self._hire(old.environment, false_starts)
-        self._workers[slot].send((sys.argv, self._packed))
+        self._workers[slot] = _Worker(old.environment, false_starts)
+        self._tell_guard()
+        self._workers[slot].send(self._greeting)
 
     def _linger(self, workers: list[_Worker], grace: float) -> None:
         """Paused runs get `grace` seconds to clean up. After that, a process has only a moment to exit."""
@@ -176,27 +194,10 @@ class ProcessCrew:
             if not any(worker.held for worker in workers):
                 end = min(end, time.perf_counter() + GRACE)
 
-    def _bury(self, worker: _Worker, children: Sequence[psutil.Process] = ()) -> int:
+    def _bury(self, worker: _Worker, children: Sequence[psutil.Process] = (), with_daemons: bool = True) -> int:
+        """Daemons are left only by a worker whose trials all ran to their end, and so meant to leave them."""
         if not worker.pipe.closed:
-            kill_worker(worker.process.pid, children)
-            self._tell_guard(worker)
+            kill_worker(worker.process.pid, children, worker.mark if with_daemons else None)
             worker.pipe.close()
+            self._tell_guard()
         return worker.process.wait()
-
-
-def _launch(module: str, function: str, handle: int | None, **options: Any) -> "subprocess.Popen[bytes]":
-    """In a group of its own, so that Ctrl-C reaches this process alone and the whole group can be killed."""
-    handles = [] if handle is None else [handle]
-    if sys.platform == "win32":
-        for one in handles:
-            os.set_handle_inheritable(one, True)
-        options["startupinfo"] = subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles})
-        options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
-    else:
-        options |= {"pass_fds": handles, "start_new_session": True}
-    try:
-        return subprocess.Popen(
-            [sys.executable, "-c", _BOOT.format(module, function), *sys.path, str(handle)], **options
-        )
-    except OSError as error:
-        raise BoxwiseError(f"cannot start a worker process: {error}; use fewer workers") from error

@@ -78,7 +78,9 @@ class Progress:
             return
         head = f"trial {trial.number:<4} spent {history.format_cost(history.spent):<8}"
         params = format_params(trial.params)
-        if report.ending == Ending.KILLED:
+        if report.ending == Ending.OVER_BUDGET:
+            self._say_once("The budget is spent, so running trials are ended. To let them finish, set finish_running.")
+        elif report.ending in (Ending.KILLED, Ending.DISK_FULL):
             self.warn(f"{head} lost: {report.error} ({params})")
         elif trial.state == State.FAILED:
             self.warn(f"{head} failed: {trial.error} ({params})")

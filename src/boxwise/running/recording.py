@@ -34,6 +34,8 @@ class Recorder:
         history, number = self.history, report.task.number
         trial, grant = history.trials[number], history.pending.get(number) or history.paused.get(number)
         is_taken = grant.owner not in (owner, None) if grant else trial.state != State.LOST
+        if report.value is not None and report.steps:
+            report.steps[-1] = report.steps[-1]._replace(value=report.value)
         if trial.steps is None:
             return self._record_whole(trial, report)
         if is_taken:
@@ -123,7 +125,9 @@ class Recorder:
             trial = self.patiently(lambda: self._study.rewind(trial, step))
         cost = _total([report.cost, 0.0 if trial.cost_source == CostSource.REPORTED else None])
         ending = {"seconds": report.seconds, "reached": step, "finished": True}
-        return self._tell(trial, report, trial.curve[step - 1], cost, **ending)
+        return self._tell(
+            trial, report, trial.curve[step - 1] if report.value is None else report.value, cost, **ending
+        )
 
     def _record_late(self, trial: Trial, report: Report) -> Trial:
         """Another process took the run over while this one seemed dead. What was paid for here is kept beside it."""
@@ -146,9 +150,9 @@ class Recorder:
             raise
 
     def _end(self, trial: Trial, report: Report, cost: Any, seconds: float) -> Trial:
-        study, error, timed_out = self._study, report.error, report.ending == Ending.TIMED_OUT
+        study, error, timed_out = self._study, report.error, report.ending in (Ending.TIMED_OUT, Ending.OVER_BUDGET)
         if report.ending not in _BLAMED:
-            return self.patiently(lambda: study.abandon(trial, cost, error=error, seconds=seconds))
+            return self.patiently(lambda: study.abandon(trial, cost, error=error, seconds=seconds, timed_out=timed_out))
         notes = _extras(report)["notes"]
         return self.patiently(
             lambda: study.fail(trial, cost, error=error, notes=notes, seconds=seconds, timed_out=timed_out)
@@ -156,7 +160,7 @@ class Recorder:
 
 
 def _extras(report: Report) -> dict[str, Any]:
-    notes = reduce(merged, (step.notes for step in report.steps), None)
+    notes = reduce(merged, (*(step.notes for step in report.steps), report.notes), None)
     return {"notes": notes, "constraints": report.constraints, "outcomes": report.outcomes}
 
 

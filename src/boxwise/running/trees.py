@@ -1,9 +1,8 @@
-"""Ending a process with all that it has started. Run as a program, it does so for a parent that has been killed."""
+"""Ending a process with all that it has started."""
 
 import os
 import secrets
 import signal
-import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
@@ -53,9 +52,9 @@ def kill(processes: Iterable[psutil.Process]) -> None:
     for_each(processes, psutil.Process.kill)
 
 
-def kill_worker(pid: int, known: Iterable[psutil.Process] = ()) -> None:
+def kill_worker(pid: int, known: Iterable[psutil.Process] = (), mark: str | None = None) -> None:
     """A worker leads a process group, which still holds the children whose own parents have gone."""
-    processes = [*tree(pid), *known]
+    processes = [*tree(pid, mark), *known]
     if hasattr(os, "killpg"):
         with suppress(OSError):
             os.killpg(pid, signal.SIGKILL)
@@ -69,16 +68,3 @@ def is_from_outside(code: int) -> bool:
 
 def describe_exit(code: int) -> str:
     return f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
-
-
-def guard() -> None:
-    """Standard input lists workers as they start and end, and closes when their parent does."""
-    workers: set[int] = set()
-    for line in sys.stdin:
-        workers ^= {int(line)}
-    trees = {pid: tree(pid) for pid in workers}
-    leaders = [processes[0] for processes in trees.values() if processes]
-    for_each(leaders, psutil.Process.terminate)
-    psutil.wait_procs(leaders, GRACE)
-    for pid, processes in trees.items():
-        kill_worker(pid, processes)

@@ -1,24 +1,42 @@
 """Results that the storage would not take. They wait in memory and, if the disk allows, in their trials' folders."""
 
-from contextlib import suppress
 from pathlib import Path
 
+from boxwise.record.masking import masked
 from boxwise.running.disk import make_folder, read_json, write_json
 from boxwise.running.work import Ending, Report, Step, Task
 from boxwise.values import format_params
 
 _FILE = "unsaved.json"
-_FIELDS = ("steps", "seconds", "cost", "constraints", "outcomes", "error", "reached")
+_KEPT = "Not stored yet, but kept for when the search is run again"
+_NOT_KEPT = (
+    "Not stored, and not written to any file. Copy this, and enter it later with study.tell(number, value, cost)"
+)
+_FIELDS = ("steps", "seconds", "cost", "constraints", "outcomes", "value", "notes", "error", "reached")
 
 
-def set_aside(report: Report, owner: str) -> str:
-    """Returns a line that is enough to enter the result by hand."""
-    task = report.task
-    fields = {name: getattr(report, name) for name in _FIELDS}
-    with suppress(OSError):
-        write_json(make_folder(task.folder) / _FILE, [owner, task.params, report.ending, fields])
-    outcome = report.error or (report.steps[-1].value if report.steps else None)
-    return f"trial {task.number} ({format_params(task.params)}) gave {outcome}"
+def set_aside(results: list[tuple[Report, str]]) -> list[str]:
+    """Write each report with its owner. Returns what to tell the user, which is enough to enter a result by hand."""
+    lines: dict[str, list[str]] = {}
+    for report, owner in results:
+        task, fields = report.task, {name: getattr(report, name) for name in _FIELDS}
+        try:
+            write_json(make_folder(task.folder) / _FILE, [owner, task.params, report.ending, fields])
+            lines.setdefault(_KEPT, []).append(_describe(report))
+        except OSError:
+            lines.setdefault(_NOT_KEPT, []).append(_describe(report))
+    return [f"{heading}: {'; '.join(results)}" for heading, results in lines.items()]
+
+
+def _describe(report: Report) -> str:
+    task, steps = report.task, report.steps
+    value = steps[-1].value if report.value is None and steps else report.value
+    costs = [cost for cost in (report.cost, *(step.cost for step in steps)) if isinstance(cost, float)]
+    facts = [f"cost {sum(costs)}" if costs else f"{report.seconds:.6g} seconds"]
+    facts += [f"step {steps[-1].number} of {task.steps}"] if steps and task.steps else []
+    facts += [f"{name} {given}" for name in ("constraints", "outcomes") if (given := getattr(report, name))]
+    outcome = masked(report.error) or value
+    return f"trial {task.number} ({format_params(task.params)}) gave {outcome} ({', '.join(facts)})"
 
 
 def left_in(folder: Path, number: int) -> tuple[Report, str] | None:

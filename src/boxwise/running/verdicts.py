@@ -30,6 +30,8 @@ class Verdicts:
             report.ending = Ending.FAILED if self._furthest > report.reached else Ending.FATAL
         elif report.ending == Ending.TIMED_OUT:
             report.error = f"it reached the timeout of {format_cost(self._timeout or 0.0, True)}"
+        elif report.ending == Ending.OVER_BUDGET:
+            report.error = "it was ended, since the budget was spent"
         elif report.ending == Ending.FAILED and is_crowded and is_short_of_memory(report):
             report.ending = Ending.KILLED
         elif report.ending == Ending.KILLED and not is_crowded:

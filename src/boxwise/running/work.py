@@ -1,7 +1,9 @@
 """What passes between the loop and whatever runs its trials. Workers import it, so it needs no numerics."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from boxwise.errors import TrialError
 from boxwise.record.trials import Result
+from boxwise.running.disk import make_folder
 from boxwise.values import Params
 
 Objective = Callable[[Params], Any]
@@ -37,6 +40,28 @@ class KilledError(TrialError):
     """The trial was ended from outside."""
 
 
+@dataclass
+class Flag:
+    """A signal to running tasks. It is a file, which reaches them on any executor that shares the trials' folders."""
+
+    path: Path
+    _was_set: bool = False
+
+    @property
+    def is_set(self) -> bool:
+        return self.path.exists()
+
+    def set(self, value: bool) -> None:
+        if value != self._was_set:
+            self._was_set = value
+            with suppress(OSError):  # the task then runs on
+                if value:
+                    make_folder(self.path.parent)
+                    self.path.touch()
+                else:
+                    self.path.unlink()
+
+
 @dataclass(frozen=True)
 class Task:
     number: int
@@ -48,6 +73,9 @@ class Task:
     until: int = 0
     told: int = 0  # the steps whose values the study has
     is_closing: bool = False  # end the paused run and take no step
+    pause_after: float = math.inf  # seconds, by when the budget is spent
+    pause: Flag | None = None  # pause at the next step
+    end: Flag | None = None  # end now, where that can be done
 
 
 class Step(NamedTuple):
@@ -69,6 +97,8 @@ class Ending(StrEnum):
     TIMED_OUT = "timed out"
     KILLED = "killed"  # from outside
     CANCELLED = "cancelled"  # by the search itself
+    OVER_BUDGET = "over budget"  # the search ended it, since its time had used up the budget
+    DISK_FULL = "disk full"
     SUSPECT = "suspect"
     FATAL = "fatal"
 
@@ -82,6 +112,8 @@ class Report:
     cost: Any = None  # besides that of the steps
     constraints: Any = None  # the latest of each that the run has given
     outcomes: Any = None  # likewise
+    value: float | None = None  # and `notes`: what a generator returned after its steps
+    notes: Any = None
     error: str = ""
     cause: BaseException | None = None
     reached: int = 0
@@ -90,6 +122,8 @@ class Report:
 
 
 class Crew(Protocol):
+    can_end: bool  # whether `end` ends a task at once
+
     def idle(self) -> list[int]:
         """The slots that can take a task now."""
 
@@ -101,6 +135,12 @@ class Crew(Protocol):
 
     def wait(self, seconds: float) -> list[Report]:
         """The tasks that have ended. It returns at the first, when a slot comes free, or after about `seconds`."""
+
+    def elapsed(self) -> dict[int, float]:
+        """For each slot with a task, the seconds for which that has run."""
+
+    def end(self, slots: list[int]) -> None:
+        """End these tasks as over the budget, where that can be done. `wait` reports them."""
 
     def stop(self, grace: float) -> list[Report]:
         """End every task and paused run, with `grace` seconds for cleanup, and report the tasks."""

@@ -26,9 +26,9 @@ def serve() -> None:
         os.set_inheritable(parent.fileno(), False)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with suppress(EOFError, ConnectionError):
-        sys.argv, packed = parent.recv()
+        sys.argv, packed, interleaves = parent.recv()
         try:
-            holder = Holder(unpack(packed, as_script=True))
+            holder = Holder(unpack(packed, as_script=True), interleaves)
         except InputError as error:
             parent.send(error)
             return

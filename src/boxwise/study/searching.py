@@ -85,7 +85,7 @@ class Study(Answering):
         max_paused   the paused generators that each worker keeps in memory
         checkpoints  where trials have their folders; beside the storage file by default
         lease        how long after this process falls silent others may take its trials for lost
-        callbacks    functions of the study and the trial that just finished
+        callbacks    functions of the study and a trial, called when it finishes, or at the end if it stays paused
         progress     whether to show it on standard error, ending with the `summary`
         """
         from boxwise.running.loop import Hooks, Search  # Rich and psutil load only if they are needed
@@ -110,7 +110,7 @@ class Study(Answering):
 
         self._requested_stop = None
         display = Progress(self.history, plan.n_trials, progress)
-        hooks = Hooks(on_finish, lambda: self._requested_stop, summarise)
+        hooks = Hooks(on_finish, lambda: self._requested_stop, summarise, self._expire_leases)
         search = Search(self, objective, plan, self._folders_at(checkpoints), self._unrecorded, display, hooks)
         try:
             with display:
@@ -127,6 +127,10 @@ class Study(Answering):
     def stop(self, reason: str = "a callback asked for it") -> None:
         """End `optimize` once the running trials have ended. A later `ask` or `optimize` goes on."""
         self._requested_stop = StopReason(reason, "requested")
+
+    def _expire_leases(self) -> None:
+        with self._lock:
+            self._journal.write(self._lapsing)
 
     @cached_property
     def _unrecorded(self) -> "Inbox":
