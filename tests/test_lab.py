@@ -358,6 +358,14 @@ def test_accents_in_flags_survive_an_ascii_locale(python, monkeypatch, tmp_path)
     assert {row["base"] for row in read(tmp_path / "\u00e9.csv")} == {"\u00e9", "b"}
 
 
+def test_a_total_is_no_candidate(lab):
+    rows = [{"pool": name, "price": 2} for name in ("max", "min", "mean")]
+    write("candidates.csv", [*rows, {"pool": "Total", "price": 6}])
+    assert "row 5: it sums up" in lab.run("suggest", *LISTED, refused=True)
+    write("candidates.csv", rows)
+    assert len(lab.suggest(*LISTED)) == 3
+
+
 def test_earlier_results_warm_start_a_campaign(lab):
     write(
         "old.csv",
@@ -402,6 +410,7 @@ def test_one_bad_row_is_named_and_none_is_recorded(change, message, lab):
         ([*RANGES, "--param", "a=0..9", "--param", "b=0..9", "--limit", "a+b<=10"], "depends only on the settings"),
         ([*RANGES, "--param", "acid_eq (mol)=0..9", "--limit", "max(2 acid eq, temperature/1e2)<=3"], "only on the"),
         ([*RANGES, "--limit", "yield>=50"], "for other outcomes"),
+        ([*RANGES, "--maximize", "purity"], "--maximize"),
         ([*RANGES, "--same", "plate"], "no setting"),
         ([*RANGES, "--worth", "0"], "above 0"),
         ([*RANGES, "-o", "batch.pdf"], ".xlsx"),

@@ -396,3 +396,24 @@ def test_a_sheets_column_is_read_as_a_limited_outcome(tmp_path):
     imported = bw.import_trials(path, bw.Study({"x": bw.Float(0, 1)}, constraints="memory<=300"), minimize="y")
     assert imported.study.best.outcomes == {"memory": 250}
     assert "1 result with no memory" in str(imported)
+
+
+@pytest.mark.parametrize(("flag", "values"), [("--correct", [41.5, 77]), ("--no-correct", [41.5, 770, 77])])
+def test_a_result_that_was_edited_after_its_import_is_asked_about(flag, values, boxwise, tmp_path):
+    (path := tmp_path / "screen.csv").write_text(SCREEN.replace("77", "770"))
+    boxwise("import", "lab.db", path, "--maximize", "yield")
+    path.write_text(SCREEN)
+    code, _, error = boxwise("import", "lab.db", path)
+    assert (code, "now has 77.0" in error, "where trial 4 has 770.0" in error) == (2, True, True)
+    assert boxwise("import", "lab.db", path, flag)[0] == boxwise("import", "lab.db", path)[0] == 0
+    with bw.load(tmp_path / "lab.db") as study:
+        assert [trial.value for trial in study.trials if trial.value] == values
+        path.write_text("base,temperature (C),yield\nDBU,20,43\n")  # another file's result is a replicate
+        assert len(bw.import_trials(path, study).added) == 1
+
+
+@pytest.mark.parametrize("options", [{"maximize": "purity"}, {"cost": "note:purity"}, {"ignore": "base"}])
+def test_an_option_that_an_export_would_ignore_is_refused(options, tmp_path):
+    study = bw.import_trials(screen(tmp_path / "screen.csv", purity=[90, 95, 99] * 4), maximize="yield").study
+    with pytest.raises(bw.InputError, match="export of yield, read as it is"):
+        bw.import_trials(bw.export_trials(study, tmp_path / "a.csv"), **options)

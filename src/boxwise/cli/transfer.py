@@ -37,6 +37,10 @@ def import_(
     charge: Annotated[
         bool | None, typer.Option(help="Whether that cost counts against the budget. Default: no.", show_default=False)
     ] = None,
+    correct: Annotated[
+        bool | None,
+        typer.Option(help="Whether an edited result replaces the one imported before.", show_default=False),
+    ] = None,
     tab: Tab = None,
     name: Name = None,
 ) -> None:
@@ -59,6 +63,7 @@ def import_(
         cost=cost,
         ignore=ignore or (),
         charge=charge,
+        correct=correct,
         tab=tab,
         storage=storage,
         name=name,

@@ -7,6 +7,7 @@ from typing import Any
 from boxwise.errors import InputError
 from boxwise.lab.limits import limit_on_settings
 from boxwise.sheets.cells import fold, is_absent, key, matching
+from boxwise.sheets.doubts import check_is_no_summary
 from boxwise.sheets.grids import Row
 from boxwise.sheets.reading import File, Sheet, read_sheet
 from boxwise.sheets.settings import (
@@ -61,6 +62,8 @@ def read_candidates(
     priced = _price_column(sheet, price, taken)
     taken |= {priced} | (set() if chosen else set(map(sheet.find, COST_NAMES)))
     columns = setting_columns(sheet, rows, chosen, taken)
+    for summed in columns.values() if priced is None else [priced]:
+        check_is_no_summary(sheet, summed)
     for name in outcomes[1:]:
         place = None if names_an_outcome(name) or matching(name, ignore) else sheet.find(name)
         if place is not None and (matching(name, earlier or []) or _is_varied(rows, place, [*columns.values()])):

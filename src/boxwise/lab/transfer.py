@@ -20,14 +20,14 @@ from boxwise.record.trials import CostSource, State, Trial, changed
 from boxwise.sheets.exact import Setup, exact_rows
 from boxwise.sheets.pools import columns_of
 from boxwise.sheets.reading import File
-from boxwise.sheets.repeats import unseen
+from boxwise.sheets.repeats import edited, unseen
 from boxwise.sheets.results import Request, Results, read_results
 from boxwise.sheets.writing import check_destination, write_sheet
 from boxwise.spaces import Parameter
 from boxwise.storage import Location
 from boxwise.storage.journal import no_garbage_collection
 from boxwise.study import Study
-from boxwise.values import count_of, format_cost, identity
+from boxwise.values import count_of, format_cost, format_params, identity
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ def import_trials(
     cost: str | None = None,
     ignore: Sequence[str] = (),
     charge: bool | None = None,
+    correct: bool | None = None,
     tab: str | None = None,
     storage: Location | None = None,
     name: str | None = None,
@@ -68,6 +69,9 @@ def import_trials(
 
     `minimize` or `maximize`, `cost`, `params` and `ignore` name columns. Their cost counts as spent only with `charge`,
     but boxwise's own export says so for each trial. `storage` and `name` are where to keep a new study.
+
+    If a file that was imported before now has another result for the same settings, `correct` must say whether that
+    replaces the earlier result or is a replicate.
     """
     if study is not None and storage is not None:
         raise InputError("give a study or a storage, not both")
@@ -81,10 +85,14 @@ def import_trials(
     found = read_results(path, history, request)
     if study and found.ids:
         _check_is_no_batch(Campaign(study), found, path)
-    known = history.trials if history else []
-    fresh = [
-        _prepared(one, found, history, charge) for one in unseen(found.trials, known, [*found.setup.space.parameters])
-    ]
+    known, names = history.trials if history else [], [*found.setup.space.parameters]
+    unknown = unseen(found.trials, known, names)
+    is_repeat = 2 * len(unknown) <= len(found.trials)
+    edits = edited(found.trials, known, names) if correct or (correct is None and is_repeat) else []
+    if edits and not correct:
+        raise _correction_or_replicate(path, *edits[0])
+    corrections = {id(new) for new, _ in edits}
+    fresh = [_prepared(one, found, history, charge) for one in unknown if id(one) not in corrections]
     is_new = study is None
     if study is None:
         study = _started(found.setup, found.is_exact, storage, name)
@@ -93,10 +101,14 @@ def import_trials(
     restore_formula(study)
     added = study.add_trials(fresh)
     _supersede(study, added)
+    for new, old in edits:
+        study.correct(old, new.value, new.cost, outcomes=old.outcomes | new.outcomes, notes=new.notes or None)
     if is_new and found.is_exact:
         apply_limits(study)
         _restore_pricing(study, found.setup)
-    return Imported(study, added, _report(found, added, is_new) + _unmeasured(study.history, added))
+    lines = _report(found, added, is_new) + _unmeasured(study.history, added)
+    lines += [("Corrected", f"trial {some_of([old.number for _, old in edits])}")] if edits else []
+    return Imported(study, added, lines)
 
 
 def goal(minimize: str | None, maximize: str | None) -> tuple[str | None, str | None]:
@@ -105,6 +117,14 @@ def goal(minimize: str | None, maximize: str | None) -> tuple[str | None, str | 
         raise InputError("give only one of minimize and maximize; a second outcome can have a --limit")
     metric = minimize or maximize
     return ("minimize" if minimize else "maximize", metric.strip()) if metric else (None, None)
+
+
+def _correction_or_replicate(path: File, new: Trial, old: Trial) -> InputError:
+    now, before = (one.state if one.value is None else one.value for one in (new, old))
+    return InputError(
+        f"{path} was imported before, but now has {now} at ({format_params(new.params)}), where trial {old.number} "
+        f"has {before}; add --correct to replace such results, or --no-correct to keep both as replicates"
+    )
 
 
 def _check_is_no_batch(campaign: Campaign, found: Results, path: File) -> None:

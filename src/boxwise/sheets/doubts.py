@@ -46,13 +46,16 @@ def sure_settings(sheet: Sheet, rows: Sequence[Row], columns: Mapping[str, int],
     return {name: place for name, place in columns.items() if name not in repeats}
 
 
-def check_is_no_summary(sheet: Sheet, results: int) -> None:
+def check_is_no_summary(sheet: Sheet, column: int) -> None:
     """A word such as mean can be a setting's value too, so the row's number must also be what the word says."""
     for place in range(max(len(sheet.rows) - 4, 2), len(sheet.rows)):
         row = sheet.rows[place]
-        if any(fold(cell).rstrip(":") in _SUMMARIES for cell in row.cells) and (value := sheet.number(row, results)):
-            above = [number for one in sheet.rows[:place] if (number := sheet.number(one, results)) is not None]
-            if above and any(math.isclose(value, sum(above) / count, rel_tol=0.01) for count in (1, len(above))):
+        words = [at for at, cell in enumerate(row.cells) if fold(cell).rstrip(":") in _SUMMARIES]
+        is_label = any(all(one.cells[at] != row.cells[at] for one in sheet.rows[:place]) for at in words)
+        if is_label and (value := sheet.number(row, column)):
+            above = [number for one in sheet.rows[:place] if (number := sheet.number(one, column)) is not None]
+            counts = (1, len(above)) if len(set(above)) > 1 else (1,)  # every cell of a constant column is its mean
+            if above and any(math.isclose(value, sum(above) / count, rel_tol=0.01) for count in counts):
                 raise sheet.problem(row, None, "it sums up the rows above; delete it, or move it up if it is a trial")
 
 

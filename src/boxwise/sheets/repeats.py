@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from boxwise.answers.wording import rounded
-from boxwise.record.trials import Trial
+from boxwise.record.trials import State, Trial
 from boxwise.values import identity
 
 _DIGITS = 10  # to which two numbers must agree to be the same; spreadsheets drop the last few
@@ -41,6 +41,20 @@ def unseen(trials: Sequence[Trial], known: Sequence[Trial], names: Sequence[str]
         if counts[its_result] < 0:
             fresh.append(trial)
     return fresh
+
+
+def edited(trials: Sequence[Trial], known: Sequence[Trial], names: Sequence[str]) -> list[tuple[Trial, Trial]]:
+    """Each unseen trial that has the settings of an imported one whose result the file lacks, with that one."""
+
+    def settings(trial: Trial) -> Hashable:
+        return _rounded([trial.params.get(name, ...) for name in names])
+
+    missing: dict[Hashable, list[Trial]] = {}
+    for old in unseen([one for one in known if one.origin == "added"], trials, names):
+        if old.state in (State.COMPLETE, State.FAILED):
+            missing.setdefault(settings(old), []).append(old)
+    fresh = [trial for trial in unseen(trials, known, names) if not trial.started] if missing else []
+    return [(new, missing[settings(new)].pop()) for new in fresh if missing.get(settings(new))]
 
 
 def _rounded(value: Any) -> Hashable:

@@ -152,6 +152,10 @@ def _own(sheet: Sheet, history: History | None, request: Request) -> Results:
         raise _other_metric(sheet, metric, ours)
     if request.direction not in (None, theirs.direction):
         raise InputError(f"{sheet.path} is from a study to {theirs.direction}; leave out --{request.direction}")
+    is_other = request.metric and metric and key(request.metric) not in ("value", key(metric))
+    if is_other or request.cost or request.ignore:
+        flag = f"--{request.direction} {request.metric}" if is_other else "--cost and --ignore"
+        raise InputError(f"{sheet.path} is a boxwise export of {metric or 'values'}, read as it is; leave out {flag}")
     space = _overridden(history.space if history else theirs.space, request.params)
     read = exact.exact_trials(sheet, columns_of(space))
     # A study may hold trials from before its space changed, so those that it exported are taken as they are.
