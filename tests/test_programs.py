@@ -414,3 +414,33 @@ def test_secrets_in_a_programs_last_words_are_not_stored(words, boxwise, db, mon
     boxwise("run", *FLAGS, "--param", "x=1", "--", sys.executable, "-S", "fail.py", "{x}", "--api-key", "hunter2-flag")
     assert bw.load(db).trials[0].error.endswith("***")
     assert not any(b"hunter2" in path.read_bytes() for path in Path().glob("tune.db*") if path.is_file())
+
+
+def test_a_detached_helper_does_not_outlive_the_timeout(boxwise, tmp_path, db, monkeypatch):
+    run_clock_only_while(lambda: marks(tmp_path, "pid"), processes, monkeypatch)
+    boxwise("run", *FLAGS, "--param", "x=1", "--timeout", "0.1s", "--", *PYTHON, DETACHING + "time.sleep(600)", "{x}")
+    assert bw.load(db).trials[0].timed_out
+    [pid] = marks(tmp_path, "pid")
+    until(lambda: is_gone(pid))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize("steps", [[], ["--steps", 5]])
+def test_a_time_budget_ends_running_programs(workers, steps, boxwise, tmp_path, db):
+    code = r"""if True:
+        import os, time
+        open(f"pid-{os.getpid()}", "w")
+        lines = [f"epoch={step} loss={1 / step}\nIteration {step} | Cost: 0.0003\n" for step in range(1, 6)]
+        is_quick = os.environ["BOXWISE_TRIAL"] == "0"
+        os.write(1, "".join(lines if is_quick else lines[:2]).encode())
+        time.sleep(0 if is_quick else 600)"""
+    flags = ["--param", "x=0.0..1.0", "--budget", "4s", "--workers", workers, *steps]
+    assert boxwise("run", *FLAGS, *flags, "--", *PYTHON, code, "{x}")[0] == 0
+    study = bw.load(db)
+    assert (study.best.number, study.history.stop_reason.kind) == (0, "budget")
+    assert 4 <= study.spent < 6  # a loaded machine may be late
+    assert {trial.state for trial in study.trials[1:]} <= {"paused", "lost"}
+    if steps:
+        assert (study.trials[1].state, study.trials[1].curve) == ("paused", (1, 0.5))
+    until(lambda: all(map(is_gone, marks(tmp_path, "pid"))))
