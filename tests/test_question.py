@@ -142,6 +142,14 @@ def test_the_best_is_not_a_dropped_choice_or_row():
         assert study.best.params == {"ligand": "b"}
 
 
+def test_a_pool_of_what_may_run_next_can_keep_the_results_of_its_dropped_rows(db):
+    rows = [{"ligand": name} for name in "abc"]
+    study = bw.Study(bw.Pool(rows), storage=db)
+    study.add(rows[0], 1.0)
+    study.reshape(bw.Pool(rows[1:]), keep_results=True)
+    assert study.best.params == bw.load(db).best.params == rows[0]
+
+
 @pytest.mark.parametrize(
     ("before", "paid", "after", "message"),
     [

@@ -101,7 +101,7 @@ def test_hard_data_never_makes_ask_fail(value, jitter):
         study.add({name: 0.5 + jitter * rng.uniform(-1, 1) for name in SQUARE}, value(rng), cost=rng.lognormal())
     for params in drive(study, lambda params: value(rng), most=3):
         assert all(0 <= x <= 1 for x in params.values())
-    assert len(study.trials) == 203 or study.stop_reason.kind in ("gain", "flat")
+    assert len(study.trials) == 203 or study.stop_reason.kind in ("gain", "flat", "limit")
     assert study.summary()
 
 

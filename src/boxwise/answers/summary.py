@@ -31,7 +31,7 @@ def as_text(history: History, recommended: Recommendation | None) -> str:
             belief = f"the model expects {recommended.predicted:.6g} from trial {recommended.number}"
             lines += [("Recommended", f"{belief}, which gave {recommended.value:.6g}")]
             lines += [("", format_params(recommended.params))]
-    lines += _passed_over(history)
+    lines += passed_over(history)
     counts = ", ".join(f"{count:,} {state}" for state in State if (count := history.states[state]))
     lines += [("Trials", counts or "none"), ("Spent", _spend_in_full(history))]
     if history.paused:
@@ -114,7 +114,7 @@ def _better_outside(history: History) -> Trial | None:
     return None if winner is history.best else winner
 
 
-def _passed_over(history: History) -> list[Line]:
+def passed_over(history: History) -> list[Line]:
     """Results that the question, as it is now asked, rules out."""
     lines = []
     if unmeasured := _unmeasured(history):

@@ -54,9 +54,12 @@ class OpenStudy:
         """Change settings, such as `budget`, for the rest of the study."""
         self._configure(Changes(settings))
 
-    def reshape(self, space: SpaceLike) -> None:
-        """Search another space from now on, keeping every trial."""
-        self._configure(Changes({}), as_space(space))
+    def reshape(self, space: SpaceLike, *, keep_results: bool = False) -> None:
+        """Search another space from now on, keeping every trial. One that is now outside it cannot be the best.
+
+        With `keep_results`, a pool lists only what may run next, so a trial whose row is gone can still be the best.
+        """
+        self._configure(Changes({}), as_space(space), bool(keep_results))
 
     def close(self) -> None:
         """Release the database. Nothing is lost without this, since every result is written as it arrives."""
@@ -106,7 +109,7 @@ class OpenStudy:
             self._journal.sync()
             return improvement_front(Context(self._beliefs(), THOROUGH))
 
-    def _configure(self, changes: Changes, space: Space | None = None) -> None:
+    def _configure(self, changes: Changes, space: Space | None = None, keep_results: bool = False) -> None:
         def plan(history: History) -> list[Event]:
             stored = Configured(seed=secrets.randbits(32)) if self._journal.is_new else history.settings
             settings = changes.over(stored, history.space, history)
@@ -119,7 +122,7 @@ class OpenStudy:
 
         functions: list[Functions] = []
         with self._lock:
-            self._journal.write(plan) if space is None else self._journal.reshape(space, plan)
+            self._journal.write(plan) if space is None else self._journal.reshape(space, plan, keep_results)
             self._given_parts, self._given_functions = self._given_parts | changes.parts, functions[0]
 
     def _parts(self) -> Parts:

@@ -87,7 +87,7 @@ def set_up(storage: Location, name: str | None, given: Given) -> tuple[Campaign,
         else:
             Changes(settings).over(study.history.settings, space, study.history)
             if space is not study.history.space:
-                study.reshape(searchable(space))
+                study.reshape(searchable(space), keep_results=True)
             study.configure(**settings)
         apply_limits(study)
         campaign = Campaign(study)

@@ -97,7 +97,7 @@ def import_trials(
     if study is None:
         study = _started(found.setup, found.is_exact, storage, name)
     elif found.setup.space is not study.history.space:
-        study.reshape(searchable(found.setup.space))
+        study.reshape(searchable(found.setup.space), keep_results=True)
     restore_formula(study)
     added = study.add_trials(fresh)
     _supersede(study, added)

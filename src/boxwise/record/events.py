@@ -31,6 +31,7 @@ class Reshaped:
     """The space from here on. Earlier trials are read into it."""
 
     space: dict[str, Any]
+    keeps_results: bool = True  # whether a trial whose row has left a pool can still be the best, as before format 3
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ _PATTERNS = [
             |A[KS]IA[A-Z\d]{16}|(?<!-)eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+))""",  # keys that are known by how they begin
     )
 ]
+# Each pattern needs one of these. Most text has none, and skipping it keeps a long log quick to open.
+_CLUE = re.compile(r"pass|pwd|secret|credential|key|token|sig|auth|bearer|://|-u|eyj|[\w-]{20}")
 _SECRET_KEY = re.compile(rf"(?:{_SURE}|authorization)$", re.IGNORECASE | re.VERBOSE)
 _SHORTEST = 4  # a shorter secret is not looked for on its own, since it would match ordinary text
 
@@ -43,7 +45,7 @@ def masked(text: str, declared_in: str = "") -> str:
     }
     for secret in sorted(declared, key=len, reverse=True):
         text = text.replace(secret, _MASK) if len(secret) >= _SHORTEST else text
-    for pattern in _PATTERNS:
+    for pattern in _PATTERNS if _CLUE.search(text.lower()) else ():
         text = pattern.sub(_hidden, text)
     return text
 

@@ -30,7 +30,7 @@ class Journal:
     def __init__(self, store: Store, space: Space | None, direction: str | None) -> None:
         self.store, self._direction = store, direction
         self._wanted = space  # until it is in the log
-        self._checks_kinship = True
+        self._checks_kinship, self._keeps_results = True, False
         self._is_shared = False  # whether another writer has been seen
         self._unsaved: list[Plan] = []
         self._opening: list[Event] = []  # what the next write must log first: the study, or its new space
@@ -81,10 +81,10 @@ class Journal:
                     if decided.survives(missed, self.history) and self._append(events):
                         return events
 
-    def reshape(self, space: Space, plan: Plan = lambda _: []) -> None:
+    def reshape(self, space: Space, plan: Plan, keep_results: bool) -> None:
         """Search `space` from now on. Nothing changes if `plan`, which sees the history in that space, raises."""
         self.flush()
-        self._wanted, self._checks_kinship = space, False
+        self._wanted, self._checks_kinship, self._keeps_results = space, False, keep_results
         try:
             self._load()
             self._write(plan)
@@ -150,7 +150,7 @@ class Journal:
                 stored = next(event.space for event in reversed(events) if isinstance(event, Created | Reshaped))
                 if space is not None and _as_text(space.to_json()) != _as_text(stored):
                     self._check_kinship(space, stored)
-                    opening = [Reshaped(space.to_json())]
+                    opening = [Reshaped(space.to_json(), self._keeps_results)]
                 elif space is not None and list(space.parameters) != list(stored["parameters"]):
                     space = None  # the stored order keeps the suggestions the same
             replay, length = Replay([*events, *opening], space), len(events)

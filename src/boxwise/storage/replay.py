@@ -23,6 +23,7 @@ class Replay:
         assert isinstance(created, Created)
         self.history = History(space or space_from_json(shapes[last].space), created.direction)
         self._is_reshaped = last > 0
+        self._keeps_results = isinstance(latest := shapes[last], Reshaped) and latest.keeps_results
         self._spaces = [tree_from_json(shape.space).parameters for shape in shapes.values()]
         self.defaults = {  # the latest that was given for each parameter
             name: parameter.default
@@ -83,7 +84,7 @@ class Replay:
         """
         space = self.history.space
         if isinstance(space, Pool):
-            is_left_out = row is None
+            is_left_out = row is None and not self._keeps_results
         else:
             is_left_out = any(
                 name in earlier and earlier[name].holds(params[name])
