@@ -91,6 +91,8 @@ def as_text_cell(text: str) -> str:
 
 def marks_in(text: str) -> tuple[str, str]:
     """The decimal mark and the thousands mark that a number surely has. Each is "" otherwise."""
+    if _PLAIN.fullmatch(text):  # most cells
+        return "." * ("." in text), ""
     if not (parts := _parts(text)) or (_is_ambiguous(parts) and not isinstance(text, Numeral)):
         return "", ""
     mark, group = ".," if _SPELLINGS["."].fullmatch(parts[1]) else ",."
