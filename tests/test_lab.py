@@ -366,6 +366,20 @@ def test_a_total_is_no_candidate(lab):
     assert len(lab.suggest(*LISTED)) == 3
 
 
+def test_a_result_stays_the_best_when_its_row_is_excluded(lab):
+    candidates()
+    lab.complete(lab.suggest(*LISTED, "--fix", "ligand=XPhos"))
+    candidates(exclude=lambda row: "x" * (row["ligand"] == "XPhos"))
+    lab.run("suggest", *LISTED, "--batch", 0)
+    assert lab.study.best.value == 90
+
+
+def test_a_better_result_outside_a_narrowed_range_is_named(lab):
+    lab.record([row | {"yield": 77} for row in lab.suggest(*RANGES, "--fix", "temperature=90", "--batch", 1)])
+    said = lab.record([row | {"yield": 5} for row in lab.suggest("--param", "temperature=20..50:step=5")])
+    assert ("yield 5 in" in said, "77 in trial 0, from before the space changed" in said) == (True, True)
+
+
 def test_earlier_results_warm_start_a_campaign(lab):
     write(
         "old.csv",

@@ -1,6 +1,6 @@
 """Where a campaign stands, and whether to go on, in the lab's own units."""
 
-from boxwise.answers.summary import spend
+from boxwise.answers.summary import passed_over, spend
 from boxwise.answers.wording import Line, number_text
 from boxwise.control.parts import Parts
 from boxwise.lab.campaign import Campaign, Memory
@@ -12,14 +12,16 @@ from boxwise.record.trials import State
 def standing(campaign: Campaign) -> list[Line]:
     """The best so far, the spend, and whether to go on."""
     study, history = campaign.study, campaign.study.history
-    lines = [("Best so far", "none meets the limits yet" if history.states[State.COMPLETE] else "no result yet")]
+    lines = [
+        ("Best so far", "none meets the limits and ranges yet" if history.states[State.COMPLETE] else "no result yet")
+    ]
     if best := study.best:
         lines = [("Best so far", f"{campaign.metric} {best.value:.6g} in {campaign.id_of(best.number)}")]
         lines += [("", campaign.settings_of(best))]
         if (trusted := study.recommended) and trusted.params != best.params:
             belief = f"the model expects {trusted.predicted:.4g} from {campaign.id_of(trusted.number)}"
             lines += [("Recommended", f"{belief}, as results are noisy"), ("", campaign.settings_of(trusted))]
-    lines += [("Spent", spend(history))]
+    lines += [*passed_over(history), ("Spent", spend(history))]
     if pending := [campaign.id_of(trial.number) for trial in campaign.waiting]:
         lines += [("Waiting for", some_of(pending))]
     return [*lines, *_advice(campaign)]
