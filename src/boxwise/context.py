@@ -175,7 +175,7 @@ class Context:
         return outlook if outlook.allowed.any() else self.candidates
 
     def at_stake(self, outlook: Outlook) -> Array:
-        """What starting at each point may cost. A run that can be paused risks only its first step and its purchases."""
+        """What starting at each point may cost. A run that can pause risks only its first step and purchases."""
         steps_of, known, needed = self.beliefs.steps_of, self.beliefs.known_costs, outlook.cost.needed
         if not self.pauses or steps_of is None:
             return needed

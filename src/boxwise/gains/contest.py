@@ -112,7 +112,7 @@ class Contest:
         return position, near * math.exp(np.interp(-self.beliefs.best, -index, np.log(_RATES)))
 
     def _purchase_weight(self, multiplier: float) -> float:
-        """A purchase serves all later runs, so it counts for less than steps do. A rate that the user set applies in full."""
+        """A purchase serves all later runs, so it counts for less than steps. The user's own rate applies in full."""
         return max(_PURCHASE_PACE * self._paced, self._price) / multiplier if multiplier == self.multiplier else 1.0
 
     def _is_overdue(self, cost: float) -> bool:
