@@ -158,3 +158,12 @@ def test_one_expensive_first_trial_does_not_end_the_study(space):
     study = bw.Study(space, budget=160, seed=0)
     study.tell(study.ask(), 1.0, cost=100)
     assert study.ask()
+
+
+def test_a_trial_that_was_ended_at_the_budget_is_a_lower_bound_on_cost_and_no_failure():
+    study, _ = timed_study()
+    ended = {"kind": "d", "x": 0.5, "y": 0.5}
+    study.add_trials([bw.Trial(0, ended, "lost", cost=30.0, cost_source="measured", timed_out=True)])
+    with study.context() as context:
+        assert context.beliefs.feasibility is None
+        assert context.observations.timeouts()[1].tolist() == [30.0]

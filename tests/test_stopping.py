@@ -194,3 +194,12 @@ def test_a_priced_study_ends_if_its_constraint_cannot_be_met(steps):
     assert "relax them" in study.advice()
     study.configure(budget=1000)
     assert study.ask()
+
+
+def test_the_models_follow_a_changed_limit():
+    study = bw.Study(SQUARE, constraints=["size<=0.9"], seed=0)
+    for x in np.linspace(0.05, 0.85, 9):
+        study.add({"x": x, "y": x * 7 % 1}, -x, cost=1, outcomes={"size": x})
+    assert study.ask().params["x"] > 0.7
+    study.configure(constraints=["size<=0.3"])
+    assert study.ask().params["x"] < 0.4

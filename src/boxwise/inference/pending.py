@@ -84,7 +84,7 @@ class Probed:
         return cls(choices, below, np.where(ordered & (pending > high).any(axis=0), high, np.inf))
 
     def holds(self, features: Array) -> Mask:
-        inside: Mask = ((features < self.below) | (features > self.above)).any(axis=1)
+        inside: Mask = np.asarray(((features < self.below) | (features > self.above)).any(axis=1))
         for column, values in self.choices.items():
             inside |= np.isin(features[:, column], values)
         return inside
