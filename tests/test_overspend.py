@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cloudpickle
 import pytest
+from test_clusters import ray  # noqa: F401
 
 import boxwise as bw
 from boxwise.running.owners import Owners
@@ -42,6 +43,13 @@ def test_trials_are_ended_at_the_budget_and_charged_but_not_blamed(how):
     assert {(trial.state, trial.timed_out) for trial in study.trials[1:]} == {("lost", True)}
     assert (4 if how == "workers" else 1) <= study.spent <= 4.4  # the start of a process is not charged
     assert study.stop_reason.kind == "budget"
+
+
+@pytest.mark.slow
+def test_ray_cancels_its_tasks_at_the_budget(ray):  # noqa: F811
+    study = with_a_result(8).optimize(lambda params: time.sleep(60) or 0.0, executor=ray, progress=False)
+    assert {(trial.state, trial.timed_out) for trial in study.trials[1:]} == {("lost", True)}
+    assert 8 <= study.spent <= 8.8
 
 
 def test_no_trial_is_ended_before_there_is_a_result():

@@ -264,6 +264,27 @@ def test_threads_need_no_pickling_and_the_executor_stays_open():
         assert pool.submit(sorted, slots).result() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("timeout", [None, "1h"])
+def test_a_task_on_an_executor_stops_itself_once_its_search_has_ended(timeout, tmp_path):
+    def train(params):
+        if bw.current_trial().number == 0:
+            until((tmp_path / "began").exists)
+            return 1.0
+        (tmp_path / "began").touch()
+        for _ in range(2000):
+            time.sleep(0.01)
+            yield 2.0
+        (tmp_path / "ran on").touch()
+
+    def interrupt(study, trial):
+        raise KeyboardInterrupt
+
+    with ThreadPoolExecutor(2) as pool:
+        how = {"executor": pool, "timeout": timeout, "callbacks": [interrupt], "checkpoints": tmp_path}
+        assert states(bw.minimize(train, LINE, n_trials=2, **how, **QUIET)) == {"complete": 1, "lost": 1}
+    assert not (tmp_path / "ran on").exists()
+
+
 def test_a_process_pool_takes_lambdas_and_its_breaking_loses_no_result():
     study = bw.Study(LINE, seed=0)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:

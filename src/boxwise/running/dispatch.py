@@ -122,6 +122,7 @@ class Dispatcher:
     def _ask_soundly(self, slot: int, **how: Any) -> Trial | None:
         """If a run turns out to have lost its state, the choice is made again at its true cost."""
         owner, lease = self.owners.of(slot), self._leases.seconds
+        how["interruptible"] = self._budget.is_on and self._crew.can_end
         while trial := self._patiently(lambda: self._study.ask(lease=lease, owner=owner, **how)):
             is_alive = trial.number in self._crew.held(slot)
             if is_alive or not trial.step or self._cap is None or self._recorder.saved_step(trial) == trial.step:

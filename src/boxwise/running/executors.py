@@ -1,6 +1,7 @@
 """A crew that runs on the user's executor. A task may land anywhere, so no run stays paused in memory."""
 
 import math
+import secrets
 import time
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import suppress
@@ -13,7 +14,7 @@ from boxwise.running.holder import Holder
 from boxwise.running.packing import pack, unpack
 from boxwise.running.processes import ProcessCrew
 from boxwise.running.trees import GRACE
-from boxwise.running.work import Ending, Objective, Report, Step, Task
+from boxwise.running.work import Ending, Flag, Objective, Report, Step, Task
 
 _RECOUNT = 2.0  # seconds between looks at the size of a cluster
 _POLLS = (0.0005, 0.02)  # seconds
@@ -30,6 +31,8 @@ class _Sent:
         return 0.0 if self.since is None else time.perf_counter() - self.since
 
     def cancel(self, ending: Ending) -> Report:
+        if self.task.cancel:  # most executors cannot stop a task, so it must stop itself
+            self.task.cancel.set(True)
         with suppress(Exception):  # the cluster may be gone
             self.future.cancel()
         return Report(self.task, ending, seconds=self.seconds)
@@ -60,6 +63,7 @@ class ExecutorCrew:
         return set()
 
     def start(self, task: Task, limit: float | None) -> None:
+        task = replace(task, cancel=Flag(task.folder / f"cancelled-{secrets.token_hex(8)}"))
         call = (_supervise, limit, self._end - time.monotonic()) if self._is_supervised else (_run,)
         try:
             future = self._engine.submit(call[0], self._objective, task, *call[1:])
@@ -144,7 +148,7 @@ def _supervise(packed: bytes, task: Task, limit: float | None, seconds: float) -
             crew.wait(0.1)
         if crew.idle():
             crew.start(task, limit)
-        while not reports and time.monotonic() < end:
+        while not reports and time.monotonic() < end and not (task.cancel and task.cancel.is_set):
             if task.end and task.end.is_set:
                 crew.end([0])
             reports = crew.wait(_POLLS[1])

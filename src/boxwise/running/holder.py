@@ -233,8 +233,11 @@ class Holder:
             if task.steps and run.trial.resumes and not run.checkpoint.is_kept_by(run.life):
                 raise KilledError("another worker has taken over its checkpoint")
             on_step(step := _step(run, outcome))
-            if task.pause and run.since > next_poll:
-                pause_at, next_poll = -math.inf if task.pause.is_set else pause_at, run.since + _FLAG_POLL
+            if run.since > next_poll:
+                if task.cancel and task.cancel.is_set:
+                    return Ending.CANCELLED
+                pause_at = -math.inf if task.pause and task.pause.is_set else pause_at
+                next_poll = run.since + _FLAG_POLL
             if task.steps is None:
                 if run.since > pause_at and run.taken > 1:  # one that yields once is a plain function in effect
                     return Ending.OVER_BUDGET

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from boxwise.control.asktell import AskTell
 from boxwise.control.opened import own_copy
 from boxwise.errors import BoxwiseError, InputError, StorageError
+from boxwise.record.masking import masked
 from boxwise.record.trials import State, StopReason, Trial
 from boxwise.running import unsaved
 from boxwise.running.dispatch import CLEANUP, Dispatcher
@@ -137,7 +138,8 @@ class Search:
             self._collect(min(_TICK, self._limits.time_left, self._budget.time_to_act))
             while self._budget.is_spent and self._collect(0.0):  # a trial that has ended must not seem to run on
                 pass
-            self._budget.enforce()
+            if self._budget.enforce():
+                self._collect(0.0)
 
     def _collect(self, seconds: float) -> bool:
         """Wait for reports, and record them. False if there were none."""
@@ -176,6 +178,7 @@ class Search:
             if report.ending == Ending.CANCELLED:
                 report.error = report.error or why or "it was cancelled"
             self._verdicts.judge(report, is_crowded)
+            report.error, report.hint = masked(report.error), masked(report.hint)  # they may be printed or set aside
             self._inbox.append((report, self._dispatcher.owners.of(report.task.slot)))
 
     def _record_next(self) -> tuple[Report, Trial]:

@@ -49,8 +49,8 @@ class BudgetWatch:
         self._slots.add(task.slot)
         return replace(task, pause_after=self._left(_PAUSE_AT), pause=self._pause, end=self._end)
 
-    def enforce(self) -> None:
-        """Call it when every task that has ended is recorded."""
+    def enforce(self) -> bool:
+        """Call it when every task that has ended is recorded. True if it has told more to end."""
         if self.is_spent and self._elsewhere(self._recorder.history):
             self._free_lost()
         slots = list(self._elapsed())
@@ -58,6 +58,7 @@ class BudgetWatch:
         self._end.set(must_end := bool(slots) and self._left(_END_AT) <= 0)
         if must_end:
             self._crew.end(slots)
+        return must_end
 
     def close(self) -> None:
         self._pause.set(False)

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from boxwise.record.masking import masked
 from boxwise.running.disk import make_folder, read_json, write_json
 from boxwise.running.work import Ending, Report, Step, Task
 from boxwise.values import format_params
@@ -35,8 +34,7 @@ def _describe(report: Report) -> str:
     facts = [f"cost {sum(costs)}" if costs else f"{report.seconds:.6g} seconds"]
     facts += [f"step {steps[-1].number} of {task.steps}"] if steps and task.steps else []
     facts += [f"{name} {given}" for name in ("constraints", "outcomes") if (given := getattr(report, name))]
-    outcome = masked(report.error) or value
-    return f"trial {task.number} ({format_params(task.params)}) gave {outcome} ({', '.join(facts)})"
+    return f"trial {task.number} ({format_params(task.params)}) gave {report.error or value} ({', '.join(facts)})"
 
 
 def left_in(folder: Path, number: int) -> tuple[Report, str] | None:

@@ -76,6 +76,7 @@ class Task:
     pause_after: float = math.inf  # seconds, by when the budget is spent
     pause: Flag | None = None  # pause at the next step
     end: Flag | None = None  # end now, where that can be done
+    cancel: Flag | None = None  # its search has ended, and no result will be collected
 
 
 class Step(NamedTuple):

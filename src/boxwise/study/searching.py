@@ -40,10 +40,13 @@ class Study(Answering):
     purchases          things bought once, on top of a known cost: {"ligand": {"XPhos": 120}}
     steps              the steps in a full run, or a function of params that gives them; runs may then be paused
     where              a function of params that says whether they may run
+    constraints        limits on the `outcomes` that trials report, such as ["memory<=300"]; old trials are held to them
     notes              a dict to keep with the study
     replicates         whether a point may be suggested again
     seed               makes the suggestions repeatable
     metric             the name of the value, which a resumed study must repeat or leave out
+    program            text that names what gives the results; a resumed study must repeat it or leave it out
+    comparable         True goes on after a change of program, metric, steps or unit of cost, which is otherwise refused
     fidelity           for multi-fidelity policies: parameters and their values in a full trial
     cost_prior         the trials of an earlier study, for the cost model to start from
     storage, name      a SQLite file or a SQLAlchemy URL, and the study's name there; an existing study resumes
