@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from boxwise.record.masking import masked_data
 from boxwise.running.disk import make_folder, read_json, write_json
 from boxwise.running.work import Ending, Report, Step, Task
 from boxwise.values import format_params
@@ -19,6 +20,8 @@ def set_aside(results: list[tuple[Report, str]]) -> list[str]:
     lines: dict[str, list[str]] = {}
     for report, owner in results:
         task, fields = report.task, {name: getattr(report, name) for name in _FIELDS}
+        fields["steps"] = [step._replace(notes=masked_data(step.notes)) for step in report.steps]
+        fields["notes"] = masked_data(report.notes)
         try:
             write_json(make_folder(task.folder) / _FILE, [owner, task.params, report.ending, fields])
             lines.setdefault(_KEPT, []).append(_describe(report))
