@@ -75,8 +75,8 @@ def test_the_order_of_results_gives_the_true_elapsed_cost():
     def watch(now, started):
         pending = list(study.history.pending)
         for number, elapsed in zip(pending, elapsed_costs(study.history, pending), strict=True):
-            assert elapsed <= now - started[number] + 1e-9
-            errors.extend([now - started[number] - elapsed] if elapsed else [])
+            assert not elapsed > now - started[number] + 1e-9
+            errors.extend([now - started[number] - elapsed] if elapsed > 0 else [])
 
     simulate(study, lambda params: rng.lognormal(0, 0.7), workers=4, watch=watch)
     assert len(errors) > 20
@@ -101,13 +101,21 @@ def test_a_forgotten_trial_does_not_hold_up_a_sequential_loop():
     assert len(drive(study)) >= 17
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_trial_asked_for_by_hand_does_not_end_a_search(seed):
+    study = bw.Study(LINE, budget=8, seed=seed)
+    study.ask()
+    study.optimize(lambda params: bw.Result(params["x"], cost=1), progress=False, summary=False)
+    assert study.spent >= 6
+
+
 def timed_study(**settings):
     study = bw.Study(KINDS, budget="100s", seed=0, **settings)
     for kind, x in zip("abdabd", np.linspace(0, 1, 6), strict=True):
         trial = bw.Trial(0, {"kind": kind, "x": x, "y": 1 - x}, "complete", x, 1.0, cost_source="measured")
         study.add_trials([trial])
     study.enqueue({"kind": "c", "x": 0.5, "y": 0.5})
-    return study, study.ask()
+    return study, study.ask(owner="worker")
 
 
 def test_elapsed_time_counts_against_the_budget(wait):

@@ -146,6 +146,8 @@ class AskTell(TakesResults):
 
     def _beliefs_now(self, history: History, request: Request) -> Beliefs:
         ours = frozenset(n for n in history.pending if self._stopwatch.since_handed_out(n) is not None)
+        # A named worker's loop never hears from a trial that was asked for by hand.
+        ours = frozenset(n for n in ours if history.pending[n].owner or not request.owner)
         return self._beliefs(replace(request, handed_out=ours))
 
     def _grant(self, choose: Callable[[History], Decision], owner: str | None, lease: float | None) -> Trial | None:

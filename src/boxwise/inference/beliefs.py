@@ -129,7 +129,7 @@ class Beliefs:
             return history.available - self.unreserved
         unreserved = history.available + sum(history.trials[number].expected_cost or 0.0 for number in history.pending)
         if self._pending_costs is None:
-            return unreserved - float(self._elapsed.sum())
+            return unreserved - float(np.nansum(self._elapsed))
         # A trial that can be ended cannot break the budget, so it need not hold up the other workers.
         return unreserved - self._pending_costs.total(0.5 if self.request.interruptible else _PENDING_FIT)
 

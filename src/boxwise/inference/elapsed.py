@@ -24,25 +24,25 @@ class _Span(NamedTuple):
 
 
 def elapsed_costs(history: History, handed_out: Collection[int]) -> Array:
-    """One for each pending trial. Without a lease, another process's trial may have died with it, so it counts as 0."""
-    is_running = np.array([bool(grant.lease) or n in handed_out for n, grant in history.pending.items()], dtype=bool)
-    starts = np.array([grant.at for grant in history.pending.values()])
-    if not is_running.any():
-        return np.zeros(len(starts))
-    if history.is_timed or (history.settings.in_seconds and not history.spent):
-        return np.where(is_running, np.maximum(time.time() - starts, 0.0), 0.0)
-    spans = _recent_spans(history)
-    # In a loop that runs one trial at a time, a pending one that no worker claims has been forgotten.
+    """One for each pending trial, and NaN where nothing shows that it is running.
+
+    Without a lease, another process's trial may have died with it. And in a loop that runs one trial at a time, a
+    pending one that no worker claims has been forgotten.
+    """
+    spans, grants = _recent_spans(history), history.pending
     has_workers = any(later.started < span.finished for span, later in pairwise(spans))
-    is_running &= has_workers | np.array([bool(grant.owner or grant.lease) for grant in history.pending.values()])
-    return np.where(is_running, _from_order(spans, starts), 0.0)
+    is_running = [bool(one.lease or (n in handed_out and (one.owner or has_workers))) for n, one in grants.items()]
+    starts = np.array([grant.at for grant in grants.values()])
+    is_timed = history.is_timed or (history.settings.in_seconds and not history.spent)
+    elapsed = np.maximum(time.time() - starts, 0.0) if is_timed else _from_order(spans, starts)
+    return np.where(is_running, elapsed, np.nan)
 
 
 def _recent_spans(history: History) -> list[_Span]:
-    """Those with a reported cost, in the order in which they came back."""
+    """Those whose cost was reported or measured, in the order in which they came back."""
     spans = []
     for trial in (history.trials[number] for number in sorted(set(history.changes[-_RECENT:]))):
-        if trial.cost_source != CostSource.REPORTED or trial.origin == "added":
+        if trial.cost_source not in (CostSource.REPORTED, CostSource.MEASURED) or trial.origin == "added":
             continue
         for spell in trial.spells:
             cost = sum(one or 0.0 for one in trial.step_costs[spell.step : spell.until])

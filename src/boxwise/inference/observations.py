@@ -124,12 +124,13 @@ class Observations:
 
     def constraints(self) -> dict[str, tuple[Indices, Array]]:
         """For each constraint, the trials to model it on and their values."""
-        found = {}
+        found, history = {}, self.history
         for name, values in sorted(self._constraints.items()):
             if not values:
                 continue
             if not any(value <= 0 for value in values.values()):  # reported only when broken: the others met it
-                values = dict.fromkeys(self.scored()[0].tolist(), 0.0) | values
+                silent = [n for n in self.scored()[0].tolist() if name not in history.unmeasured(history.trials[n])]
+                values = dict.fromkeys(silent, 0.0) | values
             found[name] = (np.array(numbers := sorted(values)), np.array([values[number] for number in numbers]))
         return found
 

@@ -28,7 +28,7 @@ class PendingCosts:
     predicted: Array  # the model's median, above 0
     sd: Array  # of the log
     noise: float  # the part of `sd` that is a trial's own; the rest is the model's error, which trials share
-    elapsed: Array
+    elapsed: Array  # NaN if it may not be running at all
     measured: int  # costs that the model has seen
 
     @property
@@ -40,12 +40,16 @@ class PendingCosts:
         return medians
 
     def total(self, probability: float) -> float:
-        """The amount that they stay within, all together, with this probability."""
-        return float(np.quantile(self._draws.sum(axis=1), probability))
+        """The amount that they stay within, all together, with this probability.
+
+        One that may never come back counts at its median, since waiting for it could end the search.
+        """
+        draws = np.where(np.isnan(self.elapsed), self.predicted, self._draws)
+        return float(np.quantile(draws.sum(axis=1), probability))
 
     @cached_property
     def _floor(self) -> Array:
-        return np.log(coarse(np.clip(self.elapsed / self.predicted, 1e-30, 1e30)))
+        return np.log(coarse(np.clip(np.nan_to_num(self.elapsed) / self.predicted, 1e-30, 1e30)))
 
     @cached_property
     def _draws(self) -> Array:
