@@ -106,7 +106,7 @@ def test_a_trial_asked_for_by_hand_does_not_end_a_search(seed):
     study = bw.Study(LINE, budget=8, seed=seed)
     study.ask()
     study.optimize(lambda params: bw.Result(params["x"], cost=1), progress=False, summary=False)
-    assert study.spent >= 6
+    assert study.spent == 7
 
 
 def timed_study(**settings):

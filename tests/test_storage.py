@@ -72,7 +72,8 @@ def test_results_survive_a_kill_and_the_trial_in_flight_is_released(db, python):
     study = bw.load(db)
     assert [trial.state for trial in study.trials] == ["pending", "complete", "complete", "complete", "pending"]
     study.optimize(lambda params: bw.Result(params["x"], cost=1), progress=False)
-    assert (study.trials[0].state, study.trials[4].state, study.spent) == ("pending", "lost", 8)
+    # The rest of the budget is kept for trial 0, which is still out.
+    assert (study.trials[0].state, study.trials[4].state, study.spent) == ("pending", "lost", 7)
 
 
 def test_processes_share_a_new_file_without_losing_or_repeating_trials(db):

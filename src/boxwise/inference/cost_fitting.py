@@ -91,4 +91,5 @@ class CostFit:
         if len(costs) < 2 or len(self.observations.timeouts()[0]) or np.ptp(costs) > 1e-12 * costs[0]:
             return False
         has_varied = len(costs) >= 5 and np.ptp(features, axis=0).min() > 0.3
-        return bool(has_varied or self.history.available < 1.5 * costs[0])
+        left = self.history.remaining - len(self.history.pending) * costs[0]
+        return bool(has_varied or left < 1.5 * costs[0])
