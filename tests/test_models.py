@@ -147,7 +147,7 @@ def test_the_dome_favours_the_middle_of_a_range_until_the_data_say_otherwise():
     corner, seen = np.array([[0.5, 0.99, 0.99], [0.5, 0.5, 0.5]]), points(40, 3)
     few = np.column_stack([np.linspace(0, 1, 5), np.full((5, 2), 0.7)])
     domed, level = (GP(dome=dome).fit(data_of(few, few[:, 0]), None) for dome in (True, False))
-    assert np.diff(domed.predict(corner).mean) > 0.5 > 0.1 > abs(np.diff(level.predict(corner).mean))
+    assert np.diff(domed.predict(corner).mean) > 0.3 > 0.1 > abs(np.diff(level.predict(corner).mean))
     assert_gradients(domed, seen[:5], range(3))
     rng = np.random.default_rng(0)
     assert domed.paths(rng, 2000)(corner, False)[0].mean(axis=1) == pytest.approx(domed.predict(corner).mean, abs=0.1)

@@ -56,10 +56,10 @@ def test_a_policy_suggests_new_points_within_the_budget_whatever_the_units(name,
 def test_a_policy_with_learned_costs_failures_and_pending_trials_repeats_itself_after_a_restart(name, db):
     def run(reopen):
         study = study_of("mixed", name, budget=400, storage=db if reopen else None)
-        pending = [study.ask()]
+        pending = [study.ask(lease=3600)]  # the lease tells another process that the trial is still running
         for _ in range(13):
             study = bw.load(db) if reopen else study
-            pending.append(study.ask())
+            pending.append(study.ask(lease=3600))
             trial = pending.pop(0)
             study.tell(trial, None if trial.number == 2 else mixed_loss(trial.params), cost=mixed_cost(trial.params))
         return [trial.params for trial in study.trials]

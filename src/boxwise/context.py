@@ -174,9 +174,10 @@ class Context:
         outlook = self.outlook(points)
         return outlook if outlook.allowed.any() else self.candidates
 
-    def at_stake(self, outlook: Outlook) -> Array:
+    def at_stake(self, outlook: Outlook, typical: bool = False) -> Array:
         """What starting at each point may cost. A run that can pause risks only its first step and purchases."""
-        steps_of, known, needed = self.beliefs.steps_of, self.beliefs.known_costs, outlook.cost.needed
+        steps_of, known = self.beliefs.steps_of, self.beliefs.known_costs
+        needed = outlook.cost.typical if typical else outlook.cost.needed
         if not self.pauses or steps_of is None:
             return needed
         upfront = known.buying_at(outlook.points) if known else 0.0

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from boxwise.inference.cost_fitting import CostFit
-from boxwise.inference.costs import Costs, KnownCosts, LearnedCosts, ScaledCosts
+from boxwise.inference.costs import Costs, KnownCosts, LearnedCosts, ScaledCosts, relative_logs
 from boxwise.inference.curves import LATER_STEPS_SD, Profile
 from boxwise.inference.elapsed import elapsed_costs
 from boxwise.inference.feasibility import Feasibility, WithBest, fit_feasibility
@@ -30,13 +30,26 @@ _OVERHEAD_SHARE = 0.2  # of timed spend; above it, decisions turn thrifty
 
 def fit_objective(model: Model, history: History, observations: Observations, thrifty: bool = False) -> Posterior:
     numbers, scores = observations.scored()
-    data = Data(
-        observations.features[numbers], scores, history.space.layout, thrifty, history.sign, history.settings.seed
-    )
+    features, costs = observations.features[numbers], _differing_costs(history, observations)
+    data = Data(features, scores, history.space.layout, thrifty, history.sign, history.settings.seed, costs)
     memo = history.memos.get("objective")
     if type(model) is not GP:  # a user's model may have state of its own
         return model.fit(data, memo)
     return observations.objective_fit.of(data, (model, memo), lambda: model.fit(data, memo))
+
+
+def _differing_costs(history: History, observations: Observations) -> tuple[Array, Array] | None:
+    numbers, costs = observations.costed()
+    if not len(costs) or not np.ptp(costs) > 1e-12 * costs[0] or not _cost_matters(history):
+        return None
+    return observations.features[numbers], relative_logs(costs, float(costs.mean()))
+
+
+def _cost_matters(history: History) -> bool:
+    """With no budget and no price, the clock's jitter would only keep a seed from repeating its run."""
+    settings = history.settings
+    is_asked_for = settings.cost_prior or settings.parts.get("cost_model")
+    return bool(settings.budget or settings.min_gain_per_cost or is_asked_for) or not history.charged_overhead
 
 
 @dataclass(frozen=True)
@@ -85,10 +98,7 @@ class Beliefs:
 
     @cached_property
     def cost_matters(self) -> bool:
-        """With no budget and no price, the clock's jitter would only keep a seed from repeating its run."""
-        settings = self.history.settings
-        is_asked_for = settings.cost_prior or settings.parts.get("cost_model")
-        return bool(settings.budget or settings.min_gain_per_cost or is_asked_for) or not self.history.charged_overhead
+        return _cost_matters(self.history)
 
     @cached_property
     def objective(self) -> Posterior:

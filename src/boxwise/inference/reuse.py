@@ -16,7 +16,7 @@ class LatestFit:
 
     def of(self, data: Data, settings: object, fit: Callable[[], Fit]) -> Fit:
         """`fit` must depend on `data` and `settings` alone. Then no decision depends on what was asked before it."""
-        arrays = [array.tobytes() for array in (data.features, data.values)]
+        arrays = [array.tobytes() for array in (data.features, data.values, *(data.costs or ()))]
         inputs = (arrays, data.thrifty, data.seed, settings)
         if inputs != self._inputs:
             self._fit, self._inputs = fit(), inputs

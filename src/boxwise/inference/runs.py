@@ -49,7 +49,7 @@ class Runs:
     @property
     def needed(self) -> Array:
         """What must be left of the budget to count on finishing."""
-        return self.left * np.exp(self.doubt)
+        return self.left * np.exp(np.minimum(self.doubt, 100))
 
     def __len__(self) -> int:
         return len(self.numbers)

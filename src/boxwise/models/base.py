@@ -25,6 +25,7 @@ class Data:
     thrifty: bool = False  # trials are so quick that the time of a fit matters more than its detail
     sign: float = 1.0  # a score is the user's value times this
     seed: int = 0
+    costs: tuple[Array, Array] | None = None  # the features and log costs of trials, if costs differ
 
 
 class Prediction(NamedTuple):

@@ -15,7 +15,7 @@ import numpy as np
 
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.models.base import Data, Memo, Prediction
-from boxwise.models.dome import LOG_ODDS, Dome
+from boxwise.models.dome import HEIGHTS, LOG_ODDS, Dome
 from boxwise.models.fitting import Prior, Regression
 from boxwise.models.gp import GP
 from boxwise.models.kernel import Kernel
@@ -131,7 +131,11 @@ def fit_curves(data: Data, promise: Array, memo: Memo | None, options: GP = _DEF
 
     The kernel and length scale of `options` are those over the settings. Its mean and sd do not apply.
     """
-    warps, count, heights = Warps(data.values, options.warp), len(data.values), options._heights * _DOME
+    warps, count, heights = (
+        Warps(data.values, options.warp),
+        len(data.values),
+        (HEIGHTS if options.favours_middle else np.zeros(1)) * _DOME,
+    )
     domes = np.outer(Dome(data.layout)(data.features[:, :-2]), heights)
     surprises = warps.targets - _RISE * data.features[:, -2, None]
     targets = (surprises[:, None, :] - domes[:, :, None]).reshape(count, -1)

@@ -1,7 +1,7 @@
 """A prior mean that is highest in the middle of each range.
 
-People choose a range to bracket the best value, so its ends are seldom best. A level prior mean sends the search to
-the corners, where it knows least. A listed parameter has no dome: its values are what is on offer, not a bracket.
+People often choose a range to bracket the best value. A constant prior mean sends the search to the corners, where it
+knows least.
 """
 
 import math
@@ -19,9 +19,11 @@ LOG_ODDS = np.array([0.0, -1.5, -3.0])  # of each, before any data
 class Dome:
     """mean(x) = -depth * sum_j (x_j - 1/2)^2 / sqrt(d), so its spread over the space does not grow with d."""
 
-    def __init__(self, layout: Layout, height: float = 1.0) -> None:
+    def __init__(self, layout: Layout, height: float = 1.0, listed_height: float = 0.0) -> None:
+        """`height` is for each Float and Int, and `listed_height` for each Ordinal."""
         is_range = layout.counts | np.isinf(layout.levels)
-        self._curvatures = height * _DEPTH / math.sqrt(len(is_range)) * is_range
+        heights = np.where(is_range, height, listed_height * ~layout.nominal)
+        self._curvatures = heights * _DEPTH / math.sqrt(len(is_range))
 
     def __call__(self, features: Array) -> Array:
         squares: Array = np.minimum((features - 0.5) ** 2, 0.25)  # a trial from an earlier, wider range is at the rim

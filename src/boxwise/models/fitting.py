@@ -15,6 +15,7 @@ from boxwise.models.base import Memo
 from boxwise.models.kernel import Kernel
 from boxwise.models.process import Process, Scale
 from boxwise.models.profiles import MATERN52, Profile
+from boxwise.models.trend import LINEAR, Curvature
 
 _LENGTHSCALE_BOUNDS, _NOISE_BOUNDS, _TREND_BOUNDS = (0.01, 100.0), (1e-8, 100.0), (1e-3, 1e6)
 _MOST_EVALUATIONS = 25
@@ -33,12 +34,15 @@ class Prior:
     scale: Scale
     trend: float = 0.0  # of one parameter; more of them share it
     trend_spread: float = 1.0
+    curvature: Curvature = LINEAR
+    lengthscale_factors: Array | float = 1.0  # by parameter
     profile: Profile = MATERN52
     known_lengthscale: float | None = None
     known_noise: float | None = None
 
     def median(self, d: int) -> Array:
-        return np.log([*[self.lengthscale * math.sqrt(d)] * d, self.noise, self.trend / d or 1.0])
+        lengthscales = np.full(d, self.lengthscale * math.sqrt(d)) * self.lengthscale_factors
+        return np.log([*lengthscales, self.noise, self.trend / d or 1.0])
 
     def bounds(self, d: int) -> Array:
         """The lowest and highest theta, shape (2, d + 2)."""
@@ -71,7 +75,7 @@ class Regression:
 
     def kernel(self, scales: Array) -> Kernel:
         trend = scales[-1] if self.prior.trend else 0.0
-        return Kernel(self.features, self.nominal, scales[:-2], trend, self.prior.profile)
+        return Kernel(self.features, self.nominal, scales[:-2], trend, self.prior.profile, self.prior.curvature)
 
     def process(self, theta: Array, slope: bool = False) -> Process:
         scales = np.exp(theta)

@@ -1,6 +1,6 @@
-"""The covariance: a stationary profile with a length scale for each parameter, plus an optional linear trend.
+"""The covariance: a stationary profile with a length scale for each parameter, plus an optional additive trend.
 
-    r^2 = stretch * sum_j gap_j^2 / lengthscale_j^2,     k = profile(r^2) + trend * linear(x, x')
+    r^2 = stretch * sum_j gap_j^2 / lengthscale_j^2,     k = profile(r^2) + trend * additive(x, x')
 
 The gap of a nominal parameter is 1 between different choices. Nothing here builds an array of shape (n, n, d).
 """
@@ -9,15 +9,20 @@ import numpy as np
 
 from boxwise.maths.numerics import Array, Mask
 from boxwise.models.profiles import MATERN52, Profile
-
-_NOMINAL_TREND = 1 / 12  # a choice may shift the trend as much as an ordered parameter does on average
+from boxwise.models.trend import CHOICE_VARIANCE, LINEAR, Basis, Curvature
 
 
 class Kernel:
     """The covariance of any points with the n points in `features`."""
 
     def __init__(
-        self, features: Array, nominal: Mask, lengthscales: Array, trend: float = 0.0, profile: Profile = MATERN52
+        self,
+        features: Array,
+        nominal: Mask,
+        lengthscales: Array,
+        trend: float = 0.0,
+        profile: Profile = MATERN52,
+        curvature: Curvature = LINEAR,
     ) -> None:
         self.features, self.nominal, self.lengthscales, self.trend = features, nominal, lengthscales, trend
         self._nominal_columns: list[int] = np.flatnonzero(nominal).tolist()
@@ -25,6 +30,8 @@ class Kernel:
         self._ordered = 1.0 * ~nominal
         self._ordered_weights = self._weights * self._ordered
         self._centred = self._centre(features)
+        self._curvature, self.basis = curvature, Basis(nominal, curvature)
+        self._basis_values = self.basis(features) if trend else self._centred
         # With these rows, one matrix product gives |a|^2 + |b|^2 - 2 a.b for every pair.
         self._partner = np.empty((len(nominal) + 2, len(features)))
         self._partner[:-2] = (-2 * self._ordered_weights * self._centred).T
@@ -41,29 +48,36 @@ class Kernel:
             r2 += self._weights[j] * self._differs(points, j)
         covariance, slopes = self.profile.shape(np.abs(r2, out=r2), slope)
         if self.trend:
-            covariance += self.trend * self._linear(points, centred)
+            covariance += self.trend * self._additive(points, self.basis(points))
         return covariance, slopes
 
     def paired(self, these: Array, those: Array) -> Array:
-        """The stationary covariance of each row of `these` with the same row of `those`."""
+        """The covariance of each row of `these` with the same row of `those`."""
         squared_gaps = np.where(self.nominal, these != those, (these - those) ** 2)
-        return self.profile.shape(squared_gaps @ self._weights, False)[0]
+        covariance = self.profile.shape(squared_gaps @ self._weights, False)[0]
+        if self.trend:
+            agreements = ((these == those) & self.nominal).sum(axis=1)
+            covariance += self.trend * ((self.basis(these) * self.basis(those)).sum(1) + CHOICE_VARIANCE * agreements)
+        return covariance
 
     def variance(self, points: Array) -> Array | float:
         if not self.trend:
             return 1.0
-        linear: Array = (points - 0.5) ** 2 @ self._ordered + _NOMINAL_TREND * len(self._nominal_columns)
-        return 1 + self.trend * linear
+        values = self.basis(points)
+        additive: Array = np.einsum("ij,ij->i", values, values) + CHOICE_VARIANCE * len(self._nominal_columns)
+        return 1 + self.trend * additive
 
     def variance_gradient(self, points: Array) -> Array | float:
-        return 2 * self.trend * self._centre(points) if self.trend else 0.0
+        return 2 * self.trend * self.basis.gradient(points, self.basis(points)) if self.trend else 0.0
 
     def point_gradient(self, points: Array, slope: Array, weights: Array) -> Array:
         """The gradient of sum_i weights_i k(x, x_i) at each point x; `weights` has shape (n,) or (m, n)."""
         pulls = slope * weights
         gaps = pulls.sum(axis=1, keepdims=True) * (points - 0.5) - pulls @ self._centred
         gradient: Array = 2 * self._ordered_weights * gaps
-        return gradient + self.trend * (weights @ self._centred) if self.trend else gradient
+        if self.trend:
+            gradient += self.trend * self.basis.gradient(points, weights @ self._basis_values)
+        return gradient
 
     def lengthscale_gradient(self, slope: Array, weights: Array) -> Array:
         """The gradient of sum(weights * K) by the log length scales, for symmetric `weights` of shape (n, n)."""
@@ -78,10 +92,10 @@ class Kernel:
 
     def trend_gradient(self, weights: Array) -> float:
         """The derivative of sum(weights * K) by the log of `trend`."""
-        return self.trend * float(np.vdot(weights, self._linear(self.features, self._centred)))
+        return self.trend * float(np.vdot(weights, self._additive(self.features, self._basis_values)))
 
     def on(self, features: Array) -> "Kernel":
-        return Kernel(features, self.nominal, self.lengthscales, self.trend, self.profile)
+        return Kernel(features, self.nominal, self.lengthscales, self.trend, self.profile, self._curvature)
 
     def _centre(self, points: Array) -> Array:
         return (points - 0.5) * self._ordered
@@ -90,8 +104,8 @@ class Kernel:
         differs: Mask = points[:, j, None] != self.features[:, j]
         return differs
 
-    def _linear(self, points: Array, centred: Array) -> Array:
-        linear = centred @ self._centred.T
+    def _additive(self, points: Array, basis_values: Array) -> Array:
+        additive = basis_values @ self._basis_values.T
         for j in self._nominal_columns:
-            linear += _NOMINAL_TREND * ~self._differs(points, j)
-        return linear
+            additive += CHOICE_VARIANCE * ~self._differs(points, j)
+        return additive

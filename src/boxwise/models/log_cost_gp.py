@@ -26,14 +26,14 @@ class LogCostGP:
     def fit(self, data: Data, memo: Memo | None) -> Predictor:
         count = len(data.values)
         rows = thinned(count, _THRIFTY_POINTS if data.thrifty else _MOST_POINTS)
-        slopes, features = _expected_slopes(data.layout), data.features[rows]
+        slopes, features = expected_slopes(data.layout), data.features[rows]
         surprises = (data.values[rows] - features @ slopes)[:, None]
         regression = Regression(features, data.layout.nominal, surprises, np.zeros_like(surprises), _PRIOR)
         memo = regression.current(memo, count, _GROWTH)
         return _LogCost(regression.process(np.array(memo["theta"])), slopes, memo)
 
 
-def _expected_slopes(layout: Layout) -> Array:
+def expected_slopes(layout: Layout) -> Array:
     """Before any evidence, cost rises away from a `cheap` end, and more gently with whole numbers."""
     slopes = np.where(np.isnan(layout.cheap), _COUNT_SLOPE * layout.counts, _HINTED_SLOPE * (1 - 2 * layout.cheap))
     return np.where(layout.nominal, 0.0, slopes)

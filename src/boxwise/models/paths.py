@@ -6,6 +6,7 @@ from boxwise.maths.numerics import Array
 from boxwise.models.embedding import Embedding
 from boxwise.models.process import Process
 from boxwise.models.profiles import weighted_frequencies
+from boxwise.models.trend import CHOICE_VARIANCE
 from boxwise.spaces import Layout
 
 _WAVES = 1024
@@ -25,7 +26,12 @@ class ProcessPaths:
         self._frequencies = (frequencies / lengthscales).astype("f4")
         self._phases = rng.uniform(0, 2 * np.pi, _WAVES).astype("f4")
         self._heights = rng.standard_normal((_WAVES, count), dtype="f4") * sizes[:, None].astype("f4")
-        seen = np.cos(self._angles(kernel.features)) @ self._heights
+        trend_sd, is_choice = np.sqrt(process.amplitude * kernel.trend), layout.nominal[self._embed.sources, None]
+        self._coefficients = trend_sd * rng.standard_normal((kernel.basis(kernel.features[:1]).shape[1], count))
+        self._offsets = (
+            trend_sd * np.sqrt(2 * CHOICE_VARIANCE) * is_choice * rng.standard_normal((len(is_choice), count))
+        )
+        seen = self._prior(kernel.features, self._angles(kernel.features))
         noise = rng.standard_normal(seen.shape) * np.sqrt(process.noise_variances)[:, None]
         self._levels, self._weights = process.mean_without(seen + noise)
 
@@ -34,11 +40,17 @@ class ProcessPaths:
             return np.vstack([self(features[i : i + _BLOCK], False)[0] for i in range(0, len(features), _BLOCK)]), None
         angles = self._angles(features)
         covariance, slope = self._kernel(features, gradient)
-        values = np.cos(angles) @ self._heights + self._levels + covariance @ self._weights
+        values = self._prior(features, angles) + self._levels + covariance @ self._weights
         if slope is None:
             return values, None
         prior_gradient = self._embed.pull_back(-(np.sin(angles) * self._heights[:, 0]) @ self._frequencies.T)
+        prior_gradient += self._kernel.basis.gradient(features, self._coefficients[:, 0])
         return values, prior_gradient + self._kernel.point_gradient(features, slope, self._weights[:, 0])
+
+    def _prior(self, features: Array, angles: Array) -> Array:
+        trend = self._kernel.basis(features) @ self._coefficients + self._embed(features) @ self._offsets
+        values: Array = np.cos(angles) @ self._heights + trend
+        return values
 
     def _angles(self, features: Array) -> Array:
         angles: Array = self._embed(features).astype("f4") @ self._frequencies

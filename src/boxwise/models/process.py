@@ -33,6 +33,7 @@ class Scale(NamedTuple):
     amplitude: float
     amplitude_is_known: bool = False
     level: float | None = None
+    inflation: float = 0.0  # variances grow by 1 + inflation / n, for the uncertainty in fitted hyperparameters
 
 
 class Process:
@@ -57,7 +58,8 @@ class Process:
 
         self.version = int(fits.argmax())
         self.level = float(levels[self.version]) + (scale.level or 0.0)
-        self.amplitude, self._fit = float(amplitudes[self.version]), float(fits[self.version])
+        self._fitted_amplitude, self._fit = float(amplitudes[self.version]), float(fits[self.version])
+        self.amplitude = self._fitted_amplitude * (1 + scale.inflation / len(targets))
         self._alpha = white[:, self.version] @ self._whitener
         self.fitted: Array = targets[:, self.version] - noise * self._alpha  # the posterior mean at the data
         self.noise_variances: Array = np.full(len(targets), self.amplitude * noise)
@@ -71,7 +73,7 @@ class Process:
         """By the logs of the length scales, the noise and the trend. Needs `slope`."""
         assert self._slope is not None
         ones = self._white_ones @ self._whitener
-        pair = np.stack([self._alpha / self.amplitude**0.5, ones * self._level_doubt**0.5])
+        pair = np.stack([self._alpha / self._fitted_amplitude**0.5, ones * self._level_doubt**0.5])
         by_covariance = pair.T @ pair
         by_covariance -= self._whitener.T @ self._whitener
         by_trend = self.kernel.trend_gradient(by_covariance) if self.kernel.trend else 0.0

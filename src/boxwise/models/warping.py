@@ -4,6 +4,8 @@ With gap = best score - score, the family is -log(1 + gap / bend): nearly linear
 for a small one. Above the best score each warp goes on as a straight line, so a gain has one size in the user's units.
 """
 
+import math
+
 import numpy as np
 
 from boxwise.maths.numerics import Array, coarse
@@ -31,6 +33,9 @@ class Warps:
 
         span = np.log(max(gaps.max(), 1.0))
         self._bends = np.exp(np.linspace(span + 3, -1, _BENDS)) if bent else np.exp([span + 20])
+        positive = np.sort(gaps[gaps > 0])
+        median_gap = math.sqrt(positive[(len(positive) - 1) // 2] * positive[len(positive) // 2]) if gaps.any() else 1.0
+        self.log_bends: Array = np.log(self._bends / median_gap)  # the scale on which a prior is stated
         raw = -np.log1p(gaps[:, None] / self._bends)
         self._centres = raw.sum(axis=0) / len(raw)
         centred = raw - self._centres

@@ -1,36 +1,32 @@
 """The first trials, before there is a model: spread out, but cheaply, after CArBO (Lee et al., arXiv 2003.10870)."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from boxwise.context import Context
-from boxwise.maths.numerics import Array, coarse
+from boxwise.maths.numerics import Array, Mask, coarse
 from boxwise.models.dome import Dome
 from boxwise.policies.base import Proposal
+from boxwise.policies.coverage import NOMINAL_TRIALS, Untried
 from boxwise.record.trials import State
+from boxwise.scores import Outlook
 from boxwise.spaces import Layout, Near
 
-FEWEST = 5
-_BUDGET_SHARE = 1 / 8
-_SMALL_SHARE = 1 / 100
+FEWEST = 5  # for the published designs, and runs with steps
+_TRIALS = 3
+_SAFE_SHARE, _SMALL_SHARE = 1 / 16, 1 / 100  # of the budget
 _COST_WEIGHT = 0.3
 _LEEWAY = 2.5  # times the cheapest candidate
-_NOMINAL_TRIALS = 30.0  # stand in for a budget where there is none
+_FAR_ENOUGH = 0.25  # a squared distance, for each parameter
 _SPREAD, _NEARBY, _MOST_REMEMBERED = 128, 64, 200
 
 
-def needs_design(context: Context, share: float = _BUDGET_SHARE) -> bool:
-    """Five trials, then up to two for each parameter while a share of the budget lasts; more if all scores tie.
-
-    Under a price the study may end within a dozen trials, so the model takes over after the five.
-    """
-    share = 0 if context.history.settings.min_gain_per_cost else share
+def needs_design(context: Context, trials: int = _TRIALS) -> bool:
+    """The priors say enough for the model to take over after a few trials, unless all their values are equal."""
     count = context.history.states[State.COMPLETE] + len(context.history.pending)
-    return (
-        not context.has_model
-        or count < FEWEST
-        or (count < 2 * (context.dimensions + 1) and context.spent_share < share and not context.steps)
-    )
+    return not context.has_model or count < trials
 
 
 def design(context: Context) -> Proposal:
@@ -40,21 +36,34 @@ def design(context: Context) -> Proposal:
     near = (
         Near(tried, _NEARBY, everywhere) if len(tried) else Near(_opening(layout, rng)[None], _NEARBY, everywhere / 1e9)
     )
-    outlook = context.allowed_among(context.space.sample(rng, _SPREAD, near))
+    outlook, allowed = _candidates(context, context.space.sample(rng, _SPREAD, near))
     squares = squared_distances(context, outlook.features, near.centres).min(axis=1)
     if len(tried):
         # Far enough is enough: the farthest points are corners. Ties go to the first candidate, a uniform draw.
-        place = 0.5 * np.log(np.clip(squares, 1e-12, len(layout.nominal) / 12)) + Dome(layout)(outlook.features)
+        place = 0.5 * np.log(np.clip(squares, 1e-12, len(layout.nominal) * _FAR_ENOUGH))
+        place += Dome(layout, getattr(context.beliefs.model, "favours_middle", True))(outlook.features)
     else:
         place = -0.5 * np.log(squares + 0.01)
-    # Cost does not count under a hundredth of the budget. A trial that might take half the design's share is a last
+    # Cost does not count under a hundredth of the budget. A trial that might take much of the budget is a last
     # resort, which keeps the steps short while it is unknown which way cost rises.
-    needed = coarse(outlook.cost.needed / (context.history.settings.budget or _NOMINAL_TRIALS * context.costs.unit))
-    if context.pauses and (steps_of := context.beliefs.steps_of):  # only its first steps are at stake
-        needed = needed / steps_of(outlook.points)
-    safe = outlook.allowed & (needed <= max(_BUDGET_SHARE / 2, _LEEWAY * needed[outlook.allowed].min()))
+    budget = context.history.settings.budget or NOMINAL_TRIALS * context.costs.unit
+    needed = coarse(context.at_stake(outlook) / budget)
+    safe = allowed & (needed <= max(_SAFE_SHARE, _LEEWAY * needed[allowed].min()))
     merit = place - _COST_WEIGHT * np.log(np.maximum(needed, _SMALL_SHARE))
     return Proposal(outlook.points[np.where(safe, merit, -np.inf).argmax()], "design")
+
+
+def _candidates(context: Context, points: Array) -> tuple[Outlook, Mask]:
+    """Where costs are learned, only those with the most untried choices, whose costs are bound to be uncertain."""
+    if len(context.history.trials) and context.space.layout.nominal.any() and not context.history.cost_is_known:
+        outlook, tried = replace(context, bold=True).outlook(points), context.observations.features
+        columns = np.flatnonzero(context.space.layout.nominal).tolist()
+        untried = Untried({j: np.setdiff1d(outlook.features[:, j], [-1, *tried[:, j]]) for j in columns})
+        counts = untried.count(outlook.features) * outlook.allowed
+        if counts.any():
+            return outlook, counts == counts.max()
+    outlook = context.allowed_among(points)
+    return outlook, outlook.allowed
 
 
 def _opening(layout: Layout, rng: np.random.Generator) -> Array:

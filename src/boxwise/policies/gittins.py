@@ -5,7 +5,8 @@ Each tries the point with the highest index, where a trial's cost counts as lamb
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,16 +15,20 @@ from boxwise.gains.contest import OPEN_HORIZON, Contest
 from boxwise.maths.formulas import gittins
 from boxwise.maths.numerics import Array
 from boxwise.options import between, positive
+from boxwise.policies.coverage import untried_values
 from boxwise.policies.scored import ScoredPolicy
 from boxwise.policies.stages import StagedIndex
 from boxwise.record.trials import State
-from boxwise.scores import Score, lift
+from boxwise.scores import Score, lift, only_where
+from boxwise.search import Scores
 
 
 class _Index(ScoredPolicy):
+    cost_power: ClassVar[float] = 1.0  # which moment of an uncertain cost counts: 1 for the mean, 0 for the median
+
     def score(self, context: Context) -> Score:
         log_lambda = self.log_lambda(context)
-        return lift(lambda mean, sd, log_cost: gittins(mean, sd, log_lambda + log_cost))
+        return lift(lambda mean, sd, log_cost: gittins(mean, sd, log_lambda + log_cost), self.cost_power)
 
     @abstractmethod
     def log_lambda(self, context: Context) -> float: ...
@@ -31,19 +36,33 @@ class _Index(ScoredPolicy):
 
 @dataclass(frozen=True)
 class PBGI(_Index, StagedIndex):
-    """lambda = max (EI / cost) / (N + 1), where the budget left pays for N trials like the most promising one.
+    """lambda = max (EI / cost) / (1 + N / 2), where the remaining budget pays for N trials like the most promising one.
 
-    Far from the end cost hardly counts, and near it the choice is close to gain per cost. The 1 keeps it from ever
-    being that, under which a trifle can crowd out one dear trial. The user's own price of cost is a floor.
+    Far from the end cost hardly counts, and near it the choice is close to EI per cost. Adding 1 stops the rule from
+    reducing to EI per cost, which prefers many cheap, useless trials to one expensive, useful one. The user's
+    `min_gain_per_cost` is a lower bound on lambda.
+
+    An uncertain cost counts at its median. Its mean would keep the search out of every region that it has not measured.
     """
+
+    cost_power: ClassVar[float] = 0.0
+
+    def choose(self, context: Context) -> Array:
+        score = self.score(context)
+        if untried := untried_values(context):
+            # The cost of an untried value is bound to be uncertain, so that is not held against it.
+            among_untried = only_where(score, 1, of=lambda outlook: Scores(1.0 * untried.count(outlook.features)))
+            if (found := replace(context, bold=True).maximize(among_untried)).value > -np.inf:
+                return found.point
+        return context.maximize(score).point
 
     def log_lambda(self, context: Context) -> float:
         candidates = context.candidates
-        log_cost = candidates.cost.log_mean
+        log_cost = candidates.cost.log.mean
         log_ei = np.where(candidates.allowed, context.log_ei(candidates).values, -np.inf)
         horizon = math.exp(context.log_available - log_cost[log_ei.argmax()])
         log_best_rate = float((log_ei - log_cost).max())
-        paced = log_best_rate - math.log1p(horizon if horizon < math.inf else OPEN_HORIZON)
+        paced = log_best_rate - math.log1p((horizon if horizon < math.inf else OPEN_HORIZON) / 2)
         return max(paced, min(context.log_rate(context.history.settings.min_gain_per_cost), log_best_rate))
 
     def staged_multiplier(self, contest: Contest) -> float:

@@ -12,7 +12,7 @@ from boxwise.maths.formulas import log_improvement_per_cost, pareto_front
 from boxwise.maths.numerics import Array, coarse
 from boxwise.options import among, between
 from boxwise.policies.base import Proposal
-from boxwise.policies.design import carbo_design, needs_design
+from boxwise.policies.design import FEWEST, carbo_design, needs_design
 from boxwise.policies.scored import ModelPolicy, ScoredPolicy
 from boxwise.record.trials import StopReason
 from boxwise.scores import Outlook, Score, cheapness, lift, only_where
@@ -61,7 +61,7 @@ class EICool(_PerCost):
         setup.needs_budget()
 
     def propose(self, context: Context) -> Proposal | StopReason:
-        if needs_design(context, share=0) or (context.spent_share < self.design_share and context.steps == 0):
+        if needs_design(context, FEWEST) or (context.spent_share < self.design_share and context.steps == 0):
             return carbo_design(context)
         return Proposal(self.choose(context))
 

@@ -9,6 +9,7 @@ from boxwise.context import Context
 from boxwise.gains.contest import Contest
 from boxwise.inference.compatibility import Setup
 from boxwise.policies.base import Proposal, Resumption
+from boxwise.policies.coverage import untried_values
 from boxwise.policies.design import FEWEST, design
 
 _BENEFIT_OF_DOUBT = 0.25  # standard deviations, for a run that would lose its state if it were stopped
@@ -30,7 +31,11 @@ class StagedIndex(ABC):
 
     def advance(self, context: Context) -> Proposal | Resumption | None:
         beliefs = context.runs
-        if not beliefs.has_model or len(context.history.trials) < FEWEST:
+        if (
+            not beliefs.has_model
+            or len(context.history.trials) < FEWEST
+            or (context.request.new and untried_values(context))
+        ):
             opening = _opening(context)
             if opening or not beliefs.has_model:
                 return opening
@@ -65,7 +70,7 @@ def _opening(context: Context) -> Proposal | Resumption | None:
     paused = paused[paused.is_at_hand & (paused.left <= context.available)]
     spare = context.available - (paused.needed.min() if len(paused) and history.best is None else 0.0)
     bold = replace(context, bold=True)
-    if context.request.new and len(paused) < FEWEST and bold.candidates.allowed.any():
+    if context.request.new and (len(paused) < FEWEST or untried_values(context)) and bold.candidates.allowed.any():
         point = design(bold).point
         run = beliefs.new(point[None])
         until = beliefs.rungs(run)[:, :1]
