@@ -176,8 +176,8 @@ def multistep_ei(seed):
     """The probes are the shortlist. There is next to no noise, so all three mean the same by the best so far."""
     case, policy = Case(seed, noise=1e-7), bw.policies.MultiStepEI()
     posterior, free = case.context.joint, np.zeros(PROBES)
-    beliefs = posterior.predict(case.probes).mean, posterior.covariance(case.probes, case.probes)
-    shortlist = Shortlist(*beliefs, posterior.noise_variance, posterior.best, free, free)
+    surrogates = posterior.predict(case.probes).mean, posterior.covariance(case.probes, case.probes)
+    shortlist = Shortlist(*surrogates, posterior.noise_variance, posterior.best, free, free)
 
     def ours(draws):
         return posterior.unit * rollout_values(shortlist, draws, np.inf, 0.0)

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import norm, qmc
 
 import boxwise as bw
-from boxwise.context import Context
+from boxwise.acquisition.context import Context
 
 LENGTHSCALE, MEAN, SD = 0.3, 1.0, 2.0
 TRIALS, PROBES, GRID, DRAWS = 12, 48, 21, 100_000
@@ -124,7 +124,7 @@ class Case:
         for (a, b), value in zip(self.x.tolist(), self.y.tolist(), strict=True):
             study.add({"a": a, "b": b}, value)
         study.ask()
-        return watcher.context.on_results_alone()
+        return watcher.context.without_fantasies()
 
     def ours(self, policy):
         """At the probes, the score that the policy maximises, in the model's units."""

@@ -20,12 +20,12 @@ import numpy as np
 from scipy.optimize import minimize
 
 import boxwise as bw
-from boxwise.answers.clues import clues, reaches
-from boxwise.answers.forecast import FITTED, Law, figures, product
-from boxwise.answers.prospects import prospects
-from boxwise.answers.supposing import unlimited
+from boxwise.analysis.forecast import FITTED_MODEL, ForecastModel, forecast_arrays, power_product
+from boxwise.analysis.forecast_features import forecast_features, search_growth
+from boxwise.analysis.remaining_trials import remaining_trials
+from boxwise.analysis.what_if import without_budget
 from boxwise.bench.problems import find_tables, make
-from boxwise.inference.limits import natural_limits
+from boxwise.surrogates.metric_bounds import infer_metric_bounds
 
 sys.path.insert(0, str(Path(__file__).parent / "versus"))
 from output import write_table
@@ -111,9 +111,9 @@ def question(study, trace):
     if not extra or study.forecast(extra) is None:
         return {"early": True} if extra else None
     with study.context() as context:
-        ahead = prospects(unlimited(context), unfinished=True)
-        seen = clues(ahead)._asdict() | {"reach": float(reaches(ahead, [extra])[0])}
-    room = natural_limits(study.history).best - study.best.value
+        ahead = remaining_trials(without_budget(context), unfinished=True)
+        seen = forecast_features(ahead)._asdict() | {"reach": float(search_growth(ahead, [extra])[0])}
+    room = infer_metric_bounds(study.history).best - study.best.value
     return seen | extrapolations(trace, extra) | {"best": study.best.value, "room": room}
 
 
@@ -176,17 +176,19 @@ def fit(cases):
     units = seen["scale"] * [usual[name] for name in seen["family"]]
 
     def surprise(powers):
-        rate = product(seen, dict(zip(FITTED.rate, powers, strict=True)))
+        rate = power_product(seen, dict(zip(FITTED_MODEL.rate, powers, strict=True)))
         return -weight @ np.where(gained > 0, np.log(-np.expm1(-rate)), -rate)
 
     def quantile_loss(powers):
-        size = seen["gap"] * product(seen, dict(zip(FITTED.size, powers[1:], strict=True)))
+        size = seen["gap"] * power_product(seen, dict(zip(FITTED_MODEL.size, powers[1:], strict=True)))
         misses = np.sqrt(size * (-np.log2(1 - levels)) ** powers[0] / units) - np.sqrt(gained / units)
         return (misses * ((misses > 0) - levels)).mean(axis=0) @ (weight * (gained > 0))
 
-    rate = minimize(surprise, list(FITTED.rate.values())).x.round(2).tolist()
-    tail, *size = minimize(quantile_loss, [FITTED.tail, *FITTED.size.values()]).x.round(2).tolist()
-    return Law(dict(zip(FITTED.rate, rate, strict=True)), dict(zip(FITTED.size, size, strict=True)), tail)
+    rate = minimize(surprise, list(FITTED_MODEL.rate.values())).x.round(2).tolist()
+    tail, *size = minimize(quantile_loss, [FITTED_MODEL.tail, *FITTED_MODEL.size.values()]).x.round(2).tolist()
+    return ForecastModel(
+        dict(zip(FITTED_MODEL.rate, rate, strict=True)), dict(zip(FITTED_MODEL.size, size, strict=True)), tail
+    )
 
 
 def scored(name, cases):
@@ -228,15 +230,15 @@ def report(records, options):
     print(f"{1 - len(cases) / len(gathered('gain')):.0%} of the questions were answered with 'too early'")
     samples, unseen = ({family_of(task) for task in tasks} for tasks in (SAMPLES, UNSEEN))
     families = sorted({case["family"] for case in cases})
-    laws = dict.fromkeys(families, FITTED)
+    laws = dict.fromkeys(families, FITTED_MODEL)
     if options.fit:
         training = [case for case in cases if case["family"] not in unseen]
         print(fit(training), "Below, each family is forecast by powers that were fitted without it.", sep="\n")
         laws = {name: fit([case for case in training if case["family"] != name]) for name in families}
     stepped, billing = [case for case in gathered("steps") if "early" not in case], gathered("cost")
     for case in cases + stepped:
-        law = laws.get(case["family"], FITTED)
-        case |= zip(("gain", "low", "high", "chance", "mean"), figures(case, law), strict=True)
+        law = laws.get(case["family"], FITTED_MODEL)
+        case |= zip(("gain", "low", "high", "chance", "mean"), forecast_arrays(case, law), strict=True)
     tables = set(families) - samples - unseen
     named = {"tables and samples": tables | samples, "tables": tables, "samples": samples, "unseen": unseen}
     named |= {name: {name} for name in families}

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import boxwise as bw
-from boxwise.record.trials import State, Trial
+from boxwise.history.trials import State, Trial
 
 
 def random_study(count: int, dimensions: int) -> bw.Study:

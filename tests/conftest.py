@@ -3,9 +3,9 @@ import subprocess
 import sys
 
 import pytest
-from postgres import Cluster
 
 from boxwise.cli.app import main
+from tests.postgres import Cluster
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import numpy as np
 
 import boxwise as bw
 from boxwise.models import Data
-from boxwise.spaces import Tree
+from boxwise.spaces import TreeSpace
 
 LINE = {"x": bw.Float(0, 1)}
 SQUARE = {"x": bw.Float(0, 1), "y": bw.Float(0, 1)}
@@ -48,7 +48,7 @@ def distinct(suggested):
 
 
 def data_of(features, values, space=None):
-    space = space or Tree({f"x{j}": bw.Float(0, 1) for j in range(features.shape[1])})
+    space = space or TreeSpace({f"x{j}": bw.Float(0, 1) for j in range(features.shape[1])})
     return Data(features, np.asarray(values, dtype=float), space.layout)
 
 

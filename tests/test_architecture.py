@@ -4,7 +4,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 import boxwise
-from boxwise.control.settings import Settings
+from boxwise.study.settings import Settings
 
 SOURCE = Path(boxwise.__file__).parent
 
@@ -12,18 +12,15 @@ SOURCE = Path(boxwise.__file__).parent
 LAYERS = [
     {"errors", "files", "version"},
     {"maths", "values"},
-    {"options", "pandora", "spaces"},
-    {"models", "record"},
-    {"search", "storage"},
-    {"inference"},
-    {"scores"},
-    {"context"},
-    {"gains"},
+    {"formatting", "options", "pandora", "spaces"},
+    {"history", "models"},
+    {"storage", "surrogates"},
+    {"acquisition"},
     {"policies", "stopping"},
-    {"answers", "control"},
-    {"report", "running", "sheets"},
+    {"analysis"},
+    {"execution", "report", "sheets"},
     {"study"},
-    {"bench", "integrations", "lab"},
+    {"bench", "integrations", "lab", "programs"},
     {"cli"},
     {"__init__", "__main__"},
 ]
@@ -42,7 +39,7 @@ def imports_of(path):
 def test_dependencies_point_one_way():
     graph = {module: set(imports_of(path)) for module, path in MODULES.items()}
     pairs = {(module.split(".")[0], used.split(".")[0]) for module in graph for used in graph[module]}
-    assert ("study", "control") in pairs
+    assert ("study", "policies") in pairs
     assert [(owner, used) for owner, used in pairs if owner != used and LEVEL[used] >= LEVEL[owner]] == []
     TopologicalSorter(graph).prepare()  # raises on a circle within a folder
 

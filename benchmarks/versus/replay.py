@@ -27,23 +27,23 @@ class Replay:
         self.scale = np.median(self.loss) - self.loss.min() or 1.0
         self.regret = np.minimum((self.loss - self.loss.min()) / self.scale, 1)
         self.positions = self.encode(self.rows)
-        self.nominal = np.array([parameter.nominal for parameter in self.space.values()])
+        self.categorical = np.array([parameter.categorical for parameter in self.space.values()])
 
     def encode(self, rows):
         return np.column_stack([p.encode([row[name] for row in rows]) for name, p in self.space.items()])
 
     def nearest(self, params, tried):
         gaps = self.positions - self.encode([params])
-        distances = np.where(self.nominal, gaps != 0, gaps**2).sum(axis=1)
+        distances = np.where(self.categorical, gaps != 0, gaps**2).sum(axis=1)
         distances[tried] = np.inf
         return int(distances.argmin())
 
     def hinted_space(self):
         """With `cheap` at the cheap end of each parameter that drives cost, by a fit to the whole table."""
         paid, space = self.cost > 0, dict(self.space)
-        design = np.c_[self.positions[:, ~self.nominal], np.ones(len(self.rows))]
+        design = np.c_[self.positions[:, ~self.categorical], np.ones(len(self.rows))]
         slopes = np.linalg.lstsq(design[paid], np.log(self.cost[paid]), rcond=None)[0][:-1]
-        for (name, p), slope in zip([item for item in space.items() if not item[1].nominal], slopes, strict=True):
+        for (name, p), slope in zip([item for item in space.items() if not item[1].categorical], slopes, strict=True):
             if abs(slope) > STEEP:
                 space[name] = replace(p, cheap=(p.values if is_listed(p) else (p.low, p.high))[0 if slope > 0 else -1])
         return space

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes) -> None:
     """A reader, or a crash, never finds half of it. A file that it replaces passes on its permissions."""
     draft = path.with_name(f".{secrets.token_hex(8)}.draft")
     try:

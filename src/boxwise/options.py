@@ -23,7 +23,7 @@ def among(default: str, *others: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Checked:
+class ValidatedOptions:
     """A frozen dataclass whose numbers, switches and choices are checked against their declarations."""
 
     def __post_init__(self) -> None:

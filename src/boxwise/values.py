@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Mapping
 from datetime import timedelta
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 from boxwise.errors import InputError
@@ -23,46 +23,48 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _DURATION_PART = re.compile(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*([a-z]+)")
 
 
-def plain(value: Any, *, or_text: bool = False) -> Any:
+def to_builtin(value: Any, *, or_text: bool = False) -> Any:
     """`value` without NumPy types, so that JSON can hold it. Other objects raise TypeError, or become their text."""
     if value is None or type(value) in (str, int, float, bool):
         return value
     if isinstance(value, Mapping):
-        return {str(key): plain(item, or_text=or_text) for key, item in value.items()}
+        return {str(key): to_builtin(item, or_text=or_text) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        items = [plain(item, or_text=or_text) for item in value]
+        items = [to_builtin(item, or_text=or_text) for item in value]
         return tuple(items) if isinstance(value, tuple) else items
     if hasattr(value, "tolist") and not isinstance(value, type):
-        return plain(value.tolist(), or_text=or_text)
+        return to_builtin(value.tolist(), or_text=or_text)
     if or_text:
         return str(value)
     raise TypeError(f"{value!r} is not text, a number, a bool, None, or a tuple, list or dict of those")
 
 
-def identity(value: Any) -> Hashable:
+def value_key(value: Any) -> Hashable:
     """A key that survives JSON: lists match tuples and 1 matches 1.0, but True does not match 1."""
     if isinstance(value, bool):
         return (bool, value)
     if isinstance(value, list | tuple):
-        return tuple(map(identity, value))
+        return tuple(map(value_key, value))
     if isinstance(value, dict):
-        return frozenset((key, identity(item)) for key, item in value.items())
+        return frozenset((key, value_key(item)) for key, item in value.items())
     return None if value != value else value  # NaN is how tables spell "missing"
 
 
-def typed_identity(value: Any) -> Hashable:
+def typed_value_key(value: Any) -> Hashable:
     """Like `identity`, but 1 does not match 1.0. Use it for values that a space has checked, since it may list both."""
     if isinstance(value, list | tuple):
-        return tuple(map(typed_identity, value))
+        return tuple(map(typed_value_key, value))
     if isinstance(value, dict):
-        return frozenset((key, typed_identity(item)) for key, item in value.items())
-    return (float, value) if isinstance(value, float) and value.is_integer() else identity(value)
+        return frozenset((key, typed_value_key(item)) for key, item in value.items())
+    return (float, value) if isinstance(value, float) and value.is_integer() else value_key(value)
 
 
 def is_subset(some: Mapping[str, Any], params: Params, *, typed: bool = False) -> bool:
     """Whether `params` has all these values. With `typed`, 1 does not match 1.0."""
-    key = typed_identity if typed else identity
-    return all(name in params and key(plain(value, or_text=True)) == key(params[name]) for name, value in some.items())
+    key = typed_value_key if typed else value_key
+    return all(
+        name in params and key(to_builtin(value, or_text=True)) == key(params[name]) for name, value in some.items()
+    )
 
 
 def as_number(value: Any) -> float | None:
@@ -135,3 +137,9 @@ def one_line(text: str) -> str:
 
 def count_of(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def whole_number(name: str, value: Any) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 0:
+        raise InputError(f"{name} is {value!r}; give a whole number >= 0")
+    return int(value)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import boxwise as bw
-from boxwise.record.events import FORMAT, Resumed
+from boxwise.history.events import FORMAT, Resumed
 
 
 def reshaped(db):

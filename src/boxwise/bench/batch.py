@@ -15,13 +15,13 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from boxwise.bench.problems import is_table
 from boxwise.bench.runs import Run, execute, prepare
 from boxwise.errors import InputError
-from boxwise.files import write_whole
+from boxwise.files import write_atomically
 from boxwise.version import __version__
 
-Results = dict[Run, dict[str, Any]]
+RunResults = dict[Run, dict[str, Any]]
 
 
-def run_all(runs: list[Run], folder: Path, jobs: int | None) -> Results:
+def run_all(runs: list[Run], folder: Path, jobs: int | None) -> RunResults:
     # Every mistake shows now, and not an hour in.
     for run in {(run.problem, run.policy): run for run in runs}.values():
         prepare(run)
@@ -77,7 +77,7 @@ def _die_quietly_on_ctrl_c() -> None:
 
 
 def _save(run: Run, path: Path) -> None:
-    write_whole(path, json.dumps({"run": asdict(run)} | execute(run)).encode())
+    write_atomically(path, json.dumps({"run": asdict(run)} | execute(run)).encode())
 
 
 def _contents(problem: str) -> list[str]:

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from boxwise.bench.batch import Results
+from boxwise.bench.batch import RunResults
 from boxwise.bench.problems import is_table
 
 _RUN = ["problem", "policy", "seed"]
 _CURVE_POINTS = 101
 
 
-def _labels(results: Results) -> dict[str, str]:
+def _labels(results: RunResults) -> dict[str, str]:
     """A table goes by its path below the folder that holds them all."""
     tables = {run.problem for run in results if is_table(run.problem)}
     root = os.path.commonpath([Path(table).parent for table in tables]) if tables else ""
@@ -25,7 +25,7 @@ def _labels(results: Results) -> dict[str, str]:
     }
 
 
-def rows(results: Results, key: str) -> pd.DataFrame:
+def rows(results: RunResults, key: str) -> pd.DataFrame:
     """Every run's `trace` or `fronts`."""
     labels = _labels(results)
     return pd.DataFrame(
@@ -44,7 +44,7 @@ def _quartiles(frame: pd.DataFrame, by: list[str], column: str) -> pd.DataFrame:
     )
 
 
-def curves(results: Results) -> pd.DataFrame:
+def curves(results: RunResults) -> pd.DataFrame:
     """Regret, or the best value if the optimum is unknown, against spend. A gain counts once it is paid for."""
     labels, parts = _labels(results), []
     for run, result in results.items():
@@ -76,7 +76,7 @@ def trade_offs(trials: pd.DataFrame, baseline: str) -> pd.DataFrame:
     return shares.rename(columns={"spent": "time_gained", "gain": "accuracy_lost"}).reset_index()
 
 
-def stops(results: Results) -> pd.DataFrame:
+def stops(results: RunResults) -> pd.DataFrame:
     """Regret plus the price of the spend, where each rule stopped. A rule that never did is charged the whole run."""
     labels, found = _labels(results), []
     for run, result in results.items():

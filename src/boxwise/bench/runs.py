@@ -12,11 +12,11 @@ import numpy as np
 from scipy.stats import qmc
 
 from boxwise import stopping
+from boxwise.acquisition.compatibility import StudySpec
+from boxwise.acquisition.context import Context
 from boxwise.bench import problems
 from boxwise.bench.problems import Problem
-from boxwise.context import Context
 from boxwise.errors import InputError
-from boxwise.inference.compatibility import Setup
 from boxwise.maths.threads import one_blas_thread
 from boxwise.spaces import Pool
 from boxwise.study import Study
@@ -41,7 +41,7 @@ class Run:
     fronts: bool = False
 
 
-class Watcher:
+class StopRecorder:
     """A stopping rule that never stops, but notes when each of the real ones first would."""
 
     uses_price: ClassVar[bool] = True
@@ -59,8 +59,8 @@ class Watcher:
             "convergence": stopping.Convergence(),
         }
 
-    def validate(self, setup: Setup) -> None:
-        replace(setup, asker="stopping 'srgap-med'").needs_joint_model()
+    def validate(self, setup: StudySpec) -> None:
+        replace(setup, part_label="stopping 'srgap-med'").needs_joint_model()
 
     def check(self, context: Context) -> None:
         for name, rule in self.rules.items():
@@ -68,10 +68,14 @@ class Watcher:
                 self.stopped[name] = sum(trial.charged for trial in context.history.trials)
 
 
-def prepare(run: Run) -> tuple[Problem, Study, Watcher]:
+def prepare(run: Run) -> tuple[Problem, Study, StopRecorder]:
     """Raises InputError if the run cannot work, without evaluating anything."""
     problem = problems.make(run.problem, run.seed)
-    watcher, policy, settings = Watcher(problem.usual_regret / problem.regret_per_value), run.policy, dict[str, Any]()
+    watcher, policy, settings = (
+        StopRecorder(problem.usual_regret / problem.regret_per_value),
+        run.policy,
+        dict[str, Any](),
+    )
     if run.equal_costs:
         settings = {"cost": lambda _: 1.0, "budget": math.ceil(problem.trials * run.length)}
     else:
@@ -122,7 +126,8 @@ def execute(run: Run) -> dict[str, Any]:
         while len(trace) <= most:
             if run.fronts and (len(trace) - 1) % math.ceil(most / _FRONTS) == 0:
                 fronts += [
-                    {"trial": len(trace) - 1, "gain": gain, "cost": cost} for _, gain, cost in study.pareto_front()
+                    {"trial": len(trace) - 1, "gain": gain, "cost": cost}
+                    for _, gain, cost in study.next_trial_options()
                 ]
             start = time.perf_counter()
             if not (trial := study.ask()):

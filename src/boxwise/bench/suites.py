@@ -9,13 +9,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from boxwise.bench import frames, plots
-from boxwise.bench.batch import Results, run_all
+from boxwise.bench.batch import RunResults, run_all
 from boxwise.bench.runs import Run
 
 Outputs = dict[str, pd.DataFrame | Figure]  # by file name; there is always a "summary"
 
 
-def _regret(results: Results, trials: pd.DataFrame) -> Outputs:
+def _regret(results: RunResults, trials: pd.DataFrame) -> Outputs:
     curves = frames.curves(results)
     finals = frames.finals(trials, curves)
     return {
@@ -26,12 +26,12 @@ def _regret(results: Results, trials: pd.DataFrame) -> Outputs:
     }
 
 
-def _trade_off(results: Results, trials: pd.DataFrame) -> Outputs:
+def _trade_off(results: RunResults, trials: pd.DataFrame) -> Outputs:
     summary = frames.trade_offs(trials, baseline="logei")
     return {"summary": summary, "trade-off": plots.trade_offs(summary)}
 
 
-def _fronts(results: Results, trials: pd.DataFrame) -> Outputs:
+def _fronts(results: RunResults, trials: pd.DataFrame) -> Outputs:
     fronts = frames.rows(results, "fronts")
     sizes = fronts.groupby(["problem", "policy", "seed", "trial"]).agg(
         points=("gain", "size"), highest_gain=("gain", "max")
@@ -39,7 +39,7 @@ def _fronts(results: Results, trials: pd.DataFrame) -> Outputs:
     return {"summary": sizes.reset_index(), "fronts": fronts, "front": plots.fronts(fronts)}
 
 
-def _stopping(results: Results, trials: pd.DataFrame) -> Outputs:
+def _stopping(results: RunResults, trials: pd.DataFrame) -> Outputs:
     stops = frames.stops(results)
     means = frames.mean_stops(stops)
     return {"summary": means, "stops": stops, "stopping": plots.stopping(means)}
@@ -49,7 +49,7 @@ def _stopping(results: Results, trials: pd.DataFrame) -> Outputs:
 class Suite:
     problems: list[str]
     policies: list[str]
-    report: Callable[[Results, pd.DataFrame], Outputs] = _regret
+    report: Callable[[RunResults, pd.DataFrame], Outputs] = _regret
     seeds: int = 16
     prices: Sequence[float | None] = (None,)
     baseline: list[str] = field(default_factory=list)  # policies that the report needs, whichever others are chosen

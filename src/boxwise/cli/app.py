@@ -12,11 +12,11 @@ import typer
 
 from boxwise.cli.bench import bench
 from boxwise.cli.flags import OneValueEach
+from boxwise.cli.import_export import export, import_
 from boxwise.cli.lab import record, suggest
 from boxwise.cli.report import report
 from boxwise.cli.run import run
 from boxwise.cli.status import status
-from boxwise.cli.transfer import export, import_
 from boxwise.errors import BoxwiseError, NoSuccessError
 from boxwise.values import one_line
 from boxwise.version import __version__

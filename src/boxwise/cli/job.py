@@ -19,13 +19,13 @@ from boxwise.cli.syntax import (
     parse_value,
     split_flag,
 )
-from boxwise.control.settings import step_count
 from boxwise.errors import InputError, one_of
 from boxwise.spaces import Parameter
 from boxwise.study import load
+from boxwise.study.settings import step_count
 from boxwise.values import Params, parse_number
 
-_LARGEST_FILE = 10_000_000  # bytes
+_MAX_FILE = 10_000_000  # bytes
 _FOR_OPTIMIZE = ("n_trials", "workers", "gpus", "timeout", "deadline", "checkpoints")
 
 
@@ -137,8 +137,8 @@ def _steps(given: int | str, space: dict[str, Parameter]) -> float | Callable[[P
 
 def _read_file(path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > _LARGEST_FILE:
-            raise InputError(f"it is over {_LARGEST_FILE // 10**6} MB; check that it is the settings file")
+        if path.stat().st_size > _MAX_FILE:
+            raise InputError(f"it is over {_MAX_FILE // 10**6} MB; check that it is the settings file")
         table = _known_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")), _File.__struct_fields__)
         given = msgspec.structs.asdict(msgspec.convert(table, _File, strict=False))
         command = given["command"] or []

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
+from boxwise.cli.import_export import Ignore, Maximize, Minimize, Tab, chosen_params
 from boxwise.cli.shared import Name, Storage
-from boxwise.cli.transfer import Ignore, Maximize, Minimize, Tab, chosen_params
 from boxwise.errors import InputError
 
-_LARGEST_BATCH = 2000
+_MAX_BATCH = 2000
 
 
 def suggest(
@@ -28,7 +28,7 @@ def suggest(
             "--batch",
             metavar="N",
             min=0,
-            max=_LARGEST_BATCH,
+            max=_MAX_BATCH,
             help="Experiments in a batch: 5 at first. 0 only sets up.",
         ),
     ] = None,
@@ -98,11 +98,11 @@ def suggest(
     boxwise suggest lab.db --maximize yield --candidates reactions.xlsx --budget 500
     boxwise suggest lab.db
     """
-    from boxwise.answers.wording import labelled
     from boxwise.cli.syntax import split_flag
-    from boxwise.lab import suggesting
-    from boxwise.lab.setup import Given, set_up
-    from boxwise.lab.transfer import goal
+    from boxwise.formatting import format_lines
+    from boxwise.lab import suggest_batch
+    from boxwise.lab.import_export import direction_and_metric
+    from boxwise.lab.setup import SuggestFlags, set_up
     from boxwise.sheets.writing import check_destination
 
     held = dict(split_flag(flag, "--fix") for flag in fix or [])
@@ -110,8 +110,8 @@ def suggest(
         raise InputError("--prices writes no batch; leave out -o")
     if sheet := output or prices:
         check_destination(sheet, None)
-    given = Given(
-        *goal(minimize, maximize),
+    given = SuggestFlags(
+        *direction_and_metric(minimize, maximize),
         params=chosen_params(param),
         candidates=candidates,
         tab=tab,
@@ -129,16 +129,16 @@ def suggest(
     campaign, lines = set_up(storage, name, given)
     with campaign.study:
         if prices:
-            lines += suggesting.list_prices(campaign, prices)
+            lines += suggest_batch.list_prices(campaign, prices)
         elif batch != 0:
             stem = Path(name or "boxwise") if "://" in storage else Path(storage).expanduser().with_suffix("")
-            sheet, remarks = suggesting.suggest(campaign, output, stem, held, more)
+            sheet, remarks = suggest_batch.suggest(campaign, output, stem, held, more)
             lines += remarks
             if sheet:
                 study = ["FILE" if "://" in storage else storage, str(sheet), *(["--name", name] if name else [])]
                 lines += [("Next", f"under {campaign.metric!r} write a number, failed or skipped, and then run")]
                 lines += [("", shlex.join(["boxwise", "record", *study]))]
-    print(labelled(lines or [("Set-up", "saved")]))
+    print(format_lines(lines or [("Set-up", "saved")]))
 
 
 def record(
@@ -152,16 +152,16 @@ def record(
     A result is a number, failed or skipped; an empty one can be filled in later. To correct an entry, change it and
     record the sheet again. For a replicate, copy the row. If a setting ran differently, write what ran.
     """
-    from boxwise.answers.wording import labelled
-    from boxwise.lab import recording
+    from boxwise.formatting import format_lines
+    from boxwise.lab import record_results
     from boxwise.lab.campaign import Campaign, check_is_no_sheet
-    from boxwise.lab.limits import apply_limits
-    from boxwise.lab.standing import standing
+    from boxwise.lab.constraints import apply_limits
+    from boxwise.lab.status import status_lines
     from boxwise.study import load
 
     check_is_no_sheet(storage)
     with load(storage, name) as study:
         apply_limits(study)
         campaign = Campaign(study)
-        print(labelled(recording.record(campaign, sheet, tab)), flush=True)
-        print(labelled(standing(campaign)))
+        print(format_lines(record_results.record(campaign, sheet, tab)), flush=True)
+        print(format_lines(status_lines(campaign)))

@@ -16,12 +16,12 @@ Watch = Annotated[bool, typer.Option("--watch", help="Keep the report current un
 def report(storage: Storage, output: Output = Path("report.html"), name: Name = None, watch: Watch = False) -> None:
     """Write a study's results and figures as one HTML file that opens offline."""
     from boxwise.lab.campaign import restore_formula
-    from boxwise.report import watching
+    from boxwise.report import live
     from boxwise.study import load
 
     with load(storage, name) as study:
         restore_formula(study)
         if watch:
-            watching.watch(study, output, lambda news: print(one_line(news), file=sys.stderr, flush=True))
+            live.watch(study, output, lambda news: print(one_line(news), file=sys.stderr, flush=True))
         else:
             print(f"Wrote {one_line(str(study.report(output)))}")

@@ -121,8 +121,8 @@ def run(
         --storage tune.db -- python train.py --lr {lr}
     """
     from boxwise.cli.job import read_job
-    from boxwise.cli.program import Program
-    from boxwise.cli.resuming import open_study, recover_outcomes, unknown_limits
+    from boxwise.cli.resume import open_study, recover_outcomes, unknown_limits
+    from boxwise.programs.program import Program
 
     flags: dict[str, object] = {
         "minimize": minimize,

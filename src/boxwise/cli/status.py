@@ -10,8 +10,8 @@ from boxwise.cli.shared import Json, Name, Storage
 from boxwise.values import count_of, format_cost, parse_number
 
 if TYPE_CHECKING:
-    from boxwise.answers.estimate import Estimate
-    from boxwise.record.history import History
+    from boxwise.analysis.estimate import Estimate
+    from boxwise.history.history import History
 
 _EXTRA = (
     "Forecast the gain from spending this much more, such as 500 or 2h. Default: the budget left, or as much again."
@@ -27,15 +27,15 @@ def status(
     as_json: Json = False,
 ) -> None:
     """Show a study's best settings, its spend, why it stopped and what more would buy."""
-    from boxwise.answers.advice import outlook, usual_extra, verdict
-    from boxwise.answers.wording import labelled
+    from boxwise.analysis.advice import default_extra_budget, describe_forecast, verdict
+    from boxwise.formatting import format_lines
     from boxwise.lab.campaign import restore_formula
     from boxwise.study import load
 
     with load(storage, name) as study:
         restore_formula(study)
         history = study.history
-        amount = usual_extra(history) if extra is None else 0 if parse_number(extra) == 0 else extra
+        amount = default_extra_budget(history) if extra is None else 0 if parse_number(extra) == 0 else extra
         forecast, estimate, price = study.forecast(amount), study.estimate(trials, workers), study.break_even_price
         if as_json:
             ahead = {"forecast": forecast and asdict(forecast), "estimate": estimate and asdict(estimate)}
@@ -44,27 +44,27 @@ def status(
         with study.context() as context:
             advice = verdict(context)
         lines = [
-            ("Forecast", outlook(history, forecast) if forecast else "too early to tell"),
+            ("Forecast", describe_forecast(history, forecast) if forecast else "too early to tell"),
             ("More trials", _bill(history, estimate)),
             ("Break-even", _break_even(history, price)),
             ("Advice", advice),
         ]
-        print(study.summary(), labelled(lines), sep="\n")
+        print(study.summary(), format_lines(lines), sep="\n")
 
 
 def _break_even(history: "History", price: float | None) -> str:
-    from boxwise.lab.campaign import Memory
-    from boxwise.lab.standing import break_even
+    from boxwise.lab.campaign import LabSettings
+    from boxwise.lab.status import break_even
 
     if price is None:
         return "too early to tell"
-    if price and Memory.of(history.settings).price:
+    if price and LabSettings.of(history.settings).price:
         return break_even(history, price)
     return f"stop if min_gain_per_cost is {price:.3g} or more"
 
 
 def _bill(history: "History", estimate: "Estimate | None") -> str:
-    from boxwise.answers.wording import rounded
+    from boxwise.formatting import round_significant
 
     if estimate is None:
         hint = "; the cost function is not stored, so call study.estimate() in Python"
@@ -72,7 +72,7 @@ def _bill(history: "History", estimate: "Estimate | None") -> str:
     if not estimate.n_trials:
         return "none is left to run"
     figures = (estimate.cost, estimate.low, estimate.high)
-    cost, low, high = (history.format_cost(rounded(figure, 3)) for figure in figures)
+    cost, low, high = (history.format_cost(round_significant(figure, 3)) for figure in figures)
     text = f"{estimate.n_trials:,} would cost about {cost}" + (
         f" (80% interval {low} to {high})" if low != high else ""
     )

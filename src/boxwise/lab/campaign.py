@@ -12,21 +12,21 @@ from typing import Any
 
 import numpy as np
 
-from boxwise.control.settings import Settings
 from boxwise.errors import InputError, StorageError, one_of
-from boxwise.lab.formula import Formula
-from boxwise.lab.wording import shown
+from boxwise.history.events import Configured
+from boxwise.history.trials import Trial
+from boxwise.lab.formatting import cell_value
+from boxwise.lab.price_formula import PriceFormula
 from boxwise.maths.numerics import Array
-from boxwise.record.events import Configured
-from boxwise.record.trials import Trial
-from boxwise.sheets.cells import key, matching
+from boxwise.sheets.cells import column_key, match_names
+from boxwise.sheets.columns import distinct
 from boxwise.sheets.pools import columns_of, rows_of
-from boxwise.sheets.settings import distinct
 from boxwise.sheets.writing import SUFFIXES
-from boxwise.spaces import Choice, Ordinal, Pool, Space, Tree
-from boxwise.spaces.pool import MOST_ROWS
+from boxwise.spaces import Choice, Ordinal, Pool, Space, TreeSpace
+from boxwise.spaces.pool import MAX_ROWS
 from boxwise.storage import Location, open_store
 from boxwise.study import Study, load
+from boxwise.study.settings import Settings
 from boxwise.values import format_params
 
 _LISTED, _RESOLUTION, _SAMPLED = 10_000, 5, 1000
@@ -34,7 +34,7 @@ _LETTERS = "bcdfghjklmnpqrstvwxz"  # no vowels, so that Excel cannot take an id 
 
 
 @dataclass(frozen=True)
-class Memory:
+class LabSettings:
     """Kept in the study's notes."""
 
     price: str | None = None  # a formula, or a column of the candidates
@@ -49,7 +49,7 @@ class Memory:
     ignore: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, settings: Configured) -> "Memory":
+    def of(cls, settings: Configured) -> "LabSettings":
         stored = settings.notes.get("lab")
         known = {one.name for one in fields(cls)}
         return cls(**{name: stored[name] for name in known & stored.keys()}) if isinstance(stored, dict) else cls()
@@ -61,17 +61,17 @@ class Memory:
 class Campaign:
     def __init__(self, study: Study) -> None:
         self.study, history = study, study.history
-        self.memory = Memory.of(history.settings)
+        self.lab_settings = LabSettings.of(history.settings)
         self.metric = history.settings.metric or "value"
         self.outcomes = list(dict.fromkeys(limit.outcome for limit in history.constraints))
         columns = columns_of(history.space)
-        prices = history.settings.cost_column, self.memory.price_column
+        prices = history.settings.cost_column, self.lab_settings.price_column
         self.settings = [name for name in columns if name in history.space.parameters or name not in prices]
         restore_formula(study)
 
     def heading(self, name: str) -> str:
         """For one of the sheet's own columns, which gives way to a setting or an outcome of the same name."""
-        is_taken = key(name) in map(key, [*self.settings, self.metric, *self.outcomes])
+        is_taken = column_key(name) in map(column_key, [*self.settings, self.metric, *self.outcomes])
         return f"experiment {name}" if is_taken else name
 
     @property
@@ -81,7 +81,7 @@ class Campaign:
         return [history.trials[number] for number, grant in sorted(history.pending.items()) if not grant.lease]
 
     def settings_of(self, trial: Trial) -> str:
-        return format_params({name: shown(trial.params[name]) for name in self.settings if name in trial.params})
+        return format_params({name: cell_value(trial.params[name]) for name in self.settings if name in trial.params})
 
     def id_of(self, number: int) -> str:
         return f"{self.tag}-{number}"
@@ -102,28 +102,28 @@ class Campaign:
 def restore_formula(study: Study) -> None:
     """To a study, a price formula is code, which it does not store. The text is in its notes."""
     history = study.history
-    if history.settings.cost_function and (price := Memory.of(history.settings).price):
-        study.configure(cost=Formula(price, dict.fromkeys(columns_of(history.space))))
+    if history.settings.cost_function and (price := LabSettings.of(history.settings).price):
+        study.configure(cost=PriceFormula(price, dict.fromkeys(columns_of(history.space))))
 
 
-def on_offer(space: Space) -> dict[str, Sequence[Any] | None]:
+def available_values(space: Space) -> dict[str, Sequence[Any] | None]:
     """Each setting or column, with its values where they are listed."""
     if rows := rows_of(space):
         return {name: distinct(row.get(name) for row in rows) for name in rows[0]}
     return {name: one.values if isinstance(one, Ordinal | Choice) else None for name, one in space.parameters.items()}
 
 
-def named(given: str, space: Space, option: str) -> str:
+def resolve_parameter_name(given: str, space: Space, option: str) -> str:
     """The setting that a flag means."""
     names = columns_of(space)
-    if len(places := matching(given.strip(), names)) != 1:
+    if len(places := match_names(given.strip(), names)) != 1:
         raise InputError(f"{option} names {given!r}, no setting; {one_of(given, names)}")
     return names[places[0]]
 
 
 def sample_of(space: Space) -> Array:
     """Every point, or else a grid over the ranges, or else points spread evenly."""
-    points = space.all_points(MOST_ROWS if isinstance(space, Pool) else _LISTED)
+    points = space.all_points(MAX_ROWS if isinstance(space, Pool) else _LISTED)
     points = space.grid(_RESOLUTION, _LISTED) if points is None else points
     return space.sample(np.random.default_rng(0), _SAMPLED) if points is None else points
 
@@ -146,7 +146,7 @@ def stored_study(storage: Location, name: str | None) -> Study | None:
         return None
 
 
-def searchable(space: Space) -> Pool | Tree:
+def as_pool_or_tree(space: Space) -> Pool | TreeSpace:
     """A study's space is one of these, though its type allows more."""
-    assert isinstance(space, Pool | Tree)
+    assert isinstance(space, Pool | TreeSpace)
     return space

@@ -5,26 +5,26 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from boxwise.errors import InputError
-from boxwise.lab.limits import limit_on_settings
-from boxwise.sheets.cells import fold, is_absent, key, matching
-from boxwise.sheets.doubts import check_is_no_summary
-from boxwise.sheets.grids import Row
-from boxwise.sheets.reading import File, Sheet, read_sheet
-from boxwise.sheets.settings import (
+from boxwise.lab.constraints import limit_on_settings
+from boxwise.sheets.cells import column_key, is_absent, match_names, normalize_text
+from boxwise.sheets.checks import check_is_no_summary
+from boxwise.sheets.columns import (
     COST_NAMES,
-    FEW,
-    Chosen,
+    MAX_LEVELS,
+    ChosenParameters,
     are_numbers,
     column_values,
     distinct,
     labels_rows,
     names_an_outcome,
-    setting_columns,
+    parameter_columns,
 )
+from boxwise.sheets.grids import Row
+from boxwise.sheets.reading import File, Sheet, read_sheet
 from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter, Pool
 from boxwise.spaces.parameters import ABSENT
-from boxwise.spaces.pool import MOST_ROWS, infer_parameter
-from boxwise.values import Params, identity
+from boxwise.spaces.pool import MAX_ROWS, infer_parameter
+from boxwise.values import Params, value_key
 
 _EXCLUDE = ("exclude", "excluded", "skip")
 _YES, _NO = {"x", "yes", "y", "true", "1", "1.0", *_EXCLUDE}, {"no", "n", "false", "0", "0.0"}
@@ -44,16 +44,14 @@ def read_candidates(
     *,
     outcomes: Sequence[str],
     price: str | None,
-    chosen: Chosen,
+    chosen: ChosenParameters,
     ignore: Sequence[str],
     must_have: Sequence[str],
     earlier: Sequence[str] | None,
     tab: str | None,
 ) -> Candidates:
     """`outcomes` are the metric and then those with limits; none is read. `earlier` names the study's parameters."""
-    sheet = read_sheet(
-        file, [*chosen, *(earlier or ()), price or "price", "cost", *_EXCLUDE, *outcomes], tab, MOST_ROWS
-    )
+    sheet = read_sheet(file, [*chosen, *(earlier or ()), price or "price", "cost", *_EXCLUDE, *outcomes], tab, MAX_ROWS)
     marks = sheet.find(*_EXCLUDE)
     excluded = sheet.each(lambda row: marks is not None and _is_excluded(sheet, row, marks))
     if not (rows := [row for row, is_out in zip(sheet.rows, excluded, strict=True) if not is_out]):
@@ -61,27 +59,27 @@ def read_candidates(
     taken = {marks, *map(sheet.find, outcomes), *map(sheet.find, ignore), *map(sheet.column, must_have)}
     priced = _price_column(sheet, price, taken)
     taken |= {priced} | (set() if chosen else set(map(sheet.find, COST_NAMES)))
-    columns = setting_columns(sheet, rows, chosen, taken)
+    columns = parameter_columns(sheet, rows, chosen, taken)
     for summed in columns.values() if priced is None else [priced]:
         check_is_no_summary(sheet, summed)
     for name in outcomes[1:]:
-        place = None if names_an_outcome(name) or matching(name, ignore) else sheet.find(name)
-        if place is not None and (matching(name, earlier or []) or _is_varied(rows, place, [*columns.values()])):
+        place = None if names_an_outcome(name) or match_names(name, ignore) else sheet.find(name)
+        if place is not None and (match_names(name, earlier or []) or _is_varied(rows, place, [*columns.values()])):
             raise limit_on_settings(name)
 
     values, parameters = dict[str, list[Any]](), dict[str, Parameter]()
     for written, place in columns.items():
-        name = (earlier or [])[found[0]] if (found := matching(written, earlier or [])) else written
+        name = (earlier or [])[found[0]] if (found := match_names(written, earlier or [])) else written
         values[name] = _values(sheet, rows, place, chosen.get(written))
         parameters[name] = chosen.get(written) or _modelled(values[name])
         if earlier is not None and name not in earlier:
             parameters[name] = replace(parameters[name], default=ABSENT)
     # A name that no two rows share teaches a model nothing, where other columns describe the rows.
-    described = {name: one for name, one in parameters.items() if not (one.nominal and one.levels == len(rows) > 2)}
+    described = {name: one for name, one in parameters.items() if not (one.categorical and one.levels == len(rows) > 2)}
     parameters = parameters if chosen else described or parameters
     # Such names and ids are still what tells a person which row is meant.
     labels = {
-        f"candidate {name}" if key(name) == "id" else name: place
+        f"candidate {name}" if column_key(name) == "id" else name: place
         for place, name in enumerate(sheet.header)
         if place not in {*taken, *columns.values()} and labels_rows(name, [row.cells[place] for row in rows])
     }
@@ -92,7 +90,7 @@ def read_candidates(
         params = dict(zip(values, cells, strict=True))
         if prices is not None and params.setdefault(prices, sheet.amount(row, priced)) is None:
             raise sheet.problem(row, priced, "it has no price; write one, or mark the row in a column named exclude")
-        if (first := candidates.setdefault(identity(cells), (row, params)))[1] != params:
+        if (first := candidates.setdefault(value_key(cells), (row, params)))[1] != params:
             raise sheet.problem(row, priced, f"row {first[0].number} has the same settings at another price; keep one")
     used = {marks, priced, *columns.values(), *labels.values()}
     unused = [name for place, name in enumerate(sheet.header) if name and place not in used]
@@ -110,7 +108,7 @@ def _is_varied(rows: list[Row], column: int, settings: list[int]) -> bool:
 
 
 def _is_excluded(sheet: Sheet, row: Row, column: int) -> bool:
-    if (mark := fold(sheet.text(row, column))) in _YES or mark in _NO or is_absent(mark):
+    if (mark := normalize_text(sheet.text(row, column))) in _YES or mark in _NO or is_absent(mark):
         return mark in _YES
     raise sheet.problem(row, column, f"{row.cells[column]!r:.60} is unclear; write yes or no, or leave it empty")
 
@@ -139,7 +137,7 @@ def _modelled(values: list[Any]) -> Parameter:
     """The values are what is on offer and bracket nothing, so no parameter may be one that favours its middle."""
     if not are_numbers(levels := distinct(values)):
         return Choice(levels)
-    if len(levels) <= FEW:
+    if len(levels) <= MAX_LEVELS:
         return Ordinal(levels)
     span = infer_parameter(levels)
     assert isinstance(span, Float | Int)

@@ -6,22 +6,22 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from boxwise.errors import InputError
+from boxwise.history.constraints import Measured
+from boxwise.history.trials import State, Trial
 from boxwise.lab.campaign import Campaign
-from boxwise.lab.limits import outcome_names
-from boxwise.lab.suggesting import FORECASTS
-from boxwise.lab.wording import shown
-from boxwise.record.constraints import Measured
-from boxwise.record.trials import State, Trial
+from boxwise.lab.constraints import outcome_names
+from boxwise.lab.formatting import cell_value
+from boxwise.lab.suggest_batch import FORECASTS
 from boxwise.sheets.cells import is_absent
+from boxwise.sheets.columns import are_numbers
+from boxwise.sheets.formats import outcome_in
 from boxwise.sheets.grids import Row
-from boxwise.sheets.layouts import outcome_in
-from boxwise.sheets.pools import agrees, described, descriptors, rows_of
+from boxwise.sheets.pools import descriptors, matches_descriptors, rows_of, with_descriptors
 from boxwise.sheets.reading import Sheet, is_near
-from boxwise.sheets.settings import are_numbers
 from boxwise.spaces import Choice, Ordinal, Pool
 from boxwise.spaces.parameters import UNSET
 from boxwise.spaces.tree import is_active
-from boxwise.values import Params, identity, is_subset
+from boxwise.values import Params, is_subset, value_key
 
 ADDED = "added to the sheet of"  # a note on a trial from a row that a person added, by which it is found again
 RAN = (State.COMPLETE, State.FAILED)
@@ -31,7 +31,7 @@ _PAST_THE_END = 0.1  # of the --range: a yield of 103 is an error of measurement
 
 
 @dataclass(frozen=True)
-class Entry:
+class SheetEntry:
     row: Row
     trial: Trial | None  # None for a row that is new
     state: State
@@ -44,7 +44,7 @@ class Entry:
     is_repriced: bool = False
 
 
-class Entries:
+class EntryReader:
     def __init__(self, campaign: Campaign, sheet: Sheet) -> None:
         self._campaign, self._sheet, self._history = campaign, sheet, campaign.study.history
         if (ids := sheet.find(campaign.heading("id"))) is None or not self._history.trials:
@@ -69,9 +69,9 @@ class Entries:
         """The settings that the sheet has no column for."""
         return [name for name in self._campaign.settings if name not in self._settings]
 
-    def read(self) -> list[Entry]:
+    def read(self) -> list[SheetEntry]:
         """A second row with one id is a replicate, and a row with none is an experiment that a person added."""
-        by_trial: dict[int | None, list[Entry]] = {}
+        by_trial: dict[int | None, list[SheetEntry]] = {}
         for entry in self._sheet.each(self._entry):
             by_trial.setdefault(entry.trial.number if entry.trial else None, []).append(entry)
         extras = by_trial.pop(None, [])
@@ -99,7 +99,7 @@ class Entries:
         ends = [end for text in span.split(" to ") if text and (end := self._campaign.number_in(text)) is not None]
         return bool(ends) and any(ends[0] <= number <= ends[-1] for number in numbers)
 
-    def _entry(self, row: Row) -> Entry:
+    def _entry(self, row: Row) -> SheetEntry:
         sheet, trial = self._sheet, self._trial(row)
         state, value, _ = outcome_in(sheet, row, self._results)
         notes = {name: sheet.note(row, place) for place, name in self._notes.items() if row.cells[place]}
@@ -115,7 +115,7 @@ class Entries:
         params = self._ran(row, suggested, changed) if changed or (has_run and not trial) else suggested
         cost = sheet.amount(row, self._costs)
         is_repriced = cost is None and self._repriced(row, trial)
-        return Entry(row, trial, state, value, cost, params, changed, notes, outcomes, is_repriced)
+        return SheetEntry(row, trial, state, value, cost, params, changed, notes, outcomes, is_repriced)
 
     def _trial(self, row: Row) -> Trial | None:
         if is_absent(text := self._sheet.text(row, self._ids)):
@@ -129,7 +129,7 @@ class Entries:
     def _kept(self, row: Row, trial: Trial | None, suggested: Params) -> Params:
         """What an earlier reading found to have run differently, where this row says nothing."""
         filled = [name for name, place in self._settings.items() if row.cells[place]]
-        stated = described({name: suggested.get(name) for name in filled}, self._tables)
+        stated = with_descriptors({name: suggested.get(name) for name in filled}, self._tables)
         return {
             name: value
             for name, value in (trial.params if trial else {}).items()
@@ -140,12 +140,12 @@ class Entries:
         sheet, changed = self._sheet, {}
         for name, place in self._settings.items():
             old, text = suggested.get(name, ...), row.cells[place]
-            if not text or text == str(shown(old)) or (old is ... and suggested and is_absent(text)):
+            if not text or text == str(cell_value(old)) or (old is ... and suggested and is_absent(text)):
                 continue
             if (parameter := self._history.space.parameters.get(name)) is None:  # a name that is not modelled
                 parameter = Choice(list(self._tables.get(name, [text])))
             value = sheet.setting(row, place, parameter)
-            if is_near(value, old) or identity(value) == identity(old):
+            if is_near(value, old) or value_key(value) == value_key(old):
                 continue
             # Any number may have been run, but a name that is not listed is more likely a slip.
             is_numeric = not isinstance(parameter, Ordinal | Choice) or are_numbers([value, *parameter.values])
@@ -154,7 +154,7 @@ class Entries:
 
     def _ran(self, row: Row, suggested: Params, changed: Params) -> Params:
         """Descriptors follow a changed name. The price, and a label that no longer fits, are looked up afresh."""
-        parameters, given = self._history.space.parameters, suggested | described(changed, self._tables)
+        parameters, given = self._history.space.parameters, suggested | with_descriptors(changed, self._tables)
         for name, parameter in parameters.items():
             if not is_active(parameter, given):
                 given.pop(name, None)
@@ -163,17 +163,21 @@ class Entries:
                     row, self._settings.get(name), f"{name!r} has no value; write the one that ran"
                 )
         ran = {name: given[name] for name in self._campaign.settings if name in given}
-        return {name: value for name, value in ran.items() if name in parameters or agrees(name, ran, self._tables)}
+        return {
+            name: value
+            for name, value in ran.items()
+            if name in parameters or matches_descriptors(name, ran, self._tables)
+        }
 
     def _repriced(self, row: Row, trial: Trial | None) -> bool:
         price = None if self._prices is None else self._sheet.note(row, self._prices)
         quoted = trial and trial.expected_cost
         return are_numbers([price, quoted]) and not is_near(price, quoted, _PRICE_CHANGE)
 
-    def _check(self, entry: Entry) -> None:
+    def _check(self, entry: SheetEntry) -> None:
         history, trial, row = self._history, entry.trial, entry.row
         has_result = trial is not None and trial.state in RAN
-        low, high = self._campaign.memory.bounds or (-math.inf, math.inf)
+        low, high = self._campaign.lab_settings.bounds or (-math.inf, math.inf)
         slack = _PAST_THE_END * (high - low)
         if entry.value is not None and not low - slack <= entry.value <= high + slack:
             problem = f"{entry.value:g} is far outside {low:g} to {high:g}; correct it, or give suggest a wider --range"
@@ -185,14 +189,14 @@ class Entries:
             is_off_list = (
                 trial is None and isinstance(history.space, Pool) and not _is_listed(history.space, entry.params)
             )
-            if not history.cost_is_known or (is_off_list and self._campaign.memory.price_column):
+            if not history.cost_is_known or (is_off_list and self._campaign.lab_settings.price_column):
                 problem = f"it has no price, so write its {self._campaign.heading('actual cost')}"
                 raise self._sheet.problem(
                     row, self._costs, f"{problem}; an estimate will do, and can be corrected later"
                 )
 
 
-def _with_earlier_result(entry: Entry) -> Entry:
+def _with_earlier_result(entry: SheetEntry) -> SheetEntry:
     """Emptying a result erases nothing, and the row's cost and other outcomes are still read."""
     if entry.state == State.PENDING and (trial := entry.trial) and trial.state in RAN:
         return replace(entry, state=trial.state, value=trial.value, params=trial.params)
@@ -206,25 +210,25 @@ def _is_listed(pool: Pool, params: Params) -> bool:
     )
 
 
-def _has_same_result(entry: Entry, trial: Trial) -> bool:
+def _has_same_result(entry: SheetEntry, trial: Trial) -> bool:
     return entry.state == trial.state and (entry.value == trial.value or is_near(entry.value, trial.value, 1e-12))
 
 
-def _has_same_settings(entry: Entry, trial: Trial) -> bool:
+def _has_same_settings(entry: SheetEntry, trial: Trial) -> bool:
     return is_subset(entry.params, trial.params)
 
 
-def _is_corrected(entry: Entry, trial: Trial) -> bool:
+def _is_corrected(entry: SheetEntry, trial: Trial) -> bool:
     """The same result at other settings. Many experiments fail or give 0, so there only one setting may differ."""
     others = [name for name, value in entry.params.items() if not is_subset({name: value}, trial.params)]
     return _has_same_result(entry, trial) and (len(others) == 1 or bool(entry.value))
 
 
-def _is_same(entry: Entry, trial: Trial) -> bool:
+def _is_same(entry: SheetEntry, trial: Trial) -> bool:
     return _has_same_result(entry, trial) and _has_same_settings(entry, trial)
 
 
-def _likeness(entry: Entry, added: Sequence[Trial]) -> tuple[bool, ...]:
+def _likeness(entry: SheetEntry, added: Sequence[Trial]) -> tuple[bool, ...]:
     """Of rows with one id, the highest is the experiment that was suggested, however the sheet has been sorted."""
     assert entry.trial is not None
     is_replicate = any(_is_same(entry, trial) for trial in added)
@@ -232,7 +236,7 @@ def _likeness(entry: Entry, added: Sequence[Trial]) -> tuple[bool, ...]:
     return _is_same(entry, entry.trial), not is_replicate, not entry.changed, has_run
 
 
-def _pair(extras: list[Entry], added: list[Trial], alike: Callable[[Entry, Trial], bool]) -> None:
+def _pair(extras: list[SheetEntry], added: list[Trial], alike: Callable[[SheetEntry, Trial], bool]) -> None:
     """Tie rows to the trials that an earlier reading of this sheet added, which are then taken out of `added`."""
     for place, entry in enumerate(extras):
         if entry.trial is None and (trial := next((one for one in added if alike(entry, one)), None)):

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from boxwise.errors import InputError, one_of
-from boxwise.sheets.cells import fold, matching, read_number
+from boxwise.sheets.cells import match_names, normalize_text, read_number
+from boxwise.sheets.columns import COST_NAMES
 from boxwise.sheets.grids import Row
 from boxwise.sheets.reading import is_near, read_sheet
-from boxwise.sheets.settings import COST_NAMES
 from boxwise.sheets.writing import SUFFIXES
 from boxwise.values import parse_number
 
@@ -23,7 +23,7 @@ def read_purchases(given: str, on_offer: Mapping[str, Sequence[Any] | None]) -> 
     listed = [name for name, values in on_offer.items() if values]
     if not equals:
         raise InputError(f"--buy is {given!r}; {_FORM}")
-    if len(places := matching(name.strip(), listed)) != 1:
+    if len(places := match_names(name.strip(), listed)) != 1:
         raise InputError(f"--buy names {name!r}, no setting with a list of values; {one_of(name, listed)}")
     name, purchases, value = listed[places[0]], list[Purchase](), ""
     for item in items.split(","):
@@ -55,14 +55,16 @@ def _from_sheet(file: str, on_offer: Mapping[str, Sequence[Any] | None]) -> list
             raise sheet.problem(row, None, "name one thing to buy in each row, with its price, or 0 if it is in stock")
         [(name, place)] = filled
         text = sheet.text(row, place)
-        with sheet.blaming(row, place):
+        with sheet.locate_errors(row, place):
             return name, listed_value(name, text, on_offer[name] or []), price
 
     return sheet.each(read)
 
 
 def listed_value(name: str, text: str, values: Sequence[Any]) -> Any:
-    found = [value for value in values if str(value) == text] or [v for v in values if fold(str(v)) == fold(text)]
+    found = [value for value in values if str(value) == text] or [
+        v for v in values if normalize_text(str(v)) == normalize_text(text)
+    ]
     found = found or [value for value in values if is_near(value, parse_number(text))]
     if len(found) != 1:
         raise InputError(f"no experiment has {name}={text!r}; {one_of(text, values)}")

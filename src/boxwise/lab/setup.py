@@ -5,34 +5,42 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from boxwise.answers.wording import Line, number_text
-from boxwise.control.settings import Changes, Settings
 from boxwise.errors import InputError, one_of
-from boxwise.lab.campaign import Campaign, Memory, named, on_offer, sample_of, searchable, stored_study
+from boxwise.formatting import Line, format_number
+from boxwise.history.history import History
+from boxwise.lab.campaign import (
+    Campaign,
+    LabSettings,
+    as_pool_or_tree,
+    available_values,
+    resolve_parameter_name,
+    sample_of,
+    stored_study,
+)
 from boxwise.lab.candidates import read_candidates
-from boxwise.lab.formula import Formula
-from boxwise.lab.limits import apply_limits, check_is_on_outcome, read_limits
+from boxwise.lab.constraints import apply_limits, check_is_on_outcome, read_limits
+from boxwise.lab.formatting import format_space
+from boxwise.lab.price_formula import PriceFormula
 from boxwise.lab.purchases import read_purchases
-from boxwise.lab.wording import settings_of
-from boxwise.record.history import History
-from boxwise.sheets.cells import key, matching, read_number
-from boxwise.sheets.settings import Chosen
-from boxwise.spaces import Pool, Space, Tree
+from boxwise.sheets.cells import column_key, match_names, read_number
+from boxwise.sheets.columns import ChosenParameters
+from boxwise.spaces import Pool, Space, TreeSpace
 from boxwise.spaces.parameters import UNSET
 from boxwise.storage import Location
 from boxwise.study import Study
-from boxwise.values import count_of, finite_number, identity, parse_number
+from boxwise.study.settings import Settings, SettingsUpdate
+from boxwise.values import count_of, finite_number, parse_number, value_key
 
 _UNKNOWN, _NONE = "unknown", "none"
 
 
 @dataclass(frozen=True)
-class Given:
+class SuggestFlags:
     """The flags of `boxwise suggest`. One that is left out keeps what the study remembers."""
 
     direction: str | None = None
     metric: str | None = None
-    params: Chosen = field(default_factory=dict)
+    params: ChosenParameters = field(default_factory=dict)
     candidates: str | None = None
     tab: str | None = None
     ignore: Sequence[str] = ()
@@ -47,7 +55,7 @@ class Given:
     settings: Mapping[str, Any] = field(default_factory=dict)  # for Study
 
 
-def set_up(storage: Location, name: str | None, given: Given) -> tuple[Campaign, list[Line]]:
+def set_up(storage: Location, name: str | None, given: SuggestFlags) -> tuple[Campaign, list[Line]]:
     """The campaign, and a description of its set-up if that is new."""
     study = stored_study(storage, name)
     try:
@@ -55,39 +63,41 @@ def set_up(storage: Location, name: str | None, given: Given) -> tuple[Campaign,
         if study:
             apply_limits(study)
         history = study.history if study else None
-        before = Memory.of(history.settings) if history else Memory()
+        before = LabSettings.of(history.settings) if history else LabSettings()
         stored = history.constraints if history else []
         limits = read_limits([text for text in given.limits if text != _NONE], history) if given.limits else stored
-        memory = replace(before, size=given.size or before.size, suffix=given.suffix or before.suffix)
+        lab_settings = replace(before, size=given.size or before.size, suffix=given.suffix or before.suffix)
         if given.bounds:
-            memory = replace(memory, bounds=_bounds(given.bounds))
+            lab_settings = replace(lab_settings, bounds=_bounds(given.bounds))
         metric = given.metric or (history and history.settings.metric) or "value"
         outcomes = [metric, *(limit.outcome for limit in limits)]
-        if key(metric) in map(key, outcomes[1:]):
+        if column_key(metric) in map(column_key, outcomes[1:]):
             remedy = "to stop once it is good enough, give --stopping target:value=N"
             raise InputError(
                 f"--limit is for other outcomes than {metric!r}; drop it (--limit none removes all); {remedy}"
             )
-        space, memory, lines = _space(history, given, memory, outcomes)
-        if key(metric) in map(key, space.parameters):
+        space, lab_settings, lines = _space(history, given, lab_settings, outcomes)
+        if column_key(metric) in map(column_key, space.parameters):
             raise InputError(f"{metric!r} is both a setting and an outcome; rename one of them")
         for limit in limits:
             check_is_on_outcome(limit, space.parameters)
         if given.same:
-            memory = replace(memory, same=[named(one, space, "--same") for one in given.same if one != _NONE])
-        memory, pricing = _pricing(history, given, memory, space)
-        settings: Any = {**given.settings, **pricing, **memory.as_settings(), "metric": given.metric}
+            lab_settings = replace(
+                lab_settings, same=[resolve_parameter_name(one, space, "--same") for one in given.same if one != _NONE]
+            )
+        lab_settings, pricing = _pricing(history, given, lab_settings, space)
+        settings: Any = {**given.settings, **pricing, **lab_settings.as_settings(), "metric": given.metric}
         settings["constraints"] = [str(limit) for limit in limits]
         if isinstance(budget := settings.get("budget"), str):
             settings["budget"] = read_number(budget.strip()) or budget  # such as $500
         if given.worth is not None:
             settings["min_gain_per_cost"] = _gain_per_cost(given.worth)
         if study is None:
-            study = Study(searchable(space), direction=given.direction, storage=storage, name=name, **settings)
+            study = Study(as_pool_or_tree(space), direction=given.direction, storage=storage, name=name, **settings)
         else:
-            Changes(settings).over(study.history.settings, space, study.history)
+            SettingsUpdate(settings).apply_to(study.history.settings, space, study.history)
             if space is not study.history.space:
-                study.reshape(searchable(space), keep_results=True)
+                study.reshape(as_pool_or_tree(space), keep_results=True)
             study.configure(**settings)
         apply_limits(study)
         campaign = Campaign(study)
@@ -95,11 +105,13 @@ def set_up(storage: Location, name: str | None, given: Given) -> tuple[Campaign,
         if study:
             study.close()
         raise
-    is_news = lines or limits != stored or replace(memory, size=0, suffix="") != replace(before, size=0, suffix="")
+    is_news = (
+        lines or limits != stored or replace(lab_settings, size=0, suffix="") != replace(before, size=0, suffix="")
+    )
     return campaign, [*lines, *_described(campaign)] if is_news else []
 
 
-def _check_goal(history: History | None, given: Given) -> None:
+def _check_goal(history: History | None, given: SuggestFlags) -> None:
     if history is None and not (given.direction and (given.params or given.candidates)):
         raise InputError(
             "there is no such study yet; check the path, or to start one say what to improve and what to choose from, "
@@ -112,15 +124,15 @@ def _check_goal(history: History | None, given: Given) -> None:
 
 
 def _space(
-    history: History | None, given: Given, memory: Memory, outcomes: list[str]
-) -> tuple[Space, Memory, list[Line]]:
+    history: History | None, given: SuggestFlags, lab_settings: LabSettings, outcomes: list[str]
+) -> tuple[Space, LabSettings, list[Line]]:
     if given.candidates:
-        chosen = given.params or dict.fromkeys(memory.chosen)
-        ignore = list(given.ignore or memory.ignore)
+        chosen = given.params or dict.fromkeys(lab_settings.chosen)
+        ignore = list(given.ignore or lab_settings.ignore)
         found = read_candidates(
             given.candidates,
             outcomes=outcomes,
-            price=given.price or memory.price,
+            price=given.price or lab_settings.price,
             chosen=chosen,
             ignore=ignore,
             must_have=given.ignore,
@@ -132,15 +144,23 @@ def _space(
             f"{len(found.pool):,}",
             *(f"{count_of(n, f'{why} row')} left out" for why, n in left_out.items() if n),
         ]
-        lines = [("Candidates", "; ".join(counts)), ("Settings", settings_of(found.pool))]
+        lines = [("Candidates", "; ".join(counts)), ("Settings", format_space(found.pool))]
         lines += [("Not used", ", ".join(found.unused))] if found.unused else []
-        if given.price is None and found.price_column and (memory.counts or memory.price == memory.price_column):
-            memory = replace(memory, price=found.price_column, counts=False)
-        return found.pool, replace(memory, chosen=list(chosen), ignore=ignore, price_column=found.price_column), lines
+        if (
+            given.price is None
+            and found.price_column
+            and (lab_settings.counts or lab_settings.price == lab_settings.price_column)
+        ):
+            lab_settings = replace(lab_settings, price=found.price_column, counts=False)
+        return (
+            found.pool,
+            replace(lab_settings, chosen=list(chosen), ignore=ignore, price_column=found.price_column),
+            lines,
+        )
     if given.ignore or (given.params and history and isinstance(history.space, Pool)):
         raise InputError("here --param and --ignore are about the columns of a sheet; give --candidates too")
     if history and not given.params:
-        return history.space, memory, []
+        return history.space, lab_settings, []
     parameters = dict(history.space.parameters) if history else {}
     for name, parameter in given.params.items():
         if parameter is None:
@@ -148,54 +168,60 @@ def _space(
                 f"--param is {name!r}; write NAME=VALUES, as in temperature=20..100:step=5 or base=KOH,DBU"
             )
         earlier = list(history.space.parameters) if history else []
-        if not (places := matching(name, earlier)) and history and history.trials and parameter.default is UNSET:
+        if not (places := match_names(name, earlier)) and history and history.trials and parameter.default is UNSET:
             remedy = f"say what they ran with, as in --param {name}=...:default=VALUE"
             raise InputError(f"the earlier experiments have no {name!r}; {remedy}, or {one_of(name, earlier)}")
         parameters[earlier[places[0]] if places else name] = parameter
-    space = Tree(parameters)
-    lines = [("Settings", settings_of(space))]
+    space = TreeSpace(parameters)
+    lines = [("Settings", format_space(space))]
     if free := [name for name, parameter in parameters.items() if parameter.levels == math.inf]:
         lines += [("Note", f"{', '.join(free)} can take any value; add :step=0.5 or the like for round ones")]
-    return space, memory, lines
+    return space, lab_settings, lines
 
 
-def _pricing(history: History | None, given: Given, memory: Memory, space: Space) -> tuple[Memory, Settings]:
+def _pricing(
+    history: History | None, given: SuggestFlags, lab_settings: LabSettings, space: Space
+) -> tuple[LabSettings, Settings]:
     is_known = bool(history and history.cost_is_known)
     if given.price == _UNKNOWN and is_known:
         raise InputError("this study has prices already; give new ones, or start a new study")
     if given.price is not None:
-        memory = replace(memory, price=given.price, counts=False)
-    elif memory.price is None and history and history.settings.cost_function:
+        lab_settings = replace(lab_settings, price=given.price, counts=False)
+    elif lab_settings.price is None and history and history.settings.cost_function:
         raise InputError(
             "this study's cost is a Python function, which is not stored; give it again as --price FORMULA"
         )
-    elif memory.price is None and history and history.settings.cost_column:
-        memory = replace(memory, price=history.settings.cost_column, price_column=history.settings.cost_column)
-    elif memory.price is None:
+    elif lab_settings.price is None and history and history.settings.cost_column:
+        lab_settings = replace(
+            lab_settings, price=history.settings.cost_column, price_column=history.settings.cost_column
+        )
+    elif lab_settings.price is None:
         has_costs = history and any(trial.cost for trial in history.trials)
-        memory = replace(memory, price=_UNKNOWN if has_costs else "1", counts=not has_costs)
-    assert memory.price is not None
-    if given.buy and (memory.counts or memory.price == _UNKNOWN):
+        lab_settings = replace(lab_settings, price=_UNKNOWN if has_costs else "1", counts=not has_costs)
+    assert lab_settings.price is not None
+    if given.buy and (lab_settings.counts or lab_settings.price == _UNKNOWN):
         raise InputError("--buy comes on top of a price for each experiment; give --price too, such as --price 0")
-    if memory.price == _UNKNOWN:
-        return memory, {}
-    offers = on_offer(space)
-    purchases = {(name, identity(value)): [name, value, price] for name, value, price in memory.purchases}
+    if lab_settings.price == _UNKNOWN:
+        return lab_settings, {}
+    offers = available_values(space)
+    purchases = {(name, value_key(value)): [name, value, price] for name, value, price in lab_settings.purchases}
     for text in given.buy:
-        purchases |= {(one[0], identity(one[1])): list(one) for one in read_purchases(text, offers)}
+        purchases |= {(one[0], value_key(one[1])): list(one) for one in read_purchases(text, offers)}
     bought: dict[str, dict[Any, float]] = {}
     for name, value, price in purchases.values():
         if value in (offers.get(name) or ()):
             bought.setdefault(name, {})[value] = price
-    columns = matching(memory.price, offers) if isinstance(space, Pool) else []
+    columns = match_names(lab_settings.price, offers) if isinstance(space, Pool) else []
     # A choice that has since been excluded is no misspelling, so only a new formula is held to the lists.
     cost = (
-        list(offers)[columns[0]] if columns else Formula(memory.price, offers if given.price else dict.fromkeys(offers))
+        list(offers)[columns[0]]
+        if columns
+        else PriceFormula(lab_settings.price, offers if given.price else dict.fromkeys(offers))
     )
-    if isinstance(cost, Formula) and (given.price or given.params or given.candidates):
+    if isinstance(cost, PriceFormula) and (given.price or given.params or given.candidates):
         for params in space.decode(sample_of(space)):
             cost(params)
-    return replace(memory, purchases=list(purchases.values())), {"cost": cost, "purchases": bought}
+    return replace(lab_settings, purchases=list(purchases.values())), {"cost": cost, "purchases": bought}
 
 
 def _bounds(text: str) -> list[float]:
@@ -213,16 +239,16 @@ def _gain_per_cost(text: str) -> float:
 
 
 def _described(campaign: Campaign) -> list[Line]:
-    memory, history = campaign.memory, campaign.study.history
-    price = f"the column {history.settings.cost_column!r}" if history.settings.cost_column else str(memory.price)
-    if memory.counts:
+    lab_settings, history = campaign.lab_settings, campaign.study.history
+    price = f"the column {history.settings.cost_column!r}" if history.settings.cost_column else str(lab_settings.price)
+    if lab_settings.counts:
         price = "none was given, so each experiment counts as 1; --price sets one"
-    elif memory.price == _UNKNOWN:
+    elif lab_settings.price == _UNKNOWN:
         price = f"learned from what you write under {campaign.heading('actual cost')!r}"
     lines = [
         ("Goal", " with ".join([f"{history.direction} {campaign.metric}", *history.settings.constraints])),
         ("Price", price),
     ]
-    if bought := [f"{value} for {number_text(price, 6)}" for _, value, price in memory.purchases]:
+    if bought := [f"{value} for {format_number(price, 6)}" for _, value, price in lab_settings.purchases]:
         lines += [("Bought once", ", ".join(bought))]
-    return lines + ([("Same in a batch", ", ".join(memory.same))] if memory.same else [])
+    return lines + ([("Same in a batch", ", ".join(lab_settings.same))] if lab_settings.same else [])

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from boxwise.errors import InputError
-from boxwise.maths.numerics import LINEAR_ABOVE, Array, Indices, inverse_log_h, tail
+from boxwise.maths.numerics import LINEAR_ABOVE, Array, Indices, inverse_log_h, normal_tail
 
 
 class Partials(NamedTuple):
@@ -21,7 +21,7 @@ class Partials(NamedTuple):
 
 def log_expected_improvement(mean: Array, sd: Array, best: float) -> Partials:
     """log E max(f - best, 0) = log sd + log h((mean - best) / sd)."""
-    at_z = tail((mean - best) / sd)
+    at_z = normal_tail((mean - best) / sd)
     by_mean = 1 / (sd * at_z.h_over_cdf)
     return Partials(np.log(sd) + at_z.log_h, by_mean, by_mean * at_z.pdf_over_cdf)
 
@@ -32,7 +32,7 @@ def log_improvement_per_cost(mean: Array, sd: Array, log_cost: Array, best: floa
     return Partials(log_ei.value - alpha * log_cost, log_ei.by_mean, log_ei.by_sd, -alpha)
 
 
-def confidence_width(d: int, step: int) -> float:
+def ucb_width(d: int, step: int) -> float:
     """The root of beta_t = (2/5) log(d t^2 pi^2 / (6 delta)), with delta = 0.1."""
     return math.sqrt(0.4 * math.log(d * step**2 * math.pi**2 / 0.6))
 

@@ -19,7 +19,7 @@ _ASYMPTOTIC_BELOW = -1e3  # 1 + z Phi/phi cancels to about 1/z^2, and has lost s
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
-class Tail(NamedTuple):
+class NormalTail(NamedTuple):
     """log h(z), and the ratios that its derivatives need. They stay finite where phi and Phi underflow."""
 
     log_h: Array
@@ -27,7 +27,7 @@ class Tail(NamedTuple):
     pdf_over_cdf: Array
 
 
-def tail(z: Array) -> Tail:
+def normal_tail(z: Array) -> NormalTail:
     capped = np.minimum(z, LINEAR_ABOVE)
     mills = math.sqrt(math.pi / 2) * erfcx(capped * -math.sqrt(0.5))  # Phi / phi
     h_over_pdf = 1 + capped * mills
@@ -37,21 +37,21 @@ def tail(z: Array) -> Tail:
     h_over_cdf = h_over_pdf / mills
     if (linear := z > LINEAR_ABOVE).any():
         log_h[linear], h_over_cdf[linear] = np.log(z[linear]), z[linear]
-    return Tail(log_h, h_over_cdf, 1 / mills)
+    return NormalTail(log_h, h_over_cdf, 1 / mills)
 
 
 _KNOTS = np.sinh(np.linspace(math.asinh(-60), math.asinh(LINEAR_ABOVE), 4096))
-_LOG_H_AT_KNOTS = tail(_KNOTS).log_h
+_LOG_H_AT_KNOTS = normal_tail(_KNOTS).log_h
 
 
-def inverse_log_h(target: Array) -> tuple[Array, Tail]:
+def inverse_log_h(target: Array) -> tuple[Array, NormalTail]:
     """The z with log h(z) = target, for finite targets up to log(LINEAR_ABOVE), and the tail just beside it.
 
     Newton's method converges from anywhere because log h is concave and increasing. From the table it takes one step.
     """
     z = np.interp(target, _LOG_H_AT_KNOTS, _KNOTS)
     for _ in range(100):
-        at_z = tail(z)
+        at_z = normal_tail(z)
         step = (target - at_z.log_h) * at_z.h_over_cdf
         z += step
         if np.abs(step).max(initial=0.0) < 1e-5:  # the error left is about step^2 / 4 of z's own size
@@ -59,7 +59,7 @@ def inverse_log_h(target: Array) -> tuple[Array, Tail]:
     return z, at_z
 
 
-def coarse(x: Array) -> Array:
+def round_mantissa(x: Array) -> Array:
     """Round to 24 significant bits.
 
     A change of units disturbs the last bits of a ratio, and an optimiser amplifies that into another suggestion.
@@ -68,3 +68,8 @@ def coarse(x: Array) -> Array:
     mantissa, exponent = np.frexp(x)
     rounded: Array = np.ldexp(np.rint(mantissa * 2.0**24), exponent - 24)
     return rounded
+
+
+class Scores(NamedTuple):
+    values: Array  # (m,), and minus infinity where a point must not be chosen
+    gradient: Array | None = None  # (m, d)

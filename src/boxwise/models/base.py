@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from boxwise.maths.numerics import Array
-from boxwise.spaces import Layout
+from boxwise.spaces import FeatureLayout
 
 # What a fit wants its successor to start from. It is kept in the study's log, so it must be JSON.
 Memo = dict[str, Any]
@@ -21,14 +21,14 @@ Paths = Callable[[Array, bool], tuple[Array, Array | None]]
 class Data:
     features: Array  # (n, d), oldest first
     values: Array  # (n,) scores, where larger is better, or log costs
-    layout: Layout
-    thrifty: bool = False  # trials are so quick that the time of a fit matters more than its detail
+    layout: FeatureLayout
+    fast_mode: bool = False  # trials are so quick that the time of a fit matters more than its detail
     sign: float = 1.0  # a score is the user's value times this
     seed: int = 0
     costs: tuple[Array, Array] | None = None  # the features and log costs of trials, if costs differ
 
 
-class Prediction(NamedTuple):
+class GaussianPrediction(NamedTuple):
     """Independent Gaussian beliefs, shape (m,), and on request their gradients by the features, shape (m, d)."""
 
     mean: Array
@@ -41,7 +41,7 @@ class Predictor(Protocol):
     @property
     def memo(self) -> Memo: ...
 
-    def predict(self, features: Array, gradient: bool = False) -> Prediction: ...
+    def predict(self, features: Array, gradient: bool = False) -> GaussianPrediction: ...
 
 
 class Posterior(Predictor, Protocol):
@@ -56,7 +56,7 @@ class Posterior(Predictor, Protocol):
         """The user's units in one of the model's, for gains over `best`."""
 
     @property
-    def reach(self) -> Array:
+    def lengthscales(self) -> Array:
         """For each feature, the distance over which the score changes."""
 
     @property
@@ -68,7 +68,7 @@ class Posterior(Predictor, Protocol):
 
     def paths(self, rng: np.random.Generator, count: int) -> Paths: ...
 
-    def expecting(self, features: Array) -> "Posterior":
+    def fantasize(self, features: Array) -> "Posterior":
         """The beliefs if trials at these points came back exactly as predicted."""
 
 

@@ -3,31 +3,31 @@
 import numpy as np
 
 from boxwise.maths.numerics import Array
-from boxwise.spaces import Layout
+from boxwise.spaces import FeatureLayout
 
-_MOST_COLUMNS = 256  # for one Choice; with more values than that, some share a column
+_MAX_COLUMNS = 256  # for one Choice; with more values than that, some share a column
 
 
-class Embedding:
+class OneHotEmbedding:
     """Ordered columns are centred, and a Choice becomes a column for each value, with different values 1 apart."""
 
-    def __init__(self, layout: Layout) -> None:
-        self._nominal = layout.nominal
-        self._widths = np.minimum(layout.levels[layout.nominal] + 1, _MOST_COLUMNS).astype(int)  # one for "inactive"
-        ordered, nominal = np.flatnonzero(~layout.nominal), np.flatnonzero(layout.nominal)
-        self.sources = np.concatenate([ordered, np.repeat(nominal, self._widths)])  # the feature behind each column
+    def __init__(self, layout: FeatureLayout) -> None:
+        self._categorical = layout.categorical
+        self._widths = np.minimum(layout.levels[layout.categorical] + 1, _MAX_COLUMNS).astype(int)  # one for "inactive"
+        ordered, categorical = np.flatnonzero(~layout.categorical), np.flatnonzero(layout.categorical)
+        self.sources = np.concatenate([ordered, np.repeat(categorical, self._widths)])  # the feature behind each column
 
     def __call__(self, features: Array) -> Array:
-        ordered = features[:, ~self._nominal] - 0.5
+        ordered = features[:, ~self._categorical] - 0.5
         embedded = np.zeros((len(features), len(self.sources)))
         embedded[:, : ordered.shape[1]] = ordered
         starts = ordered.shape[1] + np.cumsum(self._widths) - self._widths
-        hot = starts + features[:, self._nominal].astype(int) % self._widths
+        hot = starts + features[:, self._categorical].astype(int) % self._widths
         np.put_along_axis(embedded, hot, 0.5**0.5, axis=1)
         return embedded
 
     def pull_back(self, gradient: Array) -> Array:
         """A gradient by the embedded columns, as one by the features."""
-        by_features = np.zeros((len(gradient), len(self._nominal)))
-        by_features[:, ~self._nominal] = gradient[:, : np.count_nonzero(~self._nominal)]
+        by_features = np.zeros((len(gradient), len(self._categorical)))
+        by_features[:, ~self._categorical] = gradient[:, : np.count_nonzero(~self._categorical)]
         return by_features

@@ -9,20 +9,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from boxwise.maths.numerics import Array
-from boxwise.models import committee
+from boxwise.models import ensemble_posterior
 from boxwise.models.base import Data, Memo, Posterior
-from boxwise.models.embedding import Embedding
-from boxwise.models.fitting import thinned
-from boxwise.options import Checked, between
+from boxwise.models.embedding import OneHotEmbedding
+from boxwise.models.gp.hyperparameters import subsample_rows
+from boxwise.options import ValidatedOptions, between
 
 _NOISE_VARIANCE = 1e-3  # where the scores have variance 1
 _SHARPNESS = 6.0  # the prior size of a hidden unit's weight vector, for inputs of unit range
-_MOST_POINTS = 300
+_MAX_POINTS = 300
 _BLOCK = 1024
 
 
 @dataclass(frozen=True)
-class Ensemble(Checked):
+class Ensemble(ValidatedOptions):
     """Networks with one hidden layer of `width` tanh units."""
 
     members: int = between(2, 1000, 16)
@@ -30,20 +30,22 @@ class Ensemble(Checked):
     epochs: int = between(0, 100_000, 40)
 
     def fit(self, data: Data, memo: Memo | None) -> Posterior:
-        rows = thinned(len(data.values), _MOST_POINTS, np.argsort(-data.values, kind="stable"))
+        rows = subsample_rows(len(data.values), _MAX_POINTS, np.argsort(-data.values, kind="stable"))
 
-        def train(targets: Array) -> committee.Members:
-            networks = Networks(Embedding(data.layout), self.members, self.width, np.random.default_rng(data.seed))
+        def train(targets: Array) -> ensemble_posterior.Members:
+            networks = Networks(
+                OneHotEmbedding(data.layout), self.members, self.width, np.random.default_rng(data.seed)
+            )
             networks.train(data.features[rows], targets[rows], self.epochs)
             return networks
 
-        return committee.train(data, train)
+        return ensemble_posterior.fit_ensemble(data, train)
 
 
 class Networks:
     """All members at once. `inner` has shape (members, inputs + 1, width), and `outer` (members, width, 1)."""
 
-    def __init__(self, embed: Embedding, members: int, width: int, rng: np.random.Generator) -> None:
+    def __init__(self, embed: OneHotEmbedding, members: int, width: int, rng: np.random.Generator) -> None:
         self._embed = embed
         self._inner_sd = _SHARPNESS / (embed.sources.max() + 1) ** 0.5
         self._outer_sd = 2 / width**0.5

@@ -6,14 +6,14 @@ import numpy as np
 
 from boxwise.errors import require
 from boxwise.maths.numerics import Array
-from boxwise.models import committee
+from boxwise.models import ensemble_posterior
 from boxwise.models.base import Data, Memo, Posterior
-from boxwise.models.embedding import Embedding
-from boxwise.options import Checked, between
+from boxwise.models.embedding import OneHotEmbedding
+from boxwise.options import ValidatedOptions, between
 
 
 @dataclass(frozen=True)
-class Forest(Checked):
+class Forest(ValidatedOptions):
     """Bootstrapped trees with random thresholds, which make them disagree between the trials."""
 
     trees: int = between(2, 10_000, 32)
@@ -25,9 +25,9 @@ class Forest(Checked):
     def fit(self, data: Data, memo: Memo | None) -> Posterior:
         from sklearn.ensemble import ExtraTreesRegressor
 
-        embed = Embedding(data.layout)
+        embed = OneHotEmbedding(data.layout)
 
-        def grow(targets: Array) -> committee.Members:
+        def grow(targets: Array) -> ensemble_posterior.Members:
             forest = ExtraTreesRegressor(self.trees, bootstrap=True, random_state=data.seed % 2**32)
             trees = forest.fit(embed(data.features), targets).estimators_
 
@@ -37,4 +37,4 @@ class Forest(Checked):
 
             return predict
 
-        return committee.train(data, grow)
+        return ensemble_posterior.fit_ensemble(data, grow)

@@ -7,9 +7,9 @@ import numpy as np
 
 from boxwise.errors import InputError
 from boxwise.maths.numerics import Array
-from boxwise.models.base import Data, Memo, Prediction, Predictor
-from boxwise.models.embedding import Embedding
-from boxwise.spaces import Layout
+from boxwise.models.base import Data, GaussianPrediction, Memo, Predictor
+from boxwise.models.embedding import OneHotEmbedding
+from boxwise.spaces import FeatureLayout
 from boxwise.values import Params
 
 _HUBER = 1.35  # robust standard deviations, beyond which a residual counts linearly
@@ -44,9 +44,9 @@ class LinearCost:
         return _Fitted(terms, weights, covariance, noise, float(costs.min()) / 10)
 
 
-def _power_law_terms(layout: Layout) -> Callable[[Array], Array]:
-    embed, logged = Embedding(layout), ~np.isnan(layout.zero)
-    scales = np.where(layout.nominal[embed.sources], _CHOICE_SCALE, 1.0)
+def _power_law_terms(layout: FeatureLayout) -> Callable[[Array], Array]:
+    embed, logged = OneHotEmbedding(layout), ~np.isnan(layout.zero)
+    scales = np.where(layout.categorical[embed.sources], _CHOICE_SCALE, 1.0)
 
     def terms(features: Array) -> Array:
         stretched = features.copy()
@@ -96,7 +96,7 @@ class _Fitted:
     floor: float | None  # set if the line is of cost itself, and so can go negative
     memo: Memo = field(default_factory=dict)
 
-    def predict(self, features: Array, gradient: bool = False) -> Prediction:
+    def predict(self, features: Array, gradient: bool = False) -> GaussianPrediction:
         terms = self.terms(features)
         mean, variance = terms @ self.weights, np.einsum("ij,ij->i", terms @ self.covariance, terms)
         if self.floor is not None:
@@ -104,11 +104,11 @@ class _Fitted:
             mean, variance = np.log(cost), np.log1p(variance / cost**2)
         sd = np.sqrt(variance + self.noise**2)
         if not gradient:
-            return Prediction(mean, sd)
+            return GaussianPrediction(mean, sd)
         count, d = features.shape
         steps = np.where(features < 0.5, _DIFFERENCE, -_DIFFERENCE)
         nudged = self.predict((features[:, None] + steps[:, None] * np.eye(d)).reshape(-1, d))
         slopes = [
             (after.reshape(count, d) - now[:, None]) / steps for after, now in ((nudged.mean, mean), (nudged.sd, sd))
         ]
-        return Prediction(mean, sd, *slopes)
+        return GaussianPrediction(mean, sd, *slopes)

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple, Protocol
 
-from boxwise.context import Context
+from boxwise.acquisition.context import Context
+from boxwise.history.trials import StopReason
 from boxwise.maths.numerics import Array
-from boxwise.record.trials import StopReason
 
 
 class Proposal(NamedTuple):

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boxwise.context import Context
-from boxwise.maths.numerics import Array, Indices, coarse
-from boxwise.record.trials import State
+from boxwise.acquisition.context import Context
+from boxwise.history.trials import State
+from boxwise.maths.numerics import Array, Indices, round_mantissa
 
 NOMINAL_TRIALS = 30.0  # stand in for a budget where there is none
 _SHARE = 0.6  # of the remaining budget, at most, for the untried values of one Choice
@@ -33,25 +33,28 @@ class Untried:
 def untried_values(context: Context) -> Untried:
     """Those of each Choice for which the budget can pay to try them all."""
     history, layout = context.history, context.space.layout
-    if not layout.nominal.any():
+    if not layout.categorical.any():
         return Untried({})
     tried = context.observations.features
     if history.states[State.LOST]:
         tried = tried[[trial.state != State.LOST for trial in history.trials]]
-    columns = [j for j in np.flatnonzero(layout.nominal) if len(set(tried[:, j]) - {-1.0}) < layout.levels[j]]
+    columns = [j for j in np.flatnonzero(layout.categorical) if len(set(tried[:, j]) - {-1.0}) < layout.levels[j]]
     if not columns:
         return Untried({})
     if history.replaced:  # a value that was suggested has had its turn, even if the user ran another
         tried = np.vstack([tried, history.space.encode([params for params, _ in history.replaced.values()])])
 
     candidates = context.candidates
-    features, costs = candidates.features[candidates.new], context.at_stake(candidates, typical=True)[candidates.new]
+    features, costs = (
+        candidates.features[candidates.new],
+        context.cost_to_start(candidates, median=True)[candidates.new],
+    )
     left = context.available if history.settings.budget else (NOMINAL_TRIALS - len(tried)) * context.costs.unit
     found = {}
     for column in columns:
         is_untried = (features[:, column] >= 0) & ~np.isin(features[:, column], tried[:, column])
         by_cost = np.argsort(costs[is_untried], kind="stable")
         values, cheapest = np.unique(features[is_untried, column][by_cost], return_index=True)
-        if len(values) and left > 0 and coarse(costs[is_untried][by_cost][cheapest].sum() / left) <= _SHARE:
+        if len(values) and left > 0 and round_mantissa(costs[is_untried][by_cost][cheapest].sum() / left) <= _SHARE:
             found[int(column)] = values
     return Untried(found)

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_ndtr
 
-from boxwise.context import Context
-from boxwise.inference.compatibility import Setup
-from boxwise.maths.numerics import Array, tail
+from boxwise.acquisition.compatibility import StudySpec
+from boxwise.acquisition.context import Context
+from boxwise.acquisition.scores import AcquisitionFunction, Outlook, acquisition_from_formula
+from boxwise.maths.numerics import Array, Scores, normal_tail
 from boxwise.options import between
-from boxwise.policies.design import squared_distances
-from boxwise.policies.scored import ScoredPolicy
-from boxwise.scores import Outlook, Score, lift
-from boxwise.search import Scores
+from boxwise.policies.initial_design import squared_distances
+from boxwise.policies.model_based import ScoredPolicy
 
 _NEIGHBOURS = 8
 _EP_SWEEPS = 25
@@ -22,7 +21,7 @@ _TINY = 1e-300
 
 def max_value_information(gamma: Array) -> Array:
     """The entropy that a Gaussian loses when it is cut off `gamma` standard deviations above its mean."""
-    return np.where(gamma < 20, gamma * tail(gamma).pdf_over_cdf / 2, 0.0) - log_ndtr(gamma)
+    return np.where(gamma < 20, gamma * normal_tail(gamma).pdf_over_cdf / 2, 0.0) - log_ndtr(gamma)
 
 
 @dataclass(frozen=True)
@@ -32,14 +31,14 @@ class MES(ScoredPolicy):
     samples: int = between(1, 1000, 10)
     alpha: float = between(0, math.inf, 0.0)
 
-    def score(self, context: Context) -> Score:
+    def score(self, context: Context) -> AcquisitionFunction:
         maxima = context.sample_maxima(self.samples)
 
         def formula(mean: Array, sd: Array, log_cost: Array) -> Array:
             information = max_value_information((maxima[:, None] - mean) / sd).mean(axis=0)
             return np.asarray(np.log(information + _TINY) - self.alpha * log_cost)
 
-        return lift(formula)
+        return acquisition_from_formula(formula)
 
 
 @dataclass(frozen=True)
@@ -52,17 +51,20 @@ class PES(ScoredPolicy):
 
     samples: int = between(1, 100, 8)
 
-    def validate(self, setup: Setup) -> None:
+    def validate(self, setup: StudySpec) -> None:
         setup.needs_joint_model()
 
-    def score(self, context: Context) -> Score:
+    def score(self, context: Context) -> AcquisitionFunction:
         posterior, support = context.joint, np.unique(context.support, axis=0)
         peaks = posterior.paths(context.rng("maximisers"), self.samples)(support, False)[0].argmax(axis=0)
         anchors = [
             support[np.argsort(distances, kind="stable")[: 1 + _NEIGHBOURS]]
             for distances in squared_distances(context, support[peaks], support)
         ]
-        given = [GivenPeak(posterior.predict(a).mean, posterior.covariance(a, a), posterior.best) for a in anchors]
+        given = [
+            PosteriorGivenMaximum(posterior.predict(a).mean, posterior.covariance(a, a), posterior.best)
+            for a in anchors
+        ]
 
         def information(outlook: Outlook) -> Scores:
             mean, variance, noise = outlook.objective.mean, outlook.objective.sd**2, posterior.noise_variance
@@ -73,7 +75,7 @@ class PES(ScoredPolicy):
         return information
 
 
-class GivenPeak:
+class PosteriorGivenMaximum:
     """Beliefs given that the first of some jointly Gaussian values is above `best` and above all the others."""
 
     def __init__(self, mean: Array, covariance: Array, best: float) -> None:
@@ -99,7 +101,7 @@ class GivenPeak:
 
 def _truncation(z: Array) -> tuple[Array, Array]:
     """Keeping N(z, 1) above 0 raises its mean by the first, and takes the second from its variance."""
-    at_z = tail(z)
+    at_z = normal_tail(z)
     return at_z.pdf_over_cdf, np.minimum(at_z.pdf_over_cdf * at_z.h_over_cdf, 1 - 1e-6)
 
 

@@ -10,32 +10,33 @@ from typing import ClassVar
 
 import numpy as np
 
-from boxwise.context import Context
-from boxwise.gains.contest import OPEN_HORIZON, Contest
+from boxwise.acquisition.context import Context
+from boxwise.acquisition.multistage import DEFAULT_HORIZON, MultiStageAcquisition
+from boxwise.acquisition.scores import AcquisitionFunction, acquisition_from_formula, restrict_acquisition
+from boxwise.history.trials import State
 from boxwise.maths.formulas import gittins
-from boxwise.maths.numerics import Array
+from boxwise.maths.numerics import Array, Scores
 from boxwise.options import between, positive
 from boxwise.policies.coverage import untried_values
-from boxwise.policies.scored import ScoredPolicy
-from boxwise.policies.stages import StagedIndex
-from boxwise.record.trials import State
-from boxwise.scores import Score, lift, only_where
-from boxwise.search import Scores
+from boxwise.policies.model_based import ScoredPolicy
+from boxwise.policies.multistage import MultiStagePolicy
 
 
 class _Index(ScoredPolicy):
     cost_power: ClassVar[float] = 1.0  # which moment of an uncertain cost counts: 1 for the mean, 0 for the median
 
-    def score(self, context: Context) -> Score:
+    def score(self, context: Context) -> AcquisitionFunction:
         log_lambda = self.log_lambda(context)
-        return lift(lambda mean, sd, log_cost: gittins(mean, sd, log_lambda + log_cost), self.cost_power)
+        return acquisition_from_formula(
+            lambda mean, sd, log_cost: gittins(mean, sd, log_lambda + log_cost), self.cost_power
+        )
 
     @abstractmethod
     def log_lambda(self, context: Context) -> float: ...
 
 
 @dataclass(frozen=True)
-class PBGI(_Index, StagedIndex):
+class PBGI(_Index, MultiStagePolicy):
     """lambda = max (EI / cost) / (1 + N / 2), where the remaining budget pays for N trials like the most promising one.
 
     Far from the end cost hardly counts, and near it the choice is close to EI per cost. Adding 1 stops the rule from
@@ -51,8 +52,10 @@ class PBGI(_Index, StagedIndex):
         score = self.score(context)
         if untried := untried_values(context):
             # The cost of an untried value is bound to be uncertain, so that is not held against it.
-            among_untried = only_where(score, 1, of=lambda outlook: Scores(1.0 * untried.count(outlook.features)))
-            if (found := replace(context, bold=True).maximize(among_untried)).value > -np.inf:
+            among_untried = restrict_acquisition(
+                score, 1, of=lambda outlook: Scores(untried.count(outlook.features).astype(float))
+            )
+            if (found := replace(context, relax_budget=True).maximize(among_untried)).value > -np.inf:
                 return found.point
         return context.maximize(score).point
 
@@ -62,15 +65,15 @@ class PBGI(_Index, StagedIndex):
         log_ei = np.where(candidates.allowed, context.log_ei(candidates).values, -np.inf)
         horizon = math.exp(context.log_available - log_cost[log_ei.argmax()])
         log_best_rate = float((log_ei - log_cost).max())
-        paced = log_best_rate - math.log1p((horizon if horizon < math.inf else OPEN_HORIZON) / 2)
+        paced = log_best_rate - math.log1p((horizon if horizon < math.inf else DEFAULT_HORIZON) / 2)
         return max(paced, min(context.log_rate(context.history.settings.min_gain_per_cost), log_best_rate))
 
-    def staged_multiplier(self, contest: Contest) -> float:
-        return contest.multiplier
+    def multistage_multiplier(self, acquisition: MultiStageAcquisition) -> float:
+        return acquisition.multiplier
 
 
 @dataclass(frozen=True)
-class PBGIFixed(_Index, StagedIndex):
+class PBGIFixed(_Index, MultiStagePolicy):
     """lambda is `multiplier`, in the objective's units for one unit of cost."""
 
     multiplier: float = positive(1e-4)
@@ -78,8 +81,8 @@ class PBGIFixed(_Index, StagedIndex):
     def log_lambda(self, context: Context) -> float:
         return context.log_rate(self.multiplier)
 
-    def staged_multiplier(self, contest: Contest) -> float:
-        return self.multiplier / contest.beliefs.unit
+    def multistage_multiplier(self, acquisition: MultiStageAcquisition) -> float:
+        return self.multiplier / acquisition.surrogates.unit
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,15 @@
 import math
 from dataclasses import dataclass
 
-from boxwise.context import Context
-from boxwise.inference.compatibility import Setup
-from boxwise.options import Checked, between
+from boxwise.acquisition.compatibility import StudySpec
+from boxwise.acquisition.context import Context
+from boxwise.options import ValidatedOptions, between
 from boxwise.policies.base import Proposal, Resumption
-from boxwise.policies.sampling import Random
+from boxwise.policies.model_free import Random
 
 
 @dataclass(frozen=True)
-class ASHA(Checked):
+class ASHA(ValidatedOptions):
     """Random starts. Rungs lie at `first` steps times powers of `factor`, and a run in the top 1 / `factor` goes on.
 
     When the budget can start nothing more, it goes to the furthest run that it can still finish.
@@ -20,7 +20,7 @@ class ASHA(Checked):
     factor: int = between(2, 100, 3)
     first: int = between(1, math.inf, 1)
 
-    def validate(self, setup: Setup) -> None:
+    def validate(self, setup: StudySpec) -> None:
         if not setup.settings.has_steps:
             raise setup.refuse("needs steps; give the number of steps in a full run")
 
@@ -29,7 +29,7 @@ class ASHA(Checked):
 
     def advance(self, context: Context) -> Proposal | Resumption | None:
         paused, trials, sign = context.runs.paused, context.history.trials, context.history.sign
-        paused = paused[paused.is_at_hand & (paused.left <= context.available)]
+        paused = paused[paused.is_available & (paused.remaining_cost <= context.available)]
         ranked = sorted(paused.numbers.tolist(), key=lambda n: (-trials[n].step, -sign * (trials[n].curve[-1] or 0.0)))
         bars: dict[int, float] = {}
         for number in ranked:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from scipy.special import log_ndtr
 
-from boxwise.context import Context
-from boxwise.maths.formulas import Partials, confidence_width, log_expected_improvement
+from boxwise.acquisition.context import Context
+from boxwise.maths.formulas import Partials, log_expected_improvement, ucb_width
 from boxwise.maths.numerics import Array
 from boxwise.options import between
-from boxwise.policies.scored import FormulaPolicy
+from boxwise.policies.model_based import FormulaPolicy
 
 
 @dataclass(frozen=True)
@@ -36,5 +36,5 @@ class UCB(FormulaPolicy):
     width: float | None = between(0, float("inf"), None)
 
     def formula(self, context: Context, mean: Array, sd: Array, log_cost: Array) -> Partials:
-        width = confidence_width(context.dimensions, context.steps + 1) if self.width is None else self.width
+        width = ucb_width(context.dimensions, context.n_model_trials + 1) if self.width is None else self.width
         return Partials(mean + width * sd, 1.0, width)

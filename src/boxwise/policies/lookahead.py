@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from boxwise.context import Context
-from boxwise.inference.compatibility import Setup
+from boxwise.acquisition.compatibility import StudySpec
+from boxwise.acquisition.context import Context
 from boxwise.maths.formulas import log_expected_improvement
-from boxwise.maths.numerics import Array, coarse
+from boxwise.maths.numerics import Array, round_mantissa
 from boxwise.options import between
+from boxwise.policies.model_based import ModelPolicy
 from boxwise.policies.per_cost import AlphaEI
-from boxwise.policies.scored import ModelPolicy
 
 _SHORTLIST = 48
 
@@ -72,7 +72,7 @@ class MultiStepEI(ModelPolicy):
     fantasies: int = between(1, 256, 8)
     discount: float = between(0, 1, 0.7)  # of a gain, for each step that it is put off
 
-    def validate(self, setup: Setup) -> None:
+    def validate(self, setup: StudySpec) -> None:
         setup.needs_joint_model()
 
     def choose(self, context: Context) -> Array:
@@ -89,7 +89,7 @@ class MultiStepEI(ModelPolicy):
         budget = max(budget, float(np.exp(cost.mean.min())))
         values = np.max([rollout_values(points, draws, budget, alpha, self.discount) for alpha in alphas], axis=0)
         # The same trials in another order can be worth the same; then the better one goes first.
-        point: Array = outlook.points[np.lexsort((context.log_ei(outlook).values, coarse(values)))[-1]]
+        point: Array = outlook.points[np.lexsort((context.log_ei(outlook).values, round_mantissa(values)))[-1]]
         return point
 
     def _plan(self, context: Context) -> tuple[float, tuple[float, ...]]:
@@ -111,11 +111,11 @@ class MultiStepEI(ModelPolicy):
 class BudgetedMultiStepEI(MultiStepEI):
     """A short lookahead would never feel the real budget, so it gets at most what the last `steps` trials cost."""
 
-    def validate(self, setup: Setup) -> None:
+    def validate(self, setup: StudySpec) -> None:
         super().validate(setup)
         setup.needs_budget()
 
     def _plan(self, context: Context) -> tuple[float, tuple[float, ...]]:
         recent = context.observations.costed()[1][-self.steps :]
         budget = min(context.available, recent.sum() if len(recent) else math.inf)
-        return float(coarse(np.array(budget / context.costs.unit))), (0.0, 1.0)
+        return float(round_mantissa(np.array(budget / context.costs.unit))), (0.0, 1.0)

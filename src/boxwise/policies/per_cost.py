@@ -6,17 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxwise.context import Context
-from boxwise.inference.compatibility import Setup
+from boxwise.acquisition.compatibility import StudySpec
+from boxwise.acquisition.context import Context
+from boxwise.acquisition.scores import (
+    AcquisitionFunction,
+    Outlook,
+    acquisition_from_formula,
+    negative_log_cost,
+    restrict_acquisition,
+)
+from boxwise.history.trials import StopReason
 from boxwise.maths.formulas import log_improvement_per_cost, pareto_front
-from boxwise.maths.numerics import Array, coarse
+from boxwise.maths.numerics import Array, Scores, round_mantissa
 from boxwise.options import among, between
 from boxwise.policies.base import Proposal
-from boxwise.policies.design import FEWEST, carbo_design, needs_design
-from boxwise.policies.scored import ModelPolicy, ScoredPolicy
-from boxwise.record.trials import StopReason
-from boxwise.scores import Outlook, Score, cheapness, lift, only_where
-from boxwise.search import Scores
+from boxwise.policies.initial_design import MIN_INITIAL_TRIALS, carbo_design, needs_initial_design
+from boxwise.policies.model_based import ModelPolicy, ScoredPolicy
 from boxwise.values import Params
 
 _TIE_BREAK = 1e-7
@@ -28,16 +33,18 @@ class _PerCost(ScoredPolicy):
 
     moment: str = among("mean", "median", "inverse")
 
-    def _score(self, context: Context, alpha: float) -> Score:
+    def _score(self, context: Context, alpha: float) -> AcquisitionFunction:
         best, power = context.objective.best, {"mean": 1.0, "median": 0.0, "inverse": -alpha}[self.moment]
-        return lift(lambda mean, sd, log_cost: log_improvement_per_cost(mean, sd, log_cost, best, alpha), power)
+        return acquisition_from_formula(
+            lambda mean, sd, log_cost: log_improvement_per_cost(mean, sd, log_cost, best, alpha), power
+        )
 
 
 @dataclass(frozen=True)
 class EIPerCost(_PerCost):
     """Expected improvement per unit of cost."""
 
-    def score(self, context: Context) -> Score:
+    def score(self, context: Context) -> AcquisitionFunction:
         return self._score(context, 1.0)
 
 
@@ -47,7 +54,7 @@ class AlphaEI(_PerCost):
 
     alpha: float = between(0, math.inf, 0.1)
 
-    def score(self, context: Context) -> Score:
+    def score(self, context: Context) -> AcquisitionFunction:
         return self._score(context, self.alpha)
 
 
@@ -57,15 +64,17 @@ class EICool(_PerCost):
 
     design_share: float = between(0, 0.9, 1 / 8)
 
-    def validate(self, setup: Setup) -> None:
+    def validate(self, setup: StudySpec) -> None:
         setup.needs_budget()
 
     def propose(self, context: Context) -> Proposal | StopReason:
-        if needs_design(context, FEWEST) or (context.spent_share < self.design_share and context.steps == 0):
+        if needs_initial_design(context, MIN_INITIAL_TRIALS) or (
+            context.spent_share < self.design_share and context.n_model_trials == 0
+        ):
             return carbo_design(context)
         return Proposal(self.choose(context))
 
-    def score(self, context: Context) -> Score:
+    def score(self, context: Context) -> AcquisitionFunction:
         on_design = context.recall(self, context.spent_share if self.design_share else 0.0)
         context.remember(self, on_design)
         return self._score(context, float(np.clip((1 - context.spent_share) / (1 - on_design), 0, 1)))
@@ -82,29 +91,33 @@ class ContextualEI(ModelPolicy):
         floor = top.value + math.log1p(-self.tolerance) if self.tolerance < 1 else -math.inf
 
         def cheapest_then_best(outlook: Outlook) -> Scores:
-            values, gradient = cheapness(outlook)
+            values, gradient = negative_log_cost(outlook)
             return Scores(values + _TIE_BREAK * np.tanh(context.log_ei(outlook).values - top.value), gradient)
 
-        return context.including(top.point).maximize(only_where(cheapest_then_best, floor, of=context.log_ei)).point
+        return (
+            context.with_candidates(top.point)
+            .maximize(restrict_acquisition(cheapest_then_best, floor, of=context.log_ei))
+            .point
+        )
 
 
-class FrontPoint(NamedTuple):
+class NextTrialOption(NamedTuple):
     params: Params
     expected_improvement: float  # in the objective's units
     cost: float
 
 
-def improvement_front(context: Context) -> list[FrontPoint]:
+def next_trial_options(context: Context) -> list[NextTrialOption]:
     """The allowed points that no other beats in both EI and cost, cheapest first."""
     if not context.has_model or not context.candidates.allowed.any():
         return []
     polished = [context.maximize(AlphaEI(alpha).score(context)).point for alpha in (0, 0.1, 0.3, 1)]
-    outlook = context.including(*polished).candidates
+    outlook = context.with_candidates(*polished).candidates
     points = outlook.points[outlook.allowed]
     log_ei = context.log_ei(outlook).values[outlook.allowed]
     costs = np.exp(outlook.cost.log_mean[outlook.allowed])
-    front = pareto_front(log_ei, coarse(costs))
+    front = pareto_front(log_ei, round_mantissa(costs))
     return [
-        FrontPoint(params, context.objective.unit * math.exp(log_ei[i]), context.costs.expected(points[i]) or 0.0)
+        NextTrialOption(params, context.objective.unit * math.exp(log_ei[i]), context.costs.expected(points[i]) or 0.0)
         for params, i in zip(context.space.decode(points[front]), front, strict=True)
     ]

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from boxwise.context import Context
-from boxwise.policies.scored import ScoredPolicy
-from boxwise.scores import Outlook, Score
-from boxwise.search import Scores
+from boxwise.acquisition.context import Context
+from boxwise.acquisition.scores import AcquisitionFunction, Outlook
+from boxwise.maths.numerics import Scores
+from boxwise.policies.model_based import ScoredPolicy
 
 
 @dataclass(frozen=True)
 class Thompson(ScoredPolicy):
     """Draw one whole function from the posterior, and try its maximiser."""
 
-    def score(self, context: Context) -> Score:
+    def score(self, context: Context) -> AcquisitionFunction:
         path = context.objective.paths(context.rng("thompson"), 1)
 
         def height(outlook: Outlook) -> Scores:

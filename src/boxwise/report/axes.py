@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boxwise.answers.wording import number_text
+from boxwise.formatting import format_number
 from boxwise.maths.numerics import Array, Mask
 from boxwise.values import format_cost
 
@@ -24,7 +24,7 @@ _LOG_DURATIONS = [1, 3, 10, 30, 60, 180, 600, 1800, *(3600 * n for n in (1, 3, 1
 
 
 @dataclass(frozen=True)
-class Scale:
+class AxisScale:
     """The range that an axis shows. Whatever lies beyond it is drawn at its edge."""
 
     low: float
@@ -57,7 +57,7 @@ class Scale:
         return 4 + (min(max(int(math.log10(size / span)), 0), 11) if span else 2)
 
     def text(self, value: float | None) -> str:
-        return number_text(value or 0.0, self.digits)
+        return format_number(value or 0.0, self.digits)
 
     def axis(self, title: str = "", most: int = 7) -> Spec:
         """With at most `most` ticks."""
@@ -68,7 +68,7 @@ class Scale:
         ticks = []
         if self.log or self.in_seconds:
             ticks = (self._log_ticks if self.log else self._duration_ticks)(low, high, most)
-        label: Callable[[float], str] = (lambda tick: format_cost(tick, True)) if self.in_seconds else number_text
+        label: Callable[[float], str] = (lambda tick: format_cost(tick, True)) if self.in_seconds else format_number
         return spec | ({"tickvals": ticks, "ticktext": [label(tick) for tick in ticks]} if len(ticks) > 1 else {})
 
     def _widened(self, share: float) -> tuple[float, float]:
@@ -97,11 +97,11 @@ class Scale:
 
 def value_scale(
     values: Array, sign: float, best: float | None = None, log: bool | None = None, bulk: float = 0.75
-) -> Scale:
+) -> AxisScale:
     """A range about the best value that leaves out penalties and the far tail. NaN is ignored."""
     values = np.clip(values[~np.isnan(values)], -_LARGEST, _LARGEST)
     if len(values) == 0:
-        return Scale(0.0, 1.0)
+        return AxisScale(0.0, 1.0)
     best = float(np.clip(sign * (sign * values).max() if best is None else best, -_LARGEST, _LARGEST))
     values = values[np.abs(values - best) <= _before_penalties(np.abs(values - best))]
     if log is None:  # it spreads out the lowest values, which helps only if those are the good ones
@@ -110,16 +110,16 @@ def value_scale(
     gaps = np.abs(np.log(values) - np.log(best) if log else values - best)
     if len(distinct := np.unique(gaps[gaps > 0])) > 3:
         values = values[gaps <= _TAIL * np.quantile(distinct, bulk, method="lower")]
-    return Scale(float(values.min()), float(values.max()), log)
+    return AxisScale(float(values.min()), float(values.max()), log)
 
 
-def cost_scale(costs: Array, in_seconds: bool) -> Scale:
+def cost_scale(costs: Array, in_seconds: bool) -> AxisScale:
     """By ratios if the costs differ widely. Free trials then sit at the edge."""
     paid = costs[costs > 0]
     if len(paid) and paid.max() > _WIDE * paid.min():
-        return Scale(float(paid.min()), float(paid.max()), True, in_seconds)
+        return AxisScale(float(paid.min()), float(paid.max()), True, in_seconds)
     known = costs[~np.isnan(costs)]
-    return Scale(float(known.min()), float(known.max()), False, in_seconds) if len(known) else Scale(0.0, 1.0)
+    return AxisScale(float(known.min()), float(known.max()), False, in_seconds) if len(known) else AxisScale(0.0, 1.0)
 
 
 def _before_penalties(gaps: Array) -> float:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from boxwise.history.trials import Trial
 from boxwise.maths.numerics import Array, Indices
-from boxwise.record.trials import Trial
-from boxwise.report.axes import Scale, Spec
+from boxwise.report.axes import AxisScale, Spec
 from boxwise.report.view import View
 from boxwise.values import count_of, one_line
 
@@ -25,7 +25,7 @@ COLOURS = {
     "failed": RED,
     "lost": "#8a5fc0",
 }
-MOST_DOTS = 1200
+MAX_DOTS = 1200
 
 _FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif"
 _SYMBOLS = {
@@ -34,7 +34,7 @@ _SYMBOLS = {
     "out of range": "square-open",
     "failed": "x-thin-open",
 }
-_MOST_HOVERED = 8  # parameters
+_MAX_HOVERED = 8  # parameters
 # Plotly reads tags and entities in any label, %{...} in templates, and $...$ as LaTeX in a notebook.
 _ENTITIES = {ord(character): f"&#{ord(character)};" for character in "&<>%$"}
 _AXIS = {
@@ -118,16 +118,16 @@ def described(view: View, trial: Trial, *more: str) -> str:
     lines = [f"<b>Trial {trial.number}</b>" + ("" if kind == "complete" else f", {kind}"), *more]
     lines += [] if trial.value is None else [f"{label(view.metric)} {view.scale.text(trial.value)}"]
     lines += [] if trial.cost is None else [f"cost {view.cost_text(trial.cost)}"]
-    lines += [f"{label(name)} = {label(value)}" for name, value in list(trial.params.items())[:_MOST_HOVERED]]
-    return "<br>".join(lines + ["…"] * (len(trial.params) > _MOST_HOVERED))
+    lines += [f"{label(name)} = {label(value)}" for name, value in list(trial.params.items())[:_MAX_HOVERED]]
+    return "<br>".join(lines + ["…"] * (len(trial.params) > _MAX_HOVERED))
 
 
-def sampled(numbers: Indices, most: int = MOST_DOTS) -> Indices:
+def sampled(numbers: Indices, most: int = MAX_DOTS) -> Indices:
     """An even sample that keeps the first and the last. More marks would only slow the page."""
     return numbers if len(numbers) <= most else numbers[np.linspace(0, len(numbers) - 1, most).round().astype(int)]
 
 
-def dots(scale: Scale, values: Array, colour: str = BLUE, symbol: str = "circle", size: float = 7) -> Spec:
+def dots(scale: AxisScale, values: Array, colour: str = BLUE, symbol: str = "circle", size: float = 7) -> Spec:
     """Markers for these values. Those beyond the scale are triangles that point the way."""
     symbols = np.where(values > scale.high, "triangle-up", np.where(values < scale.low, "triangle-down", symbol))
     is_crowded = len(values) > 300
@@ -140,7 +140,7 @@ def dots(scale: Scale, values: Array, colour: str = BLUE, symbol: str = "circle"
     }
 
 
-def trial_dots(view: View, numbers: Indices, x: Array, scale: Scale) -> list[Spec]:
+def trial_dots(view: View, numbers: Indices, x: Array, scale: AxisScale) -> list[Spec]:
     """A trace for each kind of finished trial among these. `x` is by trial number. Failures line the bad edge."""
     traces = []
     for kind in ("complete", "low fidelity", "out of range", "infeasible", "failed"):
@@ -156,15 +156,15 @@ def trial_dots(view: View, numbers: Indices, x: Array, scale: Scale) -> list[Spe
     return traces
 
 
-def highlight(view: View, trial: Trial, x: float, scale: Scale, name: str, colour: str = BLUE) -> Spec:
+def highlight(view: View, trial: Trial, x: float, scale: AxisScale, name: str, colour: str = BLUE) -> Spec:
     marker = {"color": colour, "size": 13, "symbol": "circle", "line": {"color": "white", "width": 2}}
     return scatter(
         [x], scale.place([view.values[trial.number]]), "markers", name, [described(view, trial)], marker=marker
     )
 
 
-def dot_note(view: View, numbers: Indices, scale: Scale) -> str:
+def dot_note(view: View, numbers: Indices, scale: AxisScale) -> str:
     values = view.values[numbers]
     beyond = np.count_nonzero(~scale.holds(values) & ~np.isnan(values))
     note = f"Triangles stand for {count_of(int(beyond), 'result')} beyond the axis. " if beyond else ""
-    return note + ("The dots are an even sample of the trials." if len(numbers) > MOST_DOTS else "")
+    return note + ("The dots are an even sample of the trials." if len(numbers) > MAX_DOTS else "")

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxwise.answers.prediction import interval
-from boxwise.context import Context
+from boxwise.acquisition.context import Context
+from boxwise.analysis.prediction import prediction_interval
+from boxwise.history.history import History
 from boxwise.maths.numerics import Array, Indices
 from boxwise.models.base import Data
-from boxwise.record.history import History
-from boxwise.spaces import Parameter, Tree
+from boxwise.spaces import Parameter, TreeSpace
 
-FEWEST_TRIALS = 6  # from which to tell an effect
+MIN_TRIALS = 6  # from which to tell an effect
 
-_FOLDS, _MOST_HELD_OUT = 5, 400
-_POSITIONS, _MOST_CHOICES = 21, 24  # at which one parameter is tried
-_MOST_SETTINGS, _MOST_PREDICTIONS = 24, 8000  # of the other parameters, and for all effects together
+_FOLDS, _MAX_HELD_OUT = 5, 400
+_POSITIONS, _MAX_CHOICES = 21, 24  # at which one parameter is tried
+_MAX_SETTINGS, _MAX_PREDICTIONS = 24, 8000  # of the other parameters, and for all effects together
 
 
 class Effect(NamedTuple):
@@ -54,7 +54,7 @@ class Fits:
 
     def __init__(self, context: Context, history: History) -> None:
         self._history, observations = history, context.observations
-        self._model, self._cost_model = context.beliefs.model, context.beliefs.cost_model
+        self._model, self._cost_model = context.surrogates.model, context.surrogates.cost_model
         self._features, self._params = observations.features.copy(), [trial.params for trial in history.trials]
         self._scored, scores = observations.scored()
         layout = history.space.layout
@@ -63,20 +63,22 @@ class Fits:
         self._costed, self._costs = _whole_costs(context)
         self._price_column = history.settings.cost_column
         # A pool seldom has rows that differ in one column alone, so its columns are varied as if they were ranges.
-        self._tree = Tree(history.space.parameters)
+        self._tree = TreeSpace(history.space.parameters)
 
     def effects(self) -> list[Effect]:
         """Partial dependence, with the other parameters as they were in the better half of the trials."""
-        if self._objective is None or len(self._ranked) < FEWEST_TRIALS:
+        if self._objective is None or len(self._ranked) < MIN_TRIALS:
             return []
-        count = int(np.clip(_MOST_PREDICTIONS // (_POSITIONS * len(self._tree.parameters)), 1, _MOST_SETTINGS))
+        count = int(np.clip(_MAX_PREDICTIONS // (_POSITIONS * len(self._tree.parameters)), 1, _MAX_SETTINGS))
         effects, cost, names = [], self._cost(), self._tree.parameters.keys()
         parents = {parent for parameter in self._tree.parameters.values() for parent in parameter.when or ()}
         incomplete = [(number, params) for number, params in enumerate(self._params) if not names <= params.keys()]
         for column, (name, parameter) in enumerate(self._tree.parameters.items()):
             inactive = [number for number, params in incomplete if name not in params]
             active = self._ranked[~np.isin(self._ranked, inactive)]
-            active = active[self._features[active, column] >= 0] if parameter.nominal else active  # a dropped choice
+            active = (
+                active[self._features[active, column] >= 0] if parameter.categorical else active
+            )  # a dropped choice
             if len(active) == 0 or name == self._price_column:
                 continue
             if len(positions := _positions(parameter, self._features[active, column])) == 1:
@@ -93,13 +95,13 @@ class Fits:
     def held_out(self) -> HeldOut:
         """Cross-validation. Each fold's model is fitted afresh, since stored hyperparameters have seen every result."""
         data, count = self._data, len(self._scored)
-        size = min(-(-count // _FOLDS), _MOST_HELD_OUT)
-        held, beliefs = np.random.default_rng(0).permutation(count)[:_MOST_HELD_OUT], []
+        size = min(-(-count // _FOLDS), _MAX_HELD_OUT)
+        held, beliefs = np.random.default_rng(0).permutation(count)[:_MAX_HELD_OUT], []
         for start in range(0, len(held), size):
             fold = held[start : start + size]
             rest = np.setdiff1d(np.arange(count), fold)
             model = self._model.fit(replace(data, features=data.features[rest], values=data.values[rest]), None)
-            beliefs.append(np.array(interval(model, data.features[fold], self._history)))
+            beliefs.append(np.array(prediction_interval(model, data.features[fold], self._history)))
         table = np.hstack(beliefs)
         return HeldOut(self._scored[held], table[0], table[1:])
 
@@ -118,7 +120,7 @@ class Fits:
 
 def _objective(context: Context) -> tuple[_Surface | None, Indices]:
     """The score at the end of a trial, and the trials that it was learned from, best first."""
-    if context.pauses and context.history.settings.steps and context.runs.has_model:
+    if context.is_multistage and context.history.settings.steps and context.runs.has_model:
         curves = context.runs.posterior  # few runs finish, so most of what is known is in the paused ones
 
         def at_the_end(features: Array) -> Array:
@@ -130,7 +132,7 @@ def _objective(context: Context) -> tuple[_Surface | None, Indices]:
     numbers, scores = context.observations.scored()
     if not context.has_model:
         return None, numbers
-    posterior = context.on_results_alone().objective
+    posterior = context.without_fantasies().objective
     surface = _Surface(lambda features: posterior.predict(features).mean, posterior.to_score)
     return surface, numbers[np.argsort(-scores, kind="stable")]
 
@@ -138,14 +140,14 @@ def _objective(context: Context) -> tuple[_Surface | None, Indices]:
 def _whole_costs(context: Context) -> tuple[Indices, Array]:
     """A run that has not finished counts at what it would cost in all."""
     if context.history.settings.has_steps:
-        profile, numbers, levels = context.beliefs.step_costs
+        cost_curve, numbers, levels = context.surrogates.step_costs
         if len(numbers):
-            return numbers, levels * profile.work(np.array([context.history.trials[n].steps for n in numbers]))
+            return numbers, levels * cost_curve.work(np.array([context.history.trials[n].steps for n in numbers]))
     return context.observations.costed()
 
 
 def _positions(parameter: Parameter, tried: Array) -> Array:
     """Where the model has evidence: over the range that was tried, or at the choices of the best trials."""
-    if parameter.nominal:
-        return np.sort(list(dict.fromkeys(tried.tolist()))[:_MOST_CHOICES])
+    if parameter.categorical:
+        return np.sort(list(dict.fromkeys(tried.tolist()))[:_MAX_CHOICES])
     return np.unique(parameter.snap(np.linspace(tried.min(), tried.max(), _POSITIONS)))

@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from boxwise.record.trials import Trial
+from boxwise.history.trials import Trial
 from boxwise.report.drawing import COLOURS, shortened
 from boxwise.report.view import View
-from boxwise.values import count_of, format_cost, typed_identity
+from boxwise.values import count_of, format_cost, typed_value_key
 
 _LONGEST_SETTING = 200
 
@@ -72,9 +72,9 @@ def _pick(view: View, title: str, trial: Trial) -> Pick:
 
 
 def _row(name: str, picks: list[dict[str, Any]]) -> list[tuple[str, bool]]:
-    first = typed_identity(picks[0].get(name))
+    first = typed_value_key(picks[0].get(name))
     return [
-        (shortened(params.get(name, "\N{EN DASH}"), _LONGEST_SETTING), typed_identity(params.get(name)) != first)
+        (shortened(params.get(name, "\N{EN DASH}"), _LONGEST_SETTING), typed_value_key(params.get(name)) != first)
         for params in picks
     ]
 

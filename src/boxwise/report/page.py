@@ -11,7 +11,7 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from boxwise.errors import InputError
-from boxwise.files import write_whole
+from boxwise.files import write_atomically
 from boxwise.report.drawing import COLOURS
 from boxwise.report.headline import headline
 from boxwise.report.sections import sections
@@ -27,7 +27,7 @@ def write_report(study: Reportable, path: str | os.PathLike[str], *, refresh: fl
     path = Path(path).expanduser()
     try:
         target = _checked(path, study)
-        write_whole(target, _page(study, refresh).encode(errors="backslashreplace"))
+        write_atomically(target, _page(study, refresh).encode(errors="backslashreplace"))
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}; choose another path") from None
     return path

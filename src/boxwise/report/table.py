@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from boxwise.answers.summary import progress_of
-from boxwise.record.trials import Trial
+from boxwise.analysis.summary import progress_of
+from boxwise.history.trials import Trial
 from boxwise.report.drawing import listed, shortened
 from boxwise.report.view import Reportable, View
-from boxwise.values import plain
+from boxwise.values import to_builtin
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +45,7 @@ def trial_frame(study: Reportable) -> "pd.DataFrame":
     last |= {field: pd.to_datetime(column(field, float), unit="s", utc=True) for field in ("started", "finished")}
     last |= {field: column(field, float) for field in ("expected_cost", "expected_gain")}
     last |= {field: column(field, object) for field in ("origin", "owner", "error")}
-    last |= {"notes": pd.Series([plain(trial.notes) for trial in trials], dtype=object)}
+    last |= {"notes": pd.Series([to_builtin(trial.notes) for trial in trials], dtype=object)}
 
     columns, params = dict(first), _by_name(trials, "params", history.space.layout.names)
     for name, cells in params.items():
@@ -92,7 +92,7 @@ def best_first(view: View) -> list[int]:
 
 
 def _by_name(
-    trials: list[Trial], field: str, first: Sequence[str] = (), show: Callable[[Any], Any] = plain
+    trials: list[Trial], field: str, first: Sequence[str] = (), show: Callable[[Any], Any] = to_builtin
 ) -> dict[str, list[Any]]:
     """A cell is None where the trial has no such name, as for an inactive parameter."""
     dicts = [getattr(trial, field) for trial in trials]

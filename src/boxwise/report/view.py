@@ -9,19 +9,19 @@ from typing import Protocol
 
 import numpy as np
 
-from boxwise.answers.estimate import counts_seconds
-from boxwise.answers.wording import rounded
-from boxwise.context import Context
+from boxwise.acquisition.context import Context
+from boxwise.analysis.estimate import cost_is_seconds
+from boxwise.formatting import round_significant
+from boxwise.history.history import History
+from boxwise.history.trials import CostSource, Recommendation, State, Trial
 from boxwise.maths.numerics import Indices
-from boxwise.record.history import History
-from boxwise.record.trials import CostSource, Recommendation, State, Trial
-from boxwise.report.axes import Scale, value_scale
+from boxwise.report.axes import AxisScale, value_scale
 from boxwise.report.fits import Fits
 from boxwise.storage import Location
 
 _PROCESS = re.compile(r"\d+ \d{9,} ")
 _NEARLY = 0.1  # of the way from the best result to the median one
-_MOST_WORSE = 0.05  # of the best result itself
+_MAX_WORSE = 0.05  # of the best result itself
 _CHEAPER = 0.9  # of the best trial's cost; a smaller saving may be the clock's jitter
 
 
@@ -62,7 +62,7 @@ class View:
             self.fits = Fits(context, history)
         self.study, self.trials, self.best, self.sign = study, history.trials, history.best, history.sign
         self.metric = history.settings.metric or "value"
-        self.in_seconds = counts_seconds(history)
+        self.in_seconds = cost_is_seconds(history)
         self.values = np.array([trial.value for trial in self.trials], dtype=float)
         self.costs = np.array([None if t.cost_source == CostSource.ESTIMATED else t.cost for t in self.trials], float)
         self.kinds = np.array([self.kind_of(trial) for trial in self.trials], dtype=str)
@@ -78,7 +78,9 @@ class View:
 
     def cost_text(self, cost: float) -> str:
         """Short enough for a sentence."""
-        return self.history.format_cost(cost if self.in_seconds else round(cost) if cost >= 100 else rounded(cost, 3))
+        return self.history.format_cost(
+            cost if self.in_seconds else round(cost) if cost >= 100 else round_significant(cost, 3)
+        )
 
     @cached_property
     def workers(self) -> dict[str | None, str]:
@@ -94,11 +96,11 @@ class View:
         return better
 
     @cached_property
-    def scale(self) -> Scale:
+    def scale(self) -> AxisScale:
         return value_scale(self.values, self.sign, self.best.value if self.best else None)
 
     @cached_property
-    def close_up(self) -> Scale:
+    def close_up(self) -> AxisScale:
         """For figures that are about the best results."""
         return value_scale(self.values, self.sign, self.best.value if self.best else None, bulk=0.5)
 
@@ -108,7 +110,7 @@ class View:
         shown = self.sign * self.values[self.eligible & self.scale.holds(self.values)]
         if len(shown) == 0:
             return 0.0
-        return float(min(_NEARLY * (shown.max() - np.median(shown)), _MOST_WORSE * abs(shown.max())))
+        return float(min(_NEARLY * (shown.max() - np.median(shown)), _MAX_WORSE * abs(shown.max())))
 
     @cached_property
     def bargain(self) -> Trial | None:

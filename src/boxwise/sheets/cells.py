@@ -11,7 +11,9 @@ from boxwise.errors import InputError
 
 Value = TypeVar("Value")
 
-FORMULA = re.compile(r"'*\s*[-=+@\t\r]")  # text that a spreadsheet would run, with any apostrophes that prevent it
+SPREADSHEET_FORMULA = re.compile(
+    r"'*\s*[-=+@\t\r]"
+)  # text that a spreadsheet would run, with any apostrophes that prevent it
 # The same inside a cell. A spreadsheet that splits the file at another separator starts a new cell there.
 INNER_FORMULA = re.compile(
     r"""((?:[;\t\r\n]|,(?! ?-(?:[\d.]+(?:e[-+]\d+)?|Infinity)(?:[]},]|$)))[ "]*)([-=+@])"""  # not [1, -2]
@@ -33,7 +35,7 @@ _AS_ASCII = {0x2212: "-"} | {code: chr(code - 0xFEE0) for code in range(0xFF01, 
 _UNIT = re.compile(r"(\([^()]*\)|\[[^][]*\]|[%$€£])$")
 
 
-class Numeral(str):
+class NumericCell(str):
     """A cell that a workbook stored as a number, so that its point is surely a decimal one."""
 
 
@@ -51,28 +53,28 @@ class Notation(NamedTuple):
 _POINTS = Notation()
 
 
-def fold(text: str) -> str:
+def normalize_text(text: str) -> str:
     """Blind to case, and to how spaces and accents were typed."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 @lru_cache(maxsize=16_384)
-def key(name: str) -> str:
+def column_key(name: str) -> str:
     """A column's name, blind also to spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]|'(?=[-=+@])", "", fold(name))
+    return re.sub(r"[\s_-]|'(?=[-=+@])", "", normalize_text(name))
 
 
 def without_unit(name: str) -> str:
     return _UNIT.sub("", name)
 
 
-def matching(name: str, names: Iterable[str]) -> list[int]:
+def match_names(name: str, names: Iterable[str]) -> list[int]:
     """The places of the names that are most like `name`: the same, spelt otherwise, or with a unit added."""
-    listed, wanted = list(names), key(name)
+    listed, wanted = list(names), column_key(name)
     return (
         [place for place, one in enumerate(listed) if one == name]
-        or [place for place, one in enumerate(listed) if key(one) == wanted]
-        or [place for place, one in enumerate(listed) if key(without_unit(one)) == wanted]
+        or [place for place, one in enumerate(listed) if column_key(one) == wanted]
+        or [place for place, one in enumerate(listed) if column_key(without_unit(one)) == wanted]
     )
 
 
@@ -86,14 +88,14 @@ def looks_numeric(text: str) -> bool:
 
 def as_text_cell(text: str) -> str:
     """For a CSV file: with an apostrophe wherever a spreadsheet could see the start of a formula."""
-    return "'" * bool(FORMULA.match(text)) + INNER_FORMULA.sub(r"\1'\2", text)
+    return "'" * bool(SPREADSHEET_FORMULA.match(text)) + INNER_FORMULA.sub(r"\1'\2", text)
 
 
 def marks_in(text: str) -> tuple[str, str]:
     """The decimal mark and the thousands mark that a number surely has. Each is "" otherwise."""
     if _PLAIN.fullmatch(text):  # most cells
         return "." * ("." in text), ""
-    if not (parts := _parts(text)) or (_is_ambiguous(parts) and not isinstance(text, Numeral)):
+    if not (parts := _parts(text)) or (_is_ambiguous(parts) and not isinstance(text, NumericCell)):
         return "", ""
     mark, group = ".," if _SPELLINGS["."].fullmatch(parts[1]) else ",."
     return mark * (mark in parts[1]), group * (group in parts[1])
@@ -101,7 +103,7 @@ def marks_in(text: str) -> tuple[str, str]:
 
 def may_be_list(text: str, decimal_mark: str | None) -> bool:
     """Whether it is whole numbers joined by a mark, as 64,32 or 10.0.0.1 are, and no fraction of its file."""
-    if isinstance(text, Numeral) or not (found := _LIST.fullmatch(text)):
+    if isinstance(text, NumericCell) or not (found := _LIST.fullmatch(text)):
         return False
     is_fraction = text.count(found[1]) == 1 and (found[1] == decimal_mark or plain_number(text) is not None)
     is_padded = may_be_thousands(text) and f"{found[1]}0" in text  # as 1,000 is; no item of a list starts with 0
@@ -124,7 +126,7 @@ def read_number(text: str, notation: Notation = _POINTS) -> int | float | None:
         return None
     sign, digits, exponent = parts
     mark = "." if _SPELLINGS["."].fullmatch(digits) else ","
-    if _is_ambiguous(parts) and not isinstance(text, Numeral):
+    if _is_ambiguous(parts) and not isinstance(text, NumericCell):
         mark = _decimal_mark(text, digits[-4], notation)
     bare = sign + digits.replace("," if mark == "." else ".", "").replace(",", ".") + exponent
     if not math.isfinite(number := float(bare)):
@@ -132,7 +134,7 @@ def read_number(text: str, notation: Notation = _POINTS) -> int | float | None:
     return number if "." in bare or exponent else int(bare)
 
 
-def without_point(value: Value) -> Value | int:
+def int_if_whole(value: Value) -> Value | int:
     """Whether 5 is saved as 5.0 depends only on the program that saved it."""
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
 

@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from boxwise.errors import InputError
-from boxwise.sheets.cells import FORMULA, Numeral, UnsavedFormula
+from boxwise.sheets.cells import SPREADSHEET_FORMULA, NumericCell, UnsavedFormula
 
-MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 1_000_000, 5_000, 20_000_000
-LARGEST_FILE = 200_000_000  # bytes, and for a workbook when unpacked
-TOP = 100  # rows in which to look for the header
+MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 1_000_000, 5_000, 20_000_000
+MAX_FILE_BYTES = 200_000_000  # bytes, and for a workbook when unpacked
+HEADER_SEARCH_ROWS = 100  # rows in which to look for the header
 
 _SEPARATORS = ",;\t|"
 _OTHER_KINDS = {".xls", ".xlsb", ".ods", ".numbers"}
@@ -63,18 +63,20 @@ def grids(path: Path, most_rows: int) -> list[Grid]:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or as .xlsx") from None
-    csv.field_size_limit(max(csv.field_size_limit(), LARGEST_FILE))  # a learning curve is one long cell
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))  # a learning curve is one long cell
     return [_split(path, content, separator, most_rows) for separator in _SEPARATORS]
 
 
 def _check_size(path: Path, size: int) -> None:
-    if size > LARGEST_FILE:
-        raise InputError(f"{path} holds over {LARGEST_FILE // 10**6} MB; keep only the rows and columns that you need")
+    if size > MAX_FILE_BYTES:
+        raise InputError(
+            f"{path} holds over {MAX_FILE_BYTES // 10**6} MB; keep only the rows and columns that you need"
+        )
 
 
 def _too_large(path: Path, most_rows: int) -> InputError:
     return InputError(
-        f"{path} has over {most_rows:,} rows, {MOST_COLUMNS:,} columns or {MOST_CELLS:,} cells; "
+        f"{path} has over {most_rows:,} rows, {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells; "
         "keep only those that you need"
     )
 
@@ -95,7 +97,7 @@ def _split(path: Path, content: bytes, separator: str, most_rows: int) -> Grid:
         deque(_filled(path, lines(True), most_rows), maxlen=0)  # a quick pass that keeps nothing checks the limits
         yield from _rows(path, lines(True), most_rows)
 
-    return Grid(list(islice(_rows(path, lines(False), most_rows), TOP)), rows(), separator=separator)
+    return Grid(list(islice(_rows(path, lines(False), most_rows), HEADER_SEARCH_ROWS)), rows(), separator=separator)
 
 
 def _tabs(path: Path, content: bytes, most_rows: int) -> list[Grid]:
@@ -133,7 +135,10 @@ def _tabs(path: Path, content: bytes, most_rows: int) -> list[Grid]:
         _check_size(path, sum(member.file_size for member in archive.infolist()))
         is_stale = any(_STALE.search(archive.read(name)) for name in archive.namelist() if name == "xl/workbook.xml")
         shown = [tab.title for tab in book(True).worksheets if tab.sheet_state == "visible"]
-    return [Grid(list(islice(_rows(path, lines(title), most_rows), TOP)), rows(title), title) for title in shown]
+    return [
+        Grid(list(islice(_rows(path, lines(title), most_rows), HEADER_SEARCH_ROWS)), rows(title), title)
+        for title in shown
+    ]
 
 
 @contextmanager
@@ -159,8 +164,8 @@ def _text(cell: Any) -> str:
     if type(value := cell.value) not in (int, float):
         return "" if value is None else _ESCAPE.sub(lambda found: chr(int(found[1], 16)), str(value))
     if "%" in cell.number_format and "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format):
-        return Numeral(f"{Decimal(repr(value)).scaleb(2):f}%")
-    return Numeral(repr(value))
+        return NumericCell(f"{Decimal(repr(value)).scaleb(2):f}%")
+    return NumericCell(repr(value))
 
 
 def _filled(path: Path, lines: Iterable[list[str]], most_rows: int) -> Iterator[tuple[int, list[str]]]:
@@ -170,7 +175,7 @@ def _filled(path: Path, lines: Iterable[list[str]], most_rows: int) -> Iterator[
         size += len(cells)
         if is_filled := bool("".join(cells).strip()):
             rows += 1
-        if rows > most_rows + 1 or size > MOST_CELLS or number > 2 * MOST_ROWS or any(cells[MOST_COLUMNS:]):
+        if rows > most_rows + 1 or size > MAX_CELLS or number > 2 * MAX_ROWS or any(cells[MAX_COLUMNS:]):
             raise _too_large(path, most_rows)
         if is_filled:
             yield number, cells
@@ -184,4 +189,4 @@ def _as_typed(cell: str) -> str:
     if type(cell) is not str:
         return cell
     cell = cell.strip()
-    return cell[1:].strip() if cell[:1] == "'" and FORMULA.match(cell) else cell
+    return cell[1:].strip() if cell[:1] == "'" and SPREADSHEET_FORMULA.match(cell) else cell

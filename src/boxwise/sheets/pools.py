@@ -31,13 +31,13 @@ def descriptors(rows: Sequence[Params]) -> dict[str, dict[str, Params]]:
     return {label: table for label, table in described.items() if any(table.values())}
 
 
-def agrees(label: str, params: Params, tables: Mapping[str, Mapping[str, Params]]) -> bool:
+def matches_descriptors(label: str, params: Params, tables: Mapping[str, Mapping[str, Params]]) -> bool:
     """Whether the name under `label` is that of a candidate with these params."""
     implied = tables.get(label, {}).get(params[label])
     return implied is not None and all(params.get(name, value) == value for name, value in implied.items())
 
 
-def described(params: Params, tables: Mapping[str, Mapping[str, Params]]) -> Params:
+def with_descriptors(params: Params, tables: Mapping[str, Mapping[str, Params]]) -> Params:
     """These params, with the descriptors of their names wherever they have none."""
     implied = [
         tables[label].get(value, {}) for label, value in params.items() if label in tables and isinstance(value, str)

@@ -11,22 +11,22 @@ from typing import Any, Literal, TypeVar
 from boxwise.errors import InputError, one_of
 from boxwise.sheets.cells import (
     Notation,
-    Numeral,
+    NumericCell,
     UnsavedFormula,
     as_text_cell,
-    fold,
+    column_key,
     is_absent,
-    key,
     looks_numeric,
     marks_in,
-    matching,
+    match_names,
     may_be_list,
     may_be_thousands,
+    normalize_text,
     plain_number,
     read_number,
     without_unit,
 )
-from boxwise.sheets.grids import MOST_CELLS, MOST_ROWS, Grid, Row, grids
+from boxwise.sheets.grids import MAX_CELLS, MAX_ROWS, Grid, Row, grids
 from boxwise.spaces import Choice, Ordinal, Parameter
 from boxwise.values import finite_number
 
@@ -34,7 +34,7 @@ File = str | os.PathLike[str]
 Read = TypeVar("Read")
 _Kind = Literal["numbers", "lists", "unclear"]
 
-_MOST_NAMED = 8  # bad rows in one message
+_MAX_NAMED = 8  # bad rows in one message
 _LONGEST_NAME = 500  # characters
 _ROUNDED = 1e-6  # by a spreadsheet, as a share of the number
 
@@ -53,9 +53,11 @@ class Sheet:
     def find(self, *names: str) -> int | None:
         """The column with the first of these names that one has."""
         for name in names:
-            if places := matching(name, self.header):
+            if places := match_names(name, self.header):
                 alike = [
-                    one for one in self.header if key(one) == key(name) and (one == name or one not in self._wanted)
+                    one
+                    for one in self.header
+                    if column_key(one) == column_key(name) and (one == name or one not in self._wanted)
                 ]
                 if (count := max(len(places), len(alike))) > 1:
                     raise InputError(f"{self.path} has {count} columns named {name!r}; rename all but one")
@@ -75,7 +77,7 @@ class Sheet:
         return InputError(f"{self.path}, row {row.number}{where}: {text}")
 
     @contextmanager
-    def blaming(self, row: Row, column: int | None = None) -> Iterator[None]:
+    def locate_errors(self, row: Row, column: int | None = None) -> Iterator[None]:
         try:
             yield
         except InputError as error:
@@ -89,11 +91,11 @@ class Sheet:
                 results.append(read(row))
             except InputError as error:
                 errors[row.number] = error
-                if len(errors) > _MOST_NAMED:
+                if len(errors) > _MAX_NAMED:
                     break
         if errors:
             first, *others = errors
-            listed = ", ".join(map(str, others)) + " and more" * (len(errors) > _MOST_NAMED)
+            listed = ", ".join(map(str, others)) + " and more" * (len(errors) > _MAX_NAMED)
             raise InputError(f"{errors[first]}. Check also row {listed}") if others else errors[first]
         return results
 
@@ -108,8 +110,8 @@ class Sheet:
         """For a cell that should hold a number. None if it holds no finite one."""
         if (number := plain_number(text := self.text(row, column))) is not None or not looks_numeric(text):
             return number
-        with self.blaming(row, column):
-            return read_number(text) if isinstance(text, Numeral) else read_number(text, self._notation)
+        with self.locate_errors(row, column):
+            return read_number(text) if isinstance(text, NumericCell) else read_number(text, self._notation)
 
     def amount(self, row: Row, column: int | None) -> float | None:
         """A cost or a price, or None if there is none."""
@@ -154,7 +156,7 @@ class Sheet:
             problem = f"{text!r:.60} is not a number" if text else "it is empty"
             raise self.problem(row, column, f"{problem}; write a value from {parameter}")
         spellings = self._spellings(parameter)
-        for spelling in (text, (fold(text),)):
+        for spelling in (text, (normalize_text(text),)):
             if len(found := spellings.get(spelling, [])) == 1:
                 return found[0]
         if not text:
@@ -168,7 +170,7 @@ class Sheet:
 
     def checked(self, row: Row, column: int, parameter: Parameter) -> Any:
         value = self.setting(row, column, parameter)
-        with self.blaming(row, column):
+        with self.locate_errors(row, column):
             return parameter.check("it", value)
 
     def _spellings(self, parameter: Ordinal | Choice) -> dict[Any, list[Any]]:
@@ -176,7 +178,11 @@ class Sheet:
             spellings: dict[Any, list[Any]] = {}
             for value in parameter.values:
                 text = str(value)
-                for spelling in {text, (fold(text),), (fold(as_text_cell(text).removeprefix("'")),)}:
+                for spelling in {
+                    text,
+                    (normalize_text(text),),
+                    (normalize_text(as_text_cell(text).removeprefix("'")),),
+                }:
                     spellings.setdefault(spelling, []).append(value)
             self._spelt[id(parameter)] = parameter, spellings
         return self._spelt[id(parameter)][1]
@@ -205,7 +211,7 @@ class Sheet:
     @cached_property
     def _notation(self) -> Notation:
         """One for the whole file. The columns that were asked for show it best, since others may hold any text."""
-        asked = {place for name in self._wanted for place in matching(name, self.header)}
+        asked = {place for name in self._wanted for place in match_names(name, self.header)}
         cells = {(place in asked, type(cell), cell) for row in self.rows for place, cell in enumerate(row.cells)}
         decimal_marks, group_marks = set(), set()
         for is_asked, _, cell in cells:
@@ -231,17 +237,17 @@ def _is_code_for(value: Any, number: float | None) -> bool:
     return isinstance(value, str) and number is not None and plain_number(value) == number
 
 
-def read_sheet(file: File, wanted: Sequence[str] = (), tab: str | None = None, most_rows: int = MOST_ROWS) -> Sheet:
+def read_sheet(file: File, wanted: Sequence[str] = (), tab: str | None = None, most_rows: int = MAX_ROWS) -> Sheet:
     """The header is the top row with most of the `wanted` names, and of those the one with most names at all."""
     path = Path(file)
     found = [grid for grid in grids(path, most_rows) if grid.top]
     if tab is not None:
         tabs = [grid.tab or "" for grid in found]
-        if not (found := [found[place] for place in matching(tab, tabs)]):
+        if not (found := [found[place] for place in match_names(tab, tabs)]):
             raise InputError(f"{path} has no tab {tab!r}; {one_of(tab, tabs) if any(tabs) else 'leave out --tab'}")
     if not found:
         raise InputError(f"{path} is empty; give a sheet with a row of column names, and rows under it")
-    keys = set(map(key, wanted))
+    keys = set(map(column_key, wanted))
     ranked = [((_hits(row, keys), grid.regularity, _names_in(row)), grid, row) for grid in found for row in grid.top]
     rank, grid, header = max(ranked, key=lambda entry: entry[0])
     if len(tabs_alike := {other.tab: 0 for (hits, _, names), other, _ in ranked if hits == rank[0] and names > 1}) > 1:
@@ -251,7 +257,7 @@ def read_sheet(file: File, wanted: Sequence[str] = (), tab: str | None = None, m
 
 def _hits(row: Row, keys: set[str]) -> int:
     names = [cell for cell in row.cells if len(cell) <= _LONGEST_NAME]
-    return len(keys & {key(spelling) for name in names for spelling in (name, without_unit(name))})
+    return len(keys & {column_key(spelling) for name in names for spelling in (name, without_unit(name))})
 
 
 def _names_in(row: Row) -> int:
@@ -273,8 +279,8 @@ def _under(path: Path, grid: Grid, header: Row, wanted: Sequence[str]) -> Sheet:
         while len(row.cells) > len(names) and not row.cells[-1]:
             row.cells.pop()
     width = max([len(names), *(len(row.cells) for row in rows)])
-    if width * len(rows) > MOST_CELLS:
-        raise InputError(f"{path} has over {MOST_CELLS:,} cells; keep only the rows and columns that you need")
+    if width * len(rows) > MAX_CELLS:
+        raise InputError(f"{path} has over {MAX_CELLS:,} cells; keep only the rows and columns that you need")
     for cells in (names, *(row.cells for row in rows)):
         cells += [""] * (width - len(cells))
     sheet = Sheet(path, names, rows, grid.separator, wanted)

@@ -5,20 +5,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from boxwise.errors import InputError
-from boxwise.record.events import Configured
-from boxwise.record.history import History
-from boxwise.record.trials import State, Trial
-from boxwise.sheets import exact, layouts
-from boxwise.sheets.cells import is_absent, key, matching
-from boxwise.sheets.exact import Setup
+from boxwise.history.events import Configured
+from boxwise.history.history import History
+from boxwise.history.trials import State, Trial
+from boxwise.sheets import export_format, formats
+from boxwise.sheets.cells import column_key, is_absent, match_names
+from boxwise.sheets.columns import ChosenParameters
+from boxwise.sheets.duplicates import new_trials
+from boxwise.sheets.export_format import StudyDefinition
+from boxwise.sheets.formats import PlainFormat, ResultsFormat
 from boxwise.sheets.grids import Row
-from boxwise.sheets.inferring import parameters_of
-from boxwise.sheets.layouts import Layout, Plain
-from boxwise.sheets.pools import agrees, columns_of, described, descriptors, rows_of
+from boxwise.sheets.infer_space import parameters_of
+from boxwise.sheets.pools import columns_of, descriptors, matches_descriptors, rows_of, with_descriptors
 from boxwise.sheets.reading import File, Sheet, read_sheet
-from boxwise.sheets.repeats import unseen
-from boxwise.sheets.settings import Chosen
-from boxwise.spaces import Pool, Space, Tree
+from boxwise.spaces import Pool, Space, TreeSpace
 from boxwise.spaces.parameters import UNSET
 from boxwise.spaces.tree import is_active
 from boxwise.values import Params
@@ -27,20 +27,20 @@ _IDS = ("id", "experimentid")
 
 
 @dataclass(frozen=True)
-class Request:
+class ImportOptions:
     """What the user says about a file."""
 
     direction: str | None = None
     metric: str | None = None
     cost: str | None = None
-    params: Chosen = field(default_factory=dict)
+    params: ChosenParameters = field(default_factory=dict)
     ignore: Sequence[str] = ()
     tab: str | None = None
 
 
 @dataclass(frozen=True)
-class Results:
-    setup: Setup  # of the study that is to hold them
+class ImportedResults:
+    setup: StudyDefinition  # of the study that is to hold them
     trials: list[Trial]
     kind: str
     cost_rule: str | None = None
@@ -50,13 +50,15 @@ class Results:
     ids: Sequence[str] = ()  # the cells under that heading
 
 
-def read_results(file: File, history: History | None, request: Request) -> Results:
+def read_results(file: File, history: History | None, request: ImportOptions) -> ImportedResults:
     metric = request.metric or (history.settings.metric if history else None)
     names = [*request.params, *(history.space.parameters if history else ())]
-    sheet = read_sheet(file, [*filter(None, [metric, request.cost]), *exact.MARKS, *layouts.MARKS, *names], request.tab)
-    if exact.is_exact(sheet):
+    sheet = read_sheet(
+        file, [*filter(None, [metric, request.cost]), *export_format.MARKS, *formats.MARKS, *names], request.tab
+    )
+    if export_format.is_export(sheet):
         return _own(sheet, history, request)
-    layout = layouts.layout_of(sheet, metric, request.cost, names, request.ignore)
+    layout = formats.detect_format(sheet, metric, request.cost, names, request.ignore)
     _check_metric(layout, history)
     direction = _direction(sheet, request.direction or layout.direction, history)
     outcomes = dict(zip((row.number for row in sheet.rows), sheet.each(layout.outcome), strict=True))
@@ -69,16 +71,16 @@ def read_results(file: File, history: History | None, request: Request) -> Resul
         columns = {name: place for name in space.parameters if (place := layout.find(name)) is not None}
     else:
         columns = layout.settings(rows, request.params, used)
-        if isinstance(layout, Plain):  # a run that crashed at once may have logged no settings
+        if isinstance(layout, PlainFormat):  # a run that crashed at once may have logged no settings
             rows = [
                 row for row in rows if all(row.cells[at] for at in columns.values()) or not layout.may_lack_params(row)
             ]
         whole = [outcomes[row.number][0] == State.COMPLETE for row in rows]
-        space = Tree(parameters_of(layout, rows, whole, columns, request.params))
+        space = TreeSpace(parameters_of(layout, rows, whole, columns, request.params))
     reader = _Settings(sheet, space, columns)
     used |= set(reader.columns.values())
     others, limited = layout.notes(), [limit.outcome for limit in history.constraints] if history else []
-    measured = {name: list(others.values())[found[0]] for name in limited if (found := matching(name, others))}
+    measured = {name: list(others.values())[found[0]] for name in limited if (found := match_names(name, others))}
     for place in measured.values():
         sheet.check_percentages(place)
     noted = {
@@ -96,21 +98,21 @@ def read_results(file: File, history: History | None, request: Request) -> Resul
 
     trials = {row.number: trial for row, trial in zip(rows, sheet.each(read, rows), strict=True) if trial}
     column = layout.cost_column
-    return Results(
-        Setup(space, direction, Configured(metric=layout.metric(request.metric))),
+    return ImportedResults(
+        StudyDefinition(space, direction, Configured(metric=layout.metric(request.metric))),
         list(trials.values()),
         layout.kind,
         layout.cost_rule if column is None else f"the column {sheet.header[column]!r}",
         list(noted),
         [row.number for row in sheet.rows if row.number not in trials],
-        ids=[row.cells[place] for place, name in enumerate(sheet.header) if key(name) in _IDS for row in rows],
+        ids=[row.cells[place] for place, name in enumerate(sheet.header) if column_key(name) in _IDS for row in rows],
     )
 
 
-def _check_metric(layout: Layout, history: History | None) -> None:
+def _check_metric(layout: ResultsFormat, history: History | None) -> None:
     """A file may call the study's metric by another name, but not if it has that column too."""
     sheet, metric = layout.sheet, history.settings.metric if history else None
-    if metric and isinstance(layout, Plain) and sheet.find(metric) not in (None, layout.value_column):
+    if metric and isinstance(layout, PlainFormat) and sheet.find(metric) not in (None, layout.value_column):
         raise _other_metric(sheet, sheet.label(layout.value_column), metric)
 
 
@@ -131,39 +133,39 @@ def _direction(sheet: Sheet, given: str | None, history: History | None) -> str:
     return direction
 
 
-def _overridden(space: Space, chosen: Chosen) -> Space:
+def _overridden(space: Space, chosen: ChosenParameters) -> Space:
     given = {name: parameter for name, parameter in chosen.items() if parameter}
     if not given:
         return space
     parameters = {**space.parameters, **given}
-    return Pool(rows_of(space), parameters) if isinstance(space, Pool) else Tree(parameters)
+    return Pool(rows_of(space), parameters) if isinstance(space, Pool) else TreeSpace(parameters)
 
 
-def _own(sheet: Sheet, history: History | None, request: Request) -> Results:
+def _own(sheet: Sheet, history: History | None, request: ImportOptions) -> ImportedResults:
     try:
-        theirs = exact.exact_setup(sheet)
+        theirs = export_format.read_exported_definition(sheet)
     except InputError:
         if history is None:
             raise
-        theirs = Setup(history.space, history.direction, history.settings)
+        theirs = StudyDefinition(history.space, history.direction, history.settings)
     _direction(sheet, theirs.direction, history)
     ours, metric = history.settings.metric if history else None, theirs.settings.metric
-    if ours and metric and key(ours) != key(metric):
+    if ours and metric and column_key(ours) != column_key(metric):
         raise _other_metric(sheet, metric, ours)
     if request.direction not in (None, theirs.direction):
         raise InputError(f"{sheet.path} is from a study to {theirs.direction}; leave out --{request.direction}")
-    is_other = request.metric and metric and key(request.metric) not in ("value", key(metric))
+    is_other = request.metric and metric and column_key(request.metric) not in ("value", column_key(metric))
     if is_other or request.cost or request.ignore:
         flag = f"--{request.direction} {request.metric}" if is_other else "--cost and --ignore"
         raise InputError(f"{sheet.path} is a boxwise export of {metric or 'values'}, read as it is; leave out {flag}")
     space = _overridden(history.space if history else theirs.space, request.params)
-    read = exact.exact_trials(sheet, columns_of(space))
+    read = export_format.read_exported_trials(sheet, columns_of(space))
     # A study may hold trials from before its space changed, so those that it exported are taken as they are.
     trusted = set(theirs.outside)
     known = history.trials if history else []
-    fresh = set(map(id, unseen([trial for _, trial in read], known, list(space.parameters))))
+    fresh = set(map(id, new_trials([trial for _, trial in read], known, list(space.parameters))))
     by_row = {row.number: trial for row, trial in read}
-    places = {name: exact.param_column(sheet, name) for name in space.parameters}
+    places = {name: export_format.param_column(sheet, name) for name in space.parameters}
 
     def check(row: Row) -> None:
         trial = by_row[row.number]
@@ -172,11 +174,11 @@ def _own(sheet: Sheet, history: History | None, request: Request) -> Results:
         for name in trial.params.keys() & space.parameters.keys():
             if (place := places[name]) is not None and not space.parameters[name].holds(trial.params[name]):
                 trial.params[name] = sheet.checked(row, place, space.parameters[name])
-        with sheet.blaming(row):
+        with sheet.locate_errors(row):
             space.check(trial.params)
 
     sheet.each(check, [row for row, _ in read])
-    return Results(theirs._replace(space=space), list(by_row.values()), "a boxwise export", is_exact=True)
+    return ImportedResults(theirs._replace(space=space), list(by_row.values()), "a boxwise export", is_exact=True)
 
 
 class _Settings:
@@ -204,14 +206,18 @@ class _Settings:
             elif parameter.holds(None):
                 given[name] = None
         for label, place in self._labels.items():
-            if label not in given and agrees(label, labelled := given | {label: row.cells[place]}, self._tables):
+            if label not in given and matches_descriptors(
+                label, labelled := given | {label: row.cells[place]}, self._tables
+            ):
                 given = labelled
         if self._tables:
-            given |= {name: value for name, value in described(given, self._tables).items() if name in parameters}
+            given |= {
+                name: value for name, value in with_descriptors(given, self._tables).items() if name in parameters
+            }
         for name, parameter in parameters.items():
             if name not in given and parameter.default is UNSET and is_active(parameter, given):
                 if may_lack:
                     return None
                 raise sheet.problem(row, self.columns.get(name), f"{name!r} has no value; write one from {parameter}")
-        with sheet.blaming(row):
+        with sheet.locate_errors(row):
             return self._space.check(given).params

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 
-from boxwise.record.trials import State
-from boxwise.sheets.cells import is_absent, key
+from boxwise.history.trials import State
+from boxwise.sheets.cells import column_key, is_absent
+from boxwise.sheets.columns import words_of
 from boxwise.sheets.grids import Row
 from boxwise.sheets.reading import Sheet
-from boxwise.sheets.settings import words_of
 
 _WORDS = {
     State.COMPLETE: "finished, complete, completed, done, success, successful, succeeded, ok, terminated",
@@ -15,7 +15,7 @@ _WORDS = {
     "canceled, incomplete, unfinished",
     State.PENDING: "running, in progress, started, paused, pending, queued, scheduled, waiting, planned, skipped",
 }
-_STATES = {key(word): state for state, words in _WORDS.items() for word in words.split(", ")}
+_STATES = {column_key(word): state for state, words in _WORDS.items() for word in words.split(", ")}
 
 
 def state_columns(sheet: Sheet, settings: Collection[int | None]) -> list[int]:
@@ -43,4 +43,4 @@ def state_in(sheet: Sheet, row: Row, column: int, strict: bool) -> State | None:
 
 
 def _state(text: str) -> State | None:
-    return _STATES.get(key(text.rpartition(".")[2]))  # also RunStatus.FAILED
+    return _STATES.get(column_key(text.rpartition(".")[2]))  # also RunStatus.FAILED

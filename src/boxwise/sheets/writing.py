@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from boxwise.errors import InputError
-from boxwise.files import write_whole
-from boxwise.sheets.cells import FORMULA, as_text_cell
+from boxwise.files import write_atomically
+from boxwise.sheets.cells import SPREADSHEET_FORMULA, as_text_cell
 from boxwise.values import one_line
 
 Cell = str | int | float | None
@@ -45,7 +45,7 @@ def write_sheet(
     separator = _SEPARATORS.get(path.suffix.lower())
     content = _text(header, rows, separator) if separator else _workbook(header, rows, to_fill)
     try:
-        write_whole(path, content)
+        write_atomically(path, content)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}; close it in Excel, or choose another name") from None
 
@@ -77,7 +77,7 @@ def _workbook(header: Sequence[str], rows: Sequence[Sequence[Cell]], to_fill: Co
         cell = WriteOnlyCell(tab, None if value is None else _LIKE_AN_ESCAPE.sub("_x005F_", one_line(str(value))))
         if value is not None:
             cell.data_type = "s" if isinstance(value, str) else "n"
-        if isinstance(value, str) and FORMULA.match(value):
+        if isinstance(value, str) and SPREADSHEET_FORMULA.match(value):
             cell.quotePrefix = True  # so that it stays text when it is edited
         for name, part in style.items():
             setattr(cell, name, part)

@@ -3,23 +3,35 @@
 from collections.abc import Mapping
 from typing import Any
 
-from boxwise.spaces.base import Layout, Near, Space
+from boxwise.spaces.base import FeatureLayout, LocalSampling, Space
 from boxwise.spaces.parameters import ABSENT, Choice, Float, Int, Ordinal, Parameter
 from boxwise.spaces.pool import Pool
-from boxwise.spaces.tree import Tree
+from boxwise.spaces.tree import TreeSpace
 
-__all__ = ["ABSENT", "Choice", "Float", "Int", "Layout", "Near", "Ordinal", "Parameter", "Pool", "Space", "Tree"]
+__all__ = [
+    "ABSENT",
+    "Choice",
+    "FeatureLayout",
+    "Float",
+    "Int",
+    "LocalSampling",
+    "Ordinal",
+    "Parameter",
+    "Pool",
+    "Space",
+    "TreeSpace",
+]
 
-SpaceLike = Mapping[str, Parameter] | Pool | Tree
+SpaceLike = Mapping[str, Parameter] | Pool | TreeSpace
 
 
 def as_space(space: SpaceLike) -> Space:
-    return space if isinstance(space, Pool | Tree) else Tree(space)
+    return space if isinstance(space, Pool | TreeSpace) else TreeSpace(space)
 
 
-def tree_from_json(stored: dict[str, Any]) -> Tree:
+def tree_from_json(stored: dict[str, Any]) -> TreeSpace:
     """The modelled parameters alone, without the time that a pool's rows take."""
-    return Tree({name: Parameter.from_json(spec) for name, spec in stored["parameters"].items()})
+    return TreeSpace({name: Parameter.from_json(spec) for name, spec in stored["parameters"].items()})
 
 
 def space_from_json(stored: dict[str, Any]) -> Space:

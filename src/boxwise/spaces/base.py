@@ -20,11 +20,11 @@ from boxwise.values import Params
 
 
 @dataclass(frozen=True)
-class Layout:
+class FeatureLayout:
     """What a model may know about each feature column before it sees data."""
 
-    nominal: Mask  # unordered: two values are equal or not, and have no distance
-    counts: Mask  # whole numbers, which more often than not are sizes that add to cost
+    categorical: Mask  # unordered: two values are equal or not, and have no distance
+    is_integer: Mask  # whole numbers, which more often than not are sizes that add to cost
     cheap: Array  # the position where the user says trials cost least, or NaN
     levels: Array  # how many values there are; infinite if continuous
     zero: Array  # the position that 0 would have, for a positive range on a linear scale; otherwise NaN
@@ -32,32 +32,32 @@ class Layout:
     decode: Callable[[Array], list[Params]]  # the params that features stand for
 
 
-class Checked(NamedTuple):
+class CheckedParams(NamedTuple):
     params: Params  # clean values, less inactive parameters
     row: int | None = None  # their position, if they are in a pool
 
 
-class Near(NamedTuple):
+class LocalSampling(NamedTuple):
     """A request for `size` points at many distances from `centres`, which are features."""
 
     centres: Array
     size: int
-    reach: Array  # how far each column is worth moving
+    lengthscales: Array  # how far each column is worth moving
 
 
 class Space(Protocol):
     """Every point that a space returns can run as it is."""
 
-    layout: Layout
+    layout: FeatureLayout
     parameters: dict[str, Parameter]  # those that are modelled
 
-    def check(self, params: Mapping[str, Any], instead_of: Params | None = None) -> Checked:
+    def check(self, params: Mapping[str, Any], instead_of: Params | None = None) -> CheckedParams:
         """Params that have run, with any gaps filled from those they ran `instead_of`; InputError if out of bounds."""
 
     def holds(self, params: Params, row: int | None = None) -> bool:
         """Whether a trial lies in this space, as one that began before the space changed may not."""
 
-    def fill(self, params: Mapping[str, Any]) -> Checked:
+    def fill(self, params: Mapping[str, Any]) -> CheckedParams:
         """Like `check` for a point to run next, of which only some values may be given."""
 
     def restore(self, params: Params) -> Params:
@@ -78,7 +78,7 @@ class Space(Protocol):
     def all_points(self, limit: int) -> Array | None:
         """Every point, or None if there are more than `limit`."""
 
-    def sample(self, rng: np.random.Generator, count: int, near: Near | None = None) -> Array:
+    def sample(self, rng: np.random.Generator, count: int, near: LocalSampling | None = None) -> Array:
         """Up to `count` points spread evenly, and those that `near` asks for."""
 
     def grid(self, resolution: int, limit: int) -> Array | None:
@@ -102,7 +102,7 @@ class Space(Protocol):
     def to_json(self) -> dict[str, Any]: ...
 
 
-def keys_of(points: Array) -> list[bytes]:
+def point_keys(points: Array) -> list[bytes]:
     """A hashable key for each point, blind to rounding in its last bits."""
     ticks = np.rint(points * 2.0**36).astype(np.int64, order="C")
     keys: list[bytes] = ticks.view(f"V{ticks.itemsize * ticks.shape[1]}").ravel().tolist()

@@ -13,10 +13,10 @@ import numpy as np
 
 from boxwise.errors import InputError, one_of
 from boxwise.maths.numerics import Array
-from boxwise.values import finite_number, identity, plain, typed_identity
+from boxwise.values import finite_number, to_builtin, typed_value_key, value_key
 
 _DIGITS = 6  # a continuous value is rounded to this many digits of its range, so what is shown is what ran
-LARGEST_INT = 2**64  # room for any 64-bit seed
+MAX_INT = 2**64  # room for any 64-bit seed
 _BESIDE = 1e-6  # off every level, so that a value that is no longer listed stands for no point that could run
 
 
@@ -43,7 +43,7 @@ class Parameter(ABC):
     when: Mapping[str, Any] | None = None
     default: Any = UNSET
 
-    nominal: ClassVar[bool] = False
+    categorical: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.cheap is not None:
@@ -288,7 +288,7 @@ class Int(_Range):
     def _number(self, name: str, value: Any) -> int:
         if (number := finite_number(value)) is not None and number.is_integer():
             exact = value.item() if hasattr(value, "item") else value
-            if abs(int(exact)) <= LARGEST_INT:
+            if abs(int(exact)) <= MAX_INT:
                 return int(exact)
         raise InputError(f"{name} is {value!r}; give a whole number from -2**64 to 2**64, or use a Float")
 
@@ -341,7 +341,7 @@ class _Listed(Parameter):
         if isinstance(self.values, str | bytes | Mapping | Set) or not isinstance(self.values, Iterable):
             raise InputError(f"{kind} was given {self.values!r}; give a list, such as {kind}([16, 32, 64])")
         try:
-            self._set(values=[plain(value) for value in self.values])
+            self._set(values=[to_builtin(value) for value in self.values])
         except TypeError as error:
             raise InputError(f"{kind}: {error}; list names instead, and look them up in the objective") from None
         if not self.values:
@@ -353,16 +353,16 @@ class _Listed(Parameter):
 
     @cached_property
     def _level_by_value(self) -> dict[Any, int]:
-        return {typed_identity(value): level for level, value in enumerate(self.values)}
+        return {typed_value_key(value): level for level, value in enumerate(self.values)}
 
     @cached_property
     def _level_by_equal_value(self) -> dict[Any, int]:
-        return {identity(value): level for level, value in reversed(list(enumerate(self.values)))}
+        return {value_key(value): level for level, value in reversed(list(enumerate(self.values)))}
 
     def _level(self, value: Any) -> int | None:
         """1 and 1.0 are two values if both are listed. Otherwise each stands for the other."""
-        level = self._level_by_value.get(typed_identity(value))
-        return self._level_by_equal_value.get(identity(value)) if level is None else level
+        level = self._level_by_value.get(typed_value_key(value))
+        return self._level_by_equal_value.get(value_key(value)) if level is None else level
 
     @cached_property
     def _has_mutable_values(self) -> bool:
@@ -370,16 +370,16 @@ class _Listed(Parameter):
 
     @cached_property
     def _levels_per_unit(self) -> int:
-        return 1 if self.nominal else max(len(self.values) - 1, 1)
+        return 1 if self.categorical else max(len(self.values) - 1, 1)
 
     @property
     def levels(self) -> float:
         return len(self.values)
 
     def check(self, name: str, value: Any) -> Any:
-        if (level := self._level(plain(value, or_text=True))) is None:
+        if (level := self._level(to_builtin(value, or_text=True))) is None:
             raise InputError(f"{name} is {value!r}; {one_of(value, self.values)}")
-        return plain(self.values[level])
+        return to_builtin(self.values[level])
 
     def encode(self, values: Sequence[Any]) -> Array:
         return self.at_level(np.array([self._level(value) for value in values], dtype=float))
@@ -391,7 +391,7 @@ class _Listed(Parameter):
 
     def _unlisted(self, value: Any) -> float:
         """The level of a dropped value: no choice at all, or for an ordered number its place among the others."""
-        if self.nominal:
+        if self.categorical:
             return -1.0
         numbers, last = np.array([finite_number(one) for one in (*self.values, value)], dtype=float), self.levels - 1
         if np.isnan(numbers).any():
@@ -402,7 +402,7 @@ class _Listed(Parameter):
 
     def decode(self, column: Array) -> list[Any]:
         values = [self.values[level] for level in self.level_of(column).astype(int).tolist()]
-        return plain(values) if self._has_mutable_values else values
+        return to_builtin(values) if self._has_mutable_values else values
 
     def level_of(self, column: Array) -> Array:
         return np.minimum(np.maximum(np.rint(column * self._levels_per_unit), 0), len(self.values) - 1)
@@ -445,4 +445,4 @@ class Ordinal(_Listed):
 class Choice(_Listed):
     """One of a list with no order."""
 
-    nominal: ClassVar[bool] = True
+    categorical: ClassVar[bool] = True

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from boxwise.errors import InputError, one_of
-from boxwise.maths.numerics import Array, Indices, Mask, coarse
-from boxwise.spaces.base import Checked, Near
-from boxwise.spaces.parameters import LARGEST_INT, Choice, Float, Int, Parameter
-from boxwise.spaces.tree import Tree
-from boxwise.values import Params, finite_number, identity, is_subset, plain, typed_identity
+from boxwise.maths.numerics import Array, Indices, Mask, round_mantissa
+from boxwise.spaces.base import CheckedParams, LocalSampling
+from boxwise.spaces.parameters import MAX_INT, Choice, Float, Int, Parameter
+from boxwise.spaces.tree import TreeSpace
+from boxwise.values import Params, finite_number, is_subset, to_builtin, typed_value_key, value_key
 
-MOST_ROWS = 100_000
+MAX_ROWS = 100_000
 _NEIGHBOURS = 128
-_MOST_CENTRES = 4  # each takes a pass over all rows
+_MAX_CENTRES = 4  # each takes a pass over all rows
 
 
 class Pool:
@@ -29,7 +29,7 @@ class Pool:
 
     def __init__(self, rows: Iterable[Mapping[str, Any]], space: Mapping[str, Parameter] | None = None) -> None:
         self._rows = _plain_rows(rows)
-        self._tree = Tree(_infer_parameters(self._rows) if space is None else space)
+        self._tree = TreeSpace(_infer_parameters(self._rows) if space is None else space)
         self._columns = dict.fromkeys(name for row in self._rows for name in row)
         # In a column such as [0.5, 1, 2] the type may carry meaning, so ints are not turned into floats.
         floats = [name for name, parameter in self._tree.parameters.items() if isinstance(parameter, Float)]
@@ -59,24 +59,24 @@ class Pool:
             raise InputError(f"the pool has no column {name!r}; {one_of(name, self._columns)}")
         return [row.get(name) for row in self._rows]
 
-    def check(self, params: Mapping[str, Any], instead_of: Params | None = None) -> Checked:
+    def check(self, params: Mapping[str, Any], instead_of: Params | None = None) -> CheckedParams:
         cleaned = self._clean(params, instead_of)
         alike = self._rows_by_settings.get(self._settings(cleaned), [])
         if not alike:
-            return Checked(cleaned)
+            return CheckedParams(cleaned)
         if (row := self._first_match(cleaned, alike)) is None:
             row = alike[0]
         listed = {name: self._rows[row][name] for name in self._mixed if name in cleaned}
-        return Checked(self._rows[row] | cleaned | listed, row)
+        return CheckedParams(self._rows[row] | cleaned | listed, row)
 
     def holds(self, params: Params, row: int | None = None) -> bool:
         return row is not None
 
-    def fill(self, params: Mapping[str, Any]) -> Checked:
+    def fill(self, params: Mapping[str, Any]) -> CheckedParams:
         """The first row that has these values."""
         if not isinstance(params, Mapping) or (row := self._first_match(params, range(len(self)))) is None:
             raise InputError(f"no row of the pool matches {params!r}; give values from one of its rows")
-        return Checked(dict(self._rows[row]), row)
+        return CheckedParams(dict(self._rows[row]), row)
 
     def restore(self, params: Params) -> Params:
         return (
@@ -85,7 +85,7 @@ class Pool:
 
     def encode(self, params: list[Params]) -> Array:
         # A price column may be among the features, and its unit should not matter.
-        return coarse(self._tree.encode(params))
+        return round_mantissa(self._tree.encode(params))
 
     def locate(self, params: list[Params], rows: list[int | None]) -> Array:
         return np.array([-1 if row is None else row for row in rows], dtype=float)[:, None]
@@ -103,11 +103,11 @@ class Pool:
     def all_points(self, limit: int) -> Array | None:
         return np.arange(len(self), dtype=float)[:, None] if len(self) <= limit else None
 
-    def sample(self, rng: np.random.Generator, count: int, near: Near | None = None) -> Array:
+    def sample(self, rng: np.random.Generator, count: int, near: LocalSampling | None = None) -> Array:
         points = [rng.choice(len(self), min(count, len(self)), replace=False).astype(float)[:, None]]
         if near:
-            centres = near.centres[-_MOST_CENTRES:]
-            points += [self._nearest(centre, near.size // len(centres), near.reach) for centre in centres]
+            centres = near.centres[-_MAX_CENTRES:]
+            points += [self._nearest(centre, near.size // len(centres), near.lengthscales) for centre in centres]
         return np.unique(np.vstack(points))[:, None]
 
     def grid(self, resolution: int, limit: int) -> Array | None:
@@ -153,7 +153,7 @@ class Pool:
         return positions
 
     def _settings(self, params: Params) -> Any:
-        return identity([params.get(name) for name in self._tree.parameters])
+        return value_key([params.get(name) for name in self._tree.parameters])
 
     def _first_match(self, params: Mapping[str, Any], among: Iterable[int]) -> int | None:
         """The first row with these values. 1.0 stands for 1 only if no row has the same types."""
@@ -168,7 +168,7 @@ class Pool:
     def _clean(self, params: Mapping[str, Any], instead_of: Params | None = None) -> Params:
         cleaned = self._check_columns(params, instead_of)
         for name in self._mixed:
-            given = plain(params.get(name, (instead_of or {}).get(name)), or_text=True)
+            given = to_builtin(params.get(name, (instead_of or {}).get(name)), or_text=True)
             if type(given) is int and name in cleaned:
                 cleaned[name] = given
         return cleaned
@@ -179,29 +179,29 @@ class Pool:
         carried = {name: params[name] for name in self._carried if name in params}
         modelled = {name: value for name, value in params.items() if name not in carried}
         instead_of = instead_of and {name: value for name, value in instead_of.items() if name not in self._carried}
-        return {**self._tree.check(modelled, instead_of).params, **plain(carried, or_text=True)}
+        return {**self._tree.check(modelled, instead_of).params, **to_builtin(carried, or_text=True)}
 
-    def _nearest(self, centre: Array, count: int, reach: Array) -> Array:
+    def _nearest(self, centre: Array, count: int, lengthscales: Array) -> Array:
         gaps = self._features - centre
-        gaps[:, self.layout.nominal] = gaps[:, self.layout.nominal] != 0
-        distances = np.square(gaps, out=gaps) @ reach**-2.0
+        gaps[:, self.layout.categorical] = gaps[:, self.layout.categorical] != 0
+        distances = np.square(gaps, out=gaps) @ lengthscales**-2.0
         return np.argpartition(distances, min(count, len(self) - 1))[:count, None].astype(float)
 
 
 def _plain_rows(rows: Any) -> list[Params]:
     if hasattr(rows, "to_dict"):
-        rows = rows[: MOST_ROWS + 1].to_dict("records")
+        rows = rows[: MAX_ROWS + 1].to_dict("records")
     if isinstance(rows, str | Mapping) or not isinstance(rows, Iterable):
         raise InputError(f"Pool was given {rows!r:.60}; give a list of dicts, one for each candidate")
-    listed = list(islice(rows, MOST_ROWS + 1))
+    listed = list(islice(rows, MAX_ROWS + 1))
     if not listed:
         raise InputError("the pool has no rows; give at least one")
-    if len(listed) > MOST_ROWS:
-        raise InputError(f"the pool has over {MOST_ROWS:,} rows; take a sample of them, or describe a space instead")
+    if len(listed) > MAX_ROWS:
+        raise InputError(f"the pool has over {MAX_ROWS:,} rows; take a sample of them, or describe a space instead")
     for position, row in enumerate(listed):
         if not isinstance(row, Mapping) or not row:
             raise InputError(f"pool row {position} is {row!r}; give a dict of column names and values")
-    return [plain(row, or_text=True) for row in listed]
+    return [to_builtin(row, or_text=True) for row in listed]
 
 
 def _infer_parameters(rows: list[Params]) -> dict[str, Parameter]:
@@ -213,10 +213,10 @@ def _infer_parameters(rows: list[Params]) -> dict[str, Parameter]:
 
 
 def infer_parameter(column: list[Any]) -> Parameter:
-    distinct = list({typed_identity(value): value for value in column}.values())
+    distinct = list({typed_value_key(value): value for value in column}.values())
     if any(finite_number(value) is None for value in distinct) or min(distinct) == max(distinct):
         return Choice(distinct)
     low, middle, high = min(distinct), float(np.median(np.array(distinct, dtype=float))), max(distinct)
     nearer_the_geometric_middle = low > 0 and middle < (math.sqrt(low * high) + (low + high) / 2) / 2
-    whole = all(isinstance(value, int) and abs(value) <= LARGEST_INT for value in distinct)
+    whole = all(isinstance(value, int) and abs(value) <= MAX_INT for value in distinct)
     return (Int if whole else Float)(low, high, log=nearer_the_geometric_middle and high >= 8 * low)

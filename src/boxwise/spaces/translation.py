@@ -8,13 +8,13 @@ from typing import Any
 
 from boxwise.errors import InputError
 from boxwise.spaces import Pool, Space, tree_from_json
-from boxwise.spaces.base import Checked
+from boxwise.spaces.base import CheckedParams
 from boxwise.spaces.parameters import Missing
 from boxwise.spaces.tree import is_active
-from boxwise.values import Params, identity, is_subset, plain
+from boxwise.values import Params, is_subset, to_builtin, value_key
 
 
-class Translation:
+class SpaceTranslation:
     """`defaults` are the values of trials that ran without a parameter. `price` names a pool's column of costs."""
 
     def __init__(self, stored: dict[str, Any], space: Space, defaults: Params, price: str | None) -> None:
@@ -28,18 +28,18 @@ class Translation:
             if name in defaults and not isinstance(defaults[name], Missing)
         }
 
-    def __call__(self, params: Params, row: int | None) -> Checked:
+    def __call__(self, params: Params, row: int | None) -> CheckedParams:
         """What ran is kept, even where the space has no room for it. Only what is new is filled in."""
         params = self._completed(self._old.restore(params))
         if not self._rows:
-            return Checked(params)
+            return CheckedParams(params)
         row = self._find(params) if row is None else self._moved.get(row)
-        return Checked(params if row is None else self._rows[row] | params, row)
+        return CheckedParams(params if row is None else self._rows[row] | params, row)
 
     def _completed(self, params: Params) -> Params:
         params, known = dict(params), self._space.parameters
         while gaps := [n for n in self._defaults if n not in params and is_active(known[n], params, known)]:
-            params |= {name: plain(self._defaults[name]) for name in gaps}
+            params |= {name: to_builtin(self._defaults[name]) for name in gaps}
         return params
 
     @cached_property
@@ -81,10 +81,10 @@ class Translation:
         return moved
 
 
-def runnable(space: Space, params: Params, row: int | None) -> Checked | None:
+def runnable(space: Space, params: Params, row: int | None) -> CheckedParams | None:
     """A translated point as it would now run, or None if the space has no room for it."""
     if isinstance(space, Pool):
-        return None if row is None else Checked(dict(space.candidates[row]), row)
+        return None if row is None else CheckedParams(dict(space.candidates[row]), row)
     known = space.parameters
     with suppress(InputError):  # `fill` puts a default back, unless it is one that cannot run
         given = {name: one for name, one in params.items() if name in known}
@@ -104,4 +104,4 @@ def _index(rows: dict[int, Params], columns: Sequence[str], unknown: list[str]) 
 
 
 def _key(params: Params, columns: Sequence[str]) -> Hashable:
-    return identity([params.get(name) for name in columns])
+    return value_key([params.get(name) for name in columns])

@@ -10,17 +10,17 @@ import numpy as np
 
 from boxwise.errors import InputError, one_of
 from boxwise.maths.numerics import Array, Indices, Mask
-from boxwise.spaces.base import Checked, Layout, Near
+from boxwise.spaces.base import CheckedParams, FeatureLayout, LocalSampling
 from boxwise.spaces.parameters import ABSENT, UNSET, Int, Missing, Parameter
-from boxwise.values import Params, identity, plain, typed_identity
+from boxwise.values import Params, to_builtin, typed_value_key, value_key
 
-MOST_PARAMETERS = 1000
-_MOST_ALTERNATIVES = 32  # of one Choice in one round of neighbours
+MAX_PARAMETERS = 1000
+_MAX_ALTERNATIVES = 32  # of one Choice in one round of neighbours
 _NOWHERE = -2.0
 _STRIDES = np.concatenate([2.0 ** np.arange(64), -(2.0 ** np.arange(64))])
 
 
-class Tree:
+class TreeSpace:
     def __init__(self, parameters: Mapping[str, Parameter]) -> None:
         _check_entries(parameters)
         self.parameters = {name: _with_listed_conditions(name, parameters) for name in parameters}
@@ -34,9 +34,9 @@ class Tree:
         self._levels = np.array([parameter.levels for parameter in self._columns], dtype=float)
         self._is_continuous: Mask = np.isinf(self._levels)
         self._discrete: list[int] = np.flatnonzero(~self._is_continuous).tolist()
-        self.layout = Layout(
-            nominal=np.array([parameter.nominal for parameter in self._columns]),
-            counts=np.array([isinstance(parameter, Int) for parameter in self._columns]),
+        self.layout = FeatureLayout(
+            categorical=np.array([parameter.categorical for parameter in self._columns]),
+            is_integer=np.array([isinstance(parameter, Int) for parameter in self._columns]),
             cheap=np.array([math.nan if p.cheap is None else p.encode([p.cheap])[0] for p in self._columns]),
             levels=self._levels,
             zero=np.array([parameter.zero for parameter in self._columns]),
@@ -44,12 +44,12 @@ class Tree:
             decode=self.decode,
         )
         # One fixed value for an inactive parameter, so that it cannot make an old point look new.
-        self._absent = np.where(self.layout.nominal, -1.0, 0.5)
+        self._absent = np.where(self.layout.categorical, -1.0, 0.5)
         self._grids: dict[tuple[int, int], Array | None] = {}
         self._everything: Array | None = None
         self._more_than = math.inf if any(p.levels == math.inf and not p.when for p in self._columns) else 0
 
-    def check(self, params: Mapping[str, Any], instead_of: Params | None = None) -> Checked:
+    def check(self, params: Mapping[str, Any], instead_of: Params | None = None) -> CheckedParams:
         """A trial of an earlier space keeps whatever it has that this one would refuse."""
         if not isinstance(params, Mapping):
             raise InputError(f"params is {params!r}; give a dict with a value for each of {', '.join(self._names)}")
@@ -68,9 +68,9 @@ class Tree:
                     continue
                 raise InputError(f"params has no value for {name!r}; give one from {parameter}")
             is_excused = name not in given or (name in earlier and not parameter.holds(earlier[name]))
-            checked[name] = plain(value, or_text=True) if is_excused else parameter.check(name, value)
-        dropped = {name: plain(given[name], or_text=True) for name in earlier if name not in self.parameters}
-        return Checked({name: checked[name] for name in self._names if name in checked} | dropped)
+            checked[name] = to_builtin(value, or_text=True) if is_excused else parameter.check(name, value)
+        dropped = {name: to_builtin(given[name], or_text=True) for name in earlier if name not in self.parameters}
+        return CheckedParams({name: checked[name] for name in self._names if name in checked} | dropped)
 
     def holds(self, params: Params, row: int | None = None) -> bool:
         return all(
@@ -78,7 +78,7 @@ class Tree:
             for name, parameter in self.parameters.items()
         )
 
-    def fill(self, params: Mapping[str, Any]) -> Checked:
+    def fill(self, params: Mapping[str, Any]) -> CheckedParams:
         """A missing parameter takes its `default`, its `cheap` value, the middle of its range or its first choice."""
         defaults = {name: _usual(self._columns[j], self._absent[j]) for j, name in enumerate(self._names)}
         return self.check(params, instead_of=defaults)
@@ -123,7 +123,7 @@ class Tree:
             self._everything, self._more_than = self._enumerate(self._levels, limit), limit
         return self._everything if self._everything is not None and len(self._everything) <= limit else None
 
-    def sample(self, rng: np.random.Generator, count: int, near: Near | None = None) -> Array:
+    def sample(self, rng: np.random.Generator, count: int, near: LocalSampling | None = None) -> Array:
         points = self._evenly(rng.random((count, len(self._columns))))
         return self._snap(np.vstack([points, self._scatter(rng, *near)]) if near else points, self._order)
 
@@ -182,32 +182,32 @@ class Tree:
             uniform[:, j] = self._columns[j].spread(uniform[:, j])
         return uniform
 
-    def _scatter(self, rng: np.random.Generator, features: Array, count: int, reach: Array) -> Array:
+    def _scatter(self, rng: np.random.Generator, features: Array, count: int, lengthscales: Array) -> Array:
         shape = (count, len(self._columns))
         centres = features[rng.integers(len(features), size=count)]
         # Each point moves its own share of the coordinates, by its own order of magnitude.
         share, magnitude = rng.random((2, count, 1))
         lots = rng.random(shape)
         moved = lots <= np.maximum(share, lots.min(axis=1, keepdims=True))
-        steps = rng.standard_normal(shape) * reach * 0.01**magnitude
+        steps = rng.standard_normal(shape) * lengthscales * 0.01**magnitude
         if self._discrete:
             # A step under half a level would be rounded away, so it becomes a whole level now and then.
             level = 1 / np.maximum(self._levels - 1, 1)
             moved &= self._is_continuous | (rng.random(shape) < 0.5) | (moved.sum(axis=1, keepdims=True) == 1)
             steps = np.copysign(np.maximum(np.abs(steps), level), steps)
         points: Array = np.clip(centres + moved * steps, 0, 1)
-        if (nominal := self.layout.nominal).any():
-            redrawn = np.floor(rng.random((count, nominal.sum())) * self._levels[nominal])
-            points[:, nominal] = np.where((moved | (centres < 0))[:, nominal], redrawn, centres[:, nominal])
+        if (categorical := self.layout.categorical).any():
+            redrawn = np.floor(rng.random((count, categorical.sum())) * self._levels[categorical])
+            points[:, categorical] = np.where((moved | (centres < 0))[:, categorical], redrawn, centres[:, categorical])
         return points
 
     def _alternatives(self, rng: np.random.Generator, j: int, position: Array) -> Array:
         parameter, count = self._columns[j], int(self._levels[j])
-        if not parameter.nominal:
+        if not parameter.categorical:
             levels = parameter.level_of(position) + _STRIDES
             return parameter.at_level(levels[(levels >= 0) & (levels < count)])
-        many = count > _MOST_ALTERNATIVES
-        choices = (rng.integers(count, size=_MOST_ALTERNATIVES) if many else np.arange(count)).astype(float)
+        many = count > _MAX_ALTERNATIVES
+        choices = (rng.integers(count, size=_MAX_ALTERNATIVES) if many else np.arange(count)).astype(float)
         others: Array = choices[choices != position[0]]
         return others
 
@@ -234,14 +234,14 @@ def _usual(parameter: Parameter, middle: float) -> Any:
 
 
 def is_active(parameter: Parameter, params: Mapping[str, Any], space: Mapping[str, Parameter] | None = None) -> bool:
-    """Whether a parameter of a Tree exists, given the values of its active parents.
+    """Whether a parameter of a TreeSpace exists, given the values of its active parents.
 
     The parameters of the whole `space` are needed to tell 1 from 1.0 where a parent lists both.
     """
     return all(
         parent in params
-        and identity(params[parent]) in map(identity, values)
-        and (not space or typed_identity(space[parent].check(parent, params[parent])) in map(typed_identity, values))
+        and value_key(params[parent]) in map(value_key, values)
+        and (not space or typed_value_key(space[parent].check(parent, params[parent])) in map(typed_value_key, values))
         for parent, values in (parameter.when or {}).items()
     )
 
@@ -249,10 +249,8 @@ def is_active(parameter: Parameter, params: Mapping[str, Any], space: Mapping[st
 def _check_entries(parameters: Mapping[str, Parameter]) -> None:
     if not isinstance(parameters, Mapping) or not parameters:
         raise InputError(f"space is {parameters!r:.60}; give a dict such as {{'x': bw.Float(0, 1)}}, or a bw.Pool")
-    if len(parameters) > MOST_PARAMETERS:
-        raise InputError(
-            f"the space has {len(parameters):,} parameters; fix some, to leave at most {MOST_PARAMETERS:,}"
-        )
+    if len(parameters) > MAX_PARAMETERS:
+        raise InputError(f"the space has {len(parameters):,} parameters; fix some, to leave at most {MAX_PARAMETERS:,}")
     for name, parameter in parameters.items():
         if not isinstance(name, str) or not name:
             raise InputError(f"a parameter is named {name!r}; name it with text")

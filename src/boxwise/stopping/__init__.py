@@ -1,8 +1,8 @@
 """Stopping rules say when more trials are not worth running."""
 
 from boxwise.stopping.base import AllOf, AnyOf, StoppingRule
+from boxwise.stopping.convergence import GSS, Convergence, Target
 from boxwise.stopping.gittins import Gittins, LogEIPCMedian, PublishedGittins
-from boxwise.stopping.progress import GSS, Convergence, Target
 from boxwise.stopping.regret import PRB, UCBLCB, SRGapMedian
 
 __all__ = [

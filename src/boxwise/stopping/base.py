@@ -7,10 +7,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from boxwise.context import Context
+from boxwise.acquisition.context import Context
 from boxwise.errors import InputError
-from boxwise.options import Checked, between, positive
-from boxwise.record.trials import State, StopReason
+from boxwise.history.trials import State, StopReason
+from boxwise.options import ValidatedOptions, between, positive
 
 _BLIND_TRIALS, _BLIND_TRIALS_PER_PARAMETER = 50, 10
 
@@ -23,21 +23,21 @@ class StoppingRule(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Waiting(Checked):
+class WarmupRule(ValidatedOptions):
     """A rule that does not stop in the first `wait` trials after the initial design, nor while all values are equal."""
 
     wait: int = between(0, math.inf, 20)
 
     def _is_ready(self, context: Context) -> bool:
-        return context.has_model and context.history.best is not None and context.steps >= max(self.wait, 1)
+        return context.has_model and context.history.best is not None and context.n_model_trials >= max(self.wait, 1)
 
 
-def blind_trials(context: Context) -> int:
+def max_trials_without_signal(context: Context) -> int:
     """How long to search with no sign of progress before giving up."""
     return max(_BLIND_TRIALS, _BLIND_TRIALS_PER_PARAMETER * context.dimensions)
 
 
-def series(rule: object, context: Context, value: Any, first: int | None = None, last: int = 0) -> list[Any]:
+def record_statistic(rule: object, context: Context, value: Any, first: int | None = None, last: int = 0) -> list[Any]:
     """The `first` or `last` few values that a rule has seen, one for each result. They are kept in the study's log."""
     results = context.history.states[State.COMPLETE]
     seen = context.recall(rule, {"results": -1, "values": []})
@@ -49,15 +49,15 @@ def series(rule: object, context: Context, value: Any, first: int | None = None,
 
 
 @dataclass(frozen=True, kw_only=True)
-class MedianRule(Waiting, ABC):
+class MedianRule(WarmupRule, ABC):
     """Stops when a statistic falls under `factor` times the median of its first `wait` values."""
 
     factor: float = positive(0.01)
 
     def check(self, context: Context) -> StopReason | None:
-        if not context.has_model or (value := self._statistic(context)) is None or context.steps == 0:
+        if not context.has_model or (value := self._statistic(context)) is None or context.n_model_trials == 0:
             return None
-        threshold = self.factor * float(np.median(series(self, context, value, first=max(self.wait, 1))))
+        threshold = self.factor * float(np.median(record_statistic(self, context, value, first=max(self.wait, 1))))
         if not self._is_ready(context) or value >= threshold:
             return None
         text = f"{self._meaning} is {value:.3g}, under {threshold:.3g}, which is {self.factor:g} of its early median"
@@ -102,5 +102,5 @@ class AllOf(Combination):
         return StopReason("; and ".join(reasons), reasons[0].kind, {"each": [reason.evidence for reason in reasons]})
 
 
-def leaves(rule: StoppingRule) -> list[StoppingRule]:
-    return [leaf for inner in rule.rules for leaf in leaves(inner)] if isinstance(rule, Combination) else [rule]
+def leaf_rules(rule: StoppingRule) -> list[StoppingRule]:
+    return [leaf for inner in rule.rules for leaf in leaf_rules(inner)] if isinstance(rule, Combination) else [rule]

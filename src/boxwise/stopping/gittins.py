@@ -9,17 +9,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from boxwise.context import Context
-from boxwise.gains.calibration import RUNGS, calibrated, record_rate
-from boxwise.gains.contest import Contest
-from boxwise.inference.compatibility import Setup
-from boxwise.inference.limits import has_reached_limit
+from boxwise.acquisition.calibration import N_TOP_GAPS, calibrate_log_rate, empirical_gain_rate
+from boxwise.acquisition.compatibility import StudySpec
+from boxwise.acquisition.context import Context
+from boxwise.acquisition.multistage import MultiStageAcquisition
+from boxwise.acquisition.optimize import Optimum
+from boxwise.acquisition.scores import AcquisitionFunction, acquisition_from_formula
+from boxwise.history.trials import State, StopReason
 from boxwise.maths.formulas import log_improvement_per_cost
-from boxwise.options import Checked, between
-from boxwise.record.trials import State, StopReason
-from boxwise.scores import Score, lift
-from boxwise.search import Found
-from boxwise.stopping.base import MedianRule, Waiting, blind_trials, series
+from boxwise.options import ValidatedOptions, between
+from boxwise.stopping.base import MedianRule, WarmupRule, max_trials_without_signal, record_statistic
+from boxwise.surrogates.metric_bounds import has_reached_limit
 
 _FLAT_TRIALS = 50
 _FINISHED_RUNS = 2
@@ -27,15 +27,17 @@ _LOOKS_PER_RESULT = 2  # an unfinished run says less than a result
 _RECORD_WEIGHT = 0.5
 
 
-def _log_rate(context: Context) -> Score:
-    return lift(lambda mean, sd, log_cost: log_improvement_per_cost(mean, sd, log_cost, context.objective.best))
+def _log_rate(context: Context) -> AcquisitionFunction:
+    return acquisition_from_formula(
+        lambda mean, sd, log_cost: log_improvement_per_cost(mean, sd, log_cost, context.objective.best)
+    )
 
 
-def _in_users_units(context: Context, found: Found) -> float:
+def _in_users_units(context: Context, found: Optimum) -> float:
     return math.exp(found.value) * context.objective.unit / context.costs.unit
 
 
-def _not_worth_it(context: Context, found: Found, price: float) -> StopReason:
+def _not_worth_it(context: Context, found: Optimum, price: float) -> StopReason:
     return _not_worth(context, _in_users_units(context, found), context.costs.expected(found.point) or 0.0, price)
 
 
@@ -65,13 +67,13 @@ def _not_worth(context: Context, rate: float, cost: float, price: float) -> Stop
 class _Priced:
     uses_price: ClassVar[bool] = True
 
-    def validate(self, setup: Setup) -> None:
+    def validate(self, setup: StudySpec) -> None:
         if not setup.settings.min_gain_per_cost:
             raise setup.refuse("needs min_gain_per_cost; say what gain one unit of cost is worth")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gittins(Checked, _Priced):
+class Gittins(ValidatedOptions, _Priced):
     """Stops when no trial's expected gain is worth its expected cost at the price `min_gain_per_cost`.
 
     The model is not trusted with this before it has `min_trials` results, counting the most common value once. If
@@ -88,9 +90,9 @@ class Gittins(Checked, _Priced):
         best = context.history.best
         if self.natural_limit and best and complete >= self.min_trials and has_reached_limit(context.history):
             return _at_limit(best.value or 0.0)
-        if context.pauses:
+        if context.is_multistage:
             return self._check_runs(context, price)
-        patience = max(blind_trials(context), self.min_trials)
+        patience = max(max_trials_without_signal(context), self.min_trials)
         if not context.has_model:
             return _flat(complete, patience)
         if best is None:
@@ -100,40 +102,42 @@ class Gittins(Checked, _Priced):
             return None
 
         def forecast(log_rate: float) -> float:
-            return calibrated(context, log_rate) if self.calibrated else log_rate
+            return calibrate_log_rate(context, log_rate) if self.calibrated else log_rate
 
         log_price, candidates = context.log_rate(price), context.candidates
         if (log_rate := forecast(_log_rate(context)(candidates).values[candidates.allowed].max())) <= log_price:
             # A maximum that was missed would end the study too soon, so a stop needs the wider search.
             point, log_rate = context.thorough().maximize(_log_rate(context))
             if -math.inf < (log_rate := forecast(log_rate)) <= log_price:
-                return _not_worth_it(context, Found(point, log_rate), price)
-        context.beliefs.signals["stop_signal"] = price * math.exp(min(log_rate - log_price, 100))
+                return _not_worth_it(context, Optimum(point, log_rate), price)
+        context.surrogates.signals["stop_signal"] = price * math.exp(min(log_rate - log_price, 100))
         return None
 
     def _check_runs(self, context: Context, price: float) -> StopReason | None:
         """The same rule for runs that may be dropped part of the way: no multi-stage index is above the best."""
-        history, beliefs = context.history, context.runs
-        if not beliefs.has_model:
+        history, surrogates = context.history, context.runs
+        if not surrogates.has_model:
             return _flat(history.states[State.COMPLETE], _FLAT_TRIALS)
-        latest = beliefs.latest_scores
+        latest = surrogates.latest_scores
         is_early = len(np.unique(latest)) < _LOOKS_PER_RESULT * self.min_trials and len(latest) < _FLAT_TRIALS
         has_few_results = len(context.observations.results) < _FINISHED_RUNS
         if is_early or history.best is None or (has_few_results and history.states[State.COMPLETE] < _FLAT_TRIALS):
             return None
-        if not len((contest := Contest(context)).runs):
+        if not len((acquisition := MultiStageAcquisition(context)).runs):
             return None
-        position, rate = contest.best_rate()
-        rate *= beliefs.unit
-        if self.calibrated and 0 < (record := record_rate(context)) < math.inf:
-            gaps = min(len(np.unique(context.observations.results)) - 1, RUNGS)  # one small gap may be a plateau
-            rate *= float(np.clip(record / (rate or record), 0.01, 100)) ** (_RECORD_WEIGHT * gaps / RUNGS)
-        context.beliefs.signals["stop_signal"] = rate
-        return None if rate > price else _not_worth(context, rate, float(contest.runs.left[position]), price)
+        position, rate = acquisition.best_rate()
+        rate *= surrogates.unit
+        if self.calibrated and 0 < (record := empirical_gain_rate(context)) < math.inf:
+            gaps = min(len(np.unique(context.observations.results)) - 1, N_TOP_GAPS)  # one small gap may be a plateau
+            rate *= float(np.clip(record / (rate or record), 0.01, 100)) ** (_RECORD_WEIGHT * gaps / N_TOP_GAPS)
+        context.surrogates.signals["stop_signal"] = rate
+        return (
+            None if rate > price else _not_worth(context, rate, float(acquisition.runs.remaining_cost[position]), price)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
-class PublishedGittins(Waiting, _Priced):
+class PublishedGittins(WarmupRule, _Priced):
     """The rule with its paper's guards: a `wait`, and the mean of the rate over the last `window` results."""
 
     window: int = between(1, 1000, 1)
@@ -144,8 +148,8 @@ class PublishedGittins(Waiting, _Priced):
         price, found = context.history.settings.min_gain_per_cost or 0.0, context.maximize(_log_rate(context))
         if _in_users_units(context, found) <= price:
             found = max(found, context.thorough().maximize(_log_rate(context)), key=lambda one: one.value)
-        mean_rate = float(np.mean(series(self, context, _in_users_units(context, found), last=self.window)))
-        if context.history.best is None or context.steps < self.wait or mean_rate > price:
+        mean_rate = float(np.mean(record_statistic(self, context, _in_users_units(context, found), last=self.window)))
+        if context.history.best is None or context.n_model_trials < self.wait or mean_rate > price:
             return None
         if self.window == 1:
             return _not_worth_it(context, found, price)

@@ -2,21 +2,21 @@
 
 import math
 
-from boxwise.context import Context
-from boxwise.record.trials import State, StopReason
-from boxwise.stopping.base import blind_trials
+from boxwise.acquisition.context import Context
+from boxwise.history.trials import State, StopReason
+from boxwise.stopping.base import max_trials_without_signal
 
 _LEAST_CHANCE = 0.05
 
 
-def endlessly_infeasible(context: Context) -> StopReason | None:
+def check_no_feasible_result(context: Context) -> StopReason | None:
     """A budget ends such a study by itself. The chance that is asked for rises with each miss, so this always ends."""
-    history, patience = context.history, blind_trials(context)
+    history, patience = context.history, max_trials_without_signal(context)
     complete, failed = history.states[State.COMPLETE], history.states[State.FAILED]
     if history.settings.budget or complete + failed < patience or len(context.observations.results):
         return None
     candidates = context.thorough().candidates
-    chance = math.exp(candidates.log_chance.values[candidates.new].max(initial=-math.inf))
+    chance = math.exp(candidates.log_feasibility.values[candidates.new].max(initial=-math.inf))
     if chance >= _LEAST_CHANCE * (complete + failed) / patience:
         return None
     problem, remedy = ("met the constraints", "relax them") if complete else ("gave a result", "fix the failures")

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtr
 
-from boxwise.context import Context
-from boxwise.inference.compatibility import Setup
-from boxwise.maths.formulas import Partials, confidence_width
-from boxwise.maths.numerics import Array, tail
+from boxwise.acquisition.compatibility import StudySpec
+from boxwise.acquisition.context import Context
+from boxwise.acquisition.scores import acquisition_from_formula
+from boxwise.history.trials import StopReason
+from boxwise.maths.formulas import Partials, ucb_width
+from boxwise.maths.numerics import Array, normal_tail
 from boxwise.options import between, positive
-from boxwise.record.trials import StopReason
-from boxwise.scores import lift
-from boxwise.stopping.base import MedianRule, Waiting, series
+from boxwise.stopping.base import MedianRule, WarmupRule, record_statistic
 
-_FIRST_PATHS, _MOST_PATHS = 64, 1000
+_FIRST_PATHS, _MAX_PATHS = 64, 1000
 
 
 def _completed(context: Context) -> Array:
@@ -25,15 +25,17 @@ def _completed(context: Context) -> Array:
 
 def confidence_gap(context: Context) -> float:
     """The highest upper bound anywhere, less the highest lower bound of a trial, in the objective's units."""
-    posterior, width = context.objective, confidence_width(context.dimensions, context.steps + 1)
+    posterior, width = context.objective, ucb_width(context.dimensions, context.n_model_trials + 1)
     tried = posterior.predict(_completed(context))
-    untried = context.maximize(lift(lambda mean, sd, _: Partials(mean + width * sd, 1.0, width)), affordable=False)
+    untried = context.maximize(
+        acquisition_from_formula(lambda mean, sd, _: Partials(mean + width * sd, 1.0, width)), affordable=False
+    )
     upper, lower = max(untried.value, (tried.mean + width * tried.sd).max()), (tried.mean - width * tried.sd).max()
     return float(np.ptp(posterior.to_score(np.array([upper, lower]))))
 
 
 @dataclass(frozen=True, kw_only=True)
-class UCBLCB(Waiting):
+class UCBLCB(WarmupRule):
     """Stops when a confidence bound on the regret is at most `threshold`, in the objective's units."""
 
     threshold: float = positive(0.01)
@@ -54,7 +56,7 @@ class SRGapMedian(MedianRule):
 
     _meaning = "the bound on the last trial's change in expected regret"
 
-    def validate(self, setup: Setup) -> None:
+    def validate(self, setup: StudySpec) -> None:
         setup.needs_joint_model()
 
     def _statistic(self, context: Context) -> float | None:
@@ -62,7 +64,7 @@ class SRGapMedian(MedianRule):
         means = posterior.predict(_completed(context)).mean
         best = float(posterior.to_score(means.max(keepdims=True))[0])
         now: dict[str, Any] = {"best": best, "incumbent": int(numbers[means.argmax()]), "gap": confidence_gap(context)}
-        before, *later = series((self, "state"), context, now, last=2)
+        before, *later = record_statistic((self, "state"), context, now, last=2)
         if not later:
             return None
         bound = abs(best - before["best"]) + before["gap"] * math.sqrt(max(posterior.latest_information, 0) / 2)
@@ -70,12 +72,12 @@ class SRGapMedian(MedianRule):
             pair, contrast = context.observations.features[[now["incumbent"], before["incumbent"]]], np.array([1, -1])
             sd = math.sqrt(max(contrast @ posterior.covariance(pair, pair) @ contrast, 1e-14))
             z = np.array([contrast @ posterior.predict(pair).mean / sd])
-            bound += posterior.unit * sd * math.exp(tail(z).log_h[0])
+            bound += posterior.unit * sd * math.exp(normal_tail(z).log_h[0])
         return float(bound)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PRB(Waiting):
+class PRB(WarmupRule):
     """Stops when the regret is at most `epsilon`, in the objective's units, in a share `confidence` of draws."""
 
     epsilon: float = positive(0.1)
@@ -87,7 +89,7 @@ class PRB(Waiting):
         posterior, tried = context.objective, _completed(context)
         features = np.vstack([tried[posterior.predict(tried).mean.argmax()], context.support])
         within = np.empty(0, dtype=bool)
-        for count in (_FIRST_PATHS, _MOST_PATHS - _FIRST_PATHS):
+        for count in (_FIRST_PATHS, _MAX_PATHS - _FIRST_PATHS):
             values = posterior.paths(context.rng(f"regret {count}"), count)(features, False)[0]
             within = np.append(
                 within, posterior.to_score(values.max(axis=0)) - posterior.to_score(values[0]) <= self.epsilon

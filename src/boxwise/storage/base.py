@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from boxwise.record.events import Event
+from boxwise.history.events import Event
 
 
 class Store(Protocol):
@@ -17,10 +17,10 @@ class Store(Protocol):
         `leases` are the seconds that these events grant to trials. A store with a clock of its own starts them too.
         """
 
-    def hold(self) -> AbstractContextManager[object]:
+    def write_lock(self) -> AbstractContextManager[object]:
         """Keep other writers waiting until the next `append`, so that it wins. Only for a moment."""
 
-    def turn(self) -> AbstractContextManager[object]:
+    def decision_lock(self) -> AbstractContextManager[object]:
         """Wait for others who have taken a turn, and for nobody else. This saves work; `append` alone settles races."""
 
     def renew(self, numbers: Sequence[int], seconds: float) -> None:

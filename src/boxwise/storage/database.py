@@ -14,13 +14,13 @@ from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
 from boxwise.errors import StorageError
 
-PATIENCE = 60.0  # seconds to wait for a lock, or for a server to come back
+RETRY_SECONDS = 60.0  # seconds to wait for a lock, or for a server to come back
 
 T = TypeVar("T")
 Work = Callable[[sql.Connection], T]
 
 
-class TakenError(Exception):
+class DuplicateKeyError(Exception):
     """A primary key is in use."""
 
 
@@ -49,13 +49,13 @@ class Database:
         """One transaction, which also ends any hold. `work` runs again if it is not known to have been committed."""
         return self._run(verb, work, "commit", study)
 
-    def hold(self, study: str) -> AbstractContextManager[object]:
+    def write_lock(self, study: str) -> AbstractContextManager[object]:
         return self._holding(lambda connection: None, study)
 
     @contextmanager
-    def turn(self, study: str) -> Iterator[None]:
+    def decision_lock(self, study: str) -> Iterator[None]:
         """A process that is suspended keeps its turn. After one long wait for it, the others go on without."""
-        with self._turn(study, 0.0 if self._turn_is_stuck else PATIENCE) as is_ours:
+        with self._turn(study, 0.0 if self._turn_is_stuck else RETRY_SECONDS) as is_ours:
             self._turn_is_stuck = not is_ours
             yield
 
@@ -102,11 +102,11 @@ class Database:
             try:
                 return self._attempt(work, then, study)
             except IntegrityError:
-                raise TakenError from None
+                raise DuplicateKeyError from None
             except SQLAlchemyError as failure:
                 error = getattr(failure, "orig", None) or failure
             first_failure = first_failure or time.monotonic()
-            if (pause := self._pause_after(error)) is None or time.monotonic() - first_failure > PATIENCE:
+            if (pause := self._pause_after(error)) is None or time.monotonic() - first_failure > RETRY_SECONDS:
                 # Raised outside the handler, so that the driver's error, which may quote a password, is not attached.
                 raise StorageError(f"cannot {verb} {self.label}: {self._scrubbed(error)}; {self._remedy(error)}")
             time.sleep(pause)

@@ -7,16 +7,16 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from boxwise.errors import InputError, StorageError
-from boxwise.record.events import Created, Event, Reshaped, Resumed, Started
-from boxwise.record.history import History
-from boxwise.record.trials import State
+from boxwise.history.events import Created, Event, Reshaped, Resumed, Started
+from boxwise.history.history import History
+from boxwise.history.trials import State
 from boxwise.spaces import Space
 from boxwise.spaces.tree import is_active
 from boxwise.storage import Store
-from boxwise.storage.races import Decided
+from boxwise.storage.conflicts import PendingDecision
 from boxwise.storage.replay import Replay
 
-Plan = Callable[[History], Sequence[Event]]
+EventBuilder = Callable[[History], Sequence[Event]]
 
 _OR_START_ANEW = "or start a new study with another name or file"
 
@@ -32,7 +32,7 @@ class Journal:
         self._wanted = space  # until it is in the log
         self._checks_kinship, self._keeps_results = True, False
         self._is_shared = False  # whether another writer has been seen
-        self._unsaved: list[Plan] = []
+        self._unsaved: list[EventBuilder] = []
         self._opening: list[Event] = []  # what the next write must log first: the study, or its new space
         self._length = 0
         self._load()
@@ -55,7 +55,7 @@ class Journal:
         self._catch_up()
         return self.history
 
-    def write(self, plan: Plan, *, keep: bool = False) -> list[Event]:
+    def write(self, plan: EventBuilder, *, keep: bool = False) -> list[Event]:
         """Log the events that a quick `plan` makes from the latest history. It may run more than once.
 
         With `keep`, a plan that cannot be saved is tried again before each later write, so it must be safe to repeat.
@@ -68,20 +68,20 @@ class Journal:
                 self._unsaved.append(plan)
             raise
 
-    def decide(self, plan: Plan) -> list[Event]:
+    def decide(self, plan: EventBuilder) -> list[Event]:
         """Like `write` for a slow plan. Deciders take turns, and other writers never wait for one."""
         self.flush()
         while True:
-            with self.store.turn() if self._is_shared else nullcontext():
+            with self.store.decision_lock() if self._is_shared else nullcontext():
                 if not (events := list(plan(self.sync()))):
                     return events
-                decided = Decided(events, self.history)
-                with self.store.hold() if self._is_shared else nullcontext():
+                decided = PendingDecision(events, self.history)
+                with self.store.write_lock() if self._is_shared else nullcontext():
                     missed = self._catch_up() if self._is_shared else []
-                    if decided.survives(missed, self.history) and self._append(events):
+                    if decided.is_still_valid(missed, self.history) and self._append(events):
                         return events
 
-    def reshape(self, space: Space, plan: Plan, keep_results: bool) -> None:
+    def reshape(self, space: Space, plan: EventBuilder, keep_results: bool) -> None:
         """Search `space` from now on. Nothing changes if `plan`, which sees the history in that space, raises."""
         self.flush()
         self._wanted, self._checks_kinship, self._keeps_results = space, False, keep_results
@@ -99,9 +99,9 @@ class Journal:
                 self._write(self._unsaved[0])
             del self._unsaved[0]
 
-    def _write(self, plan: Plan) -> list[Event]:
+    def _write(self, plan: EventBuilder) -> list[Event]:
         while (events := list(plan(self.sync()))) or self._opening:
-            with self.store.hold() if self._is_shared else nullcontext():
+            with self.store.write_lock() if self._is_shared else nullcontext():
                 if self._is_shared and self._catch_up():
                     events = list(plan(self.history))
                 if self._append(events):

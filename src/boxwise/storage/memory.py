@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from boxwise.record.events import Event
+from boxwise.history.events import Event
 
 
 class MemoryStore:
@@ -24,10 +24,10 @@ class MemoryStore:
         self._events += events
         return True
 
-    def hold(self) -> AbstractContextManager[object]:
+    def write_lock(self) -> AbstractContextManager[object]:
         return nullcontext()
 
-    turn = hold
+    decision_lock = write_lock
 
     def renew(self, numbers: Sequence[int], seconds: float) -> None:
         self._lease_ends.update(dict.fromkeys(numbers, time.monotonic() + seconds))

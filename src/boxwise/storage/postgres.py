@@ -58,8 +58,8 @@ class PostgreSQL(Database):
         statements = [] if has_begun else ["BEGIN ISOLATION LEVEL READ COMMITTED"]
         if study is not None:  # the server drops a writer that freezes while it keeps the others out
             statements += [
-                f"SET LOCAL idle_in_transaction_session_timeout = {int(database.PATIENCE * 500)}",
-                _lock(_WRITING, study, database.PATIENCE),
+                f"SET LOCAL idle_in_transaction_session_timeout = {int(database.RETRY_SECONDS * 500)}",
+                _lock(_WRITING, study, database.RETRY_SECONDS),
             ]
         if statements:
             connection.exec_driver_sql("; ".join(statements))

@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from boxwise.errors import InputError
-from boxwise.record.events import Configured, Created, Enqueued, Event, Finished, Reshaped, Resumed, Started
-from boxwise.record.history import History
+from boxwise.history.events import Configured, Created, Enqueued, Event, Finished, Reshaped, Resumed, Started
+from boxwise.history.history import History
 from boxwise.spaces import Pool, Space, space_from_json, tree_from_json
 from boxwise.spaces.parameters import UNSET
-from boxwise.spaces.translation import Translation, runnable
-from boxwise.values import Params, identity, typed_identity
+from boxwise.spaces.translation import SpaceTranslation, runnable
+from boxwise.values import Params, typed_value_key, value_key
 
 
 class Replay:
@@ -33,7 +33,7 @@ class Replay:
         }
         prices = [event.cost_column for event in events[:last] if isinstance(event, Configured)] or [None]
         for start, end in zip(shapes, list(shapes)[1:], strict=False):
-            translate = Translation(shapes[start].space, self.history.space, self.defaults, prices[-1])
+            translate = SpaceTranslation(shapes[start].space, self.history.space, self.defaults, prices[-1])
             for event in events[start:end]:
                 self.apply(self._translated(event, translate))
         self.history.stop_reason = None
@@ -52,7 +52,7 @@ class Replay:
             points = [runnable(history.space, one.params, one.row) for one in history.queue[returned]]
             history.queue[returned] = [Enqueued(*point) for point in points if point]
 
-    def _translated(self, event: Event, translate: Translation) -> Event:
+    def _translated(self, event: Event, translate: SpaceTranslation) -> Event:
         """Memos are dropped, since they describe other features."""
         space = self.history.space
         match event:
@@ -97,7 +97,7 @@ class Replay:
     def _dequeue(self, params: Params, row: int | None) -> None:
         """A history finds a trial in its queue by equal params, but the queue holds what would run now."""
         point = runnable(self.history.space, params, row)
-        if point and typed_identity(point.params) != typed_identity(params):
+        if point and typed_value_key(point.params) != typed_value_key(params):
             with suppress(ValueError):
                 self.history.queue.remove(Enqueued(*point))
 
@@ -106,5 +106,5 @@ def _is_on_offer(space: Space, name: str, value: Any) -> bool:
     if not isinstance(space, Pool):
         return name in space.parameters and space.parameters[name].holds(value)
     with suppress(InputError):
-        return identity(value) in map(identity, space.column(name))
+        return value_key(value) in map(value_key, space.column(name))
     return False

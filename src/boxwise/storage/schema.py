@@ -3,7 +3,7 @@
 import sqlalchemy as sql
 from sqlalchemy.schema import CreateTable
 
-from boxwise.record.events import FORMAT
+from boxwise.history.events import FORMAT
 
 LEASES_SINCE = 2  # the format that added them
 

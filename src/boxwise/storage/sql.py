@@ -8,9 +8,9 @@ import sqlalchemy as sql
 from sqlalchemy.exc import SQLAlchemyError
 
 from boxwise.errors import InputError, StorageError, one_of
-from boxwise.record.events import FORMAT, Event, from_record, to_record
+from boxwise.history.events import FORMAT, Event, from_record, to_record
 from boxwise.storage import locations, schema
-from boxwise.storage.database import Database, TakenError
+from boxwise.storage.database import Database, DuplicateKeyError
 from boxwise.storage.postgres import PostgreSQL
 from boxwise.storage.schema import events as _events
 from boxwise.storage.schema import leases as _leases
@@ -74,22 +74,22 @@ class SQLStore:
         self._upgrade()
         try:
             self._database.write(self._name, insert)
-        except TakenError:
+        except DuplicateKeyError:
             # If the connection dropped between a commit and its acknowledgement, the rows in the way are these.
             return attempts > 1 and list(map(tuple, self._rows(after)[: len(records)])) == records
         return True
 
-    def hold(self) -> AbstractContextManager[object]:
+    def write_lock(self) -> AbstractContextManager[object]:
         self._upgrade()
-        return self._database.hold(self._name)
+        return self._database.write_lock(self._name)
 
-    def turn(self) -> AbstractContextManager[object]:
-        return self._database.turn(self._name)
+    def decision_lock(self) -> AbstractContextManager[object]:
+        return self._database.decision_lock(self._name)
 
     def renew(self, numbers: Sequence[int], seconds: float) -> None:
         if numbers:
             self._upgrade()
-            with suppress(TakenError):  # another process has just renewed it, on a database that has no lock
+            with suppress(DuplicateKeyError):  # another process has just renewed it, on a database that has no lock
                 self._database.write(self._name, lambda c: self._start_leases(c, dict.fromkeys(numbers, seconds)))
 
     def leased(self) -> set[int]:
@@ -133,7 +133,7 @@ class SQLStore:
         if not create or (isinstance(self._database, SQLite) and self._database.read(schema.has_other_tables)):
             raise StorageError(f"{self} holds no boxwise study; {'choose a new file' if create else 'check the path'}")
         self._database.prepare()
-        with suppress(TakenError):
+        with suppress(DuplicateKeyError):
             self._upgrade()
         self._read_version()
 

@@ -13,7 +13,7 @@ import sqlalchemy as sql
 
 from boxwise.errors import InputError, StorageError
 from boxwise.storage.database import Database
-from boxwise.storage.turns import file_turn
+from boxwise.storage.file_lock import file_lock
 
 _BUSY_WAIT = 0.02  # seconds; SQLite's own pauses grow, which would favour newcomers over those who have waited
 _jitter = random.SystemRandom()  # leaves the user's seeded stream alone, and differs in forked children
@@ -65,7 +65,7 @@ class SQLite(Database):
 
     def _turn(self, study: str, patience: float) -> AbstractContextManager[bool]:
         self._tidy = self._tidy or weakref.finalize(self, _remove, self._turn_file)
-        return file_turn(self._turn_file, patience)
+        return file_lock(self._turn_file, patience)
 
     def _pause_after(self, error: BaseException) -> float | None:
         is_busy = _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)

@@ -1,5 +1,5 @@
 """The study that users hold."""
 
-from boxwise.study.searching import Study, load, maximize, minimize
+from boxwise.study.study import Study, load, maximize, minimize
 
 __all__ = ["Study", "load", "maximize", "minimize"]

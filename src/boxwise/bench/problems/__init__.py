@@ -11,9 +11,9 @@ from boxwise.bench.problems.tables import Table, find_tables
 from boxwise.bench.problems.traps import AgainstEI, AgainstEIPerCost
 from boxwise.options import build
 
-__all__ = ["NAMED", "Problem", "find_tables", "is_table", "make"]
+__all__ = ["PROBLEMS", "Problem", "find_tables", "is_table", "make"]
 
-NAMED: dict[str, type] = {
+PROBLEMS: dict[str, type] = {
     "gp": PriorSample,
     "ackley": Ackley,
     "levy": Levy,
@@ -31,5 +31,5 @@ def is_table(name: str) -> bool:
 
 
 def make(name: str, seed: int) -> Problem:
-    family: Family = Table(Path(name)) if is_table(name) else build("problem", name, NAMED)
+    family: Family = Table(Path(name)) if is_table(name) else build("problem", name, PROBLEMS)
     return family.problem(seed)

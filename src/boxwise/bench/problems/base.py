@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from boxwise.inference.costs import CostFunction
+from boxwise.history.trials import Result
 from boxwise.maths.numerics import Array
-from boxwise.record.trials import Result
 from boxwise.spaces import Float, Parameter, SpaceLike
+from boxwise.surrogates.costs import CostFunction
 from boxwise.values import Params
 
 PAPERS_MODEL = "gp:kernel=matern52,warp=false,noise=1e-4"

@@ -6,8 +6,8 @@ from typing import Any
 
 from boxwise.bench.problems.base import Problem, cube
 from boxwise.errors import require
-from boxwise.options import Checked, between
-from boxwise.record.trials import Result
+from boxwise.history.trials import Result
+from boxwise.options import ValidatedOptions, between
 from boxwise.values import Params
 
 
@@ -21,7 +21,7 @@ def _action(w: Sequence[float], state: Sequence[float]) -> int:
 
 
 @dataclass(frozen=True)
-class LunarLander(Checked):
+class LunarLander(ValidatedOptions):
     episodes: int = between(1, 1000, 50)
     longest: int = between(1, 100_000, 5000)  # steps in an episode
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from boxwise.bench.problems.base import Problem, cube
-from boxwise.record.trials import Result
+from boxwise.history.trials import Result
 from boxwise.values import Params
 
 _STAGES, _FIELDS = 25, 100

@@ -5,24 +5,24 @@ from functools import cache
 
 import numpy as np
 
+from boxwise.acquisition.optimize import gradient_ascent
 from boxwise.bench.problems.base import Problem, cube, linear_cost, vector
-from boxwise.maths.numerics import Array
+from boxwise.history.trials import Result
+from boxwise.maths.numerics import Array, Scores
 from boxwise.models import GP
-from boxwise.models.profiles import PROFILES, frequencies
-from boxwise.options import Checked, among, between, positive
-from boxwise.record.trials import Result
-from boxwise.search import Scores, polish
+from boxwise.models.gp.stationary import STATIONARY_KERNELS, frequencies
+from boxwise.options import ValidatedOptions, among, between, positive
 
 _WAVES = 1024
 
 
 @dataclass(frozen=True)
-class PriorSample(Checked):
+class PriorSample(ValidatedOptions):
     """A Fourier draw with variance 1. Each seed is another function."""
 
     d: int = between(1, 100, 8)
     lengthscale: float = positive(0.1)
-    kernel: str = among(*PROFILES)
+    kernel: str = among(*STATIONARY_KERNELS)
 
     def problem(self, seed: int) -> Problem:
         function = _Draw(self, seed)
@@ -40,7 +40,7 @@ class PriorSample(Checked):
 class _Draw:
     def __init__(self, family: PriorSample, seed: int) -> None:
         rng = np.random.default_rng([seed, family.d])
-        self._frequencies = frequencies(PROFILES[family.kernel], rng, family.d, _WAVES) / family.lengthscale
+        self._frequencies = frequencies(STATIONARY_KERNELS[family.kernel], rng, family.d, _WAVES) / family.lengthscale
         self._phases = rng.uniform(0, 2 * np.pi, _WAVES)
         self._heights = rng.normal(0, (2 / _WAVES) ** 0.5, _WAVES)
 
@@ -58,6 +58,6 @@ def _maximum(family: PriorSample, seed: int) -> float:
     batches = np.random.default_rng(seed).random((d, 1024, d))
     values = np.concatenate([function(batch, False).values for batch in batches])
     starts = batches.reshape(-1, d)[np.argsort(-values)[: 20 * d]]
-    peaks = polish(function, starts, np.full(starts.shape, family.lengthscale), iterations=80)
+    peaks = gradient_ascent(function, starts, np.full(starts.shape, family.lengthscale), iterations=80)
     assert peaks is not None
     return float(function(peaks, False).values.max())

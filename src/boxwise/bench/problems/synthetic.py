@@ -8,13 +8,13 @@ from typing import ClassVar
 import numpy as np
 
 from boxwise.bench.problems.base import Problem, cube, linear_cost, vector
+from boxwise.history.trials import Result
 from boxwise.maths.numerics import Array
-from boxwise.options import Checked, between
-from boxwise.record.trials import Result
+from boxwise.options import ValidatedOptions, between
 
 
 @dataclass(frozen=True)
-class _Function(Checked):
+class _Function(ValidatedOptions):
     """Policies see -loss / divisor, which a fixed lambda is sensitive to. Regret is the loss itself."""
 
     d: int = between(2, 100, 16)

@@ -10,7 +10,7 @@ import numpy as np
 
 from boxwise.bench.problems.base import Problem
 from boxwise.errors import InputError, one_of
-from boxwise.record.trials import Result
+from boxwise.history.trials import Result
 from boxwise.sheets.grids import Row
 from boxwise.sheets.reading import Sheet, read_sheet
 from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter, Pool

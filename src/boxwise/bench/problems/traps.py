@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from boxwise.bench.problems.base import Problem
+from boxwise.history.trials import Result
 from boxwise.maths.numerics import Array
-from boxwise.models.base import Data, Memo, Paths, Prediction
-from boxwise.options import Checked, between
-from boxwise.record.trials import Result
+from boxwise.models.base import Data, GaussianPrediction, Memo, Paths
+from boxwise.options import ValidatedOptions, between
 from boxwise.spaces import Float, Pool
 
 _BUDGET = 1.1
@@ -20,7 +20,7 @@ _OPENED = 5  # boxes that stand for the initial design
 
 
 @dataclass(frozen=True)
-class _Trap(Checked):
+class _Trap(ValidatedOptions):
     epsilon: float = between(1e-3, 0.05, 0.01)
 
     @property
@@ -65,20 +65,20 @@ class AgainstEI(_Trap):
 class _Independent:
     """The true model: an unopened box is N(0, sd^2), whatever the others held."""
 
-    def fit(self, data: Data, memo: Memo | None) -> "_Beliefs":
-        return _Beliefs(float(data.values.max()), int(data.values.argmax()))
+    def fit(self, data: Data, memo: Memo | None) -> "_Posterior":
+        return _Posterior(float(data.values.max()), int(data.values.argmax()))
 
 
 @dataclass(frozen=True)
-class _Beliefs:
+class _Posterior:
     best: float
     recommended: int
     unit: float = 1.0
-    reach: Array = field(default_factory=lambda: np.ones(1))
+    lengthscales: Array = field(default_factory=lambda: np.ones(1))
     memo: Memo = field(default_factory=dict)
 
-    def predict(self, features: Array, gradient: bool = False) -> Prediction:
-        return Prediction(np.zeros(len(features)), np.maximum(features[:, 0], 1e-9))
+    def predict(self, features: Array, gradient: bool = False) -> GaussianPrediction:
+        return GaussianPrediction(np.zeros(len(features)), np.maximum(features[:, 0], 1e-9))
 
     def to_score(self, values: Array) -> Array:
         return values
@@ -86,5 +86,5 @@ class _Beliefs:
     def paths(self, rng: np.random.Generator, count: int) -> Paths:
         return lambda features, _: (features * rng.standard_normal((len(features), count)), None)
 
-    def expecting(self, features: Array) -> "_Beliefs":
+    def fantasize(self, features: Array) -> "_Posterior":
         return self

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from boxwise.history.trials import State, StopReason, Trial, replace_trial
+from boxwise.integrations.external_trials import sync_trial, withdraw
 from boxwise.integrations.optuna.costs import CLOCK, PLAN, CostSettings, check_names
 from boxwise.integrations.optuna.mirror import StudyMirror
 from boxwise.integrations.optuna.search_space import to_stored, with_planned_choices
-from boxwise.integrations.relay import relay, withdraw
-from boxwise.record.trials import State, StopReason, Trial, changed
 from boxwise.study import Study
 from boxwise.values import Params
 
@@ -130,7 +130,7 @@ class OptunaBridge(StudyMirror):
             self.link(trial)
         if linked := self.linked_trial(trial.number):
             if linked.state in (State.PENDING, State.PAUSED) and reports > linked.step:
-                relay(self.study, linked.number, changed(run, cost=run.cost or 0.0))
+                sync_trial(self.study, linked.number, replace_trial(run, cost=run.cost or 0.0))
             return self.study.extend(linked.number, resume=False, new=is_sampler) is not None
         return True
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from boxwise.spaces import Int, Parameter
-from boxwise.values import Params, typed_identity
+from boxwise.values import Params, typed_value_key
 
 _MAX_LEVELS = 100  # of a parent
 
@@ -16,7 +16,8 @@ When = dict[str, list[Any]]
 
 def holds(when: When, params: Params) -> bool:
     return all(
-        name in params and typed_identity(params[name]) in map(typed_identity, values) for name, values in when.items()
+        name in params and typed_value_key(params[name]) in map(typed_value_key, values)
+        for name, values in when.items()
     )
 
 
@@ -39,8 +40,8 @@ def _allowed(name: str, parent: Parameter, active: list[Params], inactive: list[
     """The choices that were seen with it, or an interval that reaches halfway to those seen without it."""
     values, seen = parent.decode(parent.at_level(np.arange(parent.levels))), [params[name] for params in active]
     if not hasattr(parent, "low"):
-        keys = set(map(typed_identity, seen))
-        return [value for value in values if typed_identity(value) in keys]
+        keys = set(map(typed_value_key, seen))
+        return [value for value in values if typed_value_key(value) in keys]
     others, low, high = [params[name] for params in inactive if name in params], min(seen), max(seen)
     below = max((other for other in others if other < low), default=-math.inf)
     above = min((other for other in others if other > high), default=math.inf)

@@ -9,10 +9,10 @@ from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
 
-from boxwise.control.settings import Budget, Changes
 from boxwise.errors import InputError, any_of
-from boxwise.record.outcomes import read_cost
-from boxwise.record.trials import CostSource
+from boxwise.history.outcomes import read_cost
+from boxwise.history.trials import CostSource
+from boxwise.study.settings import Budget, SettingsUpdate
 from boxwise.values import Params, finite_number, parse_budget
 
 # System attributes of a trial
@@ -35,7 +35,7 @@ class CostSettings:
     cost: Cost = None
 
     def __post_init__(self) -> None:
-        Changes(self.limits | {"cost": self.cost})  # a mistake is refused now, and not at the first trial
+        SettingsUpdate(self.limits | {"cost": self.cost})  # a mistake is refused now, and not at the first trial
 
     @property
     def limits(self) -> Any:

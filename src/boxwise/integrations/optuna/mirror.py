@@ -13,8 +13,9 @@ from statistics import median
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from boxwise.control.settings import step_count
 from boxwise.errors import InputError
+from boxwise.history.trials import State, Trial
+from boxwise.integrations.external_trials import sync_trial, with_curve, withdraw
 from boxwise.integrations.optuna.costs import (
     BUDGET_START,
     CLOCK,
@@ -28,10 +29,9 @@ from boxwise.integrations.optuna.costs import (
 from boxwise.integrations.optuna.reports import ReportScale, reports_of
 from boxwise.integrations.optuna.search_space import InferredSpace, with_planned_choices
 from boxwise.integrations.optuna.storage import StudyStorage
-from boxwise.integrations.relay import relay, with_curve, withdraw
-from boxwise.record.trials import State, Trial
 from boxwise.spaces import Space
 from boxwise.study import Study
+from boxwise.study.settings import step_count
 from boxwise.values import Params, finite_number, is_subset
 
 _SCALE_GROWTH = 1.2  # the scale of the reports is fitted again when the complete trials have grown by this factor
@@ -123,7 +123,7 @@ class StudyMirror:
             self.unlink(trial.number)
         for trial in trials:
             if trial.state.is_finished():
-                relay(self.study, self.links.get(trial.number), self.convert(trial))
+                sync_trial(self.study, self.links.get(trial.number), self.convert(trial))
                 self.links.pop(trial.number, None)
             elif trial.number not in self.links:
                 self.link(trial)
@@ -133,7 +133,7 @@ class StudyMirror:
         if trial.params or trial.system_attrs.get(PLAN):
             self.unlink(trial.number)
             if (run := self.convert(trial)).state == State.PENDING:
-                self.links[trial.number] = relay(self.study, None, run)
+                self.links[trial.number] = sync_trial(self.study, None, run)
 
     def unlink(self, number: int) -> None:
         if number in self.links:

@@ -10,12 +10,12 @@ from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler, PartialFixedSampler
 from optuna.trial import FrozenTrial, TrialState
 
-from boxwise.control.settings import Budget, whole_number
 from boxwise.integrations.optuna.bridge import BridgeOwner
 from boxwise.integrations.optuna.costs import PLAN, Cost, CostSettings
 from boxwise.integrations.optuna.search_space import axis_of, to_stored, value_at
 from boxwise.study import Study
-from boxwise.values import Params
+from boxwise.study.settings import Budget
+from boxwise.values import Params, whole_number
 
 _logger = optuna.logging.get_logger("optuna.boxwise")
 
@@ -129,7 +129,7 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
             axis, seed = axis_of(param_name, param_distribution), f"{self._seed} {trial.number} {param_name}"
             single = Study({"x": axis.parameter}, seed=zlib.crc32(seed.encode()), policy=None if is_first else "random")
             [asked] = single.ask_batch(1)
-            value = axis.theirs(asked.params["x"])
+            value = axis.to_external(asked.params["x"])
             if (stored := to_stored(param_distribution, value)) != param_distribution.to_internal_repr(value):
                 plan = trial.system_attrs.get(PLAN, {})
                 bridge.storage.write(trial, PLAN, plan | {"params": plan.get("params", {}) | {param_name: stored}})

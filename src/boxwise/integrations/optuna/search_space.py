@@ -11,9 +11,9 @@ import numpy as np
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from boxwise.integrations.axes import Axis, Listed, between
 from boxwise.integrations.optuna.conditions import When, holds, infer_condition
 from boxwise.integrations.optuna.costs import PLAN
+from boxwise.integrations.parameters import ListAdapter, ParameterAdapter, range_adapter
 from boxwise.spaces import Float, Int, Parameter
 from boxwise.values import Params
 
@@ -23,15 +23,15 @@ _PLACEHOLDER: dict[str, Parameter] = {"(none yet)": Float(0, 1)}
 Ranges = Mapping[str, BaseDistribution]
 
 
-def axis_of(name: str, distribution: BaseDistribution) -> Axis:
+def axis_of(name: str, distribution: BaseDistribution) -> ParameterAdapter:
     if isinstance(distribution, CategoricalDistribution):
-        return Listed(name, distribution.choices)
+        return ListAdapter(name, distribution.choices)
     assert isinstance(distribution, FloatDistribution | IntDistribution)
     low, high, whole = distribution.low, distribution.high, isinstance(distribution, IntDistribution)
     # Optuna stores an int as a float, and 2**63 - 1 would come back as 2**63, outside its range.
     if whole and float(high) > high:
         high = max(int(math.nextafter(high, -math.inf)), low)
-    return between(low, high, whole=whole, log=distribution.log, step=distribution.step)
+    return range_adapter(low, high, whole=whole, log=distribution.log, step=distribution.step)
 
 
 def to_stored(distribution: BaseDistribution, value: Any) -> float:
@@ -64,7 +64,7 @@ class InferredSpace:
         self.space = self.wide_space = _PLACEHOLDER  # the wide one also contains every value that has run
         self.is_stale = False
         self._fixed: set[str] = set()
-        self._axes: dict[str, Axis] = {}
+        self._axes: dict[str, ParameterAdapter] = {}
         self._changes = defaultdict[str, deque[bool]](lambda: deque(maxlen=_RANGE_WINDOW))
         self._when: dict[str, When] = {}  # the conditions that were inferred
 
@@ -91,7 +91,7 @@ class InferredSpace:
     def infer(self, trials: list[FrozenTrial]) -> None:
         """Infer the space again from all the trials."""
         self._axes = {
-            name: Axis(Float(0, 1)) if name in self.dynamic else axis_of(name, distribution)
+            name: ParameterAdapter(Float(0, 1)) if name in self.dynamic else axis_of(name, distribution)
             for name, distribution in self.ranges.items()
             if name in self.dynamic or not distribution.single()
         }
@@ -112,7 +112,7 @@ class InferredSpace:
 
     def to_boxwise(self, values: Mapping[str, Any], ranges: Ranges) -> Params:
         return {
-            name: _position(name, ranges[name], value) if name in self.dynamic else self._axes[name].ours(value)
+            name: _position(name, ranges[name], value) if name in self.dynamic else self._axes[name].to_internal(value)
             for name, value in values.items()
             if name in self._axes
         }
@@ -120,7 +120,9 @@ class InferredSpace:
     def to_optuna(self, params: Params) -> Params:
         """A position is read in the latest range."""
         return {
-            name: value_at(name, self.ranges[name], value) if name in self.dynamic else self._axes[name].theirs(value)
+            name: value_at(name, self.ranges[name], value)
+            if name in self.dynamic
+            else self._axes[name].to_external(value)
             for name, value in params.items()
             if name in self._axes
         }
@@ -152,7 +154,7 @@ class InferredSpace:
 
 def value_at(name: str, distribution: BaseDistribution, position: float) -> Any:
     axis = axis_of(name, distribution)
-    return axis.theirs(axis.parameter.decode(np.array([position]))[0])
+    return axis.to_external(axis.parameter.decode(np.array([position]))[0])
 
 
 def _position(name: str, distribution: BaseDistribution, value: Any) -> float:

@@ -6,13 +6,13 @@ import optuna
 from optuna.pruners import BasePruner
 from optuna.trial import FrozenTrial
 
-from boxwise.control.settings import Budget, Changes
 from boxwise.errors import InputError
+from boxwise.history.trials import StopReason
 from boxwise.integrations.optuna.bridge import BridgeOwner, OptunaBridge
 from boxwise.integrations.optuna.costs import Cost, CostSettings
 from boxwise.integrations.optuna.mirror import Steps
 from boxwise.integrations.optuna.sampler import BoxwiseSampler, stop, unwrap_sampler
-from boxwise.record.trials import StopReason
+from boxwise.study.settings import Budget, SettingsUpdate
 
 
 class _SharesSampler(BridgeOwner):
@@ -67,7 +67,7 @@ class BoxwisePruner(_SharesSampler, BasePruner):
         min_gain_per_cost: float | None = None,
         cost: Cost = None,
     ) -> None:
-        Changes({"steps": steps})
+        SettingsUpdate({"steps": steps})
         super().__init__(CostSettings(budget, min_gain_per_cost, cost), seed=0)
         self.boxwise_steps = steps  # the sampler looks for this
 

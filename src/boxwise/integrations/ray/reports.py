@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from ray.air.constants import TRAINING_ITERATION
 from ray.tune.result import TIME_TOTAL_S
 
-from boxwise.record.outcomes import read_cost
+from boxwise.history.outcomes import read_cost
 from boxwise.values import Params, finite_number
 
 

@@ -15,17 +15,17 @@ from ray.tune.search import Searcher
 from ray.tune.utils import flatten_dict, merge_dicts
 from ray.tune.utils.util import unflatten_dict  # type: ignore[attr-defined]
 
-from boxwise.control.settings import Budget, Changes, Settings
 from boxwise.errors import InputError, one_of
+from boxwise.history.outcomes import read_cost
+from boxwise.history.trials import CostSource, State, Trial
+from boxwise.integrations.external_trials import sync_trial, with_curve
 from boxwise.integrations.ray.placeholders import PlaceholderError, guarded, has_placeholder
 from boxwise.integrations.ray.reports import Run
 from boxwise.integrations.ray.space import ParamSpace
-from boxwise.integrations.relay import relay, with_curve
-from boxwise.record.outcomes import read_cost
-from boxwise.record.trials import CostSource, State, Trial
-from boxwise.spaces import Tree
+from boxwise.spaces import TreeSpace
 from boxwise.study import Study
-from boxwise.values import Params, finite_number, is_subset, plain
+from boxwise.study.settings import Budget, Settings, SettingsUpdate
+from boxwise.values import Params, finite_number, is_subset, to_builtin
 
 _DIRECTIONS = {"min": "minimize", "max": "maximize"}
 _PROBES = 200  # configs that a cost function is tried on, to see whether it needs Tune's hidden objects
@@ -72,7 +72,7 @@ class BoxwiseSearcher(Searcher):
             raise InputError(f"mode is {mode!r}; {one_of(mode, _DIRECTIONS)}")
         super().__init__(metric, mode)
         self._settings = Settings(budget=budget, min_gain_per_cost=min_gain_per_cost, steps=steps, seed=seed)
-        Changes(self._settings | {"cost": cost})  # a mistake is refused now, and not once the cluster is up
+        SettingsUpdate(self._settings | {"cost": cost})  # a mistake is refused now, and not once the cluster is up
         self._space, self._has_own_space = ParamSpace(space or {}), space is not None
         self._constants: Params = {}
         self._num_samples: int | None = None  # a restored run says 1, whatever it was given
@@ -225,7 +225,7 @@ class BoxwiseSearcher(Searcher):
         if held.state == State.PAUSED:  # it was resumed, and `relay` takes the total
             cost = (cost or 0.0) + (held.cost or 0.0)
         ended = Trial(0, held.params, state, value, cost, cost_source=source)
-        run.number = relay(self.study, run.number, with_curve(ended, reports, held.steps))
+        run.number = sync_trial(self.study, run.number, with_curve(ended, reports, held.steps))
         run.mark_charged(state == State.COMPLETE)
         self._silent -= {trial_id}
         if lacks_cost:
@@ -236,7 +236,7 @@ class BoxwiseSearcher(Searcher):
         """A function that reads one of Tune's placeholders is called on each result's config, and cost is learned."""
         if not callable(self._cost):
             return False
-        space = Tree(self._space.space)
+        space = TreeSpace(self._space.space)
         try:
             for params in space.decode(space.sample(np.random.default_rng(0), _PROBES)):
                 if has_placeholder(config := self._full_config(params)):
@@ -278,4 +278,4 @@ def _config_of(result: Params) -> Params:
 
 def _is_result_of(result: Params, config: Params) -> bool:
     visible = {key: value for key, value in flatten_dict({"config": config}).items() if not has_placeholder(value)}
-    return is_subset({key: result.get(key) for key in visible}, plain(visible, or_text=True))
+    return is_subset({key: result.get(key) for key in visible}, to_builtin(visible, or_text=True))

@@ -9,7 +9,7 @@ from ray.tune.search import sample
 from scipy.stats import norm
 
 from boxwise.errors import InputError
-from boxwise.integrations.axes import Axis, Listed, Quantiles, between
+from boxwise.integrations.parameters import ListAdapter, ParameterAdapter, QuantileAdapter, range_adapter
 from boxwise.spaces import Parameter
 from boxwise.values import Params
 
@@ -19,7 +19,7 @@ class _Slot:
     """Stands in the config for a parameter. The `options` of a choice may hold more slots."""
 
     name: str
-    axis: Axis
+    axis: ParameterAdapter
     options: dict[Any, Any]
 
 
@@ -46,9 +46,9 @@ class ParamSpace:
             self.space[name] = axis.only_when({**when, **(axis.parameter.when or {})})
             options = {
                 label: option
-                for place, label in enumerate(axis.labels if isinstance(axis, Listed) else [])
-                if (option := self._slotted(f"{name}[{place}]", axis.theirs(label), {name: label}))
-                is not axis.theirs(label)
+                for place, label in enumerate(axis.labels if isinstance(axis, ListAdapter) else [])
+                if (option := self._slotted(f"{name}[{place}]", axis.to_external(label), {name: label}))
+                is not axis.to_external(label)
             }
             return _Slot(name, axis, options)
         parts = {key: self._slotted(f"{name}/{key}", part, when) for key, part in _parts(given).items()}
@@ -67,7 +67,7 @@ def _filled(template: Any, params: Params) -> Any:
     if isinstance(template, _Slot):
         value = params[template.name]
         is_nested = template.options and value in template.options
-        return _filled(template.options[value], params) if is_nested else template.axis.theirs(value)
+        return _filled(template.options[value], params) if is_nested else template.axis.to_external(value)
     parts = {
         key: _filled(part, params)
         for key, part in _parts(template).items()
@@ -86,7 +86,7 @@ def _read(template: Any, config: Any) -> Iterator[tuple[str, Any]]:
         if _fits(option, config):
             yield from [(template.name, label), *_read(option, config)]
             return
-    yield template.name, template.axis.ours(config)
+    yield template.name, template.axis.to_internal(config)
 
 
 def _fits(template: Any, config: Any) -> bool:
@@ -95,21 +95,21 @@ def _fits(template: Any, config: Any) -> bool:
     return parts.keys() == _parts(config).keys() and all(_fits(part, config[key]) for key, part in parts.items())
 
 
-class _Normal(Quantiles):
+class _Normal(QuantileAdapter):
     def __init__(self, sampler: sample.Normal, step: float | None) -> None:
         super().__init__(norm(sampler.mean, sampler.sd))
         self._step = step
 
-    def theirs(self, value: Any) -> Any:
-        number = super().theirs(value)
+    def to_external(self, value: Any) -> Any:
+        number = super().to_external(value)
         return round(number / self._step) * self._step if self._step else number
 
 
-def _axis(name: str, domain: Any) -> Axis:
+def _axis(name: str, domain: Any) -> ParameterAdapter:
     if isinstance(domain, Parameter):
-        return Axis(domain)
+        return ParameterAdapter(domain)
     if isinstance(domain, sample.Categorical):
-        return Listed(name, domain.categories)
+        return ListAdapter(name, domain.categories)
     if not isinstance(domain, sample.Float | sample.Integer):
         raise InputError(f"{name!r} is a {type(domain).__name__}, which cannot be searched; put it in param_space")
     sampler: Any = domain.sampler
@@ -123,4 +123,4 @@ def _axis(name: str, domain: Any) -> Axis:
         high -= 1  # as Tune samples it
     elif step and whole:
         low = math.ceil(low / step) * step
-    return between(low, high, whole=whole, log=isinstance(sampler, sample.LogUniform), step=step)
+    return range_adapter(low, high, whole=whole, log=isinstance(sampler, sample.LogUniform), step=step)

@@ -13,13 +13,13 @@ from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-from boxwise.record.trials import State, StopReason, Trial
+from boxwise.history.trials import State, StopReason, Trial
 from boxwise.study import Study
 from boxwise.values import Params, count_of
 
 Fold = dict[str, Any]  # what scikit-learn's _fit_and_score returns
 
-_MOST_FAILURES = 30  # before anything has worked
+_MAX_FAILURES = 30  # before anything has worked
 
 
 @dataclass
@@ -91,11 +91,11 @@ class Folds:
 
     def _is_broken(self) -> bool:
         history = self.study.history
-        return history.states[State.FAILED] >= _MOST_FAILURES and not (history.best or history.paused or self.n_iter)
+        return history.states[State.FAILED] >= _MAX_FAILURES and not (history.best or history.paused or self.n_iter)
 
     def _own_reason(self) -> StopReason | None:
         if self._is_broken():
-            return StopReason(f"the first {_MOST_FAILURES} candidates failed", "failed")
+            return StopReason(f"the first {_MAX_FAILURES} candidates failed", "failed")
         if len(self.study.history.trials) == self.n_iter:
             return StopReason(f"it reached n_iter, {count_of(self.n_iter, 'candidate')}", "n_trials")
         return None

@@ -20,13 +20,13 @@ from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import _check_method_params
 
-from boxwise.control.settings import Budget
 from boxwise.errors import InputError
+from boxwise.history.trials import State, Trial
 from boxwise.integrations.sklearn.folds import Fold, Folds
 from boxwise.integrations.sklearn.space import Distributions
 from boxwise.integrations.sklearn.table import rank_below, rows, tabulate
-from boxwise.record.trials import State, Trial
 from boxwise.study import Study
+from boxwise.study.settings import Budget
 from boxwise.values import Params, format_params
 
 _USUAL_N_ITER = 10

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from boxwise.errors import InputError, one_of
-from boxwise.integrations.axes import Axis, Listed, Quantiles, between
+from boxwise.integrations.parameters import ListAdapter, ParameterAdapter, QuantileAdapter, range_adapter
 from boxwise.spaces import Choice, Parameter
-from boxwise.values import Params, finite_number, plain
+from boxwise.values import Params, finite_number, to_builtin
 
 _BRANCH = "(dict)"
 _MARGIN = 1e-6  # the probability that is left out at each end of a continuous range
 _DRAWS = 1000  # from a distribution that can only be sampled
-_MOST_UNORDERED = 100  # of those draws are kept, unless they are numbers
+_MAX_UNORDERED = 100  # of those draws are kept, unless they are numbers
 
 
 class Distributions:
@@ -40,9 +40,9 @@ class Distributions:
         branch, candidate = params.get(_BRANCH, 0), Params()
         for name, axis in self._branches[branch].items():
             if (ours := self._name(branch, name)) not in self.space:
-                candidate[name] = axis.theirs(axis.parameter.decode(np.zeros(1))[0])
+                candidate[name] = axis.to_external(axis.parameter.decode(np.zeros(1))[0])
             elif ours in params:
-                candidate[name] = axis.theirs(params[ours])
+                candidate[name] = axis.to_external(params[ours])
         return candidate
 
     def _name(self, branch: int, name: str) -> str:
@@ -54,38 +54,38 @@ class Distributions:
         for parent, wanted in (axes[name].parameter.when or {}).items():
             if parent not in axes:
                 raise InputError(f"{name!r} depends on {parent!r}, no parameter; {one_of(parent, axes)}")
-            ours = axes[parent].ours(wanted)
+            ours = axes[parent].to_internal(wanted)
             if ours is wanted and isinstance(wanted, list | tuple | set | range):
-                ours = [axes[parent].ours(one) for one in wanted]
+                ours = [axes[parent].to_internal(one) for one in wanted]
             when[self._name(branch, parent)] = ours
         return when
 
 
-class _OpenRange(Axis):
+class _OpenRange(ParameterAdapter):
     """SciPy never draws the ends of a continuous range, and estimators may refuse them, as SVC does C=0."""
 
     def __init__(self, parameter: Parameter, distribution: Any) -> None:
         super().__init__(parameter)
         self._lowest, self._highest = distribution.ppf([_MARGIN, 1 - _MARGIN]).tolist()
 
-    def theirs(self, value: Any) -> Any:
+    def to_external(self, value: Any) -> Any:
         return min(max(value, self._lowest), self._highest)
 
 
-def _sampled(name: str, distribution: Any) -> Axis:
+def _sampled(name: str, distribution: Any) -> ParameterAdapter:
     """A fixed sample stands for the distribution. Numbers are put in order, so they act as its quantiles."""
     random_state = np.random.RandomState(0)  # the type that scikit-learn passes
     draws = [distribution.rvs(random_state=random_state) for _ in range(_DRAWS)]
     distinct = list({repr(draw): draw for draw in draws}.values())
     are_numbers = all(np.isscalar(draw) and finite_number(draw) is not None for draw in distinct)
-    return Listed(name, distinct if are_numbers else distinct[:_MOST_UNORDERED])
+    return ListAdapter(name, distinct if are_numbers else distinct[:_MAX_UNORDERED])
 
 
-def _axis(name: str, given: Any) -> Axis:
+def _axis(name: str, given: Any) -> ParameterAdapter:
     if isinstance(given, Parameter):
-        return Axis(given)
+        return ParameterAdapter(given)
     if isinstance(given, Sequence | np.ndarray) and not isinstance(given, str):
-        return Listed(name, given)
+        return ListAdapter(name, given)
     family = getattr(given, "dist", given)
     # rv_discrete(values=...), which has `xk`, may list fractions. Quantiles would round them.
     if hasattr(given, "rvs") and (not hasattr(given, "ppf") or hasattr(family, "xk")):
@@ -97,9 +97,9 @@ def _axis(name: str, given: Any) -> Axis:
         )
     kind = getattr(family, "name", None)
     if kind not in ("uniform", "loguniform", "reciprocal", "randint"):
-        return Quantiles(given)
-    low, high = plain(given.support())
+        return QuantileAdapter(given)
+    low, high = to_builtin(given.support())
     if not low <= high:
         raise InputError(f"parameter {name!r} is {kind}{given.args}, which has no values; check its arguments")
-    axis = between(low, high, whole=kind == "randint", log=kind in ("loguniform", "reciprocal"))
+    axis = range_adapter(low, high, whole=kind == "randint", log=kind in ("loguniform", "reciprocal"))
     return axis if kind == "randint" else _OpenRange(axis.parameter, given)

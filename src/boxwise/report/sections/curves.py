@@ -6,15 +6,15 @@ from itertools import pairwise
 
 import numpy as np
 
+from boxwise.history.trials import State, Trial
 from boxwise.maths.numerics import Array
-from boxwise.record.trials import State, Trial
-from boxwise.report.axes import Scale, Spec, value_scale
+from boxwise.report.axes import AxisScale, Spec, value_scale
 from boxwise.report.drawing import BLUE, COLOURS, MUTED, Section, dots, figure, label, sampled, scatter
 from boxwise.report.view import View
 from boxwise.values import count_of
 
 _TITLE = "Learning curves"
-_MOST_RUNS, _MOST_STEPS = 150, 60
+_MAX_RUNS, _MAX_STEPS = 150, 60
 
 
 def curves(view: View) -> Section:
@@ -23,8 +23,8 @@ def curves(view: View) -> Section:
         has_steps = view.history.settings.has_steps
         return Section(_TITLE, "No run has reported a step yet." if has_steps else "The study has no steps.")
     longest_first = sorted(runs, key=lambda run: (run is not view.best, -len(run.curve)))
-    leading, rest = longest_first[: _MOST_RUNS // 2], longest_first[_MOST_RUNS // 2 :]
-    shown = leading + [rest[place] for place in sampled(np.arange(len(rest)), _MOST_RUNS // 2)]
+    leading, rest = longest_first[: _MAX_RUNS // 2], longest_first[_MAX_RUNS // 2 :]
+    shown = leading + [rest[place] for place in sampled(np.arange(len(rest)), _MAX_RUNS // 2)]
     # A few long runs must not push the many short ones off the axis.
     ends = np.concatenate([values[[0, len(values) // 2, -1]] for _, values in map(_points, shown)])
     scale = value_scale(ends, view.sign).including([view.values[view.best.number]] if view.best else [])
@@ -45,13 +45,13 @@ def curves(view: View) -> Section:
         f"paused; together they took {taken:,} of the {full:,} steps that full runs would."
     )
     last = max(len(run.curve) for run in shown)
-    xaxis = Scale(1, last, log=last > 12).axis("step") | ({"dtick": 1} if last < 8 else {})
+    xaxis = AxisScale(1, last, log=last > 12).axis("step") | ({"dtick": 1} if last < 8 else {})
     note = f"The {len(leading)} longest runs, and a sample of the others." if len(shown) < len(runs) else ""
     drawn = figure(traces, 360, xaxis=xaxis, yaxis=scale.axis(label(view.metric)))
     return Section(_TITLE, sentence, {"curves": drawn}, note, wide=True)
 
 
-def _lines(runs: list[Trial], scale: Scale, name: str, colour: str, width: float = 1.2) -> Spec:
+def _lines(runs: list[Trial], scale: AxisScale, name: str, colour: str, width: float = 1.2) -> Spec:
     x, y, hover = list[float](), list[float](), list[str]()
     for run in runs:
         steps, values = _points(run)
@@ -61,22 +61,22 @@ def _lines(runs: list[Trial], scale: Scale, name: str, colour: str, width: float
     return scatter(x, y, "lines", name, hover, line={"color": colour, "width": width})
 
 
-def _pauses(pauses: list[tuple[Trial, int]], scale: Scale, name: str, fill: str) -> Spec:
+def _pauses(pauses: list[tuple[Trial, int]], scale: AxisScale, name: str, fill: str) -> Spec:
     values = np.array([run.curve[step - 1] for run, step in pauses], dtype=float)
     marker = dots(scale, values, fill, size=6) | {"opacity": 1, "line": {"color": MUTED, "width": 1.2}}
     hover = [f"{_described(run, step, scale)}<br>{name}" for run, step in pauses]
     return scatter([step for _, step in pauses], scale.place(values), "markers", name, hover, marker=marker)
 
 
-def _described(run: Trial, step: int, scale: Scale) -> str:
+def _described(run: Trial, step: int, scale: AxisScale) -> str:
     return f"<b>Trial {run.number}</b><br>step {step}: {scale.text(run.curve[step - 1])}"
 
 
 def _points(run: Trial) -> tuple[Array, Array]:
     curve = np.array(run.curve, dtype=float)
     told = np.flatnonzero(~np.isnan(curve))
-    if len(told) > _MOST_STEPS:  # curves bend most at the start
-        told = told[np.unique(np.geomspace(1, len(told), _MOST_STEPS).round().astype(int)) - 1]
+    if len(told) > _MAX_STEPS:  # curves bend most at the start
+        told = told[np.unique(np.geomspace(1, len(told), _MAX_STEPS).round().astype(int)) - 1]
     return told.astype(float) + 1, curve[told]
 
 

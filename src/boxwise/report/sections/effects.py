@@ -4,45 +4,45 @@ from typing import Any
 
 import numpy as np
 
-from boxwise.answers.wording import number_text
+from boxwise.formatting import format_number
 from boxwise.report.axes import Spec, cost_scale, value_scale
 from boxwise.report.drawing import AMBER, BLUE, INK, Section, figure, label, sampled, shortened
-from boxwise.report.fits import FEWEST_TRIALS, Effect
+from boxwise.report.fits import MIN_TRIALS, Effect
 from boxwise.report.sections.panel import panel
 from boxwise.report.view import View
 from boxwise.spaces import Float
 
 _TITLE = "What matters most"
-_MOST_FAILURES = 40
-_MOST_BARS, _MOST_DOTS, _MOST_DOTS_IN_ALL = 12, 250, 8000
+_MAX_FAILURES = 40
+_MAX_BARS, _MAX_DOTS, _MAX_DOTS_IN_ALL = 12, 250, 8000
 
 
 def effects(view: View) -> list[Section]:
     results = np.flatnonzero(~np.isnan(view.values))
     if not (found := view.fits.effects()):
-        return [Section(_TITLE, f"The effect of each parameter needs {FEWEST_TRIALS} results that differ.")]
+        return [Section(_TITLE, f"The effect of each parameter needs {MIN_TRIALS} results that differ.")]
     found.sort(key=_swing, reverse=True)
     dearest = max(found, key=_ratio)
     sentence = (
-        f"Changing {shortened(found[0].name, 60)} moves the {view.metric} most, by {number_text(_swing(found[0]))}"
+        f"Changing {shortened(found[0].name, 60)} moves the {view.metric} most, by {format_number(_swing(found[0]))}"
     )
     if dearest.costs is not None:
         who = "it also" if dearest is found[0] else shortened(dearest.name, 60)
-        sentence += f"; {who} moves the cost most, by a factor of {number_text(_ratio(dearest), 2)}"
+        sentence += f"; {who} moves the cost most, by a factor of {format_number(_ratio(dearest), 2)}"
     # A parameter that only drives the cost is worth a bar too.
-    by_cost = sorted(found, key=_ratio, reverse=True)[: _MOST_BARS // 4] if dearest.costs is not None else []
-    wanted = list(dict.fromkeys(effect.name for effect in by_cost + found))[:_MOST_BARS]
+    by_cost = sorted(found, key=_ratio, reverse=True)[: _MAX_BARS // 4] if dearest.costs is not None else []
+    wanted = list(dict.fromkeys(effect.name for effect in by_cost + found))[:_MAX_BARS]
     note = "From the worst setting of one parameter to its best, as the models predict it."
     note += f" These are the leading {len(wanted)} of {len(found)}." if len(found) > len(wanted) else ""
     overview = {"effects": _bars(view, [effect for effect in found if effect.name in wanted])}
 
-    results = sampled(results, min(_MOST_DOTS, _MOST_DOTS_IN_ALL // len(found)))
+    results = sampled(results, min(_MAX_DOTS, _MAX_DOTS_IN_ALL // len(found)))
     predicted = np.concatenate([effect.values for effect in found])
     scale = value_scale(np.append(view.values[results], predicted), view.sign, bulk=0.9)
     scale = scale.including([_best_of(view, effect)[1] for effect in found])
     paid = [view.costs[results], *(effect.costs for effect in found if effect.costs is not None)]
     costs = cost_scale(np.concatenate(paid), view.in_seconds)
-    results = np.append(results, sampled(np.flatnonzero(view.kinds == "failed"), _MOST_FAILURES))
+    results = np.append(results, sampled(np.flatnonzero(view.kinds == "failed"), _MAX_FAILURES))
     panels = {f"effect:{effect.name}": panel(view, effect, results, scale, costs) for effect in found}
     captions = {f"effect:{effect.name}": (effect.name, _caption(view, effect)) for effect in found}
     lead = f"On average the {view.metric} is best with " + " and ".join(
@@ -75,7 +75,7 @@ def _best_of(view: View, effect: Effect) -> tuple[Any, float]:
 
 def _best_setting(view: View, effect: Effect) -> str:
     setting = _best_of(view, effect)[0]
-    return f"near {number_text(setting)}" if isinstance(effect.parameter, Float) else f"at {shortened(setting, 30)}"
+    return f"near {format_number(setting)}" if isinstance(effect.parameter, Float) else f"at {shortened(setting, 30)}"
 
 
 def _caption(view: View, effect: Effect) -> str:
@@ -89,10 +89,10 @@ def _caption(view: View, effect: Effect) -> str:
 
 def _bars(view: View, shown: list[Effect]) -> Spec:
     swings, ratios = np.array([_swing(effect) for effect in shown]), np.array([_ratio(effect) for effect in shown])
-    columns = [(swings, [number_text(swing, 2) for swing in swings], BLUE, f"change in {label(view.metric, 16)}")]
+    columns = [(swings, [format_number(swing, 2) for swing in swings], BLUE, f"change in {label(view.metric, 16)}")]
     if shown[0].costs is not None:
         columns.append(
-            (np.log(ratios), [f"\N{MULTIPLICATION SIGN}{number_text(r, 2)}" for r in ratios], AMBER, "change in cost")
+            (np.log(ratios), [f"\N{MULTIPLICATION SIGN}{format_number(r, 2)}" for r in ratios], AMBER, "change in cost")
         )
     traces, layout, rows = [], dict[str, Any](), list(range(len(shown)))
     for column, (lengths, texts, colour, name) in enumerate(columns):

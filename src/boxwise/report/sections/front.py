@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boxwise.answers.wording import number_text
+from boxwise.formatting import format_number
 from boxwise.report.axes import cost_scale
 from boxwise.report.drawing import (
     INK,
@@ -61,7 +61,7 @@ def front(view: View) -> Section:
         yaxis=scale.axis(label(view.metric)),
         shapes=[band("y", top, top - view.sign * view.tolerance, "rgba(11,138,122,0.14)")],
     )
-    note = f"Results in the band, within {number_text(view.tolerance, 2)} of the best, count as nearly as good. " * (
+    note = f"Results in the band, within {format_number(view.tolerance, 2)} of the best, count as nearly as good. " * (
         view.tolerance > 0
     )
     return Section(_TITLE, sentence, {"front": drawn}, note + dot_note(view, numbers, scale))

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from boxwise.history.trials import Trial
 from boxwise.maths.numerics import Array, Indices
-from boxwise.record.trials import Trial
-from boxwise.report.axes import Scale, Spec
+from boxwise.report.axes import AxisScale, Spec
 from boxwise.report.drawing import AMBER, BLUE, GREY, RED, band, dots, figure, label, rule, sampled, scatter
 from boxwise.report.fits import Effect
 from boxwise.report.view import View
 from boxwise.spaces import Float, Int
-from boxwise.values import typed_identity
+from boxwise.values import typed_value_key
 
 _MARGIN = {"t": 6, "b": 36, "l": 64}  # enough for usual labels, so that neighbouring panels line up
 _JITTER = 0.3  # of the room of one listed value, so that its dots do not hide each other
@@ -22,14 +22,14 @@ _JITTER = 0.3  # of the room of one listed value, so that its dots do not hide e
 @dataclass(frozen=True)
 class _Row:
     axis: str
-    scale: Scale
+    scale: AxisScale
     colour: str
     text: Callable[[float], str]
     observed: Array  # by trial number
     predicted: Array
 
 
-def panel(view: View, effect: Effect, numbers: Indices, scale: Scale, costs: Scale) -> Spec:
+def panel(view: View, effect: Effect, numbers: Indices, scale: AxisScale, costs: AxisScale) -> Spec:
     """`numbers` are the trials to draw, of those that have this parameter."""
     numbers = np.array([number for number in numbers if _has(view.trials[number], effect)], dtype=np.intp)
     x = _across(effect, [view.trials[number].params[effect.name] for number in numbers])
@@ -67,19 +67,19 @@ def _across(effect: Effect, settings: Sequence[Any]) -> Array:
     parameter = effect.parameter
     if isinstance(parameter, Float | Int):
         return np.array(settings, dtype=float)
-    if not parameter.nominal:
+    if not parameter.categorical:
         return parameter.level_of(parameter.encode(settings))
-    slots = {typed_identity(setting): slot for slot, setting in enumerate(effect.settings)}
-    return np.array([slots.get(typed_identity(setting)) for setting in settings], dtype=float)
+    slots = {typed_value_key(setting): slot for slot, setting in enumerate(effect.settings)}
+    return np.array([slots.get(typed_value_key(setting)) for setting in settings], dtype=float)
 
 
 def _xaxis(effect: Effect, tried: Array) -> Spec:
     parameter, x = effect.parameter, _across(effect, effect.settings)
     if isinstance(parameter, Float | Int):
-        scale = Scale(float(x[0]), float(x[-1]), parameter.log).including(tried)
+        scale = AxisScale(float(x[0]), float(x[-1]), parameter.log).including(tried)
         is_few = isinstance(parameter, Int) and not scale.log and scale.high - scale.low < 6
         return scale.axis(most=5) | ({"dtick": 1} if is_few else {})
-    ticks = sampled(np.arange(len(x)), len(x) if parameter.nominal else 8)
+    ticks = sampled(np.arange(len(x)), len(x) if parameter.categorical else 8)
     texts = [label(effect.settings[tick], 14) for tick in ticks]
     return {"tickvals": x[ticks].tolist(), "ticktext": texts, "range": [float(x[0]) - 0.5, float(x[-1]) + 0.5]}
 
@@ -94,7 +94,7 @@ def _observed(row: _Row, numbers: Indices, x: Array) -> Spec:
 def _predicted(row: _Row, effect: Effect) -> Spec:
     x, line = _across(effect, effect.settings), {"color": row.colour, "width": 2.6}
     hover = [f"{label(one)}: about {row.text(y)}" for one, y in zip(effect.settings, row.predicted, strict=True)]
-    if not effect.parameter.nominal:
+    if not effect.parameter.categorical:
         return scatter(x, row.scale.overrun(row.predicted), "lines", "", hover, yaxis=row.axis, line=line)
     dash = {"symbol": "line-ew", "size": min(22, 120 / len(x)), "line": line}
     return scatter(x, row.scale.place(row.predicted), "markers", "", hover, yaxis=row.axis, marker=dash)

@@ -3,23 +3,23 @@
 import numpy as np
 from scipy.stats import spearmanr
 
-from boxwise.answers.wording import number_text
+from boxwise.formatting import format_number
+from boxwise.history.trials import CostSource
 from boxwise.maths.numerics import Array, Indices
-from boxwise.record.trials import CostSource
-from boxwise.report.axes import Scale, Spec, cost_scale, value_scale
+from boxwise.report.axes import AxisScale, Spec, cost_scale, value_scale
 from boxwise.report.drawing import AMBER, BLUE, GREY, Section, described, dots, figure, label, sampled, scatter
 from boxwise.report.view import View
 
 _TITLE, _COST_TITLE = "Predicted against observed", "Expected cost against actual"
-_FEWEST_RESULTS, _FEWEST_COSTS = 8, 3
-_MOST_INTERVALS = 80
+_MIN_RESULTS, _MIN_COSTS = 8, 3
+_MAX_INTERVALS = 80
 _VERDICTS = ((0.8, "well"), (0.5, "fairly well"), (0.2, "poorly"), (-np.inf, "no better than chance"))
 
 
 def predictions(view: View) -> Section:
     results = view.values[~np.isnan(view.values)]
-    if len(results) < _FEWEST_RESULTS or results.min() == results.max():
-        return Section(_TITLE, f"Testing the model needs {_FEWEST_RESULTS} results that differ.")
+    if len(results) < _MIN_RESULTS or results.min() == results.max():
+        return Section(_TITLE, f"Testing the model needs {_MIN_RESULTS} results that differ.")
     numbers, predicted, ends = view.fits.held_out()
     observed = view.values[numbers]
     varies = len(np.unique(observed)) > 1 and len(np.unique(predicted)) > 1
@@ -36,7 +36,7 @@ def predictions(view: View) -> Section:
     drawn = _against(view, numbers, observed, predicted, hover, scale, BLUE, label(view.metric))
     note = f"Each of these {len(numbers)} results is predicted by a model fitted without it."
     note += " This tests only the model of finished runs, which sees no curves." * view.history.settings.has_steps
-    if len(numbers) <= _MOST_INTERVALS:
+    if len(numbers) <= _MAX_INTERVALS:
         x, gaps = scale.place(observed), np.full(len(numbers), np.nan)
         whiskers = np.ravel([x, x, gaps], "F"), np.ravel([*scale.overrun(ends), gaps], "F")
         drawn["data"].insert(0, scatter(*whiskers, "lines", "80% interval", line={"color": "#c6d4f4", "width": 1}))
@@ -50,10 +50,10 @@ def cost_predictions(view: View) -> Section:
         [t.expected_cost if t.steps is None and t.cost_source in learned else None for t in view.trials], dtype=float
     )
     numbers = np.flatnonzero((expected > 0) & (view.costs > 0) & ~np.isnan(view.values))
-    if len(numbers) < _FEWEST_COSTS or np.ptp(view.costs[numbers]) == 0:
+    if len(numbers) < _MIN_COSTS or np.ptp(view.costs[numbers]) == 0:
         return Section(_COST_TITLE, "")
     miss = np.exp(np.median(np.abs(np.log(view.costs[numbers]) - np.log(expected[numbers]))))
-    by = f"{miss - 1:.0%}" if miss < 2 else f"a factor of {number_text(miss, 2)}"
+    by = f"{miss - 1:.0%}" if miss < 2 else f"a factor of {format_number(miss, 2)}"
     numbers = sampled(numbers)
     scale = cost_scale(view.costs[numbers], view.in_seconds)
     hover = [f"expected {view.cost_text(cost)}" for cost in expected[numbers]]
@@ -70,7 +70,7 @@ def _against(
     observed: Array,
     predicted: Array,
     said: list[str],
-    scale: Scale,
+    scale: AxisScale,
     colour: str,
     noun: str,
 ) -> Spec:

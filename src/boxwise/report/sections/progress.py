@@ -3,7 +3,7 @@
 import numpy as np
 
 from boxwise.maths.numerics import Array, Indices
-from boxwise.report.axes import Scale, Spec
+from boxwise.report.axes import AxisScale, Spec
 from boxwise.report.drawing import (
     BLUE,
     Section,
@@ -54,7 +54,7 @@ def progress(view: View) -> Section:
 
     budget = history.settings.budget
     shapes = [rule("x", budget, "budget")] if budget and spent and budget <= 1.02 * (end + horizon) else []
-    across = Scale(0.0, end + horizon, in_seconds=view.in_seconds and spent > 0)
+    across = AxisScale(0.0, end + horizon, in_seconds=view.in_seconds and spent > 0)
     drawn = figure(
         [*trial_dots(view, order, x, scale), *traces],
         xaxis=across.axis("spend" if spent else "finished trials") | {"range": [-across.high / 50, across.high * 1.02]},
@@ -82,7 +82,7 @@ def _spend_at_each_end(view: View) -> tuple[Indices, Array]:
     return order, spend
 
 
-def _fan(view: View, horizon: float, levels: Array, scale: Scale) -> list[Spec]:
+def _fan(view: View, horizon: float, levels: Array, scale: AxisScale) -> list[Spec]:
     extras = np.append(0, horizon * _SHARES)
     x, (middle, near, far) = view.history.spent + extras, scale.overrun(levels)
     hover = [

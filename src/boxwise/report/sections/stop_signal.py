@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from boxwise.answers.wording import number_text
-from boxwise.report.axes import Scale, value_scale
+from boxwise.formatting import format_number
+from boxwise.report.axes import AxisScale, value_scale
 from boxwise.report.drawing import BLUE, RED, Section, described, dots, figure, label, rule, sampled, scatter
 from boxwise.report.view import View
 
@@ -31,23 +31,23 @@ def stop_signal(view: View) -> Section:
     scale = scale.including([threshold or math.nan, max(final or 0.0, scale.low / 100) if final else math.nan])
 
     hover = [
-        described(view, view.trials[number], f"signal {number_text(rate)}")
+        described(view, view.trials[number], f"signal {format_number(rate)}")
         for number, rate in zip(numbers, rates, strict=True)
     ]
     name = "stop signal" if is_logged else "expected gain over expected cost"
     style = {"line": {"color": BLUE, "width": 1.4 if len(rates) < 300 else 0.4}, "marker": dots(scale, rates, size=6)}
     traces = [scatter(numbers, scale.place(rates), "lines+markers", name, hover, **style)]
     if final is not None:
-        marker, text = {"color": RED, "size": 11}, f"<b>Stopped</b><br>signal {number_text(final)}"
+        marker, text = {"color": RED, "size": 11}, f"<b>Stopped</b><br>signal {format_number(final)}"
         traces.append(scatter([len(view.trials)], scale.place([final]), "markers", "stop", [text], marker=marker))
 
     latest = rates[-1] if final is None else final
     who = "The last trial" if final is None else "At the stop, the best trial on offer"
-    sentence = f"{who} promised a gain of {number_text(latest)} per {unit}"
+    sentence = f"{who} promised a gain of {format_number(latest)} per {unit}"
     if price:
-        sentence += f", {'above' if latest > price else 'under'} the {number_text(price)} that you ask for."
+        sentence += f", {'above' if latest > price else 'under'} the {format_number(price)} that you ask for."
     elif threshold:
-        sentence += f"; stopping now is right if you ask for more than {number_text(threshold)}."
+        sentence += f"; stopping now is right if you ask for more than {format_number(threshold)}."
     else:
         sentence += "."
     note = "The best expected gain per cost at each decision. The study stops when it falls under the line."
@@ -56,7 +56,7 @@ def stop_signal(view: View) -> Section:
         note = f"{cause}, so this is each chosen trial's expected gain over its expected cost."
     drawn = figure(
         traces,
-        xaxis=Scale(float(numbers[0]), float(len(view.trials))).axis("trial") | {"tickformat": ",d"},
+        xaxis=AxisScale(float(numbers[0]), float(len(view.trials))).axis("trial") | {"tickformat": ",d"},
         yaxis=scale.axis(f"gain in {label(view.metric, 20)} per {unit}"),
         shapes=[rule("y", threshold, "min_gain_per_cost" if price else "break-even price", RED)] if threshold else [],
     )

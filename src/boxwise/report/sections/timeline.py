@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from boxwise.history.trials import State
 from boxwise.maths.numerics import Array
-from boxwise.record.trials import State
-from boxwise.report.axes import Scale, Spec
+from boxwise.report.axes import AxisScale, Spec
 from boxwise.report.drawing import COLOURS, Section, described, figure, label, rule
 from boxwise.report.view import View
 from boxwise.values import count_of, format_cost
 
 _TITLE = "Workers"
-_MOST_BARS, _MOST_NAMED_LANES = 1500, 32
+_MAX_BARS, _MAX_NAMED_LANES = 1500, 32
 _BREAK = 0.03  # of the busy time: what is left of a longer stretch in which nothing ran
 _THINNEST = 1 / 700  # of the axis
 
@@ -28,7 +28,7 @@ class _Bar(NamedTuple):
 
 def timeline(view: View) -> Section:
     everything = _bars(view)
-    if not (bars := everything[-_MOST_BARS:]):
+    if not (bars := everything[-_MAX_BARS:]):
         return Section(_TITLE, "No trial has run in this study yet.")
     lanes = _lanes(bars)
     rows = {lane: row for row, lane in enumerate(sorted(set(lanes), key=lambda lane: (len(lane[0]), lane)))}
@@ -50,13 +50,13 @@ def timeline(view: View) -> Section:
                 | {"base": x[these].tolist(), "x": np.maximum(lengths[these], _THINNEST * span).tolist()}
                 | {"y": [rows[lanes[i]] for i in these], "width": 0.66, "marker": {"color": colour, "line": outline}}
             )
-    named = {row: owner for (owner, lane), row in rows.items() if lane == 0 and len(rows) <= _MOST_NAMED_LANES}
+    named = {row: owner for (owner, lane), row in rows.items() if lane == 0 and len(rows) <= _MAX_NAMED_LANES}
     drawn = figure(
         traces,
         min(100 + 30 * len(rows), 640),
         barmode="overlay",
         showlegend=True,
-        xaxis=Scale(0, span, in_seconds=True).axis("time") | {"range": [-span / 200, span * 1.01]},
+        xaxis=AxisScale(0, span, in_seconds=True).axis("time") | {"range": [-span / 200, span * 1.01]},
         yaxis={"tickvals": list(named), "ticktext": [f"{label(owner, 22)} " for owner in named.values()]}
         | {"range": [len(rows) - 0.5, -0.5], "showgrid": False, "fixedrange": True},
         shapes=[rule("x", at, "" if place else "break") for place, at in enumerate(breaks)],

@@ -1,0 +1,27 @@
+"""A study's settings as its parts see them, so that each can refuse at once a combination that cannot work."""
+
+from dataclasses import dataclass
+
+from boxwise.errors import InputError
+from boxwise.history.events import Configured
+from boxwise.spaces import Space
+
+
+@dataclass(frozen=True)
+class StudySpec:
+    space: Space
+    settings: Configured
+    model: str
+    model_is_joint: bool
+    part_label: str  # the part being checked, as in "policy 'kg'"
+
+    def refuse(self, problem: str) -> InputError:
+        return InputError(f"{self.part_label} {problem}")
+
+    def needs_joint_model(self) -> None:
+        if not self.model_is_joint:
+            raise self.refuse(f"needs covariances between points, which model {self.model!r} lacks; use model 'gp'")
+
+    def needs_budget(self) -> None:
+        if not self.settings.budget:
+            raise self.refuse("needs a budget; give one")

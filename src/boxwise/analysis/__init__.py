@@ -1,0 +1,1 @@
+"""Summaries, forecasts, estimates and advice about a study."""

@@ -1,0 +1,64 @@
+"""The trials that a study could still run, and what its models make of each."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import softmax
+
+from boxwise.acquisition.context import DEFAULT_EFFORT, Context, SearchEffort
+from boxwise.acquisition.scores import Outlook
+from boxwise.maths.numerics import Array
+from boxwise.surrogates.costs import EqualCosts
+
+_LISTED, _SPREAD, _LOCAL = 2048, 512, 256
+_THRIFT = 0.5  # the search sits between ignoring cost (0) and going by gain per cost (1)
+
+
+@dataclass(frozen=True)
+class RemainingTrials:
+    """The new points among a sample of the space, and those of any unfinished trials that were asked for."""
+
+    context: Context
+    outlook: Outlook
+    untried: int  # how many of its points are new; they come first
+    count: float  # of the trials that are left to run; infinite unless they could all be listed
+
+    @cached_property
+    def costs(self) -> Array | None:
+        return expected_costs(self.context, self.outlook.points, self.outlook.features)
+
+    @cached_property
+    def shares(self) -> Array:
+        """How the next trials are likely to be divided among the points."""
+        outlook = self.outlook
+        promise = self.context.log_ei(outlook).values if self.context.has_model else 0.0
+        shares: Array = softmax(promise + outlook.log_feasibility.values - _THRIFT * outlook.cost.log_mean)
+        return shares
+
+
+def remaining_trials(context: Context, unfinished: bool) -> RemainingTrials:
+    history = context.history
+    # Sampling would seldom find the last few untried points of a space that is nearly used up.
+    context = replace(
+        context,
+        effort=SearchEffort(max(_LISTED, 2 * len(history.trials)), _SPREAD, _LOCAL, DEFAULT_EFFORT.optimizer_effort),
+    )
+    if not context.candidates.new.any():
+        context = context.thorough()
+    points = context.candidates.points[context.candidates.new]
+    untried = len(points)
+    if unfinished and (runs := [history.trials[number] for number in (*history.pending, *history.paused)]):
+        points = np.vstack([points, history.space.locate([run.params for run in runs], [run.row for run in runs])])
+    is_countable = not len(points) or (context.is_enumerated and not history.settings.replicates)
+    return RemainingTrials(context, context.outlook(points), untried, len(points) if is_countable else math.inf)
+
+
+def expected_costs(context: Context, points: Array, features: Array) -> Array | None:
+    """Of whole trials, in the user's unit. None while nothing is known about cost."""
+    if isinstance(context.costs, EqualCosts) and context.costs.each is None:
+        return None
+    predicted = context.costs.predict(points, features)
+    costs: Array = predicted.median * np.exp(predicted.log.sd**2 / 2)
+    return costs

@@ -1,0 +1,175 @@
+"""The answer so far, as text for people and as JSON for programs."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+from boxwise.formatting import Line, format_lines
+from boxwise.history.history import History
+from boxwise.history.trials import Recommendation, State, Trial
+from boxwise.values import count_of, format_cost, format_params
+
+_NAMED_RUNS = 3
+
+
+def format_spend(history: History) -> str:
+    budget = history.settings.budget
+    return history.format_cost(history.spent) + (f" of {history.format_cost(budget)}" if budget else "")
+
+
+def summary_text(history: History, recommended: Recommendation | None) -> str:
+    if (best := history.best) is None:
+        lines = _without_an_answer(history)
+    else:
+        lines = [("Best observed", f"{best.value:.6g} in trial {best.number}"), ("", format_params(best.params))]
+        if history.constraints:
+            met = (f"{one} with {best.outcomes[one.outcome]:.6g}" for one in history.constraints)
+            lines += [("Meets", ", ".join(met))]
+        if recommended and recommended.number == best.number:
+            lines += [("Recommended", "the same trial")]
+        elif recommended:
+            belief = f"the model expects {recommended.predicted:.6g} from trial {recommended.number}"
+            lines += [("Recommended", f"{belief}, which gave {recommended.value:.6g}")]
+            lines += [("", format_params(recommended.params))]
+    lines += passed_over(history)
+    counts = ", ".join(f"{count:,} {state}" for state in State if (count := history.states[state]))
+    lines += [("Trials", counts or "none"), ("Spent", _spend_in_full(history))]
+    if history.paused:
+        lines += [("Paused", _paused(history))]
+    if history.stop_reason:
+        lines += [("Stopped because", history.stop_reason)]
+    elif history.pending:
+        lines += [("Waiting for", count_of(len(history.pending), "pending trial"))]
+    return format_lines(lines)
+
+
+def summary_json(history: History, recommended: Recommendation | None) -> dict[str, Any]:
+    def described(trial: Trial | None) -> dict[str, Any] | None:
+        shown = ("number", "params", "value", "cost", "row", "predicted", "outcomes")
+        return None if trial is None else {name: value for name, value in asdict(trial).items() if name in shown}
+
+    reason, budget = history.stop_reason, history.settings.budget
+    partial = _leading_run(history)
+    return {
+        "direction": history.direction,
+        "best": described(history.best),
+        "recommended": described(recommended),
+        "partial": partial and {"number": partial.number, "params": partial.params, **progress_of(partial)},
+        "infeasible": len(_infeasible(history)),
+        "unmeasured": len(_unmeasured(history)),
+        "better_outside": described(_better_outside(history)),
+        "constraints": history.settings.constraints,
+        "program": history.settings.program,
+        "paused": [{"number": number, **progress_of(history.trials[number])} for number in sorted(history.paused)],
+        "trials": {state.value: history.states[state] for state in State},
+        "budget": budget,
+        "spent": history.spent,
+        "remaining": budget and max(history.remaining, 0.0),
+        "overshoot": max(-history.remaining, 0.0),
+        "overhead_seconds": history.overhead,
+        "stop_reason": reason,
+        "stop_kind": reason and reason.kind,
+        "stop_evidence": reason and reason.evidence,
+    }
+
+
+def _without_an_answer(history: History) -> list[Line]:
+    lines = [("Best observed", "none yet")]
+    if infeasible := _infeasible(history):
+        lines = [("Best observed", f"none is feasible: {count_of(len(infeasible), 'result')} broke a constraint")]
+        nearest = min(infeasible, key=lambda trial: sorted(_breaches(trial).values(), reverse=True))
+        broken = ", ".join(_breach(history, nearest, name, by) for name, by in _breaches(nearest).items())
+        lines += [("Nearest", f"{nearest.value:.6g} in trial {nearest.number}, where {broken}")]
+        lines += [("", format_params(nearest.params))]
+    if run := _leading_run(history):
+        text = (
+            "{value:.6g} in trial {number} after step {step} of {steps}; it has not finished, so it cannot be the best"
+        )
+        lines += [
+            ("Partial result", text.format(number=run.number, **progress_of(run))),
+            ("", format_params(run.params)),
+        ]
+    return lines
+
+
+def _infeasible(history: History) -> list[Trial]:
+    """The results that broke a constraint. One that was never asked to measure it has not."""
+    return [trial for trial in _results(history) if _breaches(trial).keys() - set(history.unmeasured(trial))]
+
+
+def _unmeasured(history: History) -> list[Trial]:
+    return [trial for trial in _results(history) if history.unmeasured(trial)]
+
+
+def _results(history: History) -> list[Trial]:
+    """Those in today's space."""
+    return [one for one in history.trials if one.state == State.COMPLETE and one.number not in history.left_out]
+
+
+def _better_outside(history: History) -> Trial | None:
+    """The result that would be the best, had the space not been narrowed."""
+    outside = [history.trials[number] for number in sorted(history.left_out)]
+    contenders = [*filter(None, [history.best]), *filter(history.meets_settings, outside)]
+    winner = max(contenders, key=history.score, default=None)
+    return None if winner is history.best else winner
+
+
+def passed_over(history: History) -> list[Line]:
+    """Results that the question, as it is now asked, rules out."""
+    lines = []
+    if unmeasured := _unmeasured(history):
+        names = ", ".join(dict.fromkeys(name for trial in unmeasured for name in history.unmeasured(trial)))
+        top = max(unmeasured, key=history.score)
+        text = f"{count_of(len(unmeasured), 'result')} with no measured {names} cannot be the best"
+        is_better = history.best is None or history.score(top) > history.score(history.best)
+        lines += [("Not measured", text + f", such as {top.value:.6g} in trial {top.number}" * is_better)]
+    if better := _better_outside(history):
+        lines += [("Out of range", f"{better.value:.6g} in trial {better.number}, from before the space changed")]
+        lines += [("", format_params(better.params))]
+    return lines
+
+
+def _breach(history: History, trial: Trial, name: str, by: float) -> str:
+    if by == math.inf:
+        return f"{name} was not measured"
+    value = trial.outcomes.get(name)
+    is_under = value is not None and any(
+        one.outcome == name and one.is_floor and one.excess(value) > 0 for one in history.constraints
+    )
+    return f"{name} is {'under' if is_under else 'over'} by {by:.6g}"
+
+
+def _breaches(trial: Trial) -> dict[str, float]:
+    return {name: by or math.inf for name, by in trial.constraints.items() if by is None or by > 0}
+
+
+def _leading_run(history: History) -> Trial | None:
+    """While there is no answer, the unfinished run whose latest value is best."""
+    numbers = () if history.best else (*history.paused, *history.pending)
+    unfinished = [history.trials[number] for number in numbers if number not in history.left_out]
+    scores = {
+        run.number: history.sign * value for run in unfinished if (value := progress_of(run)["value"]) is not None
+    }
+    return history.trials[max(sorted(scores), key=scores.__getitem__)] if scores else None
+
+
+def progress_of(run: Trial) -> dict[str, Any]:
+    """A run's latest value, and the step that gave it."""
+    told = [(step, value) for step, value in enumerate(run.curve, 1) if value is not None]
+    step, value = told[-1] if told else (run.step, None)
+    return {"value": value, "step": step, "steps": run.steps}
+
+
+def _paused(history: History) -> str:
+    runs = sorted((history.trials[number] for number in history.paused), key=lambda run: (-len(run.curve), run.number))
+    text = ", ".join(f"trial {run.number} at step {len(run.curve)} of {run.steps}" for run in runs[:_NAMED_RUNS])
+    return text + (f", and {len(runs) - _NAMED_RUNS:,} more" if len(runs) > _NAMED_RUNS else "")
+
+
+def _spend_in_full(history: History) -> str:
+    text = format_spend(history)
+    if history.remaining < 0:
+        text += f", {history.format_cost(-history.remaining)} over"
+    if history.charged_overhead:
+        return f"{text}; boxwise itself used {format_cost(history.charged_overhead, True)} of that"
+    return f"{text}; boxwise itself took {format_cost(history.overhead, True)}" if history.overhead else text

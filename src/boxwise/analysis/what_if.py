@@ -1,0 +1,20 @@
+"""What a decision would see under other settings. The study itself is left as it is."""
+
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from boxwise.acquisition.context import Context
+
+_AMPLE = 1e200  # a budget and not None, since a timed study with no limit does not bother to learn its costs
+
+
+def with_settings(context: Context, **settings: Any) -> Context:
+    history = copy(context.history)
+    history.settings = replace(history.settings, **settings)
+    return Context(replace(context.surrogates, history=history, remembered={}, signals={}), context.effort, False)
+
+
+def without_budget(context: Context) -> Context:
+    """With no budget in the way, and real results only."""
+    return with_settings(context, budget=_AMPLE)

@@ -1,0 +1,1 @@
+"""Running objectives for a study: the loop, its scheduler, failures, leases and checkpoints."""

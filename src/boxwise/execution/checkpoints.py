@@ -1,0 +1,97 @@
+"""A trial's checkpoint, and the record of which step it belongs to.
+
+The objective overwrites its checkpoint as it goes, so after a crash nobody knows which step it holds, or whether it is
+whole. A run is therefore sealed at each pause, and goes on only after a copy has been set aside.
+"""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from boxwise.execution.disk import read_json, write_json
+
+
+class CheckpointCommit(NamedTuple):
+    step: int = 0
+    constraints: Any = None
+    outcomes: Any = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path  # the trial's
+
+    @property
+    def path(self) -> Path:
+        return self.folder / "checkpoint"
+
+    @property
+    def is_used(self) -> bool:
+        return self.path.is_dir() and any(self.path.iterdir())
+
+    def last_commit(self) -> CheckpointCommit:
+        commit = CheckpointCommit(*read_json(self._commit_file) or ())
+        return commit if commit.step and (self.is_used or self._copy(commit.step).exists()) else CheckpointCommit()
+
+    def commit(self, commit: CheckpointCommit) -> None:
+        write_json(self._commit_file, commit)
+        self._drop_copies()
+
+    def discard_commit(self) -> None:
+        if self.folder.exists():
+            self._commit_file.unlink(missing_ok=True)
+            self._drop_copies()
+
+    def restore(self, step: int) -> None:
+        """Make the checkpoint what it was when sealed at `step`."""
+        if (copy := self._copy(step)).exists():
+            _remove(self.path)
+            shutil.copytree(copy, self.path, symlinks=True)
+
+    def protect(self, step: int) -> bool:
+        """Keep a copy of the checkpoint that is sealed at `step`, to come back to. False if none could be made."""
+        if (copy := self._copy(step)).exists():
+            return True
+        try:
+            self._drop_copies()
+            shutil.copytree(self.path, partial := self._copy("partial"), symlinks=True)
+            partial.rename(copy)
+        except OSError:
+            self.discard_commit()
+            return False
+        return True
+
+    def claim(self, life: str) -> None:
+        """A cancelled task may still be running somewhere, and must leave the folder to its successor."""
+        if self.folder.exists():
+            write_json(self._claim_file, life)
+
+    def is_kept_by(self, life: str) -> bool:
+        if (claimant := read_json(self._claim_file)) is None:
+            self.claim(life)
+        return claimant in (None, life)
+
+    def clear(self) -> None:
+        self.discard_commit()
+        _remove(self.path)
+
+    @property
+    def _commit_file(self) -> Path:
+        return self.folder / "sealed.json"
+
+    @property
+    def _claim_file(self) -> Path:
+        return self.folder / "claimed.json"
+
+    def _copy(self, step: object) -> Path:
+        return self.folder / f"copy-{step}"
+
+    def _drop_copies(self) -> None:
+        for copy in self.folder.glob("copy-*"):
+            _remove(copy)
+
+
+def _remove(folder: Path) -> None:
+    if folder.exists():
+        shutil.rmtree(folder)

@@ -1,0 +1,247 @@
+"""The one evaluation loop: give each idle slot a task, wait for the crew, and record what comes back."""
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+from boxwise.errors import BoxwiseError, InputError, StorageError
+from boxwise.execution import unsaved
+from boxwise.execution.failures import FailurePolicy, is_short_of_memory
+from boxwise.execution.folders import TrialFolders
+from boxwise.execution.leases import Leases, OwnerNames, has_died
+from boxwise.execution.limits import SearchLimits
+from boxwise.execution.options import RunOptions
+from boxwise.execution.pools.futures import FuturesPool
+from boxwise.execution.pools.inline import InlinePool
+from boxwise.execution.pools.process import ProcessPool
+from boxwise.execution.pools.serialization import check_not_deserializing, serialize_objective
+from boxwise.execution.process_tree import GRACE_SECONDS
+from boxwise.execution.progress import Progress
+from boxwise.execution.recorder import Recorder
+from boxwise.execution.retention import CheckpointRetention
+from boxwise.execution.retry import Retry
+from boxwise.execution.scheduler import CLEANUP_SECONDS, Scheduler
+from boxwise.execution.signals import Signals
+from boxwise.execution.study_protocol import StudyProtocol
+from boxwise.execution.tasks import ExternalObjective, Objective, TaskResult, TaskStatus, WorkerPool
+from boxwise.execution.time_budget import TimeBudgetMonitor
+from boxwise.history.masking import masked
+from boxwise.history.trials import State, StopReason, Trial, copy_trial
+from boxwise.values import count_of
+
+UnsavedResults = deque[tuple[TaskResult, str]]  # reports that are not yet recorded, each with its owner
+
+_TICK = 0.1  # seconds between looks at the clock and at signals
+_INTERRUPTED = StopReason("it was interrupted", "interrupted")
+
+
+@dataclass(frozen=True)
+class Hooks:
+    on_finish: Callable[[Trial], None]
+    requested_stop: Callable[[], StopReason | None]
+    summarise: Callable[[], None]
+    expire_leases: Callable[[], object]
+
+
+class SearchLoop:
+    """The `inbox` is the study's, so that it outlives a search whose storage fails."""
+
+    def __init__(
+        self,
+        study: StudyProtocol,
+        objective: Objective,
+        options: RunOptions,
+        folders: TrialFolders,
+        inbox: UnsavedResults,
+        display: Progress,
+        hooks: Hooks,
+    ) -> None:
+        check_not_deserializing()
+        self._study, self._folders, self._inbox, self._display, self._hooks = study, folders, inbox, display, hooks
+        self._limits, self._signals, self._failures = SearchLimits(options), Signals(), FailurePolicy(options.timeout)
+        self._leases = Leases(study, options.lease)
+        self._with_retry = Retry(lambda: bool(self._signals.received) or not self._limits.time_left, display.warn)
+        self._recorder = Recorder(study, folders, self._with_retry)
+        self._names = set(study.history.space.parameters)
+        self._pool, cap = self._hire(objective, options)
+        recorder, pool, owners = self._recorder, self._pool, OwnerNames()
+        self._budget = TimeBudgetMonitor(
+            recorder, pool, owners, folders.root, not options.finish_running, self._free_lost
+        )
+        self._scheduler = Scheduler(study, recorder, pool, self._limits, self._leases, owners, self._budget, cap)
+        self._retention = CheckpointRetention(recorder, self._scheduler.prospects, options.max_paused)
+        self._unannounced: set[int] = set()  # trials that ran here, of which the callbacks have not heard
+
+    def run(self) -> None:
+        """Whatever ends the search is logged as the reason."""
+        with self._signals, self._leases, closing(self._budget):
+            if isinstance(self._pool, InlinePool):
+                self._signals.watch(self._last_words)
+            try:
+                self._recover()
+                self._work()
+                failure = self._conclude()
+            except BaseException as error:
+                is_interrupt = isinstance(error, KeyboardInterrupt) or error is self._signals.received
+                if isinstance(error, StorageError):
+                    with suppress(BaseException):  # the crew is stopped below, whatever happens
+                        self._see_out()
+                try:
+                    self._wind_up(GRACE_SECONDS, _INTERRUPTED if is_interrupt else str(error) or type(error).__name__)
+                except StorageError:
+                    self._set_aside(error)
+                raise
+            if failure:
+                raise failure
+
+    def _hire(self, objective: Objective, options: RunOptions) -> tuple[WorkerPool, int | None]:
+        if options.executor is not None:
+            return FuturesPool(
+                objective, options.executor, options.workers, bool(options.timeout), self._limits.end
+            ), None
+        if isinstance(objective, ExternalObjective):
+            return ProcessPool(serialize_objective(objective), options.environments()), 0
+        if options.needs_processes:
+            return ProcessPool(
+                serialize_objective(objective), options.environments(), options.max_paused > 0
+            ), options.max_paused
+        return InlinePool(objective, self._signals, options.max_paused > 0), options.max_paused
+
+    def _recover(self) -> None:
+        """Record the results that an earlier search could not, and free the trials of processes that have died."""
+        history, recorder = self._recorder.history, self._recorder
+        trials = history.trials if self._folders.root.exists() else []
+        unfinished = {trial.number for trial in trials if trial.state != State.COMPLETE}
+        for number in sorted(unfinished - {result.task.number for result, _ in self._inbox}):
+            if left := unsaved.load_from_disk(self._folders.of_trial(history, number), number):
+                self._inbox.append(left)
+        while self._inbox:
+            result, owner = self._inbox[0]
+            with suppress(InputError):  # the trial has had another result since
+                recorder.record(result, owner)
+            self._inbox.popleft()
+            unsaved.remove_from_disk(result)
+            recorder.release_trial(result.task.number, owner.__eq__)
+        recorder.release(has_died, "its process died")
+        for trial in trials:
+            self._retention.note(trial)
+
+    def _free_lost(self) -> None:
+        self._with_retry(self._hooks.expire_leases)
+        self._recorder.release(has_died, "its process died")
+
+    def _work(self) -> None:
+        scheduler = self._scheduler
+        while self._limits.time_left:
+            self._signals.check()
+            is_halted = self._stop_asked_for() or self._failures.is_broken or self._retention.stop_reason
+            has_more = not is_halted and scheduler.hand_out()
+            self._display.follow(scheduler.running, scheduler.awaited)
+            if not (has_more or scheduler.running):
+                return
+            self._collect(min(_TICK, self._limits.time_left, self._budget.time_to_act))
+            while self._budget.is_spent and self._collect(0.0):  # a trial that has ended must not seem to run on
+                pass
+            if self._budget.enforce():
+                self._collect(0.0)
+
+    def _collect(self, seconds: float) -> bool:
+        """Wait for reports, and record them. False if there were none."""
+        self._receive(results := self._pool.wait(seconds))
+        for result in results:
+            self._retention.make_room(result)
+        while self._inbox:
+            result, trial = self._record_next()
+            if result.status == TaskStatus.FATAL:
+                raise InputError(f"trial {trial.number}: {result.error}")
+            if trial.state in (State.COMPLETE, State.FAILED):
+                self._announce(trial)
+        self._retention.prune()
+        return bool(results)
+
+    def _announce(self, trial: Trial) -> None:
+        if trial.number in self._unannounced:
+            self._unannounced.remove(trial.number)
+            with self._signals.allowed():
+                self._hooks.on_finish(trial)
+
+    def _stop_asked_for(self) -> StopReason | None:
+        if self._recorder.history.space.parameters.keys() != self._names:
+            return StopReason("another process changed which parameters the study has", "reshaped")
+        return self._hooks.requested_stop()
+
+    def _see_out(self) -> None:
+        """The storage has failed, but the running trials are paid for."""
+        while self._scheduler.running and not self._with_retry.must_end():
+            self._receive(self._pool.wait(_TICK))
+
+    def _receive(self, results: list[TaskResult], why: str = "") -> None:
+        for result in results:
+            if (is_crowded := self._scheduler.take_back(result)) and is_short_of_memory(result):
+                self._scheduler.hold_fewer()
+            if result.status == TaskStatus.CANCELLED:
+                result.error = result.error or why or "it was cancelled"
+            self._failures.classify(result, is_crowded)
+            result.error, result.hint = masked(result.error), masked(result.hint)  # they may be printed or set aside
+            self._inbox.append((result, self._scheduler.owners.of(result.task.slot)))
+
+    def _record_next(self) -> tuple[TaskResult, Trial]:
+        result, owner = self._inbox[0]
+        try:
+            trial = self._recorder.record(result, owner)
+        except InputError:
+            self._inbox.popleft()
+            raise
+        self._inbox.popleft()
+        if result.status != TaskStatus.CLOSED:
+            self._unannounced.add(trial.number)
+        self._retention.note(trial)
+        self._failures.count(result, trial)
+        self._scheduler.follow(result, trial)
+        self._display.ended(result, trial, self._recorder.history)
+        return result, trial
+
+    def _conclude(self) -> Exception | None:
+        history = self._recorder.history
+        reason = self._stop_asked_for()
+        error: Exception | None = None
+        if reason is None and (reason := self._retention.stop_reason):
+            error = BoxwiseError(reason)
+        if reason is None:
+            reason, error = self._failures.failure(history) or (self._limits.reason() or history.stop_reason, None)
+        if reason is None and history.pending:
+            text = f"nothing more can start before the results of {count_of(len(history.pending), 'pending trial')}"
+            reason = StopReason(text, "waiting", {"trials": sorted(history.pending)})
+        self._wind_up(CLEANUP_SECONDS if self._limits.time_left else GRACE_SECONDS, reason or "its search ended")
+        self._retention.prune(is_final=True)
+        for number in sorted(self._unannounced):
+            if (trial := self._recorder.history.trials[number]).state not in (State.LOST, State.PENDING):
+                self._announce(copy_trial(trial))
+        return error
+
+    def _wind_up(self, grace: float, why: str) -> None:
+        self._receive(self._pool.stop(grace), str(why))
+        while self._inbox:
+            with suppress(InputError):  # what ended the search is the news
+                self._record_next()
+        self._leave(why)
+
+    def _leave(self, why: str) -> None:
+        self._recorder.release(self._scheduler.owners.__contains__, str(why))
+        if isinstance(why, StopReason):
+            self._with_retry(lambda: self._study.record_stop(why))
+
+    def _set_aside(self, error: BaseException) -> None:
+        results = [
+            (result, owner) for result, owner in self._inbox if result.steps or result.status == TaskStatus.FAILED
+        ]
+        for text in unsaved.save_to_disk(results):
+            error.add_note(text)
+            self._display.warn(text, always=True)
+
+    def _last_words(self) -> None:
+        assert isinstance(self._pool, InlinePool)
+        self._pool.kill_children()
+        self._leave(_INTERRUPTED)
+        self._hooks.summarise()

@@ -1,0 +1,212 @@
+"""A crew of worker processes.
+
+The pools of multiprocessing, loky and pebble cannot send a task to the one worker that holds its paused run.
+"""
+
+import math
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing import Pipe, connection
+
+import psutil
+
+from boxwise.errors import BoxwiseError, InputError
+from boxwise.execution.pools.guard import Guard
+from boxwise.execution.pools.spawn import spawn
+from boxwise.execution.pools.worker import DONE, READY
+from boxwise.execution.process_tree import (
+    GRACE_SECONDS,
+    descendants,
+    describe_exit,
+    is_from_outside,
+    kill_worker,
+    new_mark,
+)
+from boxwise.execution.tasks import Step, Task, TaskResult, TaskStatus
+
+_MAX_FALSE_STARTS = 3  # in a row, in one slot
+_LONGEST_READ = 0.05  # seconds with one worker, however fast it yields
+
+
+class _Worker:
+    def __init__(self, environment: Mapping[str, str], false_starts: int = 0) -> None:
+        self.environment, self.false_starts = environment, false_starts
+        self.mark = new_mark()
+        self.pipe, theirs = Pipe()
+        with theirs:
+            variables = {**os.environ, **environment, self.mark: "1"}
+            self.process = spawn("worker", theirs.fileno(), env=variables, stdin=subprocess.DEVNULL)
+        self.is_ready = self.has_hung_up = False
+        self.held: set[int] = set()
+        self.running: TaskResult | None = None  # as it stands, should the worker never finish it
+        self.since, self.limit = 0.0, math.inf
+
+    def send(self, message: object) -> None:
+        with suppress(OSError):  # its death is noticed by waiting
+            self.pipe.send(message)
+
+    def read(self) -> list[TaskResult]:
+        until = time.perf_counter() + _LONGEST_READ
+        try:
+            while self.pipe.poll() and (time.perf_counter() < until or self.process.poll() is not None):
+                message = self.pipe.recv()
+                if isinstance(message, InputError):
+                    raise message
+                if isinstance(message, Step) and self.running:
+                    self.running.steps.append(message)
+                elif isinstance(message, TaskResult) and self.running:
+                    message.steps, self.running = self.running.steps, None
+                    self.held.discard(message.task.number)
+                    self.held |= {message.task.number} if message.status == TaskStatus.PAUSED else set()
+                    return [message]
+                elif message == READY:
+                    self.is_ready, self.false_starts = True, 0
+                elif message == DONE:
+                    self.held.clear()
+        except (EOFError, OSError):
+            self.has_hung_up = True
+        return []
+
+    def cut_short(self, status: TaskStatus, error: str) -> list[TaskResult]:
+        result, self.running = self.running, None
+        if result is None:
+            return []
+        result.status = TaskStatus.CLOSED if result.task.is_closing else status
+        result.error, result.seconds = error, time.perf_counter() - self.since
+        return [result]
+
+
+class ProcessPool:
+    can_end = True
+
+    def __init__(self, packed: bytes, environments: Sequence[Mapping[str, str]], interleaves: bool = False) -> None:
+        self._greeting, self._environments = (sys.argv, packed, interleaves), environments
+        self._workers: list[_Worker] = []
+        self._guard: Guard | None = None
+        self._results: list[TaskResult] = []
+
+    def idle(self) -> list[int]:
+        return [slot for slot, worker in enumerate(self._workers) if worker.is_ready and not worker.running]
+
+    def held(self, slot: int) -> set[int]:
+        return self._workers[slot].held
+
+    def start(self, task: Task, limit: float | None) -> None:
+        worker = self._workers[task.slot % len(self._workers)]
+        worker.running, worker.since = TaskResult(task, TaskStatus.CANCELLED), time.perf_counter()
+        worker.limit = math.inf if limit is None else limit
+        worker.send(task)
+
+    def wait(self, seconds: float) -> list[TaskResult]:
+        if self._guard is None:
+            self._begin()
+        ends = [worker.since + worker.limit - time.perf_counter() for worker in self._workers if worker.running]
+        seconds = 0.0 if self._results else seconds
+        heard = connection.wait([worker.pipe for worker in self._workers], max(min([seconds, *ends]), 0.0))
+        for slot, worker in enumerate(self._workers):
+            is_dead = worker.process.poll() is not None
+            is_late = worker.running and time.perf_counter() - worker.since > worker.limit
+            if is_dead or is_late or worker.pipe in heard:
+                self._results += worker.read()
+            if is_dead or worker.has_hung_up:
+                self._replace(slot)
+            elif is_late and worker.running:
+                self._results += worker.cut_short(TaskStatus.TIMED_OUT, "")
+                self._replace(slot)
+        results, self._results = self._results, []
+        return results
+
+    def elapsed(self) -> dict[int, float]:
+        return {slot: time.perf_counter() - worker.since for slot, worker in enumerate(self._workers) if worker.running}
+
+    def end(self, slots: list[int]) -> None:
+        """A trial is charged up to this moment, and not for its cleanup."""
+        for slot in slots:
+            self._results += self._workers[slot].read()
+        elapsed = self.elapsed()
+        workers = {slot: self._workers[slot] for slot in slots if slot in elapsed}
+        children = {slot: descendants(worker.process.pid) for slot, worker in workers.items()}
+        for worker in workers.values():
+            worker.process.terminate()
+        self._linger(list(workers.values()), GRACE_SECONDS)
+        for slot, worker in workers.items():
+            self._results += worker.read()
+            self._results += [
+                replace(one, seconds=elapsed[slot]) for one in worker.cut_short(TaskStatus.OVER_BUDGET, "")
+            ]
+            self._bury(worker, children[slot])
+            self._replace(slot)
+
+    def stop(self, grace: float) -> list[TaskResult]:
+        workers = [worker for worker in self._workers if worker.is_ready]
+        children = {worker: descendants(worker.process.pid) for worker in workers if worker.running or worker.held}
+        try:
+            for worker in workers:
+                self._results += worker.read()
+                if worker.running:
+                    worker.process.terminate()
+                else:
+                    worker.send(None)
+            self._linger(workers, grace)
+        finally:
+            for worker in self._workers:
+                self._results += worker.cut_short(TaskStatus.CANCELLED, "")
+                self._bury(worker, children.get(worker, ()), with_daemons=worker in children)
+            if self._guard:
+                self._guard.dismiss()
+            self._workers, self._guard = [], None
+        results, self._results = self._results, []
+        return results
+
+    def _begin(self) -> None:
+        self._guard = Guard()
+        for environment in self._environments:
+            self._workers.append(_Worker(environment))
+            self._tell_guard()
+        for worker in self._workers:  # they start up side by side, and a large objective is read as each gets there
+            worker.send(self._greeting)
+
+    def _tell_guard(self) -> None:
+        if self._guard:
+            self._guard.watch_workers({one.process.pid: one.mark for one in self._workers if not one.pipe.closed})
+
+    def _replace(self, slot: int) -> None:
+        old = self._workers[slot]
+        if old.has_hung_up:
+            with suppress(subprocess.TimeoutExpired):
+                old.process.wait(GRACE_SECONDS)
+        code = self._bury(old)
+        status = TaskStatus.KILLED if is_from_outside(code) else TaskStatus.FAILED
+        self._results += old.cut_short(status, f"its process {describe_exit(code)}")
+        false_starts, old.is_ready = old.false_starts + (not old.is_ready), False
+        if false_starts >= _MAX_FALSE_STARTS:
+            raise BoxwiseError(
+                f"a worker {describe_exit(code)} while it loaded the objective, {false_starts} times in a row; "
+                "look for its error above, or use fewer workers if memory is short"
+            )
+        self._workers[slot] = _Worker(old.environment, false_starts)
+        self._tell_guard()
+        self._workers[slot].send(self._greeting)
+
+    def _linger(self, workers: list[_Worker], grace: float) -> None:
+        """Paused runs get `grace` seconds to clean up. After that, a process has only a moment to exit."""
+        end = time.perf_counter() + grace
+        while (workers := [one for one in workers if one.process.poll() is None]) and time.perf_counter() < end:
+            time.sleep(0.005)
+            for worker in workers:
+                self._results += worker.read()
+            if not any(worker.held for worker in workers):
+                end = min(end, time.perf_counter() + GRACE_SECONDS)
+
+    def _bury(self, worker: _Worker, children: Sequence[psutil.Process] = (), with_daemons: bool = True) -> int:
+        """Daemons are left only by a worker whose trials all ran to their end, and so meant to leave them."""
+        if not worker.pipe.closed:
+            kill_worker(worker.process.pid, children, worker.mark if with_daemons else None)
+            worker.pipe.close()
+            self._tell_guard()
+        return worker.process.wait()

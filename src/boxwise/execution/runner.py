@@ -1,0 +1,312 @@
+"""Calling the objective, and keeping its paused generators. Every crew runs its tasks through a TrialRunner."""
+
+import gc
+import math
+import os
+import time
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from boxwise.errors import TrialError
+from boxwise.execution.checkpoint_steps import CheckpointStepTracker
+from boxwise.execution.checkpoints import Checkpoint, CheckpointCommit
+from boxwise.execution.current_trial import CurrentTrial, set_current_trial
+from boxwise.execution.exceptions import is_disk_full, without_frames
+from boxwise.execution.run_thread import RunThread
+from boxwise.execution.tasks import (
+    ExternalObjective,
+    KilledError,
+    Objective,
+    OverrunStep,
+    PossibleSetupError,
+    Step,
+    Task,
+    TaskResult,
+    TaskStatus,
+    TrailingResult,
+    merge_updates,
+)
+from boxwise.history.trials import Result
+from boxwise.values import as_number, finite_number, to_builtin
+
+OnStep = Callable[[Step], None]
+
+COMMIT_INTERVAL = 60.0  # seconds within a grant, so that a crash costs little
+_COPYING_SHARE = 0.02  # of the time, at most
+_FLAG_POLL = 0.01  # seconds
+_UNRESUMED = (
+    "The objective writes to its checkpoint folder but never reads current_trial().step, "
+    "so a run that loses its state starts again. Read that, or call start_at, on a fresh start too."
+)
+_SAVES_LATE = (
+    "The objective yielded with nothing but logs saved, so the step of its checkpoint is not known, "
+    "and a run that loses its state repeats steps. Save before each yield, or always call start_at."
+)
+_RUNS_ON = "The objective yields more than its {} steps. Each run is ended at the last, and its value is taken there."
+_NO_NUMBER = "The objective returns a {}, which is no number. Each run's value is the last one that it yielded."
+_OWN_THREAD = "A run with steps has a thread of its own. If the objective needs the main thread, give max_paused=0."
+
+
+@dataclass
+class _Run:
+    trial: CurrentTrial
+    checkpoint: Checkpoint
+    since: float  # the end of its last step
+    life: str
+    constraints: Any = None
+    outcomes: Any = None
+    values: Iterator[Any] | None = None
+    thread: RunThread | None = None  # in which `values` runs
+    saves: CheckpointStepTracker | None = None
+    last_cost: Any = None
+    returned: Result | None = None
+    taken: int = 0
+    saved: int = 0
+    next_commit: float = math.inf
+    saves_in_time: bool | None = None  # known at its first value
+
+    @property
+    def step(self) -> int:
+        return self.trial.first + self.taken
+
+    @property
+    def can_resume(self) -> bool:
+        return self.trial.resumes and (self.trial.counts_for_itself or bool(self.saves_in_time))
+
+    def measure(self, result: Result) -> None:
+        self.constraints = merge_updates(self.constraints, to_builtin(result.constraints, or_text=True))
+        self.outcomes = merge_updates(self.outcomes, to_builtin(result.outcomes, or_text=True))
+
+    def check_saves(self, has_value: bool) -> None:
+        """After each step."""
+        if self.saves and self.trial.resumes and not self.trial.counts_for_itself:
+            self.saves.note(self._as_it_is)
+        if self.saves_in_time is None and has_value:
+            self.saves_in_time = self.saves is None or self.trial.first > 0 or self.saves.latest is not None
+
+    def commit(self) -> bool:
+        commit = self._as_it_is if self.saves is None or self.trial.counts_for_itself else self.saves.latest
+        if not (commit and self.can_resume and self.checkpoint.is_used and self.checkpoint.is_kept_by(self.life)):
+            return False
+        self.checkpoint.commit(commit)
+        self.saved = commit.step
+        return True
+
+    @property
+    def _as_it_is(self) -> CheckpointCommit:
+        return CheckpointCommit(self.step, self.constraints, self.outcomes)
+
+
+class TrialRunner:
+    """`interleaves` says that other trials may run while one is paused."""
+
+    def __init__(self, objective: Objective, interleaves: bool = False) -> None:
+        self._objective, self._is_external = objective, isinstance(objective, ExternalObjective)
+        self._interleaves = interleaves
+        self._runs: dict[int, _Run] = {}
+        self._runs_on = False  # a generator has been seen to yield after its last step
+
+    @property
+    def held(self) -> set[int]:
+        return set(self._runs)
+
+    def run(self, task: Task, on_step: OnStep) -> TaskResult:
+        """Steps go to `on_step` as they come, so that they outlive a crash. The report is without them."""
+        result = self._run(task, on_step)
+        if result.cause:
+            gc.collect()  # a model with reference cycles would keep its memory from the next trial
+        return result
+
+    def _run(self, task: Task, on_step: OnStep) -> TaskResult:
+        result, since = TaskResult(task, TaskStatus.FAILED), time.perf_counter()
+        run = self._runs.get(task.number)
+        if run and self._is_external:
+            since = run.since
+        try:
+            if task.is_closing and (run is None or run.trial.halt()):
+                result.status = TaskStatus.CLOSED
+            else:
+                run = run if run and task.is_closing else self._continued(task, since)
+                until = (task.steps or 0) if task.is_closing else max(task.until, task.n_reported + 1)
+                with set_current_trial(run.trial):
+                    result.status = self._advance(run, task, until, on_step)
+                result.cost = run.last_cost
+                if run.returned:
+                    result.value, result.notes = run.returned.value, run.returned.notes
+        except TrialError as error:
+            kinds = {PossibleSetupError: TaskStatus.SUSPECT, KilledError: TaskStatus.KILLED}
+            result.status = TaskStatus.FATAL if error.fatal else kinds.get(type(error), TaskStatus.FAILED)
+            result.error, result.cost, result.cause = str(error), _plain_cost(error.cost), error
+        except Exception as error:
+            result.error, result.cause = f"{type(error).__name__}: {error}", error
+        if result.cause:
+            if result.status in (TaskStatus.FAILED, TaskStatus.SUSPECT) and is_disk_full(result.cause, task.folder):
+                result.status = TaskStatus.DISK_FULL
+            without_frames(result.cause)
+        result.hint = self._put_down(task.number, result.status, on_step)
+        if self._interleaves and run and run.thread and task.steps and " thread" in result.error:
+            result.hint = _OWN_THREAD
+        result.seconds = time.perf_counter() - since
+        if run:
+            result.reached, result.saved = run.step, run.saved
+            result.constraints, result.outcomes = run.constraints, run.outcomes
+        return result
+
+    def run_apart(self, task: Task, on_step: OnStep) -> TaskResult:
+        """Like `run`, where the objective has no say over the process, and the report must be pickled."""
+        since = time.perf_counter()
+        try:
+            result = self.run(task, on_step)
+        except SystemExit as error:
+            self.close(task.number)
+            text = f"it called sys.exit({error.code!r})"
+            result = TaskResult(task, TaskStatus.FAILED, seconds=time.perf_counter() - since, error=text)
+            result.cause = without_frames(error)
+        return replace(result, cause=result.cause and result.cause.__cause__)
+
+    def close(self, number: int) -> str:
+        """End a run so that its cleanup happens. Returns a word for the user if that went wrong."""
+        run = self._runs.pop(number, None)
+        if run is None or run.thread is None or run.thread.is_stuck:
+            return ""
+        try:
+            if isinstance(run.values, Generator):
+                with set_current_trial(run.trial):
+                    run.thread.call(run.values.close)
+        except Exception as error:
+            return f"The cleanup of trial {number} raised {type(error).__name__}: {error}"
+        finally:
+            run.thread.end()
+        return ""
+
+    def close_all(self) -> None:
+        for number in self.held:
+            self.close(number)
+
+    def _continued(self, task: Task, since: float) -> _Run:
+        run, checkpoint = self._runs.get(task.number), Checkpoint(task.folder)
+        if run is None or run.step != task.step:
+            self.close(task.number)
+            life, commit = os.urandom(8).hex(), CheckpointCommit()
+            if task.steps:
+                checkpoint.claim(life)
+                if not (commit := checkpoint.last_commit()).step:
+                    checkpoint.clear()
+            trial = CurrentTrial(task.number, task.slot, task.steps, task.folder, commit.step)
+            run = _Run(trial, checkpoint, since, life, commit.constraints, commit.outcomes, saved=commit.step)
+            self._runs[task.number] = run
+            if task.steps and not self._is_external:
+                checkpoint.restore(commit.step)
+                run.saves = CheckpointStepTracker(checkpoint.path, commit)
+        run.since = since
+        self._protect(run)
+        return run
+
+    def _protect(self, run: _Run) -> None:
+        began = time.perf_counter()
+        # A program needs no copy, since it says for itself which step it is at.
+        if run.saved and not self._is_external and not run.checkpoint.protect(run.saved):
+            run.saved = 0
+        run.next_commit = began + max(COMMIT_INTERVAL, (time.perf_counter() - began) / _COPYING_SHARE)
+
+    def _advance(self, run: _Run, task: Task, until: int, on_step: OnStep) -> TaskStatus:
+        if run.values is None:
+            outcome = self._objective(to_builtin(task.params))
+            if not isinstance(outcome, Iterator):
+                on_step(_step(run, outcome))
+                return TaskStatus.RETURNED
+            is_separate = self._interleaves and task.steps is not None
+            run.values, run.thread = outcome, RunThread(f"boxwise trial {task.number}", is_separate)
+        assert run.thread
+        return run.thread.call(partial(self._take_steps, run, task, until, on_step))
+
+    def _take_steps(self, run: _Run, task: Task, until: int, on_step: OnStep) -> TaskStatus:
+        values, pause_at, next_poll = _yielded(run), run.since + task.pause_after, 0.0
+        for outcome in values:
+            if isinstance(outcome, TrailingResult):
+                run.measure(outcome)
+                run.last_cost = outcome.cost
+                continue
+            run.trial.has_stepped = True
+            if task.steps and run.trial.resumes and not run.checkpoint.is_kept_by(run.life):
+                raise KilledError("another worker has taken over its checkpoint")
+            on_step(step := _step(run, outcome))
+            if run.since > next_poll:
+                if task.cancel and task.cancel.is_set:
+                    return TaskStatus.CANCELLED
+                pause_at = -math.inf if task.pause and task.pause.is_set else pause_at
+                next_poll = run.since + _FLAG_POLL
+            if task.steps is None:
+                if run.since > pause_at and run.taken > 1:  # one that yields once is a plain function in effect
+                    return TaskStatus.OVER_BUDGET
+                continue
+            run.check_saves(step.value is not None)
+            if step.value is not None and not (isinstance(step.value, float) and math.isfinite(step.value)):
+                return TaskStatus.FINISHED
+            if step.number >= task.steps:
+                # The code after the last yield may save the model. An endless generator costs one spare step, once.
+                if not self._runs_on and any(True for _ in values):
+                    self._runs_on, run.trial.hint = True, _RUNS_ON.format(task.steps)
+                return TaskStatus.FINISHED
+            if (
+                (step.number >= until or run.since > pause_at)
+                and step.value is not None
+                and not isinstance(outcome, OverrunStep)
+            ):
+                return TaskStatus.PAUSED
+            if run.since > run.next_commit and step.value is not None and run.commit():
+                self._protect(run)
+        if run.returned and run.returned.value is not None and not run.step:  # it never yielded
+            on_step(_step(run, Result(run.returned.value)))
+            return TaskStatus.RETURNED
+        return TaskStatus.FINISHED
+
+    def _put_down(self, number: int, status: TaskStatus, on_step: OnStep) -> str:
+        if (run := self._runs.get(number)) is None:
+            return ""
+        hint = "" if status == TaskStatus.PAUSED else self.close(number) or run.trial.hint
+        for outcome in run.trial.overrun:
+            on_step(_step(run, outcome))
+        try:
+            if status == TaskStatus.PAUSED or (status == TaskStatus.CLOSED and self._is_external):
+                if not run.commit() and run.checkpoint.is_used and run.checkpoint.is_kept_by(run.life):
+                    hint = _SAVES_LATE if run.trial.resumes else getattr(self._objective, "no_resume_hint", _UNRESUMED)
+            elif status in (TaskStatus.FINISHED, TaskStatus.FAILED) and run.saved:
+                run.checkpoint.discard_commit()
+        except OSError as error:
+            hint = f"The checkpoint of trial {number} could not be kept: {error}"
+        return hint
+
+
+def _yielded(run: _Run) -> Iterator[Any]:
+    """What the run yields from here on. `yield from` would close the run when this is dropped, at a pause."""
+    assert run.values is not None
+    try:
+        while True:
+            yield next(run.values)
+    except StopIteration as end:
+        if end.value is not None:
+            _keep_returned(run, end.value if isinstance(end.value, Result) else Result(end.value))
+
+
+def _keep_returned(run: _Run, result: Result) -> None:
+    number = None if isinstance(result.value, bool) else as_number(result.value)
+    if number is None and result.value is not None:
+        run.trial.hint = _NO_NUMBER.format(type(result.value).__name__)
+    run.measure(result)
+    run.returned, run.last_cost = Result(number, notes=to_builtin(result.notes, or_text=True)), _plain_cost(result.cost)
+
+
+def _step(run: _Run, outcome: Any) -> Step:
+    result = outcome if isinstance(outcome, Result) else Result(outcome)
+    number, now = as_number(result.value), time.perf_counter()
+    seconds, run.since, run.taken = now - run.since, now, run.taken + 1
+    run.measure(result)
+    value = to_builtin(result.value, or_text=True) if number is None else number
+    return Step(run.step, value, _plain_cost(result.cost), seconds, to_builtin(result.notes, or_text=True))
+
+
+def _plain_cost(cost: Any) -> Any:
+    return to_builtin(cost, or_text=True) if cost is None or finite_number(cost) is None else finite_number(cost)

@@ -1,0 +1,154 @@
+"""What passes between the loop and whatever runs its trials. Workers import it, so it needs no numerics."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from boxwise.errors import TrialError
+from boxwise.execution.disk import make_folder
+from boxwise.history.trials import Result
+from boxwise.values import Params
+
+Objective = Callable[[Params], Any]
+
+
+class ExternalObjective(ABC):
+    """An objective that follows another process. That process cannot wait between steps, or be kept paused."""
+
+    @abstractmethod
+    def __call__(self, params: Params) -> Any: ...
+
+
+class OverrunStep(Result):
+    """A step whose successor has already been run, and so is taken even past the end of the grant."""
+
+
+class TrailingResult(Result):
+    """No step, but the cost, constraints and outcomes that came after the last one."""
+
+
+class PossibleSetupError(TrialError):
+    """Fatal if no trial has got further yet, since it then points to the set-up. Otherwise it fails its trial."""
+
+
+class KilledError(TrialError):
+    """The trial was ended from outside."""
+
+
+@dataclass
+class Flag:
+    """A signal to running tasks. It is a file, which reaches them on any executor that shares the trials' folders."""
+
+    path: Path
+    _was_set: bool = False
+
+    @property
+    def is_set(self) -> bool:
+        return self.path.exists()
+
+    def set(self, value: bool) -> None:
+        if value != self._was_set:
+            self._was_set = value
+            with suppress(OSError):  # the task then runs on
+                if value:
+                    make_folder(self.path.parent)
+                    self.path.touch()
+                else:
+                    self.path.unlink()
+
+
+@dataclass(frozen=True)
+class Task:
+    number: int
+    params: Params
+    slot: int
+    folder: Path
+    steps: int | None = None
+    step: int = 0
+    until: int = 0
+    n_reported: int = 0  # the steps whose values the study has
+    is_closing: bool = False  # end the paused run and take no step
+    pause_after: float = math.inf  # seconds, by when the budget is spent
+    pause: Flag | None = None  # pause at the next step
+    end: Flag | None = None  # end now, where that can be done
+    cancel: Flag | None = None  # its search has ended, and no result will be collected
+
+
+class Step(NamedTuple):
+    """One value from the objective, as plain data. Mistakes in it are kept, for the study to refuse by name."""
+
+    number: int  # counted from 1
+    value: Any
+    cost: Any
+    seconds: float
+    notes: Any = None
+
+
+class TaskStatus(StrEnum):
+    PAUSED = "paused"
+    CLOSED = "closed"
+    FINISHED = "finished"
+    RETURNED = "returned"  # a plain function ran the whole trial
+    FAILED = "failed"
+    TIMED_OUT = "timed out"
+    KILLED = "killed"  # from outside
+    CANCELLED = "cancelled"  # by the search itself
+    OVER_BUDGET = "over budget"  # the search ended it, since its time had used up the budget
+    DISK_FULL = "disk full"
+    SUSPECT = "suspect"
+    FATAL = "fatal"
+
+
+@dataclass
+class TaskResult:
+    task: Task
+    status: TaskStatus
+    steps: list[Step] = field(default_factory=list)
+    seconds: float = 0.0  # in all
+    cost: Any = None  # besides that of the steps
+    constraints: Any = None  # the latest of each that the run has given
+    outcomes: Any = None  # likewise
+    value: float | None = None  # and `notes`: what a generator returned after its steps
+    notes: Any = None
+    error: str = ""
+    cause: BaseException | None = None
+    reached: int = 0
+    saved: int | None = None  # the step of its checkpoint, if the worker could still say
+    hint: str = ""
+
+
+class WorkerPool(Protocol):
+    can_end: bool  # whether `end` ends a task at once
+
+    def idle(self) -> list[int]:
+        """The slots that can take a task now."""
+
+    def held(self, slot: int) -> set[int]:
+        """The paused runs that are alive in a slot."""
+
+    def start(self, task: Task, limit: float | None) -> None:
+        """Begin a task in its slot, to be timed out after `limit` seconds."""
+
+    def wait(self, seconds: float) -> list[TaskResult]:
+        """The tasks that have ended. It returns at the first, when a slot comes free, or after about `seconds`."""
+
+    def elapsed(self) -> dict[int, float]:
+        """For each slot with a task, the seconds for which that has run."""
+
+    def end(self, slots: list[int]) -> None:
+        """End these tasks as over the budget, where that can be done. `wait` reports them."""
+
+    def stop(self, grace: float) -> list[TaskResult]:
+        """End every task and paused run, with `grace` seconds for cleanup, and report the tasks."""
+
+
+def merge_updates(old: Any, new: Any) -> Any:
+    """Notes, constraints or outcomes from two steps."""
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        return {**old, **new}
+    return old if new is None else new

@@ -1,0 +1,26 @@
+"""Numbers and labelled lines, as the summary, the commands and the report write them."""
+
+import sys
+from collections.abc import Iterable
+
+from boxwise.values import one_line
+
+Line = tuple[str, str]  # a label and its text
+
+
+def format_lines(lines: Iterable[Line]) -> str:
+    return "\n".join(f"{label:<17}{one_line(text)}" for label, text in lines)
+
+
+def round_significant(number: float, digits: int) -> float:
+    """To so many significant digits."""
+    return float(f"{number:.{digits}g}")
+
+
+def format_number(number: float, digits: int = 3) -> str:
+    """With an exponent only where the zeros would be hard to count."""
+    number = min(max(number, -sys.float_info.max), sys.float_info.max)
+    text = f"{number:,.{digits}g}"
+    if "e+" in text and abs(number) < 1e7:
+        return f"{number:,.0f}"
+    return text.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")

@@ -1,1 +1,0 @@
-"""What going on would buy."""

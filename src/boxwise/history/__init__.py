@@ -1,0 +1,1 @@
+"""A study's history: its events, and the trials and costs that they add up to."""

@@ -1,0 +1,190 @@
+"""The facts that a study logs, and its only durable state.
+
+These fields are the storage format. A change that old logs cannot be read into needs a new FORMAT and a migration.
+An event masks the secrets in its free text when it is made, so none is stored, and none from an old log is shown.
+"""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+from boxwise.history.masking import masked_data
+from boxwise.values import Params
+
+FORMAT = 3
+
+
+def _mask(event: object, *names: str) -> None:
+    for name in names:
+        if given := getattr(event, name):
+            object.__setattr__(event, name, masked_data(given))
+
+
+@dataclass(frozen=True)
+class Created:
+    space: dict[str, Any]
+    direction: str
+
+
+@dataclass(frozen=True)
+class Reshaped:
+    """The space from here on. Earlier trials are read into it."""
+
+    space: dict[str, Any]
+    keeps_results: bool = True  # whether a trial whose row has left a pool can still be the best, as before format 3
+
+
+@dataclass(frozen=True)
+class Configured:
+    """The settings that may change in the life of a study. The latest one holds."""
+
+    seed: int = 0
+    budget: float | None = None
+    in_seconds: bool = False  # a budget was given as a duration
+    min_gain_per_cost: float | None = None
+    cost_function: bool = False
+    cost_column: str | None = None
+    replicates: bool = False
+    metric: str | None = None
+    fidelity: Params | None = None
+    cost_prior: list[list[Any]] | None = None  # the params and the cost of trials of an earlier study
+    parts: dict[str, Any] = field(default_factory=dict)  # the policy, stopping rule and models, by role
+    steps: int | None = None
+    steps_function: bool = False
+    where_function: bool = False
+    purchases: list[list[Any]] | None = None  # the parameter, the value and the price of each thing bought once
+    notes: dict[str, Any] = field(default_factory=dict)  # kept for whatever drives the study
+    constraints: list[str] = field(default_factory=list)  # limits on outcomes, such as "memory <= 300"
+    program: str | None = None  # what gives the results
+    comparable_trials: int = 0  # the user has said that the first so many trials are comparable with later ones
+
+    def __post_init__(self) -> None:
+        _mask(self, "program")
+
+    @property
+    def cost_is_known(self) -> bool:
+        return self.cost_function or self.cost_column is not None
+
+    @property
+    def has_steps(self) -> bool:
+        return self.steps is not None or self.steps_function
+
+
+@dataclass(frozen=True)
+class Enqueued:
+    params: Params
+    row: int | None
+
+
+@dataclass(frozen=True)
+class Started:
+    """The next trial, whose number is the count of those before it."""
+
+    params: Params
+    row: int | None
+    origin: str
+    at: float
+    expected_cost: float | None = None
+    overhead: float = 0.0
+    memos: dict[str, Any] = field(default_factory=dict)  # those that changed in deciding on it
+    owner: str | None = None  # the process that runs it; None if a person does
+    expected_gain: float | None = None
+    chance: float | None = None
+    stop_signal: float | None = None
+    lease: float | None = None  # seconds
+    steps: int | None = None  # in a full run
+    until: int | None = None
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """A run took the steps after its first `step`, and is paused unless a Finished follows."""
+
+    number: int
+    step: int
+    values: list[float | None]
+    costs: list[float | None]
+    cost_source: str | None
+    at: float
+    constraints: dict[str, float | None] | None = None  # the latest of each so far
+    outcomes: dict[str, float | None] | None = None  # likewise
+
+
+@dataclass(frozen=True)
+class Resumed:
+    """A run is granted the steps after its first `step`, up to `until`."""
+
+    number: int
+    step: int
+    until: int
+    at: float
+    expected_cost: float | None = None
+    overhead: float = 0.0
+    memos: dict[str, Any] = field(default_factory=dict)
+    owner: str | None = None
+    lease: float | None = None
+
+
+@dataclass(frozen=True)
+class Released:
+    """A run is paused and no process holds it. Anyone may take it on from `step`."""
+
+    number: int
+    step: int
+    cost: float | None = None  # of work that was cut short
+    cost_source: str | None = None
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A trial's outcome. A later one for the same trial corrects it. `cost` is that of the whole trial."""
+
+    number: int
+    state: str
+    at: float
+    value: float | None = None
+    cost: float | None = None
+    cost_source: str | None = None
+    charged: bool = True
+    error: str | None = None
+    params: Params | None = None  # and `row`: what ran, if it was not what was suggested
+    row: int | None = None
+    constraints: dict[str, float | None] | None = None
+    timed_out: bool = False
+    outcomes: dict[str, float | None] | None = None  # as measured
+
+    def __post_init__(self) -> None:
+        _mask(self, "error")
+
+
+@dataclass(frozen=True)
+class Noted:
+    number: int
+    notes: Any
+
+    def __post_init__(self) -> None:
+        _mask(self, "notes")
+
+
+@dataclass(frozen=True)
+class Stopped:
+    text: str
+    kind: str
+    evidence: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        _mask(self, "text", "evidence")
+
+
+Event = Created | Reshaped | Configured | Enqueued | Started | Stepped | Resumed | Released | Finished | Noted | Stopped
+
+_BY_KIND = {kind.__name__.lower(): kind for kind in get_args(Event)}
+
+
+def to_record(event: Event) -> tuple[str, str]:
+    return type(event).__name__.lower(), json.dumps(vars(event), separators=(",", ":"))
+
+
+def from_record(kind: str, body: str) -> Event:
+    event: Event = _BY_KIND[kind](**json.loads(body))
+    return event

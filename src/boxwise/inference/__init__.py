@@ -1,1 +1,0 @@
-"""What is believed, given the record: scores, costs, feasibility and curves."""

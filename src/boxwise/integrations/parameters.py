@@ -1,0 +1,97 @@
+"""Another library's parameter as a boxwise parameter, with the conversion of values in both directions."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from boxwise.errors import InputError
+from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter
+from boxwise.values import finite_number, to_builtin, typed_value_key
+
+_TAIL = 0.001  # of a distribution, left out at each end
+_MAX_LABEL_LENGTH = 60
+
+
+class ParameterAdapter:
+    """`theirs` converts a boxwise value to the other library's, and `ours` converts back. Here both are the same."""
+
+    def __init__(self, parameter: Parameter) -> None:
+        self.parameter = parameter
+
+    def to_external(self, value: Any) -> Any:
+        return value
+
+    def to_internal(self, value: Any) -> Any:
+        return value
+
+    def only_when(self, when: Mapping[str, Any]) -> Parameter:
+        return replace(self.parameter, when=when or None)
+
+
+class ListAdapter(ParameterAdapter):
+    """A list of any objects. Those that JSON cannot store get a label. Three or more numbers are ordinal."""
+
+    def __init__(self, name: str, values: Iterable[Any]) -> None:
+        self._listed = list(values)
+        if not self._listed:
+            raise InputError(f"parameter {name!r} is an empty list; give it at least one value")
+        self.labels = [_label(index, value) for index, value in enumerate(self._listed)]
+        self._indices = {typed_value_key(label): index for index, label in reversed(list(enumerate(self.labels)))}
+        distinct = [self.labels[index] for index in sorted(self._indices.values())]
+        # A list with both 1 and 1.0 has two meanings, such as a count and a fraction, and so no order.
+        numbers = {finite_number(label) for label in distinct} - {None}
+        is_ordered = len(numbers) == len(distinct) > 2
+        super().__init__(Ordinal(sorted(distinct)) if is_ordered else Choice(distinct))
+
+    def to_external(self, value: Any) -> Any:
+        return self._listed[self._indices[typed_value_key(value)]]
+
+    def to_internal(self, value: Any) -> Any:
+        """A value that is not listed comes back as it is, for the study to refuse by name."""
+        if _is_plain(value):
+            return to_builtin(value)
+        same = (index for index, listed in enumerate(self._listed) if listed is value)
+        equal = (index for index, listed in enumerate(self._listed) if repr(listed) == repr(value))
+        index = next(same, None)
+        index = next(equal, None) if index is None else index
+        return value if index is None else self.labels[index]
+
+
+class QuantileAdapter(ParameterAdapter):
+    """A frozen SciPy distribution of any shape, searched by its quantiles."""
+
+    def __init__(self, distribution: Any) -> None:
+        super().__init__(Float(_TAIL, 1 - _TAIL))
+        self._distribution = distribution
+
+    def to_external(self, value: Any) -> Any:
+        number = float(self._distribution.ppf(value))
+        return int(number) if hasattr(self._distribution, "pmf") else number
+
+    def to_internal(self, value: Any) -> Any:
+        return min(max(float(self._distribution.cdf(value)), _TAIL), 1 - _TAIL)
+
+
+def range_adapter(
+    low: float, high: float, *, whole: bool = False, log: bool = False, step: float | None = None
+) -> ParameterAdapter:
+    """A range with both ends included. Other libraries allow one that holds a single value."""
+    if low == high or (step and high - low < step * (1 - 1e-9)):
+        return ParameterAdapter(Choice([int(low) if whole else float(low)]))
+    if whole:
+        return ParameterAdapter(Int(low, high, log=log, step=int(step or 1)))
+    return ParameterAdapter(Float(low, high, log=log, step=step and min(step, high - low)))
+
+
+def _is_plain(value: Any) -> bool:
+    value = value.item() if getattr(value, "ndim", None) == 0 and not isinstance(value, type) else value
+    return value is None or type(value) in (str, bool) or (type(value) in (int, float) and abs(value) < 1e300)
+
+
+def _label(index: int, value: Any) -> Any:
+    """Never a default repr, which holds an address and so differs between processes."""
+    if _is_plain(value):
+        return to_builtin(value)
+    is_data = isinstance(value, float | tuple | list | dict) and " at 0x" not in repr(value)
+    text = repr(value) if is_data else getattr(value, "__name__", type(value).__name__)
+    return f"{text:.{_MAX_LABEL_LENGTH}} #{index}"

@@ -1,0 +1,88 @@
+"""--limit, as the study's stored constraints on measured outcomes."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from boxwise.errors import InputError
+from boxwise.history.constraints import Constraint, Measured, parse_constraint
+from boxwise.history.events import Configured
+from boxwise.history.history import History
+from boxwise.history.trials import State, Trial
+from boxwise.lab.price_formula import FUNCTIONS
+from boxwise.sheets.cells import column_key, match_names, normalize_text, read_number, without_unit
+from boxwise.study import Study
+from boxwise.values import finite_number
+
+
+def read_limits(texts: Iterable[str], history: History | None) -> list[Constraint]:
+    """An outcome keeps the spelling under which the study, or an earlier flag, has it."""
+    names, limits = outcome_names(history) if history else [], []
+    for text in texts:
+        try:
+            limit = parse_constraint(text, read_number)
+        except InputError as error:
+            raise InputError(f"--limit: {error}") from None
+        names.append(limit.outcome)
+        limits.append(
+            limit._replace(outcome=next(name for name in names if column_key(name) == column_key(limit.outcome)))
+        )
+    return limits
+
+
+def outcome_names(history: History) -> list[str]:
+    """Those with a limit, and those that had one when they were measured."""
+    measured = (name for trial in history.trials for name in trial.outcomes)
+    return list(dict.fromkeys([*(limit.outcome for limit in history.constraints), *measured]))
+
+
+def check_is_on_outcome(limit: Constraint, settings: Iterable[str]) -> None:
+    """A limit on a setting, or on arithmetic of settings, would wait for a measurement and rule nothing out."""
+    names = {normalize_text(spelling) for name in settings for spelling in (name, without_unit(name))} - {""}
+    spellings = (
+        "[ _-]?".join(map(re.escape, re.split("[ _-]", name))) for name in sorted(names, key=len, reverse=True)
+    )
+    pattern = rf"(?<!\w)(\d*)(?:{'|'.join(spellings)})(?!\w)"
+    rest, count = re.subn(pattern, r"\1", normalize_text(limit.outcome))
+    is_name = bool(re.fullmatch(r"[\d _]*\d[\d _]*", rest))  # such as "T 90", beside the setting T
+    if count and not is_name and set(re.findall(r"(?<![\w.])[^\W\d]\w*", rest)) <= {*FUNCTIONS, "if"}:
+        raise limit_on_settings(limit.outcome)
+
+
+def limit_on_settings(name: str) -> InputError:
+    return InputError(
+        f"--limit is for measured outcomes, but {name!r} depends only on the settings; drop that limit (--limit none "
+        "removes all), and narrow the range with --param or list only the allowed experiments in --candidates"
+    )
+
+
+def with_noted_outcomes(trial: Trial, limits: Sequence[Constraint]) -> Measured:
+    """The trial's outcomes. One that was written down before it had a limit is among the notes."""
+    notes = trial.notes if isinstance(trial.notes, dict) else {}
+    noted = {
+        limit.outcome: number
+        for limit in limits
+        if (places := match_names(limit.outcome, notes))
+        and (number := finite_number(list(notes.values())[places[0]])) is not None
+    }
+    return noted | trial.outcomes
+
+
+def old_limits(settings: Configured) -> list[str]:
+    """boxwise 0.2 kept limits in the study's notes, and gave each trial a constraint named by a limit's text."""
+    lab = settings.notes.get("lab")
+    return list(lab.get("limits", [])) if isinstance(lab, dict) else []
+
+
+def apply_limits(study: Study) -> None:
+    """Store as outcomes the notes that a limit is about. It also upgrades a campaign from boxwise 0.2."""
+    settings = study.history.settings
+    if old := old_limits(settings):
+        study.configure(constraints=settings.constraints or old)
+    history = study.history
+    for trial in [trial for trial in history.trials if trial.state == State.COMPLETE and history.constraints]:
+        reported = history.reported.get(trial.number, {})
+        kept = {name: excess for name, excess in reported.items() if name not in old}
+        if (outcomes := with_noted_outcomes(trial, history.constraints)) != trial.outcomes or kept != reported:
+            study.correct(trial, trial.value, constraints=kept, outcomes=outcomes)
+    if old:  # last, so that an upgrade that is cut short is done again
+        study.configure(notes={"lab": {name: one for name, one in settings.notes["lab"].items() if name != "limits"}})

@@ -1,0 +1,52 @@
+"""Where a campaign stands, and whether to go on, in the lab's own units."""
+
+from boxwise.analysis.summary import format_spend, passed_over
+from boxwise.formatting import Line, format_number
+from boxwise.history.history import History
+from boxwise.history.trials import State
+from boxwise.lab.campaign import Campaign, LabSettings
+from boxwise.lab.formatting import format_list
+from boxwise.study.registry import Parts
+
+
+def status_lines(campaign: Campaign) -> list[Line]:
+    """The best so far, the spend, and whether to go on."""
+    study, history = campaign.study, campaign.study.history
+    lines = [
+        ("Best so far", "none meets the limits and ranges yet" if history.states[State.COMPLETE] else "no result yet")
+    ]
+    if best := study.best:
+        lines = [("Best so far", f"{campaign.metric} {best.value:.6g} in {campaign.id_of(best.number)}")]
+        lines += [("", campaign.settings_of(best))]
+        if (trusted := study.recommended) and trusted.params != best.params:
+            belief = f"the model expects {trusted.predicted:.4g} from {campaign.id_of(trusted.number)}"
+            lines += [("Recommended", f"{belief}, as results are noisy"), ("", campaign.settings_of(trusted))]
+    lines += [*passed_over(history), ("Spent", format_spend(history))]
+    if pending := [campaign.id_of(trial.number) for trial in campaign.waiting]:
+        lines += [("Waiting for", format_list(pending))]
+    return [*lines, *_advice(campaign)]
+
+
+def _advice(campaign: Campaign) -> list[Line]:
+    study = campaign.study
+    with study.context() as context:
+        # A study learns that a rule or the budget has stopped it only when it is next asked, which is too late here.
+        history, candidates = context.history, context.candidates
+        rule = Parts(history.settings, {}).with_default_parts()["stopping"]
+        if rule and (reason := rule.check(context.without_fantasies())):
+            return [("Advice", f"Stop: {reason}.")]
+        is_spent = candidates.new.any() and not candidates.allowed.any() and not history.pending
+    lines = [("Advice", study.advice())]
+    if rate := study.break_even_price:
+        lines += [("Break-even", break_even(history, rate))]
+    if is_spent:
+        lines += [("Budget", "what is left buys no experiment; to go on, raise it with suggest --budget")]
+    return lines
+
+
+def break_even(history: History, rate: float) -> str:
+    """The break-even price, turned over into the terms of --worth."""
+    asked, metric = history.settings.min_gain_per_cost, history.settings.metric or "value"
+    yours = f"you said {1 / asked:.6g}" if asked else "say what it is worth with suggest --worth"
+    unit = " experiments" if LabSettings.of(history.settings).counts else ""
+    return f"going on pays if one point of {metric} is worth over {format_number(1 / rate)}{unit}; {yours}"

@@ -1,0 +1,178 @@
+"""A Gaussian process with given hyperparameters, conditioned on data.
+
+    y = level + f(x) + e,     f ~ GP(0, amplitude * k),     e ~ N(0, amplitude * noise)
+
+Unless they are known, the level has a flat prior and the amplitude an inverse-gamma one, so both come in closed form
+at every step. With R = K + noise I = L L', "whitened" means multiplied by the inverse of L.
+"""
+
+import logging
+import math
+from copy import copy
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from boxwise.maths.numerics import Array
+from boxwise.models.base import GaussianPrediction
+from boxwise.models.gp.kernels import Kernel
+
+logger = logging.getLogger("boxwise")
+
+_AMPLITUDE_PRIOR_WEIGHT = 2.0  # in observations
+_ENTRIES_AT_ONCE = 2**15  # a block of covariances this size stays in the processor's cache
+_SMALLEST_VARIANCE = 1e-14
+_JITTER = 1e-8
+
+
+class OutputScalePrior(NamedTuple):
+    """What is believed about the level and the amplitude before any data."""
+
+    amplitude: float
+    amplitude_is_known: bool = False
+    level: float | None = None
+    inflation: float = 0.0  # variances grow by 1 + inflation / n, for the uncertainty in fitted hyperparameters
+
+
+class ExactGP:
+    """`targets` has shape (n, w): w versions of the same observations, such as warps. The likeliest is used."""
+
+    def __init__(
+        self, kernel: Kernel, noise: float, targets: Array, log_weights: Array, scale: OutputScalePrior, slope: bool
+    ) -> None:
+        self.kernel, self.noise, self._knows_level = kernel, noise, scale.level is not None
+        covariance, self._slope = kernel(kernel.features, slope)
+        self._use(_inverse_cholesky(covariance, noise))
+
+        levels, white = self._whiten(targets - (scale.level or 0.0))
+        misfits = np.einsum("ij,ij->j", white, white)
+        if scale.amplitude_is_known:
+            amplitudes = np.full(len(misfits), scale.amplitude)
+            fits = log_weights - 0.5 * misfits / scale.amplitude
+        else:
+            degrees = len(targets) - (not self._knows_level) + _AMPLITUDE_PRIOR_WEIGHT
+            amplitudes = (misfits + _AMPLITUDE_PRIOR_WEIGHT * scale.amplitude) / degrees
+            fits = log_weights - 0.5 * degrees * np.log(amplitudes)
+
+        self.version = int(fits.argmax())
+        self.level = float(levels[self.version]) + (scale.level or 0.0)
+        self._fitted_amplitude, self._fit = float(amplitudes[self.version]), float(fits[self.version])
+        self.amplitude = self._fitted_amplitude * (1 + scale.inflation / len(targets))
+        self._alpha = white[:, self.version] @ self._whitener
+        self.fitted: Array = targets[:, self.version] - noise * self._alpha  # the posterior mean at the data
+        self.noise_variances: Array = np.full(len(targets), self.amplitude * noise)
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        """The marginal likelihood, up to a constant."""
+        return self._fit + float(np.log(self._whitener.diagonal()).sum()) + 0.5 * math.log(self._level_variance or 1.0)
+
+    def log_likelihood_gradient(self) -> Array:
+        """By the logs of the length scales, the noise and the trend. Needs `slope`."""
+        assert self._slope is not None
+        ones = self._white_ones @ self._whitener
+        pair = np.stack([self._alpha / self._fitted_amplitude**0.5, ones * self._level_variance**0.5])
+        by_covariance = pair.T @ pair
+        by_covariance -= self._whitener.T @ self._whitener
+        by_trend = self.kernel.trend_gradient(by_covariance) if self.kernel.trend else 0.0
+        by_lengthscales = self.kernel.lengthscale_gradient(self._slope, by_covariance)
+        return 0.5 * np.array([*by_lengthscales, self.noise * by_covariance.trace(), by_trend], dtype=np.float64)
+
+    @property
+    def latest_information(self) -> float:
+        """KL(now || before the last observation), which is that of the belief at that one point."""
+        precision = self._whitener[:, -1] @ self._whitener[:, -1]
+        precision -= self._level_variance * (self._white_ones @ self._whitener[:, -1]) ** 2
+        noise_share = min(self.noise * float(precision), 1.0)  # of the variance that it was predicted with
+        squared_surprise = float(self._alpha[-1] ** 2 / (self.amplitude * precision))
+        return 0.5 * (-math.log(noise_share) + (1 - noise_share) * (squared_surprise - 1))
+
+    def predict(self, points: Array, gradient: bool = False) -> GaussianPrediction:
+        """The noise-free value."""
+        block = max(_ENTRIES_AT_ONCE // len(self._alpha), 128)
+        if len(points) <= block or gradient:
+            return self._predict(points, gradient)
+        parts = [self._predict(points[start : start + block], False) for start in range(0, len(points), block)]
+        return GaussianPrediction(
+            np.concatenate([part.mean for part in parts]), np.concatenate([part.sd for part in parts])
+        )
+
+    def covariance(self, these: Array, those: Array, paired: bool = False) -> Array:
+        (white, gap), (other_white, other_gap) = (self._explain(self.kernel(points)[0]) for points in (these, those))
+        if paired:
+            prior, explained = self.kernel.paired(these, those), np.einsum("ij,ij->i", white, other_white)
+        else:
+            prior, explained, gap = self.kernel.on(those)(these)[0], white @ other_white.T, gap[:, None]
+        covariance: Array = self.amplitude * (prior - explained + self._level_variance * gap * other_gap)
+        return covariance
+
+    def covariance_within(self, points: Array, prior: Array) -> Array:
+        """Within each of b groups of k consecutive points, given the kernel's value there, of shape (b, k, k)."""
+        white, gap = (part.reshape(*prior.shape[:2], -1) for part in self._explain(self.kernel(points)[0]))
+        covariance: Array = prior - white @ white.swapaxes(1, 2) + self._level_variance * gap * gap.swapaxes(1, 2)
+        return self.amplitude * covariance
+
+    def mean_without(self, values: Array) -> tuple[Array, Array]:
+        """The level and the kernel weights of the posterior mean, were each column of `values` taken off the data."""
+        levels, white = self._whiten(values)
+        return self.level - levels, self._alpha[:, None] - self._whitener.T @ white
+
+    def fantasize(self, points: Array) -> "ExactGP":
+        """A copy that has seen its own mean at `points`, without noise. Only its variances differ."""
+        wider = copy(self)
+        wider.kernel = self.kernel.on(np.vstack([self.kernel.features, points]))
+        covariance, _ = wider.kernel(points)
+        n, zeros = len(self._alpha), np.zeros(len(points))
+        white = covariance[:, :n] @ self._whitener.T
+        corner = _inverse_cholesky(covariance[:, n:] - white @ white.T, _JITTER)
+        blocks = [[self._whitener, np.zeros((n, len(points)))], [-corner @ white @ self._whitener, corner]]
+        wider._use(np.asfortranarray(np.block(blocks)))
+        wider._alpha = np.concatenate([self._alpha, zeros])
+        wider.noise_variances = np.concatenate([self.noise_variances, zeros + self.amplitude * _JITTER])
+        return wider
+
+    def _use(self, whitener: Array) -> None:
+        self._whitener, self._white_ones = whitener, whitener.sum(axis=1)
+        self._level_variance = 0.0 if self._knows_level else 1 / float(self._white_ones @ self._white_ones)
+
+    def _whiten(self, values: Array) -> tuple[Array, Array]:
+        """The best level for each column, and the whitened residuals about it."""
+        white = self._whitener @ values
+        levels = self._level_variance * self._white_ones @ white
+        return levels, white - self._white_ones[:, None] * levels
+
+    def _explain(self, covariance: Array) -> tuple[Array, Array]:
+        """Whitened covariances with the data, which overwrite them, and the weight left on the level."""
+        white = blas.dtrmm(1.0, self._whitener, covariance.T, lower=1, overwrite_b=1).T
+        return white, 1 - white @ self._white_ones
+
+    def _predict(self, points: Array, gradient: bool) -> GaussianPrediction:
+        kernel = self.kernel
+        covariance, slope = kernel(points, gradient)
+        mean = self.level + covariance @ self._alpha
+        white, gap = self._explain(covariance)
+        variance = kernel.variance(points) - np.einsum("ij,ij->i", white, white) + self._level_variance * gap**2
+        sd = np.sqrt(self.amplitude * np.maximum(variance, _SMALLEST_VARIANCE))
+        if slope is None:
+            return GaussianPrediction(mean, sd)
+        white += (self._level_variance * gap)[:, None] * self._white_ones
+        weights = blas.dtrmm(1.0, self._whitener, white.T, lower=1, trans_a=1, overwrite_b=1).T
+        half_variance_gradient = kernel.variance_gradient(points) / 2 - kernel.point_gradient(points, slope, weights)
+        sd_gradient = half_variance_gradient * (self.amplitude / sd)[:, None]
+        return GaussianPrediction(mean, sd, kernel.point_gradient(points, slope, self._alpha), sd_gradient)
+
+
+def _inverse_cholesky(covariance: Array, noise: float) -> Array:
+    """The inverse of the lower Cholesky factor of covariance + noise I, with more noise if rounding demands it."""
+    while noise < 1e6:
+        matrix = covariance.T.copy(order="F")
+        np.einsum("ii->i", matrix)[:] += noise
+        factor, failed = lapack.dpotrf(matrix, lower=1, overwrite_a=1)
+        if not failed:
+            inverse: Array = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
+            return inverse
+        noise = max(100 * noise, 1e-10)
+        logger.info("the covariance of %d points is singular; adding %g to its diagonal", len(matrix), noise)
+    raise np.linalg.LinAlgError("the covariance is not finite")

@@ -1,0 +1,192 @@
+"""The default model of the objective: a Gaussian process on warped scores."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from boxwise.errors import InputError
+from boxwise.maths.numerics import Array
+from boxwise.models.base import Data, GaussianPrediction, JointPosterior, Memo, Paths
+from boxwise.models.gp.cost_trend import CostTrend
+from boxwise.models.gp.exact import ExactGP, OutputScalePrior
+from boxwise.models.gp.hyperparameters import GPRegression, HyperparameterPrior, subsample_rows
+from boxwise.models.gp.input_warping import InputWarp
+from boxwise.models.gp.means import QuadraticMean
+from boxwise.models.gp.objective_prior import FITTED, ObjectivePrior
+from boxwise.models.gp.paths import PosteriorPaths
+from boxwise.models.gp.stationary import STATIONARY_KERNELS
+from boxwise.models.gp.warping import OutputWarps
+from boxwise.options import ValidatedOptions, among, between, positive
+
+_TEXTBOOK = HyperparameterPrior(
+    lengthscale=0.5, shared_spread=1.0, own_spread=0.9, noise=3e-3, noise_spread=3.0, scale=OutputScalePrior(1.0)
+)
+_MAX_POINTS, _MAX_POINTS_TO_FIT, _FAST_POINTS = 1000, 300, 60
+_GROWTH = 0.1
+_CONVINCING = 2.0  # as a log likelihood ratio
+_NEGLIGIBLE_NOISE = 0.002  # of the way from a typical first trial to the best
+
+
+@dataclass(frozen=True, kw_only=True)
+class GP(ValidatedOptions):
+    """A length scale for each parameter, and noise. `warp=False` is the textbook GP.
+
+    With `warp`, the data choose an output warp, and the priors are those fitted to real tuning tasks.
+    With `dome`, the prior mean and the initial design favour the middle of each range. It follows `warp`.
+    A hyperparameter that is given is not fitted. `lengthscale` is a share of each parameter's range. `noise` is its
+    variance over that of the function. `mean` and `sd` are the function's own, in the objective's units.
+    """
+
+    kernel: str = among("matern32", "matern52", "squared-exponential")
+    warp: bool = True
+    dome: bool | None = None
+    lengthscale: float | None = positive(None)
+    noise: float | None = between(1e-12, math.inf, None)
+    mean: float | None = None
+    sd: float | None = positive(None)
+
+    joint: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.warp or self.dome) and (self.mean, self.sd) != (None, None):
+            raise InputError(
+                "GP has a fixed mean or sd, which a warp or dome would distort; set warp=False, dome=False"
+            )
+
+    @property
+    def favours_middle(self) -> bool:
+        return self.warp if self.dome is None else self.dome
+
+    def fit(self, data: Data, memo: Memo | None, prior: ObjectivePrior = FITTED) -> JointPosterior:
+        count, ranked = len(data.values), np.argsort(-data.values, kind="stable")
+        warps, mean = OutputWarps(data.values, self.warp), self._mean(data, prior)
+        inputs = mean.input_warp(data.features)
+        prior_means = mean(data.features, inputs)
+        regression = GPRegression(
+            inputs,
+            data.layout.categorical,
+            warps.targets - prior_means[:, None],
+            warps.log_slopes,
+            self._hyperprior(data, warps, prior),
+            -0.5 * ((warps.log_bends - prior.log_bend) / prior.log_bend_sd) ** 2 * self.warp,
+        )
+        most = _FAST_POINTS if data.fast_mode else _MAX_POINTS_TO_FIT
+        memo = regression.current(memo, count, _GROWTH, subsample_rows(count, most, ranked))
+        rows = subsample_rows(count, _FAST_POINTS if data.fast_mode else _MAX_POINTS, ranked)
+        gp = regression.on(rows).gp(np.array(memo["theta"]))
+        fitted = gp.fitted + prior_means[rows]
+        leader = int(rows[fitted.argmax()])
+        return _WarpedPosterior(gp, warps, gp.version, mean, regression, data, memo, leader, float(fitted.max()))
+
+    def _mean(self, data: Data, prior: ObjectivePrior) -> "_PriorMean":
+        layout, heights = data.layout, (prior.range_height, prior.ordinal_height) if self.favours_middle else (0, 0)
+        return _PriorMean(
+            InputWarp(layout, prior.input_power if self.warp else None),
+            QuadraticMean(layout, *heights),
+            CostTrend(layout, *data.costs, prior.cost_height) if self.warp and data.costs else None,
+        )
+
+    def _hyperprior(self, data: Data, warps: OutputWarps, prior: ObjectivePrior) -> HyperparameterPrior:
+        if self.warp:
+            hyperprior = prior.of_hyperparameters(data.layout.categorical)
+        else:
+            scale, unit, centre = _TEXTBOOK.scale, warps.unit(0, 0.0), float(warps.to_score(0, np.zeros(1))[0])
+            scale = scale if self.sd is None else OutputScalePrior((self.sd / unit) ** 2, amplitude_is_known=True)
+            scale = scale if self.mean is None else scale._replace(level=(data.sign * self.mean - centre) / unit)
+            hyperprior = replace(_TEXTBOOK, scale=scale)
+        stationary = STATIONARY_KERNELS[self.kernel]
+        return replace(hyperprior, stationary=stationary, known_lengthscale=self.lengthscale, known_noise=self.noise)
+
+
+@dataclass(frozen=True)
+class _PriorMean:
+    input_warp: InputWarp
+    dome: QuadraticMean  # of the warped features
+    cost_trend: CostTrend | None
+
+    def __call__(self, features: Array, inputs: Array) -> Array:
+        return self.dome(inputs) + self.cost_trend(features) if self.cost_trend else self.dome(inputs)
+
+    def gradient_with(self, features: Array, inputs: Array, by_inputs: Array) -> Array:
+        """By the features, of this mean plus a function whose gradient by the warped features is given."""
+        gradient = self.input_warp.pull_back(features, by_inputs + self.dome.gradient(inputs))
+        return gradient + self.cost_trend.slopes if self.cost_trend else gradient
+
+
+@dataclass(frozen=True)
+class _WarpedPosterior:
+    gp: ExactGP
+    warps: OutputWarps
+    warp: int
+    prior_mean: _PriorMean
+    regression: GPRegression
+    data: Data
+    memo: Memo
+    leader: int  # the observation with the highest posterior mean
+    best: float
+
+    @property
+    def recommended(self) -> int:
+        # A little of the fitted noise is only the model's misfit, which is no reason to overrule a result.
+        scores = self.data.values
+        first = np.sort(scores[:10])
+        progress = float(scores.max()) - float(first[len(first) // 2])
+        is_noisy = math.sqrt(self.noise_variance) * self.unit > _NEGLIGIBLE_NOISE * progress
+        if is_noisy and self.regression.prior.known_noise is None:
+            sample = self.regression.on(subsample_rows(len(scores), _MAX_POINTS_TO_FIT))
+            is_noisy = sample.evidence_of_noise(np.array(self.memo["theta"])) > _CONVINCING
+        return self.leader if is_noisy else int(scores.argmax())
+
+    @property
+    def unit(self) -> float:
+        return self.warps.unit(self.warp, self.best)
+
+    @property
+    def lengthscales(self) -> Array:
+        return self.gp.kernel.lengthscales
+
+    @property
+    def noise_variance(self) -> float:
+        return self.gp.amplitude * self.gp.noise
+
+    @property
+    def latest_information(self) -> float:
+        return self.gp.latest_information
+
+    def predict(self, features: Array, gradient: bool = False) -> GaussianPrediction:
+        inputs = self.prior_mean.input_warp(features)
+        mean, sd, mean_gradient, sd_gradient = self.gp.predict(inputs, gradient)
+        if mean_gradient is not None and sd_gradient is not None:
+            mean_gradient = self.prior_mean.gradient_with(features, inputs, mean_gradient)
+            sd_gradient = self.prior_mean.input_warp.pull_back(features, sd_gradient)
+        return GaussianPrediction(mean + self.prior_mean(features, inputs), sd, mean_gradient, sd_gradient)
+
+    def to_score(self, values: Array) -> Array:
+        return self.warps.to_score(self.warp, values)
+
+    def covariance(self, these: Array, those: Array) -> Array:
+        return self.gp.covariance(self.prior_mean.input_warp(these), self.prior_mean.input_warp(those))
+
+    def paired_covariance(self, these: Array, those: Array, prior: bool = False) -> Array:
+        these, those = self.prior_mean.input_warp(these), self.prior_mean.input_warp(those)
+        if prior:
+            return self.gp.amplitude * self.gp.kernel.paired(these, those)
+        return self.gp.covariance(these, those, paired=True)
+
+    def paths(self, rng: np.random.Generator, count: int) -> Paths:
+        mean, about_the_mean = self.prior_mean, PosteriorPaths(self.gp, self.data.layout, rng, count)
+
+        def at(features: Array, gradient: bool) -> tuple[Array, Array | None]:
+            inputs = mean.input_warp(features)
+            values, slopes = about_the_mean(inputs, gradient)
+            slopes = None if slopes is None else mean.gradient_with(features, inputs, slopes)
+            return values + mean(features, inputs)[:, None], slopes
+
+        return at
+
+    def fantasize(self, features: Array) -> JointPosterior:
+        best = max(self.best, float(self.predict(features).mean.max()))
+        return replace(self, gp=self.gp.fantasize(self.prior_mean.input_warp(features)), best=best)

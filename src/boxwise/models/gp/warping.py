@@ -1,0 +1,72 @@
+"""Output warps. Real scores have long bad tails, which a Gaussian would mirror into gains that do not exist.
+
+With gap = best score - score, the family is -log(1 + gap / bend): nearly linear for a large bend, and logarithmic
+for a small one. Above the best score each warp goes on as a straight line, so a gain has one size in the user's units.
+"""
+
+import math
+
+import numpy as np
+
+from boxwise.maths.numerics import Array, round_mantissa
+
+_BENDS = 8
+_LUCKY_SHARE = 0.1
+_WIDEST_JUMP = 1e4  # between consecutive gaps; beyond it lie penalties such as 1e50, whose size means nothing
+_NARROWED_JUMP = 3.0
+
+
+class OutputWarps:
+    """The standardised scores under each of w warps: `targets` and their `log_slopes`, both of shape (n, w)."""
+
+    def __init__(self, scores: Array, nonlinear: bool) -> None:
+        self._best = float(scores.max())
+        gaps = self._best / 2 - scores / 2  # halved, so that the widest floats cannot overflow
+        gaps[gaps < 4e-16 * abs(self._best)] = 0
+        distinct = np.unique(gaps[gaps > 0])
+        if len(distinct) == 0:
+            distinct = np.ones(1)
+        # The smallest gaps are luck. A bend far under them would be rewarded for making a spike of the best point.
+        lowest = min(max(2, int(len(distinct) * _LUCKY_SHARE)), len(distinct)) - 1
+        self._scale = 2 * float(distinct[lowest])
+        gaps = round_mantissa(_without_jumps(gaps, distinct[lowest:]))
+
+        span = np.log(max(gaps.max(), 1.0))
+        self._bends = np.exp(np.linspace(span + 3, -1, _BENDS)) if nonlinear else np.exp([span + 20])
+        positive = np.sort(gaps[gaps > 0])
+        median_gap = math.sqrt(positive[(len(positive) - 1) // 2] * positive[len(positive) // 2]) if gaps.any() else 1.0
+        self.log_bends: Array = np.log(self._bends / median_gap)  # the scale on which a prior is stated
+        raw = -np.log1p(gaps[:, None] / self._bends)
+        self._centres = raw.sum(axis=0) / len(raw)
+        centred = raw - self._centres
+        self._spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(raw))
+        self._spreads[self._spreads == 0] = 1.0
+        self.targets: Array = centred / self._spreads
+        self.log_slopes: Array = raw - np.log(self._bends * self._spreads)
+
+    def unit(self, warp: int, target: float) -> float:
+        """Score per unit of target, at this target."""
+        raw = min(self._centres[warp] + self._spreads[warp] * target, 0.0)
+        return self._scale * float(self._bends[warp] * self._spreads[warp] * np.exp(-raw))
+
+    def to_target(self, warp: int, score: float) -> float:
+        gap = float(round_mantissa(np.array(2 * (self._best / 2 - score / 2) / self._scale)) / self._bends[warp])
+        return float(((-np.log1p(gap) if gap > 0 else -gap) - self._centres[warp]) / self._spreads[warp])
+
+    def to_score(self, warp: int, targets: Array) -> Array:
+        raw = self._centres[warp] + self._spreads[warp] * targets
+        with np.errstate(over="ignore"):
+            scores: Array = self._best + self._scale * (self._bends[warp] * np.where(raw > 0, raw, -np.expm1(-raw)))
+        return scores
+
+
+def _without_jumps(gaps: Array, ladder: Array) -> Array:
+    """Gaps in units of the first rung of `ladder`, with every huge step between its rungs narrowed."""
+    rung = float(ladder[0])
+    log_ladder = np.log(ladder) - np.log(rung)
+    if log_ladder[-1] < np.log(_WIDEST_JUMP):
+        return gaps / rung
+    steps = np.diff(log_ladder, prepend=0.0)
+    narrowed = np.cumsum(np.where(steps > np.log(_WIDEST_JUMP), np.log(_NARROWED_JUMP), steps))
+    on_ladder = np.exp(np.minimum(narrowed, 300.0))[np.searchsorted(ladder, gaps)]
+    return np.where(gaps < rung, np.minimum(gaps, rung) / rung, on_ladder)

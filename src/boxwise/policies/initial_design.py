@@ -1,0 +1,99 @@
+"""The first trials, before there is a model: spread out, but cheaply, after CArBO (Lee et al., arXiv 2003.10870)."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from boxwise.acquisition.context import Context
+from boxwise.acquisition.scores import Outlook
+from boxwise.history.trials import State
+from boxwise.maths.numerics import Array, Mask, round_mantissa
+from boxwise.models.gp.means import QuadraticMean
+from boxwise.policies.base import Proposal
+from boxwise.policies.coverage import NOMINAL_TRIALS, Untried
+from boxwise.spaces import FeatureLayout, LocalSampling
+
+MIN_INITIAL_TRIALS = 5  # for the published designs, and runs with steps
+_TRIALS = 3
+_SAFE_SHARE, _SMALL_SHARE = 1 / 16, 1 / 100  # of the budget
+_COST_WEIGHT = 0.3
+_LEEWAY = 2.5  # times the cheapest candidate
+_FAR_ENOUGH = 0.25  # a squared distance, for each parameter
+_SPREAD, _NEARBY, _MAX_REMEMBERED = 128, 64, 200
+
+
+def needs_initial_design(context: Context, trials: int = _TRIALS) -> bool:
+    """The priors say enough for the model to take over after a few trials, unless all their values are equal."""
+    count = context.history.states[State.COMPLETE] + len(context.history.pending)
+    return not context.has_model or count < trials
+
+
+def initial_design(context: Context) -> Proposal:
+    """The first trial is near the opening guess, and each later one far from those before, for what it costs."""
+    rng, layout = context.rng("design"), context.space.layout
+    tried, everywhere = context.observations.features[-_MAX_REMEMBERED:], np.ones(len(layout.categorical))
+    near = (
+        LocalSampling(tried, _NEARBY, everywhere)
+        if len(tried)
+        else LocalSampling(_opening(layout, rng)[None], _NEARBY, everywhere / 1e9)
+    )
+    outlook, allowed = _candidates(context, context.space.sample(rng, _SPREAD, near))
+    squares = squared_distances(context, outlook.features, near.centres).min(axis=1)
+    if len(tried):
+        # Far enough is enough: the farthest points are corners. Ties go to the first candidate, a uniform draw.
+        place = 0.5 * np.log(np.clip(squares, 1e-12, len(layout.categorical) * _FAR_ENOUGH))
+        place += QuadraticMean(layout, getattr(context.surrogates.model, "favours_middle", True))(outlook.features)
+    else:
+        place = -0.5 * np.log(squares + 0.01)
+    # Cost does not count under a hundredth of the budget. A trial that might take much of the budget is a last
+    # resort, which keeps the steps short while it is unknown which way cost rises.
+    budget = context.history.settings.budget or NOMINAL_TRIALS * context.costs.unit
+    needed = round_mantissa(context.cost_to_start(outlook) / budget)
+    safe = allowed & (needed <= max(_SAFE_SHARE, _LEEWAY * needed[allowed].min()))
+    merit = place - _COST_WEIGHT * np.log(np.maximum(needed, _SMALL_SHARE))
+    return Proposal(outlook.points[np.where(safe, merit, -np.inf).argmax()], "design")
+
+
+def _candidates(context: Context, points: Array) -> tuple[Outlook, Mask]:
+    """Where costs are learned, only those with the most untried choices, whose costs are bound to be uncertain."""
+    if len(context.history.trials) and context.space.layout.categorical.any() and not context.history.cost_is_known:
+        outlook, tried = replace(context, relax_budget=True).outlook(points), context.observations.features
+        columns = np.flatnonzero(context.space.layout.categorical).tolist()
+        untried = Untried({j: np.setdiff1d(outlook.features[:, j], [-1, *tried[:, j]]) for j in columns})
+        counts = untried.count(outlook.features) * outlook.allowed
+        if counts.any():
+            return outlook, counts == counts.max()
+    outlook = context.allowed_among(points)
+    return outlook, outlook.allowed
+
+
+def _opening(layout: FeatureLayout, rng: np.random.Generator) -> Array:
+    """Where the user says it is cheap; otherwise about the middle, with whole numbers on the small side."""
+    guess = np.where(layout.is_integer, 0.3, 0.5) + rng.uniform(-0.15, 0.15, len(layout.cheap))
+    return np.where(np.isnan(layout.cheap), np.where(layout.categorical, -1.0, guess), layout.cheap)
+
+
+def carbo_design(context: Context) -> Proposal:
+    """Five random trials. Then strike out the dearest candidate and the least remote in turn, until one is left."""
+    rng = context.rng("design")
+    outlook = context.allowed_among(context.space.sample(rng, _SPREAD))
+    points = outlook.points[outlook.allowed]
+    if len(context.history.trials) < MIN_INITIAL_TRIALS:
+        return Proposal(rng.choice(points), "design")
+    remoteness = squared_distances(context, outlook.features[outlook.allowed], context.observations.features).min(
+        axis=1
+    )
+    flaws, left = (outlook.cost.log_mean[outlook.allowed], -remoteness), np.ones(len(points), dtype=bool)
+    for turn in range(len(points) - 1):
+        left[np.where(left, flaws[turn % 2], -np.inf).argmax()] = False
+    return Proposal(points[left][0], "design")
+
+
+def squared_distances(context: Context, these: Array, those: Array) -> Array:
+    """Between features, where two different choices are half a range apart."""
+    categorical = context.space.layout.categorical
+    squares = cdist(these[:, ~categorical], those[:, ~categorical], "sqeuclidean")
+    if categorical.any():
+        squares += cdist(these[:, categorical], those[:, categorical], "hamming") * categorical.sum() / 4
+    return np.asarray(squares)

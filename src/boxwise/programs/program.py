@@ -1,0 +1,251 @@
+"""A user's program as an objective. Values go into its arguments one by one, so no shell ever reads them."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from boxwise.errors import InputError, TrialError, one_of
+from boxwise.execution.checkpoints import Checkpoint
+from boxwise.execution.current_trial import CurrentTrial, current_trial
+from boxwise.execution.process_tree import GRACE_SECONDS
+from boxwise.execution.tasks import ExternalObjective, KilledError, OverrunStep, PossibleSetupError, TrailingResult
+from boxwise.history.trials import Result
+from boxwise.programs.comparable import comparable_number
+from boxwise.programs.exits import is_own_early_stop, says_it_stopped_early
+from boxwise.programs.labels import Mentions
+from boxwise.programs.launch import ProgramRun
+from boxwise.programs.output import OutputNames, names_in, pairs_in, to_number
+from boxwise.programs.step_counter import StepCounter
+from boxwise.programs.streams import MetricLine
+from boxwise.values import Params
+
+_PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")
+_TOO_MANY = (
+    "The program prints {} more often than its {} steps, so a run can be stopped only in its first part. "
+    "Print it once for each step, or raise --steps."
+)
+_UNEXPLAINED_EXIT = (
+    "The program exited before its last step and gave no reason. It may have caught a signal, so the run is not "
+    "counted as complete unless it ends early again. If it stops early by itself, make it print 'early stopping'."
+)
+_COST = "cost"
+_COST_IGNORED = (
+    "The program prints a cost, but the budget is a duration, so its running time is charged. "
+    "If the printed cost is the seconds to charge, add --cost-name cost."
+)
+
+
+class Program(ExternalObjective):
+    no_resume_hint = (
+        "The program uses its checkpoint folder, but a stopped run starts again, since its step is not known. "
+        "Print a counter that rises evenly on the metric's line, as in epoch=3 loss=0.25."
+    )
+
+    def __init__(
+        self,
+        command: list[str],
+        metric: str,
+        cost_name: str | None,
+        space: Iterable[str],
+        folder: Path | None,
+    ) -> None:
+        self._command, self._metric, self._names, self._folder = command, metric, set(space), folder
+        self._cost_name = cost_name
+        self.configure()
+        used = {name for word in command for name in _PLACEHOLDER.findall(word)}
+        for name in (name for name in space if name not in used):
+            unknown = [other for other in sorted(used - self._names) if other.isidentifier()]
+            remedy = f"it has {{{unknown[0]}}}; {one_of(unknown[0], space)}" if unknown else f"add {{{name}}} to it"
+            raise InputError(f"the command never uses the parameter {name!r}: {remedy}")
+        program = command[0] if folder is None or not os.path.dirname(command[0]) else folder / command[0]  # noqa: PTH120
+        if not _PLACEHOLDER.search(command[0]) and not shutil.which(str(program)):
+            raise InputError(
+                f"cannot run {command[0]!r}; check its name, or put its interpreter first, as in python train.py"
+            )
+
+    def configure(self, outcomes: Iterable[str] = (), budget_is_time: bool = False) -> None:
+        """Take what a resumed study may know and the command line not: its constrained outcomes and unit of cost."""
+        # Many programs call their loss "cost", and that must not stand in for seconds.
+        cost = self._cost_name or (None if budget_is_time or self._metric.lower() == _COST else _COST)
+        self._heard = OutputNames(self._metric, cost, tuple(outcomes), cost_is_chosen=bool(self._cost_name))
+
+    def __call__(self, params: Params) -> Result | Iterator[Result]:
+        trial = current_trial()
+        if trial.steps:
+            return self._stepwise(params, trial)
+        with self._launched(params, trial) as program_run:
+            for _ in program_run.readings():
+                pass
+            program_run.check_exit(_number(program_run.cost))
+            return self._final_result(program_run, trial, program_run.cost)
+
+    def arguments(self, params: Params) -> list[str]:
+        """The command with its values. An inactive parameter drops its argument, and the flag before a bare one."""
+
+        def text(match: re.Match[str]) -> str:
+            value = params.get(match[1], match[0])
+            return value if isinstance(value, str) else json.dumps(value)
+
+        arguments: list[str] = []
+        for before, word in zip(["", *self._command], self._command, strict=False):
+            if not (self._names - params.keys()).intersection(_PLACEHOLDER.findall(word)):
+                arguments.append(_PLACEHOLDER.sub(text, word))
+            elif _PLACEHOLDER.fullmatch(word) and re.fullmatch(r"--?[A-Za-z][\w.-]*", before):
+                arguments.pop()
+        return arguments
+
+    @contextmanager
+    def _launched(self, params: Params, trial: CurrentTrial) -> Iterator[ProgramRun]:
+        try:
+            checkpoint = str(trial.checkpoint)
+        except OSError as error:
+            raise TrialError(f"cannot make its folder: {error}; give another with --checkpoints", fatal=True) from None
+        facts = {"checkpoint": checkpoint, "trial": trial.number, "slot": trial.slot}
+        variables = {f"BOXWISE_{name.upper()}": str(value) for name, value in facts.items()}
+        if trial.steps:  # Python would hold its lines back until the run is over
+            variables |= {"BOXWISE_STEP": str(trial.first), "BOXWISE_STEPS": str(trial.steps), "PYTHONUNBUFFERED": "1"}
+        # Only this one is a placeholder, so that a word such as {trial} reaches the program as it was typed.
+        own = {} if "checkpoint" in self._names else {"checkpoint": checkpoint}
+        arguments = self.arguments(own | params)
+        try:
+            with ProgramRun(arguments, self._folder, variables, trial.folder, self._heard, trial.steps) as program_run:
+                yield program_run
+        finally:
+            with suppress(OSError):
+                Checkpoint(trial.folder).path.rmdir()  # if it is empty
+
+    def _stepwise(self, params: Params, trial: CurrentTrial) -> Iterator[Result]:
+        if not (yield from self._steps(params, trial)):
+            Checkpoint(trial.folder).clear()
+            trial.start_at(0)
+            yield from self._steps(params, trial)
+
+    def _steps(self, params: Params, trial: CurrentTrial) -> Generator[Result, None, bool]:
+        """False, with nothing yielded, if the program did not go on from its checkpoint at a step that can be told."""
+        assert trial.steps
+        is_resumed, step, values = trial.first > 0, 0, list[float]()
+        with self._launched(params, trial) as program_run:
+            counter, final = StepCounter(trial.folder, is_fresh=not is_resumed), None
+            trial.halt = partial(self._halt, program_run, trial)
+            try:
+                for reading in program_run.readings():
+                    if is_resumed and not step:
+                        if not 0 < (found := counter.step_of(reading.counter) or 0) <= trial.steps:
+                            return False
+                        trial.start_at(step := found - 1)
+                    step, is_resumed = step + 1, False
+                    if step >= trial.steps:  # its value is the last one printed, if the program then exits well
+                        final = final or reading
+                        continue
+                    counter.add(step, reading.counter)
+                    trial.resumes = counter.is_reliable
+                    result = self._step_result(trial, reading)
+                    values.append(result.value or 0.0)
+                    if program_run.stream.readings:
+                        yield OverrunStep(result.value, cost=result.cost)
+                    else:
+                        counter.save()
+                        yield result
+            except GeneratorExit:
+                program_run.stop(GRACE_SECONDS)
+                for reading in islice(program_run.stream.readings, max(trial.steps - 1 - step, 0)):
+                    if counter.is_reliable and counter.step_of(reading.counter) != step + 1:
+                        break  # a summary that it prints when it is stopped
+                    counter.add(step := step + 1, reading.counter)
+                    trial.overrun.append(self._step_result(trial, reading))
+                counter.save()
+                raise
+            if is_resumed:
+                return False
+            cost = program_run.stream.unclaimed_cost or (final and final.cost)
+            if surplus := program_run.stream.surplus_cost:
+                cost = str((_number(cost) or 0.0) + surplus)
+            if program_run.stream.count > trial.steps + 1:  # one more is often a closing summary
+                trial.hint = _TOO_MANY.format(self._metric, trial.steps)
+            program_run.check_exit(_number(cost), has_run_all_steps=bool(final))
+            result = self._final_result(program_run, trial, cost)
+            if not final:
+                _check_early_exit(program_run, trial, values, step, _number(cost))
+            kind = Result if final else TrailingResult
+            yield kind(result.value, cost=result.cost, outcomes=result.outcomes)
+        return True
+
+    def _halt(self, program_run: ProgramRun, trial: CurrentTrial) -> bool:
+        if trial.resumes and ("{checkpoint}" in str(self._command) or Checkpoint(trial.folder).is_used):
+            program_run.halt_between_saves(trial.checkpoint)
+        return not program_run.has_exited
+
+    def _step_result(self, trial: CurrentTrial, reading: MetricLine) -> Result:
+        # Steps are compared with steps: the closing value may have another label.
+        name = f"{self._metric} at each step"
+        return _result(
+            comparable_number(name, reading.metric, trial.folder.parent, _number(reading.cost)), reading.cost
+        )
+
+    def _final_result(self, program_run: ProgramRun, trial: CurrentTrial, cost_text: str | None) -> Result:
+        def number(mentions: Mentions) -> float:
+            if mentions.chosen is None:
+                raise PossibleSetupError(_missing(mentions.name, program_run), _number(cost_text))
+            return comparable_number(mentions.name, mentions.chosen, trial.folder.parent, _number(cost_text))
+
+        result = _result(number(program_run.stream.metric), cost_text)
+        measured = program_run.outcomes()
+        try:
+            outcomes = {mentions.name: number(mentions) for mentions in measured}
+        except TrialError as error:
+            error.args = (f"{error}. Its {self._metric} was {result.value}",)
+            raise
+        hints = [trial.hint, *map(_label_hint, [program_run.stream.metric, *measured]), self._cost_hint(program_run)]
+        trial.hint = " ".join(filter(None, hints))
+        return replace(result, outcomes=outcomes or None)
+
+    def _cost_hint(self, program_run: ProgramRun) -> str:
+        if self._heard.cost_is_chosen and program_run.cost is None:
+            return f"The program printed no {self._heard.cost}=NUMBER, which --cost-name asks for."
+        if self._heard.cost is None and self._metric.lower() != _COST:
+            lines = program_run.stream.last_lines()
+            return _COST_IGNORED if any(pairs_in(line, _COST) for line in lines if _COST in line.lower()) else ""
+        return ""
+
+
+def _check_early_exit(
+    program_run: ProgramRun, trial: CurrentTrial, values: list[float], step: int, cost: float | None
+) -> None:
+    """Exit code 0 before the last step is either the program's own early stopping, or a signal that it caught."""
+    if not program_run.may_catch_sigterm or says_it_stopped_early(program_run.last_lines()):
+        return
+    if not is_own_early_stop(values, trial.folder):
+        trial.hint = _UNEXPLAINED_EXIT
+        raise KilledError(f"the program exited after {step} of its {trial.steps} steps, perhaps on a signal", cost)
+
+
+def _result(value: float, cost_text: str | None) -> Result:
+    # A cost that is no number is passed on as it is: the study refuses it, but keeps the value.
+    cost = _number(cost_text)
+    return Result(value, cost=cost_text if cost is None else cost)  # type: ignore[arg-type]
+
+
+def _number(text: str | None) -> float | None:
+    return None if text is None else to_number(text)
+
+
+def _label_hint(mentions: Mentions) -> str:
+    if not (mentions.chosen and (others := mentions.passed_over)):
+        return ""
+    return (
+        f"For {mentions.name}, the search reads {mentions.chosen.label!r} and not {', '.join(map(repr, others[:3]))}. "
+        "To choose another, give its full name, or print it under a name of its own."
+    )
+
+
+def _missing(name: str, program_run: ProgramRun) -> str:
+    if others := names_in(line for lines in program_run.last_lines() for line in lines):
+        return f"the program printed no {name}=NUMBER; print it, or {one_of(name, others)}"
+    return f"the program printed no {name}=NUMBER; make it print a line such as {name}=0.123"

@@ -1,1 +1,0 @@
-"""What has happened in a study: its events, and the trials and ledger that they add up to."""

@@ -1,0 +1,105 @@
+"""Trials from elsewhere, in any state, as the events to log. Nothing here writes."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from boxwise.errors import InputError
+from boxwise.history.events import Event, Finished, Released, Started, Stepped
+from boxwise.history.history import History
+from boxwise.history.outcomes import read_constraints, read_cost, read_outcomes, read_value
+from boxwise.history.trials import UNFINISHED, CostSource, State, Trial, replace_trial
+from boxwise.study.raw_result import EvaluatedParams
+from boxwise.study.tell_events import GetLedger, note_events, sound
+from boxwise.surrogates.costs import KnownCosts
+from boxwise.surrogates.purchases import has_bought
+from boxwise.values import to_builtin
+
+MAX_TRIALS = 1_000_000
+_KEPT = ("expected_cost", "overhead", "expected_gain", "chance", "stop_signal", "steps", "until")
+_LABEL = "the added result"
+
+
+def check_trial_limit(history: History, more: int) -> None:
+    if len(history.trials) + more > MAX_TRIALS:
+        raise InputError(f"a study holds at most {MAX_TRIALS:,} trials; start a new one, and add the best to it")
+
+
+def add_events(history: History, trials: list[Trial], get_prices: GetLedger) -> list[Event]:
+    check_trial_limit(history, len(trials))
+    trials = [_checked(history, number, trial) for number, trial in enumerate(trials, len(history.trials))]
+    prices = get_prices() if any(map(_is_unpriced, trials)) else None
+    if prices:
+        trials = list(_priced(trials, prices.for_result()))
+    return [event for trial in trials for event in _events(trial)]
+
+
+def _checked(history: History, number: int, trial: Trial) -> Trial:
+    params, row = history.space.check(trial.params, trial.params if isinstance(trial.params, EvaluatedParams) else None)
+    state, value, error = State(trial.state), None, trial.error
+    if state == State.COMPLETE or (state == State.PENDING and trial.value is not None):
+        value, error = read_value(_LABEL, trial.value)
+        state = State.FAILED if error else State.COMPLETE
+    cost = None if trial.cost is None else read_cost(_LABEL, trial.cost)
+    outcomes, limited = sound(read_outcomes(_LABEL, trial.outcomes)), {one.outcome for one in history.constraints}
+    constraints = {  # less those that this study works out by itself, which must follow its limits
+        name: excess
+        for name, excess in sound(read_constraints(_LABEL, trial.constraints)).items()
+        if name not in limited or (name not in outcomes and excess is not None)
+    }
+    return replace_trial(
+        trial,
+        number=number,
+        params=params,
+        row=row,
+        state=state,
+        value=value,
+        error=error,
+        cost=cost,
+        cost_source=trial.cost_source or CostSource.REPORTED,
+        constraints=constraints,
+        outcomes=outcomes,
+    )
+
+
+def _is_unpriced(trial: Trial) -> bool:
+    return trial.cost is None and trial.state in (State.COMPLETE, State.FAILED)
+
+
+def _priced(trials: list[Trial], costs: KnownCosts) -> Iterator[Trial]:
+    for trial in trials:
+        if _is_unpriced(trial):
+            trial = replace(trial, cost=float(costs.of([dict(trial.params)])[0]), cost_source=CostSource.KNOWN)
+        costs = costs.after_purchases([trial.params]) if has_bought(trial) else costs
+        yield trial
+
+
+def _events(trial: Trial) -> Iterator[Event]:
+    number, now, constraints, outcomes = trial.number, time.time(), trial.constraints or None, trial.outcomes or None
+    kept = {name: to_builtin(getattr(trial, name)) for name in _KEPT}
+    yield Started(trial.params, trial.row, "added", trial.started or now, **kept)
+    if trial.curve:
+        values = [read_value(_LABEL, value)[0] for value in trial.curve]
+        costs = [None if one is None else read_cost(_LABEL, one) for one in trial.step_costs or [None] * len(values)]
+        if len(costs) != len(values) or trial.steps is None or trial.steps < len(values):
+            raise InputError(f"{_LABEL} has a curve of {len(values)} values; give as many step costs, and its steps")
+        yield Stepped(number, 0, values, costs, trial.cost_source, trial.finished or now, constraints, outcomes)
+        if trial.state in UNFINISHED:
+            # Its state is elsewhere. Steps that it runs here are charged, so those it came with may need a refund.
+            paid = sum(one or 0.0 for one in costs)
+            yield Released(number, 0, max((trial.cost or 0.0) - paid, 0.0) if trial.charged else -paid)
+    if trial.state not in UNFINISHED:
+        yield Finished(
+            number,
+            trial.state,
+            trial.finished or now,
+            trial.value,
+            trial.cost,
+            None if trial.cost is None else trial.cost_source,
+            bool(trial.charged),
+            trial.error,
+            constraints=constraints,
+            timed_out=bool(trial.timed_out),
+            outcomes=outcomes,
+        )
+    yield from note_events(number, None if isinstance(trial.notes, dict) and not trial.notes else trial.notes)

@@ -1,0 +1,234 @@
+"""One decision: start this trial, resume that one, wait for pending ones, or stop for this reason."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from boxwise.acquisition.calibration import PredictedGain, predicted_gain
+from boxwise.acquisition.context import DEFAULT_EFFORT, FAST_EFFORT, MULTISTAGE_EFFORT, Context
+from boxwise.acquisition.scores import negative_log_cost
+from boxwise.history.events import Resumed, Started
+from boxwise.history.trials import StopReason
+from boxwise.policies import Proposal, Resumption
+from boxwise.spaces.slices import has_values
+from boxwise.stopping.infeasible import check_no_feasible_result
+from boxwise.study.registry import Parts, name_of
+from boxwise.surrogates.fitted import AskRequest, Surrogates
+from boxwise.values import Params
+
+_MAX_FREE_TRIALS = 100
+_WHERE_ROUNDS = 50
+_FREE = 1e-9  # of the budget
+
+Decision = Started | Resumed | StopReason | None  # None: wait
+
+
+def decide(surrogates: Surrogates, parts: Parts) -> Decision:
+    """No stop is final while a result could reverse it, or a wider request or another worker's could be granted."""
+    history, request = surrogates.history, surrogates.request
+
+    def if_asked(request: AskRequest) -> Decision:
+        return _decide(_context(replace(surrogates, request=request, remembered={}, signals={})), parts)
+
+    decision = _decide(_context(_within_fixed(surrogates)), parts)
+    if not isinstance(decision, StopReason):
+        return decision
+    if history.pending or not request.new:
+        return None
+    if request.fixed:
+        decision = if_asked(request := replace(request, fixed={}))
+        if not isinstance(decision, StopReason):
+            return None
+    holders = {grant.owner for grant in history.paused.values()} - {None, request.owner}
+    theirs = (if_asked(replace(request, owner=holder)) for holder in holders)
+    can_go_on = decision.kind in ("budget", "exhausted") and any(isinstance(one, Resumed) for one in theirs)
+    return None if can_go_on else decision
+
+
+def decide_extension(surrogates: Surrogates, parts: Parts, number: int) -> Resumed | None:
+    """More steps for this paused run, if they pay."""
+    context, policy, history = _context(surrogates), parts["policy"], surrogates.history
+    if history.remaining <= 0 or number not in context.runs.paused.numbers:
+        return None
+    until = policy.extend(context, number) if hasattr(policy, "extend") else history.trials[number].steps
+    resumed = None if until is None else _resuming(context, Resumption(number, until))
+    return None if resumed and history.cost_is_known and (resumed.expected_cost or 0.0) > context.available else resumed
+
+
+def _within_fixed(surrogates: Surrogates) -> Surrogates:
+    """A paused run with other values is no answer to a request for these."""
+    history, request = surrogates.history, surrogates.request
+    if not request.fixed or request.resumable is not None:
+        return surrogates
+    matching = frozenset(
+        number for number in history.paused if has_values(history.space, request.fixed, history.trials[number].params)
+    )
+    return replace(surrogates, request=replace(request, resumable=matching))
+
+
+def _context(surrogates: Surrogates) -> Context:
+    return Context(
+        surrogates,
+        FAST_EFFORT if surrogates.fast_mode else MULTISTAGE_EFFORT if surrogates.is_multistage else DEFAULT_EFFORT,
+    )
+
+
+def _decide(context: Context, parts: Parts) -> Decision:
+    history, policy = context.history, parts["policy"]
+    if history.remaining <= 0:
+        return context.out_of_budget()
+    if not context.request.new:
+        advanced = policy.advance(context) if context.is_multistage else None
+        return (
+            _granting(context, policy, advanced) if advanced else None if context.is_multistage else _finishing(context)
+        )
+    if start := _from_queue(context):
+        return start
+    if history.pending and context.available <= 0:
+        return None
+    context = _avoiding_probed(context)
+    if context.is_multistage:
+        if reason := _reason_to_stop(context, parts):
+            return reason
+        if (advanced := policy.advance(context)) is None:  # it saw nothing that can run
+            widened = _last_resort(context)
+            if isinstance(widened, StopReason):
+                return widened
+            advanced = policy.advance(widened) or context.out_of_budget("is kept for finishing the leading run")
+        return _granting(context, policy, advanced)
+    if history.paused and (resumed := _finishing(context)):
+        return resumed
+    if not context.candidates.allowed.any():
+        widened = _last_resort(context)
+        if isinstance(widened, StopReason):
+            return widened
+        context = widened
+    return _reason_to_stop(context, parts) or _granting(context, policy, policy.propose(context))
+
+
+def _avoiding_probed(context: Context) -> Context:
+    """Unless nothing else can start, since workers should not idle for this alone."""
+    if context.surrogates.probed is None:
+        return context
+    careful = replace(context, avoids_probed=True)
+    return careful if careful.candidates.allowed.any() else context
+
+
+def _reason_to_stop(context: Context, parts: Parts) -> StopReason | None:
+    rule = parts.rule
+    if rule and context.is_multistage and not context.candidates.allowed.any():
+        return None  # only paused runs are left to finish
+    reason = rule and (rule.check(context.without_fantasies().likely_feasible()) or check_no_feasible_result(context))
+    return reason or _endlessly_free(context)
+
+
+def _granting(context: Context, policy: Any, proposal: Proposal | Resumption | StopReason) -> Decision:
+    if isinstance(proposal, StopReason):
+        return proposal
+    if isinstance(proposal, Resumption):
+        return _resuming(context, proposal)
+    is_modelled = proposal.origin is None and context.surrogates.has_fitted and not context.is_multistage
+    promised = predicted_gain(context, proposal.point) if is_modelled else PredictedGain()
+    return _starting(context, proposal._replace(origin=proposal.origin or name_of("policy", policy)), promised)
+
+
+def _starting(context: Context, proposal: Proposal, promised: PredictedGain, exact: Params | None = None) -> Started:
+    """`exact` is the user's own params, which the point would give back rounded."""
+    surrogates, points = context.surrogates, proposal.point[None]
+    [params], [row] = context.space.decode(points), context.space.rows(points)
+    cost, steps, until = context.costs.expected(proposal.point), None, None
+    if exact is not None:
+        params, cost = exact, float(surrogates.known_costs.of([dict(exact)])[0]) if surrogates.known_costs else cost
+    if surrogates.steps_of:
+        steps = int(surrogates.steps_of(points)[0])
+        until = min(proposal.until or steps, steps) if context.is_multistage else steps
+        granted, whole = surrogates.step_costs[0].work(np.array([until, steps])).tolist()
+        upfront = float(surrogates.known_costs.purchase_cost([params])[0]) if surrogates.known_costs else 0.0
+        cost = cost and (cost - upfront) * granted / whole + upfront
+    cost = cost and min(cost, context.available)  # the mean of a very doubtful cost can be many times the budget
+    return Started(
+        params,
+        row,
+        str(proposal.origin),
+        at=0.0,
+        expected_cost=cost,
+        memos=surrogates.new_memos(),
+        expected_gain=promised.expected_gain,
+        chance=promised.chance,
+        stop_signal=surrogates.signals.get("stop_signal"),
+        steps=steps,
+        until=until,
+    )
+
+
+def _resuming(context: Context, resumption: Resumption) -> Resumed:
+    trial, paused = context.history.trials[resumption.number], context.runs.paused
+    until = max(min(resumption.until, trial.steps or 0), trial.step + 1)
+    cost = float(context.runs.cost(paused[paused.numbers == trial.number], np.array([[until]]))[0, 0])
+    return Resumed(trial.number, trial.step, until, 0.0, cost, memos=context.surrogates.new_memos())
+
+
+def _finishing(context: Context) -> Resumed | None:
+    """A policy that pauses nothing still finishes a run that was cut short."""
+    paused = context.runs.paused
+    numbers = paused.numbers[paused.is_available & (paused.needed <= context.available)].tolist()
+    return _resuming(context, Resumption(numbers[0], context.history.most_steps)) if numbers else None
+
+
+def _from_queue(context: Context) -> Started | None:
+    for waiting in context.history.queue:
+        if not has_values(context.history.space, context.request.fixed, waiting.params):
+            continue
+        point = context.space.locate([waiting.params], [waiting.row])
+        outlook = context.outlook(point)
+        # The user asked for this trial, so doubt about its cost is not held against it, and it runs to its end.
+        if outlook.new[0] and outlook.cost.median[0] <= context.available:
+            return _starting(context, Proposal(point[0], "enqueued"), PredictedGain(), waiting.params)
+    return None
+
+
+def _last_resort(context: Context) -> Context | StopReason:
+    """No sampled candidate can run. Look everywhere, and then for the cheapest point, before giving up."""
+    thorough, passes_where = context.thorough(), context.surrogates.passes_where
+    if passes_where and not thorough.is_enumerated:
+        rng = context.rng("where")
+        for _ in range(_WHERE_ROUNDS):  # it may allow only a sliver of the space
+            if thorough.candidates.new.any():
+                break
+            thorough = replace(thorough, given=context.space.sample(rng, thorough.effort.n_global))
+    everywhere = thorough.candidates
+    if everywhere.allowed.any():
+        allowed = everywhere.points[everywhere.allowed]
+        return replace(context, given=context.rng("resort").permutation(allowed)[: context.effort.max_enumerated])
+    if not everywhere.new.any():
+        why = "`where` allows no untried point that was found" if passes_where else "every point has been tried"
+        return StopReason(f"the space is exhausted: {why}", "exhausted")
+    cheapest = replace(
+        context, given=thorough.maximize(negative_log_cost, affordable=False).point[None], relax_budget=True
+    )
+    if cheapest.candidates.allowed[0]:
+        return cheapest
+    cost = everywhere.cost
+    with np.errstate(divide="ignore", invalid="ignore"):
+        margin = np.nan_to_num(np.log(context.available / cost.median) / cost.log.sd, nan=-np.inf)
+    likeliest = replace(cheapest, given=everywhere.points[[np.where(everywhere.new, margin, -np.inf).argmax()]])
+    if likeliest.candidates.allowed[0]:  # it is not the cheapest, but its cost is less certain
+        return likeliest
+    needed, verb = float(cheapest.candidates.cost.needed[0]), "costs" if context.history.cost_is_known else "may cost"
+    return context.out_of_budget(
+        f"is too little: the cheapest trial {verb} {context.history.format_cost(needed)}", needed
+    )
+
+
+def _endlessly_free(context: Context) -> StopReason | None:
+    """Free trials never use up a budget, so without this a study on a large space would never end."""
+    history = context.history
+    since_best = history.trials[max((history.best_number or 0) + 1, len(history.trials) - _MAX_FREE_TRIALS) :]
+    free = _FREE * (history.settings.budget or -1.0)
+    if len(since_best) < _MAX_FREE_TRIALS or any(trial.cost is None or trial.cost > free for trial in since_best):
+        return None
+    if context.is_enumerated and not history.settings.replicates:
+        return None
+    text = f"the last {_MAX_FREE_TRIALS} trials cost nothing and found nothing better, so the budget would never end"
+    return StopReason(text, "free")

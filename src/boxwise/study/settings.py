@@ -1,0 +1,197 @@
+"""A study's settings: checking what the user gives, and laying it over what is stored."""
+
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any, TypedDict
+
+from boxwise.errors import InputError, one_of
+from boxwise.history.constraints import parse_constraint
+from boxwise.history.events import Configured
+from boxwise.history.history import History
+from boxwise.history.outcomes import read_cost
+from boxwise.history.trials import CostSource, State, Trial
+from boxwise.models import CostModel, Model
+from boxwise.policies import Policy
+from boxwise.spaces import Space
+from boxwise.stopping import StoppingRule
+from boxwise.study import registry
+from boxwise.study.comparable import check_comparable
+from boxwise.surrogates.costs import CostFunction
+from boxwise.values import Params, finite_number, parse_budget, to_builtin, whole_number
+
+MAX_STEPS = 1_000_000
+_MAX_BORROWED = 100
+
+Budget = float | str | timedelta
+
+
+class Settings(TypedDict, total=False):
+    """A setting that is left out, or None, keeps its stored value when a study resumes."""
+
+    budget: Budget | None
+    min_gain_per_cost: float | None
+    cost: CostFunction | str | None
+    purchases: Mapping[str, Mapping[Any, float]] | None
+    steps: int | Callable[[Params], int] | None
+    where: Callable[[Params], bool] | None
+    constraints: str | Sequence[str] | None
+    notes: Mapping[str, Any] | None
+    replicates: bool | None
+    seed: int | None
+    metric: str | None
+    program: str | None
+    comparable: bool | None
+    fidelity: Mapping[str, Any] | None
+    cost_prior: Sequence[Trial] | None
+    policy: str | Policy | None
+    stopping: str | StoppingRule | Sequence[str | StoppingRule] | None
+    model: str | Model | None
+    cost_model: str | CostModel | None
+
+
+class SettingsUpdate:
+    """Checked settings. Checking comes before any storage is touched, so a mistake leaves nothing behind."""
+
+    def __init__(self, settings: Settings) -> None:
+        for name in settings.keys() - Settings.__annotations__.keys():
+            raise TypeError(f"there is no setting {name!r}; {one_of(name, Settings.__annotations__)}")
+        given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
+        self.parts = {role: registry.resolve(role, given[role]) for role in registry.REGISTRY if role in given}
+        self._fields: dict[str, Any] = {}
+        if "budget" in given:
+            size, is_duration = parse_budget(given["budget"])
+            self._fields |= {"budget": size, "in_seconds": is_duration} if size < math.inf else {"budget": None}
+        if "min_gain_per_cost" in given:
+            self._fields["min_gain_per_cost"] = _price(given["min_gain_per_cost"]) or None
+        if (cost := given.get("cost")) is not None:
+            if not (callable(cost) or isinstance(cost, str)):
+                raise InputError(f"cost is {cost!r}; give a function of params, such as lambda params: 1.0")
+            self._fields |= {"cost_function": callable(cost), "cost_column": None if callable(cost) else cost}
+        self.functions = {name: given[name] for name in ("cost", "steps", "where") if callable(given.get(name))}
+        if "steps" in given:
+            is_function = "steps" in self.functions
+            steps = None if is_function else step_count(given["steps"])
+            self._fields |= {"steps": steps, "steps_function": is_function}
+        if "where" in given:
+            if "where" not in self.functions:
+                raise InputError(f"where is {given['where']!r}; give a function that says whether params may run")
+            self._fields["where_function"] = True
+        if "constraints" in given:
+            self._fields["constraints"] = _constraints(given["constraints"])
+        if "purchases" in given:
+            self._fields["purchases"] = _purchases(given["purchases"]) or None
+        if not isinstance(notes := given.get("notes", {}), Mapping):
+            raise InputError(f"notes is {notes!r:.60}; give a dict")
+        self._notes: dict[str, Any] = json.loads(json.dumps(to_builtin(notes, or_text=True)))
+        if "replicates" in given:
+            self._fields["replicates"] = _switch("replicates", given["replicates"])
+        self._is_vouched_for = _switch("comparable", given.get("comparable", False))
+        if "seed" in given:
+            self._fields["seed"] = whole_number("seed", given["seed"])
+        if "metric" in given:
+            self._fields["metric"] = str(given["metric"])
+        if "program" in given:
+            if not isinstance(given["program"], str):
+                raise InputError(f"program is {given['program']!r:.60}; give text that names it, such as 'train v2'")
+            self._fields["program"] = given["program"]
+        self._fidelity, self._cost_prior = given.get("fidelity"), given.get("cost_prior")
+
+    def apply_to(self, stored: Configured, space: Space, history: History | None = None) -> Configured:
+        """The new settings, once it is clear that they fit the results in `history`."""
+        fields: dict[str, Any] = self._fields | {
+            "parts": stored.parts | {role: registry.to_json(role, part) for role, part in self.parts.items()},
+            "notes": stored.notes | self._notes,
+        }
+        if self._fidelity is not None:
+            fields["fidelity"] = _fidelity(self._fidelity, space)
+        if self._cost_prior is not None:
+            fields["cost_prior"] = _borrowed_costs(self._cost_prior, space)
+        settings = replace(stored, **fields)
+        if settings.purchases and not settings.cost_is_known:
+            raise InputError("purchases come on top of a known cost; give cost= too, such as lambda params: 0.0")
+        if settings.has_steps and settings.fidelity:
+            raise InputError("steps and fidelity are two ways to run part of a trial; drop one of them")
+        if history is not None:
+            check_comparable(history, settings, self.functions.get("steps"), self._is_vouched_for)
+            if self._is_vouched_for:
+                return replace(settings, comparable_trials=len(history.trials))
+        return settings
+
+
+def _switch(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{name} is {value!r}; give True or False")
+    return bool(value)
+
+
+def _constraints(given: Any) -> list[str]:
+    if not isinstance(given, Sequence):
+        raise InputError(f"constraints is {given!r:.60}; give limits on outcomes, as in ['memory<=300', 'purity>=95']")
+    return list(dict.fromkeys(str(parse_constraint(text)) for text in ([given] if isinstance(given, str) else given)))
+
+
+def _fidelity(given: Any, space: Space) -> Params:
+    if not isinstance(given, Mapping) or not 0 < len(given) < len(space.layout.names):
+        raise InputError(f"fidelity is {given!r}; give some parameters with their full values, as in {{'epochs': 100}}")
+    for name in given:
+        if name not in space.layout.names:
+            raise InputError(f"fidelity names {name!r}, no parameter; {one_of(name, space.layout.names)}")
+        parameter = space.to_json()["parameters"][name]
+        if parameter["type"] == "Choice" or parameter["when"]:
+            raise InputError(f"fidelity names {name!r}; it must be a Float, Int or Ordinal with no condition")
+    full = space.fill(given).params
+    [runnable] = space.decode(space.snap(space.locate([full], [space.fill(given).row])))
+    if (wanted := {name: full[name] for name in given}) != {name: runnable[name] for name in given}:
+        raise InputError(f"fidelity is {wanted}, which lies between steps; give a value that can be suggested")
+    return wanted
+
+
+def _borrowed_costs(trials: Any, space: Space) -> list[list[Any]]:
+    if not isinstance(trials, Sequence) or not all(isinstance(trial, Trial) for trial in trials):
+        raise InputError(
+            f"cost_prior is {trials!r:.60}; give the trials of an earlier study, as in bw.load(...).trials"
+        )
+    borrowed = []
+    for trial in trials:
+        if trial.state == State.COMPLETE and trial.cost and trial.cost_source != CostSource.ESTIMATED:
+            shared = {name: value for name, value in trial.params.items() if name in space.layout.names}
+            with suppress(InputError):
+                borrowed.append([space.check(shared).params, trial.cost])
+    if not borrowed:
+        raise InputError(
+            "cost_prior has no complete trial with a cost that lies in this space; use a study of the same parameters"
+        )
+    return borrowed[:: math.ceil(len(borrowed) / _MAX_BORROWED)]
+
+
+def check_direction(direction: str | None) -> None:
+    if direction not in (None, "minimize", "maximize"):
+        raise InputError(f"direction is {direction!r}; {one_of(direction, ['minimize', 'maximize'])}")
+
+
+def step_count(value: Any, name: str = "steps") -> int:
+    number = finite_number(value)
+    if number is None or number != int(number) or not 1 <= number <= MAX_STEPS:
+        raise InputError(f"{name} is {value!r}; give the steps in a full run, a whole number from 1 to {MAX_STEPS:,}")
+    return int(number)
+
+
+def _purchases(given: Any) -> list[list[Any]]:
+    if not isinstance(given, Mapping) or not all(isinstance(prices, Mapping) for prices in given.values()):
+        raise InputError(f"purchases is {given!r:.60}; give prices by parameter, as in {{'ligand': {{'XPhos': 120}}}}")
+    return [
+        [name, to_builtin(value, or_text=True), read_cost(f"buying {name}={value}", price)]
+        for name, prices in given.items()
+        for value, price in prices.items()
+    ]
+
+
+def _price(value: Any) -> float:
+    price = finite_number(value)
+    if price is None or price < 0:
+        raise InputError(f"min_gain_per_cost is {value!r}; give the gain that one unit of cost is worth, a number >= 0")
+    return price

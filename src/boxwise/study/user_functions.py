@@ -1,0 +1,93 @@
+"""The user's functions of params: cost, steps and where. A study stores only that it has them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxwise.errors import InputError
+from boxwise.history.events import Configured
+from boxwise.maths.numerics import Array, Indices, Mask
+from boxwise.spaces import Pool, Space
+from boxwise.study.settings import SettingsUpdate, step_count
+from boxwise.surrogates.costs import KnownCosts
+from boxwise.values import Params, format_params
+
+
+@dataclass(frozen=True)
+class UserFunctions:
+    """For one space and one set of settings. A pool's rows are put to each function once."""
+
+    space: Space
+    settings: Configured
+    given: dict[str, Any]
+    _cache: dict[str, Any] = field(default_factory=dict)
+
+    def updated(self, space: Space, settings: Configured, changes: SettingsUpdate | None = None) -> "UserFunctions":
+        if space is self.space and settings is self.settings and changes is None:
+            return self
+        given = self.given | (changes.functions if changes else {})
+        is_same = space is self.space and given == self.given and _priced_by(settings) == _priced_by(self.settings)
+        return UserFunctions(space, settings, given, self._cache if is_same else {})
+
+    def check(self) -> None:
+        """Refuse now what would fail at the first trial."""
+        if self.settings.cost_column or "cost" in self.given:
+            self.costs()
+
+    def costs(self) -> KnownCosts | None:
+        settings = self.settings
+        if not settings.cost_is_known:
+            return None
+        if "cost" not in self._cache:
+            source = settings.cost_column or self._function("cost")
+            self._cache["cost"] = KnownCosts(self.space, source, settings.purchases)
+        costs: KnownCosts = self._cache["cost"]
+        return costs
+
+    def steps(self, points: Array) -> Indices:
+        if self.settings.steps is not None:
+            return np.full(len(points), self.settings.steps)
+        function = self._function("steps")
+
+        def checked(params: Params) -> int:
+            steps = function(dict(params))
+            return steps if type(steps) is int and 0 < steps < 1000 else step_count(steps, _at("steps", params))
+
+        return self._each("steps", checked, points).astype(np.intp)
+
+    def passes_where(self, points: Array) -> Mask:
+        function = self._function("where")
+
+        def checked(params: Params) -> bool:
+            if (verdict := function(dict(params))) is None:
+                raise InputError(f"{_at('where', params)} is None; return True if they may run, and False if not")
+            return bool(verdict)
+
+        return self._each("where", checked, points).astype(bool)
+
+    def _each(self, name: str, function: Callable[[Params], Any], points: Array) -> NDArray[Any]:
+        if not isinstance(self.space, Pool):
+            return np.array([function(params) for params in self.space.decode(points)])
+        if name not in self._cache:
+            self._cache[name] = np.full(len(self.space), -1)
+        answers: NDArray[Any] = self._cache[name]
+        rows = points[:, 0].astype(int)
+        unasked = answers[rows] < 0
+        answers[rows[unasked]] = [function(params) for params in self.space.decode(points[unasked])]
+        return answers.take(rows)
+
+    def _function(self, name: str) -> Any:
+        if name not in self.given:
+            raise InputError(f"this study's {name} is a function, which is not stored; pass it again as {name}=")
+        return self.given[name]
+
+
+def _priced_by(settings: Configured) -> tuple[Any, ...]:
+    return settings.cost_column, settings.purchases
+
+
+def _at(name: str, params: Params) -> str:
+    return f"{name} at ({format_params(params)})"

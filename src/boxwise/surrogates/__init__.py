@@ -1,0 +1,1 @@
+"""Models fitted to a study's history: the objective, cost, feasibility and learning curves."""

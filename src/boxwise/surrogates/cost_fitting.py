@@ -1,0 +1,97 @@
+"""Learning what trials will cost from what earlier ones did."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import erfcx
+
+from boxwise.history.history import History
+from boxwise.history.trials import State
+from boxwise.maths.numerics import Array, Indices
+from boxwise.models.base import CostModel, Data
+from boxwise.surrogates.costs import Costs, EqualCosts, LearnedCosts, ScaledCosts, relative_logs
+from boxwise.surrogates.curves import CostCurve
+from boxwise.surrogates.observations import Observations
+
+_BEYOND_TIMEOUT = 0.3  # in log cost, at least: the model had no reason to expect the first timeout
+_FREE = 1e-6  # of the usual cost
+
+
+@dataclass(frozen=True)
+class CostFit:
+    history: History
+    observations: Observations
+    model: CostModel
+    cost_matters: bool
+    fast_mode: bool
+    overdue: dict[int, float] = field(default_factory=dict)  # the likely full cost of each trial that runs late
+
+    def of_trials(self) -> Costs:
+        numbers, costs = self.observations.costed()
+        costs = costs + self.history.charged_overhead / max(len(self.history.trials), 1)
+        return self._fitted(numbers, costs, self._with_timeouts)
+
+    def of_runs(
+        self, cost_curve: CostCurve, numbers: Indices, levels: Array, steps_of: Callable[[Array], Indices]
+    ) -> Costs:
+        """Each run counts as if it ran as long as the longest: unfinished ones too, and results that have no curve."""
+        history, longest = self.history, float(cost_curve.work(np.array(self.history.most_steps)))
+        whole = [
+            trial
+            for trial in (history.trials[number] for number in np.setdiff1d(self.observations.costed()[0], numbers))
+            if trial.state == State.COMPLETE and not trial.curve and history.space.holds(trial.params, trial.row)
+        ]
+        if whole:
+            steps = steps_of(history.space.locate([trial.params for trial in whole], [trial.row for trial in whole]))
+            numbers = np.concatenate([[trial.number for trial in whole], numbers])
+            levels = np.concatenate([np.array([trial.cost for trial in whole]) / cost_curve.work(steps), levels])
+        at_longest = self._fitted(numbers, levels * longest, self._learned)
+        return ScaledCosts(at_longest, lambda points: cost_curve.work(steps_of(points)) / longest)
+
+    def _fitted(self, numbers: Indices, costs: Array, learn: Callable[[Array, Array], LearnedCosts]) -> Costs:
+        features = self.observations.features[[*numbers, *self.overdue]]
+        costs = np.append(costs, [*self.overdue.values()])
+        if self.history.settings.cost_prior:
+            features, costs = self._with_earlier_study(features, costs)
+        if len(costs) == 0:
+            return EqualCosts(None)
+        if not costs.any() or not self.cost_matters or self._is_constant(features, costs):
+            return EqualCosts(float(costs.mean()))
+        return learn(features, costs)
+
+    def _learned(self, features: Array, costs: Array) -> LearnedCosts:
+        space, usual = self.history.space, float(costs.mean())
+        # A free trial has no log. Counting it as far cheaper than any other would make every slope absurd.
+        costs = np.maximum(costs, costs[costs > _FREE * usual].min() / 10)
+        data = Data(features, relative_logs(costs, usual), space.layout, self.fast_mode)
+        return LearnedCosts(space, self.model.fit(data, self.history.memos.get("cost")), usual)
+
+    def _with_timeouts(self, features: Array, costs: Array) -> LearnedCosts:
+        """A trial that was cut off counts at the cost to expect of it, given that it cost more than it did."""
+        learned, (numbers, bounds) = self._learned(features, costs), self.observations.timeouts()
+        if not len(numbers):
+            return learned
+        cut_off, floors = self.observations.features[numbers], relative_logs(bounds, learned.unit)
+        mean, sd, *_ = learned.log_cost.predict(cut_off)
+        expected = mean + sd * np.sqrt(2 / np.pi) / erfcx(np.maximum((floors - mean) / sd, -20) / np.sqrt(2))
+        bounds = learned.unit * np.exp(np.maximum(expected, floors + _BEYOND_TIMEOUT))
+        return self._learned(np.vstack([features, cut_off]), np.concatenate([costs, bounds]))
+
+    def _with_earlier_study(self, features: Array, costs: Array) -> tuple[Array, Array]:
+        """Its costs join ours, rescaled by one factor, since the data or the machine may have changed."""
+        params, their_costs = zip(*self.history.settings.cost_prior or [], strict=True)
+        their_features, scaled = self.history.space.encode(list(params)), np.array(their_costs)
+        if costs.any():
+            earlier = self._learned(their_features, scaled)
+            predicted = earlier.unit * np.exp(earlier.log_cost.predict(features[costs > 0]).mean)
+            scaled = scaled * np.median(costs[costs > 0] / predicted)
+        return np.vstack([their_features, features]), np.concatenate([scaled, costs])
+
+    def _is_constant(self, features: Array, costs: Array) -> bool:
+        """Equal costs show little until every parameter has varied; but at the end, doubt would waste a trial."""
+        if len(costs) < 2 or len(self.observations.timeouts()[0]) or np.ptp(costs) > 1e-12 * costs[0]:
+            return False
+        has_varied = len(costs) >= 5 and np.ptp(features, axis=0).min() > 0.3
+        left = self.history.remaining - len(self.history.pending) * costs[0]
+        return bool(has_varied or left < 1.5 * costs[0])

@@ -1,0 +1,88 @@
+"""The chance that a trial gives a result that can be used: it does not fail, and it meets every constraint.
+
+Each condition is a Gaussian process on a margin that is positive where the condition holds.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from boxwise.maths.numerics import Array, Indices, Scores, round_mantissa
+from boxwise.models.base import Memo, Posterior
+from boxwise.models.gp.exact import ExactGP, OutputScalePrior
+from boxwise.models.gp.hyperparameters import GPRegression, HyperparameterPrior, subsample_rows
+from boxwise.models.gp.stationary import STATIONARY_KERNELS
+from boxwise.surrogates.observations import Observations
+
+# Limits such as memory are mostly a matter of size, so a straight trend is expected.
+_MARGIN = HyperparameterPrior(0.5, 1.0, 0.9, noise=3e-3, noise_spread=2.0, scale=OutputScalePrior(0.5), trend=12.0)
+_SUCCESS = replace(_MARGIN, lengthscale=0.3, noise=0.03, stationary=STATIONARY_KERNELS["matern32"])
+_MAX_POINTS = 200
+_GROWTH = 0.2
+_HOPELESS = -500.0  # a log chance; costs are divided by the chance, and must stay finite
+
+
+@dataclass(frozen=True)
+class Feasibility:
+    margins: list[ExactGP]
+    memo: Memo
+
+    def log_feasibility(self, features: Array, gradient: bool = False) -> Scores:
+        logs, slopes = np.zeros(len(features)), np.zeros_like(features)
+        for gp in self.margins:
+            prediction = gp.predict(features, gradient)
+            sd = np.sqrt(prediction.sd**2 + gp.amplitude * gp.noise)
+            z = np.maximum(prediction.mean / sd, -30.0)
+            logs += (log_cdf := log_ndtr(z))
+            if prediction.mean_gradient is not None and prediction.sd_gradient is not None:
+                by_z = np.exp(-0.5 * z**2 - log_cdf) / math.sqrt(2 * math.pi)
+                slopes += (by_z / sd)[:, None] * (
+                    prediction.mean_gradient - (z * prediction.sd / sd)[:, None] * prediction.sd_gradient
+                )
+        return Scores(np.maximum(logs, _HOPELESS), slopes if gradient else None)
+
+
+def fit_feasibility(observations: Observations, memo: Memo | None) -> Feasibility | None:
+    """None while nothing has failed and no constraint has been reported."""
+    conditions: dict[str, tuple[HyperparameterPrior, Indices, Array]] = {
+        f"constraint {name}": (_MARGIN, numbers, _tamed(-values))
+        for name, (numbers, values) in observations.constraints().items()
+    }
+    numbers, worked = observations.attempts()
+    if not worked.all():
+        conditions["success"] = (_SUCCESS, numbers, 2.0 * worked - 1)
+    margins, memos = [], {}
+    for name, (prior, numbers, values) in conditions.items():
+        rows, old = subsample_rows(len(numbers), _MAX_POINTS, np.argsort(values, kind="stable")), (memo or {}).get(name)
+        targets, categorical = values[rows, None], observations.history.space.layout.categorical
+        regression = GPRegression(
+            observations.features[numbers[rows]], categorical, targets, np.zeros_like(targets), prior
+        )
+        memos[name] = regression.current(old, len(numbers), _GROWTH)
+        margins.append(regression.gp(np.array(memos[name]["theta"])))
+    return Feasibility(margins, memos) if margins else None
+
+
+def _tamed(margins: Array) -> Array:
+    """Free of units and of long tails, with 0 where it was. One that was not measured is as bad as any."""
+    sizes = np.abs(margins[np.abs(margins) > 0])
+    tamed = np.arcsinh(round_mantissa(np.clip(margins / (np.median(sizes) if len(sizes) else 1.0), -1e3, 1e3)))
+    # A margin of exactly 0 is met. It is how a constraint that is either kept or broken gets reported.
+    tamed[margins == 0] = 0.0 if (margins > 0).any() else 1.0
+    return np.where(np.isnan(tamed), np.nanmin(tamed, initial=-1.0), tamed)
+
+
+class PosteriorWithIncumbent:
+    """A posterior whose score to beat is that of the best feasible result, since the others cannot be the answer."""
+
+    def __init__(self, posterior: Posterior, best: float) -> None:
+        self._posterior, self.best = posterior, best
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._posterior, name)
+
+    def fantasize(self, features: Array) -> "PosteriorWithIncumbent":
+        return PosteriorWithIncumbent(self._posterior.fantasize(features), self.best)

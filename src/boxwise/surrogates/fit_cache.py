@@ -1,0 +1,24 @@
+"""The latest fit of a model. A summary, a batch and a choice among paused runs each ask for one fit many times."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from boxwise.models.base import Data
+
+Fit = TypeVar("Fit")
+
+
+@dataclass
+class FitCache:
+    _inputs: object = None
+    _fit: Any = None
+
+    def of(self, data: Data, settings: object, fit: Callable[[], Fit]) -> Fit:
+        """`fit` must depend on `data` and `settings` alone. Then no decision depends on what was asked before it."""
+        arrays = [array.tobytes() for array in (data.features, data.values, *(data.costs or ()))]
+        inputs = (arrays, data.fast_mode, data.seed, settings)
+        if inputs != self._inputs:
+            self._fit, self._inputs = fit(), inputs
+        latest: Fit = self._fit
+        return latest

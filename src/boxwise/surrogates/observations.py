@@ -1,0 +1,143 @@
+"""A history as the arrays that models read, brought up to date a trial at a time."""
+
+import math
+
+import numpy as np
+
+from boxwise.history.history import History
+from boxwise.history.trials import UNFINISHED, CostSource, State
+from boxwise.maths.numerics import Array, Indices, Mask
+from boxwise.spaces.base import point_keys
+from boxwise.surrogates.curves import CurveData
+from boxwise.surrogates.fit_cache import FitCache
+
+_SCORE, _COST, _FAILED, _TIMED_OUT, _BROKE, _PROMISE, _FEATURES = 0, 1, 2, 3, 4, slice(5, 7), slice(7, None)
+
+
+class Observations:
+    """Row i describes trial i. NaN marks a score or cost that there is nothing to learn from."""
+
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self.objective_fit, self.curves_fit = FitCache(), FitCache()
+        self._table = np.empty((0, _FEATURES.start + len(history.space.layout.categorical)))
+        self._changes_read = 0
+        self._constraints: dict[str, dict[int, float]] = {}
+        self._curves = CurveData(history)
+        self._claims: dict[bytes, set[int]] = {}  # the trials that were suggested, or ran, at each point
+
+    def update(self) -> None:
+        history, space = self.history, self.history.space
+        numbers = sorted(set(history.changes[self._changes_read :]))
+        self._changes_read = len(history.changes)
+        if not numbers:
+            return
+        if len(history.trials) > len(self._table):
+            self._table = np.resize(self._table, (2 * len(history.trials), self._table.shape[1]))
+        trials = [history.trials[number] for number in numbers]
+        self._table[numbers, _FEATURES] = space.encode([trial.params for trial in trials])
+        self._table[numbers, : _FEATURES.start] = [
+            (
+                math.nan if trial.value is None else history.sign * trial.value,
+                math.nan if trial.cost is None or trial.cost_source == CostSource.ESTIMATED else trial.cost,
+                trial.state == State.FAILED and not history.is_uninformative(trial),
+                trial.timed_out,
+                trial.state == State.COMPLETE and (not trial.feasible or trial.number in history.left_out),
+                trial.expected_gain or math.nan,
+                trial.chance or 0.0,
+            )
+            for trial in trials
+        ]
+        for trial in trials:
+            for reported in self._constraints.values():
+                reported.pop(trial.number, None)
+            has_ended = trial.state not in UNFINISHED  # until then, a constraint may yet come to be met
+            for name, value in trial.constraints.items() if has_ended else ():
+                if value is not None or name not in history.unmeasured(trial):
+                    self._constraints.setdefault(name, {})[trial.number] = math.nan if value is None else value
+        claims = [(trial, trial.params, trial.row) for trial in trials]
+        claims += [(trial, *history.replaced[trial.number]) for trial in trials if trial.number in history.replaced]
+        keys = point_keys(space.locate([params for _, params, _ in claims], [row for _, _, row in claims]))
+        for (trial, _, _), key in zip(claims, keys, strict=True):
+            claimants = self._claims.setdefault(key, set())
+            (claimants.discard if history.is_uninformative(trial) else claimants.add)(trial.number)
+
+    @property
+    def curves(self) -> CurveData:
+        self._curves.update()
+        return self._curves
+
+    def are_new(self, points: Array) -> Mask:
+        claims = self._claims
+        return np.array([not claims.get(key) for key in point_keys(points)], dtype=bool)
+
+    @property
+    def features(self) -> Array:
+        return self._table[: len(self.history.trials), _FEATURES]
+
+    @property
+    def scores(self) -> Array:
+        return self._table[: len(self.history.trials), _SCORE]
+
+    @property
+    def results(self) -> Array:
+        """The scores of the complete trials that met their constraints, and lie in the space."""
+        return self.scores[~np.isnan(self.scores) & ~self.broke_constraint]
+
+    @property
+    def broke_constraint(self) -> Mask:
+        return self._flag(_BROKE)
+
+    @property
+    def predicted_gains(self) -> Array:
+        """The gain that was expected of each trial and its chance of any, shape (2, n)."""
+        return self._table[: len(self.history.trials), _PROMISE].T
+
+    def scored(self) -> tuple[Indices, Array]:
+        """The trials to model the objective on. A failure says nothing of the score; it is modelled apart."""
+        numbers = np.flatnonzero(~np.isnan(self.scores))
+        return numbers, self.scores[numbers]
+
+    def costed(self) -> tuple[Indices, Array]:
+        """The trials to model cost on. A quick crash is no bargain, so failures count only while nothing else does."""
+        costs = self._table[: len(self.history.trials), _COST]
+        has_cost = ~np.isnan(costs)
+        complete = has_cost & ~np.isnan(self.scores)
+        numbers = np.flatnonzero(complete if complete.any() else has_cost & self._failed)
+        return numbers, costs[numbers]
+
+    def timeouts(self) -> tuple[Indices, Array]:
+        """The trials that were cut off, and what they had cost by then."""
+        costs = self._table[: len(self.history.trials), _COST]
+        numbers = np.flatnonzero(self._flag(_TIMED_OUT) & (costs > 0))
+        return numbers, costs[numbers]
+
+    def attempts(self) -> tuple[Indices, Mask]:
+        """The trials that showed whether their params work, and whether each did."""
+        worked = ~np.isnan(self.scores)
+        # A paused run has shown that only once it is past the step at which runs usually fail.
+        trials = self.history.trials
+        usual = np.median([len(trials[number].curve) for number in np.flatnonzero(self._failed)] or [0])
+        worked[[number for number in self.history.paused if len(trials[number].curve) > usual]] = True
+        numbers = np.flatnonzero(worked | self._failed)
+        return numbers, worked[numbers]
+
+    def constraints(self) -> dict[str, tuple[Indices, Array]]:
+        """For each constraint, the trials to model it on and their values."""
+        found, history = {}, self.history
+        for name, values in sorted(self._constraints.items()):
+            if not values:
+                continue
+            if not any(value <= 0 for value in values.values()):  # reported only when broken: the others met it
+                silent = [n for n in self.scored()[0].tolist() if name not in history.unmeasured(history.trials[n])]
+                values = dict.fromkeys(silent, 0.0) | values
+            found[name] = (np.array(numbers := sorted(values)), np.array([values[number] for number in numbers]))
+        return found
+
+    @property
+    def _failed(self) -> Mask:
+        return self._flag(_FAILED)
+
+    def _flag(self, column: int) -> Mask:
+        flag: Mask = self._table[: len(self.history.trials), column] > 0
+        return flag

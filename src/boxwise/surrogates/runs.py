@@ -1,0 +1,272 @@
+"""What is believed about runs with steps, paused or not yet started: where each will end, and what that will cost."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from boxwise.maths.multistage import index_offsets
+from boxwise.maths.numerics import Array, Indices, Mask, round_mantissa
+from boxwise.models.base import Data
+from boxwise.models.gp.curves import CurvePosterior, fit_curves
+from boxwise.models.gp.hyperparameters import even_order
+from boxwise.models.gp.objective import GP
+from boxwise.surrogates.costs import CostPrediction
+from boxwise.surrogates.curves import LATER_STEPS_SD, rung_steps
+from boxwise.surrogates.fitted import Surrogates
+
+_GRID = 64
+_TELLING = 0.3  # of the variance of a run's end
+_LOOKS, _DEEPEST_LOOK = 50, 0.1
+_FREE = 1e-9  # of the usual cost
+_DECISIONS_WORTH = 8.0  # a grant should take this many times as long as deciding on it
+
+
+@dataclass(frozen=True)
+class Runs:
+    """m runs. Costs are in the user's unit."""
+
+    numbers: Indices  # -1 for a new run
+    points: Array
+    inputs: Array  # the model's, at the end of each run
+    steps: Indices
+    step: Indices  # from which it would go on
+    known: Indices  # the steps whose values are known, which after a lost state is more than `step`
+    mean: Array
+    sd: Array
+    level: Array  # the cost of a unit of work
+    done: Array  # the work that it need not do again
+    remaining_cost: Array  # the expected cost of finishing
+    log_cost_sd: Array  # in the log of that
+    log_feasibility: Array  # of a usable result
+    upfront: Array  # purchases, which are paid with its first steps; `left` includes them
+    is_available: Mask  # no other worker holds it
+
+    @property
+    def is_paused(self) -> Mask:
+        return self.numbers >= 0
+
+    @property
+    def needed(self) -> Array:
+        """What must be left of the budget to count on finishing."""
+        return self.remaining_cost * np.exp(np.minimum(self.log_cost_sd, 100))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, chosen: Indices | Mask) -> "Runs":
+        return Runs(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    def __add__(self, other: "Runs") -> "Runs":
+        return Runs(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
+
+
+@dataclass(frozen=True)
+class RunSurrogates:
+    """Scores are in the curve model's units, where larger is better."""
+
+    surrogates: Surrogates
+    fantasize_pending: bool
+
+    @cached_property
+    def readings(self) -> tuple[Indices, Indices, Array]:
+        numbers, steps, scores = self.surrogates.observations.curves.readings()
+        return numbers, np.where(steps > 0, steps, self._longest), scores
+
+    @cached_property
+    def has_model(self) -> bool:
+        numbers, _, scores = self.readings
+        return len(scores) > 0 and numbers[0] != numbers[-1] and bool(scores.max() > scores.min())
+
+    @cached_property
+    def posterior(self) -> CurvePosterior:
+        surrogates, (numbers, steps, scores) = self.surrogates, self.readings
+        history = surrogates.history
+        data = Data(self._inputs(numbers, steps), scores, history.space.layout, surrogates.fast_mode)
+        memo, model = history.memos.get("curves"), surrogates.model if isinstance(surrogates.model, GP) else GP()
+        posterior = surrogates.observations.curves_fit.of(
+            data, (model, memo), lambda: fit_curves(data, _worth_keeping(numbers, steps, scores), memo, model)
+        )
+        surrogates.remembered["curves"] = posterior.memo
+        running = [history.trials[number] for number in history.pending]
+        if not running or not self.fantasize_pending:
+            return posterior
+        untils = np.array([trial.until or self._longest for trial in running])
+        return posterior.fantasize(self._inputs(np.array(list(history.pending)), untils))
+
+    @property
+    def latest_scores(self) -> Array:
+        """One for each run."""
+        numbers, _, scores = self.readings
+        return scores[_is_latest(numbers)]
+
+    @property
+    def leaders(self) -> list[int]:
+        """Trials by their best reading."""
+        numbers, _, scores = self.readings
+        return list(dict.fromkeys(numbers[np.argsort(-scores, kind="stable")].tolist()))
+
+    @cached_property
+    def best(self) -> float:
+        """The score of the best finished run; minus infinity without one."""
+        best = self.surrogates.history.best
+        if best is None or best.value is None:
+            return -np.inf
+        posterior = self.posterior
+        return posterior.warps.to_target(posterior.warp, self.surrogates.history.sign * best.value)
+
+    @property
+    def unit(self) -> float:
+        """The user's units in one of the model's, for gains over `best`."""
+        warps, warp = self.posterior.warps, self.posterior.warp
+        return warps.unit(warp, self.best if self.best > -np.inf else float(warps.targets[:, warp].max()))
+
+    @cached_property
+    def paused(self) -> Runs:
+        surrogates, history = self.surrogates, self.surrogates.history
+        resumable = history.paused.keys() if surrogates.request.resumable is None else surrogates.request.resumable
+        trials = [history.trials[number] for number in sorted(history.paused.keys() & resumable)]
+        trials = (
+            [trial for trial in trials if history.space.holds(trial.params, trial.row)]
+            if history.was_reshaped
+            else trials
+        )
+        numbers, steps, step, known = (
+            np.array([(t.number, t.steps, t.step, len(t.curve)) for t in trials], dtype=np.intp).reshape(-1, 4).T
+        )
+        _, costed, levels = surrogates.step_costs
+        level = np.full(len(history.trials), np.median(levels) if len(levels) else 0.0)
+        level[costed] = levels
+        points = np.zeros((len(trials), history.space.locate([], []).shape[1]))
+        return self._runs(
+            numbers, points, self._inputs(numbers, steps), steps, step, known, level[numbers], LATER_STEPS_SD
+        )
+
+    def new(self, points: Array, cost: CostPrediction | None = None) -> Runs:
+        features = self.surrogates.history.space.features(points)
+        cost = cost or self.surrogates.costs.predict(points, features)
+        assert self.surrogates.steps_of is not None
+        steps, zeros = self.surrogates.steps_of(points), np.zeros(len(points), dtype=np.intp)
+        inputs = np.column_stack([features, self._tau(steps), zeros - 1])
+        known = self.surrogates.known_costs
+        upfront = known.purchase_cost_at(points) if known else np.zeros(len(points))
+        level = np.maximum(cost.median - upfront, 0.0) / self.surrogates.step_costs[0].work(steps)
+        runs = self._runs(zeros - 1, points, inputs, steps, zeros, zeros, level, cost.log.sd)
+        return replace(runs, upfront=upfront, remaining_cost=runs.remaining_cost + upfront)
+
+    def rungs(self, runs: Runs) -> Indices:
+        """The steps at which each run would be reconsidered, shape (m, k), padded with its last."""
+        kinds, which = np.unique(runs.steps, return_inverse=True)
+        ladders = [rung_steps(steps) for steps in kinds.tolist()]
+        width = max(map(len, ladders), default=1)
+        rungs = np.array([(*one, *one[-1:] * (width - len(one))) for one in ladders]).reshape(-1, width)[which]
+        # First looks wear out: whatever bias they have stays, however many are taken. So they deepen as spend grows.
+        deepest = _DEEPEST_LOOK * runs.remaining_cost[:, None] * ~runs.is_paused[:, None]
+        smallest = np.maximum(np.minimum(self.surrogates.history.spent / _LOOKS, deepest), self._smallest_grant)
+        is_too_soon = (rungs <= runs.known[:, None]) | (
+            round_mantissa(self.cost(runs, rungs) / self.surrogates.costs.unit)
+            < round_mantissa(smallest / self.surrogates.costs.unit)
+        )
+        return np.sort(np.where(is_too_soon, runs.steps[:, None], rungs), axis=1)
+
+    def next_rung(self, number: int) -> int:
+        return int(self.rungs(self.paused[self.paused.numbers == number])[0, 0])
+
+    def cost(self, runs: Runs, until: Indices) -> Array:
+        """Of taking each run up to these steps, shape (m, k)."""
+        work = self.surrogates.step_costs[0].work
+        cost: Array = runs.level[:, None] * np.maximum(work(until) - runs.done[:, None], 0.0)
+        return cost + runs.upfront[:, None]
+
+    def index(self, runs: Runs, multipliers: Array) -> tuple[Array, Indices]:
+        """The multi-stage index of each run, where a unit of its cost counts as its multiplier, and the step to grant.
+
+        That is the first rung that will tell something. Without this rule, runs whose first steps are already
+        predictable would be started for ever, since those steps cost next to nothing.
+        """
+        rungs = self.rungs(runs)
+        rungs = rungs[:, : (rungs < runs.steps[:, None]).sum(axis=1).max() + 1]
+        learned = np.cumsum(self.posterior.updates(runs.inputs, self._tau(rungs)) ** 2, axis=1)
+        first = (learned < _TELLING * learned[:, -1:]).sum(axis=1)
+        ahead = np.minimum(first[:, None] + np.arange(rungs.shape[1] - first.min()), rungs.shape[1] - 1)
+        rungs, learned = np.take_along_axis(rungs, ahead, axis=1), np.take_along_axis(learned, ahead, axis=1)
+        costs, is_stage = np.diff(self.cost(runs, rungs), axis=1, prepend=0.0), np.diff(rungs, axis=1, prepend=0) > 0
+        costs = np.maximum(costs, _FREE * self.surrogates.costs.unit * is_stage)
+        costs *= (multipliers * np.exp(-runs.log_feasibility))[:, None]
+        updates = np.sqrt(np.diff(learned, axis=1, prepend=0.0))
+        return runs.mean - index_offsets(updates, round_mantissa(costs), _GRID), rungs[:, 0]
+
+    def _runs(
+        self,
+        numbers: Indices,
+        points: Array,
+        inputs: Array,
+        steps: Indices,
+        step: Indices,
+        known: Indices,
+        level: Array,
+        log_cost_sd: Array | float,
+    ) -> Runs:
+        cost_curve = self.surrogates.step_costs[0]
+        mean, sd = self.posterior.predict(inputs)[:2] if self.has_model and len(steps) else np.ones((2, len(steps)))
+        log_cost_sd = np.hypot(log_cost_sd, cost_curve.log_cost_sd(steps)) * (not self.surrogates.history.cost_is_known)
+        feasibility, history = self.surrogates.feasibility, self.surrogates.history
+        log_feasibility = (
+            feasibility.log_feasibility(inputs[:, :-2]).values if feasibility and len(steps) else np.zeros(len(steps))
+        )
+        holders = [history.paused[number].owner if number >= 0 else None for number in numbers.tolist()]
+        is_available = np.array([holder in (None, self.surrogates.request.owner) for holder in holders], dtype=bool)
+        # A worker loads a run that nobody holds from its checkpoint, and so pays for starting up again.
+        is_cold = np.array([holder is None for holder in holders], dtype=bool) & bool(self.surrogates.request.owner)
+        done = np.maximum(cost_curve.work(step) - cost_curve.start_up * is_cold, 0.0)
+        left = level * (cost_curve.work(steps) - done)
+        free = np.zeros(len(steps))
+        return Runs(
+            numbers,
+            points,
+            inputs,
+            steps,
+            step,
+            known,
+            mean,
+            sd,
+            level,
+            done,
+            left,
+            log_cost_sd,
+            log_feasibility,
+            free,
+            is_available,
+        )
+
+    @cached_property
+    def _smallest_grant(self) -> float:
+        history = self.surrogates.history
+        return _DECISIONS_WORTH * history.charged_overhead / max(history.grants, 1) * self.surrogates.cost_matters
+
+    @cached_property
+    def _longest(self) -> int:
+        return max(self.surrogates.history.most_steps, 2)
+
+    def _tau(self, steps: Indices) -> Array:
+        tau: Array = np.log(steps) / np.log(self._longest)
+        return tau
+
+    def _inputs(self, numbers: Indices, steps: Indices) -> Array:
+        return np.column_stack([self.surrogates.observations.features[numbers], self._tau(steps), numbers])
+
+
+def _is_latest(numbers: Indices) -> Mask:
+    return np.append(numbers[1:] != numbers[:-1], True)
+
+
+def _worth_keeping(numbers: Indices, steps: Indices, scores: Array) -> Array:
+    """Each run's latest reading comes before its earlier ones. Within that, good, long and recent runs come first."""
+    is_last = _is_latest(numbers)
+    run: Indices = np.cumsum(is_last) - is_last
+    ranks = [np.argsort(np.argsort(-trait[is_last], kind="stable")) for trait in (scores, steps, numbers)]
+    evenly = np.argsort(even_order(numbers[is_last]))
+    place = np.min([*ranks, evenly], axis=0)[run]
+    age = np.flatnonzero(is_last)[run] - np.arange(len(run))
+    worth: Array = -(place + 1.0) * (1 + age)
+    return worth
