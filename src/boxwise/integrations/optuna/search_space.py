@@ -11,10 +11,10 @@ import numpy as np
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from boxwise.integrations.optuna.conditions import When, holds, infer_condition
 from boxwise.integrations.optuna.costs import PLAN
 from boxwise.integrations.parameters import ListAdapter, ParameterAdapter, range_adapter
 from boxwise.spaces import Float, Int, Parameter
+from boxwise.spaces.conditions import When, infer_condition, satisfies
 from boxwise.values import Params
 
 _RANGE_WINDOW = 8  # trials; a range that changes twice within so many depends on the trial
@@ -83,7 +83,7 @@ class InferredSpace:
         if not self.is_stale and (any(self._when.values()) or len(trial.params) < len(self.ranges)):
             params, has_all_params = self.to_boxwise(trial.params, trial.distributions), _has_all_params(trial)
             self.is_stale = any(
-                holds(when, params) != (name in params)
+                satisfies(when, params) != (name in params)
                 for name, when in self._when.items()
                 if has_all_params or (name in params and trial.state.is_finished())
             )
@@ -102,7 +102,7 @@ class InferredSpace:
         self._when = {}
         for name, axis in self._axes.items():
             active = [params for params in ran if name in params]
-            when = infer_condition(active, [params for params in full if name not in params], space) if active else None
+            when = infer_condition(active, [params for params in full if name not in params], space)
             self._when |= {} if when is None else {name: when}
             space[name] = axis.only_when(when or {})
             wide[name] = _widened(space[name], [params[name] for params in active])
