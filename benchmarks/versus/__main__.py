@@ -63,6 +63,8 @@ def parser():
     tables.add_argument("folder", type=Path)
     tables.add_argument("protocol", nargs="?", choices=["search", "known", "stopping"], default="search")
     tables.add_argument("--task", **many, help="use only the tables whose FAMILY/NAME contains one of these")
+    tables.add_argument("--tasks-per-family", type=positive(int), help="use only each family's first tables, by name")
+    tables.add_argument("--held-out", **many, metavar="FAMILY", help="also report these families and the rest apart")
     tables.add_argument("--budget", type=positive(float), default=30.0, help="in mean trials (default: 30)")
     tables.add_argument("--hint", action="store_true", help="give boxwise FLAML's low-cost hint, where cost is learned")
     tables.add_argument("--equal-costs", action="store_true", help="let every row cost the same")

@@ -17,6 +17,7 @@ from scores import FRACTIONS, SHARES, best_final, best_peer, estimate, saving, w
 from tuners import PEERS, TUNERS
 
 from boxwise.bench.problems.tables import find_tables
+from boxwise.errors import one_of
 
 RECORDED_BUDGET = 30  # in mean trials: what the curves in FOLDER/peers span
 PRICES = (0.04, 0.015, 0.005)  # the regret that one mean trial is worth
@@ -24,11 +25,15 @@ FIXED_BUDGETS = (4, 8, 15, 30)  # what stopping is set against, stretched if the
 HINDSIGHT = 1.1  # the allowance on boxwise's own best fixed budget, which nobody could know beforehand
 
 
+def family_of(table):
+    return PurePosixPath(table).parent.as_posix()
+
+
 def family_mean(values):
-    """Of a dict by table. Each family counts once, however many tables it has."""
+    """The mean of a dict keyed by table. Each family counts once, however many tables it has."""
     families = {}
     for table, value in values.items():
-        families.setdefault(PurePosixPath(table).parent, []).append(value)
+        families.setdefault(family_of(table), []).append(value)
     return np.mean([np.mean(members, axis=0) for members in families.values()], axis=0)
 
 
@@ -133,13 +138,32 @@ def report_stopping(groups, peers, overall, options, folder):
     print(f"stopping: {with_interval(np.min(ratios, axis=0))} at the worst price")
 
 
-def main(options):
-    source, budget = options.folder.resolve(), options.budget
-    folder = options.out / f"tables-{source.name}-{budget:g}{'-equal-costs' * options.equal_costs}"
-    tables = [path.relative_to(source).with_suffix("").as_posix() for path in find_tables(source)]
+def select_tables(source, options):
+    """Names as FAMILY/NAME. The limit for each family applies first, so --task only narrows that selection."""
+    families = {}
+    for path in find_tables(source):
+        table = path.relative_to(source).with_suffix("").as_posix()
+        families.setdefault(family_of(table), []).append(table)
+    tables = [table for members in families.values() for table in members[: options.tasks_per_family]]
     tables = [table for table in tables if not options.task or any(part in table for part in options.task)]
     if not tables:
         raise SystemExit(f"no table under {source} has any of {options.task} in its name")
+    selected = sorted({family_of(table) for table in tables})
+    for family in sorted(set(options.held_out or ()) - set(selected)):
+        raise SystemExit(f"--held-out is {family!r}, which is not a selected family; {one_of(family, selected)}")
+    return tables
+
+
+def report(groups, peers, options, folder):
+    overall = {name: family_mean({t: peers[t][name] for t in groups}) for name in next(iter(peers.values()))}
+    folder.mkdir(exist_ok=True)
+    (report_stopping if options.protocol == "stopping" else report_budget)(groups, peers, overall, options, folder)
+
+
+def main(options):
+    source, budget = options.folder.resolve(), options.budget
+    folder = options.out / f"tables-{source.name}-{budget:g}{'-equal-costs' * options.equal_costs}"
+    tables = select_tables(source, options)
     roles = ("policy", "model", "cost_model", "stopping", "hint")
     settings = {role: getattr(options, role) for role in roles if getattr(options, role)}
     unstopped = {role: value for role, value in settings.items() if role != "stopping"}
@@ -166,8 +190,13 @@ def main(options):
         print(f"{folder} has no table with every {options.protocol} run of {variant(settings)} yet")
         return
     peers = peer_curves(groups, recorded, records, budget)
-    overall = {name: family_mean({t: peers[t][name] for t in peers}) for name in next(iter(peers.values()))}
     folder /= file_name(f"{options.protocol},{variant(settings)}")
-    folder.mkdir(exist_ok=True)
     print(f"{variant(settings)} on {len(groups)} of {len(tables)} tables; the report is saved in {folder}\n")
-    (report_stopping if options.protocol == "stopping" else report_budget)(groups, peers, overall, options, folder)
+    report(groups, peers, options, folder)
+    if not options.held_out:
+        return
+    for label, is_held_out in (("development", False), ("held-out", True)):
+        part = {t: group for t, group in groups.items() if (family_of(t) in options.held_out) == is_held_out}
+        if part:
+            print(f"\nThe {label} families alone: {', '.join(sorted(set(map(family_of, part))))}\n")
+            report(part, peers, options, folder / label)
