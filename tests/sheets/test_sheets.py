@@ -151,6 +151,15 @@ def test_a_file_has_one_decimal_mark(tmp_path):
     assert contents(path, "base;amount;yield;version\nA;1,5;12,5;3.11\n") == [["A", 1.5, 12.5]]
 
 
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize("layers", ["64,64", "512,256,128"])
+def test_a_list_in_another_column_does_not_decide_an_ambiguous_number(layers, separator, tmp_path):
+    (path := tmp_path / "a.csv").write_text(f'layers{separator}cost\n"{layers}"{separator}"1,234"\n')
+    sheet = read_sheet(path, ["layers", "cost"])
+    with pytest.raises(bw.InputError, match="may be a decimal mark or may separate thousands"):
+        sheet.amount(sheet.rows[0], 1)
+
+
 def workbook(path, rows, *edits):
     """Saved by openpyxl, and then changed to what another program would have saved."""
     book = openpyxl.Workbook()

@@ -159,4 +159,7 @@ def _decimal_mark(text: str, written: str, notation: Notation) -> str:
     if written in notation.group_marks:
         return "," if written == "." else "."
     whole = text.replace(written, "")
-    raise InputError(f"{text!r} could be a whole number or a fraction; write {whole}, or {text}0 for the fraction")
+    raise InputError(
+        f"{text!r} could be a whole number or a fraction, because {written!r} may be a decimal mark or may separate "
+        f"thousands; write {whole}, or {text}0 for the fraction"
+    )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from boxwise.errors import InputError, one_of
 from boxwise.sheets.cells import (
@@ -39,6 +39,15 @@ _LONGEST_NAME = 500  # characters
 _ROUNDED = 1e-6  # by a spreadsheet, as a share of the number
 
 
+class _Marks(NamedTuple):
+    """The marks seen in a cell that looks like a number. Each is "" if the cell does not show it."""
+
+    column: int
+    decimal: str
+    group: str
+    may_be_list: bool
+
+
 class Sheet:
     """Columns are given by their place. Every row has a cell for each; a column without a name is named ""."""
 
@@ -48,6 +57,7 @@ class Sheet:
         self.path, self.header, self.rows, self._separator = path, header, rows, separator
         self._wanted = set(wanted)  # so that T and t can both be columns, where both are expected
         self._kinds: dict[int, _Kind] = {}  # by column
+        self._notations: dict[int, Notation] = {}  # by column
         self._spelt: dict[int, tuple[Parameter, dict[Any, list[Any]]]] = {}  # by the id of each parameter
 
     def find(self, *names: str) -> int | None:
@@ -111,7 +121,7 @@ class Sheet:
         if (number := plain_number(text := self.text(row, column))) is not None or not looks_numeric(text):
             return number
         with self.locate_errors(row, column):
-            return read_number(text) if isinstance(text, NumericCell) else read_number(text, self._notation)
+            return read_number(text) if isinstance(text, NumericCell) else read_number(text, self._notation_for(column))
 
     def amount(self, row: Row, column: int | None) -> float | None:
         """A cost or a price, or None if there is none."""
@@ -208,20 +218,46 @@ class Sheet:
             return "numbers"
         return "unclear" if all(map(may_be_thousands, lists)) else "lists"
 
+    def _notation_for(self, column: int) -> Notation:
+        """How to read 1,234 in this column.
+
+        A cell such as 64,64 in another column may be a list, so it is not enough to decide. Semicolons between the
+        cells are enough, because spreadsheets use them where the comma is the decimal mark.
+        """
+        if column not in self._notations:
+            whole = self._notation
+            sure = self._vote(
+                one for one in self._marks if one.column == column or not one.may_be_list or self._separator == ";"
+            )
+            decimal_mark = whole.decimal_mark if whole.decimal_mark == sure.decimal_mark else None
+            self._notations[column] = Notation(decimal_mark, sure.group_marks)
+        return self._notations[column]
+
     @cached_property
     def _notation(self) -> Notation:
-        """One for the whole file. The columns that were asked for show it best, since others may hold any text."""
-        asked = {place for name in self._wanted for place in match_names(name, self.header)}
-        cells = {(place in asked, type(cell), cell) for row in self.rows for place, cell in enumerate(row.cells)}
+        return self._vote(self._marks)
+
+    @cached_property
+    def _marks(self) -> set[_Marks]:
+        cells = {(column, type(cell), cell) for row in self.rows for column, cell in enumerate(row.cells)}
+        return {
+            _Marks(column, *marks, may_be_list=cell[:1] != "0" and may_be_list(cell, "."))
+            for column, _, cell in cells
+            if any(marks := marks_in(cell))
+        }
+
+    def _vote(self, evidence: Iterable[_Marks]) -> Notation:
+        """One notation for the file. The wanted columns count first, since the others may hold any text."""
+        wanted = {column for name in self._wanted for column in match_names(name, self.header)}
         decimal_marks, group_marks = set(), set()
-        for is_asked, _, cell in cells:
-            mark, group = marks_in(cell)
-            # Between commas, or as text in a workbook, 64,32 is more likely a list than a fraction.
-            is_weak = not is_asked and self._separator in (",", None) and cell[:1] != "0" and may_be_list(cell, ".")
-            decimal_marks |= {(is_asked, mark == ".", mark)} if mark and not is_weak else set()
-            group_marks |= set(group)
+        for one in evidence:
+            # In a comma-separated file, or as text in a workbook, 64,32 is more likely a list than a fraction.
+            is_weak = one.may_be_list and one.column not in wanted and self._separator in (",", None)
+            if one.decimal and not is_weak:
+                decimal_marks.add((one.column in wanted, one.decimal == ".", one.decimal))
+            group_marks |= set(one.group)
         if decimal_marks:
-            return Notation(max(decimal_marks)[-1], frozenset(group_marks))  # a point wins, since commas also list
+            return Notation(max(decimal_marks)[-1], frozenset(group_marks))  # a point wins: commas also occur in lists
         has_points = self._separator == "," or (self._separator != ";" and "." not in group_marks)
         return Notation("." if has_points else None, frozenset(group_marks))
 
