@@ -69,7 +69,9 @@ def names_in(lines: Iterable[str]) -> list[str]:
 
 
 def cost_in(line: str, names: OutputNames) -> str | None:
-    """The line's last cost. A duration counts, in seconds, only under a name that the user chose."""
+    """The last cost on the line. A duration, or a cost in a training log, counts only with --cost-name."""
+    if not names.cost_is_chosen and is_training_log(line, names.metric):
+        return None
     for _, _, text in reversed(pairs_in(line, names.cost) if names.cost else []):
         if not re.fullmatch(r"none|null|[\d.]+ ?(?!e[-+]?\d)[^\W\d].*", text, re.IGNORECASE):
             return text
@@ -79,6 +81,11 @@ def cost_in(line: str, names: OutputNames) -> str | None:
             if unit_of(text).endswith("b") or to_number(text) == 0:
                 return text
     return None
+
+
+def is_training_log(line: str, metric: str) -> bool:
+    """Whether the line counts steps but lacks the metric. In `Iteration 100 | Cost: 0.0003`, the cost is a loss."""
+    return counter_in(line) is not None and not pairs_in(line, metric)
 
 
 def counter_in(line: str) -> tuple[str, int] | None:

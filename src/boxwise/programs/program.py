@@ -21,7 +21,7 @@ from boxwise.programs.comparable import comparable_number
 from boxwise.programs.exits import is_own_early_stop, says_it_stopped_early
 from boxwise.programs.labels import Mentions
 from boxwise.programs.launch import ProgramRun
-from boxwise.programs.output import OutputNames, names_in, pairs_in, to_number
+from boxwise.programs.output import OutputNames, is_training_log, names_in, pairs_in, to_number
 from boxwise.programs.step_counter import StepCounter
 from boxwise.programs.streams import MetricLine
 from boxwise.values import Params
@@ -39,6 +39,10 @@ _COST = "cost"
 _COST_IGNORED = (
     "The program prints a cost, but the budget is a duration, so its running time is charged. "
     "If the printed cost is the seconds to charge, add --cost-name cost."
+)
+_COST_IN_LOG = (
+    "The program prints a cost beside a step counter but not beside {}, so it is read as a training loss and is not "
+    "charged. If it is the cost to charge, add --cost-name cost."
 )
 
 
@@ -209,10 +213,12 @@ class Program(ExternalObjective):
     def _cost_hint(self, program_run: ProgramRun) -> str:
         if self._heard.cost_is_chosen and program_run.cost is None:
             return f"The program printed no {self._heard.cost}=NUMBER, which --cost-name asks for."
-        if self._heard.cost is None and self._metric.lower() != _COST:
-            lines = program_run.stream.last_lines()
-            return _COST_IGNORED if any(pairs_in(line, _COST) for line in lines if _COST in line.lower()) else ""
-        return ""
+        if program_run.cost is not None or self._metric.lower() == _COST:
+            return ""
+        lines = [line for line in program_run.stream.last_lines() if _COST in line.lower() and pairs_in(line, _COST)]
+        if self._heard.cost is None:
+            return _COST_IGNORED if lines else ""
+        return _COST_IN_LOG.format(self._metric) if any(is_training_log(line, self._metric) for line in lines) else ""
 
 
 def _check_early_exit(
