@@ -417,3 +417,26 @@ def test_an_option_that_an_export_would_ignore_is_refused(options, tmp_path):
     study = bw.import_trials(screen(tmp_path / "screen.csv", purity=[90, 95, 99] * 4), maximize="yield").study
     with pytest.raises(bw.InputError, match="export of yield, read as it is"):
         bw.import_trials(bw.export_trials(study, tmp_path / "a.csv"), **options)
+
+
+@pytest.mark.parametrize("limits", [[], ["purity>=95"]])
+@pytest.mark.parametrize(
+    ("old", "new", "message", "costs", "purities"),
+    [
+        ("77,99,2.5", "77,99,25", "cost 25.0", [2.5, 2.5, 4, 4, 25], [90, 90, None, None, 99]),
+        ("failed,,4", "failed,,1", "cost 1.0", [2.5, 2.5, 4, 1, 2.5], [90, 90, None, None, 99]),
+        ("77,99", "77,89", "purity 89.0", [2.5, 2.5, 4, 4, 2.5], [90, 90, None, None, 89]),
+        ("41.5,,4", "41.5,97,4", "purity 97.0", [2.5, 2.5, 4, 4, 2.5], [90, 90, 97, None, 99]),
+        ("1,KOH,20,0,90", "1,KOH,20,0,9", "purity 9.0", [2.5, 2.5, 4, 4, 2.5], [90, 9, None, None, 99]),
+    ],
+)
+def test_an_edit_to_only_a_cost_or_an_outcome_is_noticed(old, new, message, costs, purities, limits, tmp_path):
+    (path := tmp_path / "screen.csv").write_text(SCREEN)
+    study = bw.import_trials(path, maximize="yield", charge=True).study
+    study.configure(constraints=limits)
+    path.write_text(SCREEN.replace(old, new))
+    with pytest.raises(bw.InputError, match=f"now has {message}"):
+        bw.import_trials(path, study)
+    assert bw.import_trials(path, study, correct=True).added == bw.import_trials(path, study).added == []
+    assert ([trial.cost for trial in study.trials], study.spent) == (costs, sum(costs))
+    assert [(trial.outcomes if limits else trial.notes).get("purity") for trial in study.trials] == purities

@@ -15,10 +15,10 @@ from boxwise.lab.campaign import Campaign, LabSettings, as_pool_or_tree, restore
 from boxwise.lab.constraints import apply_limits, old_limits, with_noted_outcomes
 from boxwise.lab.formatting import format_list, format_space
 from boxwise.lab.price_formula import PriceFormula
-from boxwise.sheets.duplicates import edited, new_trials
+from boxwise.sheets.duplicates import Edit, compare_trials
 from boxwise.sheets.export_format import StudyDefinition, export_rows
 from boxwise.sheets.pools import columns_of
-from boxwise.sheets.reading import File
+from boxwise.sheets.reading import File, is_near
 from boxwise.sheets.results import ImportedResults, ImportOptions, read_results
 from boxwise.sheets.writing import check_destination, write_sheet
 from boxwise.spaces import Parameter
@@ -88,11 +88,14 @@ def import_trials(
     if study and found.ids:
         _check_is_no_batch(Campaign(study), found, path)
     known, names = history.trials if history else [], [*found.setup.space.parameters]
-    unknown = new_trials(found.trials, known, names)
-    is_repeat = 2 * len(unknown) <= len(found.trials)
-    edits = edited(found.trials, known, names) if correct or (correct is None and is_repeat) else []
+    unknown, value_edits, edits = compare_trials(found.trials, known, names)
+    # Another value for the same parameters is a replicate, unless most of the file was imported before.
+    if correct or 2 * (len(unknown) - len(edits)) <= len(found.trials):
+        edits = value_edits + edits
+    if correct is False:
+        edits = []
     if edits and not correct:
-        raise _correction_or_replicate(path, *edits[0])
+        raise _correction_or_replicate(path, edits[0])
     corrections = {id(new) for new, _ in edits}
     fresh = [_prepared(one, found, history, charge) for one in unknown if id(one) not in corrections]
     is_new = study is None
@@ -103,8 +106,8 @@ def import_trials(
     restore_formula(study)
     added = study.add_trials(fresh)
     _supersede(study, added)
-    for new, old in edits:
-        study.correct(old, new.value, new.cost, outcomes=old.outcomes | new.outcomes, notes=new.notes or None)
+    for edit in edits:
+        study.correct(edit.old, edit.new.value, edit.new.cost, outcomes=edit.outcomes(), notes=edit.new.notes or None)
     if is_new and found.is_exact:
         apply_limits(study)
         _restore_pricing(study, found.setup)
@@ -121,8 +124,12 @@ def direction_and_metric(minimize: str | None, maximize: str | None) -> tuple[st
     return ("minimize" if minimize else "maximize", metric.strip()) if metric else (None, None)
 
 
-def _correction_or_replicate(path: File, new: Trial, old: Trial) -> InputError:
-    now, before = (one.state if one.value is None else one.value for one in (new, old))
+def _correction_or_replicate(path: File, edit: Edit) -> InputError:
+    new, old = edit
+    now, before = (str(one.state if one.value is None else one.value) for one in edit)
+    if (new.value is None and new.state == old.state) or is_near(new.value, old.value, 1e-9):
+        name, (was, value) = next(iter(edit.changes().items()), ("value", (old.value, new.value)))
+        now, before = f"{name} {value}", "none" if was is None else str(was)
     return InputError(
         f"{path} was imported before, but now has {now} at ({format_params(new.params)}), where trial {old.number} "
         f"has {before}; add --correct to replace such results, or --no-correct to keep both as replicates"

@@ -1,60 +1,103 @@
-"""Which of a file's trials a study has already."""
+"""Matching a file's trials with those that a study already has."""
 
-from collections import Counter
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
 from boxwise.formatting import round_significant
+from boxwise.history.constraints import Measured
 from boxwise.history.trials import State, Trial
-from boxwise.values import value_key
+from boxwise.sheets.cells import column_key, without_unit
+from boxwise.sheets.columns import names_an_outcome
+from boxwise.values import finite_number, value_key
 
-_DIGITS = 10  # to which two numbers must agree to be the same; spreadsheets drop the last few
+_DIGITS = 10  # significant digits that must agree; spreadsheets drop the last few
 
 
-def new_trials(trials: Sequence[Trial], known: Sequence[Trial], names: Sequence[str]) -> list[Trial]:
-    """Those that are not among the `known`. Each known trial accounts for one, so replicates in a file are kept.
+class Edit(NamedTuple):
+    """A row that differs from the trial that was imported with the same parameters."""
 
-    A trial is known by when it started, if the file says, and otherwise by its settings and result.
+    new: Trial
+    old: Trial
+
+    def changes(self) -> dict[str, tuple[float | None, float]]:
+        """The cost and outcomes that differ, as (old, new). An empty cell changes nothing."""
+        before = _measurements(self.old)
+        return {
+            name: (old, value)
+            for key, (name, value) in _measurements(self.new).items()
+            if _rounded(old := before[key][1] if key in before else None) != _rounded(value)
+        }
+
+    def outcomes(self) -> Measured:
+        """The corrected outcomes. The file has an outcome among its notes if that outcome's limit was removed."""
+        now = {key: value for key, (_, value) in _measurements(self.new).items()}
+        return {
+            name: now.get(_outcome_key(name), value) for name, value in self.old.outcomes.items()
+        } | self.new.outcomes
+
+
+class Comparison(NamedTuple):
+    new: list[Trial]  # all that the study lacks, including those in the edits
+    value_edits: list[Edit]
+    detail_edits: list[Edit]  # the same value, but another cost or outcome
+
+
+def compare_trials(trials: Sequence[Trial], known: Sequence[Trial], names: Sequence[str]) -> Comparison:
+    """Each known trial matches at most one of the file's, so replicates in a file are kept.
+
+    A trial is identified by its start time if the file has one, and otherwise by its parameters and result.
     """
 
-    def result(trial: Trial) -> Hashable:
-        return _rounded([[trial.params.get(name, ...) for name in names], trial.state, trial.value])
-
-    def start(trial: Trial) -> Hashable:
-        return round(trial.started, 3), _rounded([trial.params.get(name, ...) for name in names])
-
-    if not known:
-        return list(trials)
-    unmatched: dict[Hashable, list[Trial]] = {}
-    for trial in known:
-        unmatched.setdefault(start(trial), []).append(trial)
-    left = []
-    for trial in trials:
-        twins = unmatched.get(start(trial), []) if trial.started else []
-        if twins and (trial.value is None or twins[-1].value is not None):
-            twins.pop()
-        else:
-            left.append(trial)
-    counts, fresh = Counter(result(trial) for twins in unmatched.values() for trial in twins), []
-    for trial in left:
-        counts[its_result := result(trial)] -= 1
-        if counts[its_result] < 0:
-            fresh.append(trial)
-    return fresh
-
-
-def edited(trials: Sequence[Trial], known: Sequence[Trial], names: Sequence[str]) -> list[tuple[Trial, Trial]]:
-    """Each unseen trial that has the settings of an imported one whose result the file lacks, with that one."""
-
-    def settings(trial: Trial) -> Hashable:
+    def params(trial: Trial) -> Hashable:
         return _rounded([trial.params.get(name, ...) for name in names])
 
-    missing: dict[Hashable, list[Trial]] = {}
-    for old in new_trials([one for one in known if one.origin == "added"], trials, names):
-        if old.state in (State.COMPLETE, State.FAILED):
-            missing.setdefault(settings(old), []).append(old)
-    fresh = [trial for trial in new_trials(trials, known, names) if not trial.started] if missing else []
-    return [(new, missing[settings(new)].pop()) for new in fresh if missing.get(settings(new))]
+    def result(trial: Trial) -> Hashable:
+        return params(trial), trial.state, _rounded(trial.value)
+
+    def start(trial: Trial) -> Hashable:
+        return round(trial.started, 3), params(trial)
+
+    def take_pairs(key: Callable[[Trial], Hashable], accept: Callable[[Trial, Trial], bool]) -> list[Edit]:
+        """Pair trials that have the same key, and remove them from `rows` and `stored`."""
+        nonlocal rows, stored
+        groups: dict[Hashable, deque[Trial]] = {}
+        for old in stored if rows else []:
+            groups.setdefault(key(old), deque()).append(old)
+        pairs = []
+        for new in rows if groups else []:
+            group = groups.get(key(new), deque())
+            if (index := next((i for i, old in enumerate(group) if accept(new, old)), None)) is not None:
+                pairs.append(Edit(new, group[index]))
+                del group[index]
+        paired_rows, paired_stored = {id(pair.new) for pair in pairs}, {id(pair.old) for pair in pairs}
+        rows = [trial for trial in rows if id(trial) not in paired_rows]
+        stored = [trial for trial in stored if id(trial) not in paired_stored]
+        return pairs
+
+    rows, stored = list(trials), list(known)
+    take_pairs(start, lambda new, old: bool(new.started) and (new.value is None or old.value is not None))
+    take_pairs(result, lambda new, old: not (_can_correct(new, old) and Edit(new, old).changes()))
+    unknown = rows
+    detail_edits = take_pairs(result, _can_correct)
+    return Comparison(unknown, take_pairs(params, _can_correct), detail_edits)
+
+
+def _can_correct(new: Trial, old: Trial) -> bool:
+    return not new.started and old.origin == "added" and old.state in (State.COMPLETE, State.FAILED)
+
+
+def _measurements(trial: Trial) -> dict[str, tuple[str, float]]:
+    """The name and value of the cost and of each outcome. An outcome that has no limit is among the notes."""
+    notes = trial.notes if isinstance(trial.notes, dict) else {}
+    noted = {name: value for name, value in notes.items() if names_an_outcome(name)}
+    outcomes = noted | trial.outcomes if trial.state == State.COMPLETE else {}
+    keyed = {_outcome_key(name): (name, value) for name, value in outcomes.items()} | {"": ("cost", trial.cost)}
+    return {key: (name, float(value)) for key, (name, value) in keyed.items() if finite_number(value) is not None}
+
+
+def _outcome_key(name: str) -> str:
+    return column_key(without_unit(name))
 
 
 def _rounded(value: Any) -> Hashable:

@@ -11,7 +11,7 @@ from boxwise.history.trials import State, Trial
 from boxwise.sheets import export_format, formats
 from boxwise.sheets.cells import column_key, is_absent, match_names
 from boxwise.sheets.columns import ChosenParameters
-from boxwise.sheets.duplicates import new_trials
+from boxwise.sheets.duplicates import compare_trials
 from boxwise.sheets.export_format import StudyDefinition
 from boxwise.sheets.formats import PlainFormat, ResultsFormat
 from boxwise.sheets.grids import Row
@@ -163,7 +163,7 @@ def _own(sheet: Sheet, history: History | None, request: ImportOptions) -> Impor
     # A study may hold trials from before its space changed, so those that it exported are taken as they are.
     trusted = set(theirs.outside)
     known = history.trials if history else []
-    fresh = set(map(id, new_trials([trial for _, trial in read], known, list(space.parameters))))
+    fresh = set(map(id, compare_trials([trial for _, trial in read], known, list(space.parameters)).new))
     by_row = {row.number: trial for row, trial in read}
     places = {name: export_format.param_column(sheet, name) for name in space.parameters}
 
