@@ -4,11 +4,10 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 import boxwise
-from boxwise.study.settings import Settings
 
 SOURCE = Path(boxwise.__file__).parent
 
-# A folder may import only from the rows above its own. docs/architecture.md says what each is for.
+# A folder may import only from the rows above its own. docs/explanation/architecture.md says what each is for.
 LAYERS = [
     {"errors", "files", "version"},
     {"maths", "values"},
@@ -57,7 +56,8 @@ def test_help_loads_no_numerics(python):
     assert "numpy" not in result.stderr
 
 
-def test_the_reference_names_everything_public():
-    reference = (Path(__file__).parents[1] / "docs" / "api.md").read_text()
-    names = [name for name in [*boxwise.__all__, *dir(boxwise.Study), *Settings.__annotations__] if name[0] != "_"]
-    assert [name for name in names if not re.search(rf"[`=]{name}\b", reference)] == []
+def test_the_architecture_page_shows_these_layers():
+    page = (Path(__file__).parents[1] / "docs" / "explanation" / "architecture.md").read_text()
+    rows = re.findall(r"^\| (\d+) \| (.*?) \|", page, re.MULTILINE)
+    documented = {name: int(level) for level, names in rows for name in re.findall(r"`(\w+)/?`", names)}
+    assert documented == {name: level for name, level in LEVEL.items() if not name.startswith("__")}

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 pytestmark = pytest.mark.slow
 
 
@@ -20,8 +21,9 @@ def test_the_settings_file_tunes_a_program(python, tmp_path):
     assert "3 complete" in result.stdout
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_the_python_in_the_manual_runs_and_its_links_lead_somewhere(page, python):
+    """A page's `python` blocks run in order, as one script. A block marked `py` is not run."""
     text = page.read_text()
     result = python("-c", "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)))
     assert result.returncode == 0, result.stderr
