@@ -21,7 +21,9 @@ from scipy.special import ndtr
 from scipy.stats import spearmanr
 
 import boxwise as bw
+from boxwise.acquisition.maxima import sample_maxima, support_features
 from boxwise.policies.lookahead import Shortlist, rollout_values
+from boxwise.policies.multi_fidelity import FullFidelity
 
 SEEDS = range(5)
 EXACT, SAMPLED = 1e-5, 0.005  # the largest differences allowed, without and with sampling in BoTorch's formula
@@ -126,7 +128,10 @@ def given_our_maxima(case, policy, build):
     """Information for each unit of cost, in both libraries, about the same sampled maxima."""
     ours = np.exp(case.ours(policy())) / case.context.costs.unit
     function = build(case.model, torch.rand(10, 2), num_y_samples=8192)
-    function.posterior_max_values = torch.tensor(case.context.objective.to_score(case.context.seen["maxima"]))[:, None]
+    support = support_features(case.context)
+    support = FullFidelity(case.context).features(support) if case.fidelity else support
+    maxima = sample_maxima(case.context, policy().samples, support)  # the same draws as the policy's
+    function.posterior_max_values = torch.tensor(case.context.objective.to_score(maxima))[:, None]
     return difference("given the same maxima", ours, case.theirs(function, at_once=1), SAMPLED)
 
 

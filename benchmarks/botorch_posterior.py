@@ -46,13 +46,9 @@ def incumbent(model, X=None):
 
 @dataclass(frozen=True)
 class Watched(Context):
-    """Keeps the score and the maxima that a policy works with."""
+    """Keeps the score that a policy maximises."""
 
     seen: dict = field(default_factory=dict)
-
-    def sample_maxima(self, count, features=None):
-        self.seen["maxima"] = super().sample_maxima(count, features)
-        return self.seen["maxima"]
 
     def maximize(self, score, affordable=True):
         self.seen["score"] = score

@@ -3,7 +3,7 @@ import pytest
 
 import boxwise as bw
 from boxwise.acquisition import optimize
-from boxwise.acquisition.context import DEFAULT_EFFORT
+from boxwise.acquisition.candidates import DEFAULT_EFFORT
 from boxwise.policies import PBGI, Proposal
 from boxwise.spaces import TreeSpace
 from tests.problems import MIXED, SQUARE, bowl, drive, mixed_cost, mixed_loss, slope

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from boxwise.acquisition.budget import spent_share
+from boxwise.acquisition.candidates import feasibility_threshold
 from boxwise.acquisition.context import Context
 from boxwise.maths.formulas import gittins, log_expected_improvement
 from boxwise.maths.numerics import Array, Indices, Mask
@@ -40,10 +42,12 @@ class MultiStageAcquisition:
         """Those that the budget is likely to see to the end, or failing that, those that it may."""
         context = self.context
         runs = self.surrogates.paused
-        runs = runs + context.new_runs if context.request.new else runs[runs.mean + runs.sd > self.surrogates.best]
+        runs = (
+            runs + context.search.new_runs if context.request.new else runs[runs.mean + runs.sd > self.surrogates.best]
+        )
         fits = runs.needed <= context.available
         runs = runs[fits if fits.any() else runs.remaining_cost <= context.available]
-        return runs[runs.log_feasibility >= context.min_log_feasibility(runs.log_feasibility)]
+        return runs[runs.log_feasibility >= feasibility_threshold(runs.log_feasibility)]
 
     @cached_property
     def multiplier(self) -> float:
@@ -130,7 +134,7 @@ class MultiStageAcquisition:
         """
         history = self.context.history
         is_coming = any(history.trials[number].until == history.trials[number].steps for number in history.pending)
-        is_late = history.best is None and self.context.spent_share > _ANSWER_SHARE
+        is_late = history.best is None and spent_share(self.context.history) > _ANSWER_SHARE
         return not is_coming and (is_late or history.spent - history.spent_at_last_result > _ANSWER_RUNS * cost)
 
     def _shortlist(self, among: Mask, multiplier: float) -> Indices:

@@ -31,7 +31,7 @@ class Outlook:
     fantasize_pending: bool
     relax_budget: bool
     min_log_feasibility: float = -np.inf  # of a usable result, for a point to be allowed
-    avoids_probed: bool = False
+    avoid_probed: bool = False
 
     @cached_property
     def features(self) -> Array:
@@ -71,14 +71,23 @@ class Outlook:
 
     @cached_property
     def allowed(self) -> Mask:
-        allowed = self.new & (self._needed <= self.surrogates.available)
-        if self.avoids_probed and (probed := self.surrogates.probed):
+        allowed = self.new & (self._needed <= self.surrogates.reservation.available)
+        if self.avoid_probed and (probed := self.surrogates.reservation.probed):
             allowed &= ~probed.holds(self.features)
         return (
             allowed
             if self.min_log_feasibility == -np.inf
             else allowed & (self.log_feasibility.values >= self.min_log_feasibility)
         )
+
+    def cost_to_start(self, median: bool = False) -> Array:
+        """What starting at each point may cost. A run that can pause risks only its first step and its purchases."""
+        steps_of, known = self.surrogates.steps_of, self.surrogates.known_costs
+        needed = self.cost.median if median else self.cost.needed
+        if not self.surrogates.is_multistage or steps_of is None:
+            return needed
+        upfront = known.purchase_cost_at(self.points) if known else 0.0
+        return (needed - upfront) / steps_of(self.points) + upfront
 
     @property
     def _needed(self) -> Array:

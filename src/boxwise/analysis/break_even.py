@@ -1,10 +1,10 @@
 """The price of cost at which the default stopping rule would stop now."""
 
-from dataclasses import replace
-
-from boxwise.acquisition.context import DEFAULT_EFFORT, FAST_EFFORT, Context
+from boxwise.acquisition.candidates import DEFAULT_EFFORT, FAST_EFFORT
+from boxwise.acquisition.context import Context
 from boxwise.analysis.what_if import with_settings, without_budget
 from boxwise.stopping import Gittins
+from boxwise.stopping.base import Continue
 
 _PROHIBITIVE = 1e200
 _JUST_ABOVE = 1 + 1e-6  # the rule rounds its price to 24 bits
@@ -24,14 +24,14 @@ def break_even_price(context: Context) -> float | None:
 
 def _least_price(context: Context) -> float | None:
     context = (
-        replace(context, effort=FAST_EFFORT)
-        if context.surrogates.fast_mode and context.effort is DEFAULT_EFFORT
+        context.with_search(effort=FAST_EFFORT)
+        if context.surrogates.fast_mode and context.search.effort is DEFAULT_EFFORT
         else context
     )
     stop = Gittins().check(with_settings(context, min_gain_per_cost=_PROHIBITIVE))
-    if stop is None or stop.kind != "gain":
+    if not stop or stop.kind != "gain":
         return 0.0 if stop and stop.kind == "limit" else None
     # That is the rate of the rule's wider search. Its first look may have chanced on a better point.
     rate = float(stop.evidence["gain_per_cost"])
-    context = with_settings(context, min_gain_per_cost=rate * _JUST_ABOVE)
-    return rate if not rate or Gittins().check(context) else context.surrogates.signals["stop_signal"]
+    verdict = Gittins().check(with_settings(context, min_gain_per_cost=rate * _JUST_ABOVE)) if rate else None
+    return verdict.gain_per_cost if isinstance(verdict, Continue) else rate

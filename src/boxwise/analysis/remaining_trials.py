@@ -1,13 +1,14 @@
 """The trials that a study could still run, and what its models make of each."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import softmax
 
-from boxwise.acquisition.context import DEFAULT_EFFORT, Context, SearchEffort
+from boxwise.acquisition.candidates import DEFAULT_EFFORT, SearchEffort
+from boxwise.acquisition.context import Context
 from boxwise.acquisition.scores import Outlook
 from boxwise.maths.numerics import Array
 from boxwise.surrogates.costs import EqualCosts
@@ -41,8 +42,7 @@ class RemainingTrials:
 def remaining_trials(context: Context, unfinished: bool) -> RemainingTrials:
     history = context.history
     # Sampling would seldom find the last few untried points of a space that is nearly used up.
-    context = replace(
-        context,
+    context = context.with_search(
         effort=SearchEffort(max(_LISTED, 2 * len(history.trials)), _SPREAD, _LOCAL, DEFAULT_EFFORT.optimizer_effort),
     )
     if not context.candidates.new.any():
@@ -51,7 +51,7 @@ def remaining_trials(context: Context, unfinished: bool) -> RemainingTrials:
     untried = len(points)
     if unfinished and (runs := [history.trials[number] for number in (*history.pending, *history.paused)]):
         points = np.vstack([points, history.space.locate([run.params for run in runs], [run.row for run in runs])])
-    is_countable = not len(points) or (context.is_enumerated and not history.settings.replicates)
+    is_countable = not len(points) or (context.search.is_enumerated and not history.settings.replicates)
     return RemainingTrials(context, context.outlook(points), untried, len(points) if is_countable else math.inf)
 
 

@@ -4,6 +4,7 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
+from boxwise.acquisition.candidates import CandidateSearch
 from boxwise.acquisition.context import Context
 
 _AMPLE = 1e200  # a budget and not None, since a timed study with no limit does not bother to learn its costs
@@ -12,7 +13,8 @@ _AMPLE = 1e200  # a budget and not None, since a timed study with no limit does 
 def with_settings(context: Context, **settings: Any) -> Context:
     history = copy(context.history)
     history.settings = replace(history.settings, **settings)
-    return Context(replace(context.surrogates, history=history, remembered={}, signals={}), context.effort, False)
+    surrogates = replace(context.surrogates, history=history, memo_updates={})
+    return Context(CandidateSearch(surrogates, context.search.effort, fantasize_pending=False))
 
 
 def without_budget(context: Context) -> Context:

@@ -47,7 +47,7 @@ def untried_values(context: Context) -> Untried:
     candidates = context.candidates
     features, costs = (
         candidates.features[candidates.new],
-        context.cost_to_start(candidates, median=True)[candidates.new],
+        candidates.cost_to_start(median=True)[candidates.new],
     )
     left = context.available if history.settings.budget else (NOMINAL_TRIALS - len(tried)) * context.costs.unit
     found = {}

@@ -8,6 +8,7 @@ from scipy.special import log_ndtr
 
 from boxwise.acquisition.compatibility import StudySpec
 from boxwise.acquisition.context import Context
+from boxwise.acquisition.maxima import sample_maxima, support_features
 from boxwise.acquisition.scores import AcquisitionFunction, Outlook, acquisition_from_formula
 from boxwise.maths.numerics import Array, Scores, normal_tail
 from boxwise.options import between
@@ -32,7 +33,7 @@ class MES(ScoredPolicy):
     alpha: float = between(0, math.inf, 0.0)
 
     def score(self, context: Context) -> AcquisitionFunction:
-        maxima = context.sample_maxima(self.samples)
+        maxima = sample_maxima(context, self.samples)
 
         def formula(mean: Array, sd: Array, log_cost: Array) -> Array:
             information = max_value_information((maxima[:, None] - mean) / sd).mean(axis=0)
@@ -55,7 +56,7 @@ class PES(ScoredPolicy):
         setup.needs_joint_model()
 
     def score(self, context: Context) -> AcquisitionFunction:
-        posterior, support = context.joint, np.unique(context.support, axis=0)
+        posterior, support = context.joint, np.unique(support_features(context), axis=0)
         peaks = posterior.paths(context.rng("maximisers"), self.samples)(support, False)[0].argmax(axis=0)
         anchors = [
             support[np.argsort(distances, kind="stable")[: 1 + _NEIGHBOURS]]

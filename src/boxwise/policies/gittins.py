@@ -5,7 +5,7 @@ Each tries the point with the highest index, where a trial's cost counts as lamb
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -20,6 +20,7 @@ from boxwise.options import between, positive
 from boxwise.policies.coverage import untried_values
 from boxwise.policies.model_based import ScoredPolicy
 from boxwise.policies.multistage import MultiStagePolicy
+from boxwise.surrogates.costs import relative_logs
 
 
 class _Index(ScoredPolicy):
@@ -55,7 +56,7 @@ class PBGI(_Index, MultiStagePolicy):
             among_untried = restrict_acquisition(
                 score, 1, of=lambda outlook: Scores(untried.count(outlook.features).astype(float))
             )
-            if (found := replace(context, relax_budget=True).maximize(among_untried)).value > -np.inf:
+            if (found := context.with_search(relax_budget=True).maximize(among_untried)).value > -np.inf:
                 return found.point
         return context.maximize(score).point
 
@@ -63,7 +64,8 @@ class PBGI(_Index, MultiStagePolicy):
         candidates = context.candidates
         log_cost = candidates.cost.log.mean
         log_ei = np.where(candidates.allowed, context.log_ei(candidates).values, -np.inf)
-        horizon = math.exp(context.log_available - log_cost[log_ei.argmax()])
+        log_available = float(relative_logs(np.array(context.available), context.costs.unit))
+        horizon = math.exp(log_available - log_cost[log_ei.argmax()])
         log_best_rate = float((log_ei - log_cost).max())
         paced = log_best_rate - math.log1p((horizon if horizon < math.inf else DEFAULT_HORIZON) / 2)
         return max(paced, min(context.log_rate(context.history.settings.min_gain_per_cost), log_best_rate))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from boxwise.acquisition.context import Context
+from boxwise.acquisition.maxima import sample_maxima
 from boxwise.acquisition.scores import AcquisitionFunction, acquisition_from_formula, restrict_acquisition
 from boxwise.maths.formulas import Partials, pareto_front
 from boxwise.maths.numerics import Array
@@ -46,7 +47,7 @@ class IDS(ModelPolicy):
     samples: int = between(1, 1000, 32)
 
     def choose(self, context: Context) -> Array:
-        maximum = float(context.sample_maxima(self.samples).mean())
+        maximum = float(sample_maxima(context, self.samples).mean())
         outlook = context.with_candidates(context.maximize(_directedness(maximum, 0.0)).point).candidates
         mean, sd = outlook.objective.mean[outlook.allowed], outlook.objective.sd[outlook.allowed]
         first, second, chance = best_mixture(np.maximum(maximum - mean, _LEAST_REGRET), sd**2)
@@ -65,7 +66,7 @@ class CostIDS(ModelPolicy):
     samples: int = between(1, 1000, 32)
 
     def choose(self, context: Context) -> Array:
-        maximum = float(context.sample_maxima(self.samples).mean())
+        maximum = float(sample_maxima(context, self.samples).mean())
         plain, costed = _directedness(maximum, 0.0), _directedness(maximum, 1.0)
         top = context.maximize(plain)
         return (

@@ -1,7 +1,5 @@
 """The first trials, before there is a model: spread out, but cheaply, after CArBO (Lee et al., arXiv 2003.10870)."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -49,7 +47,7 @@ def initial_design(context: Context) -> Proposal:
     # Cost does not count under a hundredth of the budget. A trial that might take much of the budget is a last
     # resort, which keeps the steps short while it is unknown which way cost rises.
     budget = context.history.settings.budget or NOMINAL_TRIALS * context.costs.unit
-    needed = round_mantissa(context.cost_to_start(outlook) / budget)
+    needed = round_mantissa(outlook.cost_to_start() / budget)
     safe = allowed & (needed <= max(_SAFE_SHARE, _LEEWAY * needed[allowed].min()))
     merit = place - _COST_WEIGHT * np.log(np.maximum(needed, _SMALL_SHARE))
     return Proposal(outlook.points[np.where(safe, merit, -np.inf).argmax()], "design")
@@ -58,13 +56,13 @@ def initial_design(context: Context) -> Proposal:
 def _candidates(context: Context, points: Array) -> tuple[Outlook, Mask]:
     """Where costs are learned, only those with the most untried choices, whose costs are bound to be uncertain."""
     if len(context.history.trials) and context.space.layout.categorical.any() and not context.history.cost_is_known:
-        outlook, tried = replace(context, relax_budget=True).outlook(points), context.observations.features
+        outlook, tried = context.with_search(relax_budget=True).outlook(points), context.observations.features
         columns = np.flatnonzero(context.space.layout.categorical).tolist()
         untried = Untried({j: np.setdiff1d(outlook.features[:, j], [-1, *tried[:, j]]) for j in columns})
         counts = untried.count(outlook.features) * outlook.allowed
         if counts.any():
             return outlook, counts == counts.max()
-    outlook = context.allowed_among(points)
+    outlook = context.search.allowed_among(points)
     return outlook, outlook.allowed
 
 
@@ -77,7 +75,7 @@ def _opening(layout: FeatureLayout, rng: np.random.Generator) -> Array:
 def carbo_design(context: Context) -> Proposal:
     """Five random trials. Then strike out the dearest candidate and the least remote in turn, until one is left."""
     rng = context.rng("design")
-    outlook = context.allowed_among(context.space.sample(rng, _SPREAD))
+    outlook = context.search.allowed_among(context.space.sample(rng, _SPREAD))
     points = outlook.points[outlook.allowed]
     if len(context.history.trials) < MIN_INITIAL_TRIALS:
         return Proposal(rng.choice(points), "design")

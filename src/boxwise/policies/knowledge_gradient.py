@@ -6,6 +6,7 @@ import numpy as np
 
 from boxwise.acquisition.compatibility import StudySpec
 from boxwise.acquisition.context import Context
+from boxwise.acquisition.maxima import support_features
 from boxwise.acquisition.scores import AcquisitionFunction, Outlook
 from boxwise.maths.numerics import Array, Scores, normal_tail
 from boxwise.options import between
@@ -24,13 +25,14 @@ class KnowledgeGradient(ScoredPolicy):
         setup.needs_joint_model()
 
     def score(self, context: Context) -> AcquisitionFunction:
-        posterior, prediction = context.joint, context.objective.predict(context.support)
+        support = support_features(context)
+        posterior, prediction = context.joint, context.objective.predict(support)
         likeliest = np.argsort(-prediction.mean - 2 * prediction.sd, kind="stable")[: self.contenders - 1]
         rivals = np.union1d(likeliest, [prediction.mean.argmax()])
 
         def rise(outlook: Outlook) -> Scores:
             own = outlook.objective
-            covariances = np.column_stack([posterior.covariance(outlook.features, context.support[rivals]), own.sd**2])
+            covariances = np.column_stack([posterior.covariance(outlook.features, support[rivals]), own.sd**2])
             slopes = covariances / np.sqrt(own.sd**2 + posterior.noise_variance)[:, None]
             means = np.column_stack([np.tile(prediction.mean[rivals], (len(slopes), 1)), own.mean])
             blocks = [slice(start, start + _BLOCK) for start in range(0, len(slopes), _BLOCK)]

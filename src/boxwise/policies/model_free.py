@@ -1,11 +1,12 @@
 """Policies that use no model of the objective."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import ClassVar
 
 import numpy as np
 
+from boxwise.acquisition.budget import out_of_budget
 from boxwise.acquisition.compatibility import StudySpec
 from boxwise.acquisition.context import Context
 from boxwise.history.trials import StopReason
@@ -23,7 +24,7 @@ class Random:
 
     def propose(self, context: Context) -> Proposal:
         rng = context.rng("random")
-        outlook = context.allowed_among(context.space.sample(rng, 64))
+        outlook = context.search.allowed_among(context.space.sample(rng, 64))
         return Proposal(rng.choice(outlook.points[outlook.allowed]))
 
 
@@ -38,7 +39,7 @@ class Sobol:
         context.remember(self, position + 1)
         sequence = qmc.Sobol(context.dimensions, seed=context.history.settings.seed)
         wanted = context.space.spread((sequence.fast_forward(position) if position else sequence).random(1))
-        outlook = context.allowed_among(wanted)
+        outlook = context.search.allowed_among(wanted)
         distances = squared_distances(context, outlook.features, context.space.features(wanted))[:, 0]
         return Proposal(outlook.points[np.where(outlook.allowed, distances, np.inf).argmin()])
 
@@ -60,7 +61,7 @@ class Grid(ValidatedOptions):
         assert grid is not None
         first, has_new = context.recall(self, 0), False
         for judge, start in product(
-            (context, replace(context, relax_budget=True)), range(first, first + len(grid), _GRID_BLOCK)
+            (context, context.with_search(relax_budget=True)), range(first, first + len(grid), _GRID_BLOCK)
         ):
             outlook = judge.outlook(grid[np.arange(start, start + min(_GRID_BLOCK, len(grid))) % len(grid)])
             if outlook.allowed.any():
@@ -68,5 +69,5 @@ class Grid(ValidatedOptions):
                 return Proposal(outlook.points[outlook.allowed.argmax()])
             has_new |= bool(outlook.new.any())
         if has_new:
-            return context.out_of_budget("cannot pay for any point left on the grid")
+            return out_of_budget(context.history, "cannot pay for any point left on the grid")
         return StopReason("the grid is exhausted: every point of it has been tried", "exhausted")

@@ -8,8 +8,10 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import log_ndtr
 
+from boxwise.acquisition.budget import out_of_budget
 from boxwise.acquisition.compatibility import StudySpec
 from boxwise.acquisition.context import Context
+from boxwise.acquisition.maxima import sample_maxima, support_features
 from boxwise.acquisition.scores import Outlook
 from boxwise.history.trials import NON_MODEL_ORIGINS, StopReason
 from boxwise.maths.numerics import Array, Mask, Scores, normal_tail
@@ -60,7 +62,7 @@ class _FidelityPolicy(ModelPolicy):
         if not untried.any():
             return StopReason("the space is exhausted: every point has been tried at full fidelity", "exhausted")
         if finals.cost.median[untried].min() > context.available:
-            return context.out_of_budget("cannot pay for a trial at full fidelity")
+            return out_of_budget(context.history, "cannot pay for a trial at full fidelity")
         proposal = super().propose(context)
         assert isinstance(proposal, Proposal)
         chosen, possible = context.outlook(proposal.point[None]), np.flatnonzero(untried & finals.allowed)
@@ -99,7 +101,7 @@ class MultiFidelityMES(_FidelityPolicy):
 
     def _choose(self, context: Context, full: FullFidelity) -> Array:
         posterior = context.joint
-        maxima = context.sample_maxima(self.samples, full.features(context.support))
+        maxima = sample_maxima(context, self.samples, full.features(support_features(context)))
 
         def information_per_cost(outlook: Outlook) -> Scores:
             targets = full.features(outlook.features)

@@ -1,7 +1,6 @@
 """Going on with a run, resuming a paused one or starting a new one: whichever has the highest multi-stage index."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
 
 import numpy as np
 
@@ -69,7 +68,7 @@ def _opening(context: Context) -> Proposal | Resumption | None:
     paused = surrogates.paused
     paused = paused[paused.is_available & (paused.remaining_cost <= context.available)]
     spendable = context.available - (paused.needed.min() if len(paused) and history.best is None else 0.0)
-    relax_budget = replace(context, relax_budget=True)
+    relax_budget = context.with_search(relax_budget=True)
     if (
         context.request.new
         and (len(paused) < MIN_INITIAL_TRIALS or untried_values(context))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from boxwise.acquisition.budget import spent_share
 from boxwise.acquisition.compatibility import StudySpec
 from boxwise.acquisition.context import Context
 from boxwise.acquisition.scores import (
@@ -69,15 +70,15 @@ class EICool(_PerCost):
 
     def propose(self, context: Context) -> Proposal | StopReason:
         if needs_initial_design(context, MIN_INITIAL_TRIALS) or (
-            context.spent_share < self.design_share and context.n_model_trials == 0
+            spent_share(context.history) < self.design_share and context.n_model_trials == 0
         ):
             return carbo_design(context)
         return Proposal(self.choose(context))
 
     def score(self, context: Context) -> AcquisitionFunction:
-        on_design = context.recall(self, context.spent_share if self.design_share else 0.0)
+        on_design = context.recall(self, spent_share(context.history) if self.design_share else 0.0)
         context.remember(self, on_design)
-        return self._score(context, float(np.clip((1 - context.spent_share) / (1 - on_design), 0, 1)))
+        return self._score(context, float(np.clip((1 - spent_share(context.history)) / (1 - on_design), 0, 1)))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -15,10 +15,23 @@ from boxwise.options import ValidatedOptions, between, positive
 _BLIND_TRIALS, _BLIND_TRIALS_PER_PARAMETER = 50, 10
 
 
+@dataclass(frozen=True)
+class Continue:
+    """A rule's answer that the study should go on, with the statistic behind it. Like None, it is false."""
+
+    gain_per_cost: float  # the best expected gain per unit of cost, in the user's units; stored as `stop_signal`
+
+    def __bool__(self) -> Literal[False]:
+        return False
+
+
+Verdict = StopReason | Continue | None
+
+
 class StoppingRule(Protocol):
     """It may also have `validate(setup)`, to refuse settings that it cannot work with."""
 
-    def check(self, context: Context) -> StopReason | None:
+    def check(self, context: Context) -> Verdict:
         """A reason to stop, or None to go on. The context holds real results only."""
 
 
@@ -80,25 +93,28 @@ class Combination:
             raise InputError(f"{type(self).__name__} was given {rules!r}; give rules, such as bw.stopping.Target(0.9)")
         object.__setattr__(self, "rules", rules)
 
-    def _reasons(self, context: Context) -> list[StopReason]:
+    def _check_all(self, context: Context) -> tuple[list[StopReason], Continue | None]:
         # Every rule is asked every time, since some keep a record of their statistic.
-        return [reason for rule in self.rules if (reason := rule.check(context))]
+        verdicts = [rule.check(context) for rule in self.rules]
+        statistic = next((one for one in reversed(verdicts) if isinstance(one, Continue)), None)
+        return [one for one in verdicts if one], statistic
 
 
 class AnyOf(Combination):
     """Stops as soon as one of its rules would."""
 
-    def check(self, context: Context) -> StopReason | None:
-        return next(iter(self._reasons(context)), None)
+    def check(self, context: Context) -> Verdict:
+        reasons, statistic = self._check_all(context)
+        return reasons[0] if reasons else statistic
 
 
 class AllOf(Combination):
     """Stops when all of its rules would at once."""
 
-    def check(self, context: Context) -> StopReason | None:
-        reasons = self._reasons(context)
+    def check(self, context: Context) -> Verdict:
+        reasons, statistic = self._check_all(context)
         if len(reasons) < len(self.rules):
-            return None
+            return statistic
         return StopReason("; and ".join(reasons), reasons[0].kind, {"each": [reason.evidence for reason in reasons]})
 
 

@@ -18,7 +18,7 @@ from boxwise.acquisition.scores import AcquisitionFunction, acquisition_from_for
 from boxwise.history.trials import State, StopReason
 from boxwise.maths.formulas import log_improvement_per_cost
 from boxwise.options import ValidatedOptions, between
-from boxwise.stopping.base import MedianRule, WarmupRule, max_trials_without_signal, record_statistic
+from boxwise.stopping.base import Continue, MedianRule, Verdict, WarmupRule, max_trials_without_signal, record_statistic
 from boxwise.surrogates.metric_bounds import has_reached_limit
 
 _FLAT_TRIALS = 50
@@ -85,7 +85,7 @@ class Gittins(ValidatedOptions, _Priced):
     calibrated: bool = True
     natural_limit: bool = True
 
-    def check(self, context: Context) -> StopReason | None:
+    def check(self, context: Context) -> Verdict:
         price, complete = context.history.settings.min_gain_per_cost or 0.0, context.history.states[State.COMPLETE]
         best = context.history.best
         if self.natural_limit and best and complete >= self.min_trials and has_reached_limit(context.history):
@@ -110,10 +110,9 @@ class Gittins(ValidatedOptions, _Priced):
             point, log_rate = context.thorough().maximize(_log_rate(context))
             if -math.inf < (log_rate := forecast(log_rate)) <= log_price:
                 return _not_worth_it(context, Optimum(point, log_rate), price)
-        context.surrogates.signals["stop_signal"] = price * math.exp(min(log_rate - log_price, 100))
-        return None
+        return Continue(price * math.exp(min(log_rate - log_price, 100)))
 
-    def _check_runs(self, context: Context, price: float) -> StopReason | None:
+    def _check_runs(self, context: Context, price: float) -> Verdict:
         """The same rule for runs that may be dropped part of the way: no multi-stage index is above the best."""
         history, surrogates = context.history, context.runs
         if not surrogates.has_model:
@@ -130,10 +129,9 @@ class Gittins(ValidatedOptions, _Priced):
         if self.calibrated and 0 < (record := empirical_gain_rate(context)) < math.inf:
             gaps = min(len(np.unique(context.observations.results)) - 1, N_TOP_GAPS)  # one small gap may be a plateau
             rate *= float(np.clip(record / (rate or record), 0.01, 100)) ** (_RECORD_WEIGHT * gaps / N_TOP_GAPS)
-        context.surrogates.signals["stop_signal"] = rate
-        return (
-            None if rate > price else _not_worth(context, rate, float(acquisition.runs.remaining_cost[position]), price)
-        )
+        if rate > price:
+            return Continue(rate)
+        return _not_worth(context, rate, float(acquisition.runs.remaining_cost[position]), price)
 
 
 @dataclass(frozen=True, kw_only=True)

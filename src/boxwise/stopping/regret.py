@@ -9,6 +9,7 @@ from scipy.special import bdtr
 
 from boxwise.acquisition.compatibility import StudySpec
 from boxwise.acquisition.context import Context
+from boxwise.acquisition.maxima import support_features
 from boxwise.acquisition.scores import acquisition_from_formula
 from boxwise.history.trials import StopReason
 from boxwise.maths.formulas import Partials, ucb_width
@@ -87,7 +88,7 @@ class PRB(WarmupRule):
         if not self._is_ready(context):
             return None
         posterior, tried = context.objective, _completed(context)
-        features = np.vstack([tried[posterior.predict(tried).mean.argmax()], context.support])
+        features = np.vstack([tried[posterior.predict(tried).mean.argmax()], support_features(context)])
         within = np.empty(0, dtype=bool)
         for count in (_FIRST_PATHS, _MAX_PATHS - _FIRST_PATHS):
             values = posterior.paths(context.rng(f"regret {count}"), count)(features, False)[0]

@@ -14,7 +14,8 @@ from boxwise.study.add_events import check_trial_limit
 from boxwise.study.decide import Decision, decide, decide_extension
 from boxwise.study.tell import TellMixin
 from boxwise.study.tell_events import find_trial
-from boxwise.surrogates.fitted import AskRequest, Surrogates
+from boxwise.surrogates.fitted import Surrogates
+from boxwise.surrogates.request import AskRequest
 from boxwise.values import finite_number, format_params, to_builtin, whole_number
 
 _MAX_BATCH = 2000

@@ -8,7 +8,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from boxwise.acquisition.context import DEFAULT_EFFORT, THOROUGH_EFFORT, Context
+from boxwise.acquisition.candidates import DEFAULT_EFFORT, THOROUGH_EFFORT, CandidateSearch
+from boxwise.acquisition.context import Context
 from boxwise.history.events import Configured, Event, to_record
 from boxwise.history.history import History
 from boxwise.history.trials import Recommendation, copy_trial
@@ -21,9 +22,10 @@ from boxwise.storage.journal import Journal
 from boxwise.study.registry import MissingPartError, Parts
 from boxwise.study.settings import Settings, SettingsUpdate, check_direction
 from boxwise.study.user_functions import UserFunctions
-from boxwise.surrogates.fitted import AskRequest, Surrogates, fit_objective
+from boxwise.surrogates.fitted import Surrogates, fit_objective
 from boxwise.surrogates.observations import Observations
 from boxwise.surrogates.purchases import PurchaseLedger
+from boxwise.surrogates.request import AskRequest
 
 
 class StudyBase:
@@ -76,7 +78,7 @@ class StudyBase:
         """What the next decision would see, for reading only. The study waits while this is open."""
         with self._lock, one_blas_thread():
             self._journal.sync()
-            yield Context(self._surrogates(strict=False), DEFAULT_EFFORT)
+            yield Context(CandidateSearch(self._surrogates(strict=False), DEFAULT_EFFORT))
 
     @property
     def recommended(self) -> Recommendation | None:
@@ -106,7 +108,7 @@ class StudyBase:
         """The next trials that no other beats in both expected improvement and cost, cheapest first."""
         with self._lock, one_blas_thread():
             self._journal.sync()
-            return next_trial_options(Context(self._surrogates(), THOROUGH_EFFORT))
+            return next_trial_options(Context(CandidateSearch(self._surrogates(), THOROUGH_EFFORT)))
 
     def _configure(self, changes: SettingsUpdate, space: Space | None = None, keep_results: bool = False) -> None:
         def plan(history: History) -> list[Event]:

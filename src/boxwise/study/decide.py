@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from boxwise.acquisition.budget import out_of_budget
 from boxwise.acquisition.calibration import PredictedGain, predicted_gain
-from boxwise.acquisition.context import DEFAULT_EFFORT, FAST_EFFORT, MULTISTAGE_EFFORT, Context
+from boxwise.acquisition.candidates import DEFAULT_EFFORT, FAST_EFFORT, MULTISTAGE_EFFORT, CandidateSearch
+from boxwise.acquisition.context import Context
 from boxwise.acquisition.scores import negative_log_cost
 from boxwise.history.events import Resumed, Started
 from boxwise.history.trials import StopReason
 from boxwise.policies import Proposal, Resumption
 from boxwise.spaces.slices import has_values
+from boxwise.stopping.base import Continue, Verdict
 from boxwise.stopping.infeasible import check_no_feasible_result
 from boxwise.study.registry import Parts, name_of
-from boxwise.surrogates.fitted import AskRequest, Surrogates
+from boxwise.surrogates.fitted import Surrogates
+from boxwise.surrogates.request import AskRequest
 from boxwise.values import Params
 
 _MAX_FREE_TRIALS = 100
@@ -29,7 +33,7 @@ def decide(surrogates: Surrogates, parts: Parts) -> Decision:
     history, request = surrogates.history, surrogates.request
 
     def if_asked(request: AskRequest) -> Decision:
-        return _decide(_context(replace(surrogates, request=request, remembered={}, signals={})), parts)
+        return _decide(_context(replace(surrogates, request=request, memo_updates={})), parts)
 
     decision = _decide(_context(_within_fixed(surrogates)), parts)
     if not isinstance(decision, StopReason):
@@ -68,16 +72,14 @@ def _within_fixed(surrogates: Surrogates) -> Surrogates:
 
 
 def _context(surrogates: Surrogates) -> Context:
-    return Context(
-        surrogates,
-        FAST_EFFORT if surrogates.fast_mode else MULTISTAGE_EFFORT if surrogates.is_multistage else DEFAULT_EFFORT,
-    )
+    effort = FAST_EFFORT if surrogates.fast_mode else MULTISTAGE_EFFORT if surrogates.is_multistage else DEFAULT_EFFORT
+    return Context(CandidateSearch(surrogates, effort))
 
 
 def _decide(context: Context, parts: Parts) -> Decision:
     history, policy = context.history, parts["policy"]
     if history.remaining <= 0:
-        return context.out_of_budget()
+        return out_of_budget(history)
     if not context.request.new:
         advanced = policy.advance(context) if context.is_multistage else None
         return (
@@ -89,14 +91,16 @@ def _decide(context: Context, parts: Parts) -> Decision:
         return None
     context = _avoiding_probed(context)
     if context.is_multistage:
-        if reason := _reason_to_stop(context, parts):
-            return reason
+        if verdict := _check_stop(context, parts):
+            return verdict
         if (advanced := policy.advance(context)) is None:  # it saw nothing that can run
             widened = _last_resort(context)
             if isinstance(widened, StopReason):
                 return widened
-            advanced = policy.advance(widened) or context.out_of_budget("is kept for finishing the leading run")
-        return _granting(context, policy, advanced)
+            advanced = policy.advance(widened) or out_of_budget(
+                context.history, "is kept for finishing the leading run"
+            )
+        return _with_statistic(_granting(context, policy, advanced), verdict)
     if history.paused and (resumed := _finishing(context)):
         return resumed
     if not context.candidates.allowed.any():
@@ -104,23 +108,31 @@ def _decide(context: Context, parts: Parts) -> Decision:
         if isinstance(widened, StopReason):
             return widened
         context = widened
-    return _reason_to_stop(context, parts) or _granting(context, policy, policy.propose(context))
+    verdict = _check_stop(context, parts)
+    return verdict or _with_statistic(_granting(context, policy, policy.propose(context)), verdict)
 
 
 def _avoiding_probed(context: Context) -> Context:
     """Unless nothing else can start, since workers should not idle for this alone."""
-    if context.surrogates.probed is None:
+    if context.surrogates.reservation.probed is None:
         return context
-    careful = replace(context, avoids_probed=True)
+    careful = context.with_search(avoid_probed=True)
     return careful if careful.candidates.allowed.any() else context
 
 
-def _reason_to_stop(context: Context, parts: Parts) -> StopReason | None:
+def _check_stop(context: Context, parts: Parts) -> Verdict:
     rule = parts.rule
     if rule and context.is_multistage and not context.candidates.allowed.any():
         return None  # only paused runs are left to finish
-    reason = rule and (rule.check(context.without_fantasies().likely_feasible()) or check_no_feasible_result(context))
-    return reason or _endlessly_free(context)
+    verdict: Verdict = rule.check(context.without_fantasies().likely_feasible()) if rule else None
+    return verdict or (check_no_feasible_result(context) if rule else None) or _endlessly_free(context) or verdict
+
+
+def _with_statistic(decision: Decision, verdict: Verdict) -> Decision:
+    """Store the stopping rule's statistic with a new trial, for the report."""
+    if isinstance(decision, Started) and isinstance(verdict, Continue):
+        return replace(decision, stop_signal=verdict.gain_per_cost)
+    return decision
 
 
 def _granting(context: Context, policy: Any, proposal: Proposal | Resumption | StopReason) -> Decision:
@@ -143,7 +155,7 @@ def _starting(context: Context, proposal: Proposal, promised: PredictedGain, exa
     if surrogates.steps_of:
         steps = int(surrogates.steps_of(points)[0])
         until = min(proposal.until or steps, steps) if context.is_multistage else steps
-        granted, whole = surrogates.step_costs[0].work(np.array([until, steps])).tolist()
+        granted, whole = surrogates.step_costs.curve.work(np.array([until, steps])).tolist()
         upfront = float(surrogates.known_costs.purchase_cost([params])[0]) if surrogates.known_costs else 0.0
         cost = cost and (cost - upfront) * granted / whole + upfront
     cost = cost and min(cost, context.available)  # the mean of a very doubtful cost can be many times the budget
@@ -156,7 +168,6 @@ def _starting(context: Context, proposal: Proposal, promised: PredictedGain, exa
         memos=surrogates.new_memos(),
         expected_gain=promised.expected_gain,
         chance=promised.chance,
-        stop_signal=surrogates.signals.get("stop_signal"),
         steps=steps,
         until=until,
     )
@@ -191,33 +202,35 @@ def _from_queue(context: Context) -> Started | None:
 def _last_resort(context: Context) -> Context | StopReason:
     """No sampled candidate can run. Look everywhere, and then for the cheapest point, before giving up."""
     thorough, passes_where = context.thorough(), context.surrogates.passes_where
-    if passes_where and not thorough.is_enumerated:
+    if passes_where and not thorough.search.is_enumerated:
         rng = context.rng("where")
         for _ in range(_WHERE_ROUNDS):  # it may allow only a sliver of the space
             if thorough.candidates.new.any():
                 break
-            thorough = replace(thorough, given=context.space.sample(rng, thorough.effort.n_global))
+            thorough = thorough.with_search(points=context.space.sample(rng, thorough.search.effort.n_global))
     everywhere = thorough.candidates
     if everywhere.allowed.any():
         allowed = everywhere.points[everywhere.allowed]
-        return replace(context, given=context.rng("resort").permutation(allowed)[: context.effort.max_enumerated])
+        return context.with_search(
+            points=context.rng("resort").permutation(allowed)[: context.search.effort.max_enumerated]
+        )
     if not everywhere.new.any():
         why = "`where` allows no untried point that was found" if passes_where else "every point has been tried"
         return StopReason(f"the space is exhausted: {why}", "exhausted")
-    cheapest = replace(
-        context, given=thorough.maximize(negative_log_cost, affordable=False).point[None], relax_budget=True
+    cheapest = context.with_search(
+        points=thorough.maximize(negative_log_cost, affordable=False).point[None], relax_budget=True
     )
     if cheapest.candidates.allowed[0]:
         return cheapest
     cost = everywhere.cost
     with np.errstate(divide="ignore", invalid="ignore"):
         margin = np.nan_to_num(np.log(context.available / cost.median) / cost.log.sd, nan=-np.inf)
-    likeliest = replace(cheapest, given=everywhere.points[[np.where(everywhere.new, margin, -np.inf).argmax()]])
+    likeliest = cheapest.with_search(points=everywhere.points[[np.where(everywhere.new, margin, -np.inf).argmax()]])
     if likeliest.candidates.allowed[0]:  # it is not the cheapest, but its cost is less certain
         return likeliest
     needed, verb = float(cheapest.candidates.cost.needed[0]), "costs" if context.history.cost_is_known else "may cost"
-    return context.out_of_budget(
-        f"is too little: the cheapest trial {verb} {context.history.format_cost(needed)}", needed
+    return out_of_budget(
+        context.history, f"is too little: the cheapest trial {verb} {context.history.format_cost(needed)}", needed
     )
 
 
@@ -228,7 +241,7 @@ def _endlessly_free(context: Context) -> StopReason | None:
     free = _FREE * (history.settings.budget or -1.0)
     if len(since_best) < _MAX_FREE_TRIALS or any(trial.cost is None or trial.cost > free for trial in since_best):
         return None
-    if context.is_enumerated and not history.settings.replicates:
+    if context.search.is_enumerated and not history.settings.replicates:
         return None
     text = f"the last {_MAX_FREE_TRIALS} trials cost nothing and found nothing better, so the budget would never end"
     return StopReason(text, "free")

@@ -1,7 +1,8 @@
 """Learning what trials will cost from what earlier ones did."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import erfcx
@@ -10,8 +11,8 @@ from boxwise.history.history import History
 from boxwise.history.trials import State
 from boxwise.maths.numerics import Array, Indices
 from boxwise.models.base import CostModel, Data
-from boxwise.surrogates.costs import Costs, EqualCosts, LearnedCosts, ScaledCosts, relative_logs
-from boxwise.surrogates.curves import CostCurve
+from boxwise.surrogates.costs import Costs, EqualCosts, KnownCosts, LearnedCosts, ScaledCosts, relative_logs
+from boxwise.surrogates.curves import StepCosts
 from boxwise.surrogates.observations import Observations
 
 _BEYOND_TIMEOUT = 0.3  # in log cost, at least: the model had no reason to expect the first timeout
@@ -23,19 +24,38 @@ class CostFit:
     history: History
     observations: Observations
     model: CostModel
+    known_costs: KnownCosts | None
+    steps_of: Callable[[Array], Indices] | None
     cost_matters: bool
     fast_mode: bool
-    overdue: dict[int, float] = field(default_factory=dict)  # the likely full cost of each trial that runs late
 
-    def of_trials(self) -> Costs:
+    @cached_property
+    def measured(self) -> Costs:
+        """The fit to measured costs alone."""
+        return self.fit({})
+
+    def fit(self, overdue: dict[int, float]) -> Costs:
+        """`overdue` adds the likely full cost of each pending trial that is running late."""
+        if self.steps_of is not None and len(self.step_costs.numbers):
+            return self._fit_runs(self.steps_of, overdue)
         numbers, costs = self.observations.costed()
         costs = costs + self.history.charged_overhead / max(len(self.history.trials), 1)
-        return self._fitted(numbers, costs, self._with_timeouts)
+        return self._fitted(numbers, costs, overdue, self._with_timeouts)
 
-    def of_runs(
-        self, cost_curve: CostCurve, numbers: Indices, levels: Array, steps_of: Callable[[Array], Indices]
-    ) -> Costs:
+    @cached_property
+    def step_costs(self) -> StepCosts:
+        history, known = self.history, self.known_costs
+        measured = self.observations.curves.costs(self.cost_matters and known is None)
+        if known is None:
+            return measured
+        runs = [history.trials[number] for number in sorted({*measured.numbers.tolist(), *history.paused})]
+        runs = [run for run in runs if not history.was_reshaped or history.space.holds(run.params, run.row)]
+        per_step = known.running_cost([dict(run.params) for run in runs]) / [run.steps or 1 for run in runs]
+        return StepCosts(measured.curve, np.array([run.number for run in runs], dtype=np.intp), per_step)
+
+    def _fit_runs(self, steps_of: Callable[[Array], Indices], overdue: dict[int, float]) -> Costs:
         """Each run counts as if it ran as long as the longest: unfinished ones too, and results that have no curve."""
+        cost_curve, numbers, levels = self.step_costs
         history, longest = self.history, float(cost_curve.work(np.array(self.history.most_steps)))
         whole = [
             trial
@@ -46,12 +66,14 @@ class CostFit:
             steps = steps_of(history.space.locate([trial.params for trial in whole], [trial.row for trial in whole]))
             numbers = np.concatenate([[trial.number for trial in whole], numbers])
             levels = np.concatenate([np.array([trial.cost for trial in whole]) / cost_curve.work(steps), levels])
-        at_longest = self._fitted(numbers, levels * longest, self._learned)
+        at_longest = self._fitted(numbers, levels * longest, overdue, self._learned)
         return ScaledCosts(at_longest, lambda points: cost_curve.work(steps_of(points)) / longest)
 
-    def _fitted(self, numbers: Indices, costs: Array, learn: Callable[[Array, Array], LearnedCosts]) -> Costs:
-        features = self.observations.features[[*numbers, *self.overdue]]
-        costs = np.append(costs, [*self.overdue.values()])
+    def _fitted(
+        self, numbers: Indices, costs: Array, overdue: dict[int, float], learn: Callable[[Array, Array], LearnedCosts]
+    ) -> Costs:
+        features = self.observations.features[[*numbers, *overdue]]
+        costs = np.append(costs, [*overdue.values()])
         if self.history.settings.cost_prior:
             features, costs = self._with_earlier_study(features, costs)
         if len(costs) == 0:

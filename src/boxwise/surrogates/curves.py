@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -49,6 +50,14 @@ class CostCurve:
         return log_cost_sd
 
 
+class StepCosts(NamedTuple):
+    """The cost of the first t steps of run `numbers[i]` is `cost_per_work[i] * curve.work(t)`."""
+
+    curve: CostCurve
+    numbers: Indices  # of the runs whose steps have a cost
+    cost_per_work: Array
+
+
 class CurveData:
     """Brought up to date a trial at a time."""
 
@@ -71,7 +80,7 @@ class CurveData:
         rows = np.vstack([np.empty((0, 3)), *(self._readings[number] for number in sorted(self._readings))])
         return rows[:, 0].astype(np.intp), rows[:, 1].astype(np.intp), rows[:, 2]
 
-    def costs(self, matter: bool) -> tuple[CostCurve, Indices, Array]:
+    def costs(self, matter: bool) -> StepCosts:
         """The profile, the trials whose steps have a cost, and the level of each.
 
         The profile is a chain of ratios within runs, so it is not bent by which runs were allowed to go on.
@@ -90,7 +99,8 @@ class CurveData:
         onward = work[-1] + last_pace * (_KNOTS[known + 1 :] - _KNOTS[known])
         cost_curve = CostCurve(np.concatenate([work, onward]), int(reached.max(initial=0)))
         levels = totals / cost_curve.work(reached)
-        return cost_curve, numbers, levels if matter or not len(levels) else np.full_like(levels, levels.mean())
+        levels = levels if matter or not len(levels) else np.full_like(levels, levels.mean())
+        return StepCosts(cost_curve, numbers, levels)
 
     def _read_scores(self, trial: Trial) -> Array | None:
         sign, told = self._history.sign, len(trial.curve)

@@ -10,9 +10,9 @@ import numpy as np
 from boxwise.history.history import History
 from boxwise.history.trials import CostSource
 from boxwise.maths.numerics import Array
+from boxwise.surrogates.pending import PENDING_TUNING
 
 _RECENT = 200  # changes to trials whose order is read
-_MOSTLY = 0.1  # the share of past bounds that may have been too high
 
 
 class _Span(NamedTuple):
@@ -67,6 +67,6 @@ def _from_order(spans: list[_Span], starts: Array) -> Array:
         clock[i + 1] = max(clock[i], clock[seen] + costs[i])
     bounds = clock[:-1] - clock[seen_at_start]
     ratios = costs[bounds > 0] / bounds[bounds > 0]
-    reliability = min(float(np.quantile(ratios, _MOSTLY)), 1.0) if len(ratios) else 1.0
+    reliability = min(float(np.quantile(ratios, PENDING_TUNING.bound_error_rate)), 1.0) if len(ratios) else 1.0
     elapsed = clock[-1] - clock[np.searchsorted(finished, starts, side="right")]
     return np.where(starts < began.max(), reliability * elapsed, 0.0)  # only once a later trial has come back first

@@ -93,6 +93,12 @@ class Observations:
         """The gain that was expected of each trial and its chance of any, shape (2, n)."""
         return self._table[: len(self.history.trials), _PROMISE].T
 
+    def ranked(self) -> Indices:
+        """The complete trials, best first. Those that broke a constraint come last."""
+        scores = self.scores
+        order = np.lexsort((-scores, self.broke_constraint | np.isnan(scores), np.isnan(scores)))
+        return order[: self.history.states[State.COMPLETE]]
+
     def scored(self) -> tuple[Indices, Array]:
         """The trials to model the objective on. A failure says nothing of the score; it is modelled apart."""
         numbers = np.flatnonzero(~np.isnan(self.scores))

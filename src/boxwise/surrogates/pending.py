@@ -14,11 +14,23 @@ from scipy.special import expit, log_ndtr, ndtr, ndtri_exp
 from boxwise.maths.numerics import Array, Mask, round_mantissa
 from boxwise.spaces import FeatureLayout
 
-_OUTLIER_SD = 2.5  # in log cost
-_OUTLIER_ODDS = 30.0  # against, before any cost is measured; each measured cost adds 1
-_JITTER = 0.25  # in log cost: a delay this small is no sign of an outlier, however exact the model has been
 _DRAWS = 256
-_BEYOND = 0.05  # of a parameter's range
+
+
+@dataclass(frozen=True)
+class PendingTuning:
+    """The tuned constants of the pending-cost model."""
+
+    outlier_sd: float = 2.5  # of an outlier's log cost
+    outlier_odds: float = 30.0  # against an outlier before any cost is measured; each measured cost adds 1
+    jitter: float = 0.25  # in log cost: a delay this small is no sign of an outlier, however exact the model has been
+    reserved_quantile: float = 0.9  # the probability that pending trials stay within what is reserved for them
+    interruptible_quantile: float = 0.5  # the same, when running trials are stopped at the end of the budget
+    region_margin: float = 0.05  # of a parameter's range: a point this near a measured one is not in a new region
+    bound_error_rate: float = 0.1  # the share of past bounds on elapsed cost that may have been too high
+
+
+PENDING_TUNING = PendingTuning()
 
 
 @dataclass(frozen=True)
@@ -33,7 +45,7 @@ class PendingCosts:
 
     @property
     def is_overdue(self) -> Mask:
-        return self._floor > np.hypot(self.sd, _JITTER)
+        return self._floor > np.hypot(self.sd, PENDING_TUNING.jitter)
 
     def medians(self) -> Array:
         medians: Array = np.median(self._draws, axis=0)
@@ -55,9 +67,9 @@ class PendingCosts:
     def _draws(self) -> Array:
         """Shape (draws, trials). A Gaussian copula with one common factor ties the trials together."""
         rng, floor, shape = np.random.default_rng(0), self._floor, (_DRAWS, len(self.sd))
-        sd, wide = np.maximum(self.sd, 1e-12), np.hypot(self.sd, _OUTLIER_SD)
-        evidence = log_ndtr(-floor / wide) - log_ndtr(-floor / np.hypot(sd, _JITTER))
-        is_outlier = rng.random(shape) < expit(evidence - np.log(_OUTLIER_ODDS + self.measured))
+        sd, wide = np.maximum(self.sd, 1e-12), np.hypot(self.sd, PENDING_TUNING.outlier_sd)
+        evidence = log_ndtr(-floor / wide) - log_ndtr(-floor / np.hypot(sd, PENDING_TUNING.jitter))
+        is_outlier = rng.random(shape) < expit(evidence - np.log(PENDING_TUNING.outlier_odds + self.measured))
         own = np.minimum(self.noise / sd, 1.0)
         common = ndtri_exp(np.log((np.arange(_DRAWS) + 0.5) / _DRAWS))[:, None]
         survival = ndtr(np.sqrt(1 - own**2) * common + own * rng.standard_normal(shape))
@@ -83,7 +95,8 @@ class ProbedRegions:
         categorical = np.flatnonzero(layout.categorical).tolist()
         choices = {column: np.setdiff1d(pending[:, column], measured[:, column]) for column in categorical}
         ordered = ~layout.categorical & bool(len(measured))
-        low, high = measured.min(axis=0, initial=np.inf) - _BEYOND, measured.max(axis=0, initial=-np.inf) + _BEYOND
+        margin = PENDING_TUNING.region_margin
+        low, high = measured.min(axis=0, initial=np.inf) - margin, measured.max(axis=0, initial=-np.inf) + margin
         below = np.where(ordered & (pending < low).any(axis=0), low, -np.inf)
         return cls(choices, below, np.where(ordered & (pending > high).any(axis=0), high, np.inf))
 

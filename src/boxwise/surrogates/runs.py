@@ -87,7 +87,7 @@ class RunSurrogates:
         posterior = surrogates.observations.curves_fit.of(
             data, (model, memo), lambda: fit_curves(data, _worth_keeping(numbers, steps, scores), memo, model)
         )
-        surrogates.remembered["curves"] = posterior.memo
+        surrogates.memo_updates["curves"] = posterior.memo
         running = [history.trials[number] for number in history.pending]
         if not running or not self.fantasize_pending:
             return posterior
@@ -150,7 +150,7 @@ class RunSurrogates:
         inputs = np.column_stack([features, self._tau(steps), zeros - 1])
         known = self.surrogates.known_costs
         upfront = known.purchase_cost_at(points) if known else np.zeros(len(points))
-        level = np.maximum(cost.median - upfront, 0.0) / self.surrogates.step_costs[0].work(steps)
+        level = np.maximum(cost.median - upfront, 0.0) / self.surrogates.step_costs.curve.work(steps)
         runs = self._runs(zeros - 1, points, inputs, steps, zeros, zeros, level, cost.log.sd)
         return replace(runs, upfront=upfront, remaining_cost=runs.remaining_cost + upfront)
 
@@ -174,7 +174,7 @@ class RunSurrogates:
 
     def cost(self, runs: Runs, until: Indices) -> Array:
         """Of taking each run up to these steps, shape (m, k)."""
-        work = self.surrogates.step_costs[0].work
+        work = self.surrogates.step_costs.curve.work
         cost: Array = runs.level[:, None] * np.maximum(work(until) - runs.done[:, None], 0.0)
         return cost + runs.upfront[:, None]
 
@@ -207,7 +207,7 @@ class RunSurrogates:
         level: Array,
         log_cost_sd: Array | float,
     ) -> Runs:
-        cost_curve = self.surrogates.step_costs[0]
+        cost_curve = self.surrogates.step_costs.curve
         mean, sd = self.posterior.predict(inputs)[:2] if self.has_model and len(steps) else np.ones((2, len(steps)))
         log_cost_sd = np.hypot(log_cost_sd, cost_curve.log_cost_sd(steps)) * (not self.surrogates.history.cost_is_known)
         feasibility, history = self.surrogates.feasibility, self.surrogates.history
