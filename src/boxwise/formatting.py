@@ -1,4 +1,4 @@
-"""Numbers and labelled lines, as the summary, the commands and the report write them."""
+"""Formats for numbers and labelled lines, shared by the summary, the commands and the report."""
 
 import sys
 from collections.abc import Iterable
@@ -13,12 +13,17 @@ def format_lines(lines: Iterable[Line]) -> str:
 
 
 def round_significant(number: float, digits: int) -> float:
-    """To so many significant digits."""
+    """Round to this many significant digits."""
     return float(f"{number:.{digits}g}")
 
 
+def format_rough(number: float) -> str:
+    """Two significant digits, which is all that an estimate can claim."""
+    return format_number(round_significant(number, 2), 2)
+
+
 def format_number(number: float, digits: int = 3) -> str:
-    """With an exponent only where the zeros would be hard to count."""
+    """Use an exponent only where the zeros would be hard to count."""
     number = min(max(number, -sys.float_info.max), sys.float_info.max)
     text = f"{number:,.{digits}g}"
     if "e+" in text and abs(number) < 1e7:

@@ -1,87 +1,228 @@
-"""Whether to go on, in a sentence or two."""
+"""Whether a study is worth continuing. `advise` decides this for the summary, the status and the report."""
 
 import math
+import statistics
+from dataclasses import dataclass, replace
+from enum import StrEnum
 
 from boxwise.acquisition.context import Context
 from boxwise.analysis.break_even import break_even_price
-from boxwise.analysis.estimate import cost_is_seconds
+from boxwise.analysis.estimate import cost_unit
 from boxwise.analysis.forecast import Forecast, forecasts
 from boxwise.analysis.forecast_features import MIN_RESULTS
+from boxwise.analysis.range_ends import RangeEnd, ranges_to_widen
 from boxwise.analysis.remaining_trials import remaining_trials
 from boxwise.analysis.what_if import without_budget
-from boxwise.formatting import format_number, round_significant
+from boxwise.formatting import format_number, format_rough, round_significant
 from boxwise.history.history import History
-from boxwise.history.trials import State
+from boxwise.history.trials import State, StopReason
+from boxwise.stopping import StoppingRule
 from boxwise.surrogates.metric_bounds import has_reached_limit
-from boxwise.values import count_of, format_cost
+from boxwise.values import count_of
+
+# The kinds of stop that more budget or more time would not undo.
+_FINAL_STOPS = ("target", "flat", "infeasible", "gain", "limit", "converged")
+_BASELINE_RESULTS = 5  # the gain so far is counted from the median of this many first results
+_NEGLIGIBLE = 0.001  # of the gain so far
+_SMALL = 0.01  # of both the gain so far and the best value
+
+
+class Verdict(StrEnum):
+    CONTINUE = "continue"
+    STOP = "stop"
+    TOO_EARLY = "too early"
+
+
+@dataclass(frozen=True)
+class Advice:
+    """A verdict, the same in a few words for people, and the sentences and figures (in user units) behind it."""
+
+    verdict: Verdict
+    headline: str
+    reasons: tuple[str, ...]
+    noise: float | None = None
+    gain_so_far: float | None = None
+    ranges_to_widen: tuple[RangeEnd, ...] = ()
+
+    @property
+    def sentences(self) -> list[str]:
+        return [f"{self.headline}.", *self.reasons, *map(str, self.ranges_to_widen)]
+
+    def __str__(self) -> str:
+        return " ".join(self.sentences)
+
+
+def advise(context: Context, rule: StoppingRule | None) -> Advice:
+    """The advice for a study with this stopping rule, which includes the rule for its price if it has one."""
+    try:
+        return _advise(context, rule)
+    except Exception as error:  # this calls the user's functions and models, and must not cost them their summary
+        return _too_early(f"The forecast failed with {type(error).__name__}: {error}.")
 
 
 def default_extra_budget(history: History) -> float:
-    """What to forecast for when nobody says: the rest of the budget while the study goes on, or else as much again."""
+    """The amount to forecast for by default: the rest of the budget while the study runs, or else as much again."""
     if history.settings.budget and history.remaining > 0 and not history.stop_reason:
         return history.remaining
-    return history.spent or sum(trial.cost or 0.0 for trial in history.trials)
-
-
-def advice(context: Context) -> str:
-    history = context.history
-    found = forecasts(without_budget(context), [default_extra_budget(history)])
-    return verdict(context) + (
-        f" Spending {describe_forecast(history, found[0])}." if found and found[0].chance else ""
-    )
-
-
-def verdict(context: Context) -> str:
-    history = context.history
-    reason, pending = history.stop_reason, count_of(len(history.pending), "pending trial")
-    if reason and reason.kind in ("target", "flat", "infeasible"):
-        return f"Stop: {reason}."
-    if not history.paused and not remaining_trials(without_budget(context), unfinished=False).count:
-        return f"{f'Wait for {pending}, then stop' if history.pending else 'Stop'}: nothing is left to try."
-    if history.best and has_reached_limit(history):
-        return f"Stop, unless a value better than {history.best.value:g} is possible."
-    if (rate := break_even_price(context)) is None:
-        return f"It is too early to tell whether more trials will pay: {_lack(history)}."
-
-    price, unit = history.settings.min_gain_per_cost, "second" if cost_is_seconds(history) else "unit of cost"
-    if not price:
-        return f"Go on if {_trade(history, rate)}: the best next trial offers that rate."
-    offer, asked = f"the best next trial offers a gain of {format_number(rate)} per {unit}", format_number(price, 6)
-    if rate <= price:
-        doubt = f", though {pending} could change that" if history.pending else ""
-        return f"Stop: {offer}, under the {asked} that you ask{doubt}."
-    is_spent = history.remaining <= 0 or (reason and reason.kind == "budget")
-    return f"{'Raise the budget' if is_spent else 'Go on'}: {offer}, over the {asked} that you ask."
+    return _total_cost(history)
 
 
 def describe_forecast(history: History, forecast: Forecast) -> str:
-    more = f"{history.format_cost(forecast.extra)} more"
-    proviso = "" if forecast.limit is None else f", if {forecast.limit:g} is the best possible"
+    """The forecast as a sentence."""
+    spending = f"Spending {history.format_cost(round_significant(forecast.extra, 3))} more"
+    metric = history.settings.metric or "the best value"
+    assumption = "" if forecast.limit is None else f", if {forecast.limit:g} is the best possible"
     if not forecast.chance:
-        return f"{more} would gain nothing{proviso}"
-    chance = f"{min(max(forecast.chance, 0.01), 0.99):.0%}"
+        return f"{spending} would not improve {metric}{assumption}."
     low = forecast.low if forecast.low >= forecast.high / 100 else 0.0
-    # Two digits are all that a forecast can claim.
-    gain, least, most = (format_number(round_significant(one, 2), 2) for one in (forecast.gain, low, forecast.high))
-    return f"{more} should gain about {gain} (80% interval {least} to {most}; {chance} chance of any gain){proviso}"
+    return (
+        f"{spending} should improve {metric} by about {format_rough(forecast.gain)} "
+        f"(80% interval {format_rough(low)} to {format_rough(forecast.high)}){assumption}."
+    )
 
 
-def _trade(history: History, rate: float) -> str:
-    """A rate as a round gain and what it costs, on the scale of a few trials."""
-    costs = [trial.cost for trial in history.trials if trial.cost] or [1.0]
-    usual = min(max(rate * sum(costs) / len(costs), 1e-300), 1e300)
-    gain = 10.0 ** math.ceil(math.log10(usual)) if rate else 0.0
-    cost = round_significant(gain / rate, 2) if rate else 1.0
-    paid = format_cost(cost, True) if cost_is_seconds(history) else f"a cost of {format_number(cost)}"
-    return f"a gain of {format_number(gain)} in {history.settings.metric or 'the value'} is worth {paid} to you"
+def _advise(context: Context, rule: StoppingRule | None) -> Advice:
+    history, unlimited = context.history, without_budget(context)
+    noise, gain_so_far = _noise(unlimited), _gain_so_far(history)
+    # The last bit of a budget buys little, which says nothing about whether the search is done.
+    extra = default_extra_budget(history)
+    found = forecasts(unlimited, [extra if extra >= _total_cost(history) / 2 else _total_cost(history)])
+    forecast = found[0] if found else None
+
+    if stop := _stop(context, rule):
+        advice = stop
+    elif history.settings.min_gain_per_cost:
+        advice = _judge_by_price(context)
+    elif forecast:
+        advice = _judge_by_gain(history, forecast, noise, gain_so_far or 0.0)
+    else:
+        advice = _too_early(_why_too_early(history))
+
+    advice = replace(advice, noise=noise, gain_so_far=gain_so_far)
+    if forecast is None or gain_so_far is None:
+        return advice
+    figures = [describe_forecast(history, forecast)] if forecast.chance else []
+    scale = f"The gain so far is {format_rough(gain_so_far)}"
+    figures += [f"{scale}, and the noise is about {format_rough(noise)}." if noise else f"{scale}; no noise was found."]
+    reasons = (*advice.reasons, *figures) if stop else (*figures, *advice.reasons)
+    ends = ranges_to_widen(unlimited, _SMALL * gain_so_far / 2)
+    return replace(advice, reasons=reasons, ranges_to_widen=tuple(ends))
 
 
-def _lack(history: History) -> str:
+def _stop(context: Context, rule: StoppingRule | None) -> Advice | None:
+    """The advice to stop, if that does not depend on the forecast."""
+    history, reason = context.history, context.history.stop_reason
+    pending = count_of(len(history.pending), "pending trial")
+    if reason and (reason.kind in _FINAL_STOPS or (reason.kind == "failed" and history.best is None)):
+        return Advice(Verdict.STOP, "Stop", (_describe_stop(history, reason),))
+    if not history.paused and not remaining_trials(without_budget(context), unfinished=False).count:
+        return Advice(
+            Verdict.STOP, f"Stop after {pending}" if history.pending else "Stop", ("Nothing is left to try.",)
+        )
+    # A study applies its rule only at the next ask, so apply it here too.
+    if rule and (reason := rule.check(_for_rule(context))):
+        caveat = (f"The {pending} could change that.",) if history.pending else ()
+        return Advice(Verdict.STOP, "Stop", (_describe_stop(history, reason), *caveat))
+    if history.best and not history.settings.min_gain_per_cost and has_reached_limit(history):
+        text = f"The best value is {history.best.value:g}, which looks like the best possible. Continue if it is not."
+        return Advice(Verdict.STOP, "Stop", (text,))
+    return None
+
+
+def _for_rule(context: Context) -> Context:
+    """Real results only. If the budget buys nothing more, the question is whether a larger one would pay."""
+    return without_budget(context) if _needs_budget(context) else context.without_fantasies()
+
+
+def _needs_budget(context: Context) -> bool:
+    history, reason = context.history, context.history.stop_reason
+    if history.remaining <= 0 or (reason and reason.kind == "budget"):
+        return True
+    return bool(history.settings.budget) and not history.paused and not context.candidates.allowed.any()
+
+
+def _describe_stop(history: History, reason: StopReason) -> str:
+    if rate := getattr(reason, "evidence", {}).get("gain_per_cost"):
+        return _describe_rate(history, rate)
+    return f"{reason[:1].upper()}{reason[1:]}."
+
+
+def _describe_rate(history: History, rate: float) -> str:
+    price, unit = history.settings.min_gain_per_cost or 0.0, cost_unit(history)
+    return (
+        f"The best next trial should gain {format_number(rate)} per {unit}, {'above' if rate > price else 'below'} "
+        f"your minimum of {format_number(price, 6)} per {unit}."
+    )
+
+
+def _judge_by_price(context: Context) -> Advice:
+    """For a study whose stopping rule lets it continue."""
+    history = context.history
+    if (rate := break_even_price(context)) is None:
+        return _too_early(_why_too_early(history))
+    headline = "Continue with a larger budget" if _needs_budget(context) and not history.pending else "Continue"
+    is_above = rate > (history.settings.min_gain_per_cost or 0.0)  # a rule other than the default may differ
+    reason = _describe_rate(history, rate) if is_above else "The study's stopping rule is not met yet."
+    return Advice(Verdict.CONTINUE, headline, (reason,))
+
+
+def _judge_by_gain(history: History, forecast: Forecast, noise: float | None, gain_so_far: float) -> Advice:
+    """Without a price, a gain is worth having unless it is lost in the noise or tiny beside the gain so far."""
+    best = abs(history.best.value or 0.0) if history.best else 0.0
+    if not forecast.chance:
+        reason = describe_forecast(history, forecast)
+    elif noise and forecast.high < noise:
+        reason = "The expected gain is smaller than the noise."
+    elif forecast.gain < _NEGLIGIBLE * gain_so_far:
+        reason = f"The expected gain is under {_NEGLIGIBLE:.1%} of the gain so far."
+    # A first result may be very bad, so 1% of the gain so far can still be a large part of a loss.
+    elif forecast.gain < _SMALL * min(gain_so_far, best):
+        reason = f"The expected gain is under {_SMALL:.0%} of the gain so far."
+    else:
+        return Advice(Verdict.CONTINUE, "Probably worth continuing", ())
+    return Advice(Verdict.STOP, "Probably not worth continuing", (reason,))
+
+
+def _too_early(reason: str) -> Advice:
+    return Advice(Verdict.TOO_EARLY, "Too early to say", (reason,))
+
+
+def _why_too_early(history: History) -> str:
     values = [trial.value for trial in history.trials if trial.state == State.COMPLETE]
+    if not values and (failed := history.states[State.FAILED]):
+        return f"There is no result yet, and {count_of(failed, 'trial')} failed. Check the errors before you continue."
     if values and history.best is None:
-        return "no result could be the answer yet"
+        return "No result meets the study's constraints, ranges and fidelity yet."
     if history.paused:
-        return "too few runs have finished"
+        return "Too few runs have finished."
     if len(values) > 1 and len(set(values)) == 1:
-        return f"all {len(values):,} results are the same"
-    return f"that takes about {MIN_RESULTS} results that differ, and it has {len(set(values))}"
+        return f"All {len(values):,} results are the same."
+    if len(set(values)) < MIN_RESULTS:
+        return f"A forecast needs about {MIN_RESULTS} different results, and the study has {len(set(values))}."
+    return "A forecast needs the cost of some trials, and results that are not near the largest float."
+
+
+def _total_cost(history: History) -> float:
+    """What was spent or, if no result was charged to the budget, what the results cost."""
+    return history.spent or sum(trial.cost or 0.0 for trial in history.trials)
+
+
+def _noise(context: Context) -> float | None:
+    """The standard deviation of repeated results near the best, in user units. None if the model finds no noise."""
+    if not context.has_model or not getattr(context.objective, "is_noisy", False):
+        return None
+    noise = math.sqrt(context.joint.noise_variance) * context.objective.unit
+    return noise if math.isfinite(noise) else None
+
+
+def _gain_so_far(history: History) -> float | None:
+    """From a typical first result to the best. The median keeps one lucky or terrible start from setting the scale."""
+    if history.best is None:
+        return None
+    first = [history.score(trial) for trial in history.trials if history.is_eligible(trial)][:_BASELINE_RESULTS]
+    gain = history.score(history.best) - statistics.median(first)
+    return gain if math.isfinite(gain) else None
+
+
+def advice(context: Context) -> str:
+    return str(advise(context, None))

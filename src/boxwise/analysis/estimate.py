@@ -73,6 +73,11 @@ def cost_is_seconds(history: History) -> bool:
     return history.settings.in_seconds or history.is_timed
 
 
+def cost_unit(history: History) -> str:
+    """The word after "per" in a rate."""
+    return "second" if cost_is_seconds(history) else "unit of cost"
+
+
 def _limits(ahead: RemainingTrials, costs: Array, count: int) -> tuple[float, float]:
     """Known prices settle the least and the most that so many trials can cost."""
     if not isinstance(ahead.context.costs, KnownCosts):

@@ -1,8 +1,9 @@
 """What a trial at given params would bring and cost."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -13,7 +14,7 @@ from boxwise.analysis.remaining_trials import expected_costs
 from boxwise.errors import InputError
 from boxwise.history.history import History
 from boxwise.maths.numerics import Array
-from boxwise.models.base import Posterior
+from boxwise.models.base import GaussianPrediction, Posterior
 from boxwise.surrogates.costs import KnownCosts
 from boxwise.surrogates.metric_bounds import infer_metric_bounds
 
@@ -29,6 +30,33 @@ class Prediction:
     low: float
     high: float
     cost: float | None
+
+
+class FinalScoreModel(NamedTuple):
+    """The posterior of a finished trial's score on the model's own scale, and the map from that scale to scores."""
+
+    predict: Callable[[Array], GaussianPrediction]
+    to_score: Callable[[Array], Array]
+
+
+def uses_curves(context: Context) -> bool:
+    """Whether to predict from learning curves. Few runs finish, so most of what is known is in the paused ones."""
+    return bool(context.is_multistage and context.history.settings.steps and context.runs.has_model)
+
+
+def final_score_model(context: Context) -> FinalScoreModel | None:
+    """None until there are results that differ."""
+    if uses_curves(context):
+        curves = context.runs.posterior
+
+        def at_last_step(features: Array) -> GaussianPrediction:  # the added columns mean "last step" and "new run"
+            return curves.predict(np.column_stack([features, np.tile([1.0, -1.0], (len(features), 1))]))
+
+        return FinalScoreModel(at_last_step, partial(curves.warps.to_score, curves.warp))
+    if not context.has_model:
+        return None
+    posterior = context.without_fantasies().objective
+    return FinalScoreModel(posterior.predict, posterior.to_score)
 
 
 def predictions(context: Context, params: Iterable[Mapping[str, Any]]) -> list[Prediction] | None:

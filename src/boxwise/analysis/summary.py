@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+from boxwise.analysis.advice import Advice
 from boxwise.formatting import Line, format_lines
 from boxwise.history.history import History
 from boxwise.history.trials import Recommendation, State, Trial
@@ -17,7 +18,7 @@ def format_spend(history: History) -> str:
     return history.format_cost(history.spent) + (f" of {history.format_cost(budget)}" if budget else "")
 
 
-def summary_text(history: History, recommended: Recommendation | None) -> str:
+def summary_text(history: History, recommended: Recommendation | None, advice: Advice | None = None) -> str:
     if (best := history.best) is None:
         lines = _without_an_answer(history)
     else:
@@ -40,10 +41,11 @@ def summary_text(history: History, recommended: Recommendation | None) -> str:
         lines += [("Stopped because", history.stop_reason)]
     elif history.pending:
         lines += [("Waiting for", count_of(len(history.pending), "pending trial"))]
-    return format_lines(lines)
+    verdict = [("" if place else "Advice", text) for place, text in enumerate(advice.sentences)] if advice else []
+    return format_lines(verdict + lines)
 
 
-def summary_json(history: History, recommended: Recommendation | None) -> dict[str, Any]:
+def summary_json(history: History, recommended: Recommendation | None, advice: Advice | None = None) -> dict[str, Any]:
     def described(trial: Trial | None) -> dict[str, Any] | None:
         shown = ("number", "params", "value", "cost", "row", "predicted", "outcomes")
         return None if trial is None else {name: value for name, value in asdict(trial).items() if name in shown}
@@ -51,6 +53,11 @@ def summary_json(history: History, recommended: Recommendation | None) -> dict[s
     reason, budget = history.stop_reason, history.settings.budget
     partial = _leading_run(history)
     return {
+        "verdict": advice and advice.verdict.value,
+        "advice": advice and str(advice),
+        "noise": advice and advice.noise,
+        "gain_so_far": advice and advice.gain_so_far,
+        "ranges_to_widen": advice and [asdict(end) for end in advice.ranges_to_widen],
         "direction": history.direction,
         "best": described(history.best),
         "recommended": described(recommended),
