@@ -9,9 +9,9 @@ from boxwise.sheets.columns import MAX_LEVELS, ChosenParameters, are_numbers, di
 from boxwise.sheets.formats import OptunaFormat, ResultsFormat
 from boxwise.sheets.grids import Row
 from boxwise.spaces import Choice, Float, Ordinal, Parameter
+from boxwise.spaces.conditions import When, infer_condition
 from boxwise.spaces.parameters import ABSENT
 from boxwise.spaces.pool import infer_parameter
-from boxwise.values import value_key
 
 _FINEST_STEP = 3  # decimal places
 
@@ -30,7 +30,7 @@ def parameters_of(
     sure = {name: [one for one, is_whole in zip(values[name], whole, strict=True) if is_whole] for name in values}
     listed = {name: sure[name] for name in sure if isinstance(parameters.get(name), Ordinal | Choice)}
     for name in (name for name in sure if ... in sure[name] and name in parameters):
-        if when := _condition(sure[name], listed):
+        if when := _condition(sure[name], listed, parameters):
             parameters[name] = replace(parameters[name], when=when)
         elif isinstance(layout, OptunaFormat) and not (
             are_numbers(filled[name]) and len(distinct(filled[name])) > MAX_LEVELS
@@ -41,15 +41,19 @@ def parameters_of(
     return parameters
 
 
-def _condition(column: list[Any], others: dict[str, list[Any]]) -> dict[str, list[Any]] | None:
-    """Another parameter whose value says whether this one is there, with the values under which it is."""
-    for parent, values in sorted(others.items(), key=lambda item: (len(distinct(item[1])), item[0])):
-        present = distinct(value for value, child in zip(values, column, strict=True) if child is not ...)
-        absent = {value_key(value) for value, child in zip(values, column, strict=True) if child is ...}
-        is_told = present and ... not in present and absent.isdisjoint(map(value_key, present))
-        if is_told and values.count(...) < column.count(...) and len(distinct(values)) < len(values):
-            return {parent: present}
-    return None
+def _condition(column: list[Any], others: dict[str, list[Any]], parameters: dict[str, Parameter]) -> When | None:
+    """The one other column whose value says whether this column is filled in, and those values."""
+    # A parent must be filled in more often than its child, or the two could depend on each other. It must also repeat a
+    # value, since a column that differs in every row would explain any pattern of gaps.
+    parents = {
+        name: parameters[name]
+        for name, values in sorted(others.items(), key=lambda item: (len(distinct(item[1])), item[0]))
+        if values.count(...) < column.count(...) and len(distinct(values)) < len(values)
+    }
+    rows = [{name: others[name][i] for name in parents if others[name][i] is not ...} for i in range(len(column))]
+    active = [row for row, value in zip(rows, column, strict=True) if value is not ...]
+    inactive = [row for row, value in zip(rows, column, strict=True) if value is ...]
+    return infer_condition(active, inactive, parents, max_parents=1)
 
 
 def _suggested_by(values: Sequence[Any], has_types: bool) -> Parameter:
