@@ -440,3 +440,11 @@ def test_an_edit_to_only_a_cost_or_an_outcome_is_noticed(old, new, message, cost
     assert bw.import_trials(path, study, correct=True).added == bw.import_trials(path, study).added == []
     assert ([trial.cost for trial in study.trials], study.spent) == (costs, sum(costs))
     assert [(trial.outcomes if limits else trial.notes).get("purity") for trial in study.trials] == purities
+
+
+def test_a_run_that_is_corrected_to_killed_is_asked_about_only_once(tmp_path):
+    (path := tmp_path / "runs.csv").write_text(RUNS)
+    study = bw.import_trials(path, minimize="loss").study
+    path.write_text(RUNS.replace("finished", "killed"))
+    assert bw.import_trials(path, study, correct=True).added == bw.import_trials(path, study).added == []
+    assert study.trials[0].value is None

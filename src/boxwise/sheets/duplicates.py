@@ -53,7 +53,8 @@ def compare_trials(trials: Sequence[Trial], known: Sequence[Trial], names: Seque
         return _rounded([trial.params.get(name, ...) for name in names])
 
     def result(trial: Trial) -> Hashable:
-        return params(trial), trial.state, _rounded(trial.value)
+        state = State.FAILED if trial.state == State.LOST else trial.state  # a correction stores both as failed
+        return params(trial), state, _rounded(trial.value)
 
     def start(trial: Trial) -> Hashable:
         return round(trial.started, 3), params(trial)
