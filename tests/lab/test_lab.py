@@ -146,6 +146,11 @@ def test_the_cost_of_the_product_is_an_outcome_and_is_never_charged(lab):
     assert (lab.study.best.value, lab.study.spent) == (500, sum(float(row["price"]) for row in rows))
 
 
+def test_a_parameter_cannot_be_fixed_at_two_values(lab):
+    flags = ["--fix", "ligand=XPhos", "--fix", "Ligand=SPhos"]
+    assert "--fix is given twice for 'ligand'" in lab.run("suggest", *RANGES, *flags, refused=True)
+
+
 def test_a_batch_shares_a_setting(lab):
     for flags in ([*RANGES, "--same", "Temperature", "--batch", 3], [], []):
         rows = lab.suggest(*flags)

@@ -105,7 +105,7 @@ def suggest(
     from boxwise.lab.setup import SuggestFlags, set_up
     from boxwise.sheets.writing import check_destination
 
-    held = dict(split_flag(flag, "--fix") for flag in fix or [])
+    held = [split_flag(flag, "--fix") for flag in fix or []]
     if output and prices:
         raise InputError("--prices writes no batch; leave out -o")
     if sheet := output or prices:

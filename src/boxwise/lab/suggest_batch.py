@@ -1,10 +1,11 @@
 """Writing the next batch, or the price of every candidate, to a sheet."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from boxwise.analysis.remaining_trials import expected_costs
 from boxwise.errors import InputError
@@ -24,7 +25,7 @@ _ANOTHER_NAME = "give another name, or leave out -o to have the sheets numbered"
 
 
 def suggest(
-    campaign: Campaign, output: Path | None, stem: Path, held: Mapping[str, str], more: bool
+    campaign: Campaign, output: Path | None, stem: Path, held: Sequence[tuple[str, str]], more: bool
 ) -> tuple[Path | None, list[Line]]:
     """The sheet to fill in, if there is anything to run. Without `output` its name is `stem` and a number."""
     study, lab_settings = campaign.study, campaign.lab_settings
@@ -82,10 +83,12 @@ def list_prices(campaign: Campaign, path: Path) -> list[Line]:
     return [("Prices", f"{path} lists {count_of(len(rows), 'experiment')}, {span}; nothing was reserved")]
 
 
-def _fixed(space: Space, held: Mapping[str, str]) -> Params:
-    fixed, offers = {}, available_values(space) if held else {}
-    for written, text in held.items():
-        if values := offers[name := resolve_parameter_name(written, space, "--fix")]:
+def _fixed(space: Space, held: Sequence[tuple[str, str]]) -> Params:
+    fixed, offers = dict[str, Any](), available_values(space) if held else {}
+    for written, text in held:
+        if (name := resolve_parameter_name(written, space, "--fix")) in fixed:
+            raise InputError(f"--fix is given twice for {name!r}; keep one value, or suggest a batch for each")
+        if values := offers[name]:
             fixed[name] = listed_value(name, text.strip(), values)
         else:
             number = parse_number(text)
