@@ -27,14 +27,14 @@ def checked_parameter_columns(
     rows = [row for row in rows[:_MOST] if sheet.number(row, results) is not None]
     if len(rows) < _FEWEST or len(columns) < 2:
         return dict(columns)
-    ranks = {name: found for name, place in columns.items() if (found := _ranks(sheet, rows, place)) is not None}
-    outcome = _ranks(sheet, rows, results)
-    for name in ranks:
+    numeric = {name: found for name, place in columns.items() if (found := _numbers(sheet, rows, place)) is not None}
+    outcome = _numbers(sheet, rows, results)
+    for name in numeric:
         cells = [row.cells[columns[name]] for row in rows]
         if len(set(cells)) < 0.8 * len(cells):
             continue
         is_timed = words_of(name)[-1] in _CLOCKS and np.median([len(cell) for cell in cells]) >= _UNSETTABLE
-        if is_timed or (outcome is not None and abs(ranks[name] @ outcome) > _IN_STEP):
+        if is_timed or (outcome is not None and abs(_rank_correlation(numeric[name], outcome)) > _IN_STEP):
             sign = "has the digits of a clock" if is_timed else f"moves in step with {sheet.label(results)!r}"
             raise InputError(
                 f"{sheet.path}: {name!r} {sign}, so it may have been measured and not set; "
@@ -42,9 +42,9 @@ def checked_parameter_columns(
             )
     repeats = {
         second
-        for first, second in combinations(ranks, 2)
+        for first, second in combinations(numeric, 2)
         if column_key(without_unit(first)) == column_key(without_unit(second))
-        and ranks[first] @ ranks[second] > _IN_STEP
+        and _rank_correlation(numeric[first], numeric[second]) > _IN_STEP
     }
     return {name: place for name, place in columns.items() if name not in repeats}
 
@@ -62,12 +62,13 @@ def check_is_no_summary(sheet: Sheet, column: int) -> None:
                 raise sheet.problem(row, None, "it sums up the rows above; delete it, or move it up if it is a trial")
 
 
-def _ranks(sheet: Sheet, rows: Sequence[Row], column: int) -> Array | None:
-    """Scaled so that the product of two is their correlation. None unless the cells are numbers that differ."""
+def _numbers(sheet: Sheet, rows: Sequence[Row], column: int) -> Array | None:
+    """The column's numbers, or None if it is constant or has a cell that is not a number."""
     numbers = np.array([sheet.number(row, column) for row in rows], dtype=float)
-    ordered = np.sort(numbers)
-    if np.isnan(numbers).any() or ordered[0] == ordered[-1]:
-        return None
-    ranks = np.searchsorted(ordered, numbers) + np.searchsorted(ordered, numbers, "right") - len(rows)
-    scaled: Array = ranks / np.linalg.norm(ranks)
-    return scaled
+    return None if np.isnan(numbers).any() or numbers.min() == numbers.max() else numbers
+
+
+def _rank_correlation(first: Array, second: Array) -> float:
+    from scipy.stats import spearmanr  # slow to import, and most commands do not need it
+
+    return float(spearmanr(first, second).statistic)
