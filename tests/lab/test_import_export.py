@@ -260,7 +260,7 @@ def test_outcomes_labels_and_second_units_are_no_settings(tmp_path):
 )
 def test_a_column_that_may_have_been_measured_is_asked_about(name, column, sign, tmp_path):
     path = screen(tmp_path / "screen.csv", **{name: column})
-    with pytest.raises(bw.InputError, match=f"{sign}.*--ignore '{name}'"):
+    with pytest.raises(bw.InputError, match=f"{sign}.*ignore='{name}'"):
         bw.import_trials(path, maximize="yield")
     assert name not in bw.import_trials(path, maximize="yield", ignore=[name]).study.trials[0].params
     assert name in bw.import_trials(path, maximize="yield", params=["base", name]).study.trials[0].params
@@ -448,3 +448,26 @@ def test_a_run_that_is_corrected_to_killed_is_asked_about_only_once(tmp_path):
     path.write_text(RUNS.replace("finished", "killed"))
     assert bw.import_trials(path, study, correct=True).added == bw.import_trials(path, study).added == []
     assert study.trials[0].value is None
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "keyword", "flag"),
+    [
+        (SCREEN, {}, "maximize=...", "--maximize"),
+        (SCREEN, {"maximize": "yield"}, "charge=True", "--charge"),
+        (SCREEN, {"maximize": "yield", "tab": "runs"}, "tab='runs'", "--tab runs"),
+        (SCREEN, {"maximize": "yield", "minimize": "cost"}, "minimize='cost'", "--minimize cost"),
+        (SCREEN.replace("3,DBU", "3,"), {"maximize": "yield"}, "ignore='Base'", "--ignore Base"),
+        (RUNS.replace("KILLED", "odd"), {"minimize": "loss"}, "params='State'", "--param State"),
+    ],
+)
+def test_messages_name_keywords_in_python_and_flags_in_a_command(text, options, keyword, flag, boxwise, tmp_path):
+    (tmp_path / "a.csv").write_text(text)
+    _, out, error = boxwise("import", "lab.db", "a.csv", *(f"--{name}={value}" for name, value in options.items()))
+    try:
+        message = str(bw.import_trials("a.csv", **options))
+    except bw.InputError as raised:
+        message = str(raised)
+    assert flag in out + error
+    assert keyword in message
+    assert "--" not in message

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from boxwise.cli.bench import bench
-from boxwise.cli.flags import OneValueEach
+from boxwise.cli.flags import Command
 from boxwise.cli.import_export import export, import_
 from boxwise.cli.lab import record, suggest
 from boxwise.cli.report import report
@@ -38,7 +38,7 @@ def boxwise(
 
 
 for command in (run, status, report, suggest, record, import_, export, bench):
-    app.command(command.__name__.rstrip("_"), cls=OneValueEach)(command)
+    app.command(command.__name__.rstrip("_"), cls=Command)(command)
 
 
 def main() -> None:

@@ -101,8 +101,8 @@ def suggest(
     from boxwise.cli.syntax import split_flag
     from boxwise.formatting import format_lines
     from boxwise.lab import suggest_batch
-    from boxwise.lab.import_export import direction_and_metric
     from boxwise.lab.setup import SuggestFlags, set_up
+    from boxwise.sheets.results import direction_and_metric
     from boxwise.sheets.writing import check_destination
 
     held = [split_flag(flag, "--fix") for flag in fix or []]

@@ -15,11 +15,11 @@ import numpy as np
 from boxwise.errors import InputError, StorageError, one_of
 from boxwise.history.events import Configured
 from boxwise.history.trials import Trial
-from boxwise.lab.formatting import cell_value
 from boxwise.lab.price_formula import PriceFormula
 from boxwise.maths.numerics import Array
 from boxwise.sheets.cells import column_key, match_names
 from boxwise.sheets.columns import distinct
+from boxwise.sheets.formatting import cell_value
 from boxwise.sheets.pools import columns_of, rows_of
 from boxwise.sheets.writing import SUFFIXES
 from boxwise.spaces import Choice, Ordinal, Pool, Space, TreeSpace

@@ -10,11 +10,11 @@ from boxwise.history.constraints import Measured
 from boxwise.history.trials import State, Trial
 from boxwise.lab.campaign import Campaign
 from boxwise.lab.constraints import outcome_names
-from boxwise.lab.formatting import cell_value
 from boxwise.lab.suggest_batch import FORECASTS
 from boxwise.sheets.cells import is_absent
 from boxwise.sheets.columns import are_numbers
 from boxwise.sheets.formats import outcome_in
+from boxwise.sheets.formatting import cell_value
 from boxwise.sheets.grids import Row
 from boxwise.sheets.pools import descriptors, matches_descriptors, rows_of, with_descriptors
 from boxwise.sheets.reading import Sheet, is_near

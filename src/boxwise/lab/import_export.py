@@ -1,6 +1,5 @@
 """Trials into a study from a file, and out of it into one."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -13,26 +12,35 @@ from boxwise.history.history import History
 from boxwise.history.trials import CostSource, State, Trial, replace_trial
 from boxwise.lab.campaign import Campaign, LabSettings, as_pool_or_tree, restore_formula, stored_study
 from boxwise.lab.constraints import apply_limits, old_limits, with_noted_outcomes
-from boxwise.lab.formatting import format_list, format_space
 from boxwise.lab.price_formula import PriceFormula
-from boxwise.sheets.duplicates import Edit, compare_trials
-from boxwise.sheets.export_format import StudyDefinition, export_rows
+from boxwise.sheets.duplicates import additions_and_corrections
+from boxwise.sheets.export_format import StudyDefinition, write_export
+from boxwise.sheets.import_report import import_report
 from boxwise.sheets.pools import columns_of
-from boxwise.sheets.reading import File, is_near
-from boxwise.sheets.results import ImportedResults, ImportOptions, read_results
-from boxwise.sheets.writing import check_destination, write_sheet
+from boxwise.sheets.reading import File
+from boxwise.sheets.results import ImportedResults, ImportOptions, direction_and_metric, read_results
 from boxwise.spaces import Parameter
 from boxwise.storage import Location
 from boxwise.storage.journal import no_garbage_collection
 from boxwise.study import Study
 from boxwise.study.raw_result import EvaluatedParams
 from boxwise.study.registry import Parts
-from boxwise.values import count_of, format_cost, format_params, value_key
+from boxwise.values import value_key
 
 
 @dataclass(frozen=True)
-class Imported:
-    """What an import did. Print it to see how the file was read."""
+class ImportResult:
+    """What `import_trials` did. Print it to see how the file was read.
+
+    Attributes
+    ----------
+    study : Study
+        The study that holds the trials.
+    added : list of Trial
+        The trials that this import added.
+    lines : list of (str, str)
+        The labelled lines of the printed report.
+    """
 
     study: Study
     added: list[Trial]
@@ -43,9 +51,39 @@ class Imported:
 
 
 def export_trials(study: Study, path: File, *, overwrite: bool = False) -> Path:
-    """Write every trial to a .csv, .tsv or .xlsx file, from which `import_trials` restores them exactly."""
-    check_destination(Path(path), None if overwrite else "give another name, or ask to overwrite it")
-    write_sheet(Path(path), *export_rows(study.history), overwrite=overwrite)
+    """Write a study's trials to a spreadsheet, one row for each trial.
+
+    The file also holds the search space and the study's settings, so `import_trials` can restore the trials exactly.
+
+    Parameters
+    ----------
+    study : Study
+        The study to export.
+    path : str or path
+        The file to write. Its name must end in `.csv`, `.tsv` or `.xlsx`.
+    overwrite : bool, default False
+        Replace the file if it exists.
+
+    Returns
+    -------
+    Path
+        The file that was written.
+
+    Raises
+    ------
+    InputError
+        If the file exists and `overwrite` is False, its suffix is not supported, or it cannot be written.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> study = bw.Study({"lr": bw.Float(0.001, 0.1)})
+    >>> _ = study.add({"lr": 0.01}, 0.25, cost=3)
+    >>> path = bw.export_trials(study, "trials.csv", overwrite=True)
+    >>> bw.import_trials(path).study.best.params
+    {'lr': 0.01}
+    """
+    write_export(study.history, Path(path), overwrite)
     return Path(path)
 
 
@@ -64,17 +102,68 @@ def import_trials(
     tab: str | None = None,
     storage: Location | None = None,
     name: str | None = None,
-) -> Imported:
-    """Add the results in a file to `study`, all or none, leaving out those that it has. Without one, start a study.
+) -> ImportResult:
+    """Add the results in a spreadsheet to a study, or create a study from them.
 
-    `minimize` or `maximize`, `cost`, `params` and `ignore` name columns. Their cost counts as spent only with `charge`,
-    but boxwise's own export says so for each trial. `storage` and `name` are where to keep a new study.
+    The file can be a boxwise export, Optuna's `trials_dataframe()`, scikit-learn's `cv_results_`, or any sheet with
+    named columns. If one row is invalid, nothing is imported. Rows that the study already has are skipped, so it is
+    safe to import a file again after it has grown.
 
-    If a file that was imported before now has another result for the same settings, `correct` must say whether that
-    replaces the earlier result or is a replicate.
+    Parameters
+    ----------
+    path : str or path
+        A `.csv`, `.tsv` or `.xlsx` file.
+    study : Study, optional
+        The study to add to. Without it or `storage`, a new study is created in memory. A new study's search space is
+        inferred from the file.
+    minimize, maximize : str, optional
+        The column that holds the metric. Give at most one. It is not needed if the file or the study already names
+        the metric and its direction.
+    params : list of str, or dict of str to Parameter, optional
+        The columns that are parameters. A dict also gives their ranges, and None as a value infers the range. By
+        default, every column is a parameter except the metric, costs, ids, notes and other measurements.
+    cost : str, optional
+        The column that holds each trial's cost. The default is a column named `actual cost`, `cost` or `price`, or
+        the duration in seconds for Optuna and scikit-learn.
+    ignore : list of str, optional
+        Columns that are not parameters.
+    charge : bool, optional
+        Whether the imported costs count against the budget. By default they do not, except that a boxwise export
+        says so for each trial. The cost model learns from them either way.
+    correct : bool, optional
+        What to do with a row whose value, cost or outcome was edited after an earlier import. True replaces the
+        earlier result, and False keeps both as replicates. By default, such a row raises an error.
+    tab : str, optional
+        The tab to read, if a workbook has several that fit.
+    storage : str or path, optional
+        A SQLite file or database URL, in place of `study`. The study there is opened, or created if there is none.
+    name : str, optional
+        The study's name in `storage`.
+
+    Returns
+    -------
+    ImportResult
+        `.study` is the study, and `.added` lists the new trials. Print it to see how the file was read.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, a cell is invalid or ambiguous, or the file's metric or direction differs from
+        the study's. The message names the row and column.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> from pathlib import Path
+    >>> _ = Path("screen.csv").write_text("base,temperature,yield\\nKOH,20,12\\nDBU,20,41\\nKOH,60,77\\n")
+    >>> imported = bw.import_trials("screen.csv", maximize="yield")
+    >>> imported.study.best.params
+    {'base': 'KOH', 'temperature': 60}
+    >>> bw.import_trials("screen.csv", imported.study).added  # nothing is added twice
+    []
     """
     if study is not None and storage is not None:
-        raise InputError("give a study or a storage, not both")
+        raise InputError("both study and storage are given; keep one")
     if storage is not None:
         study = stored_study(storage, name)
     chosen = params if isinstance(params, Mapping) else dict.fromkeys([params] if isinstance(params, str) else params)
@@ -88,52 +177,22 @@ def import_trials(
     if study and found.ids:
         _check_is_no_batch(Campaign(study), found, path)
     known, names = history.trials if history else [], [*found.setup.space.parameters]
-    unknown, value_edits, edits = compare_trials(found.trials, known, names)
-    # Another value for the same parameters is a replicate, unless most of the file was imported before.
-    if correct or 2 * (len(unknown) - len(edits)) <= len(found.trials):
-        edits = value_edits + edits
-    if correct is False:
-        edits = []
-    if edits and not correct:
-        raise _correction_or_replicate(path, edits[0])
-    corrections = {id(new) for new, _ in edits}
-    fresh = [_prepared(one, found, history, charge) for one in unknown if id(one) not in corrections]
+    additions, edits = additions_and_corrections(path, found.trials, known, names, correct)
+    additions = [_prepared(trial, found, history, charge) for trial in additions]
     is_new = study is None
     if study is None:
         study = _started(found.setup, found.is_exact, storage, name)
     elif found.setup.space is not study.history.space:
         study.reshape(as_pool_or_tree(found.setup.space), keep_results=True)
     restore_formula(study)
-    added = study.add_trials(fresh)
+    added = study.add_trials(additions)
     _supersede(study, added)
     for edit in edits:
         study.correct(edit.old, edit.new.value, edit.new.cost, outcomes=edit.outcomes(), notes=edit.new.notes or None)
     if is_new and found.is_exact:
         apply_limits(study)
         _restore_pricing(study, found.setup)
-    lines = _report(found, added, is_new) + _unmeasured(study.history, added)
-    lines += [("Corrected", f"trial {format_list([old.number for _, old in edits])}")] if edits else []
-    return Imported(study, added, lines)
-
-
-def direction_and_metric(minimize: str | None, maximize: str | None) -> tuple[str | None, str | None]:
-    """The direction and the metric."""
-    if minimize and maximize:
-        raise InputError("give only one of minimize and maximize; a second outcome can have a --limit")
-    metric = minimize or maximize
-    return ("minimize" if minimize else "maximize", metric.strip()) if metric else (None, None)
-
-
-def _correction_or_replicate(path: File, edit: Edit) -> InputError:
-    new, old = edit
-    now, before = (str(one.state if one.value is None else one.value) for one in edit)
-    if (new.value is None and new.state == old.state) or is_near(new.value, old.value, 1e-9):
-        name, (was, value) = next(iter(edit.changes().items()), ("value", (old.value, new.value)))
-        now, before = f"{name} {value}", "none" if was is None else str(was)
-    return InputError(
-        f"{path} was imported before, but now has {now} at ({format_params(new.params)}), where trial {old.number} "
-        f"has {before}; add --correct to replace such results, or --no-correct to keep both as replicates"
-    )
+    return ImportResult(study, added, import_report(found, study.history, added, edits, is_new))
 
 
 def _check_is_no_batch(campaign: Campaign, found: ImportedResults, path: File) -> None:
@@ -191,27 +250,3 @@ def _restore_pricing(study: Study, setup: StudyDefinition) -> None:
             purchases.setdefault(name, {})[value_key(value)] = price
         cost = stored.cost_column or PriceFormula(formula or "", dict.fromkeys(columns_of(setup.space)))
         study.configure(cost=cost, purchases=purchases)
-
-
-def _unmeasured(history: History, added: list[Trial]) -> list[Line]:
-    counts = Counter(name for trial in added for name in history.unmeasured(history.trials[trial.number]))
-    return [("Note", f"{count_of(n, 'result')} with no {name} cannot be the best") for name, n in counts.items()]
-
-
-def _report(found: ImportedResults, added: list[Trial], is_new: bool) -> list[Line]:
-    lines, setup = [("Read", found.kind)], found.setup
-    if is_new:
-        lines += [("New study", f"to {setup.direction} {setup.settings.metric or 'the value'}")]
-        lines += [("Settings", format_space(setup.space))]
-    lines += [("Kept as notes", format_list(found.kept_as_notes))] if found.kept_as_notes else []
-    states = Counter(str(trial.state) for trial in added)
-    mix = (
-        f" ({', '.join(f'{count:,} {state}' for state, count in states.items())})" if set(states) - {"complete"} else ""
-    )
-    had = len(found.trials) - len(added)
-    lines += [("Added", count_of(len(added), "trial") + mix + (f"; the study had {had:,} already" if had else ""))]
-    lines += [("Left out", f"row {format_list(found.left_out)}, with no result")] if found.left_out else []
-    charged, free = (sum(one.cost or 0.0 for one in added if one.charged == wanted) for wanted in (True, False))
-    source = f"{found.cost_rule}; " if found.cost_rule else ""
-    fates = (charged, "counts as spent"), (free, "is learned from, but does not count as spent without --charge")
-    return lines + [("Cost", f"{source}{format_cost(total, False)} {fate}") for total, fate in fates if total]

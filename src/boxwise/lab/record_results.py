@@ -11,7 +11,7 @@ from boxwise.history.trials import CostSource, State, Trial
 from boxwise.lab.campaign import Campaign
 from boxwise.lab.constraints import with_noted_outcomes
 from boxwise.lab.entries import RAN, EntryReader, SheetEntry
-from boxwise.lab.formatting import format_list
+from boxwise.sheets.formatting import format_list
 from boxwise.sheets.reading import is_near, read_sheet
 from boxwise.study.raw_result import EvaluatedParams
 from boxwise.surrogates.costs import KnownCosts

@@ -19,11 +19,11 @@ from boxwise.lab.campaign import (
 )
 from boxwise.lab.candidates import read_candidates
 from boxwise.lab.constraints import apply_limits, check_is_on_outcome, read_limits
-from boxwise.lab.formatting import format_space
 from boxwise.lab.price_formula import PriceFormula
 from boxwise.lab.purchases import read_purchases
 from boxwise.sheets.cells import column_key, match_names, read_number
 from boxwise.sheets.columns import ChosenParameters
+from boxwise.sheets.formatting import format_space
 from boxwise.spaces import Pool, Space, TreeSpace
 from boxwise.spaces.parameters import UNSET
 from boxwise.storage import Location

@@ -5,7 +5,7 @@ from boxwise.formatting import Line, format_number
 from boxwise.history.history import History
 from boxwise.history.trials import State
 from boxwise.lab.campaign import Campaign, LabSettings
-from boxwise.lab.formatting import format_list
+from boxwise.sheets.formatting import format_list
 from boxwise.study.registry import Parts
 
 

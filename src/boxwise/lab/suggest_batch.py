@@ -12,8 +12,8 @@ from boxwise.errors import InputError
 from boxwise.formatting import Line, round_significant
 from boxwise.history.trials import State, Trial
 from boxwise.lab.campaign import Campaign, available_values, resolve_parameter_name, sample_of
-from boxwise.lab.formatting import cell_value
 from boxwise.lab.purchases import listed_value
+from boxwise.sheets.formatting import cell_value
 from boxwise.sheets.reading import read_sheet
 from boxwise.sheets.writing import Cell, check_destination, write_sheet
 from boxwise.spaces import Space

@@ -11,6 +11,7 @@ from boxwise.maths.numerics import Array
 from boxwise.sheets.cells import column_key, normalize_text, without_unit
 from boxwise.sheets.columns import words_of
 from boxwise.sheets.grids import Row
+from boxwise.sheets.option_names import option
 from boxwise.sheets.reading import Sheet
 
 _FEWEST, _MOST = 8, 2000  # rows to judge by
@@ -37,8 +38,8 @@ def checked_parameter_columns(
         if is_timed or (outcome is not None and abs(_rank_correlation(numeric[name], outcome)) > _IN_STEP):
             sign = "has the digits of a clock" if is_timed else f"moves in step with {sheet.label(results)!r}"
             raise InputError(
-                f"{sheet.path}: {name!r} {sign}, so it may have been measured and not set; "
-                f"if so add --ignore '{name}', and if not name each setting with --param"
+                f"{sheet.path}: {name!r} {sign}, so it may be a measurement and not a parameter; if so, add "
+                f"{option('ignore', name)}; if not, list the parameter columns with {option('params')}"
             )
     repeats = {
         second

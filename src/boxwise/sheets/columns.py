@@ -10,6 +10,7 @@ from typing import Any
 from boxwise.errors import InputError
 from boxwise.sheets.cells import column_key, int_if_whole, is_absent, looks_numeric, normalize_text, without_unit
 from boxwise.sheets.grids import Row
+from boxwise.sheets.option_names import option, option_name
 from boxwise.sheets.reading import Sheet
 from boxwise.spaces import Parameter
 from boxwise.values import finite_number, typed_value_key
@@ -38,7 +39,10 @@ def parameter_columns(
     if chosen:
         columns = {name: sheet.column(name) for name in chosen}
         for name in (name for name, place in columns.items() if place in taken):
-            raise InputError(f"{name!r} is named as a setting, but its column has another use; leave it out of --param")
+            raise InputError(
+                f"{name!r} is listed as a parameter, but its column is the metric, the cost or ignored; "
+                f"remove it from {option_name('params')}"
+            )
         return columns
     values = {
         place: cells
@@ -51,7 +55,7 @@ def parameter_columns(
         and not (names_an_outcome(name) and _are_numeric(cells))
     }
     if not (places := sorted(values.keys() - _measured(values))):
-        raise InputError(f"{sheet.path} has no columns of settings; add some, or name them with --param")
+        raise InputError(f"{sheet.path} has no parameter columns; add some, or list them with {option('params')}")
     for name, count in Counter(sheet.header[place] for place in places).items():
         if count > 1:
             raise InputError(f"{sheet.path} has {count} columns named {name!r}; rename all but one")
@@ -90,7 +94,7 @@ def _measured(values: dict[int, list[str]]) -> set[int]:
 def column_values(sheet: Sheet, rows: Sequence[Row], column: int) -> list[Any]:
     """The values of a setting that nothing is known about. What looks like a slip is refused, not made a choice."""
     name = sheet.header[column]
-    otherwise = f"or list its values with --param '{name}=...', or if it is no setting add --ignore '{name}'"
+    otherwise = f"or give its values with {option('params')}, or add {option('ignore', name)} if it is not a parameter"
 
     def read(row: Row) -> Any:
         if not row.cells[column]:

@@ -4,12 +4,15 @@ from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
+from boxwise.errors import InputError
 from boxwise.formatting import round_significant
 from boxwise.history.constraints import Measured
 from boxwise.history.trials import State, Trial
 from boxwise.sheets.cells import column_key, without_unit
 from boxwise.sheets.columns import names_an_outcome
-from boxwise.values import finite_number, value_key
+from boxwise.sheets.option_names import option
+from boxwise.sheets.reading import File
+from boxwise.values import finite_number, format_params, value_key
 
 _DIGITS = 10  # significant digits that must agree; spreadsheets drop the last few
 
@@ -41,6 +44,33 @@ class Comparison(NamedTuple):
     new: list[Trial]  # all that the study lacks, including those in the edits
     value_edits: list[Edit]
     detail_edits: list[Edit]  # the same value, but another cost or outcome
+
+
+def additions_and_corrections(
+    path: File, trials: Sequence[Trial], known: Sequence[Trial], names: Sequence[str], correct: bool | None
+) -> tuple[list[Trial], list[Edit]]:
+    """The file's trials to add, and those that replace a known result. If `correct` is None, an edit is an error."""
+    unknown, value_edits, edits = compare_trials(trials, known, names)
+    if correct is False:
+        return unknown, []
+    # Another value for the same parameters is a replicate, unless most of the file was imported before.
+    if value_edits and (correct or 2 * (len(unknown) - len(edits)) <= len(trials)):
+        if not correct:
+            raise _edit_error(path, value_edits[0], *(t.state if t.value is None else t.value for t in value_edits[0]))
+        edits = value_edits + edits
+    if edits and not correct:
+        name, (before, now) = next(iter(edits[0].changes().items()))
+        raise _edit_error(path, edits[0], f"{name} {now}", f"no {name}" if before is None else before)
+    corrections = {id(edit.new) for edit in edits}
+    return [trial for trial in unknown if id(trial) not in corrections], edits
+
+
+def _edit_error(path: File, edit: Edit, now: object, before: object) -> InputError:
+    return InputError(
+        f"{path} was imported before, but now has {now} at ({format_params(edit.new.params)}), where trial "
+        f"{edit.old.number} has {before}; add {option('correct', True)} to replace such results, "
+        f"or {option('correct', False)} to keep both as replicates"
+    )
 
 
 def compare_trials(trials: Sequence[Trial], known: Sequence[Trial], names: Sequence[str]) -> Comparison:

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,9 +19,10 @@ from boxwise.history.history import History
 from boxwise.history.trials import CostSource, State, Trial
 from boxwise.sheets.cells import INNER_FORMULA, SPREADSHEET_FORMULA, column_key, looks_numeric, match_names
 from boxwise.sheets.grids import MAX_FILE_BYTES, Row
+from boxwise.sheets.option_names import option
 from boxwise.sheets.pools import columns_of
 from boxwise.sheets.reading import Sheet
-from boxwise.sheets.writing import Cell
+from boxwise.sheets.writing import Cell, check_destination, write_sheet
 from boxwise.spaces import Space, space_from_json
 
 MARKS = ("trial", "state", "value", "set-up")  # the columns that this layout is known by
@@ -58,7 +60,12 @@ def is_export(sheet: Sheet) -> bool:
     return all(sheet.find(name) is not None for name in MARKS[:3]) and bool(_family(sheet, "param"))
 
 
-def export_rows(history: History) -> tuple[list[str], list[list[Cell]]]:
+def write_export(history: History, path: Path, overwrite: bool) -> None:
+    check_destination(path, None if overwrite else f"choose another name, or add {option('overwrite', True)}")
+    write_sheet(path, *_export_rows(history), overwrite=overwrite)
+
+
+def _export_rows(history: History) -> tuple[list[str], list[list[Cell]]]:
     """A header, and a row for each trial. An empty cell is an absent value, and None is written null."""
     trials = history.trials
     note_names = {name for trial in trials if isinstance(trial.notes, dict) for name in trial.notes}

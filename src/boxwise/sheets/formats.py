@@ -3,7 +3,7 @@
 import ast
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -15,6 +15,7 @@ from boxwise.sheets.cells import column_key, is_absent, normalize_text, plain_nu
 from boxwise.sheets.checks import check_is_no_summary, checked_parameter_columns
 from boxwise.sheets.columns import COST_NAMES, ChosenParameters, are_numbers, column_values, parameter_columns, words_of
 from boxwise.sheets.grids import Row
+from boxwise.sheets.option_names import option
 from boxwise.sheets.reading import Sheet
 from boxwise.sheets.states import state_columns, state_in
 
@@ -40,6 +41,11 @@ def outcome_in(sheet: Sheet, row: Row, column: int) -> Outcome:
         return State.PENDING, None, None
     remedy = "write a number (0 is a result too), failed or skipped, or leave it empty if there is no result yet"
     raise sheet.problem(row, column, f"{text!r:.60} is no result; {remedy}")
+
+
+def _metric_needed(sheet: Sheet, names: Iterable[str]) -> InputError:
+    remedy = f"name it with {option('maximize')} or {option('minimize')}; {any_of(names)}"
+    return InputError(f"cannot tell which column of {sheet.path} is the metric; {remedy}")
 
 
 class ResultsFormat(ABC):
@@ -115,8 +121,7 @@ class PlainFormat(ResultsFormat):
 
     def _value_column(self, metric: str | None) -> int:
         if metric is None:
-            names = any_of(filter(None, self.sheet.header))
-            raise InputError(f"say which column of {self.sheet.path} to --maximize or --minimize; {names}")
+            raise _metric_needed(self.sheet, filter(None, self.sheet.header))
         return self.sheet.column(metric)
 
     def outcome(self, row: Row) -> Outcome:
@@ -198,8 +203,8 @@ class _Library(ResultsFormat):
 
     def _only(self, columns: list[int]) -> int:
         if len(columns) != 1:
-            names = any_of(self.sheet.header[place] for place in columns or range(len(self.sheet.header)))
-            raise InputError(f"say which column of {self.sheet.path} to --maximize or --minimize; {names}")
+            header = self.sheet.header
+            raise _metric_needed(self.sheet, [header[place] for place in columns] or header)
         return columns[0]
 
 

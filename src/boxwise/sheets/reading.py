@@ -27,6 +27,7 @@ from boxwise.sheets.cells import (
     without_unit,
 )
 from boxwise.sheets.grids import MAX_CELLS, MAX_ROWS, Grid, Row, grids
+from boxwise.sheets.option_names import option
 from boxwise.spaces import Choice, Ordinal, Parameter
 from boxwise.values import finite_number
 
@@ -280,14 +281,15 @@ def read_sheet(file: File, wanted: Sequence[str] = (), tab: str | None = None, m
     if tab is not None:
         tabs = [grid.tab or "" for grid in found]
         if not (found := [found[place] for place in match_names(tab, tabs)]):
-            raise InputError(f"{path} has no tab {tab!r}; {one_of(tab, tabs) if any(tabs) else 'leave out --tab'}")
+            remedy = one_of(tab, tabs) if any(tabs) else f"remove {option('tab', tab)}"
+            raise InputError(f"{path} has no tab {tab!r}; {remedy}")
     if not found:
         raise InputError(f"{path} is empty; give a sheet with a row of column names, and rows under it")
     keys = set(map(column_key, wanted))
     ranked = [((_hits(row, keys), grid.regularity, _names_in(row)), grid, row) for grid in found for row in grid.top]
     rank, grid, header = max(ranked, key=lambda entry: entry[0])
     if len(tabs_alike := {other.tab: 0 for (hits, _, names), other, _ in ranked if hits == rank[0] and names > 1}) > 1:
-        raise InputError(f"{path} has several tabs that could be meant; add --tab, and {one_of(None, tabs_alike)}")
+        raise InputError(f"{path} has several tabs that fit; choose with {option('tab')}; {one_of(None, tabs_alike)}")
     return _under(path, grid, header, wanted)
 
 

@@ -16,6 +16,7 @@ from boxwise.sheets.export_format import StudyDefinition
 from boxwise.sheets.formats import PlainFormat, ResultsFormat
 from boxwise.sheets.grids import Row
 from boxwise.sheets.infer_space import parameters_of
+from boxwise.sheets.option_names import option, option_name
 from boxwise.sheets.pools import columns_of, descriptors, matches_descriptors, rows_of, with_descriptors
 from boxwise.sheets.reading import File, Sheet, read_sheet
 from boxwise.spaces import Pool, Space, TreeSpace
@@ -48,6 +49,16 @@ class ImportedResults:
     left_out: Sequence[int] = ()  # the numbers of rows that have no result
     is_exact: bool = False
     ids: Sequence[str] = ()  # the cells under that heading
+
+
+def direction_and_metric(minimize: str | None, maximize: str | None) -> tuple[str | None, str | None]:
+    if minimize and maximize:
+        raise InputError(
+            f"both {option('minimize', minimize)} and {option('maximize', maximize)} are given, but a study has one "
+            "metric; keep one, and put a limit on the other"
+        )
+    metric = minimize or maximize
+    return ("minimize" if minimize else "maximize", metric.strip()) if metric else (None, None)
 
 
 def read_results(file: File, history: History | None, request: ImportOptions) -> ImportedResults:
@@ -129,7 +140,8 @@ def _direction(sheet: Sheet, given: str | None, history: History | None) -> str:
             "import them into another study"
         )
     if (direction := history.direction if history else given) is None:
-        raise InputError(f"{sheet.path} does not say which way is better; add --maximize value or --minimize value")
+        remedy = f"add {option('maximize', 'value')} or {option('minimize', 'value')}"
+        raise InputError(f"{sheet.path} does not say whether higher or lower is better; {remedy}")
     return direction
 
 
@@ -152,12 +164,13 @@ def _own(sheet: Sheet, history: History | None, request: ImportOptions) -> Impor
     ours, metric = history.settings.metric if history else None, theirs.settings.metric
     if ours and metric and column_key(ours) != column_key(metric):
         raise _other_metric(sheet, metric, ours)
-    if request.direction not in (None, theirs.direction):
-        raise InputError(f"{sheet.path} is from a study to {theirs.direction}; leave out --{request.direction}")
+    if request.direction and request.direction != theirs.direction:
+        remedy = f"remove {option_name(request.direction)}"
+        raise InputError(f"{sheet.path} is from a study with direction {theirs.direction}; {remedy}")
     is_other = request.metric and metric and column_key(request.metric) not in ("value", column_key(metric))
     if is_other or request.cost or request.ignore:
-        flag = f"--{request.direction} {request.metric}" if is_other else "--cost and --ignore"
-        raise InputError(f"{sheet.path} is a boxwise export of {metric or 'values'}, read as it is; leave out {flag}")
+        unused = option_name(theirs.direction if is_other else "cost" if request.cost else "ignore")
+        raise InputError(f"{sheet.path} is a boxwise export of {metric or 'values'}, read as it is; remove {unused}")
     space = _overridden(history.space if history else theirs.space, request.params)
     read = export_format.read_exported_trials(sheet, columns_of(space))
     # A study may hold trials from before its space changed, so those that it exported are taken as they are.

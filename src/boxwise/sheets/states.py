@@ -6,6 +6,7 @@ from boxwise.history.trials import State
 from boxwise.sheets.cells import column_key, is_absent
 from boxwise.sheets.columns import words_of
 from boxwise.sheets.grids import Row
+from boxwise.sheets.option_names import option
 from boxwise.sheets.reading import Sheet
 
 _WORDS = {
@@ -38,7 +39,8 @@ def state_in(sheet: Sheet, row: Row, column: int, strict: bool) -> State | None:
         row,
         column,
         f"{text!r:.60} does not say whether the run finished; write finished, failed, stopped or running, "
-        f"or add --ignore '{name}' to take such rows as finished, or --param '{name}' if it is a setting",
+        f"or add {option('ignore', name)} to treat such rows as finished, "
+        f"or {option('params', name)} if it is a parameter",
     )
 
 

@@ -1,0 +1,53 @@
+"""The report of an import: how the file was read, and what was added."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from boxwise.formatting import Line
+from boxwise.history.history import History
+from boxwise.history.trials import Trial
+from boxwise.sheets.duplicates import Edit
+from boxwise.sheets.formatting import format_list, format_space
+from boxwise.sheets.option_names import option
+from boxwise.sheets.results import ImportedResults
+from boxwise.values import count_of, format_cost
+
+
+def import_report(
+    results: ImportedResults, history: History, added: Sequence[Trial], edits: Sequence[Edit], is_new_study: bool
+) -> list[Line]:
+    lines = [("Read", results.kind)]
+    if is_new_study:
+        lines += [("New study", f"to {history.direction} {history.settings.metric or 'the value'}")]
+        lines += [("Parameters", format_space(history.space))]
+    if results.kept_as_notes:
+        lines += [("Kept as notes", format_list(results.kept_as_notes))]
+    lines += [("Added", _counts(added, n_known=len(results.trials) - len(added)))]
+    if results.left_out:
+        lines += [("Skipped", f"row {format_list(results.left_out)}, with no result")]
+    lines += _costs(added, results.cost_rule)
+    missing = Counter(name for trial in added for name in history.unmeasured(history.trials[trial.number]))
+    lines += [("Note", f"{count_of(n, 'result')} with no {name} cannot be the best") for name, n in missing.items()]
+    if edits:
+        lines += [("Corrected", f"trial {format_list([edit.old.number for edit in edits])}")]
+    return lines
+
+
+def _counts(added: Sequence[Trial], n_known: int) -> str:
+    text, states = count_of(len(added), "trial"), Counter(str(trial.state) for trial in added)
+    if set(states) - {"complete"}:
+        text += f" ({', '.join(f'{count:,} {state}' for state, count in states.items())})"
+    return f"{text}; the study had {n_known:,} already" if n_known else text
+
+
+def _costs(added: Sequence[Trial], source: str | None) -> list[Line]:
+    prefix = f"{source}; " if source else ""
+    meanings = {
+        True: "counts as spent",
+        False: f"trains the cost model, but does not count as spent without {option('charge', True)}",
+    }
+    return [
+        ("Cost", f"{prefix}{format_cost(total, False)} {meaning}")
+        for charged, meaning in meanings.items()
+        if (total := sum(trial.cost or 0.0 for trial in added if trial.charged == charged))
+    ]
