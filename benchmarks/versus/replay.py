@@ -8,7 +8,6 @@ from scores import regret_curve
 from tuners import PEERS, Boxwise, Budget, is_listed, silence
 
 from boxwise.bench.problems.tables import Table
-from boxwise.spaces import Parameter
 
 MOST_TRIALS = 600
 STEEP = 0.7  # a change in log cost across a parameter's range that earns it a hint
@@ -20,7 +19,7 @@ class Replay:
         problem = Table(path).problem(0)
         self.pool = problem.space
         stored = self.pool.to_json()
-        self.space = {name: Parameter.from_json(parameter) for name, parameter in stored["parameters"].items()}
+        self.space = self.pool.parameters
         self.rows = [{name: row[name] for name in self.space} for row in stored["rows"]]
         self.loss = np.array([-problem.evaluate(row).value for row in stored["rows"]])
         self.cost = np.ones(len(self.rows)) if equal_costs else np.array(self.pool.column("cost"))

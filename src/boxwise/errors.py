@@ -7,27 +7,96 @@ from typing import Any
 
 
 class BoxwiseError(Exception):
-    """Base class. If the error ended `minimize` or `maximize`, `study` holds every result so far."""
+    """The base class of every error that boxwise raises on purpose.
+
+    Attributes
+    ----------
+    study : Study or None
+        If the error ended `minimize` or `maximize`, the study with every result so far.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> try:
+    ...     bw.minimize(lambda params: 1 / 0, {"x": bw.Float(0, 1)}, n_trials=2, progress=False)
+    ... except bw.BoxwiseError as error:
+    ...     print(len(error.study.trials))
+    2
+    """
 
     study: Any = None
 
 
 class InputError(BoxwiseError, ValueError):
-    """A space, setting or reported result cannot be used as given."""
+    """A space, setting or reported result is invalid. It is also a `ValueError`.
+
+    The message gives the name, the value and how to correct it.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> bw.Float(1, 0)
+    Traceback (most recent call last):
+        ...
+    boxwise.errors.InputError: Float(1.0, 0.0) has low above high; swap the bounds
+    """
 
 
 class StorageError(BoxwiseError):
-    """A study cannot be read or written."""
+    """A stored study cannot be read or written.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import boxwise as bw
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = (path := pathlib.Path(folder, "notes.db")).write_text("This is not a database.")
+    ...     bw.load(path)
+    Traceback (most recent call last):
+        ...
+    boxwise.errors.StorageError: ...
+    """
 
 
 class NoSuccessError(BoxwiseError, RuntimeError):
-    """Trials kept failing. The objective's last exception, if it raised one, is the `__cause__`."""
+    """The search ended because its trials kept failing. It is also a `RuntimeError`.
+
+    If the objective raised an exception, the last one is this error's `__cause__`.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> try:
+    ...     bw.minimize(lambda params: 1 / 0, {"x": bw.Float(0, 1)}, n_trials=2, progress=False)
+    ... except bw.NoSuccessError as error:
+    ...     print(type(error.__cause__).__name__)
+    ZeroDivisionError
+    """
 
 
 class TrialError(BoxwiseError):
-    """Raised by an objective to fail its trial with this message, and with a cost if it knows one.
+    """Raise this in an objective to fail the trial with a message and, optionally, a cost.
 
-    `fatal` is for a mistake that every trial would repeat: the search ends at once, and the params are not blamed.
+    Parameters
+    ----------
+    message : str
+        Why the trial failed. It is stored as the trial's `error`.
+    cost : float, optional
+        What the trial cost before it failed.
+    fatal : bool, default False
+        Set it for a mistake that every trial would repeat, such as a missing data file. The search then ends at once,
+        and the models do not count the failure against these params.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> def objective(params):
+    ...     if params["size"] == "large":
+    ...         raise bw.TrialError("out of memory", cost=3)
+    ...     return bw.Result(0.5, cost=1)
+    >>> study = bw.minimize(objective, {"size": bw.Choice(["small", "large"])}, n_trials=2, progress=False)
+    >>> [(trial.error, trial.cost) for trial in study.trials if trial.state == "failed"]
+    [('out of memory', 3.0)]
     """
 
     def __init__(self, message: str, cost: float | None = None, *, fatal: bool = False) -> None:
@@ -36,7 +105,10 @@ class TrialError(BoxwiseError):
 
 
 def require(module: str, purpose: str, extra: str) -> None:
-    """The remedy names the extra's own packages, since boxwise may have come from a wheel and is in no index."""
+    """Raise InputError if an optional dependency is not installed.
+
+    The message lists the extra's packages, since boxwise may have been installed from a wheel and is in no index.
+    """
     if find_spec(module) is not None:
         return
     from importlib.metadata import distributions
@@ -57,5 +129,6 @@ def one_of(given: object, allowed: Iterable[object]) -> str:
 
 
 def any_of(allowed: Iterable[object]) -> str:
+    """The remedy that lists the allowed values."""
     options = [repr(option) for option in allowed]
     return "use one of " + ", ".join(options[:24]) + (", ..." if len(options) > 24 else "")

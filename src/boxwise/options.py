@@ -1,4 +1,4 @@
-"""The settings of a part: declared with their ranges, checked on construction, and readable from text."""
+"""The options of a policy, model or stopping rule: declared with their ranges, validated, and parsed from text."""
 
 import math
 from dataclasses import MISSING, dataclass, field, fields
@@ -10,15 +10,18 @@ from boxwise.values import finite_number, parse_number
 
 
 def between(low: float, high: float, default: Any) -> Any:
+    """A dataclass field for a number from `low` to `high`, both included."""
     limits = f">= {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
     return field(default=default, metadata={"allows": lambda value: low <= value <= high, "limits": limits})
 
 
 def positive(default: Any) -> Any:
+    """A dataclass field for a number above 0."""
     return field(default=default, metadata={"allows": lambda value: value > 0, "limits": "above 0"})
 
 
 def among(default: str, *others: str) -> Any:
+    """A dataclass field for one of these strings."""
     return field(default=default, metadata={"choices": (default, *others)})
 
 
@@ -49,10 +52,10 @@ class ValidatedOptions:
 
 
 def build(role: str, text: str, named: dict[str, type]) -> Any:
-    """The object that `name` or `name:setting=value,setting=value` stands for."""
+    """Create the object described by `name` or `name:setting=value,setting=value`. `named` maps names to classes."""
     name, _, rest = (part.strip() for part in text.partition(":"))
     if (kind := named.get(name.lower().replace("_", "-"))) is None:
-        # The name spelt most like it may be another method, as `eipu` is to `ei`, so all of them are listed.
+        # List every name: the closest spelling may be a different method, such as `eipu` for `ei`.
         raise InputError(f"{role} is {name!r}; {any_of(named)}")
     declared = {setting.name: setting for setting in fields(kind)}
     given: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-"""Plain Python values: making them from what users pass, comparing them, and writing them for people."""
+"""Built-in Python values: conversion from user input, comparison, and formatting."""
 
 import math
 import re
@@ -24,7 +24,7 @@ _DURATION_PART = re.compile(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*([a-z]+)")
 
 
 def to_builtin(value: Any, *, or_text: bool = False) -> Any:
-    """`value` without NumPy types, so that JSON can hold it. Other objects raise TypeError, or become their text."""
+    """`value` without NumPy types, for JSON. Other objects raise TypeError, or with `or_text` become strings."""
     if value is None or type(value) in (str, int, float, bool):
         return value
     if isinstance(value, Mapping):
@@ -47,11 +47,11 @@ def value_key(value: Any) -> Hashable:
         return tuple(map(value_key, value))
     if isinstance(value, dict):
         return frozenset((key, value_key(item)) for key, item in value.items())
-    return None if value != value else value  # NaN is how tables spell "missing"
+    return None if value != value else value  # tables use NaN for a missing value
 
 
 def typed_value_key(value: Any) -> Hashable:
-    """Like `identity`, but 1 does not match 1.0. Use it for values that a space has checked, since it may list both."""
+    """Like `value_key`, but 1 does not match 1.0. Use it for values that a space has checked: it may list both."""
     if isinstance(value, list | tuple):
         return tuple(map(typed_value_key, value))
     if isinstance(value, dict):
@@ -131,7 +131,7 @@ def format_params(params: Params) -> str:
 
 
 def one_line(text: str) -> str:
-    """Users' text with line breaks and terminal codes made visible, so that it stays text."""
+    """Escape line breaks and terminal control codes, so that a user's text prints safely on one line."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 

@@ -226,7 +226,7 @@ def test_a_pool_of_the_largest_size_is_searched_well():
         (lambda: bw.Study({**MIXED, "b": bw.Int(0, 1, when={"optimiser": "sgd"})}), "did you mean 'optimizer'?"),
         (lambda: bw.Study({**MIXED, "b": bw.Int(0, 1, when={"optimizer": "SGD"})}), "did you mean 'sgd'?"),
         (lambda: bw.Study({**MIXED, "b": bw.Int(0, 1, when={"lr": 0.01})}), "continuous"),
-        (lambda: bw.Study({"a": bw.Int(0, 1, when={"b": 1}), "b": bw.Int(0, 1, when={"a": 1})}), "circle"),
+        (lambda: bw.Study({"a": bw.Int(0, 1, when={"b": 1}), "b": bw.Int(0, 1, when={"a": 1})}), "form a cycle"),
         (lambda: bw.Pool([]), "no rows"),
         (lambda: bw.Pool([{"x": 1, "y": 2}, {"x": 2}]), "row 1 has no 'y'"),
         (lambda: bw.Pool([{"x": 0, "y": 0}, {"x": 2, "y": 0}], SQUARE), "row 1: x is 2"),

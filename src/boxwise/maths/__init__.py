@@ -1,1 +1,1 @@
-"""Formulas on arrays, which know nothing of studies."""
+"""Numerical functions on arrays. Nothing here depends on a study."""

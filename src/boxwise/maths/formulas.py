@@ -33,15 +33,15 @@ def log_improvement_per_cost(mean: Array, sd: Array, log_cost: Array, best: floa
 
 
 def ucb_width(d: int, step: int) -> float:
-    """The root of beta_t = (2/5) log(d t^2 pi^2 / (6 delta)), with delta = 0.1."""
+    """The UCB multiplier sqrt(beta_t), where beta_t = (2/5) log(d t^2 pi^2 / (6 delta)) and delta = 0.1."""
     return math.sqrt(0.4 * math.log(d * step**2 * math.pi**2 / 0.6))
 
 
 def pareto_front(gain: Array, cost: Array) -> Indices:
-    """The entries that no other beats in both gain and cost, cheapest first."""
+    """The indices of the entries that are not dominated in gain and cost, cheapest first."""
     order = np.lexsort((-gain, cost))
-    records = np.maximum.accumulate(gain[order])
-    front: Indices = order[np.append(True, records[1:] > records[:-1])]
+    running_best = np.maximum.accumulate(gain[order])
+    front: Indices = order[np.append(True, running_best[1:] > running_best[:-1])]
     return front
 
 
@@ -49,18 +49,45 @@ def gittins(mean: Array, sd: Array, log_cost: Array) -> Partials:
     """The g that solves sd h((mean - g) / sd) = cost, differentiated implicitly (Xie et al., arXiv 2406.20062)."""
     log_ratio = log_cost - np.log(sd)
     z, at_z = inverse_log_h(np.minimum(log_ratio, math.log(LINEAR_ABOVE)))
-    discount, by_log_cost = sd * z, -sd * at_z.h_over_cdf
+    offset, by_log_cost = sd * z, -sd * at_z.h_over_cdf
     if (certain := log_ratio > math.log(LINEAR_ABOVE)).any():
-        discount[certain] = np.exp(log_cost[certain])
-        by_log_cost[certain] = -discount[certain]
-    return Partials(mean - discount, 1.0, at_z.pdf_over_cdf, by_log_cost)
+        offset[certain] = np.exp(log_cost[certain])
+        by_log_cost[certain] = -offset[certain]
+    return Partials(mean - offset, 1.0, at_z.pdf_over_cdf, by_log_cost)
 
 
 def gittins_index(mean: ArrayLike, sd: ArrayLike, cost: ArrayLike) -> Array:
-    """The Gittins index of a box that holds f ~ N(mean, sd^2): the g that solves E max(f - g, 0) = cost.
+    """Compute the Gittins index of an option with a Gaussian reward and a cost.
 
-    Opening the box is worth its cost exactly when the best value in hand is below g. `cost` is in the units of f.
-    The arguments broadcast, and three scalars give a scalar. A free box has index infinity, unless its sd is 0.
+    For a reward `f ~ N(mean, sd**2)`, the index is the `g` that solves `E max(f - g, 0) = cost`. Paying the cost to
+    see `f` is worthwhile exactly when the best value so far is below `g`. Larger rewards are better.
+
+    Parameters
+    ----------
+    mean : array_like
+        The reward's mean.
+    sd : array_like
+        The reward's standard deviation, at least 0.
+    cost : array_like
+        The cost of seeing the reward, in the reward's units, at least 0.
+
+    Returns
+    -------
+    numpy.ndarray or float
+        The index, with the broadcast shape of the arguments. It is infinite where `cost` is 0 and `sd` is not.
+
+    Raises
+    ------
+    InputError
+        If an argument is not finite, or `sd` or `cost` is negative.
+
+    Examples
+    --------
+    At equal cost, an uncertain option can rank above one with a higher mean.
+
+    >>> import boxwise as bw
+    >>> bw.gittins_index(mean=[0.0, 0.5], sd=[1.0, 0.0], cost=0.1).round(3).tolist()
+    [0.902, 0.4]
     """
     mean, sd, cost = np.broadcast_arrays(*(np.asarray(given, dtype=float) for given in (mean, sd, cost)))
     for name, given, lowest in (("mean", mean, -np.inf), ("sd", sd, 0.0), ("cost", cost, 0.0)):

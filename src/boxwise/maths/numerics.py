@@ -45,7 +45,7 @@ _LOG_H_AT_KNOTS = normal_tail(_KNOTS).log_h
 
 
 def inverse_log_h(target: Array) -> tuple[Array, NormalTail]:
-    """The z with log h(z) = target, for finite targets up to log(LINEAR_ABOVE), and the tail just beside it.
+    """The z with log h(z) = target, for finite targets up to log(LINEAR_ABOVE), and `normal_tail` at the last iterate.
 
     Newton's method converges from anywhere because log h is concave and increasing. From the table it takes one step.
     """
@@ -62,8 +62,8 @@ def inverse_log_h(target: Array) -> tuple[Array, NormalTail]:
 def round_mantissa(x: Array) -> Array:
     """Round to 24 significant bits.
 
-    A change of units disturbs the last bits of a ratio, and an optimiser amplifies that into another suggestion.
-    Rounding every ratio before a model sees it removes the disturbance.
+    A change of units alters the last bits of a ratio, which can lead the optimizer to a different suggestion. Rounding
+    every ratio before a model sees it prevents that.
     """
     mantissa, exponent = np.frexp(x)
     rounded: Array = np.ldexp(np.rint(mantissa * 2.0**24), exponent - 24)
@@ -71,5 +71,7 @@ def round_mantissa(x: Array) -> Array:
 
 
 class Scores(NamedTuple):
+    """A function's values at m points, and optionally its gradients."""
+
     values: Array  # (m,), and minus infinity where a point must not be chosen
     gradient: Array | None = None  # (m, d)

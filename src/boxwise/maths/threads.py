@@ -9,7 +9,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 # The limit belongs to the process: two threads that interleaved setting and restoring it would leave it at one.
-_turn = threading.RLock()
+_lock = threading.RLock()
 
 
 @cache
@@ -19,6 +19,6 @@ def _blas() -> Any:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Our matrices are small, so more threads only fight each other and the user's trials for cores."""
-    with _turn, _blas().limit(limits=1):
+    """The matrices are small, so more threads would only compete with each other and with the user's trials."""
+    with _lock, _blas().limit(limits=1):
         yield

@@ -1,4 +1,4 @@
-"""Models of the objective and of cost. They see arrays, and know nothing of studies."""
+"""Surrogate models of the objective and of cost. They work on arrays, and do not depend on a study."""
 
 from boxwise.models.base import CostModel, Data, GaussianPrediction, JointPosterior, Model, Posterior
 from boxwise.models.ensemble import Ensemble

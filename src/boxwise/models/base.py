@@ -1,4 +1,4 @@
-"""The contracts of models. Shapes: n observations, m points to predict at, d parameters."""
+"""The interfaces of surrogate models. Shapes: n observations, m points to predict at, d parameters."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,27 +9,72 @@ import numpy as np
 from boxwise.maths.numerics import Array
 from boxwise.spaces import FeatureLayout
 
-# What a fit wants its successor to start from. It is kept in the study's log, so it must be JSON.
+# The state that warm-starts the next fit. It is stored in the study's log, so it must be JSON.
 Memo = dict[str, Any]
 
-# Functions drawn from a posterior. From features and a flag: values (m, count), and if the flag is set and the model
-# has them, the first function's gradient (m, d).
+# Sample paths of a posterior. `paths(features, gradient)` returns their values (m, count), and the first path's
+# gradient (m, d) if it was asked for and the model has one.
 Paths = Callable[[Array, bool], tuple[Array, Array | None]]
 
 
 @dataclass(frozen=True)
 class Data:
-    features: Array  # (n, d), oldest first
-    values: Array  # (n,) scores, where larger is better, or log costs
+    """The observations that a model is fitted to.
+
+    Attributes
+    ----------
+    features : numpy.ndarray of shape (n, d)
+        One row for each trial, oldest first. An ordered parameter is scaled to [0, 1]. A `Choice` is the index of its
+        value, or -1 if it is inactive.
+    values : numpy.ndarray of shape (n,)
+        Scores, where larger is better, for a model of the objective. Log costs for a cost model.
+    layout : FeatureLayout
+        What is known about each feature column, such as whether it is `categorical`.
+    fast_mode : bool
+        Trials are so quick that a fast fit is better than an accurate one.
+    sign : float
+        A score is the user's value times this: 1 when maximizing, and -1 when minimizing.
+    seed : int
+        The seed for any randomness in the fit.
+    costs : tuple of numpy.ndarray, or None
+        The features and log costs of the trials, if their costs differ.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import boxwise as bw
+    >>> layout = bw.Study({"x": bw.Float(0, 1)}).history.space.layout
+    >>> data = bw.models.Data(np.array([[0.1], [0.5], [0.9]]), np.array([1.0, 3.0, 2.0]), layout)
+    >>> data.features.shape, data.layout.names
+    ((3, 1), ['x'])
+    """
+
+    features: Array
+    values: Array
     layout: FeatureLayout
-    fast_mode: bool = False  # trials are so quick that the time of a fit matters more than its detail
-    sign: float = 1.0  # a score is the user's value times this
+    fast_mode: bool = False
+    sign: float = 1.0
     seed: int = 0
-    costs: tuple[Array, Array] | None = None  # the features and log costs of trials, if costs differ
+    costs: tuple[Array, Array] | None = None
 
 
 class GaussianPrediction(NamedTuple):
-    """Independent Gaussian beliefs, shape (m,), and on request their gradients by the features, shape (m, d)."""
+    """Independent Gaussian predictions at m points.
+
+    Attributes
+    ----------
+    mean, sd : numpy.ndarray of shape (m,)
+        The predictive mean and standard deviation.
+    mean_gradient, sd_gradient : numpy.ndarray of shape (m, d), or None
+        Their gradients with respect to the features, if they were asked for and the model has them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import boxwise as bw
+    >>> bw.models.GaussianPrediction(mean=np.zeros(2), sd=np.ones(2)).sd
+    array([1., 1.])
+    """
 
     mean: Array
     sd: Array
@@ -38,22 +83,39 @@ class GaussianPrediction(NamedTuple):
 
 
 class Predictor(Protocol):
-    @property
-    def memo(self) -> Memo: ...
+    """A fitted model."""
 
-    def predict(self, features: Array, gradient: bool = False) -> GaussianPrediction: ...
+    @property
+    def memo(self) -> Memo:
+        """JSON data that the study stores and passes to the next `fit`. It may be empty."""
+
+    def predict(self, features: Array, gradient: bool = False) -> GaussianPrediction:
+        """Predict at `features`, shape (m, d). With `gradient`, add the gradients if the model has them."""
 
 
 class Posterior(Predictor, Protocol):
-    """Beliefs about the noise-free score, on the model's own increasing scale."""
+    """The protocol of a fitted objective model: the posterior of the noise-free score.
+
+    Predictions and `best` are on the model's own scale, which is an increasing function of the score.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import boxwise as bw
+    >>> layout = bw.Study({"x": bw.Float(0, 1)}).history.space.layout
+    >>> data = bw.models.Data(np.array([[0.1], [0.5], [0.9]]), np.array([1.0, 3.0, 2.0]), layout)
+    >>> posterior = bw.models.GP().fit(data, None)
+    >>> posterior.predict(np.array([[0.3], [0.7]])).mean.shape
+    (2,)
+    """
 
     @property
     def best(self) -> float:
-        """The score to beat."""
+        """The incumbent: the value to beat, on the model's scale."""
 
     @property
     def unit(self) -> float:
-        """The user's units in one of the model's, for gains over `best`."""
+        """The size of one model unit in the user's units, for gains over `best`."""
 
     @property
     def lengthscales(self) -> Array:
@@ -61,38 +123,110 @@ class Posterior(Predictor, Protocol):
 
     @property
     def recommended(self) -> int:
-        """The position in the data of the observation believed to be best."""
+        """The index in the data of the observation that the model rates best."""
 
     def to_score(self, values: Array) -> Array:
-        """Values on the model's scale, as scores."""
+        """Convert values from the model's scale to scores."""
 
-    def paths(self, rng: np.random.Generator, count: int) -> Paths: ...
+    def paths(self, rng: np.random.Generator, count: int) -> Paths:
+        """Draw `count` functions from the posterior, as one callable `(features, gradient) -> (values, gradient)`."""
 
     def fantasize(self, features: Array) -> "Posterior":
-        """The beliefs if trials at these points came back exactly as predicted."""
+        """The posterior if trials at `features` returned exactly their predicted means."""
 
 
 class JointPosterior(Posterior, Protocol):
-    """What a model with `joint = True` returns: it also knows how a result at one point bears on others."""
+    """A `Posterior` that also has covariances between points. A model with `joint = True` returns one.
+
+    Look-ahead and entropy policies need it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import boxwise as bw
+    >>> layout = bw.Study({"x": bw.Float(0, 1)}).history.space.layout
+    >>> data = bw.models.Data(np.array([[0.1], [0.5], [0.9]]), np.array([1.0, 3.0, 2.0]), layout)
+    >>> posterior = bw.models.GP().fit(data, None)
+    >>> posterior.covariance(np.array([[0.3], [0.7]]), np.array([[0.4]])).shape
+    (2, 1)
+    """
 
     @property
-    def noise_variance(self) -> float: ...
+    def noise_variance(self) -> float:
+        """The variance of the observation noise, on the model's scale."""
 
     @property
     def latest_information(self) -> float:
         """The Kullback-Leibler divergence of this posterior from the one before the latest observation."""
 
     def covariance(self, these: Array, those: Array) -> Array:
-        """Of each of `these` features with each of `those`."""
+        """The covariance matrix between the rows of `these` and the rows of `those`."""
 
     def paired_covariance(self, these: Array, those: Array, prior: bool = False) -> Array:
-        """Of each row of `these` with the same row of `those`; with `prior`, as it was before any data."""
+        """The covariance of each row of `these` with the same row of `those`. With `prior`, before any data."""
 
 
 class Model(Protocol):
-    def fit(self, data: Data, memo: Memo | None) -> Posterior: ...
+    """The protocol of a surrogate model of the objective. Pass one to a study as `model=`.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> class SmoothGP:
+    ...     def fit(self, data, memo):
+    ...         return bw.models.GP(kernel="matern52").fit(data, memo)
+    >>> space = {"x": bw.Float(-1, 1)}
+    >>> study = bw.minimize(lambda p: p["x"] ** 2, space, n_trials=7, model=SmoothGP(), progress=False)
+    >>> len(study.trials)
+    7
+    """
+
+    def fit(self, data: Data, memo: Memo | None) -> Posterior:
+        """Fit the model.
+
+        Parameters
+        ----------
+        data : Data
+            The observations. Their values are scores.
+        memo : dict or None
+            The `memo` of the previous fit, for a warm start. None for the first fit.
+
+        Returns
+        -------
+        Posterior
+            The posterior of the score.
+        """
 
 
 class CostModel(Protocol):
+    """The protocol of a surrogate model of cost. Pass one to a study as `cost_model=`.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> class CostInOperations:
+    ...     def fit(self, data, memo):
+    ...         return bw.models.LinearCost(lambda p: [p["n"] ** 2]).fit(data, memo)
+    >>> def objective(p):
+    ...     return bw.Result(1 / p["n"], cost=p["n"] ** 2)
+    >>> space = {"n": bw.Int(1, 50)}
+    >>> study = bw.minimize(objective, space, n_trials=7, cost_model=CostInOperations(), progress=False)
+    >>> len(study.trials)
+    7
+    """
+
     def fit(self, data: Data, memo: Memo | None) -> Predictor:
-        """Beliefs about the log cost of a trial, its noise included."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        data : Data
+            The observations. Their values are log costs.
+        memo : dict or None
+            The `memo` of the previous fit, for a warm start. None for the first fit.
+
+        Returns
+        -------
+        Predictor
+            Its `predict` gives the mean and sd of a trial's log cost, noise included.
+        """

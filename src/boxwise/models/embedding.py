@@ -1,4 +1,4 @@
-"""Features as plain coordinates, for models that have no notion of an unordered choice."""
+"""One-hot encoding of features, for models that cannot handle categorical columns."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class OneHotEmbedding:
         return embedded
 
     def pull_back(self, gradient: Array) -> Array:
-        """A gradient by the embedded columns, as one by the features."""
+        """Convert a gradient with respect to the embedded columns to one with respect to the features."""
         by_features = np.zeros((len(gradient), len(self._categorical)))
         by_features[:, ~self._categorical] = gradient[:, : np.count_nonzero(~self._categorical)]
         return by_features

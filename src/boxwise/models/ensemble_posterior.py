@@ -1,4 +1,4 @@
-"""Beliefs from the spread of many regressors, for models that have no closed-form posterior."""
+"""A posterior from the spread of many regressors, for models that have no closed-form posterior."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -10,11 +10,11 @@ from boxwise.models.base import Data, GaussianPrediction, Memo, Paths, Posterior
 from boxwise.models.gp.kernels import Kernel
 from boxwise.models.gp.warping import OutputWarps
 
-# From features and a flag: each member's values (members, m), and on request any gradients (members, m, d).
+# `members(features, gradient)` returns each member's values (members, m), and optionally gradients (members, m, d).
 Members = Callable[[Array, bool], tuple[Array, Array | None]]
 
-_LEAST_SD = 1e-3  # members can agree by chance
-_REACH = 0.3
+_MIN_SD = 1e-3  # members can agree by chance
+_LENGTHSCALE = 0.3  # of each range; an ensemble does not fit one
 
 
 def fit_ensemble(data: Data, fit_members: Callable[[Array], Members]) -> Posterior:
@@ -43,12 +43,12 @@ class _EnsemblePosterior:
 
     @property
     def lengthscales(self) -> Array:
-        return np.full(self.data.features.shape[1], _REACH)
+        return np.full(self.data.features.shape[1], _LENGTHSCALE)
 
     def predict(self, features: Array, gradient: bool = False) -> GaussianPrediction:
         values, gradients = self.members(features, gradient and self.pending is None)
-        mean, sd = values.mean(axis=0), np.sqrt(values.var(axis=0) + _LEAST_SD**2)
-        if self.pending is not None:  # members cannot be conditioned, so doubt fades near a pending trial by distance
+        mean, sd = values.mean(axis=0), np.sqrt(values.var(axis=0) + _MIN_SD**2)
+        if self.pending is not None:  # members cannot be conditioned, so the sd is reduced near pending trials
             sd *= np.sqrt(np.maximum(1 - self.pending(features)[0].max(axis=1) ** 2, 1e-12))
         if gradients is None:
             return GaussianPrediction(mean, sd)
@@ -59,11 +59,11 @@ class _EnsemblePosterior:
         return self.warps.to_score(self.warp, values)
 
     def paths(self, rng: np.random.Generator, count: int) -> Paths:
-        lots = rng.random(count)
+        draws = rng.random(count)
 
         def at(features: Array, gradient: bool) -> tuple[Array, Array | None]:
             values, gradients = self.members(features, gradient)
-            drawn = (lots * len(values)).astype(int)
+            drawn = (draws * len(values)).astype(int)
             return values[drawn].T, None if gradients is None else gradients[drawn[0]]
 
         return at

@@ -1,4 +1,4 @@
-"""A random forest as the model of the objective."""
+"""A random forest as the surrogate of the objective."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,29 @@ from boxwise.options import ValidatedOptions, between
 
 @dataclass(frozen=True)
 class Forest(ValidatedOptions):
-    """Bootstrapped trees with random thresholds, which make them disagree between the trials."""
+    """A surrogate of the objective: a forest of bootstrapped, extremely randomized trees.
+
+    The random split thresholds make the trees disagree between trials, and that spread is the predictive uncertainty.
+    Select it with `model="forest"`. It needs scikit-learn, which the `forest` extra installs.
+
+    Parameters
+    ----------
+    trees : int, default 32
+        The number of trees, from 2 to 10,000.
+
+    Raises
+    ------
+    InputError
+        If `trees` is outside its range, or scikit-learn is not installed.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> model = bw.models.Forest(trees=8)
+    >>> study = bw.minimize(lambda p: p["x"] ** 2, {"x": bw.Float(-1, 1)}, n_trials=7, model=model, progress=False)
+    >>> len(study.trials)
+    7
+    """
 
     trees: int = between(2, 10_000, 32)
 
@@ -23,6 +45,20 @@ class Forest(ValidatedOptions):
         require("sklearn", "the forest model", extra="forest")
 
     def fit(self, data: Data, memo: Memo | None) -> Posterior:
+        """Fit the model.
+
+        Parameters
+        ----------
+        data : Data
+            The observations. Their values are scores.
+        memo : dict or None
+            Not used: every fit starts afresh.
+
+        Returns
+        -------
+        Posterior
+            The posterior of the score.
+        """
         from sklearn.ensemble import ExtraTreesRegressor
 
         embed = OneHotEmbedding(data.layout)

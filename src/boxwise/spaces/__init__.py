@@ -1,11 +1,13 @@
-"""Where to search: a tree of parameters, or a pool of candidate rows."""
+"""Search spaces: named parameters with optional conditions, or a pool of candidate rows."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from boxwise.spaces.base import FeatureLayout, LocalSampling, Space
-from boxwise.spaces.parameters import ABSENT, Choice, Float, Int, Ordinal, Parameter
+from boxwise.spaces.lists import Choice, Ordinal
+from boxwise.spaces.parameters import ABSENT, Parameter, untag_tuples
 from boxwise.spaces.pool import Pool
+from boxwise.spaces.ranges import Float, Int
 from boxwise.spaces.tree import TreeSpace
 
 __all__ = [
@@ -29,9 +31,20 @@ def as_space(space: SpaceLike) -> Space:
     return space if isinstance(space, Pool | TreeSpace) else TreeSpace(space)
 
 
+def _parameter_from_json(stored: dict[str, Any]) -> Parameter:
+    kinds: dict[str, Any] = {kind.__name__: kind for kind in (Float, Int, Ordinal, Choice)}
+    arguments = {key: item for key, item in stored.items() if key != "type"}
+    if "values" in arguments:
+        arguments["values"] = [untag_tuples(value) for value in arguments["values"]]
+    if "default" in arguments:
+        arguments["default"] = untag_tuples(arguments["default"])
+    parameter: Parameter = kinds[stored["type"]](**arguments)
+    return parameter
+
+
 def tree_from_json(stored: dict[str, Any]) -> TreeSpace:
-    """The modelled parameters alone, without the time that a pool's rows take."""
-    return TreeSpace({name: Parameter.from_json(spec) for name, spec in stored["parameters"].items()})
+    """Only the modelled parameters. This skips a pool's rows, which are slow to load."""
+    return TreeSpace({name: _parameter_from_json(spec) for name, spec in stored["parameters"].items()})
 
 
 def space_from_json(stored: dict[str, Any]) -> Space:

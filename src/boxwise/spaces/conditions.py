@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from boxwise.spaces.parameters import Int, Parameter
+from boxwise.spaces.parameters import Parameter
+from boxwise.spaces.ranges import Int
 from boxwise.values import Params, typed_value_key
 
 _MAX_LEVELS = 100  # of a parent

@@ -1,4 +1,4 @@
-"""The part of a space where some parameters have set values, as they do across one plate of a batch."""
+"""The part of a space where some parameters are fixed, such as the temperature of one batch of experiments."""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -24,18 +24,18 @@ def has_values(space: Space, fixed: Params, params: Params) -> bool:
     if not fixed:
         return True
     if isinstance(space, Pool):
-        exact = {name: value for name, value in fixed.items() if any(_same(space, name, value))}
+        exact = {name: value for name, value in fixed.items() if any(_matching_rows(space, name, value))}
     else:
         exact = {name: value for name, value in space.fill(fixed).params.items() if name in fixed}
     return is_subset(exact, params, typed=True)
 
 
-def _same(pool: Pool, name: str, value: Any, key: Callable[[Any], Any] = typed_value_key) -> list[bool]:
+def _matching_rows(pool: Pool, name: str, value: Any, key: Callable[[Any], Any] = typed_value_key) -> list[bool]:
     return [key(one) == key(value) for one in pool.column(name)]
 
 
 class _Slice:
-    """Every point that it hands out has the values. What does not hand out points is the whole space's."""
+    """Every point that it generates has the fixed values. All other methods are those of the full space."""
 
     def __init__(self, space: Space, fixed: Params) -> None:
         self._space, names = space, space.layout.names
@@ -52,23 +52,23 @@ class _Slice:
 
     def grid(self, resolution: int, limit: int) -> Array | None:
         points = self._space.grid(resolution, limit) if resolution else self._space.all_points(limit)
-        return None if points is None else np.unique(self._moved(points), axis=0)
+        return None if points is None else np.unique(self._project(points), axis=0)
 
     def sample(self, rng: np.random.Generator, count: int, near: LocalSampling | None = None) -> Array:
-        return self._moved(self._space.sample(rng, count, near))
+        return self._project(self._space.sample(rng, count, near))
 
     def spread(self, uniform: Array) -> Array:
-        return self._moved(self._space.spread(uniform))
+        return self._project(self._space.spread(uniform))
 
     def neighbours(self, rng: np.random.Generator, point: Array) -> Array:
-        return self._moved(self._space.neighbours(rng, point))
+        return self._project(self._space.neighbours(rng, point))
 
     def continuous(self, points: Array) -> Mask:
         free = self._space.continuous(points)
         free[:, self._columns] = False
         return free
 
-    def _moved(self, points: Array) -> Array:
+    def _project(self, points: Array) -> Array:
         return self._space.vary(points, self._columns, self._positions)
 
 
@@ -77,8 +77,8 @@ class _PoolSlice(_Slice):
         self._space = space
         matches = np.ones(len(space), dtype=bool)
         for name, value in fixed.items():
-            exact = _same(space, name, value)
-            matches &= exact if any(exact) else _same(space, name, value, value_key)
+            exact = _matching_rows(space, name, value)
+            matches &= exact if any(exact) else _matching_rows(space, name, value, value_key)
         if not matches.any():
             raise InputError(f"no row of the pool matches {fixed!r}; give values from one of its rows")
         self._rows = np.flatnonzero(matches).astype(float)[:, None]
@@ -92,6 +92,6 @@ class _PoolSlice(_Slice):
     def continuous(self, points: Array) -> Mask:
         return self._space.continuous(points)
 
-    def _moved(self, points: Array) -> Array:
+    def _project(self, points: Array) -> Array:
         inside = points[np.isin(points[:, 0], self._rows)]
         return inside if len(inside) else self._rows[:1]

@@ -1,4 +1,4 @@
-"""Trials of an earlier space, as a later space reads them."""
+"""Converts the trials of an earlier space after the space has changed."""
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
@@ -29,60 +29,60 @@ class SpaceTranslation:
         }
 
     def __call__(self, params: Params, row: int | None) -> CheckedParams:
-        """What ran is kept, even where the space has no room for it. Only what is new is filled in."""
-        params = self._completed(self._old.restore(params))
+        """Keep the values that ran, even outside the new space. Fill in only the new parameters."""
+        params = self._with_defaults(self._old.restore(params))
         if not self._rows:
             return CheckedParams(params)
-        row = self._find(params) if row is None else self._moved.get(row)
+        row = self._find(params) if row is None else self._new_row_of.get(row)
         return CheckedParams(params if row is None else self._rows[row] | params, row)
 
-    def _completed(self, params: Params) -> Params:
+    def _with_defaults(self, params: Params) -> Params:
         params, known = dict(params), self._space.parameters
-        while gaps := [n for n in self._defaults if n not in params and is_active(known[n], params, known)]:
-            params |= {name: to_builtin(self._defaults[name]) for name in gaps}
+        while missing := [n for n in self._defaults if n not in params and is_active(known[n], params, known)]:
+            params |= {name: to_builtin(self._defaults[name]) for name in missing}
         return params
 
     @cached_property
-    def _settings(self) -> list[str]:
-        """The modelled columns that say which experiment a row is. A price does not."""
+    def _identity_columns(self) -> list[str]:
+        """The modelled columns that identify a row. The price column does not."""
         return [name for name in self._space.parameters if name != self._price] or list(self._space.parameters)
 
     def _find(self, params: Params) -> int | None:
-        """The row of a trial that had none."""
-        known = tuple(name for name in self._settings if name in params or name in self._old.parameters)
+        """The pool row of a trial that had no row in the earlier space."""
+        known = tuple(name for name in self._identity_columns if name in params or name in self._old.parameters)
         if known not in self._indexes:
-            unknown = [name for name in self._settings if name not in known]
+            unknown = [name for name in self._identity_columns if name not in known]
             self._indexes[known] = _index(dict(enumerate(self._rows)), known, unknown)
-        places = self._indexes[known].get(_key(params, known))
-        return self._closest(places, params, known) if places else None
+        indices = self._indexes[known].get(_key(params, known))
+        return self._closest(indices, params, known) if indices else None
 
-    def _closest(self, places: deque[int], params: Params, columns: Sequence[str]) -> int:
+    def _closest(self, indices: deque[int], params: Params, columns: Sequence[str]) -> int:
         """Of rows with equal values, the first that also has the same types, as one may have 1 and another 1.0."""
         wanted = {name: params[name] for name in columns if name in params}
-        return next((i for i in places if is_subset(wanted, self._rows[i], typed=True)), places[0])
+        return next((i for i in indices if is_subset(wanted, self._rows[i], typed=True)), indices[0])
 
     @cached_property
-    def _moved(self) -> dict[int, int]:
-        """Pair old rows with new ones: equal rows, then those with another price, then those with equal settings."""
-        old = {place: self._completed(row) for place, row in enumerate(self._old_rows)}
+    def _new_row_of(self) -> dict[int, int]:
+        """Pair old rows with new ones: equal rows, then ignoring price, then by the modelled columns alone."""
+        old = {index: self._with_defaults(row) for index, row in enumerate(self._old_rows)}
         new = dict(enumerate(self._rows))
         known = {name for row in old.values() for name in row}
         shared = list(known & {name for row in self._rows for name in row})
         unpriced = [name for name in shared if name != self._price]
-        unknown = [name for name in self._settings if name not in known]
+        unknown = [name for name in self._identity_columns if name not in known]
         moved = {}
-        for columns in (shared, unpriced, [name for name in self._settings if name in known]):
+        for columns in (shared, unpriced, [name for name in self._identity_columns if name in known]):
             free = _index(new, columns, unknown)
-            for place, row in list(old.items()):
-                if places := free.get(_key(row, columns)):
-                    moved[place] = self._closest(places, row, columns)
-                    places.remove(moved[place])
-                    del old[place], new[moved[place]]
+            for index, row in list(old.items()):
+                if indices := free.get(_key(row, columns)):
+                    moved[index] = self._closest(indices, row, columns)
+                    indices.remove(moved[index])
+                    del old[index], new[moved[index]]
         return moved
 
 
 def runnable(space: Space, params: Params, row: int | None) -> CheckedParams | None:
-    """A translated point as it would now run, or None if the space has no room for it."""
+    """A translated point as it would run now, or None if it lies outside the space."""
     if isinstance(space, Pool):
         return None if row is None else CheckedParams(dict(space.candidates[row]), row)
     known = space.parameters
@@ -93,14 +93,15 @@ def runnable(space: Space, params: Params, row: int | None) -> CheckedParams | N
 
 
 def _index(rows: dict[int, Params], columns: Sequence[str], unknown: list[str]) -> dict[Hashable, deque[int]]:
-    """Rows by their values in `columns`.
+    """Group rows by their values in `columns`.
 
-    An `unknown` column may only describe them. Where it tells apart rows that were one, none of them can be chosen.
+    An `unknown` column is one that the earlier trials lack. If the rows of a group differ in it, a trial could be any
+    of them, so the group is left out.
     """
-    places = defaultdict[Hashable, deque[int]](deque)
-    for place, row in rows.items() if columns else ():
-        places[_key(row, columns)].append(place)
-    return {key: alike for key, alike in places.items() if len({_key(rows[i], unknown) for i in alike}) == 1}
+    indices = defaultdict[Hashable, deque[int]](deque)
+    for index, row in rows.items() if columns else ():
+        indices[_key(row, columns)].append(index)
+    return {key: equal for key, equal in indices.items() if len({_key(rows[i], unknown) for i in equal}) == 1}
 
 
 def _key(params: Params, columns: Sequence[str]) -> Hashable:

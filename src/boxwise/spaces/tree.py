@@ -1,4 +1,4 @@
-"""A space of named parameters, some of which exist only under a condition. Its points are their own features."""
+"""A space of named parameters, some of which are conditional. Its points equal their features."""
 
 import math
 from collections.abc import Mapping
@@ -11,16 +11,19 @@ import numpy as np
 from boxwise.errors import InputError, one_of
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.spaces.base import CheckedParams, FeatureLayout, LocalSampling
-from boxwise.spaces.parameters import ABSENT, UNSET, Int, Missing, Parameter
+from boxwise.spaces.parameters import ABSENT, UNSET, Missing, Parameter
+from boxwise.spaces.ranges import Int
 from boxwise.values import Params, to_builtin, typed_value_key, value_key
 
 MAX_PARAMETERS = 1000
 _MAX_ALTERNATIVES = 32  # of one Choice in one round of neighbours
-_NOWHERE = -2.0
-_STRIDES = np.concatenate([2.0 ** np.arange(64), -(2.0 ** np.arange(64))])
+_MISSING_POSITION = -2.0  # of an active parameter that an earlier trial lacks; no valid point has it
+_LEVEL_STEPS = np.concatenate([2.0 ** np.arange(64), -(2.0 ** np.arange(64))])
 
 
 class TreeSpace:
+    """What a dict of parameters becomes inside a study. The `Space` protocol describes its methods."""
+
     def __init__(self, parameters: Mapping[str, Parameter]) -> None:
         _check_entries(parameters)
         self.parameters = {name: _with_listed_conditions(name, parameters) for name in parameters}
@@ -44,13 +47,13 @@ class TreeSpace:
             decode=self.decode,
         )
         # One fixed value for an inactive parameter, so that it cannot make an old point look new.
-        self._absent = np.where(self.layout.categorical, -1.0, 0.5)
+        self._inactive = np.where(self.layout.categorical, -1.0, 0.5)
         self._grids: dict[tuple[int, int], Array | None] = {}
-        self._everything: Array | None = None
-        self._more_than = math.inf if any(p.levels == math.inf and not p.when for p in self._columns) else 0
+        self._all_points: Array | None = None
+        self._size_lower_bound = math.inf if any(p.levels == math.inf and not p.when for p in self._columns) else 0
 
     def check(self, params: Mapping[str, Any], instead_of: Params | None = None) -> CheckedParams:
-        """A trial of an earlier space keeps whatever it has that this one would refuse."""
+        """A trial from an earlier space keeps its values, even those that this space would refuse."""
         if not isinstance(params, Mapping):
             raise InputError(f"params is {params!r}; give a dict with a value for each of {', '.join(self._names)}")
         earlier = instead_of or {}
@@ -67,8 +70,8 @@ class TreeSpace:
                 if earlier and is_active(parameter, earlier, self.parameters):
                     continue
                 raise InputError(f"params has no value for {name!r}; give one from {parameter}")
-            is_excused = name not in given or (name in earlier and not parameter.holds(earlier[name]))
-            checked[name] = to_builtin(value, or_text=True) if is_excused else parameter.check(name, value)
+            skips_check = name not in given or (name in earlier and not parameter.holds(earlier[name]))
+            checked[name] = to_builtin(value, or_text=True) if skips_check else parameter.check(name, value)
         dropped = {name: to_builtin(given[name], or_text=True) for name in earlier if name not in self.parameters}
         return CheckedParams({name: checked[name] for name in self._names if name in checked} | dropped)
 
@@ -80,7 +83,7 @@ class TreeSpace:
 
     def fill(self, params: Mapping[str, Any]) -> CheckedParams:
         """A missing parameter takes its `default`, its `cheap` value, the middle of its range or its first choice."""
-        defaults = {name: _usual(self._columns[j], self._absent[j]) for j, name in enumerate(self._names)}
+        defaults = {name: _fill_value(self._columns[j], self._inactive[j]) for j, name in enumerate(self._names)}
         return self.check(params, instead_of=defaults)
 
     def restore(self, params: Params) -> Params:
@@ -90,7 +93,7 @@ class TreeSpace:
         }
 
     def encode(self, params: list[Params]) -> Array:
-        features = np.tile(self._absent, (len(params), 1))
+        features = np.tile(self._inactive, (len(params), 1))
         for j, (name, parameter) in enumerate(self.parameters.items()):
             values = [one[name] for one in params if name in one]
             present = slice(None) if len(values) == len(params) else [name in one for one in params]
@@ -103,7 +106,7 @@ class TreeSpace:
             return points
         # A trial of an earlier space may lack an active parameter, or have one that is now inactive.
         present = np.array([[name in one for name in self._names] for one in params], dtype=bool).reshape(points.shape)
-        return np.where(self._active(points), np.where(present, points, _NOWHERE), self._absent)
+        return np.where(self._active(points), np.where(present, points, _MISSING_POSITION), self._inactive)
 
     def rows(self, points: Array) -> list[int | None]:
         return [None] * len(points)
@@ -119,13 +122,13 @@ class TreeSpace:
         return points
 
     def all_points(self, limit: int) -> Array | None:
-        if self._everything is None and limit > self._more_than:
-            self._everything, self._more_than = self._enumerate(self._levels, limit), limit
-        return self._everything if self._everything is not None and len(self._everything) <= limit else None
+        if self._all_points is None and limit > self._size_lower_bound:
+            self._all_points, self._size_lower_bound = self._enumerate(self._levels, limit), limit
+        return self._all_points if self._all_points is not None and len(self._all_points) <= limit else None
 
     def sample(self, rng: np.random.Generator, count: int, near: LocalSampling | None = None) -> Array:
-        points = self._evenly(rng.random((count, len(self._columns))))
-        return self._snap(np.vstack([points, self._scatter(rng, *near)]) if near else points, self._order)
+        points = self._discretize(rng.random((count, len(self._columns))))
+        return self._snap(np.vstack([points, self._sample_near(rng, *near)]) if near else points, self._order)
 
     def grid(self, resolution: int, limit: int) -> Array | None:
         if (resolution, limit) not in self._grids:
@@ -134,7 +137,7 @@ class TreeSpace:
         return self._grids[resolution, limit]
 
     def spread(self, uniform: Array) -> Array:
-        return self._snap(self._evenly(uniform.copy()), self._order)
+        return self._snap(self._discretize(uniform.copy()), self._order)
 
     def vary(self, points: Array, columns: Indices, positions: Array) -> Array:
         varied = points.copy()
@@ -175,23 +178,23 @@ class TreeSpace:
     def _snap(self, points: Array, columns: list[int]) -> Array:
         for j in columns:
             points[:, j] = self._columns[j].snap(points[:, j])
-        return np.where(self._active(points), points, self._absent) if self._conditions else points
+        return np.where(self._active(points), points, self._inactive) if self._conditions else points
 
-    def _evenly(self, uniform: Array) -> Array:
+    def _discretize(self, uniform: Array) -> Array:
         for j in self._discrete:
             uniform[:, j] = self._columns[j].spread(uniform[:, j])
         return uniform
 
-    def _scatter(self, rng: np.random.Generator, features: Array, count: int, lengthscales: Array) -> Array:
+    def _sample_near(self, rng: np.random.Generator, features: Array, count: int, lengthscales: Array) -> Array:
         shape = (count, len(self._columns))
         centres = features[rng.integers(len(features), size=count)]
-        # Each point moves its own share of the coordinates, by its own order of magnitude.
+        # Each point changes a random fraction of the coordinates, with a random step size.
         share, magnitude = rng.random((2, count, 1))
-        lots = rng.random(shape)
-        moved = lots <= np.maximum(share, lots.min(axis=1, keepdims=True))
+        draws = rng.random(shape)
+        moved = draws <= np.maximum(share, draws.min(axis=1, keepdims=True))
         steps = rng.standard_normal(shape) * lengthscales * 0.01**magnitude
         if self._discrete:
-            # A step under half a level would be rounded away, so it becomes a whole level now and then.
+            # A step under half a level would be rounded away, so it is raised to one level and taken less often.
             level = 1 / np.maximum(self._levels - 1, 1)
             moved &= self._is_continuous | (rng.random(shape) < 0.5) | (moved.sum(axis=1, keepdims=True) == 1)
             steps = np.copysign(np.maximum(np.abs(steps), level), steps)
@@ -204,7 +207,7 @@ class TreeSpace:
     def _alternatives(self, rng: np.random.Generator, j: int, position: Array) -> Array:
         parameter, count = self._columns[j], int(self._levels[j])
         if not parameter.categorical:
-            levels = parameter.level_of(position) + _STRIDES
+            levels = parameter.level_of(position) + _LEVEL_STEPS
             return parameter.at_level(levels[(levels >= 0) & (levels < count)])
         many = count > _MAX_ALTERNATIVES
         choices = (rng.integers(count, size=_MAX_ALTERNATIVES) if many else np.arange(count)).astype(float)
@@ -212,7 +215,7 @@ class TreeSpace:
         return others
 
     def _enumerate(self, sizes: Array, limit: int) -> Array | None:
-        points = self._absent[None].copy()
+        points = self._inactive[None].copy()
         for j in self._order:
             active = self._active(points)[:, j]
             if not active.any():
@@ -227,16 +230,16 @@ class TreeSpace:
         return points
 
 
-def _usual(parameter: Parameter, middle: float) -> Any:
+def _fill_value(parameter: Parameter, middle: float) -> Any:
     if not isinstance(parameter.default, Missing) and parameter.holds(parameter.default):
         return parameter.default
     return parameter.decode(np.array([middle]))[0] if parameter.cheap is None else parameter.cheap
 
 
 def is_active(parameter: Parameter, params: Mapping[str, Any], space: Mapping[str, Parameter] | None = None) -> bool:
-    """Whether a parameter of a TreeSpace exists, given the values of its active parents.
+    """Whether a parameter of a TreeSpace is active, given the values of its active parents.
 
-    The parameters of the whole `space` are needed to tell 1 from 1.0 where a parent lists both.
+    Pass `space` to tell 1 from 1.0 where a parent lists both.
     """
     return all(
         parent in params
@@ -253,17 +256,18 @@ def _check_entries(parameters: Mapping[str, Parameter]) -> None:
         raise InputError(f"the space has {len(parameters):,} parameters; fix some, to leave at most {MAX_PARAMETERS:,}")
     for name, parameter in parameters.items():
         if not isinstance(name, str) or not name:
-            raise InputError(f"a parameter is named {name!r}; name it with text")
+            raise InputError(f"a parameter is named {name!r}; use a non-empty string")
         if not isinstance(parameter, Parameter):
             raise InputError(f"parameter {name!r} is {parameter!r}; use bw.Float, bw.Int, bw.Ordinal or bw.Choice")
 
 
 def _with_listed_conditions(name: str, parameters: Mapping[str, Parameter]) -> Parameter:
-    """The parameter with its condition checked and in one form: each parent with a list of its own values."""
+    """The parameter with its condition validated and normalized: each parent maps to a list of its values."""
     listed = {}
     for parent_name, wanted in (parameters[name].when or {}).items():
         if (parent := parameters.get(parent_name)) is None:
-            raise InputError(f"{name!r} depends on {parent_name!r}, no parameter; {one_of(parent_name, parameters)}")
+            remedy = one_of(parent_name, parameters)
+            raise InputError(f"{name!r} depends on {parent_name!r}, which is not a parameter; {remedy}")
         if parent.levels == math.inf:
             raise InputError(f"{name!r} depends on {parent_name!r}, which is continuous; depend on a discrete one")
         label = f"the value of {parent_name!r} that {name!r} depends on"
@@ -281,4 +285,4 @@ def _parents_first(parameters: Mapping[str, Parameter]) -> list[str]:
     try:
         return list(TopologicalSorter({name: p.when or () for name, p in parameters.items()}).static_order())
     except CycleError as error:
-        raise InputError(f"the conditions form a circle, {' -> '.join(error.args[1])}; remove one of them") from None
+        raise InputError(f"the conditions form a cycle, {' -> '.join(error.args[1])}; remove one of them") from None
