@@ -37,7 +37,7 @@ def test_the_cost_model_and_an_earlier_studys_costs_count():
 
 
 def test_a_fixed_mean_is_refused():
-    with pytest.raises(bw.InputError, match="no one mean; drop it"):
+    with pytest.raises(bw.InputError, match=r"cannot use a fixed mean .* remove mean from"):
         bw.Study(SQUARE, steps=8, model="gp:warp=false,mean=0")
 
 

@@ -1,4 +1,4 @@
-"""A study's settings as its parts see them, so that each can refuse at once a combination that cannot work."""
+"""A study's settings as a policy or a stopping rule sees them in `validate`, where it can refuse them early."""
 
 from dataclasses import dataclass
 
@@ -24,4 +24,4 @@ class StudySpec:
 
     def needs_budget(self) -> None:
         if not self.settings.budget:
-            raise self.refuse("needs a budget; give one")
+            raise self.refuse("needs a budget, but the study has none; set budget")

@@ -1,4 +1,4 @@
-"""The runs that could go next, paused and new, ranked by one multi-stage index."""
+"""The multi-stage Gittins index, which ranks paused runs and new runs together."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,25 +12,23 @@ from boxwise.acquisition.candidates import feasibility_threshold
 from boxwise.acquisition.context import Context
 from boxwise.maths.formulas import gittins, log_expected_improvement
 from boxwise.maths.numerics import Array, Indices, Mask
+from boxwise.surrogates.multistage_tuning import MULTISTAGE_TUNING
 from boxwise.surrogates.runs import Runs, RunSurrogates
 
 DEFAULT_HORIZON = 10  # trials to plan for when there is no budget
-_SHORTLIST = 6  # of the paused runs, and again of the new ones
-_PACING_FACTOR = 8.0  # by measurement: lower, and a few dear runs crowd out the cheaper ones that could have finished
-_PURCHASE_PACE = 3.0  # by measurement: at 1 most of a budget goes on purchases, and at 8 none is ever made
-_LEADER_MARGIN_SDS = 0.5  # standard deviations: a run that is this close to the best is worth keeping budget for
-_ANSWER_SHARE, _ANSWER_RUNS = 0.4, 3.0
-_RATES = 2.0 ** np.arange(-5, 6)  # times a rough guess
+_RATE_GRID = 2.0 ** np.arange(-5, 6)  # multiples of a first guess, between which the best gain per cost is interpolated
 
 
 class RunChoice(NamedTuple):
-    position: int  # among the contest's runs
-    value: float  # its index
-    until: int
+    position: int  # in `MultiStageAcquisition.runs`
+    value: float  # its Gittins index
+    until: int  # the step at which it should pause next
 
 
 @dataclass(frozen=True)
 class MultiStageAcquisition:
+    """The runs that could go next, and their indices. Scores are in the curve model's units."""
+
     context: Context
 
     @property
@@ -39,7 +37,7 @@ class MultiStageAcquisition:
 
     @cached_property
     def runs(self) -> Runs:
-        """Those that the budget is likely to see to the end, or failing that, those that it may."""
+        """The runs that the budget is likely to finish. If there are none, those whose expected cost fits."""
         context = self.context
         runs = self.surrogates.paused
         runs = (
@@ -51,31 +49,32 @@ class MultiStageAcquisition:
 
     @cached_property
     def multiplier(self) -> float:
-        """Paced as for whole trials: the gain that the most promising run offers, over the budget that is left."""
-        return max(_PACING_FACTOR * self._paced, self._price)
+        """Lambda: a multiple of (highest expected improvement / remaining budget), and at least the user's price."""
+        return max(MULTISTAGE_TUNING.pacing_factor * self._paced_multiplier, self._min_multiplier)
 
     @cached_property
-    def _paced(self) -> float:
+    def _paced_multiplier(self) -> float:
         runs, context = self.runs, self.context
         log_ei = self._log_ei_over_leader
-        left = float(runs.remaining_cost[log_ei.argmax()]) or context.costs.unit
-        horizon = context.available if context.available < math.inf else DEFAULT_HORIZON * left
-        return max(math.exp(log_ei.max()) / (horizon + left), 1e-100)
+        cost = float(runs.remaining_cost[log_ei.argmax()]) or context.costs.unit
+        horizon = context.available if context.available < math.inf else DEFAULT_HORIZON * cost
+        return max(math.exp(log_ei.max()) / (horizon + cost), 1e-100)
 
     @cached_property
-    def _price(self) -> float:
+    def _min_multiplier(self) -> float:
+        """The user's `min_gain_per_cost`, capped at the best gain per cost of any run."""
         price = (self.context.history.settings.min_gain_per_cost or 0.0) / self.surrogates.unit
         return min(price, math.exp((self._log_ei_over_leader - np.log(self._effective_cost)).max()))
 
     @cached_property
     def _log_ei_over_leader(self) -> Array:
         runs = self.runs
-        bar = max(self.surrogates.best, runs.mean[runs.is_paused].max(initial=-np.inf))
-        return self._log_ei(bar if bar > -np.inf else runs.mean.max())
+        incumbent = max(self.surrogates.best, runs.mean[runs.is_paused].max(initial=-np.inf))
+        return self._log_ei(incumbent if incumbent > -np.inf else runs.mean.max())
 
     @cached_property
     def spendable(self) -> Array:
-        """What each run may spend next. It must leave enough to finish the leading run."""
+        """What each run may spend next, so that enough is left to finish the leading paused run."""
         runs, best = self.runs, self.surrogates.best
         spendable = np.full(len(runs), np.inf)
         if runs.is_paused.any():
@@ -86,74 +85,86 @@ class MultiStageAcquisition:
                 and self._is_overdue(float(runs.remaining_cost[leader]))
             ):
                 spendable[:] = -np.inf
-            elif runs.mean[leader] + _LEADER_MARGIN_SDS * runs.sd[leader] > best:
+            elif runs.mean[leader] + MULTISTAGE_TUNING.leader_margin_sds * runs.sd[leader] > best:
                 spendable = (self.context.available - runs.needed[leader]) / np.exp(runs.log_cost_sd)
             spendable[leader] = np.inf
         return spendable
 
     @cached_property
     def allowed(self) -> Mask:
-        return (self._grants <= self.spendable) & self.runs.is_available
+        return (self._next_grant_costs <= self.spendable) & self.runs.is_available
 
     def single_stage_index(self, multiplier: float) -> Array:
-        """Of each run as one box, at a cost between that of its next grant and that of finishing."""
+        """A quick approximation: each run is one trial, at a cost between its next grant and its remaining cost."""
         runs = self.runs
-        stake = np.maximum(
+        cost = np.maximum(
             self._effective_cost - runs.upfront * (1 - self._purchase_weight(multiplier)), 1e-6 * self._effective_cost
         )
-        return gittins(runs.mean, runs.sd, math.log(multiplier) + np.log(stake) - runs.log_feasibility).value
+        return gittins(runs.mean, runs.sd, math.log(multiplier) + np.log(cost) - runs.log_feasibility).value
 
     def best_run(self, among: Mask, multiplier: float) -> RunChoice:
-        short = self._shortlist(among, multiplier)
-        weighted = replace(self.runs[short], upfront=self.runs.upfront[short] * self._purchase_weight(multiplier))
-        index, untils = self.surrogates.index(weighted, np.full(len(short), multiplier))
-        position, until = int(short[index.argmax()]), untils[index.argmax()]
+        shortlist = self._shortlist(among, multiplier)
+        weighted = replace(
+            self.runs[shortlist], upfront=self.runs.upfront[shortlist] * self._purchase_weight(multiplier)
+        )
+        index, untils = self.surrogates.index(weighted, np.full(len(shortlist), multiplier))
+        position, until = int(shortlist[index.argmax()]), untils[index.argmax()]
         fits = (
             self.surrogates.cost(self.runs[np.array([position])], np.array([[until]]))[0, 0] <= self.spendable[position]
         )
         return RunChoice(position, float(index.max()), int(until if fits else self._next_rungs[position]))
 
     def best_rate(self) -> tuple[int, float]:
-        """The run with the highest gain per cost if it is dropped wisely, and that rate, in the model's units.
+        """The run with the highest gain per cost, if it is stopped early when that is best, and that rate.
 
-        That is the multiplier at which the highest index falls to the best score.
+        The rate is the multiplier at which the highest index equals the best score, in the model's units.
         """
-        near = math.exp(max((self._log_ei(self.surrogates.best) - np.log(self._effective_cost)).max(), -200))
-        position = self.best_run(np.ones(len(self.runs), dtype=bool), near).position
-        index, _ = self.surrogates.index(self.runs[np.full(len(_RATES), position)], near * _RATES)
-        return position, near * math.exp(np.interp(-self.surrogates.best, -index, np.log(_RATES)))
+        guess = math.exp(max((self._log_ei(self.surrogates.best) - np.log(self._effective_cost)).max(), -200))
+        position = self.best_run(np.ones(len(self.runs), dtype=bool), guess).position
+        index, _ = self.surrogates.index(self.runs[np.full(len(_RATE_GRID), position)], guess * _RATE_GRID)
+        return position, guess * math.exp(np.interp(-self.surrogates.best, -index, np.log(_RATE_GRID)))
 
     def _purchase_weight(self, multiplier: float) -> float:
-        """A purchase serves all later runs, so it counts for less than steps. The user's own rate applies in full."""
-        return max(_PURCHASE_PACE * self._paced, self._price) / multiplier if multiplier == self.multiplier else 1.0
+        """A purchase also serves later runs, so it counts for less than steps. The user's price applies in full."""
+        return (
+            max(MULTISTAGE_TUNING.purchase_pacing_factor * self._paced_multiplier, self._min_multiplier) / multiplier
+            if multiplier == self.multiplier
+            else 1.0
+        )
 
     def _is_overdue(self, cost: float) -> bool:
-        """The index would put off a likely best until the budget's end, while cheap first steps still teach a little.
+        """Whether to finish the leading run now. `cost` is its remaining cost.
 
-        But the user should not wait long for it, and the model needs to see how curves and their costs end.
+        The index alone would delay it until the budget ends, because cheap first steps always give some information.
+        But the user should not wait long for a result, and the model needs to see how curves and their costs end.
         """
         history = self.context.history
-        is_coming = any(history.trials[number].until == history.trials[number].steps for number in history.pending)
-        is_late = history.best is None and spent_share(self.context.history) > _ANSWER_SHARE
-        return not is_coming and (is_late or history.spent - history.spent_at_last_result > _ANSWER_RUNS * cost)
+        is_finishing = any(history.trials[number].until == history.trials[number].steps for number in history.pending)
+        is_late = history.best is None and spent_share(self.context.history) > MULTISTAGE_TUNING.first_result_share
+        return not is_finishing and (
+            is_late or history.spent - history.spent_at_last_result > MULTISTAGE_TUNING.result_interval * cost
+        )
 
     def _shortlist(self, among: Mask, multiplier: float) -> Indices:
         ranked = np.argsort(-self.single_stage_index(multiplier), kind="stable")
         ranked = ranked[among[ranked]]
         is_paused = self.runs.is_paused[ranked]
-        return np.concatenate([ranked[is_paused][:_SHORTLIST], ranked[~is_paused][:_SHORTLIST]])
+        return np.concatenate(
+            [ranked[is_paused][: MULTISTAGE_TUNING.shortlist], ranked[~is_paused][: MULTISTAGE_TUNING.shortlist]]
+        )
 
-    def _log_ei(self, bar: float) -> Array:
-        return log_expected_improvement(self.runs.mean, self.runs.sd, bar).value + self.runs.log_feasibility
+    def _log_ei(self, incumbent: float) -> Array:
+        return log_expected_improvement(self.runs.mean, self.runs.sd, incumbent).value + self.runs.log_feasibility
 
     @cached_property
     def _next_rungs(self) -> Indices:
         return self.surrogates.rungs(self.runs)[:, 0]
 
     @cached_property
-    def _grants(self) -> Array:
+    def _next_grant_costs(self) -> Array:
         return self.surrogates.cost(self.runs, self._next_rungs[:, None])[:, 0]
 
     @cached_property
     def _effective_cost(self) -> Array:
-        return np.maximum(np.sqrt(self._grants * self.runs.remaining_cost), 1e-6 * self.context.costs.unit)
+        """The geometric mean of each run's next grant and its remaining cost."""
+        return np.maximum(np.sqrt(self._next_grant_costs * self.runs.remaining_cost), 1e-6 * self.context.costs.unit)

@@ -1,4 +1,4 @@
-"""The one maximiser. From scored candidates it climbs discrete neighbours, then polishes continuous coordinates."""
+"""The acquisition optimiser: local search over discrete parameters, then gradient ascent over continuous ones."""
 
 from typing import NamedTuple, Protocol
 
@@ -8,8 +8,8 @@ from boxwise.maths.numerics import Array, Scores
 from boxwise.spaces import LocalSampling, Space
 
 _MAX_NEIGHBOURS = 512
-_NEARBY = 48
-_FIRST_STEP = 0.05  # of the reach
+_N_NEARBY = 48
+_FIRST_STEP = 0.05  # of a lengthscale
 _STEP_LENGTHS = np.array([1.0, 0.25, 3.0])  # tried side by side, in place of a line search
 
 
@@ -37,17 +37,17 @@ def maximize(
     effort: OptimizerEffort,
     rng: np.random.Generator,
 ) -> Optimum:
-    """The best point found. The last thing scored is that very point, rounded as it will run."""
+    """The best point found. Its value is that of the point as it will run, after rounding."""
     top = np.argsort(-values, kind="stable")[: effort.starts]
     starts = points[top[: max(np.count_nonzero(values[top] > -np.inf), 1)]]
-    best = _climb(score, space, Optimum(starts[0], float(values[top[0]])), effort.n_local_steps, rng)
+    best = _local_search(score, space, Optimum(starts[0], float(values[top[0]])), effort.n_local_steps, rng)
     starts[0] = best.point
     if not space.continuous(starts).any():
         return best
-    polished = gradient_ascent(score, starts, space.continuous(starts) * lengthscales, effort.n_gradient_steps)
-    if polished is None:
-        return _close_in(score, space, best, lengthscales, effort.n_gradient_steps // 2, rng)
-    finalists = space.snap(np.vstack([polished, starts]))
+    refined = gradient_ascent(score, starts, space.continuous(starts) * lengthscales, effort.n_gradient_steps)
+    if refined is None:
+        return _shrinking_search(score, space, best, lengthscales, effort.n_gradient_steps // 2, rng)
+    finalists = space.snap(np.vstack([refined, starts]))
     return _best_of(finalists, score(finalists, False).values)
 
 
@@ -55,34 +55,34 @@ def _best_of(points: Array, values: Array) -> Optimum:
     return Optimum(points[values.argmax()], float(values.max()))
 
 
-def _climb(score: Scorer, space: Space, best: Optimum, rounds: int, rng: np.random.Generator) -> Optimum:
+def _local_search(score: Scorer, space: Space, best: Optimum, rounds: int, rng: np.random.Generator) -> Optimum:
     for _ in range(rounds):
         neighbours = space.neighbours(rng, best.point)
         if len(neighbours) > _MAX_NEIGHBOURS:
             neighbours = rng.choice(neighbours, _MAX_NEIGHBOURS, replace=False)
         if len(neighbours) == 0:
             break
-        challenger = _best_of(neighbours, score(neighbours, False).values)
-        if challenger.value <= best.value:
+        best_neighbour = _best_of(neighbours, score(neighbours, False).values)
+        if best_neighbour.value <= best.value:
             break
-        best = challenger
+        best = best_neighbour
     return best
 
 
-def _close_in(
+def _shrinking_search(
     score: Scorer, space: Space, best: Optimum, lengthscales: Array, rounds: int, rng: np.random.Generator
 ) -> Optimum:
     """For a score with no gradient: sample ever closer around the best point."""
     for shrink in range(rounds):
-        nearby = space.sample(rng, 0, LocalSampling(best.point[None], _NEARBY, lengthscales / 2**shrink))
+        nearby = space.sample(rng, 0, LocalSampling(best.point[None], _N_NEARBY, lengthscales / 2**shrink))
         best = max(best, _best_of(nearby, score(nearby, False).values), key=lambda found: found.value)
     return best
 
 
 def gradient_ascent(score: Scorer, x: Array, lengthscales: Array, iterations: int) -> Array | None:
-    """Projected gradient ascent with Barzilai-Borwein steps, in units of `reach`, which is 0 for a fixed coordinate.
+    """Projected gradient ascent with Barzilai-Borwein steps, in units of `lengthscales` (0 for a fixed coordinate).
 
-    All starts climb in one batch, since a call to `score` costs much the same for one point as for a dozen.
+    All starts move in one batch, since a call to `score` costs much the same for one point as for a dozen.
     Returns None if the score has no gradient.
     """
     value, slope = score(x, True)
@@ -99,12 +99,15 @@ def gradient_ascent(score: Scorer, x: Array, lengthscales: Array, iterations: in
         length = values.reshape(-1, len(x)).argmax(axis=0)
         pick = length * len(x) + each
         better = values[pick] > value
-        move, turn = tried[pick] - x, slope - slopes[pick]
+        move, slope_change = tried[pick] - x, slope - slopes[pick]
         if np.abs(move).max() < 1e-5:
             break
-        bend, stiffness = np.einsum("ij,ij->i", move, turn), np.einsum("ij,ij->i", metric * turn, turn)
-        onward = np.where(bend > 0, bend / (stiffness + 1e-100), 3 * rate * _STEP_LENGTHS[length])
-        rate = np.where(better, onward, rate / 16)
+        curvature, change_norm = (
+            np.einsum("ij,ij->i", move, slope_change),
+            np.einsum("ij,ij->i", metric * slope_change, slope_change),
+        )
+        next_rate = np.where(curvature > 0, curvature / (change_norm + 1e-100), 3 * rate * _STEP_LENGTHS[length])
+        rate = np.where(better, next_rate, rate / 16)
         x = np.where(better[:, None], tried[pick], x)
         slope = np.where(better[:, None], slopes[pick], slope)
         value = np.maximum(value, values[pick])

@@ -1,4 +1,4 @@
-"""What a policy maximises. A formula is lifted to a score here, so the chain rule is written once."""
+"""Acquisition functions and their input. A formula becomes one here, so the chain rule is written only once."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,16 +13,17 @@ from boxwise.models.base import GaussianPrediction
 from boxwise.surrogates.costs import CostPrediction
 from boxwise.surrogates.fitted import Surrogates
 
-_BOLD_MARGIN = 1.5
-_EVEN_ODDS_SHARE = 0.1  # of the budget: with this much left, a last trial needs an even chance of fitting
-_DIFFERENCE = 1e-6
+_RELAXED_COST_MARGIN = 1.5  # with a relaxed budget, at most this many times a trial's median cost must be left
+_EVEN_ODDS_SHARE = 0.1  # of the budget: with this much left, a last trial needs a 50% probability of fitting
+_DIFFERENCE_STEP = 1e-6
 
 
 @dataclass(frozen=True)
 class Outlook:
-    """What is believed about a batch of points, with gradients if `gradient` is set.
+    """Predictions at a batch of points: objective, cost, feasibility, and whether each point may run.
 
-    It does not point back at its context: that cycle would keep each decision's matrices alive long after it.
+    They include gradients if `gradient` is set. The other options are those of `CandidateSearch`. An outlook does not
+    refer back to its search, because that cycle would keep each decision's matrices in memory long after it.
     """
 
     surrogates: Surrogates
@@ -30,7 +31,7 @@ class Outlook:
     gradient: bool
     fantasize_pending: bool
     relax_budget: bool
-    min_log_feasibility: float = -np.inf  # of a usable result, for a point to be allowed
+    min_log_feasibility: float = -np.inf
     avoid_probed: bool = False
 
     @cached_property
@@ -43,7 +44,7 @@ class Outlook:
 
     @cached_property
     def cost(self) -> CostPrediction:
-        """Its log is that of the cost of a usable result. A box that is empty at times is one that costs more."""
+        """`cost.log` is divided by the probability of success: on average, that is the cost of one usable result."""
         predicted = self.surrogates.costs.predict(self.points, self.features, self.gradient)
         if self.surrogates.feasibility is None:
             return predicted
@@ -54,7 +55,7 @@ class Outlook:
 
     @cached_property
     def log_feasibility(self) -> Scores:
-        """That a trial neither fails nor breaks a constraint."""
+        """The log probability that a trial neither fails nor breaks a constraint."""
         feasibility = self.surrogates.feasibility
         return (
             feasibility.log_feasibility(self.features, self.gradient)
@@ -64,16 +65,17 @@ class Outlook:
 
     @cached_property
     def new(self) -> Mask:
-        """Whether each point could run but for its cost."""
+        """Whether each point is untried and passes `where`, whatever its cost."""
         surrogates, replicates = self.surrogates, self.surrogates.history.settings.replicates
         new = np.ones(len(self.points), dtype=bool) if replicates else surrogates.observations.are_new(self.points)
         return new if surrogates.passes_where is None else new & surrogates.passes_where(self.points)
 
     @cached_property
     def allowed(self) -> Mask:
+        """Whether each point may be suggested: it is new, fits the budget, and passes the search's other filters."""
         allowed = self.new & (self._needed <= self.surrogates.reservation.available)
         if self.avoid_probed and (probed := self.surrogates.reservation.probed):
-            allowed &= ~probed.holds(self.features)
+            allowed &= ~probed.contains(self.features)
         return (
             allowed
             if self.min_log_feasibility == -np.inf
@@ -94,24 +96,24 @@ class Outlook:
         cost, history = self.cost, self.surrogates.history
         if not self.relax_budget:
             return cost.needed
-        needed = np.minimum(cost.needed, _BOLD_MARGIN * cost.median)
+        needed = np.minimum(cost.needed, _RELAXED_COST_MARGIN * cost.median)
         if history.pending or not history.settings.budget or history.remaining <= 0:
             return needed
-        # The more of the budget a stop would leave unspent, the lower the chance of fitting that is worth taking.
-        chance = _EVEN_ODDS_SHARE / (_EVEN_ODDS_SHARE + history.remaining / history.settings.budget)
-        return np.minimum(needed, cost.median * np.exp(np.minimum(ndtri(chance) * cost.log.sd, 100)))
+        # The more of the budget a stop would leave unspent, the lower the probability of fitting that is worth taking.
+        probability = _EVEN_ODDS_SHARE / (_EVEN_ODDS_SHARE + history.remaining / history.settings.budget)
+        return np.minimum(needed, cost.median * np.exp(np.minimum(ndtri(probability) * cost.log.sd, 100)))
 
 
 AcquisitionFunction = Callable[[Outlook], Scores]
-AcquisitionFormula = Callable[
-    [Array, Array, Array], Partials | Array
-]  # elementwise, of the mean, the sd and the log cost
+# An elementwise function of the mean, the sd and the log cost
+AcquisitionFormula = Callable[[Array, Array, Array], Partials | Array]
 
 
 def acquisition_from_formula(formula: AcquisitionFormula, power: float = 1.0) -> AcquisitionFunction:
-    """The log cost is that of E[cost^power]^(1/power): the mean by default, and the median at 0.
+    """Apply a formula to an outlook's predictions, with gradients by the chain rule.
 
-    A formula that returns no partial derivatives is differenced in its three inputs, which needs no more of the model.
+    The formula gets the log of E[cost^power]^(1/power): the mean cost by default, and the median at 0. If it returns no
+    partial derivatives, they come from finite differences in its three inputs, which need no more model predictions.
     """
 
     def score(outlook: Outlook) -> Scores:
@@ -120,7 +122,7 @@ def acquisition_from_formula(formula: AcquisitionFormula, power: float = 1.0) ->
         if prediction.mean_gradient is None:
             return Scores(result.value if isinstance(result, Partials) else result)
         value, *partials = (
-            result if isinstance(result, Partials) else _differenced(formula, result, prediction, log_cost)
+            result if isinstance(result, Partials) else _finite_differences(formula, result, prediction, log_cost)
         )
         pairs = zip(partials, (prediction.mean_gradient, prediction.sd_gradient, log_cost_gradient), strict=True)
         terms = [(outer * inner.T).T for outer, inner in pairs if outer is not None and inner is not None]
@@ -135,7 +137,7 @@ def negative_log_cost(outlook: Outlook) -> Scores:
 
 
 def restrict_acquisition(score: AcquisitionFunction, floor: float, of: AcquisitionFunction) -> AcquisitionFunction:
-    """`score`, at points where another one is at least `floor`."""
+    """`score` at the points where `of` is at least `floor`, and minus infinity elsewhere."""
 
     def restricted(outlook: Outlook) -> Scores:
         values, gradient = score(outlook)
@@ -144,10 +146,10 @@ def restrict_acquisition(score: AcquisitionFunction, floor: float, of: Acquisiti
     return restricted
 
 
-def _differenced(
+def _finite_differences(
     formula: AcquisitionFormula, value: Array, prediction: GaussianPrediction, log_cost: Array
 ) -> Partials:
-    mean, sd, step = prediction.mean, prediction.sd, _DIFFERENCE * prediction.sd
-    nudged = [(mean + step, sd, log_cost), (mean, sd + step, log_cost), (mean, sd, log_cost + _DIFFERENCE)]
-    rises = np.asarray(formula(*np.hstack(nudged))).reshape(3, -1) - value
-    return Partials(value, rises[0] / step, rises[1] / step, rises[2] / _DIFFERENCE)
+    mean, sd, step = prediction.mean, prediction.sd, _DIFFERENCE_STEP * prediction.sd
+    shifted = [(mean + step, sd, log_cost), (mean, sd + step, log_cost), (mean, sd, log_cost + _DIFFERENCE_STEP)]
+    changes = np.asarray(formula(*np.hstack(shifted))).reshape(3, -1) - value
+    return Partials(value, changes[0] / step, changes[1] / step, changes[2] / _DIFFERENCE_STEP)

@@ -1,4 +1,4 @@
-"""Entropy search: try what says most about the maximum, or about where it is."""
+"""Entropy search: choose the trial that gives the most information about the maximum, or about its location."""
 
 import math
 from dataclasses import dataclass
@@ -27,7 +27,27 @@ def max_value_information(gamma: Array) -> Array:
 
 @dataclass(frozen=True)
 class MES(ScoredPolicy):
-    """Max-value entropy search, over `samples` of the maximum. With `alpha`, divided by that power of cost."""
+    """Max-value entropy search: choose the point that tells most about the best value. Its name is `"mes"`.
+
+    Each sampled maximum is taken over a finite set of points. In many dimensions it is therefore too low.
+
+    Parameters
+    ----------
+    samples : int, default 10
+        The number of sampled maxima.
+    alpha : float, default 0
+        The information is divided by `cost ** alpha`. 0 ignores cost, and 1 gives information per unit of cost.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> policy = bw.policies.MES(alpha=1.0)
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=10, cost=lambda p: 1 + p["x"], policy=policy, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2)
+    >>> study.spent <= 10
+    True
+    """
 
     samples: int = between(1, 1000, 10)
     alpha: float = between(0, math.inf, 0.0)
@@ -44,10 +64,30 @@ class MES(ScoredPolicy):
 
 @dataclass(frozen=True)
 class PES(ScoredPolicy):
-    """Predictive entropy search, over `samples` of the maximiser.
+    """Predictive entropy search: choose the point that tells most about where the optimum is. Its name is `"pes"`.
 
-    That a sampled point is a local maximum is imposed by its beating its nearest candidates, not by derivatives, so it
-    works in any space.
+    The paper makes a sampled point a local maximum by conditions on derivatives. Here the point must instead beat the
+    best value and its eight nearest candidates, which works in any space.
+
+    Parameters
+    ----------
+    samples : int, default 8
+        The number of sampled maximisers.
+
+    Raises
+    ------
+    InputError
+        When the study is created, if its model is not `gp`.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> policy = bw.policies.PES(samples=2)
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=10, cost=lambda p: 1, policy=policy, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2)
+    >>> len(study.trials)
+    10
     """
 
     samples: int = between(1, 100, 8)
@@ -62,7 +102,7 @@ class PES(ScoredPolicy):
             support[np.argsort(distances, kind="stable")[: 1 + _NEIGHBOURS]]
             for distances in squared_distances(context, support[peaks], support)
         ]
-        given = [
+        conditioned = [
             PosteriorGivenMaximum(posterior.predict(a).mean, posterior.covariance(a, a), posterior.best)
             for a in anchors
         ]
@@ -70,22 +110,24 @@ class PES(ScoredPolicy):
         def information(outlook: Outlook) -> Scores:
             mean, variance, noise = outlook.objective.mean, outlook.objective.sd**2, posterior.noise_variance
             covariances = np.hsplit(posterior.covariance(outlook.features, np.vstack(anchors)), self.samples)
-            left = [peak.variance(mean, variance, cross) for peak, cross in zip(given, covariances, strict=True)]
-            return Scores(0.5 * (np.log(variance + noise) - np.log(np.array(left) + noise).mean(axis=0)))
+            remaining = [
+                peak.variance(mean, variance, cross) for peak, cross in zip(conditioned, covariances, strict=True)
+            ]
+            return Scores(0.5 * (np.log(variance + noise) - np.log(np.array(remaining) + noise).mean(axis=0)))
 
         return information
 
 
 class PosteriorGivenMaximum:
-    """Beliefs given that the first of some jointly Gaussian values is above `best` and above all the others."""
+    """The posterior, given that the first of some jointly Gaussian values is above `best` and all the others."""
 
     def __init__(self, mean: Array, covariance: Array, best: float) -> None:
         # The margins u = (f_0 - best, f_0 - f_1, ...) are all positive.
         self._contrast = -np.eye(len(mean))
         self._contrast[:, 0] = 1
         margins = self._contrast @ mean - best * np.eye(len(mean))[0]
-        spread = self._contrast @ covariance @ self._contrast.T
-        self._shift, self._shrink = _expectation_propagation(margins, spread)
+        margin_covariance = self._contrast @ covariance @ self._contrast.T
+        self._shift, self._shrink = _expectation_propagation(margins, margin_covariance)
         self._peak = covariance[0] @ self._contrast.T
         self._peak_mean = mean[0] + self._peak @ self._shift
         self._peak_variance = covariance[0, 0] - self._peak @ self._shrink @ self._peak
@@ -109,17 +151,17 @@ def _truncation(z: Array) -> tuple[Array, Array]:
 def _expectation_propagation(mean: Array, covariance: Array) -> tuple[Array, Array]:
     """Given u > 0, the mean of u moves by covariance @ shift, and it loses covariance @ shrink @ covariance."""
     covariance = covariance + (1e-9 * covariance.diagonal().max() + 1e-12) * np.eye(len(mean))
-    precisions, pulls = np.zeros((2, len(mean)))  # of the Gaussian that stands in for each constraint
+    precisions, scaled_means = np.zeros((2, len(mean)))  # natural parameters of each constraint's Gaussian site
     for _ in range(_EP_SWEEPS):
         root = np.sqrt(precisions)
         shrink = root[:, None] * np.linalg.inv(np.eye(len(mean)) + root[:, None] * covariance * root) * root
-        shift = pulls - shrink @ (mean + covariance @ pulls)
+        shift = scaled_means - shrink @ (mean + covariance @ scaled_means)
         variances = np.maximum((covariance - covariance @ shrink @ covariance).diagonal(), 1e-14)
         cavity_variance = 1 / np.maximum(1 / variances - precisions, 1 / covariance.diagonal())
-        cavity_mean = cavity_variance * ((mean + covariance @ shift) / variances - pulls)
+        cavity_mean = cavity_variance * ((mean + covariance @ shift) / variances - scaled_means)
         rise, loss = _truncation(np.maximum(cavity_mean / np.sqrt(cavity_variance), -10))
         cut_mean, cut_variance = cavity_mean + np.sqrt(cavity_variance) * rise, cavity_variance * (1 - loss)
         # Half steps, since all constraints are updated at once.
         precisions = (precisions + np.maximum(1 / cut_variance - 1 / cavity_variance, 0)) / 2
-        pulls = (pulls + cut_mean / cut_variance - cavity_mean / cavity_variance) / 2
+        scaled_means = (scaled_means + cut_mean / cut_variance - cavity_mean / cavity_variance) / 2
     return shift, shrink

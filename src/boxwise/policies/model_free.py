@@ -20,7 +20,18 @@ _GRID_BLOCK = 256
 
 @dataclass(frozen=True)
 class Random:
-    """A uniform draw from the new points that the budget can pay for."""
+    """Draw uniformly from the untried points that the budget can pay for. Its name is `"random"`.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> policy = bw.policies.Random()
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=10, cost=lambda p: 1, policy=policy, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2)
+    >>> len(study.trials)
+    10
+    """
 
     def propose(self, context: Context) -> Proposal:
         rng = context.rng("random")
@@ -30,7 +41,20 @@ class Random:
 
 @dataclass(frozen=True)
 class Sobol:
-    """A scrambled Sobol sequence. A point that is not new or not affordable gives way to the nearest one that is."""
+    """Follow a scrambled Sobol sequence, which covers the space evenly. Its name is `"sobol"`.
+
+    A point that has been tried, or that the budget cannot pay for, is replaced by the nearest allowed candidate.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> policy = bw.policies.Sobol()
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=10, cost=lambda p: 1, policy=policy, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2)
+    >>> len(study.trials)
+    10
+    """
 
     def propose(self, context: Context) -> Proposal:
         from scipy.stats import qmc  # slow to import
@@ -46,7 +70,25 @@ class Sobol:
 
 @dataclass(frozen=True)
 class Grid(ValidatedOptions):
-    """Every combination in turn: all values of a discrete parameter, and `resolution` values of a continuous one."""
+    """Try every combination in turn, and skip those that the budget cannot pay for. Its name is `"grid"`.
+
+    Parameters
+    ----------
+    resolution : int, default 5
+        The number of values of each continuous parameter. A discrete parameter takes all its values.
+
+    Raises
+    ------
+    InputError
+        When the study is created, if the grid has more than 200,000 points.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, policy=bw.policies.Grid(resolution=3))
+    >>> [trial.params["x"] for trial in study.ask_batch(3)]
+    [0.0, 0.5, 1.0]
+    """
 
     resolution: int = between(2, _MAX_GRID, 5)
 
@@ -60,10 +102,10 @@ class Grid(ValidatedOptions):
         grid = context.space.grid(self.resolution, _MAX_GRID)
         assert grid is not None
         first, has_new = context.recall(self, 0), False
-        for judge, start in product(
+        for view, start in product(
             (context, context.with_search(relax_budget=True)), range(first, first + len(grid), _GRID_BLOCK)
         ):
-            outlook = judge.outlook(grid[np.arange(start, start + min(_GRID_BLOCK, len(grid))) % len(grid)])
+            outlook = view.outlook(grid[np.arange(start, start + min(_GRID_BLOCK, len(grid))) % len(grid)])
             if outlook.allowed.any():
                 context.remember(self, (start + int(outlook.allowed.argmax()) + 1) % len(grid))
                 return Proposal(outlook.points[outlook.allowed.argmax()])

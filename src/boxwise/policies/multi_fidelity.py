@@ -1,4 +1,4 @@
-"""Policies that learn about the full-fidelity objective from cheaper, rougher trials."""
+"""Policies that learn about the full-fidelity objective from cheaper trials at a lower fidelity."""
 
 import math
 from abc import abstractmethod
@@ -21,7 +21,7 @@ from boxwise.policies.model_based import ModelPolicy
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
 _FIDELITIES = 64  # that BOCA chooses among
-_REVIEW = 20  # steps between changes of BOCA's threshold
+_THRESHOLD_PERIOD = 20  # trials between changes of BOCA's threshold
 
 
 class FullFidelity:
@@ -40,12 +40,12 @@ class FullFidelity:
     def points(self, points: Array) -> Array:
         return self._space.vary(points, self.columns, self.positions)
 
-    def holds(self, features: Array) -> Mask:
+    def is_full(self, features: Array) -> Mask:
         return np.asarray((np.abs(features[:, self.columns] - self.positions) < 1e-7).all(axis=1))
 
 
 class _FidelityPolicy(ModelPolicy):
-    """Only a full trial is a result, so the most promising runs after the design, and before the budget ends."""
+    """Only a full trial can be the best, so one is forced after the design, and before the budget ends."""
 
     uses_fidelity: ClassVar[bool] = True
 
@@ -57,21 +57,23 @@ class _FidelityPolicy(ModelPolicy):
 
     def propose(self, context: Context) -> Proposal | StopReason:
         full = FullFidelity(context)
-        finals = context.outlook(full.points(context.candidates.points))
-        untried = finals.new & full.holds(finals.features)
+        at_full = context.outlook(full.points(context.candidates.points))
+        untried = at_full.new & full.is_full(at_full.features)
         if not untried.any():
             return StopReason("the space is exhausted: every point has been tried at full fidelity", "exhausted")
-        if finals.cost.median[untried].min() > context.available:
+        if at_full.cost.median[untried].min() > context.available:
             return out_of_budget(context.history, "cannot pay for a trial at full fidelity")
         proposal = super().propose(context)
         assert isinstance(proposal, Proposal)
-        chosen, possible = context.outlook(proposal.point[None]), np.flatnonzero(untried & finals.allowed)
-        if len(possible) == 0 or full.holds(chosen.features)[0]:
+        chosen, possible = context.outlook(proposal.point[None]), np.flatnonzero(untried & at_full.allowed)
+        if len(possible) == 0 or full.is_full(chosen.features)[0]:
             return proposal
-        leader = possible[(finals.objective.mean if context.has_model else -finals.cost.needed)[possible].argmax()]
-        leaves_enough = chosen.cost.needed[0] + finals.cost.needed[leader] <= context.available
-        answer_can_wait = proposal.origin == "design" or context.history.best or context.history.pending
-        return proposal if leaves_enough and answer_can_wait else Proposal(finals.points[leader])
+        most_promising = possible[
+            (at_full.objective.mean if context.has_model else -at_full.cost.needed)[possible].argmax()
+        ]
+        leaves_enough = chosen.cost.needed[0] + at_full.cost.needed[most_promising] <= context.available
+        full_trial_can_wait = proposal.origin == "design" or context.history.best or context.history.pending
+        return proposal if leaves_enough and full_trial_can_wait else Proposal(at_full.points[most_promising])
 
     def choose(self, context: Context) -> Array:
         return self._choose(context, FullFidelity(context))
@@ -95,7 +97,32 @@ def partial_information(gamma: Array, rho: Array) -> Array:
 
 @dataclass(frozen=True)
 class MultiFidelityMES(_FidelityPolicy):
-    """Information about the full-fidelity maximum, per unit of cost."""
+    """Choose the most information about the full-fidelity maximum per unit of cost. Its name is `"mf-mes"`.
+
+    Only a full-fidelity trial can be the best. So the most promising one runs right after the initial design, and again
+    before the budget can no longer pay for it.
+
+    Parameters
+    ----------
+    samples : int, default 10
+        The number of sampled maxima.
+
+    Raises
+    ------
+    InputError
+        When the study is created, if it has no `fidelity`, no budget, or a model other than `gp`.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> space = {"x": bw.Float(0, 1), "data": bw.Float(0.1, 1)}
+    >>> policy = bw.policies.MultiFidelityMES(samples=4)
+    >>> study = bw.Study(space, budget=4, cost=lambda p: p["data"], fidelity={"data": 1.0}, policy=policy, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2 + 0.1 / trial.params["data"])
+    >>> study.best.params["data"]
+    1.0
+    """
 
     samples: int = between(1, 100, 10)
 
@@ -118,7 +145,30 @@ class MultiFidelityMES(_FidelityPolicy):
 
 @dataclass(frozen=True)
 class BOCA(_FidelityPolicy):
-    """UCB at full fidelity picks the point, to run at the cheapest fidelity in doubt (Kandasamy et al., 2017)."""
+    """Multi-fidelity UCB (Kandasamy et al., 2017). Its name is `"boca"`.
+
+    The upper confidence bound at full fidelity chooses the point. It runs at the cheapest fidelity at which the model
+    is still uncertain. The kernel is the paper's only with `model="gp:kernel=squared-exponential"`.
+
+    Only a full-fidelity trial can be the best. So the most promising one runs right after the initial design, and again
+    before the budget can no longer pay for it.
+
+    Raises
+    ------
+    InputError
+        When the study is created, if it has no `fidelity`, no budget, or a model other than `gp`.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> space = {"x": bw.Float(0, 1), "data": bw.Float(0.1, 1)}
+    >>> policy = bw.policies.BOCA()
+    >>> study = bw.Study(space, budget=4, cost=lambda p: p["data"], fidelity={"data": 1.0}, policy=policy, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2 + 0.1 / trial.params["data"])
+    >>> study.best.params["data"]
+    1.0
+    """
 
     def _choose(self, context: Context, full: FullFidelity) -> Array:
         posterior, d = context.joint, context.dimensions - len(full.columns)
@@ -127,7 +177,7 @@ class BOCA(_FidelityPolicy):
 
         def upper_bound(outlook: Outlook) -> Scores:
             prediction = posterior.predict(full.features(outlook.features), outlook.gradient)
-            # A point whose full trial has run has nothing more to give.
+            # A point whose full trial has run cannot improve the best.
             values = prediction.mean + width * prediction.sd - 1e6 * ~context.outlook(full.points(outlook.points)).new
             if prediction.mean_gradient is None or prediction.sd_gradient is None:
                 return Scores(values)
@@ -147,14 +197,16 @@ class BOCA(_FidelityPolicy):
         log_share = options.cost.log_mean - options.cost.log_mean[0]
         threshold = self._kappa(context, full) * np.sqrt(variance) * xi * np.exp(log_share / (context.dimensions + 2))
         useful = options.allowed & (log_share < 0) & (options.objective.sd > threshold) & (xi * width > xi.max())
-        merit = np.where(useful, -log_share, -np.inf) if useful.any() else np.where(options.allowed, -xi, -np.inf)
-        chosen: Array = options.points[merit.argmax()]
+        preference = np.where(useful, -log_share, -np.inf) if useful.any() else np.where(options.allowed, -xi, -np.inf)
+        chosen: Array = options.points[preference.argmax()]
         return chosen
 
     def _kappa(self, context: Context, full: FullFidelity) -> float:
-        """Halved after a spell of mostly full trials, and doubled after one of few."""
+        """The threshold's factor. It halves after a period of mostly full trials, and doubles after one with few."""
         own = [trial.number for trial in context.history.trials if trial.origin not in NON_MODEL_ORIGINS]
-        were_full, kappa = full.holds(context.observations.features[own]), 1.0
-        for share in were_full[: len(own) // _REVIEW * _REVIEW].reshape(-1, _REVIEW).mean(axis=1):
+        were_full, kappa = full.is_full(context.observations.features[own]), 1.0
+        for share in (
+            were_full[: len(own) // _THRESHOLD_PERIOD * _THRESHOLD_PERIOD].reshape(-1, _THRESHOLD_PERIOD).mean(axis=1)
+        ):
             kappa = min(max(kappa * (0.5 if share > 0.75 else 2.0 if share < 0.25 else 1.0), 0.1), 20.0)
         return kappa

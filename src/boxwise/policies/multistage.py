@@ -1,4 +1,4 @@
-"""Going on with a run, resuming a paused one or starting a new one: whichever has the highest multi-stage index."""
+"""The policy for runs with steps: resume a paused run or start a new one, whichever has the highest index."""
 
 from abc import ABC, abstractmethod
 
@@ -10,8 +10,7 @@ from boxwise.acquisition.multistage import MultiStageAcquisition
 from boxwise.policies.base import Proposal, Resumption
 from boxwise.policies.coverage import untried_values
 from boxwise.policies.initial_design import MIN_INITIAL_TRIALS, initial_design
-
-_BENEFIT_OF_DOUBT = 0.25  # standard deviations, for a run that would lose its state if it were stopped
+from boxwise.surrogates.multistage_tuning import MULTISTAGE_TUNING
 
 
 class MultiStagePolicy(ABC):
@@ -19,14 +18,20 @@ class MultiStagePolicy(ABC):
 
     @abstractmethod
     def multistage_multiplier(self, acquisition: MultiStageAcquisition) -> float:
-        """The curve model's units that a unit of the user's cost counts as."""
+        """Lambda: the price of one unit of the user's cost, in the curve model's units."""
 
     def validate(self, setup: StudySpec) -> None:
         if setup.settings.has_steps and setup.model != "gp":
-            raise setup.refuse(f"pauses runs by its own model of curves, not {setup.model!r}; drop model or steps")
+            raise setup.refuse(
+                f"uses its own model of curves in a study with steps, so it cannot use model {setup.model!r}; "
+                "use model 'gp', or remove steps"
+            )
         options = (setup.settings.parts.get("model") or {}).get("settings") or {}
         if setup.settings.has_steps and (fixed := [name for name in ("mean", "sd") if options.get(name) is not None]):
-            raise setup.refuse(f"models whole curves, which have no one {fixed[0]}; drop it from model, or drop steps")
+            raise setup.refuse(
+                f"cannot use a fixed {fixed[0]} in a study with steps, since it changes along a learning curve; "
+                f"remove {fixed[0]} from the model's settings, or remove steps"
+            )
 
     def advance(self, context: Context) -> Proposal | Resumption | None:
         surrogates = context.runs
@@ -35,9 +40,9 @@ class MultiStagePolicy(ABC):
             or len(context.history.trials) < MIN_INITIAL_TRIALS
             or (context.request.new and untried_values(context))
         ):
-            opening = _opening(context)
-            if opening or not surrogates.has_model:
-                return opening
+            initial = _initial_runs(context)
+            if initial or not surrogates.has_model:
+                return initial
         acquisition = MultiStageAcquisition(context)
         if not len(runs := acquisition.runs) or not acquisition.allowed.any():
             return None
@@ -52,29 +57,30 @@ class MultiStagePolicy(ABC):
             return surrogates.next_rung(number)
         acquisition = MultiStageAcquisition(context)
         runs = acquisition.runs
-        if not (is_it := runs.numbers == number).any():
+        if not (is_this_run := runs.numbers == number).any():
             return None
         multiplier = self.multistage_multiplier(acquisition)
-        position, index, until = acquisition.best_run(is_it, multiplier)
-        rivals = acquisition.allowed & ~is_it
-        rival = acquisition.best_run(rivals, multiplier).value if rivals.any() else -np.inf
-        goes_on = acquisition.allowed[position] and index + _BENEFIT_OF_DOUBT * runs.sd[position] >= rival
-        return until if goes_on else None
+        position, index, until = acquisition.best_run(is_this_run, multiplier)
+        others = acquisition.allowed & ~is_this_run
+        best_other = acquisition.best_run(others, multiplier).value if others.any() else -np.inf
+        margin = MULTISTAGE_TUNING.extension_margin_sds * runs.sd[position]
+        continues = acquisition.allowed[position] and index + margin >= best_other
+        return until if continues else None
 
 
-def _opening(context: Context) -> Proposal | Resumption | None:
-    """A first look at a few runs. While their curves do not differ, the furthest run goes on, so that one ends."""
+def _initial_runs(context: Context) -> Proposal | Resumption | None:
+    """Start the runs of the initial design. While all curves are equal, resume the furthest run so that one ends."""
     surrogates, history = context.runs, context.history
     paused = surrogates.paused
     paused = paused[paused.is_available & (paused.remaining_cost <= context.available)]
     spendable = context.available - (paused.needed.min() if len(paused) and history.best is None else 0.0)
-    relax_budget = context.with_search(relax_budget=True)
+    relaxed = context.with_search(relax_budget=True)
     if (
         context.request.new
         and (len(paused) < MIN_INITIAL_TRIALS or untried_values(context))
-        and relax_budget.candidates.allowed.any()
+        and relaxed.candidates.allowed.any()
     ):
-        point = initial_design(relax_budget).point
+        point = initial_design(relaxed).point
         run = surrogates.new(point[None])
         until = surrogates.rungs(run)[:, :1]
         if surrogates.cost(run, until)[0, 0] * np.exp(run.log_cost_sd[0]) <= spendable:

@@ -1,4 +1,4 @@
-"""Expected improvement traded against cost: by a power of cost, or along the front of the two."""
+"""Policies that trade expected improvement (EI) against cost."""
 
 import math
 from dataclasses import dataclass
@@ -43,7 +43,27 @@ class _PerCost(ScoredPolicy):
 
 @dataclass(frozen=True)
 class EIPerCost(_PerCost):
-    """Expected improvement per unit of cost."""
+    """Choose the point with the highest expected improvement per unit of cost. Its name is `"eipu"`.
+
+    It tends to prefer many cheap trials to one expensive, useful one.
+
+    Parameters
+    ----------
+    moment : {"mean", "median", "inverse"}, default "mean"
+        How an uncertain cost counts. "mean" avoids uncertain costs, and is the only one that agrees with the Gittins
+        stopping rule. "median" follows Guinet et al. "inverse" uses the mean of `cost ** -alpha`, which favours
+        uncertain costs.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> policy = bw.policies.EIPerCost()
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=10, cost=lambda p: 1 + p["x"], policy=policy, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2)
+    >>> study.spent <= 10
+    True
+    """
 
     def score(self, context: Context) -> AcquisitionFunction:
         return self._score(context, 1.0)
@@ -51,7 +71,29 @@ class EIPerCost(_PerCost):
 
 @dataclass(frozen=True)
 class AlphaEI(_PerCost):
-    """EI / cost^alpha (Guinet et al., arXiv 2011.11456): 0 is EI, and 1 is EI per cost."""
+    """Choose the point with the highest `EI / cost ** alpha`. Its name is `"alpha-ei"`.
+
+    EI is expected improvement. See Guinet et al., arXiv 2011.11456.
+
+    Parameters
+    ----------
+    alpha : float, default 0.1
+        How much cost counts. 0 gives EI, and 1 gives EI per unit of cost.
+    moment : {"mean", "median", "inverse"}, default "mean"
+        How an uncertain cost counts. "mean" avoids uncertain costs, and is the only one that agrees with the Gittins
+        stopping rule. "median" follows Guinet et al. "inverse" uses the mean of `cost ** -alpha`, which favours
+        uncertain costs.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> policy = bw.policies.AlphaEI(alpha=0.5)
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=10, cost=lambda p: 1 + p["x"], policy=policy, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2)
+    >>> study.spent <= 10
+    True
+    """
 
     alpha: float = between(0, math.inf, 0.1)
 
@@ -61,7 +103,35 @@ class AlphaEI(_PerCost):
 
 @dataclass(frozen=True)
 class EICool(_PerCost):
-    """CArBO (Lee et al., arXiv 2003.10870): its own design for a share of the budget, then alpha falls from 1 to 0."""
+    """Cost-cooled expected improvement (CArBO; Lee et al., arXiv 2003.10870). Its name is `"ei-cool"`.
+
+    It starts with its own design of cheap, well-spread points. Then it maximises `EI / cost ** alpha`, where `alpha`
+    falls from 1 to 0 as the budget is spent.
+
+    Parameters
+    ----------
+    design_share : float, default 0.125
+        The share of the budget that the design uses.
+    moment : {"mean", "median", "inverse"}, default "mean"
+        How an uncertain cost counts. "mean" avoids uncertain costs, and is the only one that agrees with the Gittins
+        stopping rule. "median" follows Guinet et al. "inverse" uses the mean of `cost ** -alpha`, which favours
+        uncertain costs.
+
+    Raises
+    ------
+    InputError
+        When the study is created, if it has no budget.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> policy = bw.policies.EICool(design_share=0.25)
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=10, cost=lambda p: 1 + p["x"], policy=policy, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2)
+    >>> study.spent <= 10
+    True
+    """
 
     design_share: float = between(0, 0.9, 1 / 8)
 
@@ -76,20 +146,38 @@ class EICool(_PerCost):
         return Proposal(self.choose(context))
 
     def score(self, context: Context) -> AcquisitionFunction:
-        on_design = context.recall(self, spent_share(context.history) if self.design_share else 0.0)
-        context.remember(self, on_design)
-        return self._score(context, float(np.clip((1 - spent_share(context.history)) / (1 - on_design), 0, 1)))
+        spent_on_design = context.recall(self, spent_share(context.history) if self.design_share else 0.0)
+        context.remember(self, spent_on_design)
+        return self._score(context, float(np.clip((1 - spent_share(context.history)) / (1 - spent_on_design), 0, 1)))
 
 
 @dataclass(frozen=True)
 class ContextualEI(ModelPolicy):
-    """The cheapest point whose EI is within `tolerance`, a share, of the highest (Guinet et al.)."""
+    """Choose the cheapest point whose expected improvement is near the highest. Its name is `"contextual-ei"`.
+
+    See Guinet et al., arXiv 2011.11456.
+
+    Parameters
+    ----------
+    tolerance : float, default 0.25
+        The share of the highest expected improvement that may be given up for a lower cost.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> policy = bw.policies.ContextualEI(tolerance=0.5)
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=10, cost=lambda p: 1 + p["x"], policy=policy, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2)
+    >>> study.spent <= 10
+    True
+    """
 
     tolerance: float = between(0, 1, 0.25)
 
     def choose(self, context: Context) -> Array:
         top = context.maximize(context.log_ei)
-        floor = top.value + math.log1p(-self.tolerance) if self.tolerance < 1 else -math.inf
+        min_log_ei = top.value + math.log1p(-self.tolerance) if self.tolerance < 1 else -math.inf
 
         def cheapest_then_best(outlook: Outlook) -> Scores:
             values, gradient = negative_log_cost(outlook)
@@ -97,12 +185,34 @@ class ContextualEI(ModelPolicy):
 
         return (
             context.with_candidates(top.point)
-            .maximize(restrict_acquisition(cheapest_then_best, floor, of=context.log_ei))
+            .maximize(restrict_acquisition(cheapest_then_best, min_log_ei, of=context.log_ei))
             .point
         )
 
 
 class NextTrialOption(NamedTuple):
+    """A possible next trial, as listed by `Study.next_trial_options()`.
+
+    Parameters
+    ----------
+    params : dict
+        The parameter values.
+    expected_improvement : float
+        The expected gain over the best result, in the objective's units.
+    cost : float
+        The expected cost, in the study's unit of cost.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, cost=lambda p: 1 + p["x"], seed=0)
+    >>> for x in (0.1, 0.5, 0.9):
+    ...     _ = study.add({"x": x}, (x - 0.6) ** 2)
+    >>> options = study.next_trial_options()
+    >>> options[0].cost <= options[-1].cost
+    True
+    """
+
     params: Params
     expected_improvement: float  # in the objective's units
     cost: float
@@ -112,8 +222,8 @@ def next_trial_options(context: Context) -> list[NextTrialOption]:
     """The allowed points that no other beats in both EI and cost, cheapest first."""
     if not context.has_model or not context.candidates.allowed.any():
         return []
-    polished = [context.maximize(AlphaEI(alpha).score(context)).point for alpha in (0, 0.1, 0.3, 1)]
-    outlook = context.with_candidates(*polished).candidates
+    optima = [context.maximize(AlphaEI(alpha).score(context)).point for alpha in (0, 0.1, 0.3, 1)]
+    outlook = context.with_candidates(*optima).candidates
     points = outlook.points[outlook.allowed]
     log_ei = context.log_ei(outlook).values[outlook.allowed]
     costs = np.exp(outlook.cost.log_mean[outlook.allowed])

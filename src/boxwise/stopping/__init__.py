@@ -1,4 +1,4 @@
-"""Stopping rules say when more trials are not worth running."""
+"""Stopping rules decide when more trials are not worth running. To write one, see `StoppingRule`."""
 
 from boxwise.stopping.base import AllOf, AnyOf, StoppingRule
 from boxwise.stopping.convergence import GSS, Convergence, Target

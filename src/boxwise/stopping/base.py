@@ -1,4 +1,4 @@
-"""The contract of a stopping rule, what the published rules share, and ways to combine rules."""
+"""The interface of a stopping rule, base classes for the published rules, and ways to combine rules."""
 
 import math
 from abc import ABC, abstractmethod
@@ -12,7 +12,7 @@ from boxwise.errors import InputError
 from boxwise.history.trials import State, StopReason
 from boxwise.options import ValidatedOptions, between, positive
 
-_BLIND_TRIALS, _BLIND_TRIALS_PER_PARAMETER = 50, 10
+_MIN_TRIALS_WITHOUT_SIGNAL, _TRIALS_PER_PARAMETER = 50, 10
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,29 @@ Verdict = StopReason | Continue | None
 
 
 class StoppingRule(Protocol):
-    """It may also have `validate(setup)`, to refuse settings that it cannot work with."""
+    """The interface of a stopping rule: any object with a `check(context)` method.
+
+    The rule is checked before each new trial. Keep any state with `context.remember` and `context.recall`, so that it
+    survives a restart. An optional `validate(setup)` runs when the study is created, and raises `setup.refuse(problem)`
+    for unusable settings.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> class AfterThree:
+    ...     def check(self, context):
+    ...         if len(context.history.trials) >= 3:
+    ...             return bw.StopReason("three trials have run", "enough")
+    >>> rule = AfterThree()
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=100, stopping=rule, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2, cost=1)
+    >>> study.stop_reason.kind
+    'enough'
+    """
 
     def check(self, context: Context) -> Verdict:
-        """A reason to stop, or None to go on. The context holds real results only."""
+        """Return a `StopReason` to stop, or None to continue. The context assumes nothing about pending trials."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,12 +65,12 @@ class WarmupRule(ValidatedOptions):
 
 
 def max_trials_without_signal(context: Context) -> int:
-    """How long to search with no sign of progress before giving up."""
-    return max(_BLIND_TRIALS, _BLIND_TRIALS_PER_PARAMETER * context.dimensions)
+    """The number of trials after which to give up, if all values are equal or none is feasible."""
+    return max(_MIN_TRIALS_WITHOUT_SIGNAL, _TRIALS_PER_PARAMETER * context.dimensions)
 
 
 def record_statistic(rule: object, context: Context, value: Any, first: int | None = None, last: int = 0) -> list[Any]:
-    """The `first` or `last` few values that a rule has seen, one for each result. They are kept in the study's log."""
+    """Add `value` to the rule's stored series, one value for each result. Return the `first` or the `last` few."""
     results = context.history.states[State.COMPLETE]
     seen = context.recall(rule, {"results": -1, "values": []})
     if first is not None and len(seen["values"]) >= first:
@@ -101,7 +120,28 @@ class Combination:
 
 
 class AnyOf(Combination):
-    """Stops as soon as one of its rules would."""
+    """Stop as soon as any one of several rules would. A list given as `stopping` means the same.
+
+    Parameters
+    ----------
+    *rules : StoppingRule
+        One or more rule objects.
+
+    Raises
+    ------
+    InputError
+        If no rule is given, or one is not a rule object.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> rule = bw.stopping.AnyOf(bw.stopping.Target(0.01), bw.stopping.Convergence())
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=100, stopping=rule, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2, cost=1)
+    >>> study.stop_reason.kind
+    'target'
+    """
 
     def check(self, context: Context) -> Verdict:
         reasons, statistic = self._check_all(context)
@@ -109,7 +149,30 @@ class AnyOf(Combination):
 
 
 class AllOf(Combination):
-    """Stops when all of its rules would at once."""
+    """Stop when all of several rules would stop at the same time.
+
+    The stop reason joins their texts, and has the `kind` of the first rule.
+
+    Parameters
+    ----------
+    *rules : StoppingRule
+        One or more rule objects.
+
+    Raises
+    ------
+    InputError
+        If no rule is given, or one is not a rule object.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> rule = bw.stopping.AllOf(bw.stopping.Target(0.01), bw.stopping.Convergence(wait=3))
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=100, stopping=rule, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2, cost=1)
+    >>> study.stop_reason.kind
+    'target'
+    """
 
     def check(self, context: Context) -> Verdict:
         reasons, statistic = self._check_all(context)

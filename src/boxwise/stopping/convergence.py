@@ -14,7 +14,25 @@ from boxwise.stopping.base import WarmupRule
 
 @dataclass(frozen=True)
 class Target(ValidatedOptions):
-    """Stops once the best value is at least as good as `value`."""
+    """Stop when the best value reaches a target. Its name is `"target"`.
+
+    It is the only rule that works in a study with a `fidelity`.
+
+    Parameters
+    ----------
+    value : float
+        The target, in the objective's units. A value that is equal or better stops the study.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> rule = bw.stopping.Target(0.01)
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=100, stopping=rule, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2, cost=1)
+    >>> study.stop_reason.kind
+    'target'
+    """
 
     value: float
 
@@ -31,7 +49,7 @@ class Target(ValidatedOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Recent(WarmupRule):
+class _RecentGainRule(WarmupRule):
     window: int = between(1, math.inf, 5)
 
     def _gain(self, context: Context) -> float:
@@ -42,8 +60,26 @@ class _Recent(WarmupRule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Convergence(_Recent):
-    """Stops when the best value has not changed in `window` results."""
+class Convergence(_RecentGainRule):
+    """Stop when the best value has not changed for some results. Its name is `"convergence"`.
+
+    Parameters
+    ----------
+    window : int, default 5
+        The number of results without a new best.
+    wait : int, default 20
+        The rule does not stop in the first `wait` trials after the initial design, or while all values are equal.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> rule = bw.stopping.Convergence(window=3, wait=3)
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=100, stopping=rule, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2, cost=1)
+    >>> study.stop_reason.kind
+    'converged'
+    """
 
     def check(self, context: Context) -> StopReason | None:
         text = f"the best value has not changed in {self.window} results"
@@ -51,8 +87,30 @@ class Convergence(_Recent):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GSS(_Recent):
-    """Stops when `window` results gained under `factor` times the values' interquartile range, if that is not 0."""
+class GSS(_RecentGainRule):
+    """Stop when recent gains are small compared with the spread of all values. Its name is `"gss"`.
+
+    The spread is the interquartile range. The rule does not stop while that is 0.
+
+    Parameters
+    ----------
+    factor : float, default 0.01
+        The rule stops when the recent gain is under this share of the interquartile range.
+    window : int, default 5
+        The number of recent results over which the gain is measured.
+    wait : int, default 20
+        The rule does not stop in the first `wait` trials after the initial design, or while all values are equal.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> rule = bw.stopping.GSS(window=3, wait=3)
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=100, stopping=rule, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2, cost=1)
+    >>> study.stop_reason.kind
+    'converged'
+    """
 
     factor: float = positive(0.01)
 
@@ -60,5 +118,5 @@ class GSS(_Recent):
         if (gain := self._gain(context)) == math.inf:
             return None
         threshold = self.factor * float(np.ptp(np.quantile(context.observations.results, [0.25, 0.75])))
-        text = f"the last {self.window} results gained {gain:.3g}, under {self.factor:g} of the interquartile range"
+        text = f"the last {self.window} results gained {gain:.3g}, under {self.factor:g} times the interquartile range"
         return StopReason(text, "converged", {"statistic": gain, "threshold": threshold}) if gain < threshold else None

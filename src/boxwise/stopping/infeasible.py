@@ -1,4 +1,4 @@
-"""The stop for a study that gets no usable result, which every rule waits for."""
+"""Stop a study that gets no feasible result. The other rules wait for one, so they would never stop it."""
 
 import math
 
@@ -6,18 +6,18 @@ from boxwise.acquisition.context import Context
 from boxwise.history.trials import State, StopReason
 from boxwise.stopping.base import max_trials_without_signal
 
-_LEAST_CHANCE = 0.05
+_MIN_PROBABILITY = 0.05
 
 
 def check_no_feasible_result(context: Context) -> StopReason | None:
-    """A budget ends such a study by itself. The chance that is asked for rises with each miss, so this always ends."""
-    history, patience = context.history, max_trials_without_signal(context)
+    """Only for studies without a budget. The required probability rises with each trial, so the study always ends."""
+    history, max_trials = context.history, max_trials_without_signal(context)
     complete, failed = history.states[State.COMPLETE], history.states[State.FAILED]
-    if history.settings.budget or complete + failed < patience or len(context.observations.results):
+    if history.settings.budget or complete + failed < max_trials or len(context.observations.results):
         return None
     candidates = context.thorough().candidates
     chance = math.exp(candidates.log_feasibility.values[candidates.new].max(initial=-math.inf))
-    if chance >= _LEAST_CHANCE * (complete + failed) / patience:
+    if chance >= _MIN_PROBABILITY * (complete + failed) / max_trials:
         return None
     problem, remedy = ("met the constraints", "relax them") if complete else ("gave a result", "fix the failures")
     return StopReason(

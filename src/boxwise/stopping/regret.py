@@ -20,14 +20,14 @@ from boxwise.stopping.base import MedianRule, WarmupRule, record_statistic
 _FIRST_PATHS, _MAX_PATHS = 64, 1000
 
 
-def _completed(context: Context) -> Array:
+def _completed_features(context: Context) -> Array:
     return context.observations.features[~np.isnan(context.observations.scores)]
 
 
 def confidence_gap(context: Context) -> float:
-    """The highest upper bound anywhere, less the highest lower bound of a trial, in the objective's units."""
+    """The highest upper bound anywhere, minus the highest lower bound of a trial, in the objective's units."""
     posterior, width = context.objective, ucb_width(context.dimensions, context.n_model_trials + 1)
-    tried = posterior.predict(_completed(context))
+    tried = posterior.predict(_completed_features(context))
     untried = context.maximize(
         acquisition_from_formula(lambda mean, sd, _: Partials(mean + width * sd, 1.0, width)), affordable=False
     )
@@ -37,7 +37,28 @@ def confidence_gap(context: Context) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class UCBLCB(WarmupRule):
-    """Stops when a confidence bound on the regret is at most `threshold`, in the objective's units."""
+    """Stop when a confidence bound on the regret is small. Its name is `"ucb-lcb"`.
+
+    The regret is the distance from the best trial's value to the optimum. Its bound is the highest upper confidence
+    bound anywhere, minus the highest lower confidence bound of a trial. Cost is ignored.
+
+    Parameters
+    ----------
+    threshold : float, default 0.01
+        The rule stops when the bound is at most this, in the objective's units.
+    wait : int, default 20
+        The rule does not stop in the first `wait` trials after the initial design, or while all values are equal.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> rule = bw.stopping.UCBLCB(threshold=0.05, wait=3)
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=100, stopping=rule, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2, cost=1)
+    >>> study.stop_reason.kind
+    'converged'
+    """
 
     threshold: float = positive(0.01)
 
@@ -50,9 +71,35 @@ class UCBLCB(WarmupRule):
 
 @dataclass(frozen=True, kw_only=True)
 class SRGapMedian(MedianRule):
-    """The statistic bounds how much the latest result changed the expected regret.
+    """Stop when the latest result has hardly changed the expected regret. Its name is `"srgap-med"`.
 
-    |change in the best mean| + E max(f(new incumbent) - f(old incumbent), 0) + the old confidence gap * sqrt(KL / 2)
+    The statistic is a bound on that change:
+
+    `|change in the best mean| + E max(f(new incumbent) - f(old incumbent), 0) + old confidence gap * sqrt(KL / 2)`
+
+    It compares the old and new incumbents, where the authors' code compares the last two trials. Cost is ignored.
+
+    Parameters
+    ----------
+    factor : float, default 0.01
+        The rule stops when the statistic is under this share of its early median.
+    wait : int, default 20
+        The number of trials after the initial design that give the early median. The rule does not stop during them.
+
+    Raises
+    ------
+    InputError
+        When the study is created, if its model is not `gp`.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> rule = bw.stopping.SRGapMedian(factor=0.5, wait=3)
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=100, stopping=rule, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2, cost=1)
+    >>> study.stop_reason.kind
+    'converged'
     """
 
     _meaning = "the bound on the last trial's change in expected regret"
@@ -62,7 +109,7 @@ class SRGapMedian(MedianRule):
 
     def _statistic(self, context: Context) -> float | None:
         posterior, numbers = context.joint, np.flatnonzero(~np.isnan(context.observations.scores))
-        means = posterior.predict(_completed(context)).mean
+        means = posterior.predict(_completed_features(context)).mean
         best = float(posterior.to_score(means.max(keepdims=True))[0])
         now: dict[str, Any] = {"best": best, "incumbent": int(numbers[means.argmax()]), "gap": confidence_gap(context)}
         before, *later = record_statistic((self, "state"), context, now, last=2)
@@ -79,7 +126,29 @@ class SRGapMedian(MedianRule):
 
 @dataclass(frozen=True, kw_only=True)
 class PRB(WarmupRule):
-    """Stops when the regret is at most `epsilon`, in the objective's units, in a share `confidence` of draws."""
+    """Probabilistic regret bound: stop when the best trial is probably near the optimum. Its name is `"prb"`.
+
+    It draws 64 functions from the posterior, and up to 1,000 if the first 64 do not rule out a stop. Cost is ignored.
+
+    Parameters
+    ----------
+    epsilon : float, default 0.1
+        The regret to accept, in the objective's units.
+    confidence : float, default 0.95
+        The share of the drawn functions in which the regret must be at most `epsilon`.
+    wait : int, default 20
+        The rule does not stop in the first `wait` trials after the initial design, or while all values are equal.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> rule = bw.stopping.PRB(epsilon=0.05, wait=3)
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=100, stopping=rule, seed=0)
+    >>> while trial := study.ask():
+    ...     _ = study.tell(trial, (trial.params["x"] - 0.3) ** 2, cost=1)
+    >>> study.stop_reason.kind
+    'converged'
+    """
 
     epsilon: float = positive(0.1)
     confidence: float = between(0, 1, 0.95)
@@ -87,7 +156,7 @@ class PRB(WarmupRule):
     def check(self, context: Context) -> StopReason | None:
         if not self._is_ready(context):
             return None
-        posterior, tried = context.objective, _completed(context)
+        posterior, tried = context.objective, _completed_features(context)
         features = np.vstack([tried[posterior.predict(tried).mean.argmax()], support_features(context)])
         within = np.empty(0, dtype=bool)
         for count in (_FIRST_PATHS, _MAX_PATHS - _FIRST_PATHS):
@@ -95,7 +164,7 @@ class PRB(WarmupRule):
             within = np.append(
                 within, posterior.to_score(values.max(axis=0)) - posterior.to_score(values[0]) <= self.epsilon
             )
-            if bdtr(within.sum(), len(within), self.confidence) < 1e-3:  # plainly short, so the rest need not be drawn
+            if bdtr(within.sum(), len(within), self.confidence) < 1e-3:  # clearly too few, so skip the other draws
                 return None
         if (share := float(within.mean())) < self.confidence:
             return None

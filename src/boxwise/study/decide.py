@@ -22,14 +22,18 @@ from boxwise.surrogates.request import AskRequest
 from boxwise.values import Params
 
 _MAX_FREE_TRIALS = 100
-_WHERE_ROUNDS = 50
-_FREE = 1e-9  # of the budget
+_MAX_WHERE_ROUNDS = 50
+_FREE_BUDGET_SHARE = 1e-9  # a trial that costs no more counts as free
 
 Decision = Started | Resumed | StopReason | None  # None: wait
 
 
 def decide(surrogates: Surrogates, parts: Parts) -> Decision:
-    """No stop is final while a result could reverse it, or a wider request or another worker's could be granted."""
+    """Decide what one `ask` gets.
+
+    A stop becomes a wait if a pending result could reverse it, if a request without `fixed` would get a trial, or if
+    another worker could resume a run.
+    """
     history, request = surrogates.history, surrogates.request
 
     def if_asked(request: AskRequest) -> Decision:
@@ -44,24 +48,26 @@ def decide(surrogates: Surrogates, parts: Parts) -> Decision:
         decision = if_asked(request := replace(request, fixed={}))
         if not isinstance(decision, StopReason):
             return None
-    holders = {grant.owner for grant in history.paused.values()} - {None, request.owner}
-    theirs = (if_asked(replace(request, owner=holder)) for holder in holders)
-    can_go_on = decision.kind in ("budget", "exhausted") and any(isinstance(one, Resumed) for one in theirs)
-    return None if can_go_on else decision
+    owners = {grant.owner for grant in history.paused.values()} - {None, request.owner}
+    other_decisions = (if_asked(replace(request, owner=owner)) for owner in owners)
+    other_can_resume = decision.kind in ("budget", "exhausted") and any(
+        isinstance(one, Resumed) for one in other_decisions
+    )
+    return None if other_can_resume else decision
 
 
 def decide_extension(surrogates: Surrogates, parts: Parts, number: int) -> Resumed | None:
-    """More steps for this paused run, if they pay."""
+    """Give this paused run more steps, if they are worth their cost."""
     context, policy, history = _context(surrogates), parts["policy"], surrogates.history
     if history.remaining <= 0 or number not in context.runs.paused.numbers:
         return None
     until = policy.extend(context, number) if hasattr(policy, "extend") else history.trials[number].steps
-    resumed = None if until is None else _resuming(context, Resumption(number, until))
+    resumed = None if until is None else _resume_event(context, Resumption(number, until))
     return None if resumed and history.cost_is_known and (resumed.expected_cost or 0.0) > context.available else resumed
 
 
 def _within_fixed(surrogates: Surrogates) -> Surrogates:
-    """A paused run with other values is no answer to a request for these."""
+    """With `fixed`, only paused runs that have those values may be resumed."""
     history, request = surrogates.history, surrogates.request
     if not request.fixed or request.resumable is not None:
         return surrogates
@@ -81,43 +87,50 @@ def _decide(context: Context, parts: Parts) -> Decision:
     if history.remaining <= 0:
         return out_of_budget(history)
     if not context.request.new:
-        advanced = policy.advance(context) if context.is_multistage else None
-        return (
-            _granting(context, policy, advanced) if advanced else None if context.is_multistage else _finishing(context)
-        )
+        if not context.is_multistage:
+            return _finish_paused_run(context)
+        choice = policy.advance(context)
+        return _to_decision(context, policy, choice) if choice else None
     if start := _from_queue(context):
         return start
     if history.pending and context.available <= 0:
         return None
     context = _avoiding_probed(context)
-    if context.is_multistage:
-        if verdict := _check_stop(context, parts):
-            return verdict
-        if (advanced := policy.advance(context)) is None:  # it saw nothing that can run
-            widened = _last_resort(context)
-            if isinstance(widened, StopReason):
-                return widened
-            advanced = policy.advance(widened) or out_of_budget(
-                context.history, "is kept for finishing the leading run"
-            )
-        return _with_statistic(_granting(context, policy, advanced), verdict)
-    if history.paused and (resumed := _finishing(context)):
+    return _decide_steps(context, parts) if context.is_multistage else _decide_whole_trial(context, parts)
+
+
+def _decide_whole_trial(context: Context, parts: Parts) -> Decision:
+    if context.history.paused and (resumed := _finish_paused_run(context)):
         return resumed
     if not context.candidates.allowed.any():
-        widened = _last_resort(context)
+        widened = _widen_search(context)
         if isinstance(widened, StopReason):
             return widened
         context = widened
-    verdict = _check_stop(context, parts)
-    return verdict or _with_statistic(_granting(context, policy, policy.propose(context)), verdict)
+    if verdict := _check_stop(context, parts):
+        return verdict
+    policy = parts["policy"]
+    return _with_statistic(_to_decision(context, policy, policy.propose(context)), verdict)
+
+
+def _decide_steps(context: Context, parts: Parts) -> Decision:
+    if verdict := _check_stop(context, parts):
+        return verdict
+    policy = parts["policy"]
+    if (choice := policy.advance(context)) is None:  # it saw nothing that can run
+        widened = _widen_search(context)
+        if isinstance(widened, StopReason):
+            return widened
+        choice = policy.advance(widened) or out_of_budget(context.history, "is reserved to finish the best paused run")
+    return _with_statistic(_to_decision(context, policy, choice), verdict)
 
 
 def _avoiding_probed(context: Context) -> Context:
-    """Unless nothing else can start, since workers should not idle for this alone."""
+    """Avoid regions whose cost a pending trial is the first to measure, unless a worker would then be idle."""
     if context.surrogates.reservation.probed is None:
         return context
-    careful = context.with_search(avoid_probed=True)
-    return careful if careful.candidates.allowed.any() else context
+    avoiding = context.with_search(avoid_probed=True)
+    return avoiding if avoiding.candidates.allowed.any() else context
 
 
 def _check_stop(context: Context, parts: Parts) -> Verdict:
@@ -125,7 +138,7 @@ def _check_stop(context: Context, parts: Parts) -> Verdict:
     if rule and context.is_multistage and not context.candidates.allowed.any():
         return None  # only paused runs are left to finish
     verdict: Verdict = rule.check(context.without_fantasies().likely_feasible()) if rule else None
-    return verdict or (check_no_feasible_result(context) if rule else None) or _endlessly_free(context) or verdict
+    return verdict or (check_no_feasible_result(context) if rule else None) or _check_free_trials(context) or verdict
 
 
 def _with_statistic(decision: Decision, verdict: Verdict) -> Decision:
@@ -135,18 +148,18 @@ def _with_statistic(decision: Decision, verdict: Verdict) -> Decision:
     return decision
 
 
-def _granting(context: Context, policy: Any, proposal: Proposal | Resumption | StopReason) -> Decision:
+def _to_decision(context: Context, policy: Any, proposal: Proposal | Resumption | StopReason) -> Decision:
     if isinstance(proposal, StopReason):
         return proposal
     if isinstance(proposal, Resumption):
-        return _resuming(context, proposal)
+        return _resume_event(context, proposal)
     is_modelled = proposal.origin is None and context.surrogates.has_fitted and not context.is_multistage
-    promised = predicted_gain(context, proposal.point) if is_modelled else PredictedGain()
-    return _starting(context, proposal._replace(origin=proposal.origin or name_of("policy", policy)), promised)
+    gain = predicted_gain(context, proposal.point) if is_modelled else PredictedGain()
+    return _start_event(context, proposal._replace(origin=proposal.origin or name_of("policy", policy)), gain)
 
 
-def _starting(context: Context, proposal: Proposal, promised: PredictedGain, exact: Params | None = None) -> Started:
-    """`exact` is the user's own params, which the point would give back rounded."""
+def _start_event(context: Context, proposal: Proposal, gain: PredictedGain, exact: Params | None = None) -> Started:
+    """`exact` holds the user's own params, since decoding the point would round them."""
     surrogates, points = context.surrogates, proposal.point[None]
     [params], [row] = context.space.decode(points), context.space.rows(points)
     cost, steps, until = context.costs.expected(proposal.point), None, None
@@ -158,7 +171,7 @@ def _starting(context: Context, proposal: Proposal, promised: PredictedGain, exa
         granted, whole = surrogates.step_costs.curve.work(np.array([until, steps])).tolist()
         upfront = float(surrogates.known_costs.purchase_cost([params])[0]) if surrogates.known_costs else 0.0
         cost = cost and (cost - upfront) * granted / whole + upfront
-    cost = cost and min(cost, context.available)  # the mean of a very doubtful cost can be many times the budget
+    cost = cost and min(cost, context.available)  # the mean of a very uncertain cost can be many times the budget
     return Started(
         params,
         row,
@@ -166,25 +179,25 @@ def _starting(context: Context, proposal: Proposal, promised: PredictedGain, exa
         at=0.0,
         expected_cost=cost,
         memos=surrogates.new_memos(),
-        expected_gain=promised.expected_gain,
-        chance=promised.chance,
+        expected_gain=gain.expected_gain,
+        chance=gain.chance,
         steps=steps,
         until=until,
     )
 
 
-def _resuming(context: Context, resumption: Resumption) -> Resumed:
+def _resume_event(context: Context, resumption: Resumption) -> Resumed:
     trial, paused = context.history.trials[resumption.number], context.runs.paused
     until = max(min(resumption.until, trial.steps or 0), trial.step + 1)
     cost = float(context.runs.cost(paused[paused.numbers == trial.number], np.array([[until]]))[0, 0])
     return Resumed(trial.number, trial.step, until, 0.0, cost, memos=context.surrogates.new_memos())
 
 
-def _finishing(context: Context) -> Resumed | None:
+def _finish_paused_run(context: Context) -> Resumed | None:
     """A policy that pauses nothing still finishes a run that was cut short."""
     paused = context.runs.paused
     numbers = paused.numbers[paused.is_available & (paused.needed <= context.available)].tolist()
-    return _resuming(context, Resumption(numbers[0], context.history.most_steps)) if numbers else None
+    return _resume_event(context, Resumption(numbers[0], context.history.most_steps)) if numbers else None
 
 
 def _from_queue(context: Context) -> Started | None:
@@ -193,18 +206,18 @@ def _from_queue(context: Context) -> Started | None:
             continue
         point = context.space.locate([waiting.params], [waiting.row])
         outlook = context.outlook(point)
-        # The user asked for this trial, so doubt about its cost is not held against it, and it runs to its end.
+        # The user asked for this trial, so it needs no margin for an uncertain cost, and it runs to its end.
         if outlook.new[0] and outlook.cost.median[0] <= context.available:
-            return _starting(context, Proposal(point[0], "enqueued"), PredictedGain(), waiting.params)
+            return _start_event(context, Proposal(point[0], "enqueued"), PredictedGain(), waiting.params)
     return None
 
 
-def _last_resort(context: Context) -> Context | StopReason:
+def _widen_search(context: Context) -> Context | StopReason:
     """No sampled candidate can run. Look everywhere, and then for the cheapest point, before giving up."""
     thorough, passes_where = context.thorough(), context.surrogates.passes_where
     if passes_where and not thorough.search.is_enumerated:
         rng = context.rng("where")
-        for _ in range(_WHERE_ROUNDS):  # it may allow only a sliver of the space
+        for _ in range(_MAX_WHERE_ROUNDS):  # it may allow only a tiny part of the space
             if thorough.candidates.new.any():
                 break
             thorough = thorough.with_search(points=context.space.sample(rng, thorough.search.effort.n_global))
@@ -234,11 +247,11 @@ def _last_resort(context: Context) -> Context | StopReason:
     )
 
 
-def _endlessly_free(context: Context) -> StopReason | None:
+def _check_free_trials(context: Context) -> StopReason | None:
     """Free trials never use up a budget, so without this a study on a large space would never end."""
     history = context.history
     since_best = history.trials[max((history.best_number or 0) + 1, len(history.trials) - _MAX_FREE_TRIALS) :]
-    free = _FREE * (history.settings.budget or -1.0)
+    free = _FREE_BUDGET_SHARE * (history.settings.budget or -1.0)
     if len(since_best) < _MAX_FREE_TRIALS or any(trial.cost is None or trial.cost > free for trial in since_best):
         return None
     if context.search.is_enumerated and not history.settings.replicates:

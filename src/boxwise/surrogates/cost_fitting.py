@@ -1,4 +1,4 @@
-"""Learning what trials will cost from what earlier ones did."""
+"""Fit the cost model to the costs of earlier trials."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ from boxwise.surrogates.costs import Costs, EqualCosts, KnownCosts, LearnedCosts
 from boxwise.surrogates.curves import StepCosts
 from boxwise.surrogates.observations import Observations
 
-_BEYOND_TIMEOUT = 0.3  # in log cost, at least: the model had no reason to expect the first timeout
-_FREE = 1e-6  # of the usual cost
+_MIN_TIMEOUT_EXCESS = 0.3  # in log cost, over the cost at the timeout: the model cannot foresee the first one
+_NEGLIGIBLE_COST = 1e-6  # of the mean_cost cost
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class CostFit:
 
     def _fit_runs(self, steps_of: Callable[[Array], Indices], overdue: dict[int, float]) -> Costs:
         """Each run counts as if it ran as long as the longest: unfinished ones too, and results that have no curve."""
-        cost_curve, numbers, levels = self.step_costs
+        cost_curve, numbers, cost_per_work = self.step_costs
         history, longest = self.history, float(cost_curve.work(np.array(self.history.most_steps)))
         whole = [
             trial
@@ -65,8 +65,10 @@ class CostFit:
         if whole:
             steps = steps_of(history.space.locate([trial.params for trial in whole], [trial.row for trial in whole]))
             numbers = np.concatenate([[trial.number for trial in whole], numbers])
-            levels = np.concatenate([np.array([trial.cost for trial in whole]) / cost_curve.work(steps), levels])
-        at_longest = self._fitted(numbers, levels * longest, overdue, self._learned)
+            cost_per_work = np.concatenate(
+                [np.array([trial.cost for trial in whole]) / cost_curve.work(steps), cost_per_work]
+            )
+        at_longest = self._fitted(numbers, cost_per_work * longest, overdue, self._learned)
         return ScaledCosts(at_longest, lambda points: cost_curve.work(steps_of(points)) / longest)
 
     def _fitted(
@@ -83,35 +85,39 @@ class CostFit:
         return learn(features, costs)
 
     def _learned(self, features: Array, costs: Array) -> LearnedCosts:
-        space, usual = self.history.space, float(costs.mean())
-        # A free trial has no log. Counting it as far cheaper than any other would make every slope absurd.
-        costs = np.maximum(costs, costs[costs > _FREE * usual].min() / 10)
-        data = Data(features, relative_logs(costs, usual), space.layout, self.fast_mode)
-        return LearnedCosts(space, self.model.fit(data, self.history.memos.get("cost")), usual)
+        space, mean_cost = self.history.space, float(costs.mean())
+        # A free trial has no log. A tiny cost in its place would distort every slope, so use a moderate one.
+        costs = np.maximum(costs, costs[costs > _NEGLIGIBLE_COST * mean_cost].min() / 10)
+        data = Data(features, relative_logs(costs, mean_cost), space.layout, self.fast_mode)
+        return LearnedCosts(space, self.model.fit(data, self.history.memos.get("cost")), mean_cost)
 
     def _with_timeouts(self, features: Array, costs: Array) -> LearnedCosts:
-        """A trial that was cut off counts at the cost to expect of it, given that it cost more than it did."""
+        """A timeout is a censored cost. It counts at its expected cost, given that this is above what was spent."""
         learned, (numbers, bounds) = self._learned(features, costs), self.observations.timeouts()
         if not len(numbers):
             return learned
-        cut_off, floors = self.observations.features[numbers], relative_logs(bounds, learned.unit)
-        mean, sd, *_ = learned.log_cost.predict(cut_off)
-        expected = mean + sd * np.sqrt(2 / np.pi) / erfcx(np.maximum((floors - mean) / sd, -20) / np.sqrt(2))
-        bounds = learned.unit * np.exp(np.maximum(expected, floors + _BEYOND_TIMEOUT))
-        return self._learned(np.vstack([features, cut_off]), np.concatenate([costs, bounds]))
+        timed_out, log_bounds = self.observations.features[numbers], relative_logs(bounds, learned.unit)
+        mean, sd, *_ = learned.log_cost.predict(timed_out)
+        expected = mean + sd * np.sqrt(2 / np.pi) / erfcx(np.maximum((log_bounds - mean) / sd, -20) / np.sqrt(2))
+        bounds = learned.unit * np.exp(np.maximum(expected, log_bounds + _MIN_TIMEOUT_EXCESS))
+        return self._learned(np.vstack([features, timed_out]), np.concatenate([costs, bounds]))
 
     def _with_earlier_study(self, features: Array, costs: Array) -> tuple[Array, Array]:
-        """Its costs join ours, rescaled by one factor, since the data or the machine may have changed."""
-        params, their_costs = zip(*self.history.settings.cost_prior or [], strict=True)
-        their_features, scaled = self.history.space.encode(list(params)), np.array(their_costs)
+        """Add the costs of `cost_prior`, rescaled by one factor, since the data or the machine may have changed."""
+        params, earlier_costs = zip(*self.history.settings.cost_prior or [], strict=True)
+        earlier_features, scaled = self.history.space.encode(list(params)), np.array(earlier_costs)
         if costs.any():
-            earlier = self._learned(their_features, scaled)
+            earlier = self._learned(earlier_features, scaled)
             predicted = earlier.unit * np.exp(earlier.log_cost.predict(features[costs > 0]).mean)
             scaled = scaled * np.median(costs[costs > 0] / predicted)
-        return np.vstack([their_features, features]), np.concatenate([scaled, costs])
+        return np.vstack([earlier_features, features]), np.concatenate([scaled, costs])
 
     def _is_constant(self, features: Array, costs: Array) -> bool:
-        """Equal costs show little until every parameter has varied; but at the end, doubt would waste a trial."""
+        """Whether to treat all costs as equal.
+
+        Equal costs prove little until every parameter has varied. But at the end of the budget, a margin for
+        uncertainty would waste the last trial.
+        """
         if len(costs) < 2 or len(self.observations.timeouts()[0]) or np.ptp(costs) > 1e-12 * costs[0]:
             return False
         has_varied = len(costs) >= 5 and np.ptp(features, axis=0).min() > 0.3

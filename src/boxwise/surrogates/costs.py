@@ -16,16 +16,16 @@ from boxwise.values import Params, as_number, format_params, value_key
 
 CostFunction = Callable[[Params], float]
 
-_FLOOR = 1e-4  # of the usual cost: the ledger allows free trials, but their logs must be finite
-_LIKELY = 1.645  # standard deviations: a trial starts only with a 95% chance of fitting the budget
-_DIFFERENCE = 1e-3
+_MIN_RELATIVE_COST = 1e-4  # of the usual cost: a trial may be free, but its log cost must be finite
+_BUDGET_MARGIN_SDS = 1.645  # a trial starts only with a 95% probability of fitting the budget
+_DIFFERENCE_STEP = 1e-3
 
 
 class CostPrediction(NamedTuple):
     """The costs of m points."""
 
-    log: GaussianPrediction  # of cost over `ReportedCosts.unit`, so it does not depend on the user's unit
-    median: Array  # the median, in the user's unit
+    log: GaussianPrediction  # of cost over `Costs.unit`, so it does not depend on the user's unit
+    median: Array  # in the user's unit
     needed: Array  # in the user's unit: what must be left of the budget for the trial to start
 
     @property
@@ -58,17 +58,17 @@ class Costs(Protocol):
 
 
 def relative_logs(costs: Array, unit: float) -> Array:
-    return np.log(round_mantissa(np.maximum(costs / unit, _FLOOR)))
+    return np.log(round_mantissa(np.maximum(costs / unit, _MIN_RELATIVE_COST)))
 
 
 class KnownCosts:
-    """The user's function of params, or a pool's column, plus whatever a trial would be the first to need bought."""
+    """The user's cost function or a pool's cost column, plus the price of any purchase that is not yet paid."""
 
     def __init__(self, space: Space, source: CostFunction | str, purchases: list[list[Any]] | None = None) -> None:
         self._space, self.source, self.purchases = space, source, purchases
         self._by_row: Array | None = None
-        self._goods = {(name, value_key(value)): i for i, (name, value, _) in enumerate(purchases or [])}
-        self._bought_for = list(dict.fromkeys(name for name, _ in self._goods))
+        self._items = {(name, value_key(value)): i for i, (name, value, _) in enumerate(purchases or [])}
+        self._purchase_parameters = list(dict.fromkeys(name for name, _ in self._items))
         self._unpaid = np.array([*(price for _, _, price in purchases or []), 0.0])  # the last: nothing to buy
         for name, value, _ in purchases or []:
             _check_purchase(space, name, value)
@@ -86,21 +86,24 @@ class KnownCosts:
 
     def after_purchases(self, run: Iterable[Params]) -> "KnownCosts":
         """The costs once these params have made their purchases."""
-        return self.with_purchased(self.purchases_needed(list(run))) if self._goods else self
+        return self.with_purchased(self.purchases_needed(list(run))) if self._items else self
 
-    def with_purchased(self, goods: Indices) -> "KnownCosts":
+    def with_purchased(self, items: Indices) -> "KnownCosts":
         later = copy(self)
         later.unit, later._unpaid = self.unit, self._unpaid.copy()
-        later._unpaid[goods] = 0.0
+        later._unpaid[items] = 0.0
         return later
 
     def of(self, params: list[Params]) -> Array:
-        return self.running_cost(params) + self.purchase_cost(params) if self._goods else self.running_cost(params)
+        return self.running_cost(params) + self.purchase_cost(params) if self._items else self.running_cost(params)
 
     def purchases_needed(self, params: list[Params]) -> Indices:
-        """The goods that each would use, as positions in `purchases`, or -1."""
-        needs = [[self._goods.get((name, value_key(one.get(name))), -1) for name in self._bought_for] for one in params]
-        return np.array(needs, dtype=np.intp).reshape(len(params), len(self._bought_for))
+        """The items that each would use, as positions in `purchases`, or -1."""
+        needs = [
+            [self._items.get((name, value_key(one.get(name))), -1) for name in self._purchase_parameters]
+            for one in params
+        ]
+        return np.array(needs, dtype=np.intp).reshape(len(params), len(self._purchase_parameters))
 
     def purchase_cost(self, params: list[Params]) -> Array:
         prices: Array = self._unpaid[self.purchases_needed(params)].sum(axis=1)
@@ -108,12 +111,12 @@ class KnownCosts:
 
     def purchase_cost_at(self, points: Array) -> Array:
         if self._by_row is None:
-            return self.purchase_cost(self._space.decode(points)) if self._goods else np.zeros(len(points))
+            return self.purchase_cost(self._space.decode(points)) if self._items else np.zeros(len(points))
         prices: Array = self._unpaid[self._needs_by_row[points[:, 0].astype(int)]].sum(axis=1)
         return prices
 
     def joint_purchase_cost(self, params: list[Params]) -> float:
-        """What they need between them."""
+        """The price of all that these trials need, with each item counted once."""
         return float(self._unpaid[np.unique(self.purchases_needed(params))].sum())
 
     def running_cost(self, params: list[Params]) -> Array:
@@ -131,10 +134,10 @@ class KnownCosts:
             return _certain(self._at(points), self.unit)
         # Forward differences, towards the middle so that the function sees only points of the space.
         point, column = np.nonzero(self._space.continuous(points))
-        steps = np.where(points[point, column] < 0.5, _DIFFERENCE, -_DIFFERENCE)
-        nudged = points[point]
-        nudged[np.arange(len(point)), column] += steps
-        costs = self._at(np.vstack([points, nudged]))
+        steps = np.where(points[point, column] < 0.5, _DIFFERENCE_STEP, -_DIFFERENCE_STEP)
+        shifted = points[point]
+        shifted[np.arange(len(point)), column] += steps
+        costs = self._at(np.vstack([points, shifted]))
         logs = relative_logs(costs, self.unit)
         slopes = np.zeros_like(points)
         slopes[point, column] = (logs[len(points) :] - logs[point]) / steps
@@ -154,8 +157,8 @@ def _check_purchase(space: Space, name: str, value: Any) -> None:
     try:
         if not isinstance(space, Pool):
             space.fill({name: value})
-        elif value_key(value) not in (on_offer := {value_key(one): one for one in space.column(name)}):
-            raise InputError(f"no row has {name}={value!r}; {one_of(value, on_offer.values())}")
+        elif value_key(value) not in (in_pool := {value_key(one): one for one in space.column(name)}):
+            raise InputError(f"no row has {name}={value!r}; {one_of(value, in_pool.values())}")
     except InputError as error:
         raise InputError(f"purchases: {error}") from None
 
@@ -169,7 +172,9 @@ class LearnedCosts:
     def predict(self, points: Array, features: Array, gradient: bool = False) -> CostPrediction:
         log = self.log_cost.predict(features, gradient)
         return CostPrediction(
-            log, self.unit * np.exp(log.mean), self.unit * np.exp(np.minimum(log.mean + _LIKELY * log.sd, 100))
+            log,
+            self.unit * np.exp(log.mean),
+            self.unit * np.exp(np.minimum(log.mean + _BUDGET_MARGIN_SDS * log.sd, 100)),
         )
 
     def expected(self, point: Array) -> float:
@@ -197,7 +202,7 @@ class EqualCosts:
 
 @dataclass(frozen=True)
 class ScaledCosts:
-    """A known share, at each point, of the cost of a `whole`."""
+    """The cost of a run: a known share, at each point, of the cost of the longest run (`whole`)."""
 
     whole: Costs
     share: Callable[[Array], Array]

@@ -1,4 +1,4 @@
-"""Runs with steps as the arrays that models read: scores at a ladder of steps, and how cost builds up along a run."""
+"""Runs with steps as arrays for the models: scores at the rungs, and how cost grows along a run."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -9,31 +9,28 @@ import numpy as np
 from boxwise.history.history import History
 from boxwise.history.trials import CostSource, State, Trial
 from boxwise.maths.numerics import Array, Indices, round_mantissa
+from boxwise.surrogates.multistage_tuning import MULTISTAGE_TUNING
 
-LATER_STEPS_SD = 0.15  # of the log cost of a run's later steps, given its earlier ones
-_FEW_STEPS = 6  # a run this short is looked at after every step
-_MAX_DOUBLINGS = 7
-_LAST_STRETCH = 1.3  # a rung this close to the end is not worth stopping at
-_WINDOW = 0.125  # of the steps so far
 _KNOTS = np.array([*range(1, 8), *2 ** np.arange(3, 21)])
-_UNSEEN_DOUBT = 0.5  # in the log cost of steps beyond any that have run
 
 
 @cache
 def rung_steps(steps: int) -> tuple[int, ...]:
     """The steps after which a run is reconsidered. They double, so a run takes few decisions however long it is."""
-    if steps <= _FEW_STEPS:
+    if steps <= MULTISTAGE_TUNING.short_run_steps:
         return tuple(range(1, steps + 1))
-    rungs = [2**power for power in range(steps.bit_length()) if 2**power * _LAST_STRETCH <= steps]
-    return (*rungs[-_MAX_DOUBLINGS:], steps)
+    rungs = [
+        2**power for power in range(steps.bit_length()) if 2**power * MULTISTAGE_TUNING.min_last_rung_ratio <= steps
+    ]
+    return (*rungs[-MULTISTAGE_TUNING.max_doublings :], steps)
 
 
 @dataclass(frozen=True)
 class CostCurve:
-    """The work in a run's first t steps, shared by all runs. A run's cost is its own level times that work."""
+    """The relative cost, or work, of a run's first t steps. All runs share it, and the first step's work is 1."""
 
     work_at_knots: Array
-    furthest: int  # step that any run has reached
+    furthest: int  # the highest step that any run has reached
 
     def work(self, steps: Indices) -> Array:
         return np.asarray(np.interp(steps, [0, *_KNOTS], [0.0, *self.work_at_knots]))
@@ -46,7 +43,9 @@ class CostCurve:
 
     def log_cost_sd(self, steps: Indices) -> Array:
         """The standard deviation of the log work of a run, from the steps that nothing has run yet."""
-        log_cost_sd: Array = _UNSEEN_DOUBT * np.maximum(1 - self.work(np.array(self.furthest)) / self.work(steps), 0)
+        log_cost_sd: Array = MULTISTAGE_TUNING.unseen_steps_sd * np.maximum(
+            1 - self.work(np.array(self.furthest)) / self.work(steps), 0
+        )
         return log_cost_sd
 
 
@@ -59,18 +58,18 @@ class StepCosts(NamedTuple):
 
 
 class CurveData:
-    """Brought up to date a trial at a time."""
+    """The scores and costs of steps, updated one trial at a time."""
 
     def __init__(self, history: History) -> None:
         self._history, self._changes_read = history, 0
         self._readings: dict[int, Array] = {}  # rows of trial number, step and score
-        self._paid: dict[int, Array] = {}  # the last step told, the cost up to it, and the cost up to each knot
+        self._costs: dict[int, Array] = {}  # the last step told, the cost up to it, and the cost up to each knot
 
     def update(self) -> None:
         history = self._history
         for number in sorted(set(history.changes[self._changes_read :])):
             trial = history.trials[number]
-            for table, read in ((self._readings, self._read_scores(trial)), (self._paid, self._read_costs(trial))):
+            for table, read in ((self._readings, self._read_scores(trial)), (self._costs, self._read_costs(trial))):
                 table.pop(number, None)
                 table |= {} if read is None else {number: read}
         self._changes_read = len(history.changes)
@@ -80,34 +79,42 @@ class CurveData:
         rows = np.vstack([np.empty((0, 3)), *(self._readings[number] for number in sorted(self._readings))])
         return rows[:, 0].astype(np.intp), rows[:, 1].astype(np.intp), rows[:, 2]
 
-    def costs(self, matter: bool) -> StepCosts:
-        """The profile, the trials whose steps have a cost, and the level of each.
+    def costs(self, cost_matters: bool) -> StepCosts:
+        """Fit the cost curve, and each run's cost per unit of work.
 
-        The profile is a chain of ratios within runs, so it is not bent by which runs were allowed to go on.
-        Unless costs `matter`, all steps and all runs count alike.
+        The curve is a product of ratios within runs, so it is not biased by which runs were continued. Unless
+        `cost_matters`, all steps and all runs cost the same.
         """
-        numbers = np.array(sorted(self._paid), dtype=np.intp)
-        paid = np.array([self._paid[number] for number in numbers]).reshape(len(numbers), len(_KNOTS) + 2)
+        numbers = np.array(sorted(self._costs), dtype=np.intp)
+        paid = np.array([self._costs[number] for number in numbers]).reshape(len(numbers), len(_KNOTS) + 2)
         reached, totals, at_knots = paid[:, 0].astype(np.intp), paid[:, 1], paid[:, 2:]
         with np.errstate(divide="ignore", invalid="ignore"):
             growths = np.log(at_knots[:, 1:] / at_knots[:, :-1])
         seen = np.isfinite(growths)
-        known = int(seen.any(axis=0).cumprod().sum()) * matter
+        known = int(seen.any(axis=0).cumprod().sum()) * cost_matters
         growth = np.where(seen, growths, 0.0).sum(axis=0)[:known] / seen.sum(axis=0)[:known]
         work = round_mantissa(np.exp(np.cumsum([0.0, *growth])))
-        last_pace = max(float(np.diff([0.0, *work])[-1] / np.diff([0, *_KNOTS])[known]), 1e-6)
-        onward = work[-1] + last_pace * (_KNOTS[known + 1 :] - _KNOTS[known])
-        cost_curve = CostCurve(np.concatenate([work, onward]), int(reached.max(initial=0)))
-        levels = totals / cost_curve.work(reached)
-        levels = levels if matter or not len(levels) else np.full_like(levels, levels.mean())
-        return StepCosts(cost_curve, numbers, levels)
+        last_step_work = max(float(np.diff([0.0, *work])[-1] / np.diff([0, *_KNOTS])[known]), 1e-6)
+        extrapolated = work[-1] + last_step_work * (_KNOTS[known + 1 :] - _KNOTS[known])
+        cost_curve = CostCurve(np.concatenate([work, extrapolated]), int(reached.max(initial=0)))
+        cost_per_work = totals / cost_curve.work(reached)
+        cost_per_work = (
+            cost_per_work
+            if cost_matters or not len(cost_per_work)
+            else np.full_like(cost_per_work, cost_per_work.mean())
+        )
+        return StepCosts(cost_curve, numbers, cost_per_work)
 
     def _read_scores(self, trial: Trial) -> Array | None:
-        sign, told = self._history.sign, len(trial.curve)
+        sign, n_steps = self._history.sign, len(trial.curve)
         readings = {}
-        for step in (*(rung for rung in rung_steps(trial.steps or 1) if rung < told), told) if told else ():
-            # Noise in a curve is mostly dips, from which it recovers.
-            recent = [sign * v for v in trial.curve[step - 1 - int(step * _WINDOW) : step] if v is not None]
+        for step in (*(rung for rung in rung_steps(trial.steps or 1) if rung < n_steps), n_steps) if n_steps else ():
+            # Noise in a learning curve is mostly short dips, so take the best of the last few steps.
+            recent = [
+                sign * v
+                for v in trial.curve[step - 1 - int(step * MULTISTAGE_TUNING.smoothing_window) : step]
+                if v is not None
+            ]
             if trial.curve[step - 1] is not None:
                 readings[step] = max(recent)
         if trial.value is not None:
@@ -116,7 +123,7 @@ class CurveData:
 
     def _read_costs(self, trial: Trial) -> Array | None:
         costs = np.array(trial.step_costs, dtype=float)
-        is_crash = trial.state == State.FAILED and len(costs) < 2  # which would look like a bargain
+        is_crash = trial.state == State.FAILED and len(costs) < 2  # which would look like a cheap run
         if not len(costs) or np.isnan(costs).any() or trial.cost_source == CostSource.ESTIMATED or is_crash:
             return None
         running = np.append(np.cumsum(costs), np.nan)

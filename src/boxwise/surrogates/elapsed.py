@@ -12,11 +12,11 @@ from boxwise.history.trials import CostSource
 from boxwise.maths.numerics import Array
 from boxwise.surrogates.pending import PENDING_TUNING
 
-_RECENT = 200  # changes to trials whose order is read
+_RECENT = 200  # only this many of the latest changes to trials are read
 
 
 class _Span(NamedTuple):
-    """A trial, or a stretch of a run, that has come back."""
+    """A finished trial, or the steps of a run between two pauses."""
 
     started: float
     finished: float
@@ -24,7 +24,7 @@ class _Span(NamedTuple):
 
 
 def elapsed_costs(history: History, handed_out: Collection[int]) -> Array:
-    """One for each pending trial, and NaN where nothing shows that it is running.
+    """The cost so far of each pending trial, or NaN if nothing shows that it is running.
 
     Without a lease, another process's trial may have died with it. And in a loop that runs one trial at a time, a
     pending one that no worker claims has been forgotten.
@@ -39,7 +39,7 @@ def elapsed_costs(history: History, handed_out: Collection[int]) -> Array:
 
 
 def _recent_spans(history: History) -> list[_Span]:
-    """Those whose cost was reported or measured, in the order in which they came back."""
+    """The spans whose cost was reported or measured, in the order in which they finished."""
     spans = []
     for trial in (history.trials[number] for number in sorted(set(history.changes[-_RECENT:]))):
         if trial.cost_source not in (CostSource.REPORTED, CostSource.MEASURED) or trial.origin == "added":
@@ -53,10 +53,10 @@ def _recent_spans(history: History) -> list[_Span]:
 
 
 def _from_order(spans: list[_Span], starts: Array) -> Array:
-    """The cost so far of trials that started at these times, supposing that cost builds up at one rate for all.
+    """The cost so far of trials that started at these times, if all trials add cost at the same rate.
 
-    Results then drive a clock that runs in units of cost: each moves it on to its own start plus its cost. The bounds
-    shrink by as much as earlier ones proved too high, so where order says nothing about cost, they vanish.
+    Results then drive a clock in units of cost: each one moves it to that trial's start plus its cost. The bounds are
+    scaled down by as much as earlier bounds were too high. So they vanish if the order says nothing about cost.
     """
     if not spans:
         return np.zeros(len(starts))
@@ -69,4 +69,4 @@ def _from_order(spans: list[_Span], starts: Array) -> Array:
     ratios = costs[bounds > 0] / bounds[bounds > 0]
     reliability = min(float(np.quantile(ratios, PENDING_TUNING.bound_error_rate)), 1.0) if len(ratios) else 1.0
     elapsed = clock[-1] - clock[np.searchsorted(finished, starts, side="right")]
-    return np.where(starts < began.max(), reliability * elapsed, 0.0)  # only once a later trial has come back first
+    return np.where(starts < began.max(), reliability * elapsed, 0.0)  # only once a later trial has finished first

@@ -1,4 +1,4 @@
-"""The chance that a trial gives a result that can be used: it does not fail, and it meets every constraint.
+"""The probability that a trial is feasible: it does not fail, and it meets every constraint.
 
 Each condition is a Gaussian process on a margin that is positive where the condition holds.
 """
@@ -17,12 +17,12 @@ from boxwise.models.gp.hyperparameters import GPRegression, HyperparameterPrior,
 from boxwise.models.gp.stationary import STATIONARY_KERNELS
 from boxwise.surrogates.observations import Observations
 
-# Limits such as memory are mostly a matter of size, so a straight trend is expected.
+# Limits such as memory are mostly a matter of size, so a linear trend is expected.
 _MARGIN = HyperparameterPrior(0.5, 1.0, 0.9, noise=3e-3, noise_spread=2.0, scale=OutputScalePrior(0.5), trend=12.0)
 _SUCCESS = replace(_MARGIN, lengthscale=0.3, noise=0.03, stationary=STATIONARY_KERNELS["matern32"])
 _MAX_POINTS = 200
 _GROWTH = 0.2
-_HOPELESS = -500.0  # a log chance; costs are divided by the chance, and must stay finite
+_MIN_LOG_FEASIBILITY = -500.0  # costs are divided by the probability, and must stay finite
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,13 @@ class Feasibility:
                 slopes += (by_z / sd)[:, None] * (
                     prediction.mean_gradient - (z * prediction.sd / sd)[:, None] * prediction.sd_gradient
                 )
-        return Scores(np.maximum(logs, _HOPELESS), slopes if gradient else None)
+        return Scores(np.maximum(logs, _MIN_LOG_FEASIBILITY), slopes if gradient else None)
 
 
 def fit_feasibility(observations: Observations, memo: Memo | None) -> Feasibility | None:
     """None while nothing has failed and no constraint has been reported."""
     conditions: dict[str, tuple[HyperparameterPrior, Indices, Array]] = {
-        f"constraint {name}": (_MARGIN, numbers, _tamed(-values))
+        f"constraint {name}": (_MARGIN, numbers, _normalized(-values))
         for name, (numbers, values) in observations.constraints().items()
     }
     numbers, worked = observations.attempts()
@@ -66,13 +66,13 @@ def fit_feasibility(observations: Observations, memo: Memo | None) -> Feasibilit
     return Feasibility(margins, memos) if margins else None
 
 
-def _tamed(margins: Array) -> Array:
-    """Free of units and of long tails, with 0 where it was. One that was not measured is as bad as any."""
+def _normalized(margins: Array) -> Array:
+    """Remove the unit and compress long tails, keeping the sign. A missing margin counts as the worst."""
     sizes = np.abs(margins[np.abs(margins) > 0])
-    tamed = np.arcsinh(round_mantissa(np.clip(margins / (np.median(sizes) if len(sizes) else 1.0), -1e3, 1e3)))
-    # A margin of exactly 0 is met. It is how a constraint that is either kept or broken gets reported.
-    tamed[margins == 0] = 0.0 if (margins > 0).any() else 1.0
-    return np.where(np.isnan(tamed), np.nanmin(tamed, initial=-1.0), tamed)
+    normalized = np.arcsinh(round_mantissa(np.clip(margins / (np.median(sizes) if len(sizes) else 1.0), -1e3, 1e3)))
+    # A margin of exactly 0 is met. A yes-or-no constraint reports that it is met in this way.
+    normalized[margins == 0] = 0.0 if (margins > 0).any() else 1.0
+    return np.where(np.isnan(normalized), np.nanmin(normalized, initial=-1.0), normalized)
 
 
 class PosteriorWithIncumbent:

@@ -1,4 +1,4 @@
-"""The latest fit of a model. A summary, a batch and a choice among paused runs each ask for one fit many times."""
+"""Cache the latest fit of a model. A summary, a batch and a choice among paused runs each need one fit many times."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

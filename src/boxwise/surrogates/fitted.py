@@ -23,8 +23,8 @@ from boxwise.surrogates.observations import Observations
 from boxwise.surrogates.request import AskRequest
 from boxwise.surrogates.reservation import Reservation
 
-_CONTENDERS = 50
-_OVERHEAD_SHARE = 0.2  # of timed spend; above it, decisions turn thrifty
+_N_INCUMBENT_CANDIDATES = 50  # the best results, among which the highest posterior mean is sought
+_MAX_OVERHEAD_SHARE = 0.2  # of the time spent; if decisions take more, they switch to fast mode
 
 
 def fit_objective(model: Model, history: History, observations: Observations, fast_mode: bool = False) -> Posterior:
@@ -45,24 +45,26 @@ def _differing_costs(history: History, observations: Observations) -> tuple[Arra
 
 
 def _cost_matters(history: History) -> bool:
-    """With no budget and no price, the clock's jitter would only keep a seed from repeating its run."""
+    """Without a budget or a price, measured times are not modelled: their noise would stop a seed from repeating."""
     settings = history.settings
-    is_asked_for = settings.cost_prior or settings.parts.get("cost_model")
-    return bool(settings.budget or settings.min_gain_per_cost or is_asked_for) or not history.charged_overhead
+    is_requested = settings.cost_prior or settings.parts.get("cost_model")
+    return bool(settings.budget or settings.min_gain_per_cost or is_requested) or not history.charged_overhead
 
 
 @dataclass(frozen=True)
 class Surrogates:
+    """The models of the objective, the cost and feasibility, with the data and the request that they are for."""
+
     history: History
     observations: Observations
     model: Model
     cost_model: CostModel
     known_costs: KnownCosts | None
     request: AskRequest = field(default_factory=AskRequest)
-    passes_where: Callable[[Array], Mask] | None = None  # the user's own condition on points
-    steps_of: Callable[[Array], Indices] | None = None  # in a full run at each point
+    passes_where: Callable[[Array], Mask] | None = None  # the user's `where` condition
+    steps_of: Callable[[Array], Indices] | None = None  # the number of steps in a full run at each point
     is_multistage: bool = False  # the study has steps, and a policy that uses them
-    unreserved_cost: float = 0.0  # what pending trials will cost beyond their quotes
+    unreserved_cost: float = 0.0  # what pending trials will cost beyond their `expected_cost`
     memo_updates: dict[str, Any] = field(default_factory=dict)  # state to store for later decisions
 
     @cached_property
@@ -71,15 +73,15 @@ class Surrogates:
 
     @cached_property
     def fast_mode(self) -> bool:
-        """Decisions are made one at a time, so with many workers each second of deciding holds up that many."""
+        """Whether to trade accuracy for speed. Decisions are made one at a time, so a slow one delays every worker."""
         history = self.history
         workers = 1 + sum(bool(grant.lease) for grant in history.pending.values())
-        if workers > 1:  # the clock counts whatever the unit of cost, and such a search does not repeat anyway
+        if workers > 1:  # time matters whatever the unit of cost, and a parallel search is not repeatable anyway
             recent = [trial for trial in history.trials[-4 * workers :] if trial.finished and trial.owner]
             running = sum((trial.finished or 0.0) - trial.started for trial in recent)
-            if sum(trial.overhead for trial in recent) * workers > _OVERHEAD_SHARE * running:
+            if sum(trial.overhead for trial in recent) * workers > _MAX_OVERHEAD_SHARE * running:
                 return True
-        return history.charged_overhead * workers > _OVERHEAD_SHARE * history.spent and self.cost_matters
+        return history.charged_overhead * workers > _MAX_OVERHEAD_SHARE * history.spent and self.cost_matters
 
     @cached_property
     def cost_matters(self) -> bool:
@@ -97,12 +99,12 @@ class Surrogates:
         posterior = fit_objective(self.model, self.history, observations, self.fast_mode)
         if not observations.broke_constraint.any():
             return posterior
-        # While no result is feasible, any that is would be a gain, so the score to beat is the lowest.
+        # While no result is feasible, any feasible one is a gain, so the score to beat is the lowest.
         numbers, scores = observations.scored()
         is_feasible = ~observations.broke_constraint[numbers]
-        sign, contends = (1, is_feasible) if is_feasible.any() else (-1, ~is_feasible)
-        contenders = numbers[contends][np.argsort(-sign * scores[contends], kind="stable")[:_CONTENDERS]]
-        means = posterior.predict(observations.features[contenders]).mean
+        sign, is_candidate = (1, is_feasible) if is_feasible.any() else (-1, ~is_feasible)
+        top = numbers[is_candidate][np.argsort(-sign * scores[is_candidate], kind="stable")[:_N_INCUMBENT_CANDIDATES]]
+        means = posterior.predict(observations.features[top]).mean
         return cast(Posterior, PosteriorWithIncumbent(posterior, sign * float((sign * means).max())))
 
     @cached_property
@@ -155,7 +157,7 @@ class Surrogates:
         return np.random.default_rng([history.settings.seed, len(history.trials), zlib.crc32(purpose.encode())])
 
     def new_memos(self) -> dict[str, Any]:
-        """What the fits and parts want logged for the next decision."""
+        """The changed state of the models, the policy and the rules, to store for the next decision."""
         objective, costs = self.objective if self.has_fitted else None, vars(self).get("costs")
         costs = costs.whole if isinstance(costs, ScaledCosts) else costs
         fits = {"objective": objective, "cost": costs.log_cost if isinstance(costs, LearnedCosts) else None}

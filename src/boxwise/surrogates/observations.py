@@ -1,4 +1,4 @@
-"""A history as the arrays that models read, brought up to date a trial at a time."""
+"""A history as the arrays that models read, updated one trial at a time."""
 
 import math
 
@@ -11,7 +11,9 @@ from boxwise.spaces.base import point_keys
 from boxwise.surrogates.curves import CurveData
 from boxwise.surrogates.fit_cache import FitCache
 
-_SCORE, _COST, _FAILED, _TIMED_OUT, _BROKE, _PROMISE, _FEATURES = 0, 1, 2, 3, 4, slice(5, 7), slice(7, None)
+# The columns of the table
+_SCORE, _COST, _FAILED, _TIMED_OUT, _INFEASIBLE = range(5)
+_PREDICTED_GAIN, _FEATURES = slice(5, 7), slice(7, None)
 
 
 class Observations:
@@ -24,7 +26,7 @@ class Observations:
         self._changes_read = 0
         self._constraints: dict[str, dict[int, float]] = {}
         self._curves = CurveData(history)
-        self._claims: dict[bytes, set[int]] = {}  # the trials that were suggested, or ran, at each point
+        self._trials_at: dict[bytes, set[int]] = {}  # the trials that were suggested, or ran, at each point
 
     def update(self) -> None:
         history, space = self.history, self.history.space
@@ -51,16 +53,16 @@ class Observations:
         for trial in trials:
             for reported in self._constraints.values():
                 reported.pop(trial.number, None)
-            has_ended = trial.state not in UNFINISHED  # until then, a constraint may yet come to be met
+            has_ended = trial.state not in UNFINISHED  # until then, a broken constraint may still be met later
             for name, value in trial.constraints.items() if has_ended else ():
                 if value is not None or name not in history.unmeasured(trial):
                     self._constraints.setdefault(name, {})[trial.number] = math.nan if value is None else value
-        claims = [(trial, trial.params, trial.row) for trial in trials]
-        claims += [(trial, *history.replaced[trial.number]) for trial in trials if trial.number in history.replaced]
-        keys = point_keys(space.locate([params for _, params, _ in claims], [row for _, _, row in claims]))
-        for (trial, _, _), key in zip(claims, keys, strict=True):
-            claimants = self._claims.setdefault(key, set())
-            (claimants.discard if history.is_uninformative(trial) else claimants.add)(trial.number)
+        located = [(trial, trial.params, trial.row) for trial in trials]
+        located += [(trial, *history.replaced[trial.number]) for trial in trials if trial.number in history.replaced]
+        keys = point_keys(space.locate([params for _, params, _ in located], [row for _, _, row in located]))
+        for (trial, _, _), key in zip(located, keys, strict=True):
+            at_point = self._trials_at.setdefault(key, set())
+            (at_point.discard if history.is_uninformative(trial) else at_point.add)(trial.number)
 
     @property
     def curves(self) -> CurveData:
@@ -68,8 +70,8 @@ class Observations:
         return self._curves
 
     def are_new(self, points: Array) -> Mask:
-        claims = self._claims
-        return np.array([not claims.get(key) for key in point_keys(points)], dtype=bool)
+        trials_at = self._trials_at
+        return np.array([not trials_at.get(key) for key in point_keys(points)], dtype=bool)
 
     @property
     def features(self) -> Array:
@@ -86,12 +88,12 @@ class Observations:
 
     @property
     def broke_constraint(self) -> Mask:
-        return self._flag(_BROKE)
+        return self._flag(_INFEASIBLE)
 
     @property
     def predicted_gains(self) -> Array:
-        """The gain that was expected of each trial and its chance of any, shape (2, n)."""
-        return self._table[: len(self.history.trials), _PROMISE].T
+        """The gain that was expected of each trial and its probability of improvement, shape (2, n)."""
+        return self._table[: len(self.history.trials), _PREDICTED_GAIN].T
 
     def ranked(self) -> Indices:
         """The complete trials, best first. Those that broke a constraint come last."""
@@ -100,12 +102,12 @@ class Observations:
         return order[: self.history.states[State.COMPLETE]]
 
     def scored(self) -> tuple[Indices, Array]:
-        """The trials to model the objective on. A failure says nothing of the score; it is modelled apart."""
+        """The trials to model the objective on. A failure says nothing of the score; it has its own model."""
         numbers = np.flatnonzero(~np.isnan(self.scores))
         return numbers, self.scores[numbers]
 
     def costed(self) -> tuple[Indices, Array]:
-        """The trials to model cost on. A quick crash is no bargain, so failures count only while nothing else does."""
+        """The trials to model cost on. A quick crash would look cheap, so failures count only if nothing else does."""
         costs = self._table[: len(self.history.trials), _COST]
         has_cost = ~np.isnan(costs)
         complete = has_cost & ~np.isnan(self.scores)
@@ -113,7 +115,7 @@ class Observations:
         return numbers, costs[numbers]
 
     def timeouts(self) -> tuple[Indices, Array]:
-        """The trials that were cut off, and what they had cost by then."""
+        """The trials that timed out, and what they had cost by then."""
         costs = self._table[: len(self.history.trials), _COST]
         numbers = np.flatnonzero(self._flag(_TIMED_OUT) & (costs > 0))
         return numbers, costs[numbers]
@@ -123,8 +125,8 @@ class Observations:
         worked = ~np.isnan(self.scores)
         # A paused run has shown that only once it is past the step at which runs usually fail.
         trials = self.history.trials
-        usual = np.median([len(trials[number].curve) for number in np.flatnonzero(self._failed)] or [0])
-        worked[[number for number in self.history.paused if len(trials[number].curve) > usual]] = True
+        usual_failure_step = np.median([len(trials[number].curve) for number in np.flatnonzero(self._failed)] or [0])
+        worked[[number for number in self.history.paused if len(trials[number].curve) > usual_failure_step]] = True
         numbers = np.flatnonzero(worked | self._failed)
         return numbers, worked[numbers]
 
@@ -135,8 +137,8 @@ class Observations:
             if not values:
                 continue
             if not any(value <= 0 for value in values.values()):  # reported only when broken: the others met it
-                silent = [n for n in self.scored()[0].tolist() if name not in history.unmeasured(history.trials[n])]
-                values = dict.fromkeys(silent, 0.0) | values
+                unreported = [n for n in self.scored()[0].tolist() if name not in history.unmeasured(history.trials[n])]
+                values = dict.fromkeys(unreported, 0.0) | values
             found[name] = (np.array(numbers := sorted(values)), np.array([values[number] for number in numbers]))
         return found
 

@@ -1,4 +1,4 @@
-"""What pending trials will have cost when they come back, given what they have cost so far.
+"""What pending trials will have cost when they finish, given what they have cost so far.
 
 A trial's log cost is normal as the cost model predicts it, or with a small probability an outlier with a much wider
 spread: no smooth model foresees a choice or a threshold that multiplies cost by a hundred. Both parts are truncated at
@@ -41,40 +41,40 @@ class PendingCosts:
     sd: Array  # of the log
     noise: float  # the part of `sd` that is a trial's own; the rest is the model's error, which trials share
     elapsed: Array  # NaN if it may not be running at all
-    measured: int  # costs that the model has seen
+    measured: int  # the number of costs that the model has seen
 
     @property
     def is_overdue(self) -> Mask:
-        return self._floor > np.hypot(self.sd, PENDING_TUNING.jitter)
+        return self._log_lower_bound > np.hypot(self.sd, PENDING_TUNING.jitter)
 
     def medians(self) -> Array:
         medians: Array = np.median(self._draws, axis=0)
         return medians
 
     def total(self, probability: float) -> float:
-        """The amount that they stay within, all together, with this probability.
+        """The quantile of their total cost at this probability.
 
-        One that may never come back counts at its median, since waiting for it could end the search.
+        A trial that may never finish counts at its median, since waiting for it could end the search.
         """
         draws = np.where(np.isnan(self.elapsed), self.predicted, self._draws)
         return float(np.quantile(draws.sum(axis=1), probability))
 
     @cached_property
-    def _floor(self) -> Array:
+    def _log_lower_bound(self) -> Array:
         return np.log(round_mantissa(np.clip(np.nan_to_num(self.elapsed) / self.predicted, 1e-30, 1e30)))
 
     @cached_property
     def _draws(self) -> Array:
         """Shape (draws, trials). A Gaussian copula with one common factor ties the trials together."""
-        rng, floor, shape = np.random.default_rng(0), self._floor, (_DRAWS, len(self.sd))
+        rng, bound, shape = np.random.default_rng(0), self._log_lower_bound, (_DRAWS, len(self.sd))
         sd, wide = np.maximum(self.sd, 1e-12), np.hypot(self.sd, PENDING_TUNING.outlier_sd)
-        evidence = log_ndtr(-floor / wide) - log_ndtr(-floor / np.hypot(sd, PENDING_TUNING.jitter))
+        evidence = log_ndtr(-bound / wide) - log_ndtr(-bound / np.hypot(sd, PENDING_TUNING.jitter))
         is_outlier = rng.random(shape) < expit(evidence - np.log(PENDING_TUNING.outlier_odds + self.measured))
-        own = np.minimum(self.noise / sd, 1.0)
+        own_share = np.minimum(self.noise / sd, 1.0)
         common = ndtri_exp(np.log((np.arange(_DRAWS) + 0.5) / _DRAWS))[:, None]
-        survival = ndtr(np.sqrt(1 - own**2) * common + own * rng.standard_normal(shape))
-        spread = np.where(is_outlier, wide, sd)
-        logs = -spread * ndtri_exp(np.log(survival) + log_ndtr(-floor / spread))
+        survival = ndtr(np.sqrt(1 - own_share**2) * common + own_share * rng.standard_normal(shape))
+        sds = np.where(is_outlier, wide, sd)
+        logs = -sds * ndtri_exp(np.log(survival) + log_ndtr(-bound / sds))
         return self.predicted * round_mantissa(np.exp(np.minimum(logs, 80)))
 
 
@@ -82,7 +82,7 @@ class PendingCosts:
 class ProbedRegions:
     """The regions where no cost has been measured, and a pending trial is about to measure one.
 
-    A region is a choice that no measured trial has, or the stretch of a range beyond them all.
+    A region is a choice that no measured trial has, or the part of a range beyond all measured trials.
     """
 
     choices: dict[int, Array]  # by column
@@ -90,8 +90,7 @@ class ProbedRegions:
     above: Array
 
     @classmethod
-    def by(cls, pending: Array, measured: Array, layout: FeatureLayout) -> "ProbedRegions":
-        """Both are features."""
+    def from_features(cls, pending: Array, measured: Array, layout: FeatureLayout) -> "ProbedRegions":
         categorical = np.flatnonzero(layout.categorical).tolist()
         choices = {column: np.setdiff1d(pending[:, column], measured[:, column]) for column in categorical}
         ordered = ~layout.categorical & bool(len(measured))
@@ -100,7 +99,7 @@ class ProbedRegions:
         below = np.where(ordered & (pending < low).any(axis=0), low, -np.inf)
         return cls(choices, below, np.where(ordered & (pending > high).any(axis=0), high, np.inf))
 
-    def holds(self, features: Array) -> Mask:
+    def contains(self, features: Array) -> Mask:
         inside: Mask = np.asarray(((features < self.below) | (features > self.above)).any(axis=1))
         for column, values in self.choices.items():
             inside |= np.isin(features[:, column], values)

@@ -1,4 +1,4 @@
-"""Known costs as they stand, given what the trials so far have bought."""
+"""Track which one-time purchases are paid, and so what a trial with known costs will be charged."""
 
 import numpy as np
 
@@ -14,29 +14,29 @@ def has_bought(trial: Trial) -> bool:
 
 
 def granted_share(trial: Trial) -> float:
-    """Of a full run."""
+    """The share of a full run that the trial's current steps make up."""
     return ((trial.until or trial.steps) - trial.step) / trial.steps if trial.steps else 1.0
 
 
 class PurchaseLedger:
-    """Brought up to date a trial at a time."""
+    """The trials that use each item, updated one trial at a time."""
 
     def __init__(self, history: History, costs: KnownCosts) -> None:
         self.history, self.costs, self._changes_read = history, costs, 0
         self._uses: dict[int, tuple[Indices, tuple[bool, bool]]] = {}
-        # For each of the goods, the trials that are to use it and those that have paid. The last row is for no good.
+        # For each item: how many trials will use it, and how many have paid. The last row stands for no item.
         self._users = np.zeros((len(costs.purchases or []) + 1, 2), dtype=np.intp)
 
     def for_new_trial(self) -> KnownCosts:
-        """For a new trial, which can count on what pending ones will buy."""
-        return self._after(0)
+        """Costs for a new trial, which can rely on what pending trials will buy."""
+        return self._costs_after(0)
 
     def for_result(self) -> KnownCosts:
-        """For a result: whichever comes in first pays."""
-        return self._after(1)
+        """Costs for a result: the first result that uses an item pays for it."""
+        return self._costs_after(1)
 
     def unreserved_cost(self) -> float:
-        """What pending trials will cost beyond their quotes, which counted on a purchase by one that is now lost."""
+        """What pending trials will cost beyond their `expected_cost`, if that relied on a lost trial's purchase."""
         pending = [self.history.trials[number] for number in self.history.pending]
         if not self.costs.purchases or not pending:
             return 0.0
@@ -46,14 +46,14 @@ class PurchaseLedger:
         )
         return max(float(due) - sum(trial.expected_cost or 0.0 for trial in pending), 0.0)
 
-    def _after(self, column: int) -> KnownCosts:
+    def _costs_after(self, column: int) -> KnownCosts:
         if not self.costs.purchases:
             return self.costs
         trials = [self.history.trials[number] for number in set(self.history.changes[self._changes_read :])]
-        for trial, goods in zip(trials, self.costs.purchases_needed([trial.params for trial in trials]), strict=True):
+        for trial, items in zip(trials, self.costs.purchases_needed([trial.params for trial in trials]), strict=True):
             if earlier := self._uses.get(trial.number):
                 self._users[earlier[0]] -= earlier[1]
-            self._uses[trial.number] = goods, (counts := (trial.state != State.LOST, has_bought(trial)))
-            self._users[goods] += counts
+            self._uses[trial.number] = items, (counts := (trial.state != State.LOST, has_bought(trial)))
+            self._users[items] += counts
         self._changes_read = len(self.history.changes)
         return self.costs.with_purchased(np.flatnonzero(self._users[:, column]))

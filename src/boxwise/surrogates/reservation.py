@@ -9,8 +9,8 @@ from boxwise.history.history import History
 from boxwise.maths.numerics import Array
 from boxwise.surrogates.cost_fitting import CostFit
 from boxwise.surrogates.costs import ScaledCosts
-from boxwise.surrogates.curves import LATER_STEPS_SD
 from boxwise.surrogates.elapsed import elapsed_costs
+from boxwise.surrogates.multistage_tuning import MULTISTAGE_TUNING
 from boxwise.surrogates.pending import PENDING_TUNING, PendingCosts, ProbedRegions
 from boxwise.surrogates.request import AskRequest
 
@@ -45,7 +45,7 @@ class Reservation:
         history = self._history
         if not self._is_uncertain or not history.settings.budget:
             return None
-        return ProbedRegions.by(self._pending_features, self._measured_features, history.space.layout)
+        return ProbedRegions.from_features(self._pending_features, self._measured_features, history.space.layout)
 
     def overdue_costs(self) -> dict[int, float]:
         """The likely full cost of each new trial that has run well past its prediction, by trial number."""
@@ -103,6 +103,9 @@ class Reservation:
             return None
         is_resumed = np.array([bool(trial.curve and trial.expected_cost) for trial in trials])
         predicted = np.where(is_resumed, [t.expected_cost or 0.0 for t in trials], predicted * self._work_shares)
-        sd, measured = np.where(is_resumed, LATER_STEPS_SD, log.sd), self._measured_features[-_NOISE_SAMPLE:]
+        sd, measured = (
+            np.where(is_resumed, MULTISTAGE_TUNING.later_steps_sd, log.sd),
+            self._measured_features[-_NOISE_SAMPLE:],
+        )
         noise = float(whole.predict(measured, measured).log.sd.min(initial=np.inf))
         return PendingCosts(predicted, sd, noise, self._elapsed, len(self._measured_features))

@@ -1,4 +1,4 @@
-"""What is believed about runs with steps, paused or not yet started: where each will end, and what that will cost."""
+"""Predictions for runs with steps, paused or not yet started: their final scores, and the cost of finishing them."""
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -12,34 +12,32 @@ from boxwise.models.gp.curves import CurvePosterior, fit_curves
 from boxwise.models.gp.hyperparameters import even_order
 from boxwise.models.gp.objective import GP
 from boxwise.surrogates.costs import CostPrediction
-from boxwise.surrogates.curves import LATER_STEPS_SD, rung_steps
+from boxwise.surrogates.curves import rung_steps
 from boxwise.surrogates.fitted import Surrogates
+from boxwise.surrogates.multistage_tuning import MULTISTAGE_TUNING
 
-_GRID = 64
-_TELLING = 0.3  # of the variance of a run's end
-_LOOKS, _DEEPEST_LOOK = 50, 0.1
-_FREE = 1e-9  # of the usual cost
-_DECISIONS_WORTH = 8.0  # a grant should take this many times as long as deciding on it
+_GRID = 64  # points on which the index's value function is computed
+_MIN_STAGE_COST = 1e-9  # of the usual cost: a no_purchases stage would have an infinite index
 
 
 @dataclass(frozen=True)
 class Runs:
-    """m runs. Costs are in the user's unit."""
+    """Arrays with one entry for each run. Costs are in the user's unit."""
 
     numbers: Indices  # -1 for a new run
     points: Array
-    inputs: Array  # the model's, at the end of each run
-    steps: Indices
-    step: Indices  # from which it would go on
+    inputs: Array  # of the curve model, at the last step of each run
+    steps: Indices  # in the full run
+    step: Indices  # the step from which it would continue
     known: Indices  # the steps whose values are known, which after a lost state is more than `step`
-    mean: Array
+    mean: Array  # of the final score
     sd: Array
-    level: Array  # the cost of a unit of work
-    done: Array  # the work that it need not do again
+    cost_per_work: Array  # see `CostCurve`
+    work_done: Array  # which need not be done again
     remaining_cost: Array  # the expected cost of finishing
-    log_cost_sd: Array  # in the log of that
+    log_cost_sd: Array  # of the remaining cost
     log_feasibility: Array  # of a usable result
-    upfront: Array  # purchases, which are paid with its first steps; `left` includes them
+    upfront: Array  # purchases, which are paid with its first steps; `remaining_cost` includes them
     is_available: Mask  # no other worker holds it
 
     @property
@@ -63,13 +61,14 @@ class Runs:
 
 @dataclass(frozen=True)
 class RunSurrogates:
-    """Scores are in the curve model's units, where larger is better."""
+    """The models of learning curves and step costs. Scores are in the curve model's units, where larger is better."""
 
     surrogates: Surrogates
     fantasize_pending: bool
 
     @cached_property
     def readings(self) -> tuple[Indices, Indices, Array]:
+        """The trial number, the step and the score of each point on a curve that the model is given."""
         numbers, steps, scores = self.surrogates.observations.curves.readings()
         return numbers, np.where(steps > 0, steps, self._longest), scores
 
@@ -85,7 +84,7 @@ class RunSurrogates:
         data = Data(self._inputs(numbers, steps), scores, history.space.layout, surrogates.fast_mode)
         memo, model = history.memos.get("curves"), surrogates.model if isinstance(surrogates.model, GP) else GP()
         posterior = surrogates.observations.curves_fit.of(
-            data, (model, memo), lambda: fit_curves(data, _worth_keeping(numbers, steps, scores), memo, model)
+            data, (model, memo), lambda: fit_curves(data, _reading_priority(numbers, steps, scores), memo, model)
         )
         surrogates.memo_updates["curves"] = posterior.memo
         running = [history.trials[number] for number in history.pending]
@@ -96,13 +95,13 @@ class RunSurrogates:
 
     @property
     def latest_scores(self) -> Array:
-        """One for each run."""
+        """The latest score of each run."""
         numbers, _, scores = self.readings
         return scores[_is_latest(numbers)]
 
     @property
     def leaders(self) -> list[int]:
-        """Trials by their best reading."""
+        """Trial numbers, ordered by their best score at any step."""
         numbers, _, scores = self.readings
         return list(dict.fromkeys(numbers[np.argsort(-scores, kind="stable")].tolist()))
 
@@ -134,12 +133,19 @@ class RunSurrogates:
         numbers, steps, step, known = (
             np.array([(t.number, t.steps, t.step, len(t.curve)) for t in trials], dtype=np.intp).reshape(-1, 4).T
         )
-        _, costed, levels = surrogates.step_costs
-        level = np.full(len(history.trials), np.median(levels) if len(levels) else 0.0)
-        level[costed] = levels
+        _, costed, measured = surrogates.step_costs
+        cost_per_work = np.full(len(history.trials), np.median(measured) if len(measured) else 0.0)
+        cost_per_work[costed] = measured
         points = np.zeros((len(trials), history.space.locate([], []).shape[1]))
         return self._runs(
-            numbers, points, self._inputs(numbers, steps), steps, step, known, level[numbers], LATER_STEPS_SD
+            numbers,
+            points,
+            self._inputs(numbers, steps),
+            steps,
+            step,
+            known,
+            cost_per_work[numbers],
+            MULTISTAGE_TUNING.later_steps_sd,
         )
 
     def new(self, points: Array, cost: CostPrediction | None = None) -> Runs:
@@ -150,19 +156,20 @@ class RunSurrogates:
         inputs = np.column_stack([features, self._tau(steps), zeros - 1])
         known = self.surrogates.known_costs
         upfront = known.purchase_cost_at(points) if known else np.zeros(len(points))
-        level = np.maximum(cost.median - upfront, 0.0) / self.surrogates.step_costs.curve.work(steps)
-        runs = self._runs(zeros - 1, points, inputs, steps, zeros, zeros, level, cost.log.sd)
+        cost_per_work = np.maximum(cost.median - upfront, 0.0) / self.surrogates.step_costs.curve.work(steps)
+        runs = self._runs(zeros - 1, points, inputs, steps, zeros, zeros, cost_per_work, cost.log.sd)
         return replace(runs, upfront=upfront, remaining_cost=runs.remaining_cost + upfront)
 
     def rungs(self, runs: Runs) -> Indices:
         """The steps at which each run would be reconsidered, shape (m, k), padded with its last."""
         kinds, which = np.unique(runs.steps, return_inverse=True)
-        ladders = [rung_steps(steps) for steps in kinds.tolist()]
-        width = max(map(len, ladders), default=1)
-        rungs = np.array([(*one, *one[-1:] * (width - len(one))) for one in ladders]).reshape(-1, width)[which]
-        # First looks wear out: whatever bias they have stays, however many are taken. So they deepen as spend grows.
-        deepest = _DEEPEST_LOOK * runs.remaining_cost[:, None] * ~runs.is_paused[:, None]
-        smallest = np.maximum(np.minimum(self.surrogates.history.spent / _LOOKS, deepest), self._smallest_grant)
+        schedules = [rung_steps(steps) for steps in kinds.tolist()]
+        width = max(map(len, schedules), default=1)
+        rungs = np.array([(*one, *one[-1:] * (width - len(one))) for one in schedules]).reshape(-1, width)[which]
+        # Early scores are biased, and more short runs cannot remove the bias. So first grants grow with the spend.
+        cap = MULTISTAGE_TUNING.max_first_grant_share * runs.remaining_cost[:, None] * ~runs.is_paused[:, None]
+        first_grant = np.minimum(self.surrogates.history.spent / MULTISTAGE_TUNING.first_grant_divisor, cap)
+        smallest = np.maximum(first_grant, self._min_grant_cost)
         is_too_soon = (rungs <= runs.known[:, None]) | (
             round_mantissa(self.cost(runs, rungs) / self.surrogates.costs.unit)
             < round_mantissa(smallest / self.surrogates.costs.unit)
@@ -173,27 +180,27 @@ class RunSurrogates:
         return int(self.rungs(self.paused[self.paused.numbers == number])[0, 0])
 
     def cost(self, runs: Runs, until: Indices) -> Array:
-        """Of taking each run up to these steps, shape (m, k)."""
+        """The cost of taking each run up to the steps `until`, shape (m, k)."""
         work = self.surrogates.step_costs.curve.work
-        cost: Array = runs.level[:, None] * np.maximum(work(until) - runs.done[:, None], 0.0)
+        cost: Array = runs.cost_per_work[:, None] * np.maximum(work(until) - runs.work_done[:, None], 0.0)
         return cost + runs.upfront[:, None]
 
     def index(self, runs: Runs, multipliers: Array) -> tuple[Array, Indices]:
-        """The multi-stage index of each run, where a unit of its cost counts as its multiplier, and the step to grant.
+        """The multi-stage index of each run at its own multiplier (lambda), and the step at which it should pause next.
 
-        That is the first rung that will tell something. Without this rule, runs whose first steps are already
-        predictable would be started for ever, since those steps cost next to nothing.
+        That step is the first rung that reveals enough about the final score. Without this rule, runs whose first steps
+        are already predictable would be started for ever, since those steps cost almost nothing.
         """
         rungs = self.rungs(runs)
         rungs = rungs[:, : (rungs < runs.steps[:, None]).sum(axis=1).max() + 1]
-        learned = np.cumsum(self.posterior.updates(runs.inputs, self._tau(rungs)) ** 2, axis=1)
-        first = (learned < _TELLING * learned[:, -1:]).sum(axis=1)
+        revealed = np.cumsum(self.posterior.updates(runs.inputs, self._tau(rungs)) ** 2, axis=1)
+        first = (revealed < MULTISTAGE_TUNING.min_variance_share * revealed[:, -1:]).sum(axis=1)
         ahead = np.minimum(first[:, None] + np.arange(rungs.shape[1] - first.min()), rungs.shape[1] - 1)
-        rungs, learned = np.take_along_axis(rungs, ahead, axis=1), np.take_along_axis(learned, ahead, axis=1)
+        rungs, revealed = np.take_along_axis(rungs, ahead, axis=1), np.take_along_axis(revealed, ahead, axis=1)
         costs, is_stage = np.diff(self.cost(runs, rungs), axis=1, prepend=0.0), np.diff(rungs, axis=1, prepend=0) > 0
-        costs = np.maximum(costs, _FREE * self.surrogates.costs.unit * is_stage)
+        costs = np.maximum(costs, _MIN_STAGE_COST * self.surrogates.costs.unit * is_stage)
         costs *= (multipliers * np.exp(-runs.log_feasibility))[:, None]
-        updates = np.sqrt(np.diff(learned, axis=1, prepend=0.0))
+        updates = np.sqrt(np.diff(revealed, axis=1, prepend=0.0))
         return runs.mean - index_offsets(updates, round_mantissa(costs), _GRID), rungs[:, 0]
 
     def _runs(
@@ -204,7 +211,7 @@ class RunSurrogates:
         steps: Indices,
         step: Indices,
         known: Indices,
-        level: Array,
+        cost_per_work: Array,
         log_cost_sd: Array | float,
     ) -> Runs:
         cost_curve = self.surrogates.step_costs.curve
@@ -214,13 +221,13 @@ class RunSurrogates:
         log_feasibility = (
             feasibility.log_feasibility(inputs[:, :-2]).values if feasibility and len(steps) else np.zeros(len(steps))
         )
-        holders = [history.paused[number].owner if number >= 0 else None for number in numbers.tolist()]
-        is_available = np.array([holder in (None, self.surrogates.request.owner) for holder in holders], dtype=bool)
+        owners = [history.paused[number].owner if number >= 0 else None for number in numbers.tolist()]
+        is_available = np.array([owner in (None, self.surrogates.request.owner) for owner in owners], dtype=bool)
         # A worker loads a run that nobody holds from its checkpoint, and so pays for starting up again.
-        is_cold = np.array([holder is None for holder in holders], dtype=bool) & bool(self.surrogates.request.owner)
-        done = np.maximum(cost_curve.work(step) - cost_curve.start_up * is_cold, 0.0)
-        left = level * (cost_curve.work(steps) - done)
-        free = np.zeros(len(steps))
+        must_reload = np.array([owner is None for owner in owners], dtype=bool) & bool(self.surrogates.request.owner)
+        work_done = np.maximum(cost_curve.work(step) - cost_curve.start_up * must_reload, 0.0)
+        remaining_cost = cost_per_work * (cost_curve.work(steps) - work_done)
+        no_purchases = np.zeros(len(steps))
         return Runs(
             numbers,
             points,
@@ -230,25 +237,31 @@ class RunSurrogates:
             known,
             mean,
             sd,
-            level,
-            done,
-            left,
+            cost_per_work,
+            work_done,
+            remaining_cost,
             log_cost_sd,
             log_feasibility,
-            free,
+            no_purchases,
             is_available,
         )
 
     @cached_property
-    def _smallest_grant(self) -> float:
+    def _min_grant_cost(self) -> float:
         history = self.surrogates.history
-        return _DECISIONS_WORTH * history.charged_overhead / max(history.grants, 1) * self.surrogates.cost_matters
+        return (
+            MULTISTAGE_TUNING.min_grant_overheads
+            * history.charged_overhead
+            / max(history.grants, 1)
+            * self.surrogates.cost_matters
+        )
 
     @cached_property
     def _longest(self) -> int:
         return max(self.surrogates.history.most_steps, 2)
 
     def _tau(self, steps: Indices) -> Array:
+        """Steps on the curve model's log scale: 0 at the first step, and 1 at the end of the longest run."""
         tau: Array = np.log(steps) / np.log(self._longest)
         return tau
 
@@ -260,13 +273,13 @@ def _is_latest(numbers: Indices) -> Mask:
     return np.append(numbers[1:] != numbers[:-1], True)
 
 
-def _worth_keeping(numbers: Indices, steps: Indices, scores: Array) -> Array:
-    """Each run's latest reading comes before its earlier ones. Within that, good, long and recent runs come first."""
+def _reading_priority(numbers: Indices, steps: Indices, scores: Array) -> Array:
+    """Which readings to keep if there are too many: each run's latest first, and good, long and recent runs first."""
     is_last = _is_latest(numbers)
     run: Indices = np.cumsum(is_last) - is_last
-    ranks = [np.argsort(np.argsort(-trait[is_last], kind="stable")) for trait in (scores, steps, numbers)]
+    ranks = [np.argsort(np.argsort(-criterion[is_last], kind="stable")) for criterion in (scores, steps, numbers)]
     evenly = np.argsort(even_order(numbers[is_last]))
-    place = np.min([*ranks, evenly], axis=0)[run]
+    rank = np.min([*ranks, evenly], axis=0)[run]
     age = np.flatnonzero(is_last)[run] - np.arange(len(run))
-    worth: Array = -(place + 1.0) * (1 + age)
-    return worth
+    priority: Array = -(rank + 1.0) * (1 + age)
+    return priority
