@@ -12,8 +12,9 @@ from scipy.special import log_ndtr
 
 from boxwise.maths.numerics import Array, Indices, Scores, round_mantissa
 from boxwise.models.base import Memo, Posterior
+from boxwise.models.gp.builder import Refit, Targets, build_gp
 from boxwise.models.gp.exact import ExactGP, OutputScalePrior
-from boxwise.models.gp.hyperparameters import GPRegression, HyperparameterPrior, subsample_rows
+from boxwise.models.gp.hyperparameters import HyperparameterPrior, subsample_rows
 from boxwise.models.gp.stationary import STATIONARY_KERNELS
 from boxwise.surrogates.observations import Observations
 
@@ -57,12 +58,10 @@ def fit_feasibility(observations: Observations, memo: Memo | None) -> Feasibilit
     margins, memos = [], {}
     for name, (prior, numbers, values) in conditions.items():
         rows, old = subsample_rows(len(numbers), _MAX_POINTS, np.argsort(values, kind="stable")), (memo or {}).get(name)
-        targets, categorical = values[rows, None], observations.history.space.layout.categorical
-        regression = GPRegression(
-            observations.features[numbers[rows]], categorical, targets, np.zeros_like(targets), prior
-        )
-        memos[name] = regression.current(old, len(numbers), _GROWTH)
-        margins.append(regression.gp(np.array(memos[name]["theta"])))
+        inputs, categorical = observations.features[numbers[rows]], observations.history.space.layout.categorical
+        fitted = build_gp(inputs, categorical, prior, Targets.unwarped(values[rows]), Refit(old, len(numbers), _GROWTH))
+        memos[name] = fitted.memo
+        margins.append(fitted.gp)
     return Feasibility(margins, memos) if margins else None
 
 

@@ -23,12 +23,12 @@ logger = logging.getLogger("boxwise")
 
 _AMPLITUDE_PRIOR_WEIGHT = 2.0  # in observations
 _ENTRIES_AT_ONCE = 2**15  # a block of covariances this size stays in the processor's cache
-_SMALLEST_VARIANCE = 1e-14
+_MIN_VARIANCE = 1e-14
 _JITTER = 1e-8
 
 
 class OutputScalePrior(NamedTuple):
-    """What is believed about the level and the amplitude before any data."""
+    """The prior of the amplitude, and the level (a constant mean) if it is known."""
 
     amplitude: float
     amplitude_is_known: bool = False
@@ -37,31 +37,31 @@ class OutputScalePrior(NamedTuple):
 
 
 class ExactGP:
-    """`targets` has shape (n, w): w versions of the same observations, such as warps. The likeliest is used."""
+    """`targets` has shape (n, w): the same observations under w transforms. The most probable one is used."""
 
     def __init__(
         self, kernel: Kernel, noise: float, targets: Array, log_weights: Array, scale: OutputScalePrior, slope: bool
     ) -> None:
         self.kernel, self.noise, self._knows_level = kernel, noise, scale.level is not None
         covariance, self._slope = kernel(kernel.features, slope)
-        self._use(_inverse_cholesky(covariance, noise))
+        self._set_whitener(_inverse_cholesky(covariance, noise))
 
-        levels, white = self._whiten(targets - (scale.level or 0.0))
-        misfits = np.einsum("ij,ij->j", white, white)
+        levels, whitened = self._whiten(targets - (scale.level or 0.0))
+        squared_errors = np.einsum("ij,ij->j", whitened, whitened)
         if scale.amplitude_is_known:
-            amplitudes = np.full(len(misfits), scale.amplitude)
-            fits = log_weights - 0.5 * misfits / scale.amplitude
+            amplitudes = np.full(len(squared_errors), scale.amplitude)
+            log_fits = log_weights - 0.5 * squared_errors / scale.amplitude
         else:
             degrees = len(targets) - (not self._knows_level) + _AMPLITUDE_PRIOR_WEIGHT
-            amplitudes = (misfits + _AMPLITUDE_PRIOR_WEIGHT * scale.amplitude) / degrees
-            fits = log_weights - 0.5 * degrees * np.log(amplitudes)
+            amplitudes = (squared_errors + _AMPLITUDE_PRIOR_WEIGHT * scale.amplitude) / degrees
+            log_fits = log_weights - 0.5 * degrees * np.log(amplitudes)
 
-        self.version = int(fits.argmax())
-        self.level = float(levels[self.version]) + (scale.level or 0.0)
-        self._fitted_amplitude, self._fit = float(amplitudes[self.version]), float(fits[self.version])
+        self.column = int(log_fits.argmax())
+        self.level = float(levels[self.column]) + (scale.level or 0.0)
+        self._fitted_amplitude, self._fit = float(amplitudes[self.column]), float(log_fits[self.column])
         self.amplitude = self._fitted_amplitude * (1 + scale.inflation / len(targets))
-        self._alpha = white[:, self.version] @ self._whitener
-        self.fitted: Array = targets[:, self.version] - noise * self._alpha  # the posterior mean at the data
+        self._alpha = whitened[:, self.column] @ self._whitener
+        self.fitted: Array = targets[:, self.column] - noise * self._alpha  # the posterior mean at the data
         self.noise_variances: Array = np.full(len(targets), self.amplitude * noise)
 
     @cached_property
@@ -72,7 +72,7 @@ class ExactGP:
     def log_likelihood_gradient(self) -> Array:
         """By the logs of the length scales, the noise and the trend. Needs `slope`."""
         assert self._slope is not None
-        ones = self._white_ones @ self._whitener
+        ones = self._whitened_ones @ self._whitener
         pair = np.stack([self._alpha / self._fitted_amplitude**0.5, ones * self._level_variance**0.5])
         by_covariance = pair.T @ pair
         by_covariance -= self._whitener.T @ self._whitener
@@ -82,12 +82,12 @@ class ExactGP:
 
     @property
     def latest_information(self) -> float:
-        """KL(now || before the last observation), which is that of the belief at that one point."""
+        """KL(now || before the last observation), which is that of the marginal at that point."""
         precision = self._whitener[:, -1] @ self._whitener[:, -1]
-        precision -= self._level_variance * (self._white_ones @ self._whitener[:, -1]) ** 2
+        precision -= self._level_variance * (self._whitened_ones @ self._whitener[:, -1]) ** 2
         noise_share = min(self.noise * float(precision), 1.0)  # of the variance that it was predicted with
-        squared_surprise = float(self._alpha[-1] ** 2 / (self.amplitude * precision))
-        return 0.5 * (-math.log(noise_share) + (1 - noise_share) * (squared_surprise - 1))
+        squared_z = float(self._alpha[-1] ** 2 / (self.amplitude * precision))
+        return 0.5 * (-math.log(noise_share) + (1 - noise_share) * (squared_z - 1))
 
     def predict(self, points: Array, gradient: bool = False) -> GaussianPrediction:
         """The noise-free value."""
@@ -100,65 +100,81 @@ class ExactGP:
         )
 
     def covariance(self, these: Array, those: Array, paired: bool = False) -> Array:
-        (white, gap), (other_white, other_gap) = (self._explain(self.kernel(points)[0]) for points in (these, those))
+        (whitened, level_weight), (other_whitened, other_level_weight) = (
+            self._whiten_covariance(self.kernel(points)[0]) for points in (these, those)
+        )
         if paired:
-            prior, explained = self.kernel.paired(these, those), np.einsum("ij,ij->i", white, other_white)
+            prior, explained = self.kernel.paired(these, those), np.einsum("ij,ij->i", whitened, other_whitened)
         else:
-            prior, explained, gap = self.kernel.on(those)(these)[0], white @ other_white.T, gap[:, None]
-        covariance: Array = self.amplitude * (prior - explained + self._level_variance * gap * other_gap)
+            prior, explained, level_weight = (
+                self.kernel.on(those)(these)[0],
+                whitened @ other_whitened.T,
+                level_weight[:, None],
+            )
+        covariance: Array = self.amplitude * (
+            prior - explained + self._level_variance * level_weight * other_level_weight
+        )
         return covariance
 
     def covariance_within(self, points: Array, prior: Array) -> Array:
         """Within each of b groups of k consecutive points, given the kernel's value there, of shape (b, k, k)."""
-        white, gap = (part.reshape(*prior.shape[:2], -1) for part in self._explain(self.kernel(points)[0]))
-        covariance: Array = prior - white @ white.swapaxes(1, 2) + self._level_variance * gap * gap.swapaxes(1, 2)
+        whitened, level_weight = (
+            part.reshape(*prior.shape[:2], -1) for part in self._whiten_covariance(self.kernel(points)[0])
+        )
+        covariance: Array = (
+            prior
+            - whitened @ whitened.swapaxes(1, 2)
+            + self._level_variance * level_weight * level_weight.swapaxes(1, 2)
+        )
         return self.amplitude * covariance
 
     def mean_without(self, values: Array) -> tuple[Array, Array]:
-        """The level and the kernel weights of the posterior mean, were each column of `values` taken off the data."""
-        levels, white = self._whiten(values)
-        return self.level - levels, self._alpha[:, None] - self._whitener.T @ white
+        """The level and the kernel weights of the posterior mean, after subtracting each column of `values` from the data."""
+        levels, whitened = self._whiten(values)
+        return self.level - levels, self._alpha[:, None] - self._whitener.T @ whitened
 
     def fantasize(self, points: Array) -> "ExactGP":
-        """A copy that has seen its own mean at `points`, without noise. Only its variances differ."""
-        wider = copy(self)
-        wider.kernel = self.kernel.on(np.vstack([self.kernel.features, points]))
-        covariance, _ = wider.kernel(points)
+        """A copy conditioned on its own mean at `points`, without noise. Only its variances differ."""
+        fantasy = copy(self)
+        fantasy.kernel = self.kernel.on(np.vstack([self.kernel.features, points]))
+        covariance, _ = fantasy.kernel(points)
         n, zeros = len(self._alpha), np.zeros(len(points))
-        white = covariance[:, :n] @ self._whitener.T
-        corner = _inverse_cholesky(covariance[:, n:] - white @ white.T, _JITTER)
-        blocks = [[self._whitener, np.zeros((n, len(points)))], [-corner @ white @ self._whitener, corner]]
-        wider._use(np.asfortranarray(np.block(blocks)))
-        wider._alpha = np.concatenate([self._alpha, zeros])
-        wider.noise_variances = np.concatenate([self.noise_variances, zeros + self.amplitude * _JITTER])
-        return wider
+        whitened = covariance[:, :n] @ self._whitener.T
+        corner = _inverse_cholesky(covariance[:, n:] - whitened @ whitened.T, _JITTER)
+        blocks = [[self._whitener, np.zeros((n, len(points)))], [-corner @ whitened @ self._whitener, corner]]
+        fantasy._set_whitener(np.asfortranarray(np.block(blocks)))
+        fantasy._alpha = np.concatenate([self._alpha, zeros])
+        fantasy.noise_variances = np.concatenate([self.noise_variances, zeros + self.amplitude * _JITTER])
+        return fantasy
 
-    def _use(self, whitener: Array) -> None:
-        self._whitener, self._white_ones = whitener, whitener.sum(axis=1)
-        self._level_variance = 0.0 if self._knows_level else 1 / float(self._white_ones @ self._white_ones)
+    def _set_whitener(self, whitener: Array) -> None:
+        self._whitener, self._whitened_ones = whitener, whitener.sum(axis=1)
+        self._level_variance = 0.0 if self._knows_level else 1 / float(self._whitened_ones @ self._whitened_ones)
 
     def _whiten(self, values: Array) -> tuple[Array, Array]:
         """The best level for each column, and the whitened residuals about it."""
-        white = self._whitener @ values
-        levels = self._level_variance * self._white_ones @ white
-        return levels, white - self._white_ones[:, None] * levels
+        whitened = self._whitener @ values
+        levels = self._level_variance * self._whitened_ones @ whitened
+        return levels, whitened - self._whitened_ones[:, None] * levels
 
-    def _explain(self, covariance: Array) -> tuple[Array, Array]:
+    def _whiten_covariance(self, covariance: Array) -> tuple[Array, Array]:
         """Whitened covariances with the data, which overwrite them, and the weight left on the level."""
-        white = blas.dtrmm(1.0, self._whitener, covariance.T, lower=1, overwrite_b=1).T
-        return white, 1 - white @ self._white_ones
+        whitened = blas.dtrmm(1.0, self._whitener, covariance.T, lower=1, overwrite_b=1).T
+        return whitened, 1 - whitened @ self._whitened_ones
 
     def _predict(self, points: Array, gradient: bool) -> GaussianPrediction:
         kernel = self.kernel
         covariance, slope = kernel(points, gradient)
         mean = self.level + covariance @ self._alpha
-        white, gap = self._explain(covariance)
-        variance = kernel.variance(points) - np.einsum("ij,ij->i", white, white) + self._level_variance * gap**2
-        sd = np.sqrt(self.amplitude * np.maximum(variance, _SMALLEST_VARIANCE))
+        whitened, level_weight = self._whiten_covariance(covariance)
+        variance = (
+            kernel.variance(points) - np.einsum("ij,ij->i", whitened, whitened) + self._level_variance * level_weight**2
+        )
+        sd = np.sqrt(self.amplitude * np.maximum(variance, _MIN_VARIANCE))
         if slope is None:
             return GaussianPrediction(mean, sd)
-        white += (self._level_variance * gap)[:, None] * self._white_ones
-        weights = blas.dtrmm(1.0, self._whitener, white.T, lower=1, trans_a=1, overwrite_b=1).T
+        whitened += (self._level_variance * level_weight)[:, None] * self._whitened_ones
+        weights = blas.dtrmm(1.0, self._whitener, whitened.T, lower=1, trans_a=1, overwrite_b=1).T
         half_variance_gradient = kernel.variance_gradient(points) / 2 - kernel.point_gradient(points, slope, weights)
         sd_gradient = half_variance_gradient * (self.amplitude / sd)[:, None]
         return GaussianPrediction(mean, sd, kernel.point_gradient(points, slope, self._alpha), sd_gradient)

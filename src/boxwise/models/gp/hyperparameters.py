@@ -1,4 +1,4 @@
-"""Choosing a Gaussian process's hyperparameters, and how much data to spend that effort on.
+"""Priors on a Gaussian process's hyperparameters, their MAP estimate, and the subset of the data to fit them on.
 
 theta = log (length scales..., noise, trend), where the last two are relative to the amplitude.
 """
@@ -11,7 +11,6 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from boxwise.maths.numerics import Array, Indices, Mask
-from boxwise.models.base import Memo
 from boxwise.models.gp.exact import ExactGP, OutputScalePrior
 from boxwise.models.gp.kernels import Kernel
 from boxwise.models.gp.stationary import MATERN52, StationaryKernel
@@ -24,21 +23,26 @@ _TOLERANCE = 0.15
 
 @dataclass(frozen=True)
 class HyperparameterPrior:
-    """Log-normal beliefs: each value is a median, and each spread the standard deviation of its log."""
+    """Log-normal priors: each value is a median, and each spread is the standard deviation of its log."""
 
-    lengthscale: float  # of one parameter; with more of them each matters less
+    lengthscale: float  # for one parameter; it grows with the square root of their number
     shared_spread: float  # of all length scales together
-    own_spread: float  # of each about the others, which lets many parameters share scarce evidence
+    own_spread: float  # of each around the others, so that many parameters can share scarce data
     noise: float
     noise_spread: float
     scale: OutputScalePrior
-    trend: float = 0.0  # of one parameter; more of them share it
+    trend: float = 0.0  # the variance of the additive part, shared among the parameters
     trend_spread: float = 1.0
     curvature: Curvature = LINEAR
     lengthscale_factors: Array | float = 1.0  # by parameter
     stationary: StationaryKernel = MATERN52
     known_lengthscale: float | None = None
     known_noise: float | None = None
+
+    def kernel(self, features: Array, categorical: Mask, scales: Array) -> Kernel:
+        """The kernel for `scales`, which is exp(theta)."""
+        trend = scales[-1] if self.trend else 0.0
+        return Kernel(features, categorical, scales[:-2], trend, self.stationary, self.curvature)
 
     def median(self, d: int) -> Array:
         lengthscales = np.full(d, self.lengthscale * math.sqrt(d)) * self.lengthscale_factors
@@ -55,32 +59,31 @@ class HyperparameterPrior:
         offset = theta - self.median(d)
         shared = offset[:d].mean()
         by_lengthscales = (offset[:d] - shared) / self.own_spread**2 + shared / self.shared_spread**2 / d
-        pull = np.concatenate([by_lengthscales, offset[d:] / [self.noise_spread**2, self.trend_spread**2]])
-        return -0.5 * float(offset @ pull), -pull
+        precision_offset = np.concatenate([by_lengthscales, offset[d:] / [self.noise_spread**2, self.trend_spread**2]])
+        return -0.5 * float(offset @ precision_offset), -precision_offset
 
 
 @dataclass(frozen=True)
 class GPRegression:
-    """Observations, in each of w versions that are on offer, with the prior to fit them by."""
+    """Observations and a prior. Each of the w columns of `targets` is one candidate warp and mean."""
 
     features: Array
     categorical: Mask
     targets: Array  # (n, w)
-    log_slopes: Array  # (n, w): the log derivative of each version's warp at each observation
+    log_slopes: Array  # (n, w): the log derivative of each column's warp at each observation
     prior: HyperparameterPrior
-    log_odds: Array | float = 0.0  # (w,): of each version, before any data
+    log_prior_weights: Array | float = 0.0  # (w,): the log prior probability of each column
 
-    def on(self, rows: Indices) -> "GPRegression":
+    def on(self, rows: Indices | None) -> "GPRegression":
+        if rows is None:
+            return self
         return replace(self, features=self.features[rows], targets=self.targets[rows], log_slopes=self.log_slopes[rows])
-
-    def kernel(self, scales: Array) -> Kernel:
-        trend = scales[-1] if self.prior.trend else 0.0
-        return Kernel(self.features, self.categorical, scales[:-2], trend, self.prior.stationary, self.prior.curvature)
 
     def gp(self, theta: Array, slope: bool = False) -> ExactGP:
         scales = np.exp(theta)
-        log_weights = self.log_slopes.sum(axis=0) + self.log_odds
-        return ExactGP(self.kernel(scales), scales[-2], self.targets, log_weights, self.prior.scale, slope)
+        log_weights = self.log_slopes.sum(axis=0) + self.log_prior_weights
+        kernel = self.prior.kernel(self.features, self.categorical, scales)
+        return ExactGP(kernel, scales[-2], self.targets, log_weights, self.prior.scale, slope)
 
     def loss(self, theta: Array) -> tuple[float, Array]:
         """The negative log posterior of the hyperparameters, and its gradient."""
@@ -88,26 +91,20 @@ class GPRegression:
         log_prior, prior_gradient = self.prior.log_density(theta)
         return -gp.log_likelihood - log_prior, -gp.log_likelihood_gradient() - prior_gradient
 
-    def current(self, memo: Memo | None, count: int, growth: float, rows: Indices | None = None) -> Memo:
-        """Hyperparameters move slowly, so they are refitted, on `rows`, only once the data has grown by a share."""
-        if memo is not None and count < memo["count"] * (1 + growth):
-            return memo
-        return (self if rows is None else self.on(rows)).refitted(memo, count)
-
-    def refitted(self, memo: Memo | None, count: int) -> Memo:
-        """Climb from the last fit, or from the prior where that now explains the data better."""
-        starts = [self.prior.median(len(self.categorical)), *([np.array(memo["theta"])] if memo else [])]
+    def fit(self, previous: Array | None) -> Array:
+        """The MAP estimate of theta. It starts from the previous one, or from the prior's median if that is better."""
+        starts = [self.prior.median(len(self.categorical)), *([] if previous is None else [previous])]
         start = max(starts, key=lambda theta: self.gp(theta).log_likelihood + self.prior.log_density(theta)[0])
-        return {"count": count, "theta": self._climb(start).round(6).tolist()}
+        return self._optimize(start)
 
     def evidence_of_noise(self, theta: Array) -> float:
-        """The log of how much likelier the data are at `theta` than under the best fit that has no noise."""
+        """The log likelihood ratio of the fit at `theta` to the best fit that has no noise."""
         starts = (theta, self.prior.median(len(self.categorical)))
         noiseless = replace(self, prior=replace(self.prior, known_noise=10 * _NOISE_BOUNDS[0]))
-        exact = [noiseless._climb(start) for start in starts]
+        exact = [noiseless._optimize(start) for start in starts]
         return self.gp(theta).log_likelihood - max(self.gp(one).log_likelihood for one in exact)
 
-    def _climb(self, start: Array) -> Array:
+    def _optimize(self, start: Array) -> Array:
         lowest, highest = self.prior.bounds(len(self.categorical))
         if np.array_equal(lowest, highest):
             return np.asarray(lowest)
@@ -117,18 +114,18 @@ class GPRegression:
 
 
 def even_order(numbers: Indices) -> Indices:
-    """The golden ratio orders them evenly, and the same way from one decision to the next."""
+    """A low-discrepancy order, by the golden ratio, which is the same from one decision to the next."""
     return np.argsort(numbers * 0.6180339887498949 % 1)
 
 
-def subsample_rows(count: int, most: int, ranked: Indices | None = None) -> Indices:
-    """At most `most` of `count` rows: a third from the top of `ranked`, the latest third, and others spread evenly."""
-    if count <= most:
+def subsample_rows(count: int, limit: int, ranked: Indices | None = None) -> Indices:
+    """At limit `limit` of `count` rows: a third from the top of `ranked`, the latest third, and others spread evenly."""
+    if count <= limit:
         return np.arange(count)
     keep = np.zeros(count, dtype=bool)
-    keep[count - most // 3 :] = True
+    keep[count - limit // 3 :] = True
     if ranked is not None:
-        keep[ranked[: most // 3]] = True
+        keep[ranked[: limit // 3]] = True
     others = np.flatnonzero(~keep)
-    keep[others[even_order(others)[: most - keep.sum()]]] = True
+    keep[others[even_order(others)[: limit - keep.sum()]]] = True
     return np.flatnonzero(keep)

@@ -1,8 +1,8 @@
-"""The covariance: a stationary profile with a length scale for each parameter, plus an optional additive trend.
+"""The covariance: a stationary kernel with a length scale for each parameter, plus an optional additive trend.
 
-    r^2 = stretch * sum_j gap_j^2 / lengthscale_j^2,     k = profile(r^2) + trend * additive(x, x')
+    r^2 = stretch * sum_j gap_j^2 / lengthscale_j^2,     k = stationary(r^2) + trend * additive(x, x')
 
-The gap of a nominal parameter is 1 between different choices. Nothing here builds an array of shape (n, n, d).
+The gap of a categorical parameter is 1 between different choices. Nothing here builds an array of shape (n, n, d).
 """
 
 import numpy as np
@@ -33,17 +33,17 @@ class Kernel:
         self._curvature, self.basis = curvature, Basis(categorical, curvature)
         self._basis_values = self.basis(features) if trend else self._centred
         # With these rows, one matrix product gives |a|^2 + |b|^2 - 2 a.b for every pair.
-        self._partner = np.empty((len(categorical) + 2, len(features)))
-        self._partner[:-2] = (-2 * self._ordered_weights * self._centred).T
-        self._partner[-2] = self._centred**2 @ self._ordered_weights
-        self._partner[-1] = 1.0
+        self._distance_factor = np.empty((len(categorical) + 2, len(features)))
+        self._distance_factor[:-2] = (-2 * self._ordered_weights * self._centred).T
+        self._distance_factor[-2] = self._centred**2 @ self._ordered_weights
+        self._distance_factor[-1] = 1.0
 
     def __call__(self, points: Array, slope: bool = False) -> tuple[Array, Array | None]:
         """Covariances of shape (m, n), and on request the derivative of their stationary part by r^2."""
         centred = self._centre(points)
-        padded = np.empty((len(points), len(self._partner)))
+        padded = np.empty((len(points), len(self._distance_factor)))
         padded[:, :-2], padded[:, -2], padded[:, -1] = centred, 1.0, centred**2 @ self._ordered_weights
-        r2 = padded @ self._partner
+        r2 = padded @ self._distance_factor
         for j in self._categorical_columns:
             r2 += self._weights[j] * self._differs(points, j)
         covariance, slopes = self.stationary.shape(np.abs(r2, out=r2), slope)
@@ -72,8 +72,8 @@ class Kernel:
 
     def point_gradient(self, points: Array, slope: Array, weights: Array) -> Array:
         """The gradient of sum_i weights_i k(x, x_i) at each point x; `weights` has shape (n,) or (m, n)."""
-        pulls = slope * weights
-        gaps = pulls.sum(axis=1, keepdims=True) * (points - 0.5) - pulls @ self._centred
+        weighted = slope * weights
+        gaps = weighted.sum(axis=1, keepdims=True) * (points - 0.5) - weighted @ self._centred
         gradient: Array = 2 * self._ordered_weights * gaps
         if self.trend:
             gradient += self.trend * self.basis.gradient(points, weights @ self._basis_values)
@@ -81,12 +81,12 @@ class Kernel:
 
     def lengthscale_gradient(self, slope: Array, weights: Array) -> Array:
         """The gradient of sum(weights * K) by the log length scales, for symmetric `weights` of shape (n, n)."""
-        pulls = slope * weights
+        weighted = slope * weights
         squared_gaps = 2 * (
-            pulls.sum(axis=1) @ self._centred**2 - (self._centred * (pulls @ self._centred)).sum(axis=0)
+            weighted.sum(axis=1) @ self._centred**2 - (self._centred * (weighted @ self._centred)).sum(axis=0)
         )
         for j in self._categorical_columns:
-            squared_gaps[j] = np.vdot(pulls, self._differs(self.features, j))
+            squared_gaps[j] = np.vdot(weighted, self._differs(self.features, j))
         gradient: Array = -2 * self._weights * squared_gaps
         return gradient
 

@@ -12,8 +12,6 @@ from boxwise.maths.numerics import Array
 from boxwise.spaces import FeatureLayout
 
 _DEPTH = 10.0  # in standard deviations of the scores
-MEAN_SCALES = np.array([1.0, 0.4, 0.0])  # multiples of the dome that the data choose among
-MEAN_SCALE_LOG_ODDS = np.array([0.0, -1.5, -3.0])  # of each, before any data
 
 
 class QuadraticMean:
@@ -26,7 +24,9 @@ class QuadraticMean:
         self._curvatures = heights * _DEPTH / math.sqrt(len(is_range))
 
     def __call__(self, features: Array) -> Array:
-        squares: Array = np.minimum((features - 0.5) ** 2, 0.25)  # a trial from an earlier, wider range is at the rim
+        squares: Array = np.minimum(
+            (features - 0.5) ** 2, 0.25
+        )  # a trial from an earlier, wider range counts as at the end
         return -squares @ self._curvatures
 
     def gradient(self, features: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from boxwise.errors import InputError
 from boxwise.maths.numerics import Array
 from boxwise.models.base import Data, GaussianPrediction, JointPosterior, Memo, Paths
+from boxwise.models.gp.builder import Means, Refit, Targets, build_gp
 from boxwise.models.gp.cost_trend import CostTrend
 from boxwise.models.gp.exact import ExactGP, OutputScalePrior
 from boxwise.models.gp.hyperparameters import GPRegression, HyperparameterPrior, subsample_rows
@@ -25,18 +26,43 @@ _TEXTBOOK = HyperparameterPrior(
 )
 _MAX_POINTS, _MAX_POINTS_TO_FIT, _FAST_POINTS = 1000, 300, 60
 _GROWTH = 0.1
-_CONVINCING = 2.0  # as a log likelihood ratio
-_NEGLIGIBLE_NOISE = 0.002  # of the way from a typical first trial to the best
+_MIN_NOISE_EVIDENCE = 2.0  # as a log likelihood ratio
+_NEGLIGIBLE_NOISE = 0.002  # as a share of the gain from a typical first trial to the best
 
 
 @dataclass(frozen=True, kw_only=True)
 class GP(ValidatedOptions):
-    """A length scale for each parameter, and noise. `warp=False` is the textbook GP.
+    """The default surrogate: a Gaussian process with a length scale for each parameter, and noise.
 
-    With `warp`, the data choose an output warp, and the priors are those fitted to real tuning tasks.
-    With `dome`, the prior mean and the initial design favour the middle of each range. It follows `warp`.
-    A hyperparameter that is given is not fitted. `lengthscale` is a share of each parameter's range. `noise` is its
-    variance over that of the function. `mean` and `sd` are the function's own, in the objective's units.
+    A hyperparameter that you give is fixed. The others are fitted to the results.
+
+    Parameters
+    ----------
+    kernel
+        The stationary kernel: `"matern32"`, `"matern52"` or `"squared-exponential"`.
+    warp
+        Whether to warp inputs and outputs, and use an additive trend and priors fitted to real tuning tasks.
+        `False` gives the textbook GP.
+    dome
+        Whether the prior mean and the initial design favour the middle of each range. It follows `warp` by default.
+    lengthscale
+        One length scale for all parameters, as a share of each range.
+    noise
+        The noise variance, divided by the variance of the stationary kernel.
+    mean, sd
+        The prior mean and standard deviation of the function, in the objective's units. They need `warp=False`.
+
+    Raises
+    ------
+    InputError
+        If an option is out of range, or `mean` or `sd` is given with `warp` or `dome`.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> model = bw.models.GP(kernel="matern52", warp=False)
+    >>> sorted(bw.Study({"x": bw.Float(0, 1)}, model=model).ask().params)
+    ['x']
     """
 
     kernel: str = among("matern32", "matern52", "squared-exponential")
@@ -65,21 +91,21 @@ class GP(ValidatedOptions):
         warps, mean = OutputWarps(data.values, self.warp), self._mean(data, prior)
         inputs = mean.input_warp(data.features)
         prior_means = mean(data.features, inputs)
-        regression = GPRegression(
+        log_prior = -0.5 * ((warps.log_bends - prior.log_bend) / prior.log_bend_sd) ** 2 * self.warp
+        fit_rows = subsample_rows(count, _FAST_POINTS if data.fast_mode else _MAX_POINTS_TO_FIT, ranked)
+        rows = subsample_rows(count, _FAST_POINTS if data.fast_mode else _MAX_POINTS, ranked)
+        fitted = build_gp(
             inputs,
             data.layout.categorical,
-            warps.targets - prior_means[:, None],
-            warps.log_slopes,
             self._hyperprior(data, warps, prior),
-            -0.5 * ((warps.log_bends - prior.log_bend) / prior.log_bend_sd) ** 2 * self.warp,
+            Targets(warps.targets, warps.log_slopes, log_prior),
+            Refit(memo, count, _GROWTH, fit_rows),
+            Means.single(prior_means),
+            rows,
         )
-        most = _FAST_POINTS if data.fast_mode else _MAX_POINTS_TO_FIT
-        memo = regression.current(memo, count, _GROWTH, subsample_rows(count, most, ranked))
-        rows = subsample_rows(count, _FAST_POINTS if data.fast_mode else _MAX_POINTS, ranked)
-        gp = regression.on(rows).gp(np.array(memo["theta"]))
-        fitted = gp.fitted + prior_means[rows]
-        leader = int(rows[fitted.argmax()])
-        return _WarpedPosterior(gp, warps, gp.version, mean, regression, data, memo, leader, float(fitted.max()))
+        means = fitted.gp.fitted + prior_means[rows]
+        top, best = int(rows[means.argmax()]), float(means.max())
+        return _WarpedPosterior(fitted.gp, warps, fitted.warp, mean, fitted.regression, data, fitted.memo, top, best)
 
     def _mean(self, data: Data, prior: ObjectivePrior) -> "_PriorMean":
         layout, heights = data.layout, (prior.range_height, prior.ordinal_height) if self.favours_middle else (0, 0)
@@ -104,15 +130,15 @@ class GP(ValidatedOptions):
 @dataclass(frozen=True)
 class _PriorMean:
     input_warp: InputWarp
-    dome: QuadraticMean  # of the warped features
+    quadratic: QuadraticMean  # of the warped features
     cost_trend: CostTrend | None
 
     def __call__(self, features: Array, inputs: Array) -> Array:
-        return self.dome(inputs) + self.cost_trend(features) if self.cost_trend else self.dome(inputs)
+        return self.quadratic(inputs) + self.cost_trend(features) if self.cost_trend else self.quadratic(inputs)
 
     def gradient_with(self, features: Array, inputs: Array, by_inputs: Array) -> Array:
         """By the features, of this mean plus a function whose gradient by the warped features is given."""
-        gradient = self.input_warp.pull_back(features, by_inputs + self.dome.gradient(inputs))
+        gradient = self.input_warp.pull_back(features, by_inputs + self.quadratic.gradient(inputs))
         return gradient + self.cost_trend.slopes if self.cost_trend else gradient
 
 
@@ -125,20 +151,20 @@ class _WarpedPosterior:
     regression: GPRegression
     data: Data
     memo: Memo
-    leader: int  # the observation with the highest posterior mean
+    top_observation: int  # the observation with the highest posterior mean
     best: float
 
     @property
     def recommended(self) -> int:
-        # A little of the fitted noise is only the model's misfit, which is no reason to overrule a result.
+        # A small fitted noise may be only the model's error, which is no reason to overrule an observed result.
         scores = self.data.values
         first = np.sort(scores[:10])
         progress = float(scores.max()) - float(first[len(first) // 2])
         is_noisy = math.sqrt(self.noise_variance) * self.unit > _NEGLIGIBLE_NOISE * progress
         if is_noisy and self.regression.prior.known_noise is None:
             sample = self.regression.on(subsample_rows(len(scores), _MAX_POINTS_TO_FIT))
-            is_noisy = sample.evidence_of_noise(np.array(self.memo["theta"])) > _CONVINCING
-        return self.leader if is_noisy else int(scores.argmax())
+            is_noisy = sample.evidence_of_noise(np.array(self.memo["theta"])) > _MIN_NOISE_EVIDENCE
+        return self.top_observation if is_noisy else int(scores.argmax())
 
     @property
     def unit(self) -> float:
@@ -177,11 +203,11 @@ class _WarpedPosterior:
         return self.gp.covariance(these, those, paired=True)
 
     def paths(self, rng: np.random.Generator, count: int) -> Paths:
-        mean, about_the_mean = self.prior_mean, PosteriorPaths(self.gp, self.data.layout, rng, count)
+        mean, residuals = self.prior_mean, PosteriorPaths(self.gp, self.data.layout, rng, count)
 
         def at(features: Array, gradient: bool) -> tuple[Array, Array | None]:
             inputs = mean.input_warp(features)
-            values, slopes = about_the_mean(inputs, gradient)
+            values, slopes = residuals(inputs, gradient)
             slopes = None if slopes is None else mean.gradient_with(features, inputs, slopes)
             return values + mean(features, inputs)[:, None], slopes
 

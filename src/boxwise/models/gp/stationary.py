@@ -1,4 +1,4 @@
-"""The shapes that a stationary covariance can take, each a function of r^2 = stretch * (distance / length scale)^2.
+"""Stationary kernels, each a function of r^2 = stretch * (distance / length scale)^2.
 
 Each gives k and, on request, dk/d(r^2). They overwrite their argument, the largest array of a decision.
 """
@@ -67,7 +67,7 @@ def weighted_frequencies(
 ) -> tuple[Array, Array]:
     """Like `frequencies`, with a weight for each, and far more of the high ones.
 
-    Between close trials all that is left in doubt is fine detail, which a plain sample almost never holds.
+    Between close trials only fine detail is still uncertain, and a plain sample almost never has such frequencies.
     """
     if (degrees := stationary.degrees) == math.inf:
         return frequencies(stationary, rng, d, count), np.ones(count)

@@ -1,7 +1,7 @@
-"""Output warps. Real scores have long bad tails, which a Gaussian would mirror into gains that do not exist.
+"""Output warps. Real scores have long bad tails, from which a Gaussian would infer an equally long good tail.
 
-With gap = best score - score, the family is -log(1 + gap / bend): nearly linear for a large bend, and logarithmic
-for a small one. Above the best score each warp goes on as a straight line, so a gain has one size in the user's units.
+With gap = best score - score, the family is -log(1 + gap / bend): linear for gaps under `bend`, and logarithmic
+for larger ones. Above the best score each warp is linear, so one factor converts a gain to the user's units.
 """
 
 import math
@@ -10,9 +10,9 @@ import numpy as np
 
 from boxwise.maths.numerics import Array, round_mantissa
 
-_BENDS = 8
-_LUCKY_SHARE = 0.1
-_WIDEST_JUMP = 1e4  # between consecutive gaps; beyond it lie penalties such as 1e50, whose size means nothing
+_N_WARPS = 8
+_CHANCE_SHARE = 0.1
+_MAX_JUMP = 1e4  # between consecutive gaps; a larger one leads to a penalty such as 1e50, whose size means nothing
 _NARROWED_JUMP = 3.0
 
 
@@ -26,13 +26,13 @@ class OutputWarps:
         distinct = np.unique(gaps[gaps > 0])
         if len(distinct) == 0:
             distinct = np.ones(1)
-        # The smallest gaps are luck. A bend far under them would be rewarded for making a spike of the best point.
-        lowest = min(max(2, int(len(distinct) * _LUCKY_SHARE)), len(distinct)) - 1
+        # The smallest gaps are chance. With a bend far below them, the likelihood would favour a spike at the best.
+        lowest = min(max(2, int(len(distinct) * _CHANCE_SHARE)), len(distinct)) - 1
         self._scale = 2 * float(distinct[lowest])
         gaps = round_mantissa(_without_jumps(gaps, distinct[lowest:]))
 
         span = np.log(max(gaps.max(), 1.0))
-        self._bends = np.exp(np.linspace(span + 3, -1, _BENDS)) if nonlinear else np.exp([span + 20])
+        self._bends = np.exp(np.linspace(span + 3, -1, _N_WARPS)) if nonlinear else np.exp([span + 20])
         positive = np.sort(gaps[gaps > 0])
         median_gap = math.sqrt(positive[(len(positive) - 1) // 2] * positive[len(positive) // 2]) if gaps.any() else 1.0
         self.log_bends: Array = np.log(self._bends / median_gap)  # the scale on which a prior is stated
@@ -60,13 +60,13 @@ class OutputWarps:
         return scores
 
 
-def _without_jumps(gaps: Array, ladder: Array) -> Array:
-    """Gaps in units of the first rung of `ladder`, with every huge step between its rungs narrowed."""
-    rung = float(ladder[0])
-    log_ladder = np.log(ladder) - np.log(rung)
-    if log_ladder[-1] < np.log(_WIDEST_JUMP):
-        return gaps / rung
-    steps = np.diff(log_ladder, prepend=0.0)
-    narrowed = np.cumsum(np.where(steps > np.log(_WIDEST_JUMP), np.log(_NARROWED_JUMP), steps))
-    on_ladder = np.exp(np.minimum(narrowed, 300.0))[np.searchsorted(ladder, gaps)]
-    return np.where(gaps < rung, np.minimum(gaps, rung) / rung, on_ladder)
+def _without_jumps(gaps: Array, distinct: Array) -> Array:
+    """Gaps in units of the first of the sorted `distinct` gaps, with every huge ratio between neighbours narrowed."""
+    unit = float(distinct[0])
+    log_distinct = np.log(distinct) - np.log(unit)
+    if log_distinct[-1] < np.log(_MAX_JUMP):
+        return gaps / unit
+    steps = np.diff(log_distinct, prepend=0.0)
+    narrowed = np.cumsum(np.where(steps > np.log(_MAX_JUMP), np.log(_NARROWED_JUMP), steps))
+    narrowed_gaps = np.exp(np.minimum(narrowed, 300.0))[np.searchsorted(distinct, gaps)]
+    return np.where(gaps < unit, np.minimum(gaps, unit) / unit, narrowed_gaps)
