@@ -129,7 +129,7 @@ class ExactGP:
         return self.amplitude * covariance
 
     def mean_without(self, values: Array) -> tuple[Array, Array]:
-        """The level and the kernel weights of the posterior mean, after subtracting each column of `values` from the data."""
+        """The level and kernel weights of the posterior mean, with each column of `values` taken from the data."""
         levels, whitened = self._whiten(values)
         return self.level - levels, self._alpha[:, None] - self._whitener.T @ whitened
 

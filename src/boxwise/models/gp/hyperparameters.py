@@ -119,7 +119,7 @@ def even_order(numbers: Indices) -> Indices:
 
 
 def subsample_rows(count: int, limit: int, ranked: Indices | None = None) -> Indices:
-    """At limit `limit` of `count` rows: a third from the top of `ranked`, the latest third, and others spread evenly."""
+    """At most `limit` of `count` rows: a third from the top of `ranked`, the latest third, and others spread evenly."""
     if count <= limit:
         return np.arange(count)
     keep = np.zeros(count, dtype=bool)

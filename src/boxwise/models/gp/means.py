@@ -24,9 +24,7 @@ class QuadraticMean:
         self._curvatures = heights * _DEPTH / math.sqrt(len(is_range))
 
     def __call__(self, features: Array) -> Array:
-        squares: Array = np.minimum(
-            (features - 0.5) ** 2, 0.25
-        )  # a trial from an earlier, wider range counts as at the end
+        squares: Array = np.minimum((features - 0.5) ** 2, 0.25)  # flat beyond the range
         return -squares @ self._curvatures
 
     def gradient(self, features: Array) -> Array:
