@@ -156,7 +156,11 @@ class _WarpedPosterior:
 
     @property
     def recommended(self) -> int:
-        # A small fitted noise may be only the model's error, which is no reason to overrule an observed result.
+        return self.top_observation if self.is_noisy else int(self.data.values.argmax())
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether the results show real noise. A small fitted noise may be only the model's error."""
         scores = self.data.values
         first = np.sort(scores[:10])
         progress = float(scores.max()) - float(first[len(first) // 2])
@@ -164,7 +168,7 @@ class _WarpedPosterior:
         if is_noisy and self.regression.prior.known_noise is None:
             sample = self.regression.on(subsample_rows(len(scores), _MAX_POINTS_TO_FIT))
             is_noisy = sample.evidence_of_noise(np.array(self.memo["theta"])) > _MIN_NOISE_EVIDENCE
-        return self.top_observation if is_noisy else int(scores.argmax())
+        return is_noisy
 
     @property
     def unit(self) -> float:
