@@ -292,10 +292,10 @@ def test_a_signal_ends_the_program_and_prints_the_best_so_far(stop, tmp_path, db
         print("loss=5")"""
     command = [sys.executable, "-m", "boxwise", "run", *FLAGS, "--storage", db, "--", *PYTHON, code, "{x}"]
 
-    def hear_ctrl_c():  # a shell's background job, such as a CI run, starts with it ignored
+    def restore_ctrl_c():  # a shell's background job, such as a CI run, starts with it ignored
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c) as tuner:
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, preexec_fn=restore_ctrl_c) as tuner:
         while not (tmp_path / "pid").exists() and tuner.poll() is None:
             time.sleep(0.02)
         tuner.send_signal(stop)

@@ -160,7 +160,7 @@ def test_scikit_learns_export(tmp_path):
     assert [t.state == "failed" for t in study.trials] == [p["max_depth"] == -1 for p in results["params"]]
     assert study.spent == pytest.approx(3 * (results["mean_fit_time"] + results["mean_score_time"]).sum())
     assert bw.import_trials(tmp_path / "cv.csv", study).added == []
-    with pytest.raises(bw.InputError, match="the study is to minimize"):
+    with pytest.raises(bw.InputError, match="the study's direction is minimize"):
         bw.import_trials(tmp_path / "cv.csv", bw.Study(study.history.space))
 
 
@@ -184,10 +184,10 @@ def test_any_sheet_with_named_columns(tmp_path):
     assert study.spent == 2.5
 
 
-def test_a_sheet_into_a_study_of_ones_own(tmp_path):
+def test_a_sheet_into_an_existing_study(tmp_path):
     (path := tmp_path / "screen.csv").write_text(SCREEN)
     study = bw.Study({"base": bw.Choice(["koh", "dbu"]), "temperature": bw.Float(0, 50)}, direction="maximize")
-    with pytest.raises(bw.InputError, match=r"row 5, column 'temperature \(C\)': it is 60.*Check also row 7"):
+    with pytest.raises(bw.InputError, match=r"row 5, column 'temperature \(C\)': it is 60.*Also check row 7"):
         bw.import_trials(path, study, maximize="yield")
     assert study.trials == []
     bw.import_trials(path, study, maximize="yield", params={"temperature": bw.Float(0, 100)})
@@ -197,12 +197,12 @@ def test_a_sheet_into_a_study_of_ones_own(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("41.5", "trace", "row 4, column 'yield': 'trace' is no result"),
+        ("41.5", "trace", "row 4, column 'yield': 'trace' is not a result"),
         ("3,DBU,20", "3,DBU,2O", "row 4, column 'temperature (C)': '2O' is not a number"),
-        ("6,KOH", "6,koh", "row 7, column 'Base': 'koh' is spelt 'KOH'"),
-        ("6,KOH", "6,KOH.", "row 7, column 'Base': 'KOH.' is spelt 'KOH'"),
+        ("6,KOH", "6,koh", "row 7, column 'Base': 'koh' is spelled 'KOH'"),
+        ("6,KOH", "6,KOH.", "row 7, column 'Base': 'KOH.' is spelled 'KOH'"),
         ("3,DBU", "3,", "row 4, column 'Base': it is empty"),
-        (",4,spilt", ",-4,spilt", "row 5, column 'cost': '-4' is no cost"),
+        (",4,spilt", ",-4,spilt", "row 5, column 'cost': '-4' is not a valid cost"),
     ],
 )
 def test_a_bad_row_is_named_and_nothing_is_imported(old, new, message, boxwise, tmp_path):
@@ -218,7 +218,7 @@ def test_a_name_is_one_choice_however_its_spaces_and_accents_were_typed(tmp_path
     assert bw.import_trials(path, minimize="y").study.history.space.parameters["solvent"].values == ["dry \u00e9ther"]
 
 
-def test_what_was_measured_over_a_grid_is_no_setting(tmp_path):
+def test_what_was_measured_over_a_grid_is_not_a_parameter(tmp_path):
     rows = [[a, b, math.exp(a + b / 7), a * b] for a in range(6) for b in range(5)]
     with (tmp_path / "grid.csv").open("w", newline="") as file:
         csv.writer(file).writerows([["a", "b", "elapsed", "y"], *rows])
@@ -231,7 +231,7 @@ def test_export_replaces_a_file_only_when_asked(boxwise, tmp_path):
     (tmp_path / "screen.csv").write_text(SCREEN)
     boxwise("import", "lab.db", "screen.csv", "--maximize", "yield")
     assert boxwise("export", "lab.db", "screen.csv")[0] == 2
-    assert "study's own file first" in boxwise("import", "screen.csv", "lab.db")[2]
+    assert "study's database first" in boxwise("import", "screen.csv", "lab.db")[2]
     assert (tmp_path / "screen.csv").read_text() == SCREEN
     assert boxwise("export", "lab.db", "-o", "screen.csv", "--overwrite")[:2] == (0, "Wrote 5 trials to screen.csv\n")
     assert pd.read_csv(tmp_path / "screen.csv")["value"].max() == 77
@@ -245,7 +245,7 @@ def screen(path, **columns):
     return path
 
 
-def test_outcomes_labels_and_second_units_are_no_settings(tmp_path):
+def test_outcomes_labels_and_second_units_are_not_parameters(tmp_path):
     names = ["Yield isolated", "yield SD", "Conversion SM", "TON", "loss_train", "Cost per g", "Sample", "Run date"]
     others = {name: [(5 * i) % 12 for i in range(12)] for name in names}
     others |= {"T (K)": lambda frame: frame["T (C)"] + 273, "loss_weight": [1, 2, 3] * 4}
@@ -256,9 +256,12 @@ def test_outcomes_labels_and_second_units_are_no_settings(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "column", "sign"),
-    [("mass", lambda frame: frame["yield"] * 1.7, "in step"), ("time", [math.pi * i for i in range(12)], "clock")],
+    [
+        ("mass", lambda frame: frame["yield"] * 1.7, "highly correlated"),
+        ("time", [math.pi * i for i in range(12)], "timing"),
+    ],
 )
-def test_a_column_that_may_have_been_measured_is_asked_about(name, column, sign, tmp_path):
+def test_a_column_that_may_have_been_measured_needs_a_decision(name, column, sign, tmp_path):
     path = screen(tmp_path / "screen.csv", **{name: column})
     with pytest.raises(bw.InputError, match=f"{sign}.*ignore='{name}'"):
         bw.import_trials(path, maximize="yield")
@@ -279,9 +282,9 @@ def test_results_of_another_metric_are_not_mixed_in(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("pool,T,yield\nKOH,20,5\nDBU,30,7\nKOH,30,7\nAverage,26.7,6.3", "row 5: it sums up"),
+        ("pool,T,yield\nKOH,20,5\nDBU,30,7\nKOH,30,7\nAverage,26.7,6.3", "row 5: it is a total or average"),
         ("pool;yield;cost\nKOH;5;1.200\nDBU;7;950", "row 2, column 'cost': '1.200' could be"),
-        ("pool,yield\nKOH,5%\nDBU,0.7", "row 3, column 'yield': '0.7' stands among percentages"),
+        ("pool,yield\nKOH,5%\nDBU,0.7", "row 3, column 'yield': '0.7' has no % sign"),
     ],
 )
 def test_what_would_be_misread_is_refused(text, message, tmp_path):
@@ -315,7 +318,7 @@ def test_an_unfinished_run_is_never_the_best(options, tmp_path):
     assert [trial.value for trial in bw.import_trials(path, imported.study).added] == [0.09]
 
 
-def test_a_state_that_is_unclear_is_asked_about_and_a_setting_is_not(tmp_path):
+def test_a_state_that_is_unclear_needs_a_decision_and_a_parameter_is_not(tmp_path):
     (path := tmp_path / "runs.csv").write_text(RUNS.replace("KILLED", "odd"))
     with pytest.raises(bw.InputError, match="row 5, column 'State': 'odd' does not say whether the run finished"):
         bw.import_trials(path, minimize="loss")
@@ -340,7 +343,7 @@ def test_durations_as_pandas_python_and_spreadsheets_write_them(tmp_path):
     frame.to_csv(path := tmp_path / "optuna.csv")
     assert [trial.cost for trial in bw.import_trials(path, minimize="value").added] == list(durations.values())
     frame.assign(duration="1:soon").to_csv(path)
-    with pytest.raises(bw.InputError, match="'1:soon' is no duration"):
+    with pytest.raises(bw.InputError, match="'1:soon' is not a duration"):
         bw.import_trials(path, minimize="value")
 
 
@@ -399,7 +402,7 @@ def test_a_sheets_column_is_read_as_a_limited_outcome(tmp_path):
 
 
 @pytest.mark.parametrize(("flag", "values"), [("--correct", [41.5, 77]), ("--no-correct", [41.5, 770, 77])])
-def test_a_result_that_was_edited_after_its_import_is_asked_about(flag, values, boxwise, tmp_path):
+def test_a_result_that_was_edited_after_its_import_needs_a_decision(flag, values, boxwise, tmp_path):
     (path := tmp_path / "screen.csv").write_text(SCREEN.replace("77", "770"))
     boxwise("import", "lab.db", path, "--maximize", "yield")
     path.write_text(SCREEN)
@@ -415,7 +418,7 @@ def test_a_result_that_was_edited_after_its_import_is_asked_about(flag, values, 
 @pytest.mark.parametrize("options", [{"maximize": "purity"}, {"cost": "note:purity"}, {"ignore": "base"}])
 def test_an_option_that_an_export_would_ignore_is_refused(options, tmp_path):
     study = bw.import_trials(screen(tmp_path / "screen.csv", purity=[90, 95, 99] * 4), maximize="yield").study
-    with pytest.raises(bw.InputError, match="export of yield, read as it is"):
+    with pytest.raises(bw.InputError, match="export of yield with fixed columns"):
         bw.import_trials(bw.export_trials(study, tmp_path / "a.csv"), **options)
 
 
@@ -442,7 +445,7 @@ def test_an_edit_to_only_a_cost_or_an_outcome_is_noticed(old, new, message, cost
     assert [(trial.outcomes if limits else trial.notes).get("purity") for trial in study.trials] == purities
 
 
-def test_a_run_that_is_corrected_to_killed_is_asked_about_only_once(tmp_path):
+def test_a_run_that_is_corrected_to_killed_needs_a_decision_only_once(tmp_path):
     (path := tmp_path / "runs.csv").write_text(RUNS)
     study = bw.import_trials(path, minimize="loss").study
     path.write_text(RUNS.replace("finished", "killed"))

@@ -43,17 +43,17 @@ class Lab:
     """Runs the two commands on one study, as a person would."""
 
     def __init__(self, boxwise):
-        self._boxwise, self.said, self.sheet = boxwise, "", None
+        self._boxwise, self.output, self.sheet = boxwise, "", None
 
     def run(self, command, *flags, refused=False):
         code, out, error = self._boxwise(command, "lab.db", *flags)
-        self.said = out + error
-        assert code == (2 if refused else 0), self.said
-        return self.said
+        self.output = out + error
+        assert code == (2 if refused else 0), self.output
+        return self.output
 
     def suggest(self, *flags):
         self.run("suggest", *flags, "--seed", 0)
-        self.sheet = self.said.split()[-1] if "boxwise record" in self.said else None
+        self.sheet = self.output.split()[-1] if "boxwise record" in self.output else None
         return read(self.sheet) if self.sheet else []
 
     def record(self, rows, refused=False, **dialect):
@@ -87,8 +87,8 @@ def test_a_campaign_finds_the_best_within_its_budget(lab):
         advice.append(lab.complete(rows))
         rows = lab.suggest()
         forecasts += [[float(row[f"predicted{end}"]) for end in (" low", "", " high")] for row in rows]
-    assert "the budget of 60" in lab.said
-    assert ["buys no experiment" in said for said in advice[-2:]] == [False, True]
+    assert "the budget of 60" in lab.output
+    assert ["buys no experiment" in output for output in advice[-2:]] == [False, True]
     assert 57 < lab.study.spent == pytest.approx(paid)
     assert (paid <= 60, lab.study.best.value >= 87.5) == (True, True)
     assert forecasts
@@ -97,10 +97,10 @@ def test_a_campaign_finds_the_best_within_its_budget(lab):
 
 def test_the_worth_of_a_point_decides_when_to_stop(lab):
     lab.complete(lab.suggest(*RANGES, "--price", 10, "--batch", 12, "--worth", 1e6))
-    assert ("Go on" in lab.said, "you said 1e+06" in lab.said) == (True, True)
+    assert ("Go on" in lab.output, "you said 1e+06" in lab.output) == (True, True)
     lab.run("suggest", "--batch", 0, "--worth", 0.001)
     assert "Stop" in lab.run("record", lab.sheet)
-    assert (lab.suggest(), "--worth" in lab.said) == ([], True)
+    assert (lab.suggest(), "--worth" in lab.output) == ([], True)
 
 
 def test_a_target_that_is_reached_is_announced_at_once(lab):
@@ -131,11 +131,11 @@ def test_unknown_prices_are_learned_and_never_replaced_by_the_clock(lab):
 def test_a_reagent_is_paid_for_once(buy, lab):
     write("stock.csv", [{"Ligand": name, "Price": price} for name, price in zip(ANGLES, (100, 40, 7), strict=True)])
     rows = lab.suggest(*RANGES, "--price", 1, "--buy", buy, "--fix", "ligand=SPhos", "--batch", 3)
-    assert ([row["price"] for row in rows], "SPhos for 40" in lab.said) == (["41", "1", "1"], True)
+    assert ([row["price"] for row in rows], "SPhos for 40" in lab.output) == (["41", "1", "1"], True)
     lab.complete(rows[::-1])
     assert [trial.cost for trial in lab.study.trials] == [41, 1, 1]
     assert [row["price"] for row in lab.suggest("--fix", "ligand=SPhos")] == ["1"] * 3
-    assert "To buy" not in lab.said
+    assert "To buy" not in lab.output
 
 
 def test_the_cost_of_the_product_is_an_outcome_and_is_never_charged(lab):
@@ -151,7 +151,7 @@ def test_a_parameter_cannot_be_fixed_at_two_values(lab):
     assert "--fix is given twice for 'ligand'" in lab.run("suggest", *RANGES, *flags, refused=True)
 
 
-def test_a_batch_shares_a_setting(lab):
+def test_a_batch_shares_a_parameter(lab):
     for flags in ([*RANGES, "--same", "Temperature", "--batch", 3], [], []):
         rows = lab.suggest(*flags)
         assert (len(rows), len({row["temperature"] for row in rows})) == (3, 1)
@@ -164,7 +164,7 @@ def test_candidates_have_descriptors_and_exclusions_and_hide_their_outcome(lab):
     assert list(lab.study.history.space.parameters) == ["ligand", "angle", "temperature"]
     assert (len(rows), {row["ligand"] for row in rows}, {row["yield"] for row in rows}) == (8, {"SPhos", "PPh3"}, {""})
     lab.complete(rows)
-    assert (lab.suggest(), "every point has been tried" in lab.said) == ([], True)
+    assert (lab.suggest(), "every point has been tried" in lab.output) == ([], True)
     candidates()
     assert {row["ligand"] for row in lab.suggest("--candidates", "candidates.csv")} == {"XPhos"}
 
@@ -183,7 +183,7 @@ def test_candidates_that_are_only_described_keep_their_names(lab):
     assert lab.study.best.row == 0
 
 
-def test_a_setting_can_be_added_later(lab):
+def test_a_parameter_can_be_added_later(lab):
     lab.complete(lab.suggest(*RANGES))
     assert ":default=VALUE" in lab.run("suggest", "--param", "solvent=THF,DMF", refused=True)
     assert "solvent" in lab.suggest("--param", "solvent=THF,DMF:default=THF")[0]
@@ -194,8 +194,8 @@ def test_blank_failed_skipped_and_zero_differ(lab):
     rows = lab.suggest(*RANGES, "--price", 2)
     results = ["", "FAILED", "skipped", "0", "12,5"]
     lab.record([row | {"yield": result} for row, result in zip(rows, results, strict=True)], delimiter=";")
-    told = [("pending", None), ("failed", None), ("lost", None), ("complete", 0), ("complete", 12.5)]
-    assert ([(trial.state, trial.value) for trial in lab.study.trials], lab.study.spent) == (told, 6)
+    expected = [("pending", None), ("failed", None), ("lost", None), ("complete", 0), ("complete", 12.5)]
+    assert ([(trial.state, trial.value) for trial in lab.study.trials], lab.study.spent) == (expected, 6)
     lab.record([row | {"yield": result} for row, result in zip(rows, ["1", "2", "3", "failed", ""], strict=True)])
     assert ([trial.value for trial in lab.study.trials], lab.study.spent) == ([1, 2, 3, None, 12.5], 10)
 
@@ -218,7 +218,7 @@ def test_what_really_ran_is_recorded_without_widening_the_search(lab):
     rows = [row | {"yield": 1} for row in lab.suggest(*LISTED, "--fix", "ligand=XPhos", "--batch", 2)]
     space = lab.study.history.space.to_json()
     rows = [rows[0] | {"ligand": "PPh3", "temperature": 90}, rows[1] | {"temperature": 97.5}]
-    assert "temperature=97.5 in place of" in lab.record(rows)
+    assert "temperature=97.5 instead of" in lab.record(rows)
     assert "2 unchanged" in lab.record(rows)
     swapped, hot = lab.study.trials
     assert (swapped.params["angle"], swapped.params["candidate id"], swapped.cost) == (145, "11", 3.75)
@@ -295,12 +295,12 @@ def test_limits_are_the_studys_constraints_on_outcomes_as_measured(lab):
     assert lab.study.best.constraints == {"purity": -1}
 
 
-def test_a_limit_does_not_take_a_setting_out_of_the_candidates(lab):
+def test_a_limit_does_not_take_a_parameter_out_of_the_candidates(lab):
     candidates()
-    assert "only on the settings" in lab.run("suggest", *LISTED, "--limit", "temperature<=50", refused=True)
+    assert "only on the parameters" in lab.run("suggest", *LISTED, "--limit", "temperature<=50", refused=True)
     candidates(residue=lambda row: row["id"] / 10)
     assert {row["residue"] for row in lab.suggest(*LISTED, "--limit", "residue<=200")} == {""}
-    assert "only on the settings" in lab.run("suggest", *LISTED, "--limit", "angle<=200", refused=True)
+    assert "only on the parameters" in lab.run("suggest", *LISTED, "--limit", "angle<=200", refused=True)
 
 
 @pytest.mark.parametrize("source", ["file", "export", "export into a campaign"])
@@ -323,7 +323,7 @@ def test_a_campaign_from_0_2_0_follows_a_changed_limit(source, lab):
         assert lab.study.best.value == best
 
 
-def test_formulas_with_no_saved_value_exclude_and_charge_nothing_unseen(lab):
+def test_formulas_with_no_saved_value_are_refused_as_exclusions_results_and_costs(lab):
     book = openpyxl.Workbook()
     for row in (["temperature", "exclude"], [30, "no"], [50, '=IF(A3>40,"yes","no")']):
         book.active.append(row)
@@ -341,8 +341,8 @@ def test_a_choice_that_hides_a_formula_stays_text_and_is_recorded(lab):
     write("candidates.csv", [{"base;=2": name, "price": 1} for name in ("a;=1+1", "b")])
     rows = lab.suggest(*LISTED)
     assert ";=" not in Path(lab.sheet).read_text(encoding="utf-8")
-    assert "differently" not in lab.record([row | {"yield": 1} for row in rows])
-    assert ("no column" in lab.said, {trial.params["base;=2"] for trial in lab.study.trials}) == (
+    assert "Changed" not in lab.record([row | {"yield": 1} for row in rows])
+    assert ("no column" in lab.output, {trial.params["base;=2"] for trial in lab.study.trials}) == (
         False,
         {"a;=1+1", "b"},
     )
@@ -363,10 +363,10 @@ def test_accents_in_flags_survive_an_ascii_locale(python, monkeypatch, tmp_path)
     assert {row["base"] for row in read(tmp_path / "\u00e9.csv")} == {"\u00e9", "b"}
 
 
-def test_a_total_is_no_candidate(lab):
+def test_a_total_is_not_a_candidate(lab):
     rows = [{"pool": name, "price": 2} for name in ("max", "min", "mean")]
     write("candidates.csv", [*rows, {"pool": "Total", "price": 6}])
-    assert "row 5: it sums up" in lab.run("suggest", *LISTED, refused=True)
+    assert "row 5: it is a total or average" in lab.run("suggest", *LISTED, refused=True)
     write("candidates.csv", rows)
     assert len(lab.suggest(*LISTED)) == 3
 
@@ -381,8 +381,8 @@ def test_a_result_stays_the_best_when_its_row_is_excluded(lab):
 
 def test_a_better_result_outside_a_narrowed_range_is_named(lab):
     lab.record([row | {"yield": 77} for row in lab.suggest(*RANGES, "--fix", "temperature=90", "--batch", 1)])
-    said = lab.record([row | {"yield": 5} for row in lab.suggest("--param", "temperature=20..50:step=5")])
-    assert ("yield 5 in" in said, "77 in trial 0, from before the space changed" in said) == (True, True)
+    output = lab.record([row | {"yield": 5} for row in lab.suggest("--param", "temperature=20..50:step=5")])
+    assert ("yield 5 in" in output, "77 in trial 0, from before the space changed" in output) == (True, True)
 
 
 def test_earlier_results_warm_start_a_campaign(lab):
@@ -403,10 +403,10 @@ def test_earlier_results_warm_start_a_campaign(lab):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"yield": "<5"}, "row 4, column 'yield': '<5' is no result"),
+        ({"yield": "<5"}, "row 4, column 'yield': '<5' is not a result"),
         ({"ligand": "XPhoss"}, "did you mean 'XPhos'?"),
         ({"temperature": "warm"}, "row 4, column 'temperature': 'warm' is not a number"),
-        ({"id": "aaa-2"}, "no id of this study"),
+        ({"id": "aaa-2"}, "not an id of this study"),
         ({"actual cost": "-1"}, "row 4, column 'actual cost'"),
     ],
 )
@@ -425,17 +425,17 @@ def test_one_bad_row_is_named_and_none_is_recorded(change, message, lab):
         ([*RANGES, "--price", "50 - temperature"], "must be 0 or more"),
         ([*RANGES, "--price", "1", "--buy", "ligand=BINAP:3"], "no experiment has ligand='BINAP'"),
         ([*RANGES, "--limit", "purity"], "--limit: constraint is 'purity'; write NAME<=NUMBER"),
-        ([*RANGES, "--limit", "Temperature<=80"], "depends only on the settings"),
-        ([*RANGES, "--param", "a=0..9", "--param", "b=0..9", "--limit", "a+b<=10"], "depends only on the settings"),
+        ([*RANGES, "--limit", "Temperature<=80"], "depends only on the parameters"),
+        ([*RANGES, "--param", "a=0..9", "--param", "b=0..9", "--limit", "a+b<=10"], "depends only on the parameters"),
         ([*RANGES, "--param", "acid_eq (mol)=0..9", "--limit", "max(2 acid eq, temperature/1e2)<=3"], "only on the"),
         ([*RANGES, "--limit", "yield>=50"], "for other outcomes"),
         ([*RANGES, "--maximize", "purity"], "--maximize"),
-        ([*RANGES, "--same", "plate"], "no setting"),
+        ([*RANGES, "--same", "plate"], "not a parameter"),
         ([*RANGES, "--worth", "0"], "above 0"),
         ([*RANGES, "-o", "batch.pdf"], ".xlsx"),
     ],
 )
-def test_a_mistake_in_the_set_up_leaves_no_study(flags, message, lab, tmp_path):
+def test_a_mistake_in_the_setup_leaves_no_study(flags, message, lab, tmp_path):
     assert message in lab.run("suggest", *flags, refused=True)
     assert list(tmp_path.iterdir()) == []
 
@@ -500,7 +500,7 @@ def test_a_result_on_another_scale_is_refused(yields, message, lab):
     assert "2 new results" in lab.record([rows[0] | {"yield": 103}, rows[1] | {"yield": "0.5%"}])
 
 
-def test_status_knows_the_price_formula_and_speaks_of_worth(lab):
+def test_status_knows_the_price_formula_and_the_worth(lab):
     rows = lab.suggest(*RANGES, "--price", "3", "--batch", 12, "--worth", "$20")
     assert "10 would cost about 30\n" in lab.run("status")
     [line] = [line for line in lab.complete(rows).splitlines() if line.startswith("Break-even")]

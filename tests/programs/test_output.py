@@ -2,16 +2,16 @@
 
 import pytest
 
-from boxwise.programs.labels import Mentions
+from boxwise.programs.labels import PrintedValues
 from boxwise.programs.output import to_number
 
 
 def read(output, name="loss"):
-    mentions = Mentions(name)
+    printed_values = PrintedValues(name)
     for line in output.split("\n"):
-        mentions.read(line)
-    assert not mentions.chosen.rival
-    return to_number(mentions.chosen.text)
+        printed_values.read(line)
+    assert not printed_values.chosen.tied_with
+    return to_number(printed_values.chosen.text)
 
 
 @pytest.mark.parametrize(

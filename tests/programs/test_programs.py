@@ -57,7 +57,7 @@ def test_workers_get_their_gpus_and_a_hung_program_is_timed_out(boxwise, tmp_pat
     until(lambda: all(map(is_gone, marks(tmp_path, "pid"))))
 
 
-def test_a_flood_of_output_is_logged_in_part_and_never_held(boxwise, db):
+def test_a_flood_of_output_is_logged_in_part_and_not_kept_in_memory(boxwise, db):
     code = """if True:
         import os, sys, psutil
         print("first words", flush=True)
@@ -177,7 +177,7 @@ def test_steps_that_a_quick_program_has_already_run_are_kept(boxwise, db):
     assert bw.load(db).best
 
 
-def test_a_misspelt_constraint_ends_a_search_with_steps_at_its_first_full_run(tmp_path):
+def test_a_misspelled_constraint_ends_a_search_with_steps_at_its_first_full_run(tmp_path):
     code = """if True:
         import os, time
         for step in range(1, 13):
@@ -274,7 +274,7 @@ def test_the_validation_loss_is_read_and_the_user_is_told(boxwise, db):
         (["step loss: 1\nval loss: 2\n" * 4], ["--steps", 4, "--budget", "1h"], "both step loss=1 and val loss=2"),
     ],
 )
-def test_values_in_doubt_end_the_search_and_are_quoted(outputs, flags, message, boxwise):
+def test_ambiguous_values_end_the_search_and_are_quoted(outputs, flags, message, boxwise):
     code, _, err = run_printing(boxwise, *outputs, flags=flags)
     assert code == 2
     assert message in err
@@ -376,7 +376,7 @@ def test_an_early_exit_is_complete_only_if_it_was_the_programs_own(how, stops, w
     assert (study.best and len(study.best.curve), len((tmp_path / "starts").read_text())) == (steps, starts)
 
 
-def test_once_a_program_is_known_to_stop_early_a_level_curve_is_believed(tmp_path):
+def test_once_a_program_is_known_to_stop_early_a_flat_curve_is_accepted(tmp_path):
     def is_believed(trial, values):
         (tmp_path / trial).mkdir(exist_ok=True)
         return is_own_early_stop(values, tmp_path / trial)
@@ -403,7 +403,7 @@ open(f"pid-{int(subprocess.check_output([sys.executable, '-S', '-c', helper]))}"
 def test_a_detached_helper_ends_with_a_program_that_crashes_or_is_stopped(ending, tmp_path):
     command = [*PYTHON, DETACHING + ending]
     with ProgramRun(command, tmp_path, {"PYTHONUNBUFFERED": "1"}, tmp_path, OutputNames("loss", None), 5) as launch:
-        next(launch.readings(), None)
+        next(launch.metric_lines(), None)
     [pid] = marks(tmp_path, "pid")
     until(lambda: is_gone(pid))
 
@@ -412,7 +412,7 @@ def test_a_detached_helper_ends_with_a_program_that_crashes_or_is_stopped(ending
     "words",
     ["'refused: ' + sys.argv[3]", "'refused: ' + os.environ['SERVICE_TOKEN']", "'password=' + 'hunter2' * 60"],
 )
-def test_secrets_in_a_programs_last_words_are_not_stored(words, boxwise, db, monkeypatch):
+def test_secrets_in_a_programs_last_output_are_not_stored(words, boxwise, db, monkeypatch):
     monkeypatch.setenv("SERVICE_TOKEN", "hunter2-from-the-environment")
     Path("fail.py").write_text(f"import os, sys; sys.exit({words})")
     boxwise("run", *FLAGS, "--param", "x=1", "--", sys.executable, "-S", "fail.py", "{x}", "--api-key", "hunter2-flag")

@@ -43,7 +43,7 @@ def test_a_sheet_reads_the_same_however_it_was_saved(text, tmp_path):
     ("others", "cell", "number"),
     [("0,5", "1,234", 1.234), ("0.5", "1.234", 1.234), ("2.500,5", "1.234", 1234)],
 )
-def test_three_digits_after_a_mark_follow_the_files_habit(others, cell, number, tmp_path):
+def test_three_digits_after_a_mark_follow_the_files_notation(others, cell, number, tmp_path):
     assert contents(tmp_path / "a.csv", f"base;amount;yield\nA;{others};1\nB;{cell};1\n")[1][1] == number
 
 
@@ -72,7 +72,11 @@ def test_what_could_be_misread_is_refused(text, message, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
-    [("a.csv", "µ".encode("cp1252"), "CSV UTF-8"), ("a.xlsx", b"text", "no .xlsx file"), ("a.xls", b"", "save it as")],
+    [
+        ("a.csv", "µ".encode("cp1252"), "CSV UTF-8"),
+        ("a.xlsx", b"text", "not an .xlsx file"),
+        ("a.xls", b"", "save it as"),
+    ],
 )
 def test_other_kinds_of_file_are_named(name, content, message, tmp_path):
     (tmp_path / name).write_bytes(content)
@@ -108,13 +112,13 @@ def test_files_past_the_limits_are_refused(tmp_path, monkeypatch):
 def test_one_row_too_many_is_refused_before_any_row_is_kept(tmp_path, monkeypatch):
     (tmp_path / "a.csv").write_text("base,yield\n" + "A,1\n" * 1_000_001)
     write_sheet(tmp_path / "a.xlsx", ["base", "yield"], [["A", 1]] * 1001)
-    assert len(read_sheet(tmp_path / "a.xlsx", most_rows=1001).rows) == 1001
+    assert len(read_sheet(tmp_path / "a.xlsx", max_rows=1001).rows) == 1001
     kept, row = [], grids.Row
     monkeypatch.setattr(grids, "Row", lambda *cells: kept.append(1) or row(*cells))
     with pytest.raises(bw.InputError, match="over 1,000,000 rows"):
         read_sheet(tmp_path / "a.csv")
     with pytest.raises(bw.InputError, match="over 1,000 rows"):
-        read_sheet(tmp_path / "a.xlsx", most_rows=1000)
+        read_sheet(tmp_path / "a.xlsx", max_rows=1000)
     assert len(kept) < 1000
 
 
@@ -193,18 +197,18 @@ def test_a_workbooks_escapes_are_read_and_written(tmp_path):
     assert contents(tmp_path / "b.xlsx") == [["lot_x000D_1", 5, 1]]
 
 
-TRAPS = ["=1+1", "+SUM(A1)", "-2+3", "@x", "'=quoted", "#N/A"]
+FORMULA_LIKE = ["=1+1", "+SUM(A1)", "-2+3", "@x", "'=quoted", "#N/A"]
 
 
 def test_text_never_becomes_a_formula(tmp_path):
     for name in ("a.csv", "a.xlsx"):
-        write_sheet(tmp_path / name, ["=head", "number"], [[text, -0.1 - 0.2] for text in TRAPS])
+        write_sheet(tmp_path / name, ["=head", "number"], [[text, -0.1 - 0.2] for text in FORMULA_LIKE])
     cells = list(csv.reader((tmp_path / "a.csv").read_text().splitlines()))
     assert not [row[0] for row in cells if row[0][0] in "=+-@"]
     tab = openpyxl.load_workbook(tmp_path / "a.xlsx").active
-    assert [(cell.value, cell.data_type) for cell in tab["A"]] == [(text, "s") for text in ["=head", *TRAPS]]
+    assert [(cell.value, cell.data_type) for cell in tab["A"]] == [(text, "s") for text in ["=head", *FORMULA_LIKE]]
     assert tab["B2"].value == float(cells[1][1]) == -0.1 - 0.2
-    assert [row.cells[0] for row in read_sheet(tmp_path / "a.csv", ["number"]).rows] == TRAPS
+    assert [row.cells[0] for row in read_sheet(tmp_path / "a.csv", ["number"]).rows] == FORMULA_LIKE
 
 
 def test_a_file_that_exists_is_never_written_over(tmp_path):

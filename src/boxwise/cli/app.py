@@ -1,4 +1,4 @@
-"""The command. Each subcommand imports what it needs when it runs, so that `--help` is instant."""
+"""The `boxwise` command. Each subcommand imports what it needs when it runs, so that `--help` is fast."""
 
 import atexit
 import gc
@@ -34,7 +34,7 @@ def _print_version(wanted: bool) -> None:
 def boxwise(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Tune within a budget, and stop when it no longer pays."""
+    """Optimize within a budget, and stop when more trials are not worth their cost."""
 
 
 for command in (run, status, report, suggest, record, import_, export, bench):
@@ -42,14 +42,14 @@ for command in (run, status, report, suggest, record, import_, export, bench):
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # collecting the libraries' objects on the way out is a tenth of a short command
+    atexit.register(gc.freeze)  # garbage collection at exit would take a tenth of a short command's time
     if sys.getfilesystemencoding() == "ascii" and not "".join(sys.orig_argv).isascii():
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])  # Python has garbled the accents
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does, for a letter that the locale lacks
-    for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
-        if signal.getsignal(ending) != signal.SIG_IGN:  # as it is under nohup
-            signal.signal(ending, signal.default_int_handler)
+    for signal_number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(signal_number) != signal.SIG_IGN:  # as it is under nohup
+            signal.signal(signal_number, signal.default_int_handler)
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="boxwise", standalone_mode=False))
     except typer.TyperException as error:

@@ -12,20 +12,22 @@ from boxwise.errors import InputError, one_of, require
 
 
 def bench(
-    suite: Annotated[str, typer.Argument(metavar="SUITE", help="One of those above.")],
+    suite: Annotated[str, typer.Argument(metavar="SUITE", help="One of the suites listed above.")],
     problem: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="In place of the suite's: gp:d=16, lander, a .csv, ...")
+        list[str] | None, typer.Option(metavar="NAME", help="Problem to run instead: gp:d=16, lander, a .csv, ...")
     ] = None,
     tables: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Use every table under this folder as a problem.")
     ] = None,
-    policy: Annotated[list[str] | None, typer.Option(metavar="NAME", help="In place of the suite's.")] = None,
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="In place of the paper's Gaussian process.")] = None,
+    policy: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Policy to compare instead.")] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Surrogate to use instead of the paper's GP.")
+    ] = None,
     seeds: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=10_000, help="Runs for each policy and problem.")
     ] = None,
     length: Annotated[
-        float, typer.Option(metavar="SHARE", min=0.01, max=100, help="Scale every budget by this.")
+        float, typer.Option(metavar="SHARE", min=0.01, max=100, help="Multiply every budget by this.")
     ] = 1.0,
     price: Annotated[
         list[float] | None,
@@ -33,11 +35,13 @@ def bench(
     ] = None,
     learned_cost: Annotated[bool, typer.Option("--learned-cost", help="Hide known costs from the policies.")] = False,
     out: Annotated[
-        Path, typer.Option("--out", "-o", metavar="FOLDER", help="For tables, plots and saved runs.")
+        Path, typer.Option("--out", "-o", metavar="FOLDER", help="Where to write tables, plots and runs.")
     ] = Path("bench"),
-    jobs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Processes. Default: one for each core.")] = None,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Worker processes. Default: one per core.")
+    ] = None,
 ) -> None:
-    """Rerun a comparison from the cost-aware papers. An interrupted one resumes.
+    """Rerun a comparison from the cost-aware papers. If it is interrupted, run it again to resume.
 
     \b
     varying    regret against spend, where costs vary

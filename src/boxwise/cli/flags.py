@@ -22,7 +22,7 @@ class Command(TyperCommand):
         for option, count in Counter(given).items():
             if count > 1 and isinstance(option, TyperOption) and not option.multiple:
                 if option.is_flag and not option.secondary_opts:
-                    continue  # it can only say the same again
+                    continue  # repeating a switch is harmless
                 flag = option.opts[0]
                 remedy = (
                     "a study has one metric, so keep one, and put a limit on the other"

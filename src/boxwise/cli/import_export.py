@@ -12,10 +12,10 @@ from boxwise.values import count_of, one_line
 if TYPE_CHECKING:
     from boxwise.spaces import Parameter
 
-Maximize = Annotated[str | None, typer.Option(metavar="COLUMN", help="The outcome to make large, such as yield.")]
-Minimize = Annotated[str | None, typer.Option(metavar="COLUMN", help="The outcome to make small.")]
-Ignore = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column that is no setting.")]
-Tab = Annotated[str | None, typer.Option(metavar="NAME", help="The tab to read, where a workbook has several.")]
+Maximize = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column to maximize, such as yield.")]
+Minimize = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column to minimize.")]
+Ignore = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column that is not a parameter.")]
+Tab = Annotated[str | None, typer.Option(metavar="NAME", help="The tab to read, if a workbook has several.")]
 
 
 def import_(
@@ -27,27 +27,27 @@ def import_(
         list[str] | None,
         typer.Option(
             metavar="NAME[=VALUES]",
-            help="Once for each column that is a setting, with its range if you like. Default: all other columns.",
+            help="A parameter column, optionally with its range. Repeat for each. Default: all other columns.",
         ),
     ] = None,
     ignore: Ignore = None,
     cost: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="What each trial cost. Default: cost, price or its duration.")
+        str | None, typer.Option(metavar="COLUMN", help="The cost column. Default: cost, price or duration.")
     ] = None,
     charge: Annotated[
         bool | None, typer.Option(help="Whether that cost counts against the budget. Default: no.", show_default=False)
     ] = None,
     correct: Annotated[
         bool | None,
-        typer.Option(help="Whether an edited result replaces the one imported before.", show_default=False),
+        typer.Option(help="Whether an edited row replaces the result imported before.", show_default=False),
     ] = None,
     tab: Tab = None,
     name: Name = None,
 ) -> None:
     """Add earlier results to a study, or start one from them.
 
-    It reads Optuna's and scikit-learn's CSV exports, its own, and any sheet with named columns. It adds all rows or
-    none, and none that the study has already.
+    It reads exports from boxwise, Optuna and scikit-learn, and any sheet with named columns. If one row is invalid,
+    nothing is added. Rows that the study already has are skipped.
 
     \b
     boxwise import lab.db screen.xlsx --maximize yield
@@ -75,11 +75,11 @@ def import_(
 def export(
     storage: Storage,
     sheet: Annotated[Path | None, typer.Argument(metavar="SHEET", help="The .csv or .xlsx file to write.")] = None,
-    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="SHEET", help="The same, as a flag.")] = None,
+    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="SHEET", help="The same as SHEET.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
     name: Name = None,
 ) -> None:
-    """Write a study's trials to a sheet, from which import restores them exactly."""
+    """Write a study's trials to a sheet that boxwise import can restore exactly."""
     from boxwise.lab.import_export import export_trials
     from boxwise.study import load
 
@@ -91,14 +91,14 @@ def export(
 
 
 def chosen_params(flags: list[str] | None) -> "dict[str, Parameter | None]":
-    """A flag with a name alone picks a column."""
+    """Parse --param flags. A name without values selects a column, and its values are inferred."""
     from boxwise.cli.syntax import parse_parameter
 
     chosen: dict[str, Parameter | None] = {}
     for flag in flags or []:
         name, equals, values = (part.strip() for part in flag.partition("="))
         if not name or name in chosen:
-            raise InputError(f"--param is {flag!r}; give each setting a name of its own, once")
+            raise InputError(f"--param is {flag!r}; write NAME or NAME=VALUES, and use each name once")
         try:
             chosen[name] = parse_parameter(values) if equals else None
         except InputError as error:

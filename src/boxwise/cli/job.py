@@ -1,4 +1,4 @@
-"""What `boxwise run` is to do, from a TOML file, from flags, or from both."""
+"""Reading the job of `boxwise run` from a TOML file, from flags, or from both."""
 
 import shlex
 import tomllib
@@ -25,11 +25,11 @@ from boxwise.study import load
 from boxwise.study.settings import step_count
 from boxwise.values import Params, parse_number
 
-_MAX_FILE = 10_000_000  # bytes
-_FOR_OPTIMIZE = ("n_trials", "workers", "gpus", "timeout", "deadline", "checkpoints")
+_MAX_FILE_BYTES = 10_000_000  # bytes
+_OPTIMIZE_OPTIONS = ("n_trials", "workers", "gpus", "timeout", "deadline", "checkpoints")
 
 
-class _File(msgspec.Struct):
+class _JobFile(msgspec.Struct):
     command: str | list[str | int | float] | None = None
     minimize: str | None = None
     maximize: str | None = None
@@ -65,7 +65,7 @@ class Job:
     metric: str
     cost_name: str | None
     space: dict[str, Parameter]
-    running: dict[str, Any]  # for optimize
+    optimize_options: dict[str, Any]  # for optimize
     settings: dict[str, Any]  # for Study
 
 
@@ -94,10 +94,10 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
     if not (written := given.pop("params") | from_flags):
         raise InputError("there are no parameters; add one, as in --param lr=1e-5..1e-1:log or a [params] table")
     space = {name: _parameter(name, spec) for name, spec in written.items()}
-    running = {name: given.pop(name, None) for name in _FOR_OPTIMIZE}
-    running["finish_running"] = bool(given.pop("finish_running", None))
-    if running["gpus"] is not None:
-        running["gpus"] = parse_gpus(running["gpus"])
+    optimize_options = {name: given.pop(name, None) for name in _OPTIMIZE_OPTIONS}
+    optimize_options["finish_running"] = bool(given.pop("finish_running", None))
+    if optimize_options["gpus"] is not None:
+        optimize_options["gpus"] = parse_gpus(optimize_options["gpus"])
     if given.get("steps") is not None:
         given["steps"] = _steps(given["steps"], space)
     cost_name = given.pop("cost_name", None)
@@ -116,7 +116,7 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
         metric.strip(),
         cost_name,
         space,
-        running,
+        optimize_options,
         given | {"direction": direction, "metric": metric.strip()},
     )
 
@@ -131,18 +131,18 @@ def _steps(given: int | str, space: dict[str, Parameter]) -> float | Callable[[P
     if described["when"] or described["type"] == "Float":
         raise InputError(f"steps names {name!r}; it must be a parameter of whole numbers, with no condition")
     for value in described.get("values") or (described["low"], described["high"]):
-        step_count(value, f"steps names {name!r}, of which a value")
+        step_count(value, f"steps names {name!r}, and one of its values")
     return itemgetter(name)
 
 
 def _read_file(path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > _MAX_FILE:
-            raise InputError(f"it is over {_MAX_FILE // 10**6} MB; check that it is the settings file")
-        table = _known_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")), _File.__struct_fields__)
-        given = msgspec.structs.asdict(msgspec.convert(table, _File, strict=False))
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise InputError(f"it is over {_MAX_FILE_BYTES // 10**6} MB; check that it is the settings file")
+        table = _known_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")), _JobFile.__struct_fields__)
+        given = msgspec.structs.asdict(msgspec.convert(table, _JobFile, strict=False))
         command = given["command"] or []
-        for name in given["params"].keys() & _File.__struct_fields__:
+        for name in given["params"].keys() & _JobFile.__struct_fields__:
             if f"{{{name}}}" not in str(command):
                 raise InputError(f"{name} is under [params], but the command has no {{{name}}}; move it above [params]")
         given["command"] = shlex.split(command) if isinstance(command, str) else [str(word) for word in command]
@@ -163,7 +163,7 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def _known_keys(table: dict[str, Any], allowed: Iterable[str]) -> dict[str, Any]:
-    """Keys may be spelt as the flags are, and in any case."""
+    """Normalize the keys and reject unknown ones. A key may use hyphens, as flags do, and any letter case."""
     known: dict[str, Any] = {}
     for written, value in table.items():
         key = written.strip().lower().replace("-", "_")

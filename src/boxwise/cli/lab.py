@@ -29,20 +29,20 @@ def suggest(
             metavar="N",
             min=0,
             max=_MAX_BATCH,
-            help="Experiments in a batch: 5 at first. 0 only sets up.",
+            help="Batch size. Default: the last one used, or 5. With 0, only save the settings.",
         ),
     ] = None,
     maximize: Maximize = None,
     minimize: Minimize = None,
     candidates: Annotated[
         str | None,
-        typer.Option(metavar="SHEET", help="A row for each possible experiment. Give it again if it changes."),
+        typer.Option(metavar="SHEET", help="A sheet with one row per possible experiment. Give it again after edits."),
     ] = None,
     param: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME=VALUES",
-            help="Once for each setting: temperature=20..100:step=5 or base=KOH,DBU. "
+            help="A parameter; repeat for each: temperature=20..100:step=5 or base=KOH,DBU. "
             "With --candidates, a NAME alone picks a column.",
         ),
     ] = None,
@@ -52,14 +52,14 @@ def suggest(
         str | None,
         typer.Option(
             metavar="FORMULA",
-            help='Of running one experiment: a column, a formula such as "5 + 2 * hours", or unknown.',
+            help='The price of one experiment: a column, a formula such as "5 + 2 * hours", or unknown.',
         ),
     ] = None,
     buy: Annotated[
         list[str] | None,
-        typer.Option(metavar="WHAT", help="Things bought once: ligand=XPhos:120,SPhos:80, or a sheet of prices."),
+        typer.Option(metavar="WHAT", help="One-time purchases: ligand=XPhos:120,SPhos:80, or a sheet of prices."),
     ] = None,
-    budget: Annotated[str | None, typer.Option(metavar="AMOUNT", help="The most to spend in all.")] = None,
+    budget: Annotated[str | None, typer.Option(metavar="AMOUNT", help="The total budget.")] = None,
     worth: Annotated[
         str | None,
         typer.Option(metavar="AMOUNT", help="What you would pay to improve the result by 1. It decides when to stop."),
@@ -68,21 +68,21 @@ def suggest(
         list[str] | None, typer.Option(metavar="RULE", help='A threshold on another outcome, such as "purity>=95".')
     ] = None,
     bounds: Annotated[
-        str | None, typer.Option("--range", metavar="LOW..HIGH", help="The results that are possible: 0..100.")
+        str | None, typer.Option("--range", metavar="LOW..HIGH", help="The range of possible results: 0..100.")
     ] = None,
     same: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A setting that a whole batch shares, such as temperature.")
+        list[str] | None, typer.Option(metavar="NAME", help="A parameter that a whole batch shares, such as time.")
     ] = None,
     fix: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Hold a setting at a value, for this batch only.")
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Fix a parameter's value for this batch only.")
     ] = None,
     more: Annotated[bool, typer.Option("--more", help="Suggest a new batch while another is waiting.")] = False,
     prices: Annotated[
-        Path | None, typer.Option(metavar="SHEET", help="Write the price of every candidate here, in place of a batch.")
+        Path | None, typer.Option(metavar="SHEET", help="Write every candidate's price here, instead of a batch.")
     ] = None,
     replicates: Annotated[bool | None, typer.Option(help="Whether an experiment may be suggested again.")] = None,
     policy: Annotated[
-        str | None, typer.Option(metavar="NAME", help="How to choose: pbgi (the default), logei, ...")
+        str | None, typer.Option(metavar="NAME", help="The acquisition policy: pbgi (the default), logei, ...")
     ] = None,
     stopping: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A stopping rule, such as target:value=95.")
@@ -92,7 +92,7 @@ def suggest(
 ) -> None:
     """Write the next experiments to a sheet.
 
-    Give the set-up the first time, and the study in FILE remembers it. Fill in the sheet, then use boxwise record.
+    Give the settings the first time; the study in FILE stores them. Fill in the sheet, then use boxwise record.
 
     \b
     boxwise suggest lab.db --maximize yield --candidates reactions.xlsx --budget 500
@@ -105,7 +105,7 @@ def suggest(
     from boxwise.sheets.results import direction_and_metric
     from boxwise.sheets.writing import check_destination
 
-    held = [split_flag(flag, "--fix") for flag in fix or []]
+    fix_flags = [split_flag(flag, "--fix") for flag in fix or []]
     if output and prices:
         raise InputError("--prices writes no batch; leave out -o")
     if sheet := output or prices:
@@ -132,13 +132,13 @@ def suggest(
             lines += suggest_batch.list_prices(campaign, prices)
         elif batch != 0:
             stem = Path(name or "boxwise") if "://" in storage else Path(storage).expanduser().with_suffix("")
-            sheet, remarks = suggest_batch.suggest(campaign, output, stem, held, more)
-            lines += remarks
+            sheet, messages = suggest_batch.suggest(campaign, output, stem, fix_flags, more)
+            lines += messages
             if sheet:
                 study = ["FILE" if "://" in storage else storage, str(sheet), *(["--name", name] if name else [])]
                 lines += [("Next", f"under {campaign.metric!r} write a number, failed or skipped, and then run")]
                 lines += [("", shlex.join(["boxwise", "record", *study]))]
-    print(format_lines(lines or [("Set-up", "saved")]))
+    print(format_lines(lines or [("Setup", "saved")]))
 
 
 def record(
@@ -147,19 +147,19 @@ def record(
     tab: Tab = None,
     name: Name = None,
 ) -> None:
-    """Read a filled sheet back, and say whether to go on.
+    """Record the results in a filled-in sheet, and advise whether to continue.
 
     A result is a number, failed or skipped; an empty one can be filled in later. To correct an entry, change it and
-    record the sheet again. For a replicate, copy the row. If a setting ran differently, write what ran.
+    record the sheet again. For a replicate, copy the row. If you used another parameter value, write that value.
     """
     from boxwise.formatting import format_lines
     from boxwise.lab import record_results
-    from boxwise.lab.campaign import Campaign, check_is_no_sheet
+    from boxwise.lab.campaign import Campaign, check_not_a_sheet
     from boxwise.lab.constraints import apply_limits
     from boxwise.lab.status import status_lines
     from boxwise.study import load
 
-    check_is_no_sheet(storage)
+    check_not_a_sheet(storage)
     with load(storage, name) as study:
         apply_limits(study)
         campaign = Campaign(study)

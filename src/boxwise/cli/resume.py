@@ -1,4 +1,4 @@
-"""Opening the study of `boxwise run`, which remembers its program and goes on only with the same one."""
+"""Opening the study of `boxwise run`. A study stores its program, and resumes only with the same one."""
 
 import shlex
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from boxwise.study import Study
 
 
 def open_study(job: Job, program: Program) -> Study:
-    text, settings = _described(job, job.command), job.settings
+    text, settings = _program_text(job, job.command), job.settings
     earlier = settings.get("storage") and stored_study(settings["storage"], settings.get("name") or "default")
     if not earlier:
         return Study(job.space, **settings, program=text)
@@ -35,13 +35,13 @@ def open_study(job: Job, program: Program) -> Study:
 
 
 def unknown_limits(history: History) -> list[str]:
-    """The outcomes of which results hold only the excess over some limit, as they did before format 3."""
+    """The outcomes that are stored only as an excess over an unknown limit, as before storage format 3."""
     results = (trial for trial in history.trials if trial.state == State.COMPLETE)
     return sorted({name for trial in results for name in history.reported[trial.number].keys() - trial.outcomes.keys()})
 
 
 def recover_outcomes(study: Study, old_constraints: Iterable[str]) -> None:
-    """Turn each such excess back into the outcome that was measured, given the limit that it ran under."""
+    """Convert each stored excess back into the measured outcome, given the limit that the trial ran under."""
     history, limits = study.history, [parse_constraint(text) for text in old_constraints]
     names = [limit.outcome for limit in limits]
     known = {*unknown_limits(history), *(name for trial in history.trials for name in trial.outcomes)}
@@ -55,25 +55,25 @@ def recover_outcomes(study: Study, old_constraints: Iterable[str]) -> None:
         reported = history.reported[trial.number]
         found = {
             limit.outcome: None
-            if (by := reported[limit.outcome]) is None
-            else limit.bound + (-by if limit.is_floor else by)
+            if (excess := reported[limit.outcome]) is None
+            else limit.bound + (-excess if limit.is_floor else excess)
             for limit in limits
             if limit.outcome in reported
         }
         if found:
-            others = {name: by for name, by in reported.items() if name not in found}
+            others = {name: excess for name, excess in reported.items() if name not in found}
             study.correct(trial, trial.value, constraints=others, outcomes=found | trial.outcomes)
 
 
-def _described(job: Job, command: list[str]) -> str:
-    """Masked as the study will store it, so a new password or key does not make a new program."""
+def _program_text(job: Job, command: list[str]) -> str:
+    """The program as the study stores it. Secrets are masked, so a new password does not count as a new program."""
     return masked(shlex.join(["--cost-name", job.cost_name, "--", *command] if job.cost_name else command))
 
 
 def _before_new_parameters(job: Job, program: Program, history: History) -> list[str]:
-    """What the program was if only parameters have been added: it lacked their arguments, or had their defaults."""
+    """What the program could have been before new parameters were added: without their arguments, or with defaults."""
     old = {name: f"{{{name}}}" for name in job.space if name in history.space.parameters}
     if not (new := job.space.keys() - old.keys()):
         return []
     defaults = {name: default for name in new if not isinstance(default := job.space[name].default, Missing)}
-    return [_described(job, program.arguments(params)) for params in (old, old | defaults)]
+    return [_program_text(job, program.arguments(params)) for params in (old, old | defaults)]

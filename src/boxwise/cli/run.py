@@ -9,10 +9,10 @@ from boxwise.cli.shared import Json, Name, print_summary
 from boxwise.errors import StorageError
 from boxwise.values import one_line
 
-_INTERRUPTED = 130
+_EXIT_INTERRUPTED = 130
 _UNKNOWN_LIMITS = (
-    "Earlier results hold only how far {} was from a limit that was not stored, so no other limit can be applied to "
-    "them. To recover their values, give that limit once with --old-constraint."
+    "Earlier results store only how far {} was from its limit, and not the limit itself, so a new limit cannot be "
+    "applied to them. To recover their values, give the old limit once with --old-constraint."
 )
 
 
@@ -20,13 +20,13 @@ def run(
     target: Annotated[
         list[str] | None, typer.Argument(metavar="FILE.toml | -- PROGRAM ...", show_default=False)
     ] = None,
-    minimize: Annotated[str | None, typer.Option(metavar="METRIC", help="The printed metric to make small.")] = None,
-    maximize: Annotated[str | None, typer.Option(metavar="METRIC", help="The printed metric to make large.")] = None,
+    minimize: Annotated[str | None, typer.Option(metavar="METRIC", help="The printed metric to minimize.")] = None,
+    maximize: Annotated[str | None, typer.Option(metavar="METRIC", help="The printed metric to maximize.")] = None,
     param: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME=VALUES",
-            help="Once for each parameter: lr=1e-5..1e-1:log, depth=2..12 or opt=adam,sgd. "
+            help="A parameter; repeat for each: lr=1e-5..1e-1:log, depth=2..12 or opt=adam,sgd. "
             "Also :step=0.1, :cheap=2, :default=4, :when=opt=sgd, :ordinal and :choice.",
         ),
     ] = None,
@@ -34,7 +34,7 @@ def run(
         list[str] | None,
         typer.Option(
             metavar="LIMIT",
-            help="On another printed outcome, as in 'memory<=8000'. They are stored; none removes them.",
+            help="A limit on another printed value, as in 'memory<=8000'. Limits are stored; 'none' removes them.",
         ),
     ] = None,
     old_constraint: Annotated[
@@ -45,7 +45,7 @@ def run(
         str | None, typer.Option(metavar="AMOUNT", help="A duration such as 10m, or a number in the unit of cost.")
     ] = None,
     min_gain_per_cost: Annotated[
-        float | None, typer.Option(metavar="GAIN", help="Stop when a unit of cost is expected to buy less than this.")
+        float | None, typer.Option(metavar="GAIN", help="Stop when the expected gain per unit of cost is below this.")
     ] = None,
     n_trials: Annotated[int | None, typer.Option(metavar="N", help="Run at most this many more trials.")] = None,
     workers: Annotated[int | None, typer.Option(metavar="N", help="Run this many trials at once.")] = None,
@@ -56,7 +56,7 @@ def run(
         str | None, typer.Option(metavar="DURATION", help="Kill and fail a trial that runs for this long.")
     ] = None,
     deadline: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="End after this long on the clock, killing running trials.")
+        str | None, typer.Option(metavar="DURATION", help="Stop after this wall-clock time, and kill running trials.")
     ] = None,
     finish_running: Annotated[
         bool | None, typer.Option(help="Let running trials finish when a budget of time is spent. Default: end them.")
@@ -65,13 +65,13 @@ def run(
         str | None,
         typer.Option(
             metavar="N|NAME",
-            help="How many times a full run prints its metric, or the parameter that says so. "
-            "A run is then stopped when it no longer pays.",
+            help="How many times a full run prints its metric, or the parameter that holds this number. "
+            "Runs that are not worth their cost are then stopped early.",
         ),
     ] = None,
     checkpoints: Annotated[
         str | None,
-        typer.Option(metavar="FOLDER", help="For trials' logs and checkpoints. Default: beside the storage."),
+        typer.Option(metavar="FOLDER", help="Where to keep logs and checkpoints. Default: next to the storage."),
     ] = None,
     storage: Annotated[str | None, typer.Option(metavar="FILE", help="Keep the study here, or resume it.")] = None,
     name: Name = None,
@@ -79,7 +79,7 @@ def run(
         bool,
         typer.Option(
             "--comparable",
-            help="Resume though the program, metric, steps or unit of cost changed: old results still hold.",
+            help="Confirm that old results still hold after a change of program, metric, steps or cost unit.",
         ),
     ] = False,
     policy: Annotated[
@@ -88,10 +88,14 @@ def run(
     ] = None,
     stopping: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A stopping rule, such as target:value=0.9. Any of several stops it."),
+        typer.Option(metavar="NAME", help="A stopping rule, such as target:value=0.9. With several, any one stops."),
     ] = None,
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="gp (the default), forest or ensemble.")] = None,
-    cost_model: Annotated[str | None, typer.Option(metavar="NAME", help="log-gp (the default) or linear.")] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Surrogate: gp (default), forest or ensemble.")
+    ] = None,
+    cost_model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Cost model: log-gp (default) or linear.")
+    ] = None,
     cost_prior: Annotated[
         str | None, typer.Option(metavar="FILE", help="An earlier study for the cost model to start from.")
     ] = None,
@@ -114,7 +118,7 @@ def run(
     """Tune a program in any language.
 
     The program gets each value in place of {name}, and prints its metric as loss=0.123, loss: 0.123 or a line of JSON,
-    with a cost if that is not its running time. Flags override the settings in a file.
+    and optionally cost=4.5. The default cost is its running time. Flags override the settings in a TOML file.
 
     \b
     boxwise run --budget 10m --minimize loss --param lr=1e-5..1e-1:log \\
@@ -145,13 +149,13 @@ def run(
             print(one_line(_UNKNOWN_LIMITS.format(", ".join(names))), file=sys.stderr)
         program.configure([limit.outcome for limit in study.history.constraints], study.history.settings.in_seconds)
         try:
-            study.optimize(program, **job.running, progress=not quiet, summary=False)
+            study.optimize(program, **job.optimize_options, progress=not quiet, summary=False)
         except KeyboardInterrupt:
-            raise typer.Exit(_INTERRUPTED) from None
+            raise typer.Exit(_EXIT_INTERRUPTED) from None
         finally:
             if not isinstance(error := sys.exception(), StorageError):
                 ran = [trial for trial in study.history.trials if trial.origin != "added"]
-                if not quiet and (study.storage or job.running["checkpoints"]) and ran:
+                if not quiet and (study.storage or job.optimize_options["checkpoints"]) and ran:
                     print(one_line(f"Each trial's output is under {study.folder(ran[0]).parent}"), file=sys.stderr)
                 if error is None or study.best or (isinstance(error, typer.Exit) and study.history.paused):
                     print_summary(study, as_json, gap=not quiet)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 Storage = Annotated[str, typer.Argument(metavar="FILE", help="The study's SQLite file or database URL.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
-Name = Annotated[str | None, typer.Option(metavar="TEXT", help="The study's name, where a file holds several.")]
+Name = Annotated[str | None, typer.Option(metavar="TEXT", help="The study's name, if a file holds several.")]
 
 
 def print_summary(study: "Study", as_json: bool, gap: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""Parameters as they are typed: `1e-5..1e-1:log`, `2..12:cheap=2`, `adam,sgd`, `0..0.99:when=opt=sgd`."""
+"""Parsing parameter syntax: `1e-5..1e-1:log`, `2..12:cheap=2`, `adam,sgd`, `0..0.99:when=opt=sgd`."""
 
 import math
 import re
@@ -9,10 +9,10 @@ from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter
 from boxwise.values import finite_number, parse_number
 
 OPTIONS = ("log", "step", "cheap", "default", "when", "ordinal", "choice")
-_VALUED = ("step", "cheap", "default")
+_OPTIONS_WITH_VALUES = ("step", "cheap", "default")
 _OPTION = re.compile(rf":\s*(?=(?:{'|'.join(OPTIONS)})\s*(?:[:=]|$))", re.IGNORECASE)
-_RANGE = re.compile(r"([^/\\]*?)\.\.(?![/\\])([^/\\:]*)(?::(.*))?")  # the dots of a path make no range
-_FORMS = "write a range such as 2..12 or 1e-5..1e-1:log, or a list such as adam,sgd"
+_RANGE = re.compile(r"([^/\\]*?)\.\.(?![/\\])([^/\\:]*)(?::(.*))?")  # a path such as ../a.csv is not a range
+_USAGE = "write a range such as 2..12 or 1e-5..1e-1:log, or a list such as adam,sgd"
 
 
 def split_flag(flag: str, option: str = "--param") -> tuple[str, str]:
@@ -37,33 +37,35 @@ def parse_parameter(text: str) -> Parameter:
             parent, _, values = value.partition("=")
             options.setdefault("when", {})[parent.strip()] = _values(values)
         else:
-            options[key] = parse_value(value) if key in _VALUED else value.lower() not in ("false", "no", "0")
+            options[key] = (
+                parse_value(value) if key in _OPTIONS_WITH_VALUES else value.lower() not in ("false", "no", "0")
+            )
     if bounds := _RANGE.fullmatch(body):
         if bounds[3] is not None:
             raise InputError(f"there is no option {bounds[3]!r}; {one_of(bounds[3], OPTIONS)}")
         low, high = parse_number(bounds[1]), parse_number(bounds[2])
         if low is None or high is None or "..." in body:
-            remedy = "use a decimal point" if "," in body else _FORMS
+            remedy = "use a decimal point" if "," in body else _USAGE
             raise InputError(f"{body!r} is not a range of two numbers; {remedy}")
         return build_range(low, high, **options)
-    if slip := re.fullmatch(r"[-\d.e,\s]+:\s*([A-Za-z].*)", body):
-        raise InputError(f"there is no option {slip[1]!r}; {one_of(slip[1], OPTIONS)}")
+    if typo := re.fullmatch(r"[-\d.e,\s]+:\s*([A-Za-z].*)", body):
+        raise InputError(f"there is no option {typo[1]!r}; {one_of(typo[1], OPTIONS)}")
     values = _values(body)
-    # One value is a constant, but "0.1-0.5" or "1:10" is surely a range in another spelling.
+    # One value is a constant, but "0.1-0.5" or "1:10" is a range with the wrong syntax.
     if (
         len(values) == 1
         and isinstance(values[0], str)
         and re.fullmatch(r"[-\d.e]+\s*(-|:|to| )\s*[-\d.e]+(:.*)?", body)
     ):
-        raise InputError(f"{body!r} is neither a range nor a list; {_FORMS}")
+        raise InputError(f"{body!r} is neither a range nor a list; {_USAGE}")
     if body[0] in "[({" and body[-1] in "])}":
-        raise InputError(f"{body!r} has brackets; {_FORMS}")
+        raise InputError(f"{body!r} has brackets; {_USAGE}")
     return build_list(values, **options)
 
 
 def build_range(low: float, high: float, **options: Any) -> Parameter:
-    """Whole bounds make an Int, as in 2..12, unless the step is a fraction; 2.0..12.0 is a Float."""
-    _refuse(options, ("ordinal", "choice"), "a list")
+    """Integer bounds make an Int, as in 2..12, unless the step is a fraction. 2.0..12.0 is a Float."""
+    _reject_options(options, ("ordinal", "choice"), "a list")
     whole = all(isinstance(number, int) for number in (low, high, options.get("step", 1)))
     if whole and (low, high) == (0, 1):
         raise InputError("0..1 could be two values or all between; write 0,1 or 0.0..1.0")
@@ -72,27 +74,27 @@ def build_range(low: float, high: float, **options: Any) -> Parameter:
 
 def build_list(values: list[Any], **options: Any) -> Parameter:
     """Numbers are ordered by size, and anything else is unordered, unless an option says otherwise."""
-    _refuse(options, ("log", "step"), "a range")
+    _reject_options(options, ("log", "step"), "a range")
     ordinal, choice = options.pop("ordinal", False), options.pop("choice", False)
     if not (ordinal or choice) and all(finite_number(parse_number(str(value))) is not None for value in values):
         return Ordinal(sorted(values, key=float), **options)
     return (Ordinal if ordinal else Choice)(values, **options)
 
 
-def _refuse(options: dict[str, Any], keys: tuple[str, ...], owner: str) -> None:
+def _reject_options(options: dict[str, Any], keys: tuple[str, ...], applies_to: str) -> None:
     for key in options.keys() & keys:
-        raise InputError(f"{key} applies only to {owner}; remove it")
+        raise InputError(f"{key} applies only to {applies_to}; remove it")
 
 
 def _values(text: str) -> list[Any]:
     items = [item.strip() for item in text.split(",")]
     if not all(items):
-        raise InputError(f"{text!r} has an empty value; {_FORMS}")
+        raise InputError(f"{text!r} has an empty value; {_USAGE}")
     return [parse_value(item) for item in items]
 
 
 def parse_value(text: str) -> Any:
-    """A number where it is one. Codes such as 007 and 3.10 stay text, to reach the program as they were typed."""
+    """Parse a number if it is one. Codes such as 007 and 3.10 stay text, so the program gets them as typed."""
     number = parse_number(text)
     is_code = "_" in text or re.fullmatch(r"0\d.*|\d+\.\d+0", text)
     return text if number is None or is_code or not math.isfinite(number) else number

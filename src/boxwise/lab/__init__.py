@@ -1,1 +1,1 @@
-"""Campaigns that are run from spreadsheets."""
+"""Lab campaigns: studies whose experiments are run by hand and recorded in spreadsheets."""

@@ -1,4 +1,4 @@
-"""A study with the set-up that the lab commands remember for it."""
+"""A campaign: a study together with the settings that the lab commands store for it."""
 
 import os
 import re
@@ -29,23 +29,23 @@ from boxwise.study import Study, load
 from boxwise.study.settings import Settings
 from boxwise.values import format_params
 
-_LISTED, _RESOLUTION, _SAMPLED = 10_000, 5, 1000
-_LETTERS = "bcdfghjklmnpqrstvwxz"  # no vowels, so that Excel cannot take an id for a date such as mar-12
+_MAX_ENUMERATED, _GRID_LEVELS, _N_SAMPLES = 10_000, 5, 1000
+_ID_LETTERS = "bcdfghjklmnpqrstvwxz"  # no vowels, so that Excel cannot take an id for a date such as mar-12
 
 
 @dataclass(frozen=True)
 class LabSettings:
-    """Kept in the study's notes."""
+    """Stored in the study's notes, so the field names must not change."""
 
     price: str | None = None  # a formula, or a column of the candidates
-    price_column: str | None = None  # of the candidates, which a formula may use
+    price_column: str | None = None  # the candidates' price column, which a formula may use
     counts: bool = False  # no price was given, so each experiment costs 1
-    purchases: list[list[Any]] = field(default_factory=list)  # also of things that are not on offer just now
-    bounds: list[float] | None = None  # that no result can pass, as 0 and 100 are for a yield
-    same: list[str] = field(default_factory=list)
-    size: int = 5
+    purchases: list[list[Any]] = field(default_factory=list)  # including items that no candidate uses now
+    bounds: list[float] | None = None  # the range of possible results, such as 0 to 100 for a yield
+    same: list[str] = field(default_factory=list)  # parameters that a whole batch shares
+    size: int = 5  # of a batch
     suffix: str = ".csv"
-    chosen: list[str] = field(default_factory=list)  # and `ignore`: columns of the candidates
+    chosen: list[str] = field(default_factory=list)  # the candidates' columns named with --param
     ignore: list[str] = field(default_factory=list)
 
     @classmethod
@@ -66,12 +66,12 @@ class Campaign:
         self.outcomes = list(dict.fromkeys(limit.outcome for limit in history.constraints))
         columns = columns_of(history.space)
         prices = history.settings.cost_column, self.lab_settings.price_column
-        self.settings = [name for name in columns if name in history.space.parameters or name not in prices]
+        self.parameter_names = [name for name in columns if name in history.space.parameters or name not in prices]
         restore_formula(study)
 
     def heading(self, name: str) -> str:
-        """For one of the sheet's own columns, which gives way to a setting or an outcome of the same name."""
-        is_taken = column_key(name) in map(column_key, [*self.settings, self.metric, *self.outcomes])
+        """The header of a built-in column. It gets a prefix if a parameter or outcome has the same name."""
+        is_taken = column_key(name) in map(column_key, [*self.parameter_names, self.metric, *self.outcomes])
         return f"experiment {name}" if is_taken else name
 
     @property
@@ -80,62 +80,67 @@ class Campaign:
         history = self.study.history
         return [history.trials[number] for number, grant in sorted(history.pending.items()) if not grant.lease]
 
-    def settings_of(self, trial: Trial) -> str:
-        return format_params({name: cell_value(trial.params[name]) for name in self.settings if name in trial.params})
+    def describe_params(self, trial: Trial) -> str:
+        return format_params(
+            {name: cell_value(trial.params[name]) for name in self.parameter_names if name in trial.params}
+        )
 
     def id_of(self, number: int) -> str:
         return f"{self.tag}-{number}"
 
     def number_in(self, text: str) -> int | None:
-        """Of the trial with this id, if the study has one."""
+        """The number of the trial with this id, or None."""
         trials = self.study.history.trials
         found = re.fullmatch(rf"{self.tag}\W(\d{{1,9}})", text, re.IGNORECASE) if trials else None
         return int(found[1]) if found and int(found[1]) < len(trials) else None
 
     @cached_property
     def tag(self) -> str:
-        """Ids begin with it, so that a sheet cannot be recorded in the wrong study. It needs a first trial."""
+        """The prefix of this study's ids, which stops a sheet from being recorded in the wrong study.
+
+        The study must have a trial.
+        """
         code = zlib.crc32(f"{self.study.history.trials[0].started:.3f}".encode())
-        return "".join(_LETTERS[code // len(_LETTERS) ** place % len(_LETTERS)] for place in range(3))
+        return "".join(_ID_LETTERS[code // len(_ID_LETTERS) ** index % len(_ID_LETTERS)] for index in range(3))
 
 
 def restore_formula(study: Study) -> None:
-    """To a study, a price formula is code, which it does not store. The text is in its notes."""
+    """Rebuild the price function from the formula in the notes, because a study does not store functions."""
     history = study.history
     if history.settings.cost_function and (price := LabSettings.of(history.settings).price):
         study.configure(cost=PriceFormula(price, dict.fromkeys(columns_of(history.space))))
 
 
 def available_values(space: Space) -> dict[str, Sequence[Any] | None]:
-    """Each setting or column, with its values where they are listed."""
+    """Each parameter or pool column, with its list of values, or None for a range."""
     if rows := rows_of(space):
         return {name: distinct(row.get(name) for row in rows) for name in rows[0]}
     return {name: one.values if isinstance(one, Ordinal | Choice) else None for name, one in space.parameters.items()}
 
 
 def resolve_parameter_name(given: str, space: Space, option: str) -> str:
-    """The setting that a flag means."""
+    """The parameter that a flag refers to, ignoring case and units."""
     names = columns_of(space)
-    if len(places := match_names(given.strip(), names)) != 1:
-        raise InputError(f"{option} names {given!r}, no setting; {one_of(given, names)}")
-    return names[places[0]]
+    if len(indices := match_names(given.strip(), names)) != 1:
+        raise InputError(f"{option} names {given!r}, which is not a parameter; {one_of(given, names)}")
+    return names[indices[0]]
 
 
-def sample_of(space: Space) -> Array:
-    """Every point, or else a grid over the ranges, or else points spread evenly."""
-    points = space.all_points(MAX_ROWS if isinstance(space, Pool) else _LISTED)
-    points = space.grid(_RESOLUTION, _LISTED) if points is None else points
-    return space.sample(np.random.default_rng(0), _SAMPLED) if points is None else points
+def representative_points(space: Space) -> Array:
+    """Every point if there are few enough, else a grid, else a sample."""
+    points = space.all_points(MAX_ROWS if isinstance(space, Pool) else _MAX_ENUMERATED)
+    points = space.grid(_GRID_LEVELS, _MAX_ENUMERATED) if points is None else points
+    return space.sample(np.random.default_rng(0), _N_SAMPLES) if points is None else points
 
 
-def check_is_no_sheet(storage: Location) -> None:
+def check_not_a_sheet(storage: Location) -> None:
     if (text := os.fspath(storage)).lower().endswith(SUFFIXES) and "://" not in text:
-        raise InputError(f"{text} is named like a sheet; give the study's own file first, such as lab.db")
+        raise InputError(f"{text} looks like a sheet; give the study's database first, such as lab.db")
 
 
 def stored_study(storage: Location, name: str | None) -> Study | None:
-    """None if there is no such study yet."""
-    check_is_no_sheet(storage)
+    """Load the study, or return None if it does not exist yet."""
+    check_not_a_sheet(storage)
     try:
         return load(storage, name)
     except StorageError:
@@ -147,6 +152,6 @@ def stored_study(storage: Location, name: str | None) -> Study | None:
 
 
 def as_pool_or_tree(space: Space) -> Pool | TreeSpace:
-    """A study's space is one of these, though its type allows more."""
+    """Narrow the type: a study's space is always one of these two."""
     assert isinstance(space, Pool | TreeSpace)
     return space

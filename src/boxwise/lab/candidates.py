@@ -1,13 +1,13 @@
-"""A sheet of candidate experiments, as a pool."""
+"""Reading a sheet of candidate experiments as a pool."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from boxwise.errors import InputError
-from boxwise.lab.constraints import limit_on_settings
+from boxwise.lab.constraints import limit_on_parameters_error
 from boxwise.sheets.cells import column_key, is_absent, match_names, normalize_text
-from boxwise.sheets.checks import check_is_no_summary
+from boxwise.sheets.checks import check_no_summary_row
 from boxwise.sheets.columns import (
     COST_NAMES,
     MAX_LEVELS,
@@ -15,7 +15,7 @@ from boxwise.sheets.columns import (
     are_numbers,
     column_values,
     distinct,
-    labels_rows,
+    is_row_id_column,
     names_an_outcome,
     parameter_columns,
 )
@@ -50,61 +50,72 @@ def read_candidates(
     earlier: Sequence[str] | None,
     tab: str | None,
 ) -> Candidates:
-    """`outcomes` are the metric and then those with limits; none is read. `earlier` names the study's parameters."""
+    """`outcomes` lists the metric, then the limited outcomes; their columns are never read.
+
+    `earlier` lists the parameters of the existing study, if there is one.
+    """
     sheet = read_sheet(file, [*chosen, *(earlier or ()), price or "price", "cost", *_EXCLUDE, *outcomes], tab, MAX_ROWS)
-    marks = sheet.find(*_EXCLUDE)
-    excluded = sheet.each(lambda row: marks is not None and _is_excluded(sheet, row, marks))
-    if not (rows := [row for row, is_out in zip(sheet.rows, excluded, strict=True) if not is_out]):
+    exclude_column = sheet.find(*_EXCLUDE)
+    excluded = sheet.each(lambda row: exclude_column is not None and _is_excluded(sheet, row, exclude_column))
+    if not (rows := [row for row, is_excluded in zip(sheet.rows, excluded, strict=True) if not is_excluded]):
         raise InputError(f"{sheet.path} has no candidates that are not excluded; add a row for each experiment")
-    taken = {marks, *map(sheet.find, outcomes), *map(sheet.find, ignore), *map(sheet.column, must_have)}
-    priced = _price_column(sheet, price, taken)
-    taken |= {priced} | (set() if chosen else set(map(sheet.find, COST_NAMES)))
+    taken = {exclude_column, *map(sheet.find, outcomes), *map(sheet.find, ignore), *map(sheet.column, must_have)}
+    price_index = _price_column(sheet, price, taken)
+    taken |= {price_index} | (set() if chosen else set(map(sheet.find, COST_NAMES)))
     columns = parameter_columns(sheet, rows, chosen, taken)
-    for summed in columns.values() if priced is None else [priced]:
-        check_is_no_summary(sheet, summed)
+    for summed in columns.values() if price_index is None else [price_index]:
+        check_no_summary_row(sheet, summed)
     for name in outcomes[1:]:
-        place = None if names_an_outcome(name) or match_names(name, ignore) else sheet.find(name)
-        if place is not None and (match_names(name, earlier or []) or _is_varied(rows, place, [*columns.values()])):
-            raise limit_on_settings(name)
+        index = None if names_an_outcome(name) or match_names(name, ignore) else sheet.find(name)
+        if index is not None and (
+            match_names(name, earlier or []) or _looks_like_parameter(rows, index, [*columns.values()])
+        ):
+            raise limit_on_parameters_error(name)
 
     values, parameters = dict[str, list[Any]](), dict[str, Parameter]()
-    for written, place in columns.items():
+    for written, index in columns.items():
         name = (earlier or [])[found[0]] if (found := match_names(written, earlier or [])) else written
-        values[name] = _values(sheet, rows, place, chosen.get(written))
-        parameters[name] = chosen.get(written) or _modelled(values[name])
+        values[name] = _values(sheet, rows, index, chosen.get(written))
+        parameters[name] = chosen.get(written) or _infer_parameter(values[name])
         if earlier is not None and name not in earlier:
             parameters[name] = replace(parameters[name], default=ABSENT)
-    # A name that no two rows share teaches a model nothing, where other columns describe the rows.
-    described = {name: one for name, one in parameters.items() if not (one.categorical and one.levels == len(rows) > 2)}
-    parameters = parameters if chosen else described or parameters
-    # Such names and ids are still what tells a person which row is meant.
-    labels = {
-        f"candidate {name}" if column_key(name) == "id" else name: place
-        for place, name in enumerate(sheet.header)
-        if place not in {*taken, *columns.values()} and labels_rows(name, [row.cells[place] for row in rows])
+    # A name that is unique to each row teaches the model nothing, so drop it if other columns describe the rows.
+    informative = {
+        name: one for name, one in parameters.items() if not (one.categorical and one.levels == len(rows) > 2)
     }
-    values = {name: [str(sheet.text(row, place)) for row in rows] for name, place in labels.items()} | values
+    parameters = parameters if chosen else informative or parameters
+    # Keep such names and ids as labels, so that a person can tell which candidate is meant.
+    labels = {
+        f"candidate {name}" if column_key(name) == "id" else name: index
+        for index, name in enumerate(sheet.header)
+        if index not in {*taken, *columns.values()} and is_row_id_column(name, [row.cells[index] for row in rows])
+    }
+    values = {name: [str(sheet.text(row, index)) for row in rows] for name, index in labels.items()} | values
 
-    candidates, prices = dict[Any, tuple[Row, Params]](), None if priced is None else sheet.header[priced]
+    candidates, prices = dict[Any, tuple[Row, Params]](), None if price_index is None else sheet.header[price_index]
     for row, cells in zip(rows, zip(*values.values(), strict=True), strict=True):
         params = dict(zip(values, cells, strict=True))
-        if prices is not None and params.setdefault(prices, sheet.amount(row, priced)) is None:
-            raise sheet.problem(row, priced, "it has no price; write one, or mark the row in a column named exclude")
+        if prices is not None and params.setdefault(prices, sheet.amount(row, price_index)) is None:
+            raise sheet.problem(
+                row, price_index, "it has no price; write one, or mark the row in a column named exclude"
+            )
         if (first := candidates.setdefault(value_key(cells), (row, params)))[1] != params:
-            raise sheet.problem(row, priced, f"row {first[0].number} has the same settings at another price; keep one")
-    used = {marks, priced, *columns.values(), *labels.values()}
-    unused = [name for place, name in enumerate(sheet.header) if name and place not in used]
+            raise sheet.problem(
+                row, price_index, f"row {first[0].number} is the same candidate at another price; keep one"
+            )
+    used = {exclude_column, price_index, *columns.values(), *labels.values()}
+    unused = [name for index, name in enumerate(sheet.header) if name and index not in used]
     pool = Pool([params for _, params in candidates.values()], parameters)
     return Candidates(pool, prices, unused, sum(excluded), len(rows) - len(candidates))
 
 
-def _is_varied(rows: list[Row], column: int, settings: list[int]) -> bool:
-    """Whether the column is a setting: it has a few values, and some rows differ in nothing else."""
+def _looks_like_parameter(rows: list[Row], column: int, parameter_indices: list[int]) -> bool:
+    """Whether the column looks like a parameter: it has few values, and some rows differ only in it."""
 
-    def count(*places: int) -> int:
-        return len({tuple(row.cells[place] for place in places) for row in rows})
+    def count(*indices: int) -> int:
+        return len({tuple(row.cells[index] for index in indices) for row in rows})
 
-    return count(column) <= len(rows) / 2 and count(column, *settings) > count(*settings)
+    return count(column) <= len(rows) / 2 and count(column, *parameter_indices) > count(*parameter_indices)
 
 
 def _is_excluded(sheet: Sheet, row: Row, column: int) -> bool:
@@ -122,8 +133,8 @@ def _price_column(sheet: Sheet, price: str | None, taken: set[int | None]) -> in
             )
         return named
     if len(found := {sheet.find(name) for name in COST_NAMES} - taken - {None}) > 1:
-        names = " and ".join(sorted(repr(sheet.header[place or 0]) for place in found))
-        raise InputError(f"{sheet.path} has the columns {names}; say with --price which is that of an experiment")
+        names = " and ".join(sorted(repr(sheet.header[index or 0]) for index in found))
+        raise InputError(f"{sheet.path} has the columns {names}; name the price of an experiment with --price")
     return found.pop() if found else None
 
 
@@ -133,8 +144,12 @@ def _values(sheet: Sheet, rows: list[Row], column: int, parameter: Parameter | N
     return sheet.each(lambda row: sheet.checked(row, column, parameter), rows)
 
 
-def _modelled(values: list[Any]) -> Parameter:
-    """The values are what is on offer and bracket nothing, so no parameter may be one that favours its middle."""
+def _infer_parameter(values: list[Any]) -> Parameter:
+    """The parameter for a column.
+
+    The values are simply those available, not a range chosen around a good guess, so the parameter must not be of a
+    kind whose model favours the middle.
+    """
     if not are_numbers(levels := distinct(values)):
         return Choice(levels)
     if len(levels) <= MAX_LEVELS:

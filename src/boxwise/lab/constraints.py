@@ -1,4 +1,4 @@
-"""--limit, as the study's stored constraints on measured outcomes."""
+"""Turning --limit flags into the study's constraints on measured outcomes."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -30,53 +30,56 @@ def read_limits(texts: Iterable[str], history: History | None) -> list[Constrain
 
 
 def outcome_names(history: History) -> list[str]:
-    """Those with a limit, and those that had one when they were measured."""
+    """The outcomes that have a limit now, or had one when they were measured."""
     measured = (name for trial in history.trials for name in trial.outcomes)
     return list(dict.fromkeys([*(limit.outcome for limit in history.constraints), *measured]))
 
 
-def check_is_on_outcome(limit: Constraint, settings: Iterable[str]) -> None:
-    """A limit on a setting, or on arithmetic of settings, would wait for a measurement and rule nothing out."""
-    names = {normalize_text(spelling) for name in settings for spelling in (name, without_unit(name))} - {""}
+def check_is_on_outcome(limit: Constraint, parameters: Iterable[str]) -> None:
+    """Reject a limit on a parameter, or on a formula of parameters.
+
+    It would wait for a measurement that never comes, and would not restrict the search.
+    """
+    names = {normalize_text(spelling) for name in parameters for spelling in (name, without_unit(name))} - {""}
     spellings = (
         "[ _-]?".join(map(re.escape, re.split("[ _-]", name))) for name in sorted(names, key=len, reverse=True)
     )
     pattern = rf"(?<!\w)(\d*)(?:{'|'.join(spellings)})(?!\w)"
     rest, count = re.subn(pattern, r"\1", normalize_text(limit.outcome))
-    is_name = bool(re.fullmatch(r"[\d _]*\d[\d _]*", rest))  # such as "T 90", beside the setting T
+    is_name = bool(re.fullmatch(r"[\d _]*\d[\d _]*", rest))  # such as "T 90", when T is a parameter
     if count and not is_name and set(re.findall(r"(?<![\w.])[^\W\d]\w*", rest)) <= {*FUNCTIONS, "if"}:
-        raise limit_on_settings(limit.outcome)
+        raise limit_on_parameters_error(limit.outcome)
 
 
-def limit_on_settings(name: str) -> InputError:
+def limit_on_parameters_error(name: str) -> InputError:
     return InputError(
-        f"--limit is for measured outcomes, but {name!r} depends only on the settings; drop that limit (--limit none "
-        "removes all), and narrow the range with --param or list only the allowed experiments in --candidates"
+        f"--limit is for measured outcomes, but {name!r} depends only on the parameters; drop that limit "
+        "(--limit none removes all), and narrow the range with --param or list only the allowed rows in --candidates"
     )
 
 
 def with_noted_outcomes(trial: Trial, limits: Sequence[Constraint]) -> Measured:
-    """The trial's outcomes. One that was written down before it had a limit is among the notes."""
+    """The trial's outcomes, including any that were stored as notes before they had a limit."""
     notes = trial.notes if isinstance(trial.notes, dict) else {}
     noted = {
         limit.outcome: number
         for limit in limits
-        if (places := match_names(limit.outcome, notes))
-        and (number := finite_number(list(notes.values())[places[0]])) is not None
+        if (indices := match_names(limit.outcome, notes))
+        and (number := finite_number(list(notes.values())[indices[0]])) is not None
     }
     return noted | trial.outcomes
 
 
-def old_limits(settings: Configured) -> list[str]:
+def legacy_limits(settings: Configured) -> list[str]:
     """boxwise 0.2 kept limits in the study's notes, and gave each trial a constraint named by a limit's text."""
     lab = settings.notes.get("lab")
     return list(lab.get("limits", [])) if isinstance(lab, dict) else []
 
 
 def apply_limits(study: Study) -> None:
-    """Store as outcomes the notes that a limit is about. It also upgrades a campaign from boxwise 0.2."""
+    """Turn notes that now have a limit into outcomes. This also upgrades a campaign from boxwise 0.2."""
     settings = study.history.settings
-    if old := old_limits(settings):
+    if old := legacy_limits(settings):
         study.configure(constraints=settings.constraints or old)
     history = study.history
     for trial in [trial for trial in history.trials if trial.state == State.COMPLETE and history.constraints]:
@@ -84,5 +87,5 @@ def apply_limits(study: Study) -> None:
         kept = {name: excess for name, excess in reported.items() if name not in old}
         if (outcomes := with_noted_outcomes(trial, history.constraints)) != trial.outcomes or kept != reported:
             study.correct(trial, trial.value, constraints=kept, outcomes=outcomes)
-    if old:  # last, so that an upgrade that is cut short is done again
+    if old:  # done last, so that an interrupted upgrade runs again
         study.configure(notes={"lab": {name: one for name, one in settings.notes["lab"].items() if name != "limits"}})

@@ -1,4 +1,4 @@
-"""A filled sheet as checked entries, each tied to the trial that it is about. Nothing here writes."""
+"""Reading a filled-in sheet as validated entries, each matched to its trial. Nothing here changes the study."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from boxwise.history.constraints import Measured
 from boxwise.history.trials import State, Trial
 from boxwise.lab.campaign import Campaign
 from boxwise.lab.constraints import outcome_names
-from boxwise.lab.suggest_batch import FORECASTS
+from boxwise.lab.suggest_batch import PREDICTION_COLUMNS
 from boxwise.sheets.cells import is_absent
 from boxwise.sheets.columns import are_numbers
 from boxwise.sheets.formats import outcome_in
@@ -23,11 +23,11 @@ from boxwise.spaces.parameters import UNSET
 from boxwise.spaces.tree import is_active
 from boxwise.values import Params, is_subset, value_key
 
-ADDED = "added to the sheet of"  # a note on a trial from a row that a person added, by which it is found again
-RAN = (State.COMPLETE, State.FAILED)
+ADDED_NOTE = "added to the sheet of"  # the note that links a trial to the sheet in which a person added its row
+RESULT_STATES = (State.COMPLETE, State.FAILED)
 
-_PRICE_CHANGE = 0.1  # more than a display's rounding
-_PAST_THE_END = 0.1  # of the --range: a yield of 103 is an error of measurement, but one of 850 is a slip
+_PRICE_TOLERANCE = 0.1  # relative; more than a spreadsheet's display would round
+_RANGE_SLACK = 0.1  # as a share of --range: a yield of 103 is measurement error, but 850 is a typo
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class SheetEntry:
     state: State
     value: float | None
     cost: float | None
-    params: Params  # as they ran
-    changed: Params  # the settings that differ from those suggested
+    params: Params  # the values that were really used
+    changed: Params  # the values that differ from those suggested
     notes: dict[str, Any]
     outcomes: Measured  # those that the row states
     is_repriced: bool = False
@@ -53,139 +53,145 @@ class EntryReader:
             )
         self._ids, self._results = ids, sheet.column(campaign.metric)
         self._costs, self._prices = (sheet.find(campaign.heading(name)) for name in ("actual cost", "price"))
-        self._settings = {name: place for name in campaign.settings if (place := sheet.find(name)) is not None}
-        self._outcomes = {
-            name: place for name in outcome_names(self._history) if (place := sheet.find(name)) is not None
+        self._parameter_columns = {
+            name: index for name in campaign.parameter_names if (index := sheet.find(name)) is not None
         }
-        used = {ids, self._results, self._costs, *self._settings.values(), *self._outcomes.values()}
-        used |= {sheet.find(campaign.heading(name)) for name in FORECASTS}
-        self._notes = {place: sheet.label(place) for place in range(len(sheet.header)) if place not in used}
-        self._tables = descriptors(rows_of(self._history.space))
-        for place in (self._results, *self._outcomes.values()):
-            sheet.check_percentages(place)
+        self._outcomes = {
+            name: index for name in outcome_names(self._history) if (index := sheet.find(name)) is not None
+        }
+        used = {ids, self._results, self._costs, *self._parameter_columns.values(), *self._outcomes.values()}
+        used |= {sheet.find(campaign.heading(name)) for name in PREDICTION_COLUMNS}
+        self._notes = {index: sheet.label(index) for index in range(len(sheet.header)) if index not in used}
+        self._descriptors = descriptors(rows_of(self._history.space))
+        for index in (self._results, *self._outcomes.values()):
+            sheet.check_percentages(index)
 
     @property
-    def unstated(self) -> list[str]:
-        """The settings that the sheet has no column for."""
-        return [name for name in self._campaign.settings if name not in self._settings]
+    def missing_parameters(self) -> list[str]:
+        """The parameters that the sheet has no column for."""
+        return [name for name in self._campaign.parameter_names if name not in self._parameter_columns]
 
     def read(self) -> list[SheetEntry]:
-        """A second row with one id is a replicate, and a row with none is an experiment that a person added."""
+        """A second row with the same id is a replicate. A row with no id is an experiment that a person added."""
         by_trial: dict[int | None, list[SheetEntry]] = {}
         for entry in self._sheet.each(self._entry):
             by_trial.setdefault(entry.trial.number if entry.trial else None, []).append(entry)
         extras = by_trial.pop(None, [])
         if not (numbers := sorted(number for number in by_trial if number is not None)):
             raise InputError(f"{self._sheet.path} has no ids; for results that were not suggested, use boxwise import")
-        added = [trial for trial in self._history.trials if self._was_added_beside(trial, numbers)]
+        added = [trial for trial in self._history.trials if self._was_added_with(trial, numbers)]
         entries = []
         for copies in by_trial.values():
-            first, *others = sorted(copies, key=lambda entry: _likeness(entry, added), reverse=True)
+            first, *others = sorted(copies, key=lambda entry: _match_score(entry, added), reverse=True)
             entries.append(_with_earlier_result(first))
             extras += others
-        extras = [replace(one, trial=None) for one in extras if one.state in RAN]
-        for alike in (_is_same, _has_same_settings, _is_corrected):
-            _pair(extras, added, alike)
+        extras = [replace(one, trial=None) for one in extras if one.state in RESULT_STATES]
+        for matches in (_is_same, _has_same_params, _is_corrected):
+            _match_added_rows(extras, added, matches)
         span = " to ".join(map(self._campaign.id_of, (numbers[0], numbers[-1])))
-        extras = [one if one.trial else replace(one, notes=one.notes | {ADDED: span}) for one in extras]
+        extras = [one if one.trial else replace(one, notes=one.notes | {ADDED_NOTE: span}) for one in extras]
         entries.sort(key=lambda entry: entry.trial.number if entry.trial else 0)  # the order that they were priced in
         by_row = {entry.row.number: entry for entry in (*entries, *extras)}
         self._sheet.each(lambda row: self._check(by_row[row.number]), [entry.row for entry in by_row.values()])
         return list(by_row.values())
 
-    def _was_added_beside(self, trial: Trial, numbers: Sequence[int]) -> bool:
-        """Whether it came from a sheet with any of these trials, since rows may have been deleted or added since."""
-        span = str(trial.notes.get(ADDED, "")) if isinstance(trial.notes, dict) else ""
+    def _was_added_with(self, trial: Trial, numbers: Sequence[int]) -> bool:
+        """Whether it was added in a sheet that had any of these trials. Rows may have been deleted or added since."""
+        span = str(trial.notes.get(ADDED_NOTE, "")) if isinstance(trial.notes, dict) else ""
         ends = [end for text in span.split(" to ") if text and (end := self._campaign.number_in(text)) is not None]
         return bool(ends) and any(ends[0] <= number <= ends[-1] for number in numbers)
 
     def _entry(self, row: Row) -> SheetEntry:
         sheet, trial = self._sheet, self._trial(row)
         state, value, _ = outcome_in(sheet, row, self._results)
-        notes = {name: sheet.note(row, place) for place, name in self._notes.items() if row.cells[place]}
+        notes = {name: sheet.note(row, index) for index, name in self._notes.items() if row.cells[index]}
         outcomes: Measured = {}
-        for name, place in self._outcomes.items():
-            if state in (State.COMPLETE, State.PENDING) and not is_absent(row.cells[place]):
-                outcomes[name] = outcome_in(sheet, row, place)[1]
+        for name, index in self._outcomes.items():
+            if state in (State.COMPLETE, State.PENDING) and not is_absent(row.cells[index]):
+                outcomes[name] = outcome_in(sheet, row, index)[1]
                 if outcomes[name] is None:
-                    notes[name] = row.cells[place]
+                    notes[name] = row.cells[index]
         suggested = self._history.replaced.get(trial.number, (trial.params,))[0] if trial else {}
-        has_run = state in RAN
-        changed = self._kept(row, trial, suggested) | self._changed(row, suggested) if has_run else {}
-        params = self._ran(row, suggested, changed) if changed or (has_run and not trial) else suggested
+        has_run = state in RESULT_STATES
+        changed = self._earlier_changes(row, trial, suggested) | self._changed_params(row, suggested) if has_run else {}
+        params = self._actual_params(row, suggested, changed) if changed or (has_run and not trial) else suggested
         cost = sheet.amount(row, self._costs)
-        is_repriced = cost is None and self._repriced(row, trial)
+        is_repriced = cost is None and self._price_was_edited(row, trial)
         return SheetEntry(row, trial, state, value, cost, params, changed, notes, outcomes, is_repriced)
 
     def _trial(self, row: Row) -> Trial | None:
         if is_absent(text := self._sheet.text(row, self._ids)):
             return None
         if (number := self._campaign.number_in(text)) is None:
-            problem = f"{text!r:.60} is no id of this study, whose ids are like {self._campaign.id_of(0)!r}"
+            problem = f"{text!r:.60} is not an id of this study, whose ids look like {self._campaign.id_of(0)!r}"
             remedy = "check that the sheet belongs to it, and leave the id empty in a row that you add"
             raise self._sheet.problem(row, self._ids, f"{problem}; {remedy}")
         return self._history.trials[number]
 
-    def _kept(self, row: Row, trial: Trial | None, suggested: Params) -> Params:
-        """What an earlier reading found to have run differently, where this row says nothing."""
-        filled = [name for name, place in self._settings.items() if row.cells[place]]
-        stated = with_descriptors({name: suggested.get(name) for name in filled}, self._tables)
+    def _earlier_changes(self, row: Row, trial: Trial | None, suggested: Params) -> Params:
+        """Parameter changes that an earlier recording stored, for the cells that this row leaves empty."""
+        filled = [name for name, index in self._parameter_columns.items() if row.cells[index]]
+        stated = with_descriptors({name: suggested.get(name) for name in filled}, self._descriptors)
         return {
             name: value
             for name, value in (trial.params if trial else {}).items()
-            if name in self._campaign.settings and name not in stated and value != suggested.get(name, ...)
+            if name in self._campaign.parameter_names and name not in stated and value != suggested.get(name, ...)
         }
 
-    def _changed(self, row: Row, suggested: Params) -> Params:
+    def _changed_params(self, row: Row, suggested: Params) -> Params:
         sheet, changed = self._sheet, {}
-        for name, place in self._settings.items():
-            old, text = suggested.get(name, ...), row.cells[place]
+        for name, index in self._parameter_columns.items():
+            old, text = suggested.get(name, ...), row.cells[index]
             if not text or text == str(cell_value(old)) or (old is ... and suggested and is_absent(text)):
                 continue
             if (parameter := self._history.space.parameters.get(name)) is None:  # a name that is not modelled
-                parameter = Choice(list(self._tables.get(name, [text])))
-            value = sheet.setting(row, place, parameter)
+                parameter = Choice(list(self._descriptors.get(name, [text])))
+            value = sheet.parameter_value(row, index, parameter)
             if is_near(value, old) or value_key(value) == value_key(old):
                 continue
-            # Any number may have been run, but a name that is not listed is more likely a slip.
+            # Any number may have been used, but a name that is not a choice is probably a typo.
             is_numeric = not isinstance(parameter, Ordinal | Choice) or are_numbers([value, *parameter.values])
-            changed[name] = value if is_numeric else sheet.checked(row, place, parameter)
+            changed[name] = value if is_numeric else sheet.checked(row, index, parameter)
         return changed
 
-    def _ran(self, row: Row, suggested: Params, changed: Params) -> Params:
-        """Descriptors follow a changed name. The price, and a label that no longer fits, are looked up afresh."""
-        parameters, given = self._history.space.parameters, suggested | with_descriptors(changed, self._tables)
+    def _actual_params(self, row: Row, suggested: Params, changed: Params) -> Params:
+        """The values that were really used.
+
+        Descriptors follow a changed name. The price, and any label that no longer fits, are dropped so that they are
+        looked up again.
+        """
+        parameters, given = self._history.space.parameters, suggested | with_descriptors(changed, self._descriptors)
         for name, parameter in parameters.items():
             if not is_active(parameter, given):
                 given.pop(name, None)
             elif name not in given and parameter.default is UNSET:
                 raise self._sheet.problem(
-                    row, self._settings.get(name), f"{name!r} has no value; write the one that ran"
+                    row, self._parameter_columns.get(name), f"{name!r} has no value; write the value that was used"
                 )
-        ran = {name: given[name] for name in self._campaign.settings if name in given}
+        actual = {name: given[name] for name in self._campaign.parameter_names if name in given}
         return {
             name: value
-            for name, value in ran.items()
-            if name in parameters or matches_descriptors(name, ran, self._tables)
+            for name, value in actual.items()
+            if name in parameters or matches_descriptors(name, actual, self._descriptors)
         }
 
-    def _repriced(self, row: Row, trial: Trial | None) -> bool:
+    def _price_was_edited(self, row: Row, trial: Trial | None) -> bool:
         price = None if self._prices is None else self._sheet.note(row, self._prices)
-        quoted = trial and trial.expected_cost
-        return are_numbers([price, quoted]) and not is_near(price, quoted, _PRICE_CHANGE)
+        expected = trial and trial.expected_cost
+        return are_numbers([price, expected]) and not is_near(price, expected, _PRICE_TOLERANCE)
 
     def _check(self, entry: SheetEntry) -> None:
         history, trial, row = self._history, entry.trial, entry.row
-        has_result = trial is not None and trial.state in RAN
+        has_result = trial is not None and trial.state in RESULT_STATES
         low, high = self._campaign.lab_settings.bounds or (-math.inf, math.inf)
-        slack = _PAST_THE_END * (high - low)
+        slack = _RANGE_SLACK * (high - low)
         if entry.value is not None and not low - slack <= entry.value <= high + slack:
             problem = f"{entry.value:g} is far outside {low:g} to {high:g}; correct it, or give suggest a wider --range"
             raise self._sheet.problem(row, self._results, problem)
         if entry.state == State.LOST and has_result:
             remedy = "write the right result, or failed if it cannot be trusted"
             raise self._sheet.problem(row, self._results, f"it was recorded as run, so it cannot be skipped; {remedy}")
-        if entry.state in RAN and not has_result and entry.cost is None:
+        if entry.state in RESULT_STATES and not has_result and entry.cost is None:
             is_off_list = (
                 trial is None and isinstance(history.space, Pool) and not _is_listed(history.space, entry.params)
             )
@@ -197,8 +203,8 @@ class EntryReader:
 
 
 def _with_earlier_result(entry: SheetEntry) -> SheetEntry:
-    """Emptying a result erases nothing, and the row's cost and other outcomes are still read."""
-    if entry.state == State.PENDING and (trial := entry.trial) and trial.state in RAN:
+    """Keep the recorded result if its cell is now empty. The row's cost and other outcomes are still read."""
+    if entry.state == State.PENDING and (trial := entry.trial) and trial.state in RESULT_STATES:
         return replace(entry, state=trial.state, value=trial.value, params=trial.params)
     return entry
 
@@ -214,31 +220,36 @@ def _has_same_result(entry: SheetEntry, trial: Trial) -> bool:
     return entry.state == trial.state and (entry.value == trial.value or is_near(entry.value, trial.value, 1e-12))
 
 
-def _has_same_settings(entry: SheetEntry, trial: Trial) -> bool:
+def _has_same_params(entry: SheetEntry, trial: Trial) -> bool:
     return is_subset(entry.params, trial.params)
 
 
 def _is_corrected(entry: SheetEntry, trial: Trial) -> bool:
-    """The same result at other settings. Many experiments fail or give 0, so there only one setting may differ."""
+    """Whether it is the same result with corrected parameters.
+
+    Failures and zeros are common, so for those only one parameter may differ.
+    """
     others = [name for name, value in entry.params.items() if not is_subset({name: value}, trial.params)]
     return _has_same_result(entry, trial) and (len(others) == 1 or bool(entry.value))
 
 
 def _is_same(entry: SheetEntry, trial: Trial) -> bool:
-    return _has_same_result(entry, trial) and _has_same_settings(entry, trial)
+    return _has_same_result(entry, trial) and _has_same_params(entry, trial)
 
 
-def _likeness(entry: SheetEntry, added: Sequence[Trial]) -> tuple[bool, ...]:
-    """Of rows with one id, the highest is the experiment that was suggested, however the sheet has been sorted."""
+def _match_score(entry: SheetEntry, added: Sequence[Trial]) -> tuple[bool, ...]:
+    """Ranks rows that share an id. The highest is the suggested experiment, however the sheet is sorted."""
     assert entry.trial is not None
     is_replicate = any(_is_same(entry, trial) for trial in added)
-    has_run = entry.state in RAN
+    has_run = entry.state in RESULT_STATES
     return _is_same(entry, entry.trial), not is_replicate, not entry.changed, has_run
 
 
-def _pair(extras: list[SheetEntry], added: list[Trial], alike: Callable[[SheetEntry, Trial], bool]) -> None:
-    """Tie rows to the trials that an earlier reading of this sheet added, which are then taken out of `added`."""
-    for place, entry in enumerate(extras):
-        if entry.trial is None and (trial := next((one for one in added if alike(entry, one)), None)):
-            extras[place] = replace(entry, trial=trial)
+def _match_added_rows(
+    extras: list[SheetEntry], added: list[Trial], matches: Callable[[SheetEntry, Trial], bool]
+) -> None:
+    """Match rows to the trials that an earlier recording added, and remove those trials from `added`."""
+    for index, entry in enumerate(extras):
+        if entry.trial is None and (trial := next((one for one in added if matches(entry, one)), None)):
+            extras[index] = replace(entry, trial=trial)
             added.remove(trial)

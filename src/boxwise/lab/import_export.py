@@ -1,4 +1,4 @@
-"""Trials into a study from a file, and out of it into one."""
+"""Importing trials from a file into a study, and exporting them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from boxwise.formatting import Line, format_lines
 from boxwise.history.history import History
 from boxwise.history.trials import CostSource, State, Trial, replace_trial
 from boxwise.lab.campaign import Campaign, LabSettings, as_pool_or_tree, restore_formula, stored_study
-from boxwise.lab.constraints import apply_limits, old_limits, with_noted_outcomes
+from boxwise.lab.constraints import apply_limits, legacy_limits, with_noted_outcomes
 from boxwise.lab.price_formula import PriceFormula
 from boxwise.sheets.duplicates import additions_and_corrections
 from boxwise.sheets.export_format import StudyDefinition, write_export
@@ -167,46 +167,45 @@ def import_trials(
     if storage is not None:
         study = stored_study(storage, name)
     chosen = params if isinstance(params, Mapping) else dict.fromkeys([params] if isinstance(params, str) else params)
-    request = ImportOptions(
+    options = ImportOptions(
         *direction_and_metric(minimize, maximize), cost, chosen, [ignore] if isinstance(ignore, str) else ignore, tab
     )
     if study:
         apply_limits(study)
     history = study.history if study else None
-    found = read_results(path, history, request)
-    if study and found.ids:
-        _check_is_no_batch(Campaign(study), found, path)
-    known, names = history.trials if history else [], [*found.setup.space.parameters]
-    additions, edits = additions_and_corrections(path, found.trials, known, names, correct)
-    additions = [_prepared(trial, found, history, charge) for trial in additions]
+    results = read_results(path, history, options)
+    if study and results.ids:
+        _check_not_a_batch_sheet(Campaign(study), results, path)
+    known, names = history.trials if history else [], [*results.definition.space.parameters]
+    additions, edits = additions_and_corrections(path, results.trials, known, names, correct)
+    additions = [_prepare_trial(trial, results, history, charge) for trial in additions]
     is_new = study is None
     if study is None:
-        study = _started(found.setup, found.is_exact, storage, name)
-    elif found.setup.space is not study.history.space:
-        study.reshape(as_pool_or_tree(found.setup.space), keep_results=True)
+        study = _create_study(results.definition, results.is_export, storage, name)
+    elif results.definition.space is not study.history.space:
+        study.reshape(as_pool_or_tree(results.definition.space), keep_results=True)
     restore_formula(study)
     added = study.add_trials(additions)
-    _supersede(study, added)
+    _abandon_superseded(study, added)
     for edit in edits:
         study.correct(edit.old, edit.new.value, edit.new.cost, outcomes=edit.outcomes(), notes=edit.new.notes or None)
-    if is_new and found.is_exact:
+    if is_new and results.is_export:
         apply_limits(study)
-        _restore_pricing(study, found.setup)
-    return ImportResult(study, added, import_report(found, study.history, added, edits, is_new))
+        _restore_pricing(study, results.definition)
+    return ImportResult(study, added, import_report(results, study.history, added, edits, is_new))
 
 
-def _check_is_no_batch(campaign: Campaign, found: ImportedResults, path: File) -> None:
-    """Its results would be added beside the experiments that wait for them."""
-    if any(campaign.number_in(text) is not None for text in found.ids):
+def _check_not_a_batch_sheet(campaign: Campaign, results: ImportedResults, path: File) -> None:
+    """Reject a sheet from `suggest`: its results would be added as new trials, and the pending ones would stay."""
+    if any(campaign.number_in(text) is not None for text in results.ids):
         raise InputError(f"{path} has ids from this study's suggest; read it with boxwise record")
 
 
-def _prepared(trial: Trial, found: ImportedResults, history: History | None, charge: bool | None) -> Trial:
-    charged = (found.is_exact and trial.charged) if charge is None else charge
-    trial = replace_trial(
-        trial, charged=charged, params=EvaluatedParams(trial.params)
-    )  # an export may hold an earlier space's
-    if old := old_limits(found.setup.settings):
+def _prepare_trial(trial: Trial, results: ImportedResults, history: History | None, charge: bool | None) -> Trial:
+    charged = (results.is_export and trial.charged) if charge is None else charge
+    # EvaluatedParams may lie outside the space, as an export's trials do if its space has changed.
+    trial = replace_trial(trial, charged=charged, params=EvaluatedParams(trial.params))
+    if old := legacy_limits(results.definition.settings):
         trial = replace_trial(
             trial, constraints={name: one for name, one in trial.constraints.items() if name not in old}
         )
@@ -215,12 +214,12 @@ def _prepared(trial: Trial, found: ImportedResults, history: History | None, cha
     if history.constraints:
         trial = replace_trial(trial, outcomes=with_noted_outcomes(trial, history.constraints))
     if trial.cost is None and history.cost_is_known and not charged and trial.state != State.PENDING:
-        return replace(trial, cost=0.0, cost_source=CostSource.ESTIMATED)  # it need not be a candidate with a price
+        return replace(trial, cost=0.0, cost_source=CostSource.ESTIMATED)  # it may not be a candidate that has a price
     return trial
 
 
-def _supersede(study: Study, added: list[Trial]) -> None:
-    """An earlier export may have brought a trial as pending, which would go on reserving its cost."""
+def _abandon_superseded(study: Study, added: list[Trial]) -> None:
+    """Abandon trials that an earlier export imported as pending and that have now ended, to free their budget."""
     if not (history := study.history).pending:
         return
     ended = {(one.started, value_key(one.params)): one for one in added if one.state != State.PENDING}
@@ -229,24 +228,26 @@ def _supersede(study: Study, added: list[Trial]) -> None:
             study.abandon(trial, error=f"its outcome was imported as trial {later.number}")
 
 
-def _started(setup: StudyDefinition, is_exact: bool, storage: Location | None, name: str | None) -> Study:
-    stored = setup.settings
+def _create_study(definition: StudyDefinition, is_export: bool, storage: Location | None, name: str | None) -> Study:
+    stored = definition.settings
     settings: dict[str, Any] = {"metric": stored.metric}
-    if is_exact:
+    if is_export:
         kept = ("min_gain_per_cost", "replicates", "seed", "fidelity", "steps", "constraints", "program", "notes")
         settings |= {name: getattr(stored, name) for name in kept}
         settings["budget"] = timedelta(seconds=stored.budget) if stored.budget and stored.in_seconds else stored.budget
         parts = Parts(stored, {}).with_default_parts()
         settings |= {role: parts[role] for role in stored.parts}
-    return Study(as_pool_or_tree(setup.space), direction=setup.direction, storage=storage, name=name, **settings)
+    return Study(
+        as_pool_or_tree(definition.space), direction=definition.direction, storage=storage, name=name, **settings
+    )
 
 
-def _restore_pricing(study: Study, setup: StudyDefinition) -> None:
-    """After the trials, so that one with no cost is not given its price."""
-    stored, formula = setup.settings, LabSettings.of(setup.settings).price
+def _restore_pricing(study: Study, definition: StudyDefinition) -> None:
+    """Call this after adding the trials, so that a trial with no cost is not charged its price."""
+    stored, formula = definition.settings, LabSettings.of(definition.settings).price
     if stored.cost_column or (stored.cost_function and formula):
         purchases: dict[str, dict[Any, float]] = {}
         for name, value, price in stored.purchases or []:
             purchases.setdefault(name, {})[value_key(value)] = price
-        cost = stored.cost_column or PriceFormula(formula or "", dict.fromkeys(columns_of(setup.space)))
+        cost = stored.cost_column or PriceFormula(formula or "", dict.fromkeys(columns_of(definition.space)))
         study.configure(cost=cost, purchases=purchases)

@@ -1,4 +1,4 @@
-"""Things that are bought once, such as a bottle of ligand: as they are typed, or from a price list."""
+"""Reading one-time purchases, such as a bottle of ligand, from a flag or a price list."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,21 +11,21 @@ from boxwise.sheets.reading import is_near, read_sheet
 from boxwise.sheets.writing import SUFFIXES
 from boxwise.values import parse_number
 
-Purchase = tuple[str, Any, float]  # the setting, its value and the price
+Purchase = tuple[str, Any, float]  # parameter, value and price
 
-_FORM = "write SETTING=VALUE:PRICE, as in ligand=XPhos:120,SPhos:80, or give a sheet of prices"
+_USAGE = "write PARAMETER=VALUE:PRICE, as in ligand=XPhos:120,SPhos:80, or give a sheet of prices"
 
 
-def read_purchases(given: str, on_offer: Mapping[str, Sequence[Any] | None]) -> list[Purchase]:
+def read_purchases(given: str, available: Mapping[str, Sequence[Any] | None]) -> list[Purchase]:
     if given.lower().endswith(SUFFIXES):
-        return _from_sheet(given, on_offer)
+        return _from_sheet(given, available)
     name, equals, items = given.partition("=")
-    listed = [name for name, values in on_offer.items() if values]
+    listed = [name for name, values in available.items() if values]
     if not equals:
-        raise InputError(f"--buy is {given!r}; {_FORM}")
-    if len(places := match_names(name.strip(), listed)) != 1:
-        raise InputError(f"--buy names {name!r}, no setting with a list of values; {one_of(name, listed)}")
-    name, purchases, value = listed[places[0]], list[Purchase](), ""
+        raise InputError(f"--buy is {given!r}; {_USAGE}")
+    if len(indices := match_names(name.strip(), listed)) != 1:
+        raise InputError(f"--buy names {name!r}, which is not a parameter with listed values; {one_of(name, listed)}")
+    name, purchases, value = listed[indices[0]], list[Purchase](), ""
     for item in items.split(","):
         value, colon, written = f"{value}{item}".rpartition(":")
         if not colon:  # the comma is part of a name, as in 1,4-dioxane
@@ -33,30 +33,30 @@ def read_purchases(given: str, on_offer: Mapping[str, Sequence[Any] | None]) -> 
             continue
         if (price := read_number(written.strip())) is None or price < 0:
             raise InputError(f"--buy has the price {written!r}; give a number of 0 or more")
-        purchases.append((name, listed_value(name, value.strip(), on_offer[name] or []), float(price)))
+        purchases.append((name, listed_value(name, value.strip(), available[name] or []), float(price)))
         value = ""
     if value or not purchases:
-        raise InputError(f"--buy is {given!r}; {_FORM}")
+        raise InputError(f"--buy is {given!r}; {_USAGE}")
     return purchases
 
 
-def _from_sheet(file: str, on_offer: Mapping[str, Sequence[Any] | None]) -> list[Purchase]:
-    sheet = read_sheet(file, [*COST_NAMES, *on_offer])
+def _from_sheet(file: str, available: Mapping[str, Sequence[Any] | None]) -> list[Purchase]:
+    sheet = read_sheet(file, [*COST_NAMES, *available])
     prices = sheet.find(*COST_NAMES)
     columns = {
-        name: at for name, values in on_offer.items() if values and (at := sheet.find(name)) not in (None, prices)
+        name: col for name, values in available.items() if values and (col := sheet.find(name)) not in (None, prices)
     }
     if prices is None or not columns:
-        raise InputError(f"{file} needs a column named price, and one named for the setting that is bought")
+        raise InputError(f"{file} needs a column named price, and one named for the parameter that is bought")
 
     def read(row: Row) -> Purchase:
-        filled = [(name, place) for name, place in columns.items() if place is not None and row.cells[place]]
+        filled = [(name, index) for name, index in columns.items() if index is not None and row.cells[index]]
         if len(filled) != 1 or (price := sheet.amount(row, prices)) is None:
             raise sheet.problem(row, None, "name one thing to buy in each row, with its price, or 0 if it is in stock")
-        [(name, place)] = filled
-        text = sheet.text(row, place)
-        with sheet.locate_errors(row, place):
-            return name, listed_value(name, text, on_offer[name] or []), price
+        [(name, index)] = filled
+        text = sheet.text(row, index)
+        with sheet.locate_errors(row, index):
+            return name, listed_value(name, text, available[name] or []), price
 
     return sheet.each(read)
 

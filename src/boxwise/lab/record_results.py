@@ -1,4 +1,4 @@
-"""Putting a filled sheet into its study. Recording a sheet again changes only what has changed in it."""
+"""Recording a filled-in sheet in its study. Recording it again applies only what has changed."""
 
 from collections import Counter
 from contextlib import suppress
@@ -10,7 +10,7 @@ from boxwise.history.constraints import Measured
 from boxwise.history.trials import CostSource, State, Trial
 from boxwise.lab.campaign import Campaign
 from boxwise.lab.constraints import with_noted_outcomes
-from boxwise.lab.entries import RAN, EntryReader, SheetEntry
+from boxwise.lab.entries import RESULT_STATES, EntryReader, SheetEntry
 from boxwise.sheets.formatting import format_list
 from boxwise.sheets.reading import is_near, read_sheet
 from boxwise.study.raw_result import EvaluatedParams
@@ -20,21 +20,24 @@ from boxwise.values import Params, count_of, is_subset
 
 def record(campaign: Campaign, path: Path, tab: str | None = None) -> list[Line]:
     """Nothing is recorded unless every row can be read."""
-    sheet = read_sheet(path, [campaign.heading("id"), campaign.metric, *campaign.settings], tab)
+    sheet = read_sheet(path, [campaign.heading("id"), campaign.metric, *campaign.parameter_names], tab)
     reader = EntryReader(campaign, sheet)
     entries = reader.read()
     counts, lines = Counter[str](), list[Line]()
     for entry in entries:
-        kind, remarks = _apply(campaign, entry)
+        kind, messages = _apply(campaign, entry)
         counts[kind] += 1
-        lines += remarks
+        lines += messages
     tally = [count_of(counts.pop("result", 0), "new result"), *(f"{n:,} {kind}" for kind, n in counts.items())]
-    if rows := [entry.row.number for entry in entries if entry.is_repriced and entry.state in RAN]:
+    if rows := [entry.row.number for entry in entries if entry.is_repriced and entry.state in RESULT_STATES]:
         remedy = f"to have it charged, write it under {campaign.heading('actual cost')!r}"
         lines += [("Note", f"the price in row {format_list(rows)} was changed, but is not read; {remedy}")]
-    if reader.unstated:
+    if reader.missing_parameters:
         lines += [
-            ("Note", f"the sheet has no column for {format_list(reader.unstated)}, so no change to that was read")
+            (
+                "Note",
+                f"the sheet has no column for {format_list(reader.missing_parameters)}, so no change to that was read",
+            )
         ]
     if any(path.with_name(name).exists() for name in (f"~${path.name}", f".~lock.{path.name}#")):
         lines += [
@@ -44,8 +47,8 @@ def record(campaign: Campaign, path: Path, tab: str | None = None) -> list[Line]
 
 
 def _apply(campaign: Campaign, entry: SheetEntry) -> tuple[str, list[Line]]:
-    """What kind of news the entry was, and anything that the user should check."""
-    study, trial, ran = campaign.study, entry.trial, EvaluatedParams(entry.params)
+    """Apply one entry. Returns the kind of change, and any lines that the user should check."""
+    study, trial, actual = campaign.study, entry.trial, EvaluatedParams(entry.params)
     old_notes = trial.notes if trial and isinstance(trial.notes, dict) else {}
     notes = {name: value for name, value in entry.notes.items() if old_notes.get(name) != value} or None
     outcomes: Measured = {}
@@ -54,12 +57,12 @@ def _apply(campaign: Campaign, entry: SheetEntry) -> tuple[str, list[Line]]:
         outcomes = dict.fromkeys(campaign.outcomes) | earlier | entry.outcomes
     if trial is None:
         error = None if entry.state == State.COMPLETE else "it failed"
-        new = Trial(0, ran, entry.state, entry.value, entry.cost, entry.notes, error, outcomes=outcomes)
+        new = Trial(0, actual, entry.state, entry.value, entry.cost, entry.notes, error, outcomes=outcomes)
         [trial] = study.add_trials([new])
-        added = f"row {entry.row.number} as {campaign.id_of(trial.number)}: {campaign.settings_of(trial)}"
-        return "added", [("Added", added), *_unmeasured(campaign, trial)]
-    if entry.state not in RAN:
-        # Outcomes that come before the result wait among the notes.
+        added = f"row {entry.row.number} as {campaign.id_of(trial.number)}: {campaign.describe_params(trial)}"
+        return "added", [("Added", added), *_missing_outcome_lines(campaign, trial)]
+    if entry.state not in RESULT_STATES:
+        # Outcomes that arrive before the result are kept as notes until it does.
         early = {name: one for name, one in entry.outcomes.items() if one not in (None, old_notes.get(name))}
         study.note(trial, (notes or {}) | early or None)
         if entry.state == State.LOST and trial.state == State.PENDING:
@@ -67,26 +70,30 @@ def _apply(campaign: Campaign, entry: SheetEntry) -> tuple[str, list[Line]]:
             return "skipped", [("Skipped", f"{campaign.id_of(trial.number)}; it may come up again unless excluded")]
         return "still empty" if trial.state == State.PENDING else "unchanged", []
 
-    its_id, params = campaign.id_of(trial.number), None if is_subset(ran, trial.params) else ran
-    if trial.state not in RAN:
+    trial_id, params = campaign.id_of(trial.number), None if is_subset(actual, trial.params) else actual
+    if trial.state not in RESULT_STATES:
         if entry.state == State.FAILED and params is None:
-            told = study.fail(trial, entry.cost, notes=notes)
+            updated = study.fail(trial, entry.cost, notes=notes)
         else:
-            told = study.tell(trial, entry.value, entry.cost, params=params, outcomes=outcomes, notes=notes)
-        swaps = ", ".join(f"{n}={v} in place of {trial.params.get(n, 'nothing')}" for n, v in entry.changed.items())
-        lines = [("Ran differently", f"{its_id}: {swaps}")] if params else []
-        return "result" if entry.state == State.COMPLETE else "failed", [*lines, *_unmeasured(campaign, told)]
+            updated = study.tell(trial, entry.value, entry.cost, params=params, outcomes=outcomes, notes=notes)
+        swaps = ", ".join(f"{n}={v} instead of {trial.params.get(n, 'nothing')}" for n, v in entry.changed.items())
+        lines = [("Changed", f"{trial_id}: {swaps}")] if params else []
+        return "result" if entry.state == State.COMPLETE else "failed", [
+            *lines,
+            *_missing_outcome_lines(campaign, updated),
+        ]
     if not (changes := _changes(campaign, entry, trial)):
         study.note(trial, notes)
         return "unchanged" if notes is None else "with new notes", []
-    cost = _repriced(campaign, trial, params) if params and entry.cost is None else entry.cost
-    told = study.correct(trial, entry.value, cost, params=params, outcomes=outcomes, notes=notes)
-    return "corrected", [("Corrected", f"{its_id}: {'; '.join(changes)}"), *_unmeasured(campaign, told)]
+    cost = _corrected_price(campaign, trial, params) if params and entry.cost is None else entry.cost
+    updated = study.correct(trial, entry.value, cost, params=params, outcomes=outcomes, notes=notes)
+    return "corrected", [("Corrected", f"{trial_id}: {'; '.join(changes)}"), *_missing_outcome_lines(campaign, updated)]
 
 
-def _repriced(campaign: Campaign, trial: Trial, params: Params) -> float | None:
-    """What a trial that was charged its price costs with other params. What was bought for it stays paid for."""
-    with campaign.study.context() as context, suppress(InputError):  # they need not be a candidate with a price
+def _corrected_price(campaign: Campaign, trial: Trial, params: Params) -> float | None:
+    """The cost of a trial that was charged its known price, at corrected parameters. Purchases stay charged."""
+    # the corrected parameters may not be a candidate that has a price
+    with campaign.study.context() as context, suppress(InputError):
         if isinstance(context.costs, KnownCosts) and trial.cost_source == CostSource.KNOWN:
             old, new = context.costs.of([trial.params, context.history.space.check(params, instead_of=params).params])
             return max((trial.cost or 0.0) - float(old) + float(new), 0.0)
@@ -94,7 +101,7 @@ def _repriced(campaign: Campaign, trial: Trial, params: Params) -> float | None:
 
 
 def _changes(campaign: Campaign, entry: SheetEntry, trial: Trial) -> list[str]:
-    def spelt(value: object) -> str:
+    def as_text(value: object) -> str:
         return f"{value:.12g}" if isinstance(value, float) else "nothing" if value is None else str(value)
 
     before, after = ("failed" if value is None else value for value in (trial.value, entry.value))
@@ -103,13 +110,13 @@ def _changes(campaign: Campaign, entry: SheetEntry, trial: Trial) -> list[str]:
     pairs += [(name, trial.params.get(name, "nothing"), value) for name, value in entry.params.items()]
     pairs += [(name, trial.outcomes.get(name), value) for name, value in entry.outcomes.items()]
     return [
-        f"{name} from {spelt(old)} to {spelt(new)}"
+        f"{name} from {as_text(old)} to {as_text(new)}"
         for name, old, new in pairs
         if old != new and not is_near(old, new, 1e-12)
     ]
 
 
-def _unmeasured(campaign: Campaign, trial: Trial) -> list[Line]:
+def _missing_outcome_lines(campaign: Campaign, trial: Trial) -> list[Line]:
     names = [name for name in campaign.outcomes if trial.state == State.COMPLETE and trial.outcomes.get(name) is None]
     problem = f"{campaign.id_of(trial.number)} has no {' or '.join(names)}, so it cannot be the best"
     return [("Note", f"{problem}; fill that in, and record the sheet again")] if names else []

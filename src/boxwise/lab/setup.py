@@ -1,4 +1,4 @@
-"""Starting a campaign, or changing its set-up. Everything is checked before the study is touched."""
+"""Creating a campaign or changing its settings. Everything is validated before the study changes."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,8 +13,8 @@ from boxwise.lab.campaign import (
     LabSettings,
     as_pool_or_tree,
     available_values,
+    representative_points,
     resolve_parameter_name,
-    sample_of,
     stored_study,
 )
 from boxwise.lab.candidates import read_candidates
@@ -36,7 +36,7 @@ _UNKNOWN, _NONE = "unknown", "none"
 
 @dataclass(frozen=True)
 class SuggestFlags:
-    """The flags of `boxwise suggest`. One that is left out keeps what the study remembers."""
+    """The flags of `boxwise suggest`. A flag that is not given keeps its stored value."""
 
     direction: str | None = None
     metric: str | None = None
@@ -55,45 +55,45 @@ class SuggestFlags:
     settings: Mapping[str, Any] = field(default_factory=dict)  # for Study
 
 
-def set_up(storage: Location, name: str | None, given: SuggestFlags) -> tuple[Campaign, list[Line]]:
-    """The campaign, and a description of its set-up if that is new."""
+def set_up(storage: Location, name: str | None, flags: SuggestFlags) -> tuple[Campaign, list[Line]]:
+    """Open or create the campaign. Also returns a description of its settings if they are new."""
     study = stored_study(storage, name)
     try:
-        _check_goal(study.history if study else None, given)
+        _check_goal(study.history if study else None, flags)
         if study:
             apply_limits(study)
         history = study.history if study else None
         before = LabSettings.of(history.settings) if history else LabSettings()
         stored = history.constraints if history else []
-        limits = read_limits([text for text in given.limits if text != _NONE], history) if given.limits else stored
-        lab_settings = replace(before, size=given.size or before.size, suffix=given.suffix or before.suffix)
-        if given.bounds:
-            lab_settings = replace(lab_settings, bounds=_bounds(given.bounds))
-        metric = given.metric or (history and history.settings.metric) or "value"
+        limits = read_limits([text for text in flags.limits if text != _NONE], history) if flags.limits else stored
+        lab_settings = replace(before, size=flags.size or before.size, suffix=flags.suffix or before.suffix)
+        if flags.bounds:
+            lab_settings = replace(lab_settings, bounds=_parse_range(flags.bounds))
+        metric = flags.metric or (history and history.settings.metric) or "value"
         outcomes = [metric, *(limit.outcome for limit in limits)]
         if column_key(metric) in map(column_key, outcomes[1:]):
             remedy = "to stop once it is good enough, give --stopping target:value=N"
             raise InputError(
                 f"--limit is for other outcomes than {metric!r}; drop it (--limit none removes all); {remedy}"
             )
-        space, lab_settings, lines = _space(history, given, lab_settings, outcomes)
+        space, lab_settings, lines = _read_space(history, flags, lab_settings, outcomes)
         if column_key(metric) in map(column_key, space.parameters):
-            raise InputError(f"{metric!r} is both a setting and an outcome; rename one of them")
+            raise InputError(f"{metric!r} is both a parameter and an outcome; rename one of them")
         for limit in limits:
             check_is_on_outcome(limit, space.parameters)
-        if given.same:
+        if flags.same:
             lab_settings = replace(
-                lab_settings, same=[resolve_parameter_name(one, space, "--same") for one in given.same if one != _NONE]
+                lab_settings, same=[resolve_parameter_name(one, space, "--same") for one in flags.same if one != _NONE]
             )
-        lab_settings, pricing = _pricing(history, given, lab_settings, space)
-        settings: Any = {**given.settings, **pricing, **lab_settings.as_settings(), "metric": given.metric}
+        lab_settings, pricing = _read_pricing(history, flags, lab_settings, space)
+        settings: Any = {**flags.settings, **pricing, **lab_settings.as_settings(), "metric": flags.metric}
         settings["constraints"] = [str(limit) for limit in limits]
         if isinstance(budget := settings.get("budget"), str):
             settings["budget"] = read_number(budget.strip()) or budget  # such as $500
-        if given.worth is not None:
-            settings["min_gain_per_cost"] = _gain_per_cost(given.worth)
+        if flags.worth is not None:
+            settings["min_gain_per_cost"] = _gain_per_cost(flags.worth)
         if study is None:
-            study = Study(as_pool_or_tree(space), direction=given.direction, storage=storage, name=name, **settings)
+            study = Study(as_pool_or_tree(space), direction=flags.direction, storage=storage, name=name, **settings)
         else:
             SettingsUpdate(settings).apply_to(study.history.settings, space, study.history)
             if space is not study.history.space:
@@ -105,49 +105,51 @@ def set_up(storage: Location, name: str | None, given: SuggestFlags) -> tuple[Ca
         if study:
             study.close()
         raise
-    is_news = (
+    has_changed = (
         lines or limits != stored or replace(lab_settings, size=0, suffix="") != replace(before, size=0, suffix="")
     )
-    return campaign, [*lines, *_described(campaign)] if is_news else []
+    return campaign, [*lines, *_describe(campaign)] if has_changed else []
 
 
-def _check_goal(history: History | None, given: SuggestFlags) -> None:
-    if history is None and not (given.direction and (given.params or given.candidates)):
+def _check_goal(history: History | None, flags: SuggestFlags) -> None:
+    if history is None and not (flags.direction and (flags.params or flags.candidates)):
         raise InputError(
             "there is no such study yet; check the path, or to start one say what to improve and what to choose from, "
             "as in --maximize yield --candidates FILE, or --maximize yield --param temperature=20..100:step=5"
         )
-    if history and given.direction not in (None, history.direction):
-        raise InputError(f"the study is to {history.direction}; leave out --{given.direction}, or start a new one")
+    if history and flags.direction not in (None, history.direction):
+        raise InputError(
+            f"the study's direction is {history.direction}; remove --{flags.direction}, or start a new one"
+        )
     if history and history.settings.has_steps:
         raise InputError("this study runs its trials in steps, which a sheet cannot hold; import them into a new one")
 
 
-def _space(
-    history: History | None, given: SuggestFlags, lab_settings: LabSettings, outcomes: list[str]
+def _read_space(
+    history: History | None, flags: SuggestFlags, lab_settings: LabSettings, outcomes: list[str]
 ) -> tuple[Space, LabSettings, list[Line]]:
-    if given.candidates:
-        chosen = given.params or dict.fromkeys(lab_settings.chosen)
-        ignore = list(given.ignore or lab_settings.ignore)
+    if flags.candidates:
+        chosen = flags.params or dict.fromkeys(lab_settings.chosen)
+        ignore = list(flags.ignore or lab_settings.ignore)
         found = read_candidates(
-            given.candidates,
+            flags.candidates,
             outcomes=outcomes,
-            price=given.price or lab_settings.price,
+            price=flags.price or lab_settings.price,
             chosen=chosen,
             ignore=ignore,
-            must_have=given.ignore,
+            must_have=flags.ignore,
             earlier=list(history.space.parameters) if history else None,
-            tab=given.tab,
+            tab=flags.tab,
         )
-        left_out = {"excluded": found.excluded, "repeated": found.repeated}
+        skipped_rows = {"excluded": found.excluded, "repeated": found.repeated}
         counts = [
             f"{len(found.pool):,}",
-            *(f"{count_of(n, f'{why} row')} left out" for why, n in left_out.items() if n),
+            *(f"{count_of(n, f'{why} row')} left out" for why, n in skipped_rows.items() if n),
         ]
-        lines = [("Candidates", "; ".join(counts)), ("Settings", format_space(found.pool))]
+        lines = [("Candidates", "; ".join(counts)), ("Parameters", format_space(found.pool))]
         lines += [("Not used", ", ".join(found.unused))] if found.unused else []
         if (
-            given.price is None
+            flags.price is None
             and found.price_column
             and (lab_settings.counts or lab_settings.price == lab_settings.price_column)
         ):
@@ -157,36 +159,36 @@ def _space(
             replace(lab_settings, chosen=list(chosen), ignore=ignore, price_column=found.price_column),
             lines,
         )
-    if given.ignore or (given.params and history and isinstance(history.space, Pool)):
+    if flags.ignore or (flags.params and history and isinstance(history.space, Pool)):
         raise InputError("here --param and --ignore are about the columns of a sheet; give --candidates too")
-    if history and not given.params:
+    if history and not flags.params:
         return history.space, lab_settings, []
     parameters = dict(history.space.parameters) if history else {}
-    for name, parameter in given.params.items():
+    for name, parameter in flags.params.items():
         if parameter is None:
             raise InputError(
                 f"--param is {name!r}; write NAME=VALUES, as in temperature=20..100:step=5 or base=KOH,DBU"
             )
         earlier = list(history.space.parameters) if history else []
-        if not (places := match_names(name, earlier)) and history and history.trials and parameter.default is UNSET:
+        if not (indices := match_names(name, earlier)) and history and history.trials and parameter.default is UNSET:
             remedy = f"say what they ran with, as in --param {name}=...:default=VALUE"
             raise InputError(f"the earlier experiments have no {name!r}; {remedy}, or {one_of(name, earlier)}")
-        parameters[earlier[places[0]] if places else name] = parameter
+        parameters[earlier[indices[0]] if indices else name] = parameter
     space = TreeSpace(parameters)
-    lines = [("Settings", format_space(space))]
-    if free := [name for name, parameter in parameters.items() if parameter.levels == math.inf]:
-        lines += [("Note", f"{', '.join(free)} can take any value; add :step=0.5 or the like for round ones")]
+    lines = [("Parameters", format_space(space))]
+    if continuous := [name for name, parameter in parameters.items() if parameter.levels == math.inf]:
+        lines += [("Note", f"{', '.join(continuous)} can take any value; add :step=0.5 or similar to get round values")]
     return space, lab_settings, lines
 
 
-def _pricing(
-    history: History | None, given: SuggestFlags, lab_settings: LabSettings, space: Space
+def _read_pricing(
+    history: History | None, flags: SuggestFlags, lab_settings: LabSettings, space: Space
 ) -> tuple[LabSettings, Settings]:
     is_known = bool(history and history.cost_is_known)
-    if given.price == _UNKNOWN and is_known:
+    if flags.price == _UNKNOWN and is_known:
         raise InputError("this study has prices already; give new ones, or start a new study")
-    if given.price is not None:
-        lab_settings = replace(lab_settings, price=given.price, counts=False)
+    if flags.price is not None:
+        lab_settings = replace(lab_settings, price=flags.price, counts=False)
     elif lab_settings.price is None and history and history.settings.cost_function:
         raise InputError(
             "this study's cost is a Python function, which is not stored; give it again as --price FORMULA"
@@ -199,32 +201,32 @@ def _pricing(
         has_costs = history and any(trial.cost for trial in history.trials)
         lab_settings = replace(lab_settings, price=_UNKNOWN if has_costs else "1", counts=not has_costs)
     assert lab_settings.price is not None
-    if given.buy and (lab_settings.counts or lab_settings.price == _UNKNOWN):
+    if flags.buy and (lab_settings.counts or lab_settings.price == _UNKNOWN):
         raise InputError("--buy comes on top of a price for each experiment; give --price too, such as --price 0")
     if lab_settings.price == _UNKNOWN:
         return lab_settings, {}
-    offers = available_values(space)
+    available = available_values(space)
     purchases = {(name, value_key(value)): [name, value, price] for name, value, price in lab_settings.purchases}
-    for text in given.buy:
-        purchases |= {(one[0], value_key(one[1])): list(one) for one in read_purchases(text, offers)}
+    for text in flags.buy:
+        purchases |= {(one[0], value_key(one[1])): list(one) for one in read_purchases(text, available)}
     bought: dict[str, dict[Any, float]] = {}
     for name, value, price in purchases.values():
-        if value in (offers.get(name) or ()):
+        if value in (available.get(name) or ()):
             bought.setdefault(name, {})[value] = price
-    columns = match_names(lab_settings.price, offers) if isinstance(space, Pool) else []
-    # A choice that has since been excluded is no misspelling, so only a new formula is held to the lists.
+    columns = match_names(lab_settings.price, available) if isinstance(space, Pool) else []
+    # Only a new formula is checked for misspelled choices: a stored one may name a choice that is now excluded.
     cost = (
-        list(offers)[columns[0]]
+        list(available)[columns[0]]
         if columns
-        else PriceFormula(lab_settings.price, offers if given.price else dict.fromkeys(offers))
+        else PriceFormula(lab_settings.price, available if flags.price else dict.fromkeys(available))
     )
-    if isinstance(cost, PriceFormula) and (given.price or given.params or given.candidates):
-        for params in space.decode(sample_of(space)):
+    if isinstance(cost, PriceFormula) and (flags.price or flags.params or flags.candidates):
+        for params in space.decode(representative_points(space)):
             cost(params)
     return replace(lab_settings, purchases=list(purchases.values())), {"cost": cost, "purchases": bought}
 
 
-def _bounds(text: str) -> list[float]:
+def _parse_range(text: str) -> list[float]:
     low, high = (finite_number(parse_number(end)) for end in text.partition("..")[::2])
     if low is None or high is None or not low < high:
         raise InputError(f"--range is {text!r}; write the lowest and the highest possible result, as in 0..100")
@@ -238,7 +240,7 @@ def _gain_per_cost(text: str) -> float:
     return 1 / worth
 
 
-def _described(campaign: Campaign) -> list[Line]:
+def _describe(campaign: Campaign) -> list[Line]:
     lab_settings, history = campaign.lab_settings, campaign.study.history
     price = f"the column {history.settings.cost_column!r}" if history.settings.cost_column else str(lab_settings.price)
     if lab_settings.counts:

@@ -1,4 +1,4 @@
-"""Where a campaign stands, and whether to go on, in the lab's own units."""
+"""A campaign's status, and advice on whether to continue, in the lab's units."""
 
 from boxwise.analysis.summary import format_spend, passed_over
 from boxwise.formatting import Line, format_number
@@ -10,17 +10,17 @@ from boxwise.study.registry import Parts
 
 
 def status_lines(campaign: Campaign) -> list[Line]:
-    """The best so far, the spend, and whether to go on."""
+    """The best result, the amount spent, and the advice."""
     study, history = campaign.study, campaign.study.history
     lines = [
         ("Best so far", "none meets the limits and ranges yet" if history.states[State.COMPLETE] else "no result yet")
     ]
     if best := study.best:
         lines = [("Best so far", f"{campaign.metric} {best.value:.6g} in {campaign.id_of(best.number)}")]
-        lines += [("", campaign.settings_of(best))]
+        lines += [("", campaign.describe_params(best))]
         if (trusted := study.recommended) and trusted.params != best.params:
             belief = f"the model expects {trusted.predicted:.4g} from {campaign.id_of(trusted.number)}"
-            lines += [("Recommended", f"{belief}, as results are noisy"), ("", campaign.settings_of(trusted))]
+            lines += [("Recommended", f"{belief}, as results are noisy"), ("", campaign.describe_params(trusted))]
     lines += [*passed_over(history), ("Spent", format_spend(history))]
     if pending := [campaign.id_of(trial.number) for trial in campaign.waiting]:
         lines += [("Waiting for", format_list(pending))]
@@ -30,7 +30,7 @@ def status_lines(campaign: Campaign) -> list[Line]:
 def _advice(campaign: Campaign) -> list[Line]:
     study = campaign.study
     with study.context() as context:
-        # A study learns that a rule or the budget has stopped it only when it is next asked, which is too late here.
+        # Check the stopping rule and budget here, because the study itself does so only at the next ask.
         history, candidates = context.history, context.candidates
         rule = Parts(history.settings, {}).with_default_parts()["stopping"]
         if rule and (reason := rule.check(context.without_fantasies())):
@@ -45,7 +45,7 @@ def _advice(campaign: Campaign) -> list[Line]:
 
 
 def break_even(history: History, rate: float) -> str:
-    """The break-even price, turned over into the terms of --worth."""
+    """The break-even price, inverted into the unit of --worth: cost per unit of the metric."""
     asked, metric = history.settings.min_gain_per_cost, history.settings.metric or "value"
     yours = f"you said {1 / asked:.6g}" if asked else "say what it is worth with suggest --worth"
     unit = " experiments" if LabSettings.of(history.settings).counts else ""

@@ -11,7 +11,7 @@ from boxwise.analysis.remaining_trials import expected_costs
 from boxwise.errors import InputError
 from boxwise.formatting import Line, round_significant
 from boxwise.history.trials import State, Trial
-from boxwise.lab.campaign import Campaign, available_values, resolve_parameter_name, sample_of
+from boxwise.lab.campaign import Campaign, available_values, representative_points, resolve_parameter_name
 from boxwise.lab.purchases import listed_value
 from boxwise.sheets.formatting import cell_value
 from boxwise.sheets.reading import read_sheet
@@ -19,17 +19,17 @@ from boxwise.sheets.writing import Cell, check_destination, write_sheet
 from boxwise.spaces import Space
 from boxwise.values import Params, count_of, parse_number
 
-FORECASTS = ("price", "predicted", "predicted low", "predicted high")
+PREDICTION_COLUMNS = ("price", "predicted", "predicted low", "predicted high")
 
 _ANOTHER_NAME = "give another name, or leave out -o to have the sheets numbered"
 
 
 def suggest(
-    campaign: Campaign, output: Path | None, stem: Path, held: Sequence[tuple[str, str]], more: bool
+    campaign: Campaign, output: Path | None, stem: Path, fix_flags: Sequence[tuple[str, str]], more: bool
 ) -> tuple[Path | None, list[Line]]:
-    """The sheet to fill in, if there is anything to run. Without `output` its name is `stem` and a number."""
+    """Write the next batch, and return its path or None. Without `output`, the name is `stem` and a number."""
     study, lab_settings = campaign.study, campaign.lab_settings
-    fixed = _fixed(study.history.space, held)
+    fixed = _fixed_params(study.history.space, fix_flags)
     batch, lines = [] if more else campaign.waiting, list[Line]()
     numbered = (stem.with_name(f"{stem.name}-batch-{number}{lab_settings.suffix}") for number in count(1))
     earlier = [output] if output else []
@@ -37,58 +37,64 @@ def suggest(
         earlier.append(path)
     path = output or path
     if batch:
-        news = f"{count_of(len(batch), 'experiment')} with no result yet, so nothing new is suggested"
-        lines += [("Waiting for", f"{news}; record them, mark them skipped, or add --more")]
-        if holders := _holders(campaign, earlier, batch):
-            share = "some" if holders[1:] else "them"
-            return holders[0], [*lines, *(("Sheet", f"{one} has {share}, and was left as it is") for one in holders)]
+        waiting = f"{count_of(len(batch), 'experiment')} with no result yet, so nothing new is suggested"
+        lines += [("Waiting for", f"{waiting}; record them, mark them skipped, or add --more")]
+        if sheets := _sheets_with_batch(campaign, earlier, batch):
+            share = "some" if sheets[1:] else "them"
+            return sheets[0], [*lines, *(("Sheet", f"{one} has {share}, and was left as it is") for one in sheets)]
     check_destination(path, _ANOTHER_NAME)
     if not (batch := batch or study.ask_batch(lab_settings.size, same=lab_settings.same, fixed=fixed)):
         reason: str = study.stop_reason or "nothing more can start until some results are recorded"
         if study.stop_reason and study.stop_reason.kind == "gain":
-            reason = "no experiment is expected to gain what it costs, by the --worth that you gave"
+            reason = "at your --worth, no experiment is expected to gain more than it costs"
         return None, [
             ("No new batch", "no untried experiment with those values is worth its price" if fixed else reason)
         ]
 
     to_fill = [campaign.metric, *campaign.outcomes, campaign.heading("actual cost"), campaign.heading("notes")]
     to_fill = [name for name in to_fill if not (lab_settings.counts and name == campaign.heading("actual cost"))]
-    header = [campaign.heading("id"), *campaign.settings, *to_fill, *map(campaign.heading, FORECASTS)]
-    forecasts = _forecasts(campaign, [trial.params for trial in batch], [trial.expected_cost for trial in batch])
+    header = [campaign.heading("id"), *campaign.parameter_names, *to_fill, *map(campaign.heading, PREDICTION_COLUMNS)]
+    forecasts = _prediction_cells(campaign, [trial.params for trial in batch], [trial.expected_cost for trial in batch])
     rows = [
-        [campaign.id_of(trial.number), *_settings(campaign, trial.params), *[None] * len(to_fill), *forecast]
+        [campaign.id_of(trial.number), *_parameter_cells(campaign, trial.params), *[None] * len(to_fill), *forecast]
         for trial, forecast in zip(batch, forecasts, strict=True)
     ]
     try:
         write_sheet(path, header, rows, to_fill=to_fill)
     except InputError as error:
         raise InputError(f"{error}. The batch is kept: suggest again to write it") from None
-    return path, [*lines, ("Sheet", f"{path}, with {count_of(len(batch), 'experiment')}"), *_remarks(campaign, batch)]
+    return path, [
+        *lines,
+        ("Sheet", f"{path}, with {count_of(len(batch), 'experiment')}"),
+        *_batch_summary(campaign, batch),
+    ]
 
 
 def list_prices(campaign: Campaign, path: Path) -> list[Line]:
-    """Every candidate, or a grid over the ranges, at today's price. Nothing is reserved."""
+    """Write the current price of every candidate, or of a grid over the ranges. No budget is reserved."""
     check_destination(path, "give another name")
     with campaign.study.context() as context:
         space = context.history.space
-        points = sample_of(space)
-        prices, everything = expected_costs(context, points, space.features(points)), space.decode(points)
+        points = representative_points(space)
+        prices, all_params = expected_costs(context, points, space.features(points)), space.decode(points)
     if prices is None:
         raise InputError("no price is known yet; give --price, or record some actual costs first")
-    forecasts = _forecasts(campaign, everything, prices.tolist())
-    rows = [[*_settings(campaign, params), *forecast] for params, forecast in zip(everything, forecasts, strict=True)]
-    write_sheet(path, [*campaign.settings, *map(campaign.heading, FORECASTS)], rows)
+    forecasts = _prediction_cells(campaign, all_params, prices.tolist())
+    rows = [
+        [*_parameter_cells(campaign, params), *forecast] for params, forecast in zip(all_params, forecasts, strict=True)
+    ]
+    write_sheet(path, [*campaign.parameter_names, *map(campaign.heading, PREDICTION_COLUMNS)], rows)
     amount = campaign.study.history.format_cost
     span = f"from {amount(prices.min())} to {amount(prices.max())}"
     return [("Prices", f"{path} lists {count_of(len(rows), 'experiment')}, {span}; nothing was reserved")]
 
 
-def _fixed(space: Space, held: Sequence[tuple[str, str]]) -> Params:
-    fixed, offers = dict[str, Any](), available_values(space) if held else {}
-    for written, text in held:
+def _fixed_params(space: Space, fix_flags: Sequence[tuple[str, str]]) -> Params:
+    fixed, available = dict[str, Any](), available_values(space) if fix_flags else {}
+    for written, text in fix_flags:
         if (name := resolve_parameter_name(written, space, "--fix")) in fixed:
             raise InputError(f"--fix is given twice for {name!r}; keep one value, or suggest a batch for each")
-        if values := offers[name]:
+        if values := available[name]:
             fixed[name] = listed_value(name, text.strip(), values)
         else:
             number = parse_number(text)
@@ -96,40 +102,40 @@ def _fixed(space: Space, held: Sequence[tuple[str, str]]) -> Params:
     return fixed
 
 
-def _holders(campaign: Campaign, paths: Sequence[Path], batch: Sequence[Trial]) -> list[Path]:
-    """The latest sheets that between them have the whole batch; none if they do not."""
-    missing, holders = {trial.number for trial in batch}, list[Path]()
+def _sheets_with_batch(campaign: Campaign, paths: Sequence[Path], batch: Sequence[Trial]) -> list[Path]:
+    """The latest sheets that together hold the whole batch, or [] if some trial is in none of them."""
+    missing, sheets = {trial.number for trial in batch}, list[Path]()
     for path in reversed(paths):
         with suppress(InputError):
             sheet = read_sheet(path, [campaign.heading("id"), campaign.metric])
             column = sheet.column(campaign.heading("id"))
             if found := missing & {campaign.number_in(row.cells[column]) for row in sheet.rows}:
-                missing, holders = missing - found, [path, *holders]
+                missing, sheets = missing - found, [path, *sheets]
         if not missing:
-            return holders
+            return sheets
     return []
 
 
-def _settings(campaign: Campaign, params: Params) -> list[Cell]:
-    return [cell_value(params[name]) if name in params else None for name in campaign.settings]
+def _parameter_cells(campaign: Campaign, params: Params) -> list[Cell]:
+    return [cell_value(params[name]) if name in params else None for name in campaign.parameter_names]
 
 
-def _forecasts(campaign: Campaign, everything: list[Params], prices: Sequence[float | None]) -> list[list[Cell]]:
+def _prediction_cells(campaign: Campaign, all_params: list[Params], prices: Sequence[float | None]) -> list[list[Cell]]:
     space = campaign.study.history.space
     low, high = campaign.lab_settings.bounds or (-math.inf, math.inf)
     # A batch may have been suggested before the space was narrowed.
-    inside = [i for i, params in enumerate(everything) if _fits(space, params)]
-    predictions = dict(zip(inside, campaign.study.predict([everything[i] for i in inside]) or [], strict=False))
+    inside = [i for i, params in enumerate(all_params) if _is_in_space(space, params)]
+    predictions = dict(zip(inside, campaign.study.predict([all_params[i] for i in inside]) or [], strict=False))
     return [
         [
             _rounded(price, 6),
             *([_rounded(min(max(x, low), high), 4) for x in (one.value, one.low, one.high)] if one else [None] * 3),
         ]
-        for price, one in zip(prices, map(predictions.get, range(len(everything))), strict=True)
+        for price, one in zip(prices, map(predictions.get, range(len(all_params))), strict=True)
     ]
 
 
-def _fits(space: Space, params: Params) -> bool:
+def _is_in_space(space: Space, params: Params) -> bool:
     try:
         space.check(params)
     except InputError:
@@ -141,7 +147,7 @@ def _rounded(number: float | None, digits: int) -> Cell:
     return None if number is None else cell_value(round_significant(number, digits))
 
 
-def _remarks(campaign: Campaign, batch: Sequence[Trial]) -> list[Line]:
+def _batch_summary(campaign: Campaign, batch: Sequence[Trial]) -> list[Line]:
     history, lab_settings = campaign.study.history, campaign.lab_settings
     amount, budget, lines = history.format_cost, history.settings.budget, list[Line]()
     if all(trial.expected_cost is not None for trial in batch) and (budget or not lab_settings.counts):

@@ -1,4 +1,4 @@
-"""Whether a program that exits with code 0 has finished, or has caught a signal and given up."""
+"""Telling whether a program that exits with code 0 has finished, or has caught a signal and quit."""
 
 import re
 import signal
@@ -20,34 +20,34 @@ _STOPPED_EARLY = re.compile(
     r"|\bstopp(?:ed|ing) early|(?<!not )\bconverged\b|overfitting detector|signaling trainer to stop|fit` stopped",
     re.IGNORECASE,
 )
-_LAST_WORDS = 3  # lines of each stream in which a signal is looked for
-_CLOSING = 10  # and early stopping, which a summary often follows
+_SIGNAL_LINES = 3  # last lines of each stream that are searched for a signal
+_EARLY_STOP_LINES = 10  # last lines that are searched for early stopping, which a summary often follows
 
 
 def interruption_in(outputs: list[list[str]]) -> str | None:
-    """The line in which a program says, as it ends, that it got a signal."""
-    return next((line for lines in outputs for line in lines[-_LAST_WORDS:] if _INTERRUPTED.search(line)), None)
+    """The last output's line in which the program says that it got a signal, if there is one."""
+    return next((line for lines in outputs for line in lines[-_SIGNAL_LINES:] if _INTERRUPTED.search(line)), None)
 
 
 def says_it_stopped_early(outputs: list[list[str]]) -> bool:
-    return any(_STOPPED_EARLY.search(line) for lines in outputs for line in lines[-_CLOSING:])
+    return any(_STOPPED_EARLY.search(line) for lines in outputs for line in lines[-_EARLY_STOP_LINES:])
 
 
 def is_own_early_stop(values: Sequence[float], trial_folder: Path) -> bool:
-    """For a program that could have caught a signal, and gave no reason for ending early.
+    """Whether an unexplained early exit was the program's own early stopping, and not a caught signal.
 
-    It is believed when the same trial ends early twice. From then on, so is any run whose metric had stopped moving.
+    It is accepted when the same trial ends early twice. After that, so is any run whose metric had stopped improving.
     """
     in_trial, in_study = trial_folder / "ended-early", trial_folder.parent / "stops-early"
-    has_levelled_off = len(values) > 1 and min(values[:-1]) <= values[-1] <= max(values[:-1])
-    is_believed = in_trial.exists() or (in_study.exists() and has_levelled_off)
+    has_plateaued = len(values) > 1 and min(values[:-1]) <= values[-1] <= max(values[:-1])
+    is_accepted = in_trial.exists() or (in_study.exists() and has_plateaued)
     with suppress(OSError):
-        (in_study if is_believed else in_trial).touch()
-    return is_believed
+        (in_study if is_accepted else in_trial).touch()
+    return is_accepted
 
 
 def may_catch_sigterm(pid: int) -> bool:
-    """Whether a running program, or one that it has started, has a handler. Only Linux can rule that out."""
+    """Whether the program or a child process has a SIGTERM handler. Only Linux can show that it has none."""
     if not psutil.LINUX:
         return True
     masks: dict[Hashable, int] = {}

@@ -25,7 +25,7 @@ _WORDS = {
     Kind.VALIDATION: r"val|valid|validation|validating|dev|eval|evaluation|holdout|held-out|cv|cv_agg|oob",
 }
 _SPLITS = "|".join(words for kind, words in _WORDS.items() if kind != Kind.REFERENCE)
-# It covers the values after it, as in "Test set: ...", "[train] ..." or "val loss: 0.5 acc: 0.9".
+# A heading applies to the values after it, as in "Test set: ...", "[train] ..." or "val loss: 0.5 acc: 0.9".
 _HEADING = re.compile(
     rf"""(?<![\w/-])({_SPLITS})(?: (?:set|data|epoch|step|results?|metrics|loss)\b|["']?(?:[\])]| ?[:|] | - )(?!\d))""",
     re.IGNORECASE,
@@ -37,72 +37,76 @@ _PROGRESS_BAR = re.compile(r"\d\s*(?:\w+/s|s/\w+)[,\]]")
 _MAX_LABELS = 50
 
 
-class Mention(NamedTuple):
+class PrintedValue(NamedTuple):
+    """One printed value of a name."""
+
     label: str  # the name with the words that qualify it
     text: str
     kind: Kind
-    is_current: bool  # and not a best so far, or the value of one batch
-    stands_alone: bool = False  # on a line that states a result, and is no part of a log of steps
-    rival: str = ""  # another value on its line that has as good a claim
+    is_current: bool  # False for a best so far, or the value of one batch
+    stands_alone: bool = False  # its line states a result, and is not part of a log of steps
+    tied_with: str = ""  # another value on its line that fits equally well
 
     @property
     def rank(self) -> tuple[Kind, bool]:
         return self.kind, self.is_current
 
 
-class Mentions:
+class PrintedValues:
     """The latest value under each label of one name."""
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self._latest: dict[str, Mention] = {}
+        self._latest: dict[str, PrintedValue] = {}
 
-    def read(self, line: str) -> Mention | None:
-        """Take in a line, and return its preferred value. Of a line that is redrawn, the last drawing counts."""
-        for drawing in reversed(line.split("\r")):
-            if self.name.lower() in drawing.lower() and (pairs := pairs_in(drawing, self.name)):
+    def read(self, line: str) -> PrintedValue | None:
+        """Record a line's values, and return the preferred one. If the line was redrawn, its last version counts."""
+        for version in reversed(line.split("\r")):
+            if self.name.lower() in version.lower() and (pairs := pairs_in(version, self.name)):
                 break
         else:
             return None
-        is_bar = bool(_PROGRESS_BAR.search(drawing))
-        mentions = [_labelled(pair, is_bar) for pair in pairs]
-        best = _best_of_line(mentions, self.name)
-        if len(pairs) == 1 and not re.search(r"\d", pairs[0].before) and not counter_in(drawing):
+        is_bar = bool(_PROGRESS_BAR.search(version))
+        printed_values = [_labelled(pair, is_bar) for pair in pairs]
+        best = _best_of_line(printed_values, self.name)
+        if len(pairs) == 1 and not re.search(r"\d", pairs[0].before) and not counter_in(version):
             best = best._replace(stands_alone=True)
         latest = dict(self._latest)  # another thread reads it
-        for mention in [*mentions, best]:
-            latest.pop(mention.label, None)
-            latest[mention.label] = mention
+        for printed_value in [*printed_values, best]:
+            latest.pop(printed_value.label, None)
+            latest[printed_value.label] = printed_value
         if len(latest) > _MAX_LABELS:
-            del latest[min(latest.values(), key=lambda mention: mention.rank).label]
+            del latest[min(latest.values(), key=lambda printed_value: printed_value.rank).label]
         self._latest = latest
         return best
 
     @property
-    def chosen(self) -> Mention | None:
-        """A closing line with the plain name is the program's answer. Otherwise held-out data is preferred."""
-        if not (mentions := list(self._latest.values())):
+    def chosen(self) -> PrintedValue | None:
+        """The value to use: a final line with the plain name, or else the one measured on held-out data."""
+        if not (printed_values := list(self._latest.values())):
             return None
-        last = mentions[-1]
-        return last if last.stands_alone and last.rank == (Kind.PLAIN, True) else _last_of_best(mentions)
+        last = printed_values[-1]
+        return last if last.stands_alone and last.rank == (Kind.PLAIN, True) else _last_of_highest_rank(printed_values)
 
-    def replaces(self, preferred: "Mentions") -> bool:
-        """Whether to read these, because the preferred stream has no value, or only a worse kind than a plain one."""
+    def replaces(self, preferred: "PrintedValues") -> bool:
+        """Whether to use this stream because `preferred` has no value, or only a training or reference one."""
         mine, theirs = self.chosen, preferred.chosen
         return mine is not None and (theirs is None or theirs.kind < min(mine.kind, Kind.PLAIN))
 
     @property
-    def passed_over(self) -> list[str]:
+    def unused_labels(self) -> list[str]:
         """The labels that differ from the chosen one in more than a word such as `final` or `INFO`."""
         chosen = self.chosen
         return [
-            mention.label
-            for mention in self._latest.values()
-            if chosen and mention is not chosen and (mention.rank != chosen.rank or _are_siblings(mention, chosen))
+            printed_value.label
+            for printed_value in self._latest.values()
+            if chosen
+            and printed_value is not chosen
+            and (printed_value.rank != chosen.rank or _are_different_metrics(printed_value, chosen))
         ]
 
 
-def _labelled(pair: Pair, is_bar: bool) -> Mention:
+def _labelled(pair: Pair, is_bar: bool) -> PrintedValue:
     words = qualifiers[1].split() if (qualifiers := _QUALIFIERS.search(pair.before)) else []
     lowered = {word.lower() for word in words}
     kinds = [_kind(word) for word in words]
@@ -116,7 +120,7 @@ def _labelled(pair: Pair, is_bar: bool) -> Mention:
     if kind == Kind.PLAIN and is_partial:
         kind = Kind.TRAINING
     label += " (in a progress bar)" if is_bar else ""
-    return Mention(label, pair.text, kind, not (is_partial or lowered & _BEST))
+    return PrintedValue(label, pair.text, kind, not (is_partial or lowered & _BEST))
 
 
 def _kind(word: str) -> Kind:
@@ -124,20 +128,20 @@ def _kind(word: str) -> Kind:
     return next((kind for kind, words in _WORDS.items() if re.fullmatch(words, stem)), Kind.PLAIN)
 
 
-def _best_of_line(mentions: list[Mention], name: str) -> Mention:
-    best = _last_of_best(mentions)
-    equals = [mention for mention in mentions if mention.rank == best.rank]
-    if bare := [mention for mention in equals if mention.label.lower() == name.lower()]:
+def _best_of_line(printed_values: list[PrintedValue], name: str) -> PrintedValue:
+    best = _last_of_highest_rank(printed_values)
+    equals = [printed_value for printed_value in printed_values if printed_value.rank == best.rank]
+    if bare := [printed_value for printed_value in equals if printed_value.label.lower() == name.lower()]:
         return bare[-1]
-    rivals = [other for other in equals if other.label != best.label]
-    return best._replace(rival=f"{rivals[0].label}={rivals[0].text.rstrip(',')}") if rivals else best
+    ties = [other for other in equals if other.label != best.label]
+    return best._replace(tied_with=f"{ties[0].label}={ties[0].text.rstrip(',')}") if ties else best
 
 
-def _last_of_best(mentions: Iterable[Mention]) -> Mention:
-    return max(reversed(list(mentions)), key=lambda mention: mention.rank)
+def _last_of_highest_rank(printed_values: Iterable[PrintedValue]) -> PrintedValue:
+    return max(reversed(list(printed_values)), key=lambda printed_value: printed_value.rank)
 
 
-def _are_siblings(one: Mention, other: Mention) -> bool:
-    """As `top-1 accuracy` and `top-5 accuracy` are."""
+def _are_different_metrics(one: PrintedValue, other: PrintedValue) -> bool:
+    """Whether the labels name different metrics, as `top-1 accuracy` and `top-5 accuracy` do."""
     neutral = re.compile(r"(?:(?:final|last|epoch|info|debug|warning) )?\S+", re.IGNORECASE)
     return not (neutral.fullmatch(one.label) or neutral.fullmatch(other.label))

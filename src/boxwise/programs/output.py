@@ -15,7 +15,7 @@ _UNIT = r"(?:[nuµμm]?s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|days?|[km
 _WORD = r"""[^\s"'()\[\]{};|±│]*"""
 # A name, perhaps in quotes, then = or :, then a value, perhaps in quotes or wrapped, as in array([0.5]).
 _BEFORE_VALUE = r"""["']?[ \t]*[=:][ \t]*(?:[\w.]+\()?(?:\[+(?=[^\],]*\]))?["']?(?:[-\d.e]+ ?(?:-+>|→) ?)?"""
-# Digits in groups and durations in parts are taken whole, so that they are refused and not read as their first part.
+# Grouped digits and multi-part durations match as a whole, so they are rejected and not read as their first part.
 _GROUPED = r"-?\d{1,3}(?:(?:['\u00a0\u2009\u202f]\d{3})+|(?: \d{3})+(?=\.\d|\s*$))[\d.]*"
 _VALUE = rf"{_GROUPED}|[-+]?[\d.]+(?:e[-+]?\d+)? ?{_UNIT}(?: [\d.]+ ?{_UNIT})*|{_WORD}"
 _WITH_UNIT = re.compile(rf"(.*[\d.]) ?({_UNIT})", re.IGNORECASE)
@@ -36,7 +36,7 @@ class Pair(NamedTuple):
 
 
 class OutputNames(NamedTuple):
-    """What to listen for."""
+    """The names to look for in a program's output."""
 
     metric: str
     cost: str | None
@@ -49,7 +49,7 @@ def pairs_in(line: str, name: str) -> list[Pair]:
     line = _TERMINAL_CODE.sub("", line)
     if (found := _from_json(line, name)) is not None:
         return found
-    # "loss: computing" and "loss=mse" are chatter, and must not hide a number printed earlier.
+    # Skip text such as "loss: computing" and "loss=mse", which must not hide a number printed earlier.
     return [
         Pair(line[max(match.start(1) - _CONTEXT, 0) : match.start(1)], match[1], match[2])
         for match in _pattern(re.escape(name).replace(r"\ ", " +")).finditer(line)
@@ -98,14 +98,14 @@ def to_number(text: str) -> float | None:
     """The number in a printed value, without the punctuation, percent sign or unit after it."""
     if with_unit := _WITH_UNIT.fullmatch(text):
         text = with_unit[1]
-    # A comma between digits stays, and so is refused: it may be a decimal comma or may group thousands.
+    # A comma between digits is kept, so parsing fails: it may be a decimal comma or a thousands separator.
     word = re.sub(r",(?!\d).*|\+/?-.*", "", text).rstrip(".%").lstrip("$").replace("\u2212", "-")
     number = parse_number("nan" if word.lower() in ("none", "null", "na", "-nan") else word)
     return None if number is None else float(number)
 
 
 def unit_of(text: str) -> str:
-    """In lower case and one spelling, or empty if there is none."""
+    """The value's unit, in lower case and one standard spelling, or "" if there is none."""
     unit = with_unit[2].lower() if (with_unit := _WITH_UNIT.fullmatch(text)) else ""
     return re.sub(r"^(?:(s)ec|(min)|(h)[or]|(day)).*", lambda match: match[match.lastindex or 0], unit)
 
@@ -116,7 +116,7 @@ def _pattern(name: str) -> re.Pattern[str]:
 
 
 def _from_json(line: str, name: str) -> list[Pair] | None:
-    """None if the line is not a JSON object. Its top level outranks the same name nested deeper."""
+    """The values in a JSON object, or None if the line is not one. A top-level name wins over a nested one."""
     try:
         parsed: Any = json.loads(line) if line.lstrip().startswith("{") else None
     except (ValueError, RecursionError):

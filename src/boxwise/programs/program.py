@@ -1,4 +1,4 @@
-"""A user's program as an objective. Values go into its arguments one by one, so no shell ever reads them."""
+"""A user's program as an objective. Values are put into its arguments directly, so no shell ever reads them."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from boxwise.execution.tasks import ExternalObjective, KilledError, OverrunStep,
 from boxwise.history.trials import Result
 from boxwise.programs.comparable import comparable_number
 from boxwise.programs.exits import is_own_early_stop, says_it_stopped_early
-from boxwise.programs.labels import Mentions
+from boxwise.programs.labels import PrintedValues
 from boxwise.programs.launch import ProgramRun
 from boxwise.programs.output import OutputNames, is_training_log, names_in, pairs_in, to_number
 from boxwise.programs.step_counter import StepCounter
@@ -27,7 +27,7 @@ from boxwise.programs.streams import MetricLine
 from boxwise.values import Params
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")
-_TOO_MANY = (
+_TOO_MANY_LINES = (
     "The program prints {} more often than its {} steps, so a run can be stopped only in its first part. "
     "Print it once for each step, or raise --steps."
 )
@@ -75,17 +75,17 @@ class Program(ExternalObjective):
             )
 
     def configure(self, outcomes: Iterable[str] = (), budget_is_time: bool = False) -> None:
-        """Take what a resumed study may know and the command line not: its constrained outcomes and unit of cost."""
-        # Many programs call their loss "cost", and that must not stand in for seconds.
+        """Set the constrained outcomes and the unit of cost. A resumed study may have them without any flag."""
+        # Many programs call their loss "cost", which must not be charged as seconds.
         cost = self._cost_name or (None if budget_is_time or self._metric.lower() == _COST else _COST)
-        self._heard = OutputNames(self._metric, cost, tuple(outcomes), cost_is_chosen=bool(self._cost_name))
+        self._output_names = OutputNames(self._metric, cost, tuple(outcomes), cost_is_chosen=bool(self._cost_name))
 
     def __call__(self, params: Params) -> Result | Iterator[Result]:
         trial = current_trial()
         if trial.steps:
-            return self._stepwise(params, trial)
-        with self._launched(params, trial) as program_run:
-            for _ in program_run.readings():
+            return self._run_with_steps(params, trial)
+        with self._launch(params, trial) as program_run:
+            for _ in program_run.metric_lines():
                 pass
             program_run.check_exit(_number(program_run.cost))
             return self._final_result(program_run, trial, program_run.cost)
@@ -106,73 +106,79 @@ class Program(ExternalObjective):
         return arguments
 
     @contextmanager
-    def _launched(self, params: Params, trial: CurrentTrial) -> Iterator[ProgramRun]:
+    def _launch(self, params: Params, trial: CurrentTrial) -> Iterator[ProgramRun]:
         try:
             checkpoint = str(trial.checkpoint)
         except OSError as error:
             raise TrialError(f"cannot make its folder: {error}; give another with --checkpoints", fatal=True) from None
-        facts = {"checkpoint": checkpoint, "trial": trial.number, "slot": trial.slot}
-        variables = {f"BOXWISE_{name.upper()}": str(value) for name, value in facts.items()}
-        if trial.steps:  # Python would hold its lines back until the run is over
+        details = {"checkpoint": checkpoint, "trial": trial.number, "slot": trial.slot}
+        variables = {f"BOXWISE_{name.upper()}": str(value) for name, value in details.items()}
+        if trial.steps:  # otherwise Python buffers its output until the run ends
             variables |= {"BOXWISE_STEP": str(trial.first), "BOXWISE_STEPS": str(trial.steps), "PYTHONUNBUFFERED": "1"}
-        # Only this one is a placeholder, so that a word such as {trial} reaches the program as it was typed.
-        own = {} if "checkpoint" in self._names else {"checkpoint": checkpoint}
-        arguments = self.arguments(own | params)
+        # Only {checkpoint} is a placeholder, so that a word such as {trial} reaches the program unchanged.
+        built_in = {} if "checkpoint" in self._names else {"checkpoint": checkpoint}
+        arguments = self.arguments(built_in | params)
         try:
-            with ProgramRun(arguments, self._folder, variables, trial.folder, self._heard, trial.steps) as program_run:
+            with ProgramRun(
+                arguments, self._folder, variables, trial.folder, self._output_names, trial.steps
+            ) as program_run:
                 yield program_run
         finally:
             with suppress(OSError):
                 Checkpoint(trial.folder).path.rmdir()  # if it is empty
 
-    def _stepwise(self, params: Params, trial: CurrentTrial) -> Iterator[Result]:
-        if not (yield from self._steps(params, trial)):
+    def _run_with_steps(self, params: Params, trial: CurrentTrial) -> Iterator[Result]:
+        if not (yield from self._step_results(params, trial)):
             Checkpoint(trial.folder).clear()
             trial.start_at(0)
-            yield from self._steps(params, trial)
+            yield from self._step_results(params, trial)
 
-    def _steps(self, params: Params, trial: CurrentTrial) -> Generator[Result, None, bool]:
-        """False, with nothing yielded, if the program did not go on from its checkpoint at a step that can be told."""
+    def _step_results(self, params: Params, trial: CurrentTrial) -> Generator[Result, None, bool]:
+        """Yield each step's result.
+
+        Returns False, with nothing yielded, if the program did not resume from its checkpoint at a step that can be
+        identified.
+        """
         assert trial.steps
         is_resumed, step, values = trial.first > 0, 0, list[float]()
-        with self._launched(params, trial) as program_run:
+        with self._launch(params, trial) as program_run:
             counter, final = StepCounter(trial.folder, is_fresh=not is_resumed), None
             trial.halt = partial(self._halt, program_run, trial)
             try:
-                for reading in program_run.readings():
+                for metric_line in program_run.metric_lines():
                     if is_resumed and not step:
-                        if not 0 < (found := counter.step_of(reading.counter) or 0) <= trial.steps:
+                        if not 0 < (found := counter.step_of(metric_line.counter) or 0) <= trial.steps:
                             return False
                         trial.start_at(step := found - 1)
                     step, is_resumed = step + 1, False
-                    if step >= trial.steps:  # its value is the last one printed, if the program then exits well
-                        final = final or reading
+                    if step >= trial.steps:  # the result is the last value printed, if the program exits cleanly
+                        final = final or metric_line
                         continue
-                    counter.add(step, reading.counter)
+                    counter.add(step, metric_line.counter)
                     trial.resumes = counter.is_reliable
-                    result = self._step_result(trial, reading)
+                    result = self._step_result(trial, metric_line)
                     values.append(result.value or 0.0)
-                    if program_run.stream.readings:
+                    if program_run.stream.metric_lines:
                         yield OverrunStep(result.value, cost=result.cost)
                     else:
                         counter.save()
                         yield result
             except GeneratorExit:
                 program_run.stop(GRACE_SECONDS)
-                for reading in islice(program_run.stream.readings, max(trial.steps - 1 - step, 0)):
-                    if counter.is_reliable and counter.step_of(reading.counter) != step + 1:
+                for metric_line in islice(program_run.stream.metric_lines, max(trial.steps - 1 - step, 0)):
+                    if counter.is_reliable and counter.step_of(metric_line.counter) != step + 1:
                         break  # a summary that it prints when it is stopped
-                    counter.add(step := step + 1, reading.counter)
-                    trial.overrun.append(self._step_result(trial, reading))
+                    counter.add(step := step + 1, metric_line.counter)
+                    trial.overrun.append(self._step_result(trial, metric_line))
                 counter.save()
                 raise
             if is_resumed:
                 return False
-            cost = program_run.stream.unclaimed_cost or (final and final.cost)
+            cost = program_run.stream.pending_cost or (final and final.cost)
             if surplus := program_run.stream.surplus_cost:
                 cost = str((_number(cost) or 0.0) + surplus)
             if program_run.stream.count > trial.steps + 1:  # one more is often a closing summary
-                trial.hint = _TOO_MANY.format(self._metric, trial.steps)
+                trial.hint = _TOO_MANY_LINES.format(self._metric, trial.steps)
             program_run.check_exit(_number(cost), has_run_all_steps=bool(final))
             result = self._final_result(program_run, trial, cost)
             if not final:
@@ -183,26 +189,29 @@ class Program(ExternalObjective):
 
     def _halt(self, program_run: ProgramRun, trial: CurrentTrial) -> bool:
         if trial.resumes and ("{checkpoint}" in str(self._command) or Checkpoint(trial.folder).is_used):
-            program_run.halt_between_saves(trial.checkpoint)
+            program_run.suspend_between_saves(trial.checkpoint)
         return not program_run.has_exited
 
-    def _step_result(self, trial: CurrentTrial, reading: MetricLine) -> Result:
+    def _step_result(self, trial: CurrentTrial, metric_line: MetricLine) -> Result:
         # Steps are compared with steps: the closing value may have another label.
         name = f"{self._metric} at each step"
         return _result(
-            comparable_number(name, reading.metric, trial.folder.parent, _number(reading.cost)), reading.cost
+            comparable_number(name, metric_line.metric, trial.folder.parent, _number(metric_line.cost)),
+            metric_line.cost,
         )
 
     def _final_result(self, program_run: ProgramRun, trial: CurrentTrial, cost_text: str | None) -> Result:
-        def number(mentions: Mentions) -> float:
-            if mentions.chosen is None:
-                raise PossibleSetupError(_missing(mentions.name, program_run), _number(cost_text))
-            return comparable_number(mentions.name, mentions.chosen, trial.folder.parent, _number(cost_text))
+        def number(printed_values: PrintedValues) -> float:
+            if printed_values.chosen is None:
+                raise PossibleSetupError(_missing_value_message(printed_values.name, program_run), _number(cost_text))
+            return comparable_number(
+                printed_values.name, printed_values.chosen, trial.folder.parent, _number(cost_text)
+            )
 
         result = _result(number(program_run.stream.metric), cost_text)
         measured = program_run.outcomes()
         try:
-            outcomes = {mentions.name: number(mentions) for mentions in measured}
+            outcomes = {printed_values.name: number(printed_values) for printed_values in measured}
         except TrialError as error:
             error.args = (f"{error}. Its {self._metric} was {result.value}",)
             raise
@@ -211,12 +220,12 @@ class Program(ExternalObjective):
         return replace(result, outcomes=outcomes or None)
 
     def _cost_hint(self, program_run: ProgramRun) -> str:
-        if self._heard.cost_is_chosen and program_run.cost is None:
-            return f"The program printed no {self._heard.cost}=NUMBER, which --cost-name asks for."
+        if self._output_names.cost_is_chosen and program_run.cost is None:
+            return f"The program printed no {self._output_names.cost}=NUMBER, which --cost-name asks for."
         if program_run.cost is not None or self._metric.lower() == _COST:
             return ""
         lines = [line for line in program_run.stream.last_lines() if _COST in line.lower() and pairs_in(line, _COST)]
-        if self._heard.cost is None:
+        if self._output_names.cost is None:
             return _COST_IGNORED if lines else ""
         return _COST_IN_LOG.format(self._metric) if any(is_training_log(line, self._metric) for line in lines) else ""
 
@@ -233,7 +242,7 @@ def _check_early_exit(
 
 
 def _result(value: float, cost_text: str | None) -> Result:
-    # A cost that is no number is passed on as it is: the study refuses it, but keeps the value.
+    # A cost that is not a number is passed on as text: the study rejects it, but keeps the value.
     cost = _number(cost_text)
     return Result(value, cost=cost_text if cost is None else cost)  # type: ignore[arg-type]
 
@@ -242,16 +251,17 @@ def _number(text: str | None) -> float | None:
     return None if text is None else to_number(text)
 
 
-def _label_hint(mentions: Mentions) -> str:
-    if not (mentions.chosen and (others := mentions.passed_over)):
+def _label_hint(printed_values: PrintedValues) -> str:
+    if not (printed_values.chosen and (others := printed_values.unused_labels)):
         return ""
     return (
-        f"For {mentions.name}, the search reads {mentions.chosen.label!r} and not {', '.join(map(repr, others[:3]))}. "
+        f"For {printed_values.name}, the search reads {printed_values.chosen.label!r} "
+        f"and not {', '.join(map(repr, others[:3]))}. "
         "To choose another, give its full name, or print it under a name of its own."
     )
 
 
-def _missing(name: str, program_run: ProgramRun) -> str:
+def _missing_value_message(name: str, program_run: ProgramRun) -> str:
     if others := names_in(line for lines in program_run.last_lines() for line in lines):
         return f"the program printed no {name}=NUMBER; print it, or {one_of(name, others)}"
     return f"the program printed no {name}=NUMBER; make it print a line such as {name}=0.123"

@@ -1,14 +1,14 @@
-"""Which step a resumed program is at. It is stopped at no exact moment, so only what it prints can tell."""
+"""Finding the step at which a program resumed. It can be stopped at any moment, so only its output can tell."""
 
 from pathlib import Path
 
 from boxwise.execution.disk import read_json, write_json
 
-_MAX_UNHEARD = 2  # steps that it may have saved without our hearing of them
+_MAX_UNREAD_STEPS = 2  # steps that it may have saved before their lines were read
 
 
 class StepCounter:
-    """The counter on a trial's metric lines, so long as it rises evenly. It is kept in the trial's folder."""
+    """Maps the counter on a trial's metric lines to steps, if it rises evenly. It is stored in the trial's folder."""
 
     def __init__(self, folder: Path, is_fresh: bool) -> None:
         self._file = folder / "counter.json"
@@ -25,7 +25,7 @@ class StepCounter:
         if counter is None or counter[0] != self._name:
             return None
         before, rest = divmod(counter[1] - self._first, self._stride)
-        return before + 1 if not rest and 0 <= before <= self._steps + _MAX_UNHEARD else None
+        return before + 1 if not rest and 0 <= before <= self._steps + _MAX_UNREAD_STEPS else None
 
     def add(self, step: int, counter: tuple[str, int] | None) -> None:
         if step == 1 and counter and not self._steps:

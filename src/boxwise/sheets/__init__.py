@@ -1,1 +1,1 @@
-"""CSV and xlsx files: reading them as people keep them, writing them safely, and trials in and out of them."""
+"""Reading and writing CSV and xlsx files, and converting their rows to and from trials."""

@@ -1,4 +1,4 @@
-"""The text of one cell: names, and numbers as people and spreadsheets spell them."""
+"""Parsing one cell: matching names, and reading numbers in the formats that people and spreadsheets use."""
 
 import math
 import re
@@ -11,32 +11,34 @@ from boxwise.errors import InputError
 
 Value = TypeVar("Value")
 
-SPREADSHEET_FORMULA = re.compile(
-    r"'*\s*[-=+@\t\r]"
-)  # text that a spreadsheet would run, with any apostrophes that prevent it
+# Text that a spreadsheet would run as a formula, with any apostrophes that escape it.
+SPREADSHEET_FORMULA = re.compile(r"'*\s*[-=+@\t\r]")
 # The same inside a cell. A spreadsheet that splits the file at another separator starts a new cell there.
 INNER_FORMULA = re.compile(
     r"""((?:[;\t\r\n]|,(?! ?-(?:[\d.]+(?:e[-+]\d+)?|Infinity)(?:[]},]|$)))[ "]*)([-=+@])"""  # not [1, -2]
 )
 
-_ABSENT = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
+_MISSING_WORDS = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 _CURRENCY = r"(?:[$€£¥₹]\s?)?"
-_DRESSED = re.compile(rf"{_CURRENCY}([-+]?){_CURRENCY}([.,]?\d[\d.,'\u2019\s]*?)(e[-+]?\d+)?\s?[%$€£¥₹]?", re.I)
-_PLAIN = re.compile(r"-?\d{1,15}|(-?(0\.\d+|\d+\.(\d\d?|\d{4,}))(e[-+]?\d\d?)?)")
-_SPACED = re.compile(r"\d{1,3}(['\u2019\s]\d{3})+([.,]\d*)?")
-_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_FORMATTED_NUMBER = re.compile(
+    rf"{_CURRENCY}([-+]?){_CURRENCY}([.,]?\d[\d.,'\u2019\s]*?)(e[-+]?\d+)?\s?[%$€£¥₹]?", re.I
+)
+_PLAIN_NUMBER = re.compile(r"-?\d{1,15}|(-?(0\.\d+|\d+\.(\d\d?|\d{4,}))(e[-+]?\d\d?)?)")
+_SPACE_GROUPED = re.compile(r"\d{1,3}(['\u2019\s]\d{3})+([.,]\d*)?")
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _LIST = re.compile(r"\d+([., ])\d+(?:\1\d+)*")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([., ])\d{3}(?:\1\d{3})*")
-_SPELLINGS = {
+_DIGITS_BY_DECIMAL_MARK = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(\{group}\d{{2,3}})*\{group}\d{{3}})(\{mark}\d*)?")
     for mark, group in (".,", ",.")
 }
-_AS_ASCII = {0x2212: "-"} | {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # a minus, and wide forms
+# Unicode minus, full-width forms
+_AS_ASCII = {0x2212: "-"} | {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
 _UNIT = re.compile(r"(\([^()]*\)|\[[^][]*\]|[%$€£])$")
 
 
 class NumericCell(str):
-    """A cell that a workbook stored as a number, so that its point is surely a decimal one."""
+    """A cell that a workbook stored as a number, so its point is always a decimal point."""
 
 
 class UnsavedFormula(str):
@@ -44,23 +46,23 @@ class UnsavedFormula(str):
 
 
 class Notation(NamedTuple):
-    """How a file writes numbers. It settles whether 1,234 is a whole number or a fraction."""
+    """How a file writes numbers. This decides whether 1,234 is a whole number or a fraction."""
 
     decimal_mark: str | None = "."  # None if the file does not show it
-    group_marks: frozenset[str] = frozenset()  # seen between thousands
+    group_marks: frozenset[str] = frozenset()  # thousands separators seen in the file
 
 
-_POINTS = Notation()
+_DECIMAL_POINT = Notation()
 
 
 def normalize_text(text: str) -> str:
-    """Blind to case, and to how spaces and accents were typed."""
+    """A form for comparing text that ignores case, extra whitespace and how accents are encoded."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 @lru_cache(maxsize=16_384)
 def column_key(name: str) -> str:
-    """A column's name, blind also to spaces, hyphens and underscores."""
+    """A form for comparing column names that also ignores spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]|'(?=[-=+@])", "", normalize_text(name))
 
 
@@ -69,44 +71,44 @@ def without_unit(name: str) -> str:
 
 
 def match_names(name: str, names: Iterable[str]) -> list[int]:
-    """The places of the names that are most like `name`: the same, spelt otherwise, or with a unit added."""
+    """The indices of the best matches for `name`: exact, else with the same key, else the same apart from a unit."""
     listed, wanted = list(names), column_key(name)
     return (
-        [place for place, one in enumerate(listed) if one == name]
-        or [place for place, one in enumerate(listed) if column_key(one) == wanted]
-        or [place for place, one in enumerate(listed) if column_key(without_unit(one)) == wanted]
+        [index for index, item in enumerate(listed) if item == name]
+        or [index for index, item in enumerate(listed) if column_key(item) == wanted]
+        or [index for index, item in enumerate(listed) if column_key(without_unit(item)) == wanted]
     )
 
 
 def is_absent(text: str) -> bool:
-    return text.lower() in _ABSENT
+    return text.lower() in _MISSING_WORDS
 
 
 def looks_numeric(text: str) -> bool:
-    return _parts(text) is not None
+    return _split_number(text) is not None
 
 
-def as_text_cell(text: str) -> str:
-    """For a CSV file: with an apostrophe wherever a spreadsheet could see the start of a formula."""
+def escape_formulas(text: str) -> str:
+    """Escape text for a CSV file: add an apostrophe wherever a spreadsheet could see the start of a formula."""
     return "'" * bool(SPREADSHEET_FORMULA.match(text)) + INNER_FORMULA.sub(r"\1'\2", text)
 
 
 def marks_in(text: str) -> tuple[str, str]:
-    """The decimal mark and the thousands mark that a number surely has. Each is "" otherwise."""
-    if _PLAIN.fullmatch(text):  # most cells
+    """The number's decimal mark and thousands separator. Each is "" if it is absent or ambiguous."""
+    if _PLAIN_NUMBER.fullmatch(text):  # most cells
         return "." * ("." in text), ""
-    if not (parts := _parts(text)) or (_is_ambiguous(parts) and not isinstance(text, NumericCell)):
+    if not (parts := _split_number(text)) or (_is_ambiguous(parts) and not isinstance(text, NumericCell)):
         return "", ""
-    mark, group = ".," if _SPELLINGS["."].fullmatch(parts[1]) else ",."
+    mark, group = ".," if _DIGITS_BY_DECIMAL_MARK["."].fullmatch(parts[1]) else ",."
     return mark * (mark in parts[1]), group * (group in parts[1])
 
 
 def may_be_list(text: str, decimal_mark: str | None) -> bool:
-    """Whether it is whole numbers joined by a mark, as 64,32 or 10.0.0.1 are, and no fraction of its file."""
+    """Whether the text could be a list of integers, such as 64,32 or 10.0.0.1, and is not a fraction in its file."""
     if isinstance(text, NumericCell) or not (found := _LIST.fullmatch(text)):
         return False
     is_fraction = text.count(found[1]) == 1 and (found[1] == decimal_mark or plain_number(text) is not None)
-    is_padded = may_be_thousands(text) and f"{found[1]}0" in text  # as 1,000 is; no item of a list starts with 0
+    is_padded = may_be_thousands(text) and f"{found[1]}0" in text  # such as 1,000: a list item does not start with 0
     return not (is_fraction or is_padded)
 
 
@@ -115,17 +117,17 @@ def may_be_thousands(text: str) -> bool:
 
 
 def plain_number(text: str) -> int | float | None:
-    """The quick way for most cells, which can be read only one way. None for any other."""
-    found = _PLAIN.fullmatch(text)
+    """The fast path for numbers that have only one reading. Returns None for any other text."""
+    found = _PLAIN_NUMBER.fullmatch(text)
     return None if found is None else float(text) if found[1] else int(text)
 
 
-def read_number(text: str, notation: Notation = _POINTS) -> int | float | None:
-    """None if it is no finite number. 1,234 and 1.234 are read by the notation of their file, or refused."""
-    if (parts := _parts(text)) is None:
+def read_number(text: str, notation: Notation = _DECIMAL_POINT) -> int | float | None:
+    """Parse a finite number, or return None. 1,234 and 1.234 follow `notation`, and raise if it does not decide."""
+    if (parts := _split_number(text)) is None:
         return None
     sign, digits, exponent = parts
-    mark = "." if _SPELLINGS["."].fullmatch(digits) else ","
+    mark = "." if _DIGITS_BY_DECIMAL_MARK["."].fullmatch(digits) else ","
     if _is_ambiguous(parts) and not isinstance(text, NumericCell):
         mark = _decimal_mark(text, digits[-4], notation)
     bare = sign + digits.replace("," if mark == "." else ".", "").replace(",", ".") + exponent
@@ -135,22 +137,24 @@ def read_number(text: str, notation: Notation = _POINTS) -> int | float | None:
 
 
 def int_if_whole(value: Value) -> Value | int:
-    """Whether 5 is saved as 5.0 depends only on the program that saved it."""
+    """Turn 5.0 into 5. Which of the two a file holds depends only on the program that saved it."""
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
 
 
-def _parts(text: str) -> tuple[str, str, str] | None:
-    """The sign, the digits with their marks, and the exponent."""
-    if len(text) > 400 or not (found := _DRESSED.fullmatch(text.translate(_AS_ASCII))):
+def _split_number(text: str) -> tuple[str, str, str] | None:
+    """Split a number into its sign, its digits with their separators, and its exponent."""
+    if len(text) > 400 or not (found := _FORMATTED_NUMBER.fullmatch(text.translate(_AS_ASCII))):
         return None
     sign, digits, exponent = found.groups("")
-    if _SPACED.fullmatch(digits := digits.strip()):
+    if _SPACE_GROUPED.fullmatch(digits := digits.strip()):
         digits = re.sub(r"['\u2019\s]", "", digits)
-    return (sign, digits, exponent) if any(one.fullmatch(digits) for one in _SPELLINGS.values()) else None
+    return (
+        (sign, digits, exponent) if any(item.fullmatch(digits) for item in _DIGITS_BY_DECIMAL_MARK.values()) else None
+    )
 
 
 def _is_ambiguous(parts: tuple[str, str, str]) -> bool:
-    return bool(_EITHER.fullmatch(parts[1]))
+    return bool(_AMBIGUOUS.fullmatch(parts[1]))
 
 
 def _decimal_mark(text: str, written: str, notation: Notation) -> str:

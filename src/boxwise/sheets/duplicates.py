@@ -79,6 +79,8 @@ def compare_trials(trials: Sequence[Trial], known: Sequence[Trial], names: Seque
     A trial is identified by its start time if the file has one, and otherwise by its parameters and result.
     """
 
+    rows, stored = list(trials), list(known)
+
     def params(trial: Trial) -> Hashable:
         return _rounded([trial.params.get(name, ...) for name in names])
 
@@ -106,7 +108,6 @@ def compare_trials(trials: Sequence[Trial], known: Sequence[Trial], names: Seque
         stored = [trial for trial in stored if id(trial) not in paired_stored]
         return pairs
 
-    rows, stored = list(trials), list(known)
     take_pairs(start, lambda new, old: bool(new.started) and (new.value is None or old.value is not None))
     take_pairs(result, lambda new, old: not (_can_correct(new, old) and Edit(new, old).changes()))
     unknown = rows
@@ -124,7 +125,7 @@ def _measurements(trial: Trial) -> dict[str, tuple[str, float]]:
     noted = {name: value for name, value in notes.items() if names_an_outcome(name)}
     outcomes = noted | trial.outcomes if trial.state == State.COMPLETE else {}
     keyed = {_outcome_key(name): (name, value) for name, value in outcomes.items()} | {"": ("cost", trial.cost)}
-    return {key: (name, float(value)) for key, (name, value) in keyed.items() if finite_number(value) is not None}
+    return {key: (name, number) for key, (name, value) in keyed.items() if (number := finite_number(value)) is not None}
 
 
 def _outcome_key(name: str) -> str:

@@ -1,4 +1,4 @@
-"""boxwise's own layout, which holds a study's trials exactly, and its set-up."""
+"""boxwise's export format, which holds a study's trials and its definition exactly."""
 
 import base64
 import json
@@ -25,7 +25,7 @@ from boxwise.sheets.reading import Sheet
 from boxwise.sheets.writing import Cell, check_destination, write_sheet
 from boxwise.spaces import Space, space_from_json
 
-MARKS = ("trial", "state", "value", "set-up")  # the columns that this layout is known by
+SIGNATURE_COLUMNS = ("trial", "state", "value", "set-up")  # columns that identify this format
 
 _FIELDS: dict[str, Any] = {  # of a Trial, with their types
     "value": float | None,
@@ -43,10 +43,10 @@ _FIELDS: dict[str, Any] = {  # of a Trial, with their types
     "step_costs": tuple[float | None, ...],
 }
 _LEADING = ("value", "cost")
-_WORDS = {"true": True, "false": False, "null": None, "nan": math.nan, "infinity": math.inf, "-infinity": -math.inf}
+_LITERALS = {"true": True, "false": False, "null": None, "nan": math.nan, "infinity": math.inf, "-infinity": -math.inf}
 _MAX_NOTE_COLUMNS = 100
-_PIECE = 30_000  # characters of the set-up in one cell
-_BLANK = Trial(0, {})
+_CHUNK_LENGTH = 30_000  # characters of the packed definition in one cell
+_DEFAULT_TRIAL = Trial(0, {})
 
 
 class StudyDefinition(NamedTuple):
@@ -57,7 +57,9 @@ class StudyDefinition(NamedTuple):
 
 
 def is_export(sheet: Sheet) -> bool:
-    return all(sheet.find(name) is not None for name in MARKS[:3]) and bool(_family(sheet, "param"))
+    return all(sheet.find(name) is not None for name in SIGNATURE_COLUMNS[:3]) and bool(
+        _prefixed_columns(sheet, "param")
+    )
 
 
 def write_export(history: History, path: Path, overwrite: bool) -> None:
@@ -70,14 +72,14 @@ def _export_rows(history: History) -> tuple[list[str], list[list[Cell]]]:
     trials = history.trials
     note_names = {name for trial in trials if isinstance(trial.notes, dict) for name in trial.notes}
     records = [_record(history, trial, len(note_names) <= _MAX_NOTE_COLUMNS) for trial in trials]
-    pieces = _packed(history)
-    records += [{} for _ in pieces[len(records) :]]
-    for record, piece in zip(records, pieces, strict=False):
-        record["set-up"] = piece
+    chunks = _pack_definition(history)
+    records += [{} for _ in chunks[len(records) :]]
+    for record, chunk in zip(records, chunks, strict=False):
+        record["set-up"] = chunk
     used = dict.fromkeys(name for record in records for name in record)
-    params = [f"param:{_spelt(name)}" for name in history.space.layout.names]
+    params = [f"param:{_encode(name)}" for name in history.space.layout.names]
     named = [
-        name for family in ("param:", "outcome:", "constraint:", "note") for name in used if name.startswith(family)
+        name for prefix in ("param:", "outcome:", "constraint:", "note") for name in used if name.startswith(prefix)
     ]
     rest = [name for name in _FIELDS if name in used]
     header = list(dict.fromkeys(["trial", "state", *_LEADING, *params, *named, *rest, "set-up"]))
@@ -85,25 +87,25 @@ def _export_rows(history: History) -> tuple[list[str], list[list[Cell]]]:
 
 
 def read_exported_trials(sheet: Sheet, names: Sequence[str]) -> list[tuple[Row, Trial]]:
-    """`names` are those of the space, which a header may have lost the case of."""
+    """`names` are the space's parameters. They restore the case of a header that was changed."""
     number, state, notes = sheet.column("trial"), sheet.column("state"), sheet.find("notes")
-    fields = {name: place for name in _FIELDS if (place := sheet.find(name)) is not None}
-    params, noted = _family(sheet, "param"), _family(sheet, "note")
-    measured = {"outcomes": _family(sheet, "outcome"), "constraints": _family(sheet, "constraint")}
-    params = {names[found[0]] if (found := match_names(name, names)) else name: at for name, at in params.items()}
+    fields = {name: index for name in _FIELDS if (index := sheet.find(name)) is not None}
+    params, noted = _prefixed_columns(sheet, "param"), _prefixed_columns(sheet, "note")
+    measured = {"outcomes": _prefixed_columns(sheet, "outcome"), "constraints": _prefixed_columns(sheet, "constraint")}
+    params = {names[found[0]] if (found := match_names(name, names)) else name: col for name, col in params.items()}
 
     def cells(row: Row, columns: dict[str, int]) -> dict[str, Any]:
-        return {name: _read(sheet, row, place) for name, place in columns.items() if row.cells[place]}
+        return {name: _decode(sheet, row, index) for name, index in columns.items() if row.cells[index]}
 
-    def converted(row: Row, place: int, value: Any, kind: Any) -> Any:
+    def converted(row: Row, index: int, value: Any, kind: Any) -> Any:
         try:
             return msgspec.convert(value, kind, strict=False)
         except msgspec.ValidationError as error:
-            raise sheet.problem(row, place, f"{row.cells[place]!r:.60} does not fit ({error}); correct it") from None
+            raise sheet.problem(row, index, f"{row.cells[index]!r:.60} is invalid ({error}); correct it") from None
 
     def read(row: Row) -> tuple[Row, Trial]:
         if (written := row.cells[state].lower()) not in list(State):
-            raise sheet.problem(row, state, f"{written!r:.60} is no state; {one_of(written, map(str, State))}")
+            raise sheet.problem(row, state, f"{written!r:.60} is not a trial state; {one_of(written, map(str, State))}")
         given = {name: converted(row, fields[name], value, _FIELDS[name]) for name, value in cells(row, fields).items()}
         for name in given.keys() & {"cost", "expected_cost"}:
             sheet.amount(row, fields[name])
@@ -113,7 +115,7 @@ def read_exported_trials(sheet: Sheet, names: Sequence[str]) -> list[tuple[Row, 
             given[field] = {
                 name: converted(row, columns[name], value, float | None) for name, value in cells(row, columns).items()
             }
-        given["notes"] = _read(sheet, row, notes) if notes is not None and row.cells[notes] else cells(row, noted)
+        given["notes"] = _decode(sheet, row, notes) if notes is not None and row.cells[notes] else cells(row, noted)
         return row, Trial(int(sheet.number(row, number) or 0), cells(row, params), State(written), **given)
 
     setup = sheet.find("set-up")
@@ -121,15 +123,15 @@ def read_exported_trials(sheet: Sheet, names: Sequence[str]) -> list[tuple[Row, 
 
 
 def param_column(sheet: Sheet, name: str) -> int | None:
-    columns = _family(sheet, "param")
-    return next((list(columns.values())[place] for place in match_names(name, columns)), None)
+    columns = _prefixed_columns(sheet, "param")
+    return next((list(columns.values())[index] for index in match_names(name, columns)), None)
 
 
 def read_exported_definition(sheet: Sheet) -> StudyDefinition:
-    place = sheet.find("set-up")
-    pieces = sorted({row.cells[place] for row in sheet.rows if row.cells[place]}) if place is not None else []
+    index = sheet.find("set-up")
+    chunks = sorted({row.cells[index] for row in sheet.rows if row.cells[index]}) if index is not None else []
     try:
-        packed = base64.b85decode("".join(piece.partition(":")[2] for piece in pieces).replace(".", ";"))
+        packed = base64.b85decode("".join(chunk.partition(":")[2] for chunk in chunks).replace(".", ";"))
         stored = json.loads(zlib.decompressobj().decompress(packed, MAX_FILE_BYTES))
         settings = msgspec.convert(stored["settings"], Configured)
         return StudyDefinition(space_from_json(stored["space"]), stored["direction"], settings, list(stored["outside"]))
@@ -140,8 +142,8 @@ def read_exported_definition(sheet: Sheet) -> StudyDefinition:
         ) from None
 
 
-def _packed(history: History) -> list[str]:
-    """A pool can be far longer than a cell, so the set-up is compressed, and cut into numbered pieces."""
+def _pack_definition(history: History) -> list[str]:
+    """The study's definition, compressed and split into numbered chunks, because a pool may not fit in one cell."""
     columns = set(columns_of(history.space))
     setup: dict[str, Any] = {
         "space": history.space.to_json(),
@@ -154,31 +156,39 @@ def _packed(history: History) -> list[str]:
         if not history.space.holds(trial.params, trial.row) or trial.params.keys() - columns
     ]
     text = base64.b85encode(zlib.compress(json.dumps(setup).encode())).decode().replace(";", ".")
-    return [f"part{i:05}:{text[start : start + _PIECE]}" for i, start in enumerate(range(0, len(text), _PIECE))]
+    return [
+        f"part{i:05}:{text[start : start + _CHUNK_LENGTH]}"
+        for i, start in enumerate(range(0, len(text), _CHUNK_LENGTH))
+    ]
 
 
-def _record(history: History, trial: Trial, spreads_notes: bool) -> dict[str, Cell]:
+def _record(history: History, trial: Trial, notes_as_columns: bool) -> dict[str, Cell]:
     record: dict[str, Any] = {"trial": trial.number, "state": trial.state}
-    record |= {name: value for name in _FIELDS if (value := getattr(trial, name)) != getattr(_BLANK, name)}
+    record |= {name: value for name in _FIELDS if (value := getattr(trial, name)) != getattr(_DEFAULT_TRIAL, name)}
     record["charged"] = trial.charged
-    # The study's own limits are in the set-up, and are worked out again from the outcomes.
-    families = {"param": trial.params, "outcome": trial.outcomes, "constraint": history.reported.get(trial.number, {})}
-    if spreads_notes and isinstance(trial.notes, dict):
-        families["note"] = trial.notes
+    # Constraints from the study's limits are not written: they are computed again from the outcomes.
+    groups = {"param": trial.params, "outcome": trial.outcomes, "constraint": history.reported.get(trial.number, {})}
+    if notes_as_columns and isinstance(trial.notes, dict):
+        groups["note"] = trial.notes
     elif trial.notes != {}:
         record["notes"] = trial.notes
-    record |= {f"{family}:{_spelt(name)}": one for family, values in families.items() for name, one in values.items()}
-    return {name: _spelt(value) for name, value in record.items()}
+    record |= {
+        f"{prefix}:{_encode(name)}": value for prefix, values in groups.items() for name, value in values.items()
+    }
+    return {name: _encode(value) for name, value in record.items()}
 
 
-def _spelt(value: Any) -> Any:
-    """A number or plain text as it is. Anything that could be mistaken, such as "007" or "=1+1", is JSON."""
+def _encode(value: Any) -> Any:
+    """Encode a value for a cell.
+
+    Numbers and plain text stay as they are; anything that could be misread, such as "007" or "=1+1", becomes JSON.
+    """
     if type(value) is int or (type(value) is float and math.isfinite(value)):
         return value
-    if isinstance(value, str) and _is_plain(value):
+    if isinstance(value, str) and _is_safe_text(value):
         return str(value)
     text = json.dumps(value, ensure_ascii=False)
-    # Workbooks take _x000A_ for a code, and a header's runs of spaces are read as one.
+    # Workbooks read _x000A_ as an escape, and repeated spaces in a header are read as one.
     text = re.sub(r"_(?=x)|(?<= ) |[^ -~]", lambda found: _escaped(found[0]), text)
     return INNER_FORMULA.sub(lambda found: found[1] + _escaped(found[2]), text)
 
@@ -189,16 +199,18 @@ def _escaped(character: str) -> str:
     return character if character.isprintable() else json.dumps(character)[1:-1]
 
 
-def _is_plain(text: str) -> bool:
+def _is_safe_text(text: str) -> bool:
     is_tidy = text.isprintable() and text == " ".join(text.split()) and "_x" not in text
-    is_special = text.lower() in _WORDS or text[:1] in "\"'[{" or SPREADSHEET_FORMULA.match(text) or looks_numeric(text)
+    is_special = (
+        text.lower() in _LITERALS or text[:1] in "\"'[{" or SPREADSHEET_FORMULA.match(text) or looks_numeric(text)
+    )
     return is_tidy and not is_special and not INNER_FORMULA.search(text) and any(map(str.isalpha, text))
 
 
-def _read(sheet: Sheet, row: Row, column: int) -> Any:
+def _decode(sheet: Sheet, row: Row, column: int) -> Any:
     text = row.cells[column]
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
+    if text.lower() in _LITERALS:
+        return _LITERALS[text.lower()]
     return _unquoted(text) if (number := sheet.number(row, column)) is None else number
 
 
@@ -209,11 +221,11 @@ def _unquoted(text: str) -> Any:
     return text
 
 
-def _family(sheet: Sheet, family: str) -> dict[str, int]:
-    """The columns headed FAMILY:NAME, by name."""
-    split = [(place, *name.partition(":")) for place, name in enumerate(sheet.header)]
+def _prefixed_columns(sheet: Sheet, prefix: str) -> dict[str, int]:
+    """The columns whose header is PREFIX:NAME, by name."""
+    split = [(index, *name.partition(":")) for index, name in enumerate(sheet.header)]
     return {
-        str(_unquoted(name.strip())): place
-        for place, first, colon, name in split
-        if colon and column_key(first) == family
+        str(_unquoted(name.strip())): index
+        for index, first, colon, name in split
+        if colon and column_key(first) == prefix
     }

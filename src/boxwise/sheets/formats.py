@@ -1,4 +1,4 @@
-"""Results that were not written by boxwise: Optuna's and scikit-learn's exports, and any sheet with named columns."""
+"""Result files from other sources: Optuna's and scikit-learn's exports, and any sheet with named columns."""
 
 import ast
 import re
@@ -12,24 +12,24 @@ from typing import Any
 from boxwise.errors import InputError, any_of
 from boxwise.history.trials import State
 from boxwise.sheets.cells import column_key, is_absent, normalize_text, plain_number
-from boxwise.sheets.checks import check_is_no_summary, checked_parameter_columns
+from boxwise.sheets.checks import check_no_summary_row, checked_parameter_columns
 from boxwise.sheets.columns import COST_NAMES, ChosenParameters, are_numbers, column_values, parameter_columns, words_of
 from boxwise.sheets.grids import Row
 from boxwise.sheets.option_names import option
 from boxwise.sheets.reading import Sheet
 from boxwise.sheets.states import state_columns, state_in
 
-MARKS = ("state", "datetime_start", "params", "mean_fit_time")  # columns that the libraries' exports are known by
+SIGNATURE_COLUMNS = ("state", "datetime_start", "params", "mean_fit_time")  # columns that identify those exports
 
-Outcome = tuple[State, float | None, str | None]  # with the value and the error
+Outcome = tuple[State, float | None, str | None]  # state, value and error
 
 _FAILED = {"failed", "fail", "failure", "error", "crashed"}
 _NOT_RUN = {"skipped", "skip", "not run", "cancelled", "canceled"}
-_WHOLE_PARAM = re.compile(r"'([^']+)': (?:np\.\w+\()?(-?\d+(?:\.0)?)\)?[,}]")
+_INTEGER_PARAM = re.compile(r"'([^']+)': (?:np\.\w+\()?(-?\d+(?:\.0)?)\)?[,}]")
 
 
 def outcome_in(sheet: Sheet, row: Row, column: int) -> Outcome:
-    """As a person writes it. An empty cell, a failure and a result of zero are three different things."""
+    """Read a result that a person typed. An empty cell, a failure and a result of zero are three different things."""
     if (number := sheet.number(row, column)) is not None:
         return State.COMPLETE, float(number), None
     word = normalize_text(text := row.cells[column])
@@ -40,7 +40,7 @@ def outcome_in(sheet: Sheet, row: Row, column: int) -> Outcome:
     if is_absent(text):
         return State.PENDING, None, None
     remedy = "write a number (0 is a result too), failed or skipped, or leave it empty if there is no result yet"
-    raise sheet.problem(row, column, f"{text!r:.60} is no result; {remedy}")
+    raise sheet.problem(row, column, f"{text!r:.60} is not a result; {remedy}")
 
 
 def _metric_needed(sheet: Sheet, names: Iterable[str]) -> InputError:
@@ -50,9 +50,9 @@ def _metric_needed(sheet: Sheet, names: Iterable[str]) -> InputError:
 
 class ResultsFormat(ABC):
     kind: str
-    direction: str | None = None  # if the layout implies one
-    cost_rule: str | None = None  # in words, if the layout has its own
-    has_types = False  # whether the file surely tells 1 from 1.0
+    direction: str | None = None  # if the format implies one
+    cost_rule: str | None = None  # describes the format's default cost, if it has one
+    has_types = False  # whether the file reliably distinguishes 1 from 1.0
 
     def __init__(self, sheet: Sheet, metric: str | None, cost: str | None) -> None:
         self.sheet = sheet
@@ -64,39 +64,39 @@ class ResultsFormat(ABC):
 
     @abstractmethod
     def outcome(self, row: Row) -> Outcome:
-        """Pending stands for a row that has nothing to import."""
+        """The row's result. The state PENDING means that the row has nothing to import."""
 
     @abstractmethod
-    def settings(self, rows: Sequence[Row], chosen: ChosenParameters, taken: set[int | None]) -> dict[str, int]:
+    def find_parameters(self, rows: Sequence[Row], chosen: ChosenParameters, taken: set[int | None]) -> dict[str, int]:
         """The columns of a new study's parameters."""
 
     @abstractmethod
     def values(self, rows: Sequence[Row], column: int) -> list[Any]:
-        """Of a setting that nothing is known about. An Ellipsis marks an empty cell."""
+        """The values of a parameter that was not declared. An Ellipsis marks an empty cell."""
 
     @abstractmethod
     def notes(self) -> dict[str, int]:
         """The columns to keep as notes, unless they have another use."""
 
     def may_lack_params(self, row: Row) -> bool:
-        """Whether its trial may have ended before it drew all its params."""
+        """Whether the trial may have ended before all its parameters were sampled."""
         return self.outcome(row)[0] != State.COMPLETE
 
     def metric(self, given: str | None) -> str | None:
-        """The name that a new study is to have for its value."""
+        """The metric name for a new study."""
         return given
 
     def find(self, name: str) -> int | None:
         return self.sheet.find(name)
 
     def column(self, name: str) -> int:
-        return self.sheet.column(name) if (place := self.find(name)) is None else place
+        return self.sheet.column(name) if (index := self.find(name)) is None else index
 
     def cost(self, row: Row) -> float | None:
         return self.sheet.amount(row, self.cost_column)
 
     def started(self, row: Row) -> float:
-        """In seconds since 1970; 0 if it is not known."""
+        """The start time in seconds since 1970, or 0 if it is unknown."""
         return 0.0
 
     def constraints(self, row: Row) -> dict[str, float | None]:
@@ -113,10 +113,10 @@ class PlainFormat(ResultsFormat):
         self._states = state_columns(sheet, {self.value_column, *map(sheet.find, params)})
         self._ignored = set(map(sheet.find, ignore))
         sheet.check_percentages(self.value_column)
-        check_is_no_summary(sheet, self.value_column)
+        check_no_summary_row(sheet, self.value_column)
         if cost is None:
-            found = [place for name in COST_NAMES if (place := sheet.find(name)) not in (None, self.value_column)]
-            filled = (place for place in found if place is not None and any(row.cells[place] for row in sheet.rows))
+            found = [index for name in COST_NAMES if (index := sheet.find(name)) not in (None, self.value_column)]
+            filled = (index for index in found if index is not None and any(row.cells[index] for row in sheet.rows))
             self.cost_column = next(filled, None)
 
     def _value_column(self, metric: str | None) -> int:
@@ -143,10 +143,10 @@ class PlainFormat(ResultsFormat):
                 return state, column
         return None
 
-    def settings(self, rows: Sequence[Row], chosen: ChosenParameters, taken: set[int | None]) -> dict[str, int]:
+    def find_parameters(self, rows: Sequence[Row], chosen: ChosenParameters, taken: set[int | None]) -> dict[str, int]:
         if chosen:
             return parameter_columns(self.sheet, rows, chosen, taken)
-        prices = {place for place, name in enumerate(self.sheet.header) if {"cost", "price"} & set(words_of(name))}
+        prices = {index for index, name in enumerate(self.sheet.header) if {"cost", "price"} & set(words_of(name))}
         columns = parameter_columns(self.sheet, rows, {}, {*taken, *prices, *self._states})
         return checked_parameter_columns(self.sheet, rows, columns, self.value_column)
 
@@ -154,36 +154,37 @@ class PlainFormat(ResultsFormat):
         return column_values(self.sheet, rows, column)
 
     def notes(self) -> dict[str, int]:
-        return {self.sheet.label(place): place for place in range(len(self.sheet.header))}
+        return {self.sheet.label(index): index for index in range(len(self.sheet.header))}
 
 
-class _Library(ResultsFormat):
+class _DataFrameFormat(ResultsFormat):
     """A DataFrame saved by pandas, where each parameter's column has a prefix."""
 
     prefix: str
 
-    def _named(self, prefix: str) -> dict[str, int]:
+    def _columns_with_prefix(self, prefix: str) -> dict[str, int]:
         pattern = re.compile(prefix.replace("_", "[-_ ]") + "(.+)", re.IGNORECASE)
-        return {found[1]: place for place, name in enumerate(self.sheet.header) if (found := pattern.fullmatch(name))}
+        return {found[1]: index for index, name in enumerate(self.sheet.header) if (found := pattern.fullmatch(name))}
 
     def metric(self, given: str | None) -> str | None:
-        """The library's own word says nothing, and would keep a later run from naming the metric."""
+        """Drop generic names such as "value", which would stop a later run from naming the metric."""
         return None if given is None or column_key(given) in ("value", "score", "meantestscore") else given
 
     def find(self, name: str) -> int | None:
         return self.sheet.find(self.prefix + name)
 
-    def settings(self, rows: Sequence[Row], chosen: ChosenParameters, taken: set[int | None]) -> dict[str, int]:
+    def find_parameters(self, rows: Sequence[Row], chosen: ChosenParameters, taken: set[int | None]) -> dict[str, int]:
         if chosen:
             return {name: self.column(name) for name in chosen}
-        return {name: place for name, place in self._named(self.prefix).items() if place not in taken}
+        return {name: index for name, index in self._columns_with_prefix(self.prefix).items() if index not in taken}
 
     def values(self, rows: Sequence[Row], column: int) -> list[Any]:
         values = self.sheet.each(lambda row: self._literal(row, column), rows)
         if self.has_types or not are_numbers(numbers := [value for value in values if value is not ...]):
             return values
         if any(isinstance(number, float) for number in numbers):
-            is_whole = ... in values and all(number == int(number) for number in numbers)  # pandas writes 5.0 by a gap
+            # pandas writes 5 as 5.0 in a column that has missing values.
+            is_whole = ... in values and all(number == int(number) for number in numbers)
             return [value if value is ... else int(value) if is_whole else float(value) for value in values]
         return values
 
@@ -201,14 +202,14 @@ class _Library(ResultsFormat):
             return State.FAILED, None, f"its value was {text or 'nan'}"
         raise self.sheet.problem(row, self.value_column, f"{text!r:.60} is not a number; correct it")
 
-    def _only(self, columns: list[int]) -> int:
+    def _single_metric_column(self, columns: list[int]) -> int:
         if len(columns) != 1:
             header = self.sheet.header
-            raise _metric_needed(self.sheet, [header[place] for place in columns] or header)
+            raise _metric_needed(self.sheet, [header[index] for index in columns] or header)
         return columns[0]
 
 
-class OptunaFormat(_Library):
+class OptunaFormat(_DataFrameFormat):
     """study.trials_dataframe().to_csv(...)"""
 
     kind, prefix, cost_rule = "Optuna's trials", "params_", "the duration in seconds"
@@ -217,8 +218,8 @@ class OptunaFormat(_Library):
         names = [f"{prefix}{metric}" for prefix in ("", "value_", "values_", "user_attrs_")] if metric else []
         if (found := self.sheet.find(*names)) is not None:
             return found
-        return self._only(
-            [place for place, name in enumerate(self.sheet.header) if column_key(name).startswith("value")]
+        return self._single_metric_column(
+            [index for index, name in enumerate(self.sheet.header) if column_key(name).startswith("value")]
         )
 
     def outcome(self, row: Row) -> Outcome:
@@ -229,7 +230,7 @@ class OptunaFormat(_Library):
             return State.LOST, None, f"it was pruned at {row.cells[self.value_column] or 'its start'}"
         if state not in ("FAIL", "RUNNING", "WAITING"):
             states = any_of(["COMPLETE", "PRUNED", "FAIL", "RUNNING", "WAITING"])
-            raise self.sheet.problem(row, column, f"{state!r:.60} is no state; {states}")
+            raise self.sheet.problem(row, column, f"{state!r:.60} is not an Optuna trial state; {states}")
         return (State.FAILED, None, "it failed") if state == "FAIL" else (State.PENDING, None, None)
 
     def cost(self, row: Row) -> float | None:
@@ -245,7 +246,9 @@ class OptunaFormat(_Library):
             duration = pd.Timedelta(re.sub(r",(?=\d+$)", ".", text))  # pandas would skip a decimal comma
             if (seconds := duration / pd.Timedelta(seconds=1)) >= 0:
                 return seconds
-        raise self.sheet.problem(row, column, f"{text!r:.60} is no duration; write seconds, or a time such as 01:30:00")
+        raise self.sheet.problem(
+            row, column, f"{text!r:.60} is not a duration; write seconds, or a time such as 01:30:00"
+        )
 
     def started(self, row: Row) -> float:
         if (column := self.sheet.find("datetime_start")) is not None:
@@ -254,19 +257,19 @@ class OptunaFormat(_Library):
         return 0.0
 
     def constraints(self, row: Row) -> dict[str, float | None]:
-        columns = self._named("system_attrs_constraints:")
-        values = {name: self.sheet.number(row, place) for name, place in columns.items() if row.cells[place]}
+        columns = self._columns_with_prefix("system_attrs_constraints:")
+        values = {name: self.sheet.number(row, index) for name, index in columns.items() if row.cells[index]}
         if (listed := self.sheet.find("system_attrs_constraints")) is not None:  # before Optuna 5
             given = self._literal(row, listed)
             values |= {str(i): one for i, one in enumerate(given if isinstance(given, list | tuple) else [])}
         return dict(values)
 
     def notes(self) -> dict[str, int]:
-        others = {self.sheet.header[place]: place for place in self._named("values?_").values()}
-        return self._named("user_attrs_") | self._named(self.prefix) | others
+        others = {self.sheet.header[index]: index for index in self._columns_with_prefix("values?_").values()}
+        return self._columns_with_prefix("user_attrs_") | self._columns_with_prefix(self.prefix) | others
 
 
-class ScikitLearnFormat(_Library):
+class ScikitLearnFormat(_DataFrameFormat):
     """pandas.DataFrame(search.cv_results_).to_csv(...)"""
 
     kind, prefix, direction = "scikit-learn's cv_results_", "param_", "maximize"
@@ -283,16 +286,23 @@ class ScikitLearnFormat(_Library):
             self._restore_types(whole)
 
     def _restore_types(self, whole: int) -> None:
-        """Beside 0.5, pandas writes 1 as 1.0, which max_features takes for another value. `params` has it right."""
-        self.has_types, columns = True, self._named(self.prefix)
+        """Restore integers from the `params` column.
+
+        Next to 0.5, pandas writes 1 as 1.0, which means something else for a parameter such as max_features.
+        """
+        self.has_types, columns = True, self._columns_with_prefix(self.prefix)
         for row in self.sheet.rows:
-            for name, written in _WHOLE_PARAM.findall(row.cells[whole]):
+            for name, written in _INTEGER_PARAM.findall(row.cells[whole]):
                 if name in columns and plain_number(row.cells[columns[name]]) == float(written):
                     row.cells[columns[name]] = written
 
     def _value_column(self, metric: str | None) -> int:
         found = self.sheet.find(metric, f"mean_test_{metric}") if metric else None
-        return self._only(list(self._named("mean_test_").values())) if found is None else found
+        return (
+            self._single_metric_column(list(self._columns_with_prefix("mean_test_").values()))
+            if found is None
+            else found
+        )
 
     def outcome(self, row: Row) -> Outcome:
         state, value, error = self._result(row)
@@ -302,9 +312,15 @@ class ScikitLearnFormat(_Library):
 
     @cached_property
     def _full_size(self) -> float:
-        """The samples in the last round of halving. 0 if the resource is a parameter, as then each row is whole."""
+        """The sample count in the last round of halving.
+
+        It is 0 if the resource is a parameter, because every row is then a complete trial.
+        """
         sizes = [self.sheet.amount(row, self._resources) or 0.0 for row in self.sheet.rows]
-        params = ([self.sheet.note(row, place) for row in self.sheet.rows] for place in self._named("param_").values())
+        params = (
+            [self.sheet.note(row, index) for row in self.sheet.rows]
+            for index in self._columns_with_prefix("param_").values()
+        )
         return 0.0 if sizes in params else max(sizes)
 
     def cost(self, row: Row) -> float | None:
@@ -316,15 +332,17 @@ class ScikitLearnFormat(_Library):
         return self._folds * (fit + (score or 0.0))
 
     def notes(self) -> dict[str, int]:
-        kept = [*self._named("(?:mean|std)_(?:test|train)_").values(), self._resources]
-        return self._named(self.prefix) | {self.sheet.header[place]: place for place in kept if place is not None}
+        kept = [*self._columns_with_prefix("(?:mean|std)_(?:test|train)_").values(), self._resources]
+        return self._columns_with_prefix(self.prefix) | {
+            self.sheet.header[index]: index for index in kept if index is not None
+        }
 
     def values(self, rows: Sequence[Row], column: int) -> list[Any]:
-        """A None and a parameter of another grid are both empty, but the column `params` tells them apart."""
-        [name] = (name for name, place in self._named(self.prefix).items() if place == column)
-        whole, spelt = self.sheet.find("params"), column_key(f"{name!r}: None")
+        """An empty cell is either None or a parameter of another grid. The `params` column tells which."""
+        [name] = (name for name, index in self._columns_with_prefix(self.prefix).items() if index == column)
+        whole, as_none = self.sheet.find("params"), column_key(f"{name!r}: None")
         return [
-            None if value is ... and whole is not None and spelt in column_key(row.cells[whole]) else value
+            None if value is ... and whole is not None and as_none in column_key(row.cells[whole]) else value
             for row, value in zip(rows, super().values(rows, column), strict=True)
         ]
 

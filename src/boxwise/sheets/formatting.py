@@ -1,4 +1,4 @@
-"""Settings and lists, as the lab commands print them."""
+"""Formatting parameter values, spaces and lists for sheets and for the lab commands' output."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ _MAX_LISTED = 30
 
 
 def cell_value(value: Any) -> str | int | float:
-    """A setting as a sheet has it."""
+    """A parameter's value as it is written in a sheet."""
     return int_if_whole(value) if type(value) in (int, float, str) else str(value)
 
 

@@ -1,4 +1,4 @@
-"""A file as rows of text, before it is known which row is the header."""
+"""Reading a file as rows of text, before the header row is known."""
 
 import csv
 import io
@@ -18,11 +18,11 @@ from boxwise.errors import InputError
 from boxwise.sheets.cells import SPREADSHEET_FORMULA, NumericCell, UnsavedFormula
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 1_000_000, 5_000, 20_000_000
-MAX_FILE_BYTES = 200_000_000  # bytes, and for a workbook when unpacked
+MAX_FILE_BYTES = 200_000_000  # also applies to a workbook's uncompressed size
 HEADER_SEARCH_ROWS = 100  # rows in which to look for the header
 
 _SEPARATORS = ",;\t|"
-_OTHER_KINDS = {".xls", ".xlsb", ".ods", ".numbers"}
+_UNSUPPORTED_SUFFIXES = {".xls", ".xlsb", ".ods", ".numbers"}
 _ESCAPE = re.compile(r"_x(00[01][0-9a-f]|0020|005f)_", re.IGNORECASE)  # how xlsx stores a carriage return, and the like
 _FILLED_ROW = re.compile(rb"[^>]</(?:v|t></is)></c>(?:<c [^>]*/>)*</row>")
 _STALE = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
@@ -37,25 +37,25 @@ class Grid(NamedTuple):
     """One way to read a file: a tab of a workbook, or a text file split at one separator."""
 
     top: list[Row]
-    rows: Iterator[Row]  # all of them, read only if this grid is chosen
+    rows: Iterator[Row]  # all rows; read only if this grid is chosen
     tab: str | None = None
     separator: str | None = None
 
     @property
     def regularity(self) -> int:
-        """How many of the top rows have one width, which is most under the right separator."""
+        """How many of the top rows have the same width. It is highest for the right separator."""
         widths = Counter(len(row.cells) for row in self.top if len(row.cells) > 1)
         return max(widths.values(), default=0) if self.separator else 0
 
 
-def grids(path: Path, most_rows: int) -> list[Grid]:
+def grids(path: Path, max_rows: int) -> list[Grid]:
     try:
-        if path.suffix.lower() in _OTHER_KINDS:
-            raise InputError(f"{path} is a kind of file that boxwise does not read; save it as .xlsx or .csv")
+        if path.suffix.lower() in _UNSUPPORTED_SUFFIXES:
+            raise InputError(f"{path} has a format that boxwise cannot read; save it as .xlsx or .csv")
         _check_size(path, path.stat().st_size)
         content = path.read_bytes()
         if path.suffix.lower() in (".xlsx", ".xlsm"):
-            return _tabs(path, content, most_rows)
+            return _workbook_grids(path, content, max_rows)
         content.decode("utf-8-sig")
     except PermissionError:
         raise InputError(f"{path} is locked or may not be read; close it in Excel, and try again") from None
@@ -64,7 +64,7 @@ def grids(path: Path, most_rows: int) -> list[Grid]:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or as .xlsx") from None
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))  # a learning curve is one long cell
-    return [_split(path, content, separator, most_rows) for separator in _SEPARATORS]
+    return [_text_grid(path, content, separator, max_rows) for separator in _SEPARATORS]
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -74,14 +74,14 @@ def _check_size(path: Path, size: int) -> None:
         )
 
 
-def _too_large(path: Path, most_rows: int) -> InputError:
+def _too_large(path: Path, max_rows: int) -> InputError:
     return InputError(
-        f"{path} has over {most_rows:,} rows, {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells; "
+        f"{path} has over {max_rows:,} rows, {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells; "
         "keep only those that you need"
     )
 
 
-def _split(path: Path, content: bytes, separator: str, most_rows: int) -> Grid:
+def _text_grid(path: Path, content: bytes, separator: str, max_rows: int) -> Grid:
     def lines(strict: bool) -> Iterator[list[str]]:
         text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
         reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -91,16 +91,18 @@ def _split(path: Path, content: bytes, separator: str, most_rows: int) -> Grid:
                 count += 1
                 yield cells
         except csv.Error as error:
-            raise InputError(f"{path}, row {count + 1}: a quotation mark is out of place ({error}); mend it") from None
+            raise InputError(f"{path}, row {count + 1}: a quotation mark is out of place ({error}); fix it") from None
 
     def rows() -> Iterator[Row]:
-        deque(_filled(path, lines(True), most_rows), maxlen=0)  # a quick pass that keeps nothing checks the limits
-        yield from _rows(path, lines(True), most_rows)
+        deque(
+            _non_empty_lines(path, lines(True), max_rows), maxlen=0
+        )  # a quick pass that keeps nothing checks the limits
+        yield from _rows(path, lines(True), max_rows)
 
-    return Grid(list(islice(_rows(path, lines(False), most_rows), HEADER_SEARCH_ROWS)), rows(), separator=separator)
+    return Grid(list(islice(_rows(path, lines(False), max_rows), HEADER_SEARCH_ROWS)), rows(), separator=separator)
 
 
-def _tabs(path: Path, content: bytes, most_rows: int) -> list[Grid]:
+def _workbook_grids(path: Path, content: bytes, max_rows: int) -> list[Grid]:
     import openpyxl
 
     @cache
@@ -119,25 +121,25 @@ def _tabs(path: Path, content: bytes, most_rows: int) -> list[Grid]:
         with _reading_workbook(path):
             for number, cells in cells_of(title, values=True):
                 texts = [_text(cell) for cell in cells]
-                if unsure := [place for place, cell in enumerate(cells) if _may_be_unsaved(cell, is_stale)]:
+                if unsure := [index for index, cell in enumerate(cells) if _may_be_unsaved(cell, is_stale)]:
                     written = next(row for other, row in formulas if other == number)
-                    for place in (place for place in unsure if written[place].data_type == "f"):
-                        texts[place] = UnsavedFormula(getattr(written[place].value, "text", written[place].value))
+                    for index in (index for index in unsure if written[index].data_type == "f"):
+                        texts[index] = UnsavedFormula(getattr(written[index].value, "text", written[index].value))
                 yield texts
 
     def rows(title: str) -> Iterator[Row]:
         with _reading_workbook(path), book(True)[title]._get_source() as xml:  # parsing so many rows takes a minute
-            if sum(1 for _ in _FILLED_ROW.finditer(xml.read())) > most_rows + 1:
-                raise _too_large(path, most_rows)
-        yield from _rows(path, lines(title), most_rows)
+            if sum(1 for _ in _FILLED_ROW.finditer(xml.read())) > max_rows + 1:
+                raise _too_large(path, max_rows)
+        yield from _rows(path, lines(title), max_rows)
 
     with _reading_workbook(path), zipfile.ZipFile(io.BytesIO(content)) as archive:
         _check_size(path, sum(member.file_size for member in archive.infolist()))
         is_stale = any(_STALE.search(archive.read(name)) for name in archive.namelist() if name == "xl/workbook.xml")
-        shown = [tab.title for tab in book(True).worksheets if tab.sheet_state == "visible"]
+        visible = [tab.title for tab in book(True).worksheets if tab.sheet_state == "visible"]
     return [
-        Grid(list(islice(_rows(path, lines(title), most_rows), HEADER_SEARCH_ROWS)), rows(title), title)
-        for title in shown
+        Grid(list(islice(_rows(path, lines(title), max_rows), HEADER_SEARCH_ROWS)), rows(title), title)
+        for title in visible
     ]
 
 
@@ -147,13 +149,16 @@ def _reading_workbook(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except Exception:  # openpyxl lets out whatever its parsers raise
-        problem = "is damaged, has a password or is no .xlsx file"
+    except Exception:  # openpyxl passes on any exception from its parsers
+        problem = "is damaged, has a password or is not an .xlsx file"
         raise InputError(f"{path} {problem}; open it, and save it again as .xlsx or .csv") from None
 
 
 def _may_be_unsaved(cell: Any, is_stale: bool) -> bool:
-    """Scripts save no value with a formula, or save 0 and mark the workbook as stale. A saved "" has the type str."""
+    """Whether the cell may be a formula without a saved value.
+
+    Scripts save no value, or save 0 and mark the workbook as stale. A saved "" has the type str.
+    """
     if cell.value is None:
         return hasattr(cell, "row") and cell.data_type != "str"  # a cell that the file does not list has no row
     return is_stale and cell.value == 0
@@ -168,24 +173,26 @@ def _text(cell: Any) -> str:
     return NumericCell(repr(value))
 
 
-def _filled(path: Path, lines: Iterable[list[str]], most_rows: int) -> Iterator[tuple[int, list[str]]]:
-    """The lines that are not empty, with their numbers. Beside `most_rows` there may be a header."""
+def _non_empty_lines(path: Path, lines: Iterable[list[str]], max_rows: int) -> Iterator[tuple[int, list[str]]]:
+    """The non-empty lines with their numbers. One line more than `max_rows` is allowed, for the header."""
     rows = size = 0
     for number, cells in enumerate(lines, 1):
         size += len(cells)
         if is_filled := bool("".join(cells).strip()):
             rows += 1
-        if rows > most_rows + 1 or size > MAX_CELLS or number > 2 * MAX_ROWS or any(cells[MAX_COLUMNS:]):
-            raise _too_large(path, most_rows)
+        if rows > max_rows + 1 or size > MAX_CELLS or number > 2 * MAX_ROWS or any(cells[MAX_COLUMNS:]):
+            raise _too_large(path, max_rows)
         if is_filled:
             yield number, cells
 
 
-def _rows(path: Path, lines: Iterable[list[str]], most_rows: int) -> Iterator[Row]:
-    return (Row(number, [_as_typed(cell) for cell in cells]) for number, cells in _filled(path, lines, most_rows))
+def _rows(path: Path, lines: Iterable[list[str]], max_rows: int) -> Iterator[Row]:
+    return (
+        Row(number, [_unescape(cell) for cell in cells]) for number, cells in _non_empty_lines(path, lines, max_rows)
+    )
 
 
-def _as_typed(cell: str) -> str:
+def _unescape(cell: str) -> str:
     if type(cell) is not str:
         return cell
     cell = cell.strip()

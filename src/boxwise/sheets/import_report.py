@@ -23,8 +23,8 @@ def import_report(
     if results.kept_as_notes:
         lines += [("Kept as notes", format_list(results.kept_as_notes))]
     lines += [("Added", _counts(added, n_known=len(results.trials) - len(added)))]
-    if results.left_out:
-        lines += [("Skipped", f"row {format_list(results.left_out)}, with no result")]
+    if results.skipped_rows:
+        lines += [("Skipped", f"row {format_list(results.skipped_rows)}, with no result")]
     lines += _costs(added, results.cost_rule)
     missing = Counter(name for trial in added for name in history.unmeasured(history.trials[trial.number]))
     lines += [("Note", f"{count_of(n, 'result')} with no {name} cannot be the best") for name, n in missing.items()]

@@ -1,4 +1,4 @@
-"""A new study's parameters, as the values in a file suggest them."""
+"""Inferring a new study's parameters from the values in a file."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,26 +13,32 @@ from boxwise.spaces.conditions import When, infer_condition
 from boxwise.spaces.parameters import ABSENT
 from boxwise.spaces.pool import infer_parameter
 
-_FINEST_STEP = 3  # decimal places
+_MAX_STEP_DECIMALS = 3  # decimal places
 
 
-def parameters_of(
-    layout: ResultsFormat, rows: list[Row], whole: list[bool], columns: dict[str, int], chosen: ChosenParameters
+def infer_parameters(
+    file_format: ResultsFormat,
+    rows: list[Row],
+    is_complete: list[bool],
+    columns: dict[str, int],
+    chosen: ChosenParameters,
 ) -> dict[str, Parameter]:
-    """`whole` marks the rows of trials that surely drew all their params."""
-    values = {name: layout.values(rows, place) for name, place in columns.items() if not chosen.get(name)}
+    """`is_complete` marks the rows of completed trials, which have all their active parameters."""
+    values = {name: file_format.values(rows, index) for name, index in columns.items() if not chosen.get(name)}
     filled = {name: [value for value in column if value is not ...] for name, column in values.items()}
     parameters = {
-        name: chosen.get(name) or _suggested_by(filled[name], layout.has_types)
+        name: chosen.get(name) or _infer_from_values(filled[name], file_format.has_types)
         for name in columns
         if filled.get(name) != []
     }
-    sure = {name: [one for one, is_whole in zip(values[name], whole, strict=True) if is_whole] for name in values}
-    listed = {name: sure[name] for name in sure if isinstance(parameters.get(name), Ordinal | Choice)}
-    for name in (name for name in sure if ... in sure[name] and name in parameters):
-        if when := _condition(sure[name], listed, parameters):
+    completed = {
+        name: [value for value, keep in zip(values[name], is_complete, strict=True) if keep] for name in values
+    }
+    listed = {name: completed[name] for name in completed if isinstance(parameters.get(name), Ordinal | Choice)}
+    for name in (name for name in completed if ... in completed[name] and name in parameters):
+        if when := _condition(completed[name], listed, parameters):
             parameters[name] = replace(parameters[name], when=when)
-        elif isinstance(layout, OptunaFormat) and not (
+        elif isinstance(file_format, OptunaFormat) and not (
             are_numbers(filled[name]) and len(distinct(filled[name])) > MAX_LEVELS
         ):
             parameters[name] = Choice(distinct([*filled[name], None]))
@@ -56,8 +62,8 @@ def _condition(column: list[Any], others: dict[str, list[Any]], parameters: dict
     return infer_condition(active, inactive, parents, max_parents=1)
 
 
-def _suggested_by(values: Sequence[Any], has_types: bool) -> Parameter:
-    """A few numbers that recur are levels, and more are a range, in the steps that they were written in."""
+def _infer_from_values(values: Sequence[Any], has_types: bool) -> Parameter:
+    """A few repeated numbers become an Ordinal. More become a range, with a step that matches their decimals."""
     levels = distinct(values)
     if not are_numbers(levels):
         return Choice(levels)
@@ -66,7 +72,7 @@ def _suggested_by(values: Sequence[Any], has_types: bool) -> Parameter:
     if len(levels) <= min(MAX_LEVELS, max(len(values) // 2, 1)):
         return Ordinal(levels)
     span = infer_parameter(levels)
-    places = max(-int(Decimal(repr(level)).as_tuple().exponent) for level in levels)
-    if isinstance(span, Float) and not span.log and 0 < places <= _FINEST_STEP:
-        return replace(span, step=min(round(10.0**-places, places), span.high - span.low))
+    decimals = max(-int(Decimal(repr(level)).as_tuple().exponent) for level in levels)
+    if isinstance(span, Float) and not span.log and 0 < decimals <= _MAX_STEP_DECIMALS:
+        return replace(span, step=min(round(10.0**-decimals, decimals), span.high - span.low))
     return span

@@ -1,4 +1,4 @@
-"""A pool's rows and columns, and the descriptors that its names imply."""
+"""A pool's rows and columns, and its descriptors: values that a name determines, such as a ligand's cone angle."""
 
 from collections.abc import Mapping, Sequence
 
@@ -17,17 +17,17 @@ def columns_of(space: Space) -> list[str]:
 
 
 def descriptors(rows: Sequence[Params]) -> dict[str, dict[str, Params]]:
-    """For each column of names in a pool, and each name: the values that always come with it, such as a cone angle."""
+    """For each text column of a pool, and each name in it: the other columns' values that the name determines."""
     described: dict[str, dict[str, Params]] = {}
     for label in rows[0] if rows else []:
         if all(isinstance(row.get(label), str) for row in rows):
             first = {row[label]: row for row in rows}
-            follow = [
+            determined = [
                 name
                 for name in rows[0]
                 if name != label and all(row.get(name) == first[row[label]].get(name) for row in rows)
             ]
-            described[label] = {value: {name: row[name] for name in follow} for value, row in first.items()}
+            described[label] = {value: {name: row[name] for name in determined} for value, row in first.items()}
     return {label: table for label, table in described.items() if any(table.values())}
 
 

@@ -1,4 +1,4 @@
-"""A sheet with named columns, found among whatever else its file holds."""
+"""Finding the table in a file, and reading its cells as numbers, costs and parameter values."""
 
 import math
 import os
@@ -13,8 +13,8 @@ from boxwise.sheets.cells import (
     Notation,
     NumericCell,
     UnsavedFormula,
-    as_text_cell,
     column_key,
+    escape_formulas,
     is_absent,
     looks_numeric,
     marks_in,
@@ -35,9 +35,9 @@ File = str | os.PathLike[str]
 Read = TypeVar("Read")
 _Kind = Literal["numbers", "lists", "unclear"]
 
-_MAX_NAMED = 8  # bad rows in one message
-_LONGEST_NAME = 500  # characters
-_ROUNDED = 1e-6  # by a spreadsheet, as a share of the number
+_MAX_REPORTED_ROWS = 8  # bad rows in one message
+_MAX_NAME_LENGTH = 500  # characters
+_ROUNDING_TOLERANCE = 1e-6  # relative error of a spreadsheet's rounding
 
 
 class _Marks(NamedTuple):
@@ -50,7 +50,10 @@ class _Marks(NamedTuple):
 
 
 class Sheet:
-    """Columns are given by their place. Every row has a cell for each; a column without a name is named ""."""
+    """A table whose columns are addressed by index.
+
+    Every row has a cell for each column, and an unnamed column has the name "".
+    """
 
     def __init__(
         self, path: Path, header: list[str], rows: list[Row], separator: str | None, wanted: Sequence[str]
@@ -59,26 +62,26 @@ class Sheet:
         self._wanted = set(wanted)  # so that T and t can both be columns, where both are expected
         self._kinds: dict[int, _Kind] = {}  # by column
         self._notations: dict[int, Notation] = {}  # by column
-        self._spelt: dict[int, tuple[Parameter, dict[Any, list[Any]]]] = {}  # by the id of each parameter
+        self._spelling_cache: dict[int, tuple[Parameter, dict[Any, list[Any]]]] = {}  # by the id of each parameter
 
     def find(self, *names: str) -> int | None:
-        """The column with the first of these names that one has."""
+        """The index of the first of these names that is a column, or None."""
         for name in names:
-            if places := match_names(name, self.header):
+            if indices := match_names(name, self.header):
                 alike = [
                     one
                     for one in self.header
                     if column_key(one) == column_key(name) and (one == name or one not in self._wanted)
                 ]
-                if (count := max(len(places), len(alike))) > 1:
+                if (count := max(len(indices), len(alike))) > 1:
                     raise InputError(f"{self.path} has {count} columns named {name!r}; rename all but one")
-                return places[0]
+                return indices[0]
         return None
 
     def column(self, name: str) -> int:
-        if (place := self.find(name)) is None:
+        if (index := self.find(name)) is None:
             raise InputError(f"{self.path} has no column named {name!r}; {one_of(name, filter(None, self.header))}")
-        return place
+        return index
 
     def label(self, column: int) -> str:
         return self.header[column] or f"column {column + 1}"
@@ -95,30 +98,30 @@ class Sheet:
             raise self.problem(row, column, error) from None
 
     def each(self, read: Callable[[Row], Read], rows: Iterable[Row] | None = None) -> list[Read]:
-        """Read every row, or explain the first bad one and name the others."""
+        """Apply `read` to every row. If some fail, raise the first error and list the other rows' numbers."""
         results, errors = [], dict[int, InputError]()
         for row in self.rows if rows is None else rows:
             try:
                 results.append(read(row))
             except InputError as error:
                 errors[row.number] = error
-                if len(errors) > _MAX_NAMED:
+                if len(errors) > _MAX_REPORTED_ROWS:
                     break
         if errors:
             first, *others = errors
-            listed = ", ".join(map(str, others)) + " and more" * (len(errors) > _MAX_NAMED)
-            raise InputError(f"{errors[first]}. Check also row {listed}") if others else errors[first]
+            listed = ", ".join(map(str, others)) + " and more" * (len(errors) > _MAX_REPORTED_ROWS)
+            raise InputError(f"{errors[first]}. Also check row {listed}") if others else errors[first]
         return results
 
     def text(self, row: Row, column: int) -> str:
-        """The cell, unless it is a formula whose value is not known."""
+        """The cell's text. Raises for a formula that has no saved value."""
         if isinstance(text := row.cells[column], UnsavedFormula):
             remedy = "open the file in Excel or LibreOffice, recalculate and save it; or write the value there"
             raise self.problem(row, column, f"the formula {text!r:.60} has no saved value; {remedy}")
         return text
 
     def number(self, row: Row, column: int) -> int | float | None:
-        """For a cell that should hold a number. None if it holds no finite one."""
+        """The cell as a finite number, or None if it is not one."""
         if (number := plain_number(text := self.text(row, column))) is not None or not looks_numeric(text):
             return number
         with self.locate_errors(row, column):
@@ -129,18 +132,18 @@ class Sheet:
         if column is None or is_absent(text := row.cells[column]):
             return None
         if (number := self.number(row, column)) is None or number < 0:
-            raise self.problem(row, column, f"{text!r:.60} is no cost; write a number of 0 or more")
+            raise self.problem(row, column, f"{text!r:.60} is not a valid cost; write a number of 0 or more")
         return float(number)
 
     def check_percentages(self, column: int) -> None:
-        """Beside 85%, a bare 0.62 may be 62% or 0.62%, unless other bare numbers show which."""
+        """Reject a bare 0.62 next to 85%. It may mean 62% or 0.62%, unless other bare numbers show which."""
         if not any(row.cells[column].endswith("%") for row in self.rows):
             return
         numbers = [(row, number) for row in self.rows if (number := self.number(row, column))]
         bare = [(row, number) for row, number in numbers if not row.cells[column].endswith("%")]
         if bare and max(abs(number) for _, number in bare) < 1 < max(abs(number) for _, number in numbers):
             row, number = bare[0]
-            problem = f"{row.cells[column]!r} stands among percentages; write {100 * number:g}% or {number:g}%"
+            problem = f"{row.cells[column]!r} has no % sign, but other rows do; write {100 * number:g}% or {number:g}%"
             raise self.problem(row, column, problem)
 
     def typed(self, row: Row, column: int) -> Any:
@@ -152,14 +155,14 @@ class Sheet:
         return {"true": True, "false": False}.get(text.lower(), text)
 
     def note(self, row: Row, column: int) -> Any:
-        """Like `typed`, for a cell that nothing rests on: in doubt it stays text."""
+        """Like `typed`, but an ambiguous cell stays text, because the search does not depend on notes."""
         try:
             return self.typed(row, column)
         except InputError:
             return str(row.cells[column])
 
-    def setting(self, row: Row, column: int, parameter: Parameter) -> Any:
-        """The cell as the parameter spells it. It may yet lie outside the parameter's range or list."""
+    def parameter_value(self, row: Row, column: int, parameter: Parameter) -> Any:
+        """The cell as a value of `parameter`. It is not checked against the parameter's range or choices."""
         text = self.text(row, column)
         if not isinstance(parameter, Ordinal | Choice):
             if (number := self.number(row, column)) is not None:
@@ -180,33 +183,33 @@ class Sheet:
         return number if is_numeric else self.typed(row, column)
 
     def checked(self, row: Row, column: int, parameter: Parameter) -> Any:
-        value = self.setting(row, column, parameter)
+        value = self.parameter_value(row, column, parameter)
         with self.locate_errors(row, column):
             return parameter.check("it", value)
 
     def _spellings(self, parameter: Ordinal | Choice) -> dict[Any, list[Any]]:
-        if id(parameter) not in self._spelt:
+        if id(parameter) not in self._spelling_cache:
             spellings: dict[Any, list[Any]] = {}
             for value in parameter.values:
                 text = str(value)
                 for spelling in {
                     text,
                     (normalize_text(text),),
-                    (normalize_text(as_text_cell(text).removeprefix("'")),),
+                    (normalize_text(escape_formulas(text).removeprefix("'")),),
                 }:
                     spellings.setdefault(spelling, []).append(value)
-            self._spelt[id(parameter)] = parameter, spellings
-        return self._spelt[id(parameter)][1]
+            self._spelling_cache[id(parameter)] = parameter, spellings
+        return self._spelling_cache[id(parameter)][1]
 
     def _is_list(self, row: Row, column: int) -> bool:
-        """Whether the cell is a list, such as the layer sizes 64,32. If it could as well be thousands, ask."""
+        """Whether the cell is a list, such as the layer sizes 64,32. Raises if it could also be one large number."""
         text = row.cells[column]
         if plain_number(text) is not None or not looks_numeric(text):
             return False
         if column not in self._kinds:
             self._kinds[column] = self._kind_of(column)
         if self._kinds[column] == "unclear":
-            number = self.number(row, column)  # which refuses 1,234 if it could be a fraction
+            number = self.number(row, column)  # this raises if 1,234 could be a fraction
             raise self.problem(row, column, f"{text!r} could be one number or a list; write {number}, or [{text}]")
         return self._kinds[column] == "lists"
 
@@ -263,10 +266,10 @@ class Sheet:
         return Notation("." if has_points else None, frozenset(group_marks))
 
 
-def is_near(one: Any, other: Any, share: float = _ROUNDED) -> bool:
+def is_near(one: Any, other: Any, rel_tol: float = _ROUNDING_TOLERANCE) -> bool:
     """Whether two values are numbers that differ by no more than a spreadsheet's rounding."""
     numbers = finite_number(one), finite_number(other)
-    return None not in numbers and math.isclose(one, other, rel_tol=share)
+    return None not in numbers and math.isclose(one, other, rel_tol=rel_tol)
 
 
 def _is_code_for(value: Any, number: float | None) -> bool:
@@ -274,35 +277,42 @@ def _is_code_for(value: Any, number: float | None) -> bool:
     return isinstance(value, str) and number is not None and plain_number(value) == number
 
 
-def read_sheet(file: File, wanted: Sequence[str] = (), tab: str | None = None, most_rows: int = MAX_ROWS) -> Sheet:
-    """The header is the top row with most of the `wanted` names, and of those the one with most names at all."""
+def read_sheet(file: File, wanted: Sequence[str] = (), tab: str | None = None, max_rows: int = MAX_ROWS) -> Sheet:
+    """Read a file's table.
+
+    The header is the top row that has the most `wanted` names; ties go to the row with the most text cells.
+    """
     path = Path(file)
-    found = [grid for grid in grids(path, most_rows) if grid.top]
+    found = [grid for grid in grids(path, max_rows) if grid.top]
     if tab is not None:
         tabs = [grid.tab or "" for grid in found]
-        if not (found := [found[place] for place in match_names(tab, tabs)]):
+        if not (found := [found[index] for index in match_names(tab, tabs)]):
             remedy = one_of(tab, tabs) if any(tabs) else f"remove {option('tab', tab)}"
             raise InputError(f"{path} has no tab {tab!r}; {remedy}")
     if not found:
         raise InputError(f"{path} is empty; give a sheet with a row of column names, and rows under it")
     keys = set(map(column_key, wanted))
-    ranked = [((_hits(row, keys), grid.regularity, _names_in(row)), grid, row) for grid in found for row in grid.top]
+    ranked = [
+        ((_count_wanted(row, keys), grid.regularity, _count_names(row)), grid, row)
+        for grid in found
+        for row in grid.top
+    ]
     rank, grid, header = max(ranked, key=lambda entry: entry[0])
-    if len(tabs_alike := {other.tab: 0 for (hits, _, names), other, _ in ranked if hits == rank[0] and names > 1}) > 1:
-        raise InputError(f"{path} has several tabs that fit; choose with {option('tab')}; {one_of(None, tabs_alike)}")
-    return _under(path, grid, header, wanted)
+    if len(tied_tabs := {other.tab: 0 for (hits, _, names), other, _ in ranked if hits == rank[0] and names > 1}) > 1:
+        raise InputError(f"{path} has several tabs that fit; choose with {option('tab')}; {one_of(None, tied_tabs)}")
+    return _sheet_below(path, grid, header, wanted)
 
 
-def _hits(row: Row, keys: set[str]) -> int:
-    names = [cell for cell in row.cells if len(cell) <= _LONGEST_NAME]
+def _count_wanted(row: Row, keys: set[str]) -> int:
+    names = [cell for cell in row.cells if len(cell) <= _MAX_NAME_LENGTH]
     return len(keys & {column_key(spelling) for name in names for spelling in (name, without_unit(name))})
 
 
-def _names_in(row: Row) -> int:
+def _count_names(row: Row) -> int:
     return sum(bool(cell) and not looks_numeric(cell) for cell in row.cells)
 
 
-def _under(path: Path, grid: Grid, header: Row, wanted: Sequence[str]) -> Sheet:
+def _sheet_below(path: Path, grid: Grid, header: Row, wanted: Sequence[str]) -> Sheet:
     names = [" ".join(name.split()) for name in header.cells]
 
     def is_data(row: Row) -> bool:
@@ -322,6 +332,6 @@ def _under(path: Path, grid: Grid, header: Row, wanted: Sequence[str]) -> Sheet:
     for cells in (names, *(row.cells for row in rows)):
         cells += [""] * (width - len(cells))
     sheet = Sheet(path, names, rows, grid.separator, wanted)
-    for place in range(len(header.cells)):
-        sheet.text(header, place)
+    for index in range(len(header.cells)):
+        sheet.text(header, index)
     return sheet

@@ -1,4 +1,4 @@
-"""A file of results in any layout, as checked trials for a new study or for one that exists."""
+"""Reading a results file in any supported format as validated trials, for a new or an existing study."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from boxwise.sheets.duplicates import compare_trials
 from boxwise.sheets.export_format import StudyDefinition
 from boxwise.sheets.formats import PlainFormat, ResultsFormat
 from boxwise.sheets.grids import Row
-from boxwise.sheets.infer_space import parameters_of
+from boxwise.sheets.infer_space import infer_parameters
 from boxwise.sheets.option_names import option, option_name
 from boxwise.sheets.pools import columns_of, descriptors, matches_descriptors, rows_of, with_descriptors
 from boxwise.sheets.reading import File, Sheet, read_sheet
@@ -24,12 +24,12 @@ from boxwise.spaces.parameters import UNSET
 from boxwise.spaces.tree import is_active
 from boxwise.values import Params
 
-_IDS = ("id", "experimentid")
+_ID_NAMES = ("id", "experimentid")
 
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """What the user says about a file."""
+    """The user's options for reading a file."""
 
     direction: str | None = None
     metric: str | None = None
@@ -41,14 +41,14 @@ class ImportOptions:
 
 @dataclass(frozen=True)
 class ImportedResults:
-    setup: StudyDefinition  # of the study that is to hold them
+    definition: StudyDefinition  # of the study that is to hold them
     trials: list[Trial]
     kind: str
     cost_rule: str | None = None
     kept_as_notes: Sequence[str] = ()
-    left_out: Sequence[int] = ()  # the numbers of rows that have no result
-    is_exact: bool = False
-    ids: Sequence[str] = ()  # the cells under that heading
+    skipped_rows: Sequence[int] = ()  # the numbers of rows that have no result
+    is_export: bool = False
+    ids: Sequence[str] = ()  # the cells of the id column
 
 
 def direction_and_metric(minimize: str | None, maximize: str | None) -> tuple[str | None, str | None]:
@@ -61,82 +61,91 @@ def direction_and_metric(minimize: str | None, maximize: str | None) -> tuple[st
     return ("minimize" if minimize else "maximize", metric.strip()) if metric else (None, None)
 
 
-def read_results(file: File, history: History | None, request: ImportOptions) -> ImportedResults:
-    metric = request.metric or (history.settings.metric if history else None)
-    names = [*request.params, *(history.space.parameters if history else ())]
+def read_results(file: File, history: History | None, options: ImportOptions) -> ImportedResults:
+    metric = options.metric or (history.settings.metric if history else None)
+    names = [*options.params, *(history.space.parameters if history else ())]
     sheet = read_sheet(
-        file, [*filter(None, [metric, request.cost]), *export_format.MARKS, *formats.MARKS, *names], request.tab
+        file,
+        [*filter(None, [metric, options.cost]), *export_format.SIGNATURE_COLUMNS, *formats.SIGNATURE_COLUMNS, *names],
+        options.tab,
     )
     if export_format.is_export(sheet):
-        return _own(sheet, history, request)
-    layout = formats.detect_format(sheet, metric, request.cost, names, request.ignore)
-    _check_metric(layout, history)
-    direction = _direction(sheet, request.direction or layout.direction, history)
-    outcomes = dict(zip((row.number for row in sheet.rows), sheet.each(layout.outcome), strict=True))
+        return _read_export(sheet, history, options)
+    file_format = formats.detect_format(sheet, metric, options.cost, names, options.ignore)
+    _check_metric(file_format, history)
+    direction = _direction(sheet, options.direction or file_format.direction, history)
+    outcomes = dict(zip((row.number for row in sheet.rows), sheet.each(file_format.outcome), strict=True))
     if not (rows := [row for row in sheet.rows if outcomes[row.number][0] != State.PENDING]):
-        raise InputError(f"{sheet.path} has no results under {sheet.label(layout.value_column)!r}; fill some in")
-    ignored = {layout.column(name) for name in request.ignore}
-    used = {layout.value_column, layout.cost_column, *ignored}
+        raise InputError(f"{sheet.path} has no results under {sheet.label(file_format.value_column)!r}; fill some in")
+    ignored = {file_format.column(name) for name in options.ignore}
+    used = {file_format.value_column, file_format.cost_column, *ignored}
     if history:
-        space = _overridden(history.space, request.params)
-        columns = {name: place for name in space.parameters if (place := layout.find(name)) is not None}
+        space = _with_overrides(history.space, options.params)
+        columns = {name: index for name in space.parameters if (index := file_format.find(name)) is not None}
     else:
-        columns = layout.settings(rows, request.params, used)
-        if isinstance(layout, PlainFormat):  # a run that crashed at once may have logged no settings
+        columns = file_format.find_parameters(rows, options.params, used)
+        if isinstance(file_format, PlainFormat):  # a run that crashed at once may have logged no settings
             rows = [
-                row for row in rows if all(row.cells[at] for at in columns.values()) or not layout.may_lack_params(row)
+                row
+                for row in rows
+                if all(row.cells[col] for col in columns.values()) or not file_format.may_lack_params(row)
             ]
         whole = [outcomes[row.number][0] == State.COMPLETE for row in rows]
-        space = TreeSpace(parameters_of(layout, rows, whole, columns, request.params))
-    reader = _Settings(sheet, space, columns)
+        space = TreeSpace(infer_parameters(file_format, rows, whole, columns, options.params))
+    reader = _ParamsReader(sheet, space, columns)
     used |= set(reader.columns.values())
-    others, limited = layout.notes(), [limit.outcome for limit in history.constraints] if history else []
+    others, limited = file_format.notes(), [limit.outcome for limit in history.constraints] if history else []
     measured = {name: list(others.values())[found[0]] for name in limited if (found := match_names(name, others))}
-    for place in measured.values():
-        sheet.check_percentages(place)
+    for index in measured.values():
+        sheet.check_percentages(index)
     noted = {
-        name: place for name, place in others.items() if place not in used and any(row.cells[place] for row in rows)
+        name: index for name, index in others.items() if index not in used and any(row.cells[index] for row in rows)
     }
 
     def read(row: Row) -> Trial | None:
         state, value, error = outcomes[row.number]
-        if (params := reader.params(row, layout.may_lack_params(row))) is None:
+        if (params := reader.params(row, file_format.may_lack_params(row))) is None:
             return None
-        numbers = {name: number for name, place in measured.items() if (number := sheet.number(row, place)) is not None}
-        notes = {name: sheet.note(row, place) for name, place in noted.items() if not is_absent(row.cells[place])}
-        more: dict[str, Any] = {"outcomes": numbers, "constraints": layout.constraints(row)}
-        return Trial(0, params, state, value, layout.cost(row), notes, error, started=layout.started(row), **more)
+        numbers = {name: number for name, index in measured.items() if (number := sheet.number(row, index)) is not None}
+        notes = {name: sheet.note(row, index) for name, index in noted.items() if not is_absent(row.cells[index])}
+        more: dict[str, Any] = {"outcomes": numbers, "constraints": file_format.constraints(row)}
+        return Trial(
+            0, params, state, value, file_format.cost(row), notes, error, started=file_format.started(row), **more
+        )
 
     trials = {row.number: trial for row, trial in zip(rows, sheet.each(read, rows), strict=True) if trial}
-    column = layout.cost_column
+    column = file_format.cost_column
     return ImportedResults(
-        StudyDefinition(space, direction, Configured(metric=layout.metric(request.metric))),
+        StudyDefinition(space, direction, Configured(metric=file_format.metric(options.metric))),
         list(trials.values()),
-        layout.kind,
-        layout.cost_rule if column is None else f"the column {sheet.header[column]!r}",
+        file_format.kind,
+        file_format.cost_rule if column is None else f"the column {sheet.header[column]!r}",
         list(noted),
         [row.number for row in sheet.rows if row.number not in trials],
-        ids=[row.cells[place] for place, name in enumerate(sheet.header) if column_key(name) in _IDS for row in rows],
+        ids=[
+            row.cells[index] for index, name in enumerate(sheet.header) if column_key(name) in _ID_NAMES for row in rows
+        ],
     )
 
 
-def _check_metric(layout: ResultsFormat, history: History | None) -> None:
+def _check_metric(file_format: ResultsFormat, history: History | None) -> None:
     """A file may call the study's metric by another name, but not if it has that column too."""
-    sheet, metric = layout.sheet, history.settings.metric if history else None
-    if metric and isinstance(layout, PlainFormat) and sheet.find(metric) not in (None, layout.value_column):
-        raise _other_metric(sheet, sheet.label(layout.value_column), metric)
+    sheet, metric = file_format.sheet, history.settings.metric if history else None
+    if metric and isinstance(file_format, PlainFormat) and sheet.find(metric) not in (None, file_format.value_column):
+        raise _metric_mismatch(sheet, sheet.label(file_format.value_column), metric)
 
 
-def _other_metric(sheet: Sheet, theirs: str, ours: str) -> InputError:
+def _metric_mismatch(sheet: Sheet, from_file: str, study_metric: str) -> InputError:
     return InputError(
-        f"{sheet.path} would give results for {theirs!r}, but the study's are for {ours!r}; import into another study"
+        f"{sheet.path} would give results for {from_file!r}, but the study's are for {study_metric!r}; "
+        "import into another study"
     )
 
 
 def _direction(sheet: Sheet, given: str | None, history: History | None) -> str:
     if history and given not in (None, history.direction):
         raise InputError(
-            f"the results in {sheet.path} are to {given}, but the study is to {history.direction}; "
+            f"the results in {sheet.path} are to {given}, but the study's direction is {history.direction}; "
             "import them into another study"
         )
     if (direction := history.direction if history else given) is None:
@@ -145,7 +154,7 @@ def _direction(sheet: Sheet, given: str | None, history: History | None) -> str:
     return direction
 
 
-def _overridden(space: Space, chosen: ChosenParameters) -> Space:
+def _with_overrides(space: Space, chosen: ChosenParameters) -> Space:
     given = {name: parameter for name, parameter in chosen.items() if parameter}
     if not given:
         return space
@@ -153,55 +162,57 @@ def _overridden(space: Space, chosen: ChosenParameters) -> Space:
     return Pool(rows_of(space), parameters) if isinstance(space, Pool) else TreeSpace(parameters)
 
 
-def _own(sheet: Sheet, history: History | None, request: ImportOptions) -> ImportedResults:
+def _read_export(sheet: Sheet, history: History | None, options: ImportOptions) -> ImportedResults:
     try:
-        theirs = export_format.read_exported_definition(sheet)
+        from_file = export_format.read_exported_definition(sheet)
     except InputError:
         if history is None:
             raise
-        theirs = StudyDefinition(history.space, history.direction, history.settings)
-    _direction(sheet, theirs.direction, history)
-    ours, metric = history.settings.metric if history else None, theirs.settings.metric
-    if ours and metric and column_key(ours) != column_key(metric):
-        raise _other_metric(sheet, metric, ours)
-    if request.direction and request.direction != theirs.direction:
-        remedy = f"remove {option_name(request.direction)}"
-        raise InputError(f"{sheet.path} is from a study with direction {theirs.direction}; {remedy}")
-    is_other = request.metric and metric and column_key(request.metric) not in ("value", column_key(metric))
-    if is_other or request.cost or request.ignore:
-        unused = option_name(theirs.direction if is_other else "cost" if request.cost else "ignore")
-        raise InputError(f"{sheet.path} is a boxwise export of {metric or 'values'}, read as it is; remove {unused}")
-    space = _overridden(history.space if history else theirs.space, request.params)
+        from_file = StudyDefinition(history.space, history.direction, history.settings)
+    _direction(sheet, from_file.direction, history)
+    study_metric, metric = history.settings.metric if history else None, from_file.settings.metric
+    if study_metric and metric and column_key(study_metric) != column_key(metric):
+        raise _metric_mismatch(sheet, metric, study_metric)
+    if options.direction and options.direction != from_file.direction:
+        remedy = f"remove {option_name(options.direction)}"
+        raise InputError(f"{sheet.path} is from a study with direction {from_file.direction}; {remedy}")
+    is_other = options.metric and metric and column_key(options.metric) not in ("value", column_key(metric))
+    if is_other or options.cost or options.ignore:
+        unused = option_name(from_file.direction if is_other else "cost" if options.cost else "ignore")
+        raise InputError(
+            f"{sheet.path} is a boxwise export of {metric or 'values'} with fixed columns; remove {unused}"
+        )
+    space = _with_overrides(history.space if history else from_file.space, options.params)
     read = export_format.read_exported_trials(sheet, columns_of(space))
-    # A study may hold trials from before its space changed, so those that it exported are taken as they are.
-    trusted = set(theirs.outside)
+    # An export may hold trials from before its space changed. Those are not checked against the space.
+    outside_space = set(from_file.outside)
     known = history.trials if history else []
     fresh = set(map(id, compare_trials([trial for _, trial in read], known, list(space.parameters)).new))
     by_row = {row.number: trial for row, trial in read}
-    places = {name: export_format.param_column(sheet, name) for name in space.parameters}
+    indices = {name: export_format.param_column(sheet, name) for name in space.parameters}
 
     def check(row: Row) -> None:
         trial = by_row[row.number]
-        if id(trial) not in fresh or (history is None and trial.number in trusted):
+        if id(trial) not in fresh or (history is None and trial.number in outside_space):
             return
         for name in trial.params.keys() & space.parameters.keys():
-            if (place := places[name]) is not None and not space.parameters[name].holds(trial.params[name]):
-                trial.params[name] = sheet.checked(row, place, space.parameters[name])
+            if (index := indices[name]) is not None and not space.parameters[name].holds(trial.params[name]):
+                trial.params[name] = sheet.checked(row, index, space.parameters[name])
         with sheet.locate_errors(row):
             space.check(trial.params)
 
     sheet.each(check, [row for row, _ in read])
-    return ImportedResults(theirs._replace(space=space), list(by_row.values()), "a boxwise export", is_exact=True)
+    return ImportedResults(from_file._replace(space=space), list(by_row.values()), "a boxwise export", is_export=True)
 
 
-class _Settings:
-    """Reads the params in a row, for a space that is known."""
+class _ParamsReader:
+    """Reads a row's parameter values for a known search space."""
 
     def __init__(self, sheet: Sheet, space: Space, columns: dict[str, int]) -> None:
         self._sheet, self._space, self.columns = sheet, space, columns
-        self._read: dict[tuple[str, str], Any] = {}  # by name and text, since most settings have few values
+        self._cache: dict[tuple[str, str], Any] = {}  # by name and text, since most parameters have few values
         self._tables = descriptors(rows_of(space)) if space.parameters.keys() - columns.keys() else {}
-        self._labels = {label: place for label in self._tables if (place := sheet.find(label)) is not None}
+        self._labels = {label: index for label in self._tables if (index := sheet.find(label)) is not None}
         implied = {name for label in self._labels for values in self._tables[label].values() for name in values}
         for name, parameter in space.parameters.items():
             if name not in columns and name not in implied and parameter.default is UNSET and not parameter.when:
@@ -210,17 +221,17 @@ class _Settings:
     def params(self, row: Row, may_lack: bool) -> Params | None:
         sheet, parameters = self._sheet, self._space.parameters
         given: Params = {}
-        for name, place in self.columns.items():
-            parameter, text = parameters[name], row.cells[place]
-            if (name, text) in self._read:
-                given[name] = self._read[name, text]
+        for name, index in self.columns.items():
+            parameter, text = parameters[name], row.cells[index]
+            if (name, text) in self._cache:
+                given[name] = self._cache[name, text]
             elif text and not (parameter.when and is_absent(text) and not parameter.holds(text)):
-                given[name] = self._read[name, text] = sheet.checked(row, place, parameter)
+                given[name] = self._cache[name, text] = sheet.checked(row, index, parameter)
             elif parameter.holds(None):
                 given[name] = None
-        for label, place in self._labels.items():
+        for label, index in self._labels.items():
             if label not in given and matches_descriptors(
-                label, labelled := given | {label: row.cells[place]}, self._tables
+                label, labelled := given | {label: row.cells[index]}, self._tables
             ):
                 given = labelled
         if self._tables:

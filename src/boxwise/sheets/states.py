@@ -19,19 +19,26 @@ _WORDS = {
 _STATES = {column_key(word): state for state, words in _WORDS.items() for word in words.split(", ")}
 
 
-def state_columns(sheet: Sheet, settings: Collection[int | None]) -> list[int]:
-    """A column named state may also be a setting, such as solid or liquid, so it must have a word for a run's state."""
+def state_columns(sheet: Sheet, excluded: Collection[int | None]) -> list[int]:
+    """The columns that give a run's state.
+
+    A column named "state" may be a parameter, such as solid or liquid, so it must hold at least one word such as
+    "finished".
+    """
     return [
-        place
-        for place, name in enumerate(sheet.header)
+        index
+        for index, name in enumerate(sheet.header)
         if words_of(name)[-1] in ("state", "status")
-        and place not in settings
-        and any(_state(sheet.text(row, place)) for row in sheet.rows)
+        and index not in excluded
+        and any(_state(sheet.text(row, index)) for row in sheet.rows)
     ]
 
 
 def state_in(sheet: Sheet, row: Row, column: int, strict: bool) -> State | None:
-    """None if the cell is empty. A word that is not known is refused if `strict`, since its run may be unfinished."""
+    """The row's state, or None if the cell is empty.
+
+    With `strict`, an unknown word raises, because its run may be unfinished.
+    """
     if (state := _state(text := sheet.text(row, column))) or is_absent(text) or not strict:
         return state
     name = sheet.header[column]
