@@ -9,7 +9,7 @@ from boxwise.spaces import TreeSpace
 from tests.problems import MIXED, SQUARE, bowl, drive, mixed_cost, mixed_loss, slope
 
 
-def test_the_maximiser_polishes_continuous_coordinates_and_climbs_discrete_ones():
+def test_the_maximiser_optimises_continuous_and_discrete_coordinates():
     space = TreeSpace({"a": bw.Float(0, 1), "b": bw.Float(0, 1), "n": bw.Int(0, 100), "c": bw.Choice(range(20))})
     target, weights = np.array([0.123, 1.2, 0.37, 0]), np.array([1, 3, 1, 0])
 

@@ -1,4 +1,4 @@
-"""Contracts that every named part keeps. A new row in the table of parts is tested here with no further work."""
+"""Contracts that every named part keeps. A new row in the registry is tested here with no further work."""
 
 import json
 import re
@@ -229,7 +229,7 @@ def test_a_refused_change_leaves_the_study_as_it_was():
     assert (study.budget, study.ask().number) == (10, 0)
 
 
-def test_a_new_formula_needs_no_derivatives_to_be_polished():
+def test_a_new_formula_needs_no_derivatives_to_be_optimised():
     @dataclass(frozen=True)
     class Optimist(bw.policies.FormulaPolicy):
         def formula(self, context, mean, sd, log_cost):

@@ -1,4 +1,4 @@
-"""Each policy against an independent account of what it should choose, on a problem where that is not EI's choice."""
+"""Each policy against an independent calculation of what it should choose, on a problem where EI chooses otherwise."""
 
 import itertools
 
@@ -161,9 +161,9 @@ def test_pbgi_decay_halves_lambda_exactly_when_the_index_falls_under_the_best():
     assert len(multipliers) > 3
 
 
-def test_pbgi_buys_dearer_trials_with_a_larger_budget():
-    poor, rich = ([case.choice("pbgi", budget=budget) for case in CASES] for budget in (31, 1e5))
-    assert COSTS[poor].sum() < COSTS[rich].sum() / 1.5
+def test_pbgi_chooses_more_expensive_trials_with_a_larger_budget():
+    small, large = ([case.choice("pbgi", budget=budget) for case in CASES] for budget in (31, 1e5))
+    assert COSTS[small].sum() < COSTS[large].sum() / 1.5
 
 
 @pytest.mark.parametrize("spent", [0, 400, 900])
@@ -342,7 +342,7 @@ def test_two_steps_of_lookahead_match_quadrature_and_more_steps_are_worth_more()
     assert (np.diff(by_depth, axis=0) > 0).all()
 
 
-def test_lookahead_differs_from_ei_and_a_budget_makes_it_thriftier():
+def test_lookahead_differs_from_ei_and_a_budget_makes_it_choose_cheaper_trials():
     eis = [case.top(case.ei) for case in CASES]
     free, bound = (
         [case.choice(f"{policy}:discount=1", budget=31) for case in CASES]
@@ -363,8 +363,8 @@ def test_lookahead_does_not_put_off_its_best_point_for_ever():
 
 
 @pytest.mark.parametrize("policy", ["mf-mes", "boca"])
-def test_multi_fidelity_learns_from_rough_trials_but_answers_with_a_full_one(policy):
-    def objective(params):  # a rough trial flatters
+def test_multi_fidelity_learns_from_low_fidelity_trials_but_answers_with_a_full_one(policy):
+    def objective(params):  # a low-fidelity trial looks better than it is
         return bowl(params) + 0.05 * np.sin(12 * params["x"]) - 0.1 * (1 - params["data"])
 
     space, regrets, rough = {**SQUARE, "data": bw.Float(0.02, 1, log=True)}, [], []

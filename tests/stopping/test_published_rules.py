@@ -1,4 +1,4 @@
-"""Each published stopping rule against an independent account of its statistic."""
+"""Each published stopping rule against an independent calculation of its statistic."""
 
 import numpy as np
 import pytest

@@ -16,8 +16,8 @@ def decaying(params, step):
     return bowl(params) + 0.5 / step
 
 
-def climb(study, curve=decaying, cost=lambda params, step: 1.0, most=5000, reopen=None):
-    """Returns each grant."""
+def run_steps(study, curve=decaying, cost=lambda params, step: 1.0, most=5000, reopen=None):
+    """Ask and tell until the study stops. Returns (number, step, until, params) for each ask."""
     grants = []
     while len(grants) < most and (trial := (study := reopen() if reopen else study).ask()):
         steps = range(trial.step + 1, trial.until + 1)
@@ -35,7 +35,7 @@ def paused_run(**settings):
 @pytest.mark.parametrize("policy", ["pbgi", "pbgi-fixed", "asha"])
 def test_runs_are_paused_and_resumed_in_order_and_every_step_is_charged(policy):
     study = bw.Study(SQUARE, steps=27, budget=200, policy=policy, seed=0)
-    grants, reached = climb(study), {}
+    grants, reached = run_steps(study), {}
     for number, step, until, _ in grants:
         assert reached.get(number, 0) == step < until <= 27
         reached[number] = until
@@ -50,16 +50,16 @@ def test_runs_are_paused_and_resumed_in_order_and_every_step_is_charged(policy):
 def test_pausing_beats_whole_trials_and_other_policies_run_them_whole():
     def run(policy, seed):
         study = bw.Study(SQUARE, steps=32, budget=160, policy=policy, seed=seed)
-        return climb(study), bowl(study.best.params)
+        return run_steps(study), bowl(study.best.params)
 
     assert {grant[1:3] for grant in run("logei", 0)[0]} == {(0, 32)}
     assert 5 * np.mean([run("pbgi", s)[1] for s in range(3)]) < np.mean([run("logei", s)[1] for s in range(3)])
 
 
 @pytest.mark.parametrize("budget", [20, 23, 30, 45])
-def test_the_budget_keeps_enough_back_to_finish_a_run(budget):
+def test_the_budget_reserves_enough_to_finish_a_run(budget):
     study = bw.Study(SQUARE, steps=20, budget=budget, cost=lambda params: 20.0, seed=0)
-    climb(study, cost=None)
+    run_steps(study, cost=None)
     assert study.best.step == 20
     assert study.spent <= budget
 
@@ -67,7 +67,7 @@ def test_the_budget_keeps_enough_back_to_finish_a_run(budget):
 def test_a_run_finishes_though_each_step_costs_as_much_as_all_before():
     for seed in range(4):
         study = bw.Study(SQUARE, steps=5, budget=60, seed=seed)
-        climb(study, cost=lambda params, step: 2.0 ** max(step - 2, 0))
+        run_steps(study, cost=lambda params, step: 2.0 ** max(step - 2, 0))
         assert study.best
         assert study.spent <= 60
 
@@ -95,39 +95,39 @@ CURVES = {
 
 
 @pytest.mark.parametrize("name", CURVES)
-def test_awkward_curves(name):
+def test_the_optimum_is_found_with_irregular_curves(name):
     study = bw.Study(SQUARE, steps=16, budget=250, seed=1)
-    climb(study, CURVES[name])
+    run_steps(study, CURVES[name])
     assert bowl(study.best.params) < 0.03
 
 
 def test_a_region_that_starts_best_and_then_diverges_is_left():
     study = bw.Study(SQUARE, steps=16, budget=400, seed=0)
-    climb(study, lambda p, k: np.nan if p["x"] < 0.5 and k >= 8 else decaying(p, k))
+    run_steps(study, lambda p, k: np.nan if p["x"] < 0.5 and k >= 8 else decaying(p, k))
     assert study.best.params["x"] < 0.65
     assert sum(trial.cost for trial in study.trials if trial.state == "failed") < 0.3 * study.spent
 
 
 def test_the_number_of_steps_may_depend_on_the_params():
     study = bw.Study(LINE | {"epochs": bw.Int(1, 40)}, steps=lambda p: p["epochs"], budget=300, seed=0)
-    climb(study)
+    run_steps(study)
     assert all(trial.step <= trial.steps == trial.params["epochs"] for trial in study.trials)
     assert study.best.params["epochs"] > 20
     assert abs(study.best.params["x"] - 0.3) < 0.1
 
 
 def test_reopening_and_changing_units_change_nothing(db):
-    grants = climb(bw.Study(SQUARE, steps=12, budget=90, seed=3))
+    grants = run_steps(bw.Study(SQUARE, steps=12, budget=90, seed=3))
     bw.Study(SQUARE, steps=12, budget=90, seed=3, storage=db)
-    assert climb(None, reopen=lambda: bw.load(db)) == grants
+    assert run_steps(None, reopen=lambda: bw.load(db)) == grants
     flipped = bw.Study(SQUARE, direction="maximize", steps=12, budget=90 * 60, seed=3)
-    assert climb(flipped, lambda p, k: -8 * decaying(p, k), lambda p, k: 60.0) == grants
+    assert run_steps(flipped, lambda p, k: -8 * decaying(p, k), lambda p, k: 60.0) == grants
 
 
 def test_a_price_ends_it_and_a_higher_one_sooner():
     def spend(price):
         study = bw.Study(SQUARE, steps=16, min_gain_per_cost=price, seed=0)
-        climb(study, most=600)
+        run_steps(study, most=600)
         assert study.stop_reason.kind == "gain"
         assert study.best
         return study.spent
@@ -188,7 +188,7 @@ def test_a_paused_run_is_its_owners_until_it_is_released():
     assert study.ask(owner="b", new=False).step == 1
 
 
-def test_a_run_that_cannot_wait_is_extended_only_while_it_pays():
+def test_a_run_that_cannot_wait_is_extended_only_while_that_is_worth_the_cost():
     study = bw.Study(SQUARE, steps=27, budget=300, seed=0)
     while trial := study.ask(resume=False):
         while trial:

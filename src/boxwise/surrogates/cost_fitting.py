@@ -16,7 +16,7 @@ from boxwise.surrogates.curves import StepCosts
 from boxwise.surrogates.observations import Observations
 
 _MIN_TIMEOUT_EXCESS = 0.3  # in log cost, over the cost at the timeout: the model cannot foresee the first one
-_NEGLIGIBLE_COST = 1e-6  # of the mean_cost cost
+_NEGLIGIBLE_COST = 1e-6  # of the mean cost
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from boxwise.surrogates.fitted import Surrogates
 from boxwise.surrogates.multistage_tuning import MULTISTAGE_TUNING
 
 _GRID = 64  # points on which the index's value function is computed
-_MIN_STAGE_COST = 1e-9  # of the usual cost: a no_purchases stage would have an infinite index
+_MIN_STAGE_COST = 1e-9  # of the usual cost: a free stage would have an infinite index
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import pytest
 from scipy import stats
 
 import boxwise as bw
+from boxwise.spaces import TreeSpace
 from boxwise.surrogates.elapsed import elapsed_costs
-from boxwise.surrogates.pending import PendingCosts
+from boxwise.surrogates.pending import PendingCosts, ProbedRegions
 from tests.problems import LINE, SQUARE, bowl, drive
 
 KINDS = {"kind": bw.Choice(list("abcd")), **SQUARE}
@@ -84,15 +85,17 @@ def test_the_order_of_results_gives_the_true_elapsed_cost():
 
 
 def test_order_counts_for_little_where_it_has_said_nothing_about_cost():
-    def elapsed(costs):
+    def elapsed(rounds):
         study = bw.Study(SQUARE, budget=1000, policy="random", seed=0)
         slow = study.ask()
-        for _ in range(5):
+        for costs in rounds:
             for trial, cost in zip(study.ask_batch(2), costs, strict=True):
                 study.tell(trial, 0.0, cost=cost)
         return elapsed_costs(study.history, [slow.number])[0]
 
-    assert (elapsed([1, 10]), elapsed([10, 1])) == pytest.approx((50, 5))
+    in_order, out_of_order = [(1, 10)], [(10, 1)]
+    assert elapsed(5 * in_order) == pytest.approx(50)
+    assert elapsed(5 * out_of_order) == elapsed(3 * in_order + 2 * out_of_order) == pytest.approx(5)
 
 
 def test_a_forgotten_trial_does_not_hold_up_a_sequential_loop():
@@ -150,6 +153,68 @@ def test_the_reserve_against_a_truncated_log_normal():
     one = PendingCosts(np.array([2.0]), np.array([1.0]), 1.0, np.array([3.0]), measured=10**9)
     cost = stats.lognorm(1.0, scale=2.0)
     assert [one.total(p) for p in (0.5, 0.9)] == pytest.approx(cost.isf(cost.sf(3) * np.array([0.5, 0.1])), rel=0.12)
+
+
+def pending_trial(elapsed, sd=0.05, measured=20):
+    """One trial that is predicted to cost 1."""
+    return PendingCosts(np.ones(1), np.array([sd]), sd, np.array([elapsed], dtype=float), measured)
+
+
+def test_a_trial_far_past_its_prediction_is_expected_to_run_much_longer():
+    late = pending_trial(elapsed=5.0)
+    assert late.is_overdue[0]
+    assert late.medians()[0] > 10
+
+
+def test_a_small_delay_is_no_sign_of_an_outlier_however_exact_the_model_is():
+    delayed = pending_trial(elapsed=1.2, sd=0.01)
+    assert not delayed.is_overdue[0]
+    assert delayed.total(0.8) < 1.25
+
+
+def test_less_is_reserved_for_outliers_once_many_costs_are_measured():
+    def reserve(measured):
+        return PendingCosts(np.ones(16), np.full(16, 0.05), 0.05, np.zeros(16), measured).total(0.9)
+
+    assert reserve(2) > 20
+    assert reserve(1000) < 17
+
+
+def test_a_trial_that_may_not_be_running_counts_at_its_median():
+    assert pending_trial(elapsed=np.nan, sd=1.0).total(0.9) == 1.0
+
+
+def test_a_point_just_beyond_the_measured_range_opens_no_new_region():
+    def blocks_the_far_end(pending):
+        regions = ProbedRegions.from_features(np.array([[pending]]), np.array([[0.1], [0.5]]), TreeSpace(LINE).layout)
+        return regions.contains(np.array([[0.9]]))[0]
+
+    assert (blocks_the_far_end(0.52), blocks_the_far_end(0.7)) == (False, True)
+
+
+def test_the_order_of_results_says_nothing_until_a_later_trial_has_finished():
+    study = bw.Study(SQUARE, budget=1000, policy="random", seed=0)
+    first, second = study.ask(owner="a"), study.ask(owner="b")
+    study.tell(first, 0.0, cost=7)
+    assert elapsed_costs(study.history, [second.number]).tolist() == [0]
+    study.tell(study.ask(owner="a"), 0.0, cost=2)
+    assert elapsed_costs(study.history, [second.number]).tolist() == [9]
+
+
+def test_a_result_from_elsewhere_adds_nothing_to_the_elapsed_cost():
+    study = bw.Study(SQUARE, budget=1000, policy="random", seed=0)
+    slow = study.ask(owner="a")
+    study.tell(study.ask(owner="b"), 0.0, cost=2)
+    study.add({"x": 0.5, "y": 0.5}, 0.0, cost=50)
+    assert elapsed_costs(study.history, [slow.number]).tolist() == [2]
+
+
+def test_the_steps_of_paused_runs_add_to_the_elapsed_cost():
+    study = bw.Study(SQUARE, steps=9, budget=1000, policy="asha", seed=0)
+    slow = study.ask(owner="a")
+    for cost in (2, 3):
+        study.tell(study.ask(owner="b"), [0.0], cost=[cost])
+    assert elapsed_costs(study.history, [slow.number]).tolist() == [5]
 
 
 def test_an_error_that_trials_share_does_not_average_out():

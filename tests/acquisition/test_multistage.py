@@ -1,0 +1,104 @@
+"""The rules that the multi-stage policy adds to its index."""
+
+from itertools import product
+
+import numpy as np
+
+import boxwise as bw
+from boxwise.acquisition.multistage import MultiStageAcquisition
+from tests.problems import LINE, SQUARE, bowl
+from tests.surrogates.test_runs import run_to
+
+
+def curve(x, steps):
+    return [(x - 0.3) ** 2 + 0.1 / step for step in range(1, steps + 1)]
+
+
+def study_with_a_leader(budget, finished):
+    """Runs of 16 steps that cost 1 each. Trial 0 is paused at step 4, and is clearly the best."""
+    study = bw.Study(LINE, steps=16, cost=lambda params: 16, seed=0)
+    run_to(study, 0.3, curve(0.3, 4))
+    for x in (0.0, 0.55, 0.7, 0.9):
+        run_to(study, x, curve(x, 4))
+    if finished:
+        run_to(study, 1.0, curve(1.0, 16))
+    study.configure(budget=budget)
+    return study
+
+
+def allowed_runs(study):
+    """Trial numbers, with -1 for any new run."""
+    with study.context() as context:
+        acquisition = MultiStageAcquisition(context)
+        return set(acquisition.runs.numbers[acquisition.allowed].tolist())
+
+
+def test_the_leader_is_finished_once_much_of_the_budget_has_given_no_result():
+    assert -1 in allowed_runs(study_with_a_leader(budget=200, finished=False))
+    assert allowed_runs(study_with_a_leader(budget=45, finished=False)) == {0}
+
+
+def test_the_leader_is_finished_after_a_long_wait_for_a_result():
+    study = study_with_a_leader(budget=None, finished=True)
+    assert -1 in allowed_runs(study)
+    for x in (0.6, 0.65, 0.75, 0.8, 0.85):
+        run_to(study, x, curve(x, 8))
+    assert allowed_runs(study) == {0}
+
+
+def test_the_last_of_the_budget_is_reserved_for_the_leader():
+    assert allowed_runs(study_with_a_leader(budget=36 + 13, finished=True)) == {0}
+
+
+def test_budget_is_also_reserved_for_a_run_that_is_predicted_just_under_the_best():
+    def lead_and_reservation(best):
+        study = bw.Study(LINE, steps=16, cost=lambda params: 16, budget=1000, seed=0)
+        run_to(study, 0.3, [0.1])
+        for x, value in ((0.0, 0.9), (0.6, 0.7), (0.9, best)):
+            study.add({"x": x}, value)
+        with study.context() as context:
+            paused = context.runs.paused
+            lead = (paused.mean[0] - context.runs.best) / paused.sd[0]
+            return lead, np.isfinite(MultiStageAcquisition(context).spendable).any()
+
+    cases = [lead_and_reservation(best) for best in np.linspace(-0.3, 0.69, 34)]
+    assert {is_reserved for lead, is_reserved in cases if -0.45 < lead < 0} == {True}
+    assert {is_reserved for lead, is_reserved in cases if lead < -0.55} == {False}
+
+
+def test_a_few_expensive_runs_are_not_allowed_to_use_up_the_budget():
+    def cost(params):
+        return 4 * 30 ** params["x"]
+
+    def cost_of_next_run(budget):
+        study = bw.Study(SQUARE, steps=4, cost=cost, seed=0)
+        for x, y in product((0.0, 0.5, 1.0), (0.1, 0.5, 0.9)):
+            study.add({"x": x, "y": y}, 0.5 * np.sin(9 * y + 5 * x) - x, cost=0)
+        study.configure(budget=budget)
+        return cost(study.ask().params)
+
+    # The most promising run costs about 75, and the cheapest 4.
+    assert cost_of_next_run(budget=500) < 15
+    assert cost_of_next_run(budget=100_000) > 40
+
+
+def test_a_run_that_cannot_be_resumed_later_continues_when_it_is_slightly_behind():
+    extended_behind = []  # by how many of its standard deviations
+
+    class Recording(bw.policies.PBGI):
+        def extend(self, context, number):
+            until = super().extend(context, number)
+            if until and context.history.best and context.runs.has_model:
+                acquisition = MultiStageAcquisition(context)
+                is_it = acquisition.runs.numbers == number
+                if (others := acquisition.allowed & ~is_it).any():
+                    own, other = (acquisition.best_run(among, acquisition.multiplier) for among in (is_it, others))
+                    extended_behind.append((other.value - own.value) / acquisition.runs.sd[own.position])
+            return until
+
+    study = bw.Study(SQUARE, steps=16, budget=200, policy=Recording(), seed=0)
+    while trial := study.ask(resume=False):
+        while trial:
+            study.tell(trial, bowl(trial.params) + 0.5 / trial.until, cost=trial.until - trial.step)
+            trial = study.extend(trial, resume=False)
+    assert 0.01 < max(extended_behind) < 0.5
