@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from boxwise.acquisition import optimize
 from boxwise.acquisition.optimize import OptimizerEffort, Optimum
 from boxwise.acquisition.scores import AcquisitionFunction, Outlook
 from boxwise.maths.numerics import Array, Scores
+from boxwise.models.base import Posterior
 from boxwise.spaces import LocalSampling
+from boxwise.surrogates.feasibility import PosteriorWithIncumbent
 from boxwise.surrogates.fitted import Surrogates
 from boxwise.surrogates.runs import Runs, RunSurrogates
 
@@ -53,6 +56,27 @@ class CandidateSearch:
     relax_budget: bool = False  # no trial is sure to fit the budget, so allow those that are likely to
     min_log_feasibility: float = -np.inf  # points with a lower log probability of a usable result are not allowed
     avoid_probed: bool = False  # do not allow regions where a pending trial is the first to measure the cost
+    slice_incumbent: bool = False  # measure improvement against the best that the request's fixed values allow
+
+    @cached_property
+    def objective(self) -> Posterior:
+        """The objective's posterior, with the score to beat in this search.
+
+        Where the fixed values are worse than those of the best trial, no point can beat that trial. Expected
+        improvement would then be tiny everywhere, and highest where the model knows least, so the search would only
+        explore. With `slice_incumbent`, the score to beat is the highest posterior mean among the candidates instead.
+        """
+        posterior = self.surrogates.posterior(self.fantasize_pending)
+        if not self.slice_incumbent:
+            return posterior
+        candidates = self.candidates
+        counts = candidates.allowed | ~self.surrogates.observations.are_new(candidates.points)
+        if not counts.any():
+            return posterior
+        log_feasibility = candidates.log_feasibility.values
+        counts &= log_feasibility >= feasibility_threshold(log_feasibility[counts])
+        best = min(posterior.best, float(candidates.objective.mean[counts].max()))
+        return cast(Posterior, PosteriorWithIncumbent(posterior, best))
 
     def outlook(self, points: Array, gradient: bool = False) -> Outlook:
         return Outlook(

@@ -102,8 +102,11 @@ class Context:
 
     @property
     def objective(self) -> Posterior:
-        """The objective's posterior. `objective.best` is the score to beat."""
-        return self.surrogates.posterior(self.search.fantasize_pending)
+        """The objective's posterior. `objective.best` is the score to beat.
+
+        For a policy under `ask(fixed=...)`, that is the best predicted score with those values.
+        """
+        return self.search.objective
 
     @property
     def joint(self) -> JointPosterior:

@@ -70,6 +70,8 @@ class MultiStageAcquisition:
     def _log_ei_over_leader(self) -> Array:
         runs = self.runs
         incumbent = max(self.surrogates.best, runs.mean[runs.is_paused].max(initial=-np.inf))
+        if self.context.search.slice_incumbent:
+            incumbent = min(incumbent, runs.mean.max())
         return self._log_ei(incumbent if incumbent > -np.inf else runs.mean.max())
 
     @cached_property

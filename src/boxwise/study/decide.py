@@ -110,19 +110,25 @@ def _decide_whole_trial(context: Context, parts: Parts) -> Decision:
     if verdict := _check_stop(context, parts):
         return verdict
     policy = parts["policy"]
-    return _with_statistic(_to_decision(context, policy, policy.propose(context)), verdict)
+    return _with_statistic(_to_decision(context, policy, policy.propose(_for_policy(context))), verdict)
 
 
 def _decide_steps(context: Context, parts: Parts) -> Decision:
     if verdict := _check_stop(context, parts):
         return verdict
     policy = parts["policy"]
-    if (choice := policy.advance(context)) is None:  # it saw nothing that can run
+    if (choice := policy.advance(_for_policy(context))) is None:  # it saw nothing that can run
         widened = _widen_search(context)
         if isinstance(widened, StopReason):
             return widened
-        choice = policy.advance(widened) or out_of_budget(context.history, "is reserved to finish the best paused run")
+        choice = policy.advance(_for_policy(widened))
+        choice = choice or out_of_budget(context.history, "is reserved to finish the best paused run")
     return _with_statistic(_to_decision(context, policy, choice), verdict)
+
+
+def _for_policy(context: Context) -> Context:
+    """A policy seeks the best trial with the fixed values. The stop and the stored gain refer to the overall best."""
+    return context.with_search(slice_incumbent=True) if context.request.fixed else context
 
 
 def _avoiding_probed(context: Context) -> Context:

@@ -75,7 +75,7 @@ def _normalized(margins: Array) -> Array:
 
 
 class PosteriorWithIncumbent:
-    """A posterior whose score to beat is that of the best feasible result, since the others cannot be the answer."""
+    """A posterior with another score to beat, such as that of the best feasible result."""
 
     def __init__(self, posterior: Posterior, best: float) -> None:
         self._posterior, self.best = posterior, best
