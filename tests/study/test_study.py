@@ -336,8 +336,3 @@ def test_mistakes_are_explained_and_change_nothing(mistake, message):
     with pytest.raises(bw.InputError, match=re.escape(message)):
         mistake(study)
     assert [trial.state for trial in study.trials] == ["pending"]
-
-
-def test_a_misspelt_setting_is_named():
-    with pytest.raises(TypeError, match="did you mean 'budget'"):
-        bw.minimize(bowl, LINE, budjet=3)

@@ -1,4 +1,4 @@
-"""What a study shows its user: trials, results and the reason it stopped."""
+"""The public data types: trials, results and stop reasons."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -7,15 +7,38 @@ from typing import Any, NamedTuple, Self
 
 from boxwise.values import Params, to_builtin
 
-NON_MODEL_ORIGINS = ("design", "enqueued", "added")  # the origins of trials that the policy's own rule did not choose
+NON_MODEL_ORIGINS = ("design", "enqueued", "added")  # trials that the acquisition function did not choose
 
 
 class State(StrEnum):
+    """The state of a trial. Each member is equal to its name in lower case, such as `"complete"`.
+
+    Attributes
+    ----------
+    PENDING
+        It has been suggested, and has no result yet.
+    PAUSED
+        It has run some of its steps, and a later `ask` may resume it.
+    COMPLETE
+        It has a value.
+    FAILED
+        It gave no value. The search keeps away from its params.
+    LOST
+        It ended for a reason other than its params, such as Ctrl-C. Its params may be suggested again.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> study = bw.Study({"x": bw.Float(0, 1)})
+    >>> study.ask().state == bw.State.PENDING == "pending"
+    True
+    """
+
     PENDING = "pending"
-    PAUSED = "paused"  # it has run some of its steps, and may be asked for again
+    PAUSED = "paused"
     COMPLETE = "complete"
     FAILED = "failed"
-    LOST = "lost"  # it ended through no fault of its params, which may be suggested again
+    LOST = "lost"
 
 
 UNFINISHED = (State.PENDING, State.PAUSED)
@@ -25,11 +48,11 @@ class CostSource(StrEnum):
     KNOWN = "known"
     REPORTED = "reported"
     MEASURED = "measured"
-    ESTIMATED = "estimated"  # a stand-in for a cost that never came; models do not learn from it
+    ESTIMATED = "estimated"  # no valid cost was reported; the cost model does not learn from this one
 
 
 class Spell(NamedTuple):
-    """A stretch of a run with no pause in it."""
+    """A period in which a run took the steps after `step`, up to `until`, without a pause."""
 
     step: int
     until: int
@@ -40,7 +63,77 @@ class Spell(NamedTuple):
 
 @dataclass(frozen=True)
 class Trial:
-    """One trial as it stood when it was read. `tell` returns the finished one."""
+    """One evaluation of the objective. It is a snapshot: `Study.tell` returns the updated trial.
+
+    Attributes
+    ----------
+    number : int
+        Its position in `study.trials`, from 0.
+    params : dict
+        The value of each parameter.
+    state : State
+        Equal to `"pending"`, `"paused"`, `"complete"`, `"failed"` or `"lost"`.
+    value : float or None
+        The objective's value. It is None unless the trial is complete.
+    cost : float or None
+        What it has cost so far.
+    notes : object
+        The data that was stored with it.
+    error : str or None
+        Why it failed or was lost.
+    row : int or None
+        Its position in a `Pool`.
+    origin : str
+        `"design"` (the initial design), `"enqueued"`, `"added"`, or the name of the policy that chose it.
+    expected_cost : float or None
+        The cost that was expected when it was chosen.
+    expected_gain : float or None
+        Its expected improvement over the best value at that time, if a model chose it.
+    chance : float or None
+        Its probability of any improvement at that time.
+    stop_signal : float or None
+        The best expected gain per unit of cost at that time, which is compared with `min_gain_per_cost`.
+    cost_source : str or None
+        Where `cost` came from: `"known"`, `"reported"`, `"measured"` (seconds) or `"estimated"`.
+    charged : bool
+        Whether `cost` counts against the budget.
+    overhead : float
+        The seconds that boxwise took since the previous trial.
+    started : float
+        When it started, in seconds since 1970.
+    finished : float or None
+        When it finished, in seconds since 1970.
+    owner : str or None
+        The worker that ran it last.
+    constraints : dict
+        The value of each constraint, which is met at or below 0. For a limit on an outcome, this is the excess over
+        the current limit. None means that it was not measured.
+    timed_out : bool
+        Whether it was cut short, so that a full trial would cost more than `cost`.
+    steps : int or None
+        The number of steps in a full run, if the study has `steps`.
+    step : int
+        The number of steps that it has run and does not need to run again.
+    until : int or None
+        The last step that it has been granted.
+    curve : tuple
+        The value after each step, or None where no value was reported.
+    step_costs : tuple
+        The cost of each step.
+    spells : tuple
+        The periods that it ran without a pause. Each has `step`, `until`, `started`, `finished` and `owner`.
+    outcomes : dict
+        The other measurements that it reported, such as `{"memory": 890}`.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> study = bw.Study({"x": bw.Float(0, 1)})
+    >>> study.enqueue({"x": 0.5})
+    >>> trial = study.tell(study.ask(), 0.25, cost=3)
+    >>> print(trial.number, trial.params, trial.state, trial.value, trial.cost)
+    0 {'x': 0.5} complete 0.25 3.0
+    """
 
     number: int
     params: Params
@@ -49,36 +142,36 @@ class Trial:
     cost: float | None = None
     notes: Any = field(default_factory=dict)
     error: str | None = None
-    row: int | None = field(default=None, repr=False)  # its position in a pool
-    origin: str = field(default="", repr=False)  # "design", "enqueued", "added", or the policy that chose it
+    row: int | None = field(default=None, repr=False)
+    origin: str = field(default="", repr=False)
     expected_cost: float | None = field(default=None, repr=False)
-    expected_gain: float | None = field(default=None, repr=False)  # over the best then, if a model chose it
-    chance: float | None = field(default=None, repr=False)  # that it had of any gain
-    stop_signal: float | None = field(default=None, repr=False)  # the gain per cost that was set against the price
+    expected_gain: float | None = field(default=None, repr=False)
+    chance: float | None = field(default=None, repr=False)
+    stop_signal: float | None = field(default=None, repr=False)
     cost_source: CostSource | None = field(default=None, repr=False)
     charged: bool = field(default=True, repr=False)
-    overhead: float = field(default=0.0, repr=False)  # seconds that boxwise took since the trial before
-    started: float = field(default=0.0, repr=False)  # seconds since 1970
+    overhead: float = field(default=0.0, repr=False)
+    started: float = field(default=0.0, repr=False)
     finished: float | None = field(default=None, repr=False)
-    owner: str | None = field(default=None, repr=False)  # the worker that ran it last
+    owner: str | None = field(default=None, repr=False)
     constraints: dict[str, float | None] = field(default_factory=dict, repr=False)
-    timed_out: bool = field(default=False, repr=False)  # so a whole trial would cost more than `cost`
-    steps: int | None = field(default=None, repr=False)  # in a full run, if the study has steps
-    step: int = field(default=0, repr=False)  # how many it has run, and need not run again
-    until: int | None = field(default=None, repr=False)  # the last one that it is granted
-    curve: tuple[float | None, ...] = field(default=(), repr=False)  # the value after each step, where it was told
+    timed_out: bool = field(default=False, repr=False)
+    steps: int | None = field(default=None, repr=False)
+    step: int = field(default=0, repr=False)
+    until: int | None = field(default=None, repr=False)
+    curve: tuple[float | None, ...] = field(default=(), repr=False)
     step_costs: tuple[float | None, ...] = field(default=(), repr=False)
     spells: tuple[Spell, ...] = field(default=(), repr=False)
-    outcomes: dict[str, float | None] = field(default_factory=dict, repr=False)  # as measured, such as memory
+    outcomes: dict[str, float | None] = field(default_factory=dict, repr=False)
 
     @property
     def feasible(self) -> bool:
-        """Whether it is complete, with every constraint at or under 0."""
+        """Whether the trial is complete and meets every constraint."""
         return self.state == State.COMPLETE and all(v is not None and v <= 0 for v in self.constraints.values())
 
 
 def replace_trial(trial: Trial, **fields: Any) -> Trial:
-    """`dataclasses.replace` at a tenth of its cost, which counts when a long log is replayed."""
+    """`dataclasses.replace` in a tenth of the time, which matters when a long log is replayed."""
     copy = object.__new__(Trial)
     vars(copy).update(vars(trial), **fields)
     return copy
@@ -86,17 +179,59 @@ def replace_trial(trial: Trial, **fields: Any) -> Trial:
 
 @dataclass(frozen=True, kw_only=True)
 class Recommendation(Trial):
-    """The finished trial that the model believes in most, with the value it expects from running it again."""
+    """The complete trial that the model rates highest. `Study.recommended` returns it.
+
+    It has every attribute of `Trial`: `number`, `params`, `state`, `value`, `cost`, `notes`, `error`, `row`, `origin`,
+    `expected_cost`, `expected_gain`, `chance`, `stop_signal`, `cost_source`, `charged`, `overhead`, `started`,
+    `finished`, `owner`, `constraints`, `timed_out`, `steps`, `step`, `until`, `curve`, `step_costs`, `spells` and
+    `outcomes`.
+
+    Attributes
+    ----------
+    predicted : float
+        The value that the model expects if these params run again. If results are noisy, it is a better estimate
+        than `value`, which is partly luck.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, seed=0)
+    >>> for x in (0.0, 0.1, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0):
+    ...     _ = study.add({"x": x}, (x - 0.32) ** 2 + 2, cost=1)
+    >>> study.recommended.params, round(study.recommended.predicted, 1)
+    ({'x': 0.4}, 2.0)
+    """
 
     predicted: float
 
 
 @dataclass(frozen=True)
 class Result:
-    """What an objective returns when it has more to say than a number.
+    """What an objective returns or yields to report more than a value.
 
-    `outcomes` are other measurements, such as {"memory": 890}, which the study's `constraints` can limit. Or the
-    objective applies its own limit, and reports `constraints` that are met at or under 0.
+    Parameters
+    ----------
+    value : float or None
+        The objective's value. None, NaN or an infinity marks the trial as failed.
+    cost : float, optional
+        What the trial cost, in your own unit. In a generator, it is the cost of this step. By default the known cost
+        is charged, or else the running time in seconds.
+    constraints : dict or list, optional
+        Constraint values that the objective computes itself, such as `{"memory": used - limit}`. Each is met if it
+        is at most 0. Prefer `outcomes` if the limit may change.
+    notes : optional
+        Any data to store with the trial. What JSON cannot hold is stored as text.
+    outcomes : dict, optional
+        Other measurements by name, such as `{"memory": 890}`. The study's `constraints` can limit them. None or NaN
+        meets no limit.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, constraints=["memory<=300"])
+    >>> trial = study.tell(study.ask(), bw.Result(0.25, cost=3, outcomes={"memory": 890}))
+    >>> trial.cost, trial.constraints, trial.feasible
+    (3.0, {'memory': 590.0}, False)
     """
 
     value: float | None
@@ -108,7 +243,44 @@ class Result:
 
 
 class StopReason(str):
-    """A sentence for people, with its `kind` and the figures behind it in `evidence` for programs."""
+    """Why a search stopped. It is a sentence for people, with `kind` and `evidence` for programs.
+
+    | Kind | Meaning |
+    |---|---|
+    | `budget` | The budget is spent, or cannot pay for another trial. |
+    | `gain` | No trial is expected to give `min_gain_per_cost`. |
+    | `limit` | With `min_gain_per_cost`: the best value is at the end of its scale, such as an accuracy of 1. |
+    | `flat` | With `min_gain_per_cost`: every result was the same. |
+    | `converged`, `target` | Another stopping rule ended the search. |
+    | `infeasible` | Without a budget: many trials gave no feasible result, and one is unlikely. |
+    | `exhausted` | Every point has been tried. |
+    | `free` | 100 trials in a row cost nothing and found nothing better, so the budget would never end. |
+    | `n_trials` | `optimize` ran the requested number of trials. |
+    | `deadline` | The deadline was reached. |
+    | `requested` | A callback called `Study.stop`. |
+    | `waiting` | Pending trials from your own `ask` calls have reserved the rest of the budget. |
+    | `reshaped` | Another process added or removed a parameter. |
+    | `interrupted` | Ctrl-C or SIGTERM. |
+    | `failed` | Trials kept failing. |
+    | `disk_full` | The disk is full. |
+
+    Parameters
+    ----------
+    text : str
+        The sentence.
+    kind : str, optional
+        A short name for the reason, as in the table.
+    evidence : dict, optional
+        The numbers behind the decision.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> study = bw.Study({"x": bw.Float(0, 1)})
+    >>> reason = study.optimize(lambda params: params["x"], n_trials=2, progress=False).stop_reason
+    >>> reason.kind, reason.evidence
+    ('n_trials', {'trials': 2})
+    """
 
     kind: str
     evidence: dict[str, Any]
@@ -120,5 +292,5 @@ class StopReason(str):
 
 
 def copy_trial(trial: Trial) -> Trial:
-    """Objectives pop and change their params, which must not rewrite the history."""
+    """A copy for the user, so that an objective that modifies its params does not change the history."""
     return replace_trial(trial, params=to_builtin(trial.params), outcomes=dict(trial.outcomes))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from boxwise.errors import InputError, one_of
 from boxwise.history.constraints import parse_constraint
@@ -53,12 +53,15 @@ class Settings(TypedDict, total=False):
     cost_model: str | CostModel | None
 
 
+def select_settings(arguments: Mapping[str, Any]) -> Settings:
+    """The settings among a function's arguments. Pass its `locals()`, so that no keyword can be forgotten."""
+    return cast(Settings, {name: arguments[name] for name in Settings.__annotations__})
+
+
 class SettingsUpdate:
     """Checked settings. Checking comes before any storage is touched, so a mistake leaves nothing behind."""
 
     def __init__(self, settings: Settings) -> None:
-        for name in settings.keys() - Settings.__annotations__.keys():
-            raise TypeError(f"there is no setting {name!r}; {one_of(name, Settings.__annotations__)}")
         given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
         self.parts = {role: registry.resolve(role, given[role]) for role in registry.REGISTRY if role in given}
         self._fields: dict[str, Any] = {}

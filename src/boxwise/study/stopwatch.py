@@ -1,33 +1,35 @@
-"""The seconds that trials take, and those that boxwise takes between them."""
+"""Wall-clock time of trials, and of boxwise's own work between them (the overhead)."""
 
 import time
 
 
 class Stopwatch:
-    """Times the trials that this process hands out, and its own work until a log entry carries those seconds."""
+    """Times the trials that this process starts. Time spent inside `with stopwatch:` counts as overhead."""
 
     def __init__(self) -> None:
-        self._banked = self._since = 0.0
-        self._handed_out: dict[int, float] = {}
+        self._overhead = self._entered_at = 0.0
+        self._started_at: dict[int, float] = {}
 
     def __enter__(self) -> "Stopwatch":
-        self._since = time.perf_counter()
+        self._entered_at = time.perf_counter()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._banked = self.unbilled
+        self._overhead = self.unlogged_overhead
 
     @property
-    def unbilled(self) -> float:
-        return self._banked + time.perf_counter() - self._since
+    def unlogged_overhead(self) -> float:
+        """The seconds of overhead that no event has recorded yet. Read it inside the `with` block."""
+        return self._overhead + time.perf_counter() - self._entered_at
 
-    def hand_out(self, number: int, billed: float) -> None:
-        self._banked -= billed
-        self._handed_out[number] = time.perf_counter()
+    def start_trial(self, number: int, logged_overhead: float) -> None:
+        self._overhead -= logged_overhead
+        self._started_at[number] = time.perf_counter()
 
-    def since_handed_out(self, number: int) -> float | None:
-        since = self._handed_out.get(number)
-        return None if since is None else time.perf_counter() - since
+    def elapsed(self, number: int) -> float | None:
+        """The seconds since this process started the trial. None if it did not, or the trial has been told."""
+        started_at = self._started_at.get(number)
+        return None if started_at is None else time.perf_counter() - started_at
 
-    def take_back(self, number: int) -> None:
-        self._handed_out.pop(number, None)
+    def stop_trial(self, number: int) -> None:
+        self._started_at.pop(number, None)

@@ -1,0 +1,98 @@
+"""Connects a study to the evaluation loop in execution/."""
+
+import math
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from boxwise.errors import InputError, StorageError
+from boxwise.execution.folders import TrialFolders
+from boxwise.execution.options import RunOptions
+from boxwise.execution.study_protocol import StudyProtocol
+from boxwise.history.trials import StopReason, Trial
+from boxwise.storage import Location
+from boxwise.study.leases import expire_leases
+from boxwise.study.queries import summarize
+from boxwise.study.settings import SettingsUpdate
+from boxwise.study.state import StudyState
+from boxwise.study.tell_events import find_trial
+from boxwise.values import Params
+
+if TYPE_CHECKING:
+    from boxwise.execution.loop import UnsavedResults
+
+_CHECKPOINTS = "checkpoints"  # a key in the study's notes
+_MAX_EXHAUSTIVE_POINTS = 100_000  # a space with at most this many points may be searched with no other limit
+
+
+class SearchRunner:
+    """Implements `Study.optimize`, and holds what must last from one call to the next."""
+
+    def __init__(self, state: StudyState, storage: Location | None) -> None:
+        self._state, self._storage = state, storage
+        self.requested_stop: StopReason | None = None
+        self._folders: TrialFolders | None = None
+        self._unsaved: UnsavedResults = deque()
+
+    def run(
+        self,
+        study: StudyProtocol,
+        objective: Callable[[Params], Any],
+        options: RunOptions,
+        checkpoints: Location | None,
+        callbacks: Iterable[Callable[[Any, Trial], object]],
+        progress: bool,
+        summary: bool,
+    ) -> None:
+        from boxwise.execution.loop import Hooks, SearchLoop  # Rich and psutil load only if they are needed
+        from boxwise.execution.progress import Progress
+
+        state = self._state
+        callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+        for name, function in [("objective", objective), *(("a callback", callback) for callback in callbacks)]:
+            if not callable(function):
+                raise InputError(f"{name} is {function!r:.60}; give a function")
+        if options.n_trials is None and options.deadline == math.inf and not callbacks and not self._ends_by_itself():
+            raise InputError("nothing would end this search; give a budget, min_gain_per_cost, n_trials or a deadline")
+
+        def on_finish(trial: Trial) -> None:
+            for callback in callbacks:
+                callback(study, trial)
+
+        def print_summary() -> None:
+            with suppress(StorageError):  # the error that ended the search already reports it
+                if progress and summary and (state.history.best or not isinstance(sys.exception(), Exception)):
+                    display.print("\n" + summarize(state))
+
+        self.requested_stop = None
+        display = Progress(state.history, options.n_trials, progress)
+        hooks = Hooks(on_finish, lambda: self.requested_stop, print_summary, lambda: expire_leases(state))
+        search = SearchLoop(study, objective, options, self._open_folders(checkpoints), self._unsaved, display, hooks)
+        try:
+            with display:
+                search.run()
+        finally:
+            print_summary()
+
+    def folder(self, trial: Trial | int) -> Path:
+        history = self._state.history
+        return self._open_folders(None).of_trial(history, find_trial(history, trial).number)
+
+    def _open_folders(self, checkpoints: Location | None) -> TrialFolders:
+        """The study stores the `checkpoints` folder, so that it finds its paused runs when it is resumed."""
+        stored = self._state.history.settings.notes.get(_CHECKPOINTS)
+        if checkpoints is not None or self._folders is None:
+            self._folders = TrialFolders(self._storage, stored if checkpoints is None else checkpoints)
+        if checkpoints is not None and stored != str(self._folders.root):
+            self._state.configure(SettingsUpdate({"notes": {_CHECKPOINTS: str(self._folders.root)}}))
+        return self._folders
+
+    def _ends_by_itself(self) -> bool:
+        history, parts = self._state.history, self._state.parts()
+        is_finite = (
+            getattr(parts["policy"], "is_finite", False) or history.space.all_points(_MAX_EXHAUSTIVE_POINTS) is not None
+        )
+        return bool(history.settings.budget or parts.rule or (is_finite and not history.settings.replicates))
