@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 import boxwise as bw
-from boxwise.execution import retry
 from boxwise.execution.leases import OwnerNames, has_died
+from boxwise.storage import retry
 from boxwise.storage.sql import SQLStore
 from tests.problems import LINE, SQUARE, bowl, distinct
 from tests.waiting import is_gone, marks, script, until
@@ -263,7 +263,7 @@ def test_a_result_that_cannot_be_stored_is_kept_for_the_next_search(reopened, st
         outage.set()
         yield bw.Result(0.125, cost=2, notes={"kept": True})
 
-    monkeypatch.setattr(retry, "RETRY_SECONDS", 0.1)
+    monkeypatch.setattr(retry, "SEARCH_RETRY_SECONDS", 0.1)
     study = bw.Study(LINE, steps=steps, storage=db)
     with pytest.raises(bw.StorageError, match="disk is full"):
         study.optimize(objective, n_trials=5, progress=False)
@@ -274,19 +274,43 @@ def test_a_result_that_cannot_be_stored_is_kept_for_the_next_search(reopened, st
     assert [(one.value, one.cost, one.notes) for one in bw.load(db).trials] == [(0.125, 2, {"kept": True})]
 
 
+@pytest.mark.parametrize("steps", [None, 1])
+def test_the_next_write_saves_every_result_of_a_failed_search_once(steps, db, outage, monkeypatch):
+    both_started = threading.Barrier(2, action=outage.set, timeout=60)
+
+    def objective(params):
+        both_started.wait()
+        yield bw.Result(0.125, cost=2)
+
+    monkeypatch.setattr(retry, "SEARCH_RETRY_SECONDS", 0.1)
+    study = bw.Study(LINE, steps=steps, storage=db)
+    with ThreadPoolExecutor(2) as pool, pytest.raises(bw.StorageError):
+        study.optimize(objective, n_trials=2, executor=pool, progress=False)
+    with pytest.raises(bw.StorageError):
+        study.ask()
+    outage.clear()
+    study.add({"x": 0}, 1, cost=1)
+    assert [(one.value, one.cost) for one in bw.load(db).trials] == [(0.125, 2), (0.125, 2), (1, 1)]
+    assert not any(one.notes for one in study.trials)
+    assert not list(db.parent.rglob("unsaved.json"))
+
+
 def test_a_result_that_no_file_can_hold_is_not_said_to_be_kept(db, outage, monkeypatch, capsys):
     def objective(params):
         outage.set()
         (db.parent / "tune.db-trials").touch()  # so no folder can be made
         return bw.Result(0.125, cost=2)
 
-    monkeypatch.setattr(retry, "RETRY_SECONDS", 0.1)
+    monkeypatch.setattr(retry, "SEARCH_RETRY_SECONDS", 0.1)
+    study = bw.Study(LINE, storage=db)
     with pytest.raises(bw.StorageError):
-        bw.minimize(objective, LINE, n_trials=1, storage=db, progress=False)
+        study.optimize(objective, n_trials=1, progress=False)
     message = capsys.readouterr().err
     assert "kept" not in message
     assert "not written to any file" in message
     assert "gave 0.125 (cost 2.0)" in message
+    outage.clear()
+    assert study.optimize(bowl, n_trials=0, progress=False).best.value == 0.125
 
 
 def test_a_search_stops_when_another_process_adds_a_parameter(db):

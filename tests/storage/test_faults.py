@@ -12,7 +12,7 @@ import pytest
 
 import boxwise as bw
 from boxwise.history.events import FORMAT
-from boxwise.storage import database
+from boxwise.storage import retry
 from tests.problems import LINE, drive
 
 FORMAT_1 = (Path(__file__).parents[1] / "formats" / "1.sql").read_text()
@@ -135,7 +135,7 @@ def test_a_server_that_stays_away_is_an_error_and_the_result_is_saved_later(post
     postgres.crash()
     try:
         with monkeypatch.context() as patch:
-            patch.setattr(database, "RETRY_SECONDS", 0.3)
+            patch.setattr(retry, "TRANSACTION_RETRY_SECONDS", 0.3)
             with pytest.raises(bw.StorageError, match=r"check that the server is running.*trial 0 gave 0\.125"):
                 study.tell(trial, 0.125, cost=1)
     finally:

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 import boxwise as bw
-from boxwise.storage import database
+from boxwise.storage import retry
 from tests.postgres import Cluster
 
 pytestmark = pytest.mark.slow
@@ -80,7 +80,7 @@ def test_a_database_that_was_always_read_only_can_be_read_and_refuses_writes_at_
     with open_study(url) as study:
         run(study, 1)
     set_read_only(postgres, url, True)
-    monkeypatch.setattr(database.time, "sleep", lambda _: pytest.fail("it waited"))
+    monkeypatch.setattr(retry.time, "sleep", lambda _: pytest.fail("it waited"))
     with closing(bw.load(url)) as study:
         assert study.spent == 1
         with pytest.raises(bw.StorageError, match="names the primary server"):

@@ -9,7 +9,7 @@ import pytest
 
 import boxwise as bw
 from boxwise.history.events import Noted
-from boxwise.storage import database, open_store
+from boxwise.storage import open_store, retry
 
 NOTES = [Noted(number, {"text": "'); DROP TABLE boxwise_events; -- %s \u00e9\x00\ud800"}) for number in range(4)]
 
@@ -119,7 +119,7 @@ def test_a_turn_that_never_ends_delays_the_others_once(connect, monkeypatch):
     suspended, other = connect(), connect()
     with suspended.decision_lock():
         for length, patience in enumerate([0.1, 1e5]):
-            monkeypatch.setattr(database, "RETRY_SECONDS", patience)
+            monkeypatch.setattr(retry, "TRANSACTION_RETRY_SECONDS", patience)
             with other.decision_lock(), other.write_lock():
                 assert other.append(NOTES[:1], length)
 
@@ -127,7 +127,7 @@ def test_a_turn_that_never_ends_delays_the_others_once(connect, monkeypatch):
 def test_a_lock_that_is_never_released_is_an_error(connect, monkeypatch):
     holder, other = connect(), connect()
     with holder.write_lock():
-        monkeypatch.setattr(database, "RETRY_SECONDS", 0.1)
+        monkeypatch.setattr(retry, "TRANSACTION_RETRY_SECONDS", 0.1)
         with pytest.raises(bw.StorageError, match=r"cannot write to .*lock"):
             other.append(NOTES, 0)
 

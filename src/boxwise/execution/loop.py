@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from boxwise.errors import BoxwiseError, InputError, StorageError
-from boxwise.execution import unsaved
+from boxwise.execution.backups import backup_file, read_backup, write_backups
 from boxwise.execution.failures import FailurePolicy, is_short_of_memory
 from boxwise.execution.folders import TrialFolders
 from boxwise.execution.leases import Leases, OwnerNames, has_died
@@ -20,7 +20,6 @@ from boxwise.execution.process_tree import GRACE_SECONDS
 from boxwise.execution.progress import Progress
 from boxwise.execution.recorder import Recorder
 from boxwise.execution.retention import CheckpointRetention
-from boxwise.execution.retry import Retry
 from boxwise.execution.scheduler import CLEANUP_SECONDS, Scheduler
 from boxwise.execution.signals import Signals
 from boxwise.execution.study_protocol import StudyProtocol
@@ -28,9 +27,9 @@ from boxwise.execution.tasks import ExternalObjective, Objective, TaskResult, Ta
 from boxwise.execution.time_budget import TimeBudgetMonitor
 from boxwise.history.masking import masked
 from boxwise.history.trials import State, StopReason, Trial, copy_trial
+from boxwise.storage.retry import SearchRetry
+from boxwise.storage.unsaved import UnsavedResults
 from boxwise.values import count_of
-
-UnsavedResults = deque[tuple[TaskResult, str]]  # reports that are not yet recorded, each with its owner
 
 _TICK = 0.1  # seconds between looks at the clock and at signals
 _INTERRUPTED = StopReason("it was interrupted", "interrupted")
@@ -45,7 +44,7 @@ class Hooks:
 
 
 class SearchLoop:
-    """The `inbox` is the study's, so that it outlives a search whose storage fails."""
+    """One call of `optimize`. If the storage fails, the results that are left go to the study's `unsaved`."""
 
     def __init__(
         self,
@@ -53,15 +52,17 @@ class SearchLoop:
         objective: Objective,
         options: RunOptions,
         folders: TrialFolders,
-        inbox: UnsavedResults,
+        unsaved: UnsavedResults,
         display: Progress,
         hooks: Hooks,
     ) -> None:
         check_not_deserializing()
-        self._study, self._folders, self._inbox, self._display, self._hooks = study, folders, inbox, display, hooks
+        self._study, self._folders, self._display, self._hooks = study, folders, display, hooks
+        self._unsaved = unsaved if isinstance(unsaved, UnsavedResults) else study._journal.unsaved  # type: ignore
+        self._inbox: deque[tuple[TaskResult, str]] = deque()  # results to record next, each with its owner
         self._limits, self._signals, self._failures = SearchLimits(options), Signals(), FailurePolicy(options.timeout)
         self._leases = Leases(study, options.lease)
-        self._with_retry = Retry(lambda: bool(self._signals.received) or not self._limits.time_left, display.warn)
+        self._with_retry = SearchRetry(lambda: bool(self._signals.received) or not self._limits.time_left, display.warn)
         self._recorder = Recorder(study, folders, self._with_retry)
         self._names = set(study.history.space.parameters)
         self._pool, cap = self._hire(objective, options)
@@ -90,8 +91,12 @@ class SearchLoop:
                 try:
                     self._wind_up(GRACE_SECONDS, _INTERRUPTED if is_interrupt else str(error) or type(error).__name__)
                 except StorageError:
-                    self._set_aside(error)
+                    self._back_up(error)
                 raise
+            finally:
+                self._with_retry.give_up()  # a later write by the user must not wait for minutes
+                while self._inbox:
+                    self._keep(*self._inbox.popleft())
             if failure:
                 raise failure
 
@@ -113,16 +118,12 @@ class SearchLoop:
         history, recorder = self._recorder.history, self._recorder
         trials = history.trials if self._folders.root.exists() else []
         unfinished = {trial.number for trial in trials if trial.state != State.COMPLETE}
-        for number in sorted(unfinished - {result.task.number for result, _ in self._inbox}):
-            if left := unsaved.load_from_disk(self._folders.of_trial(history, number), number):
-                self._inbox.append(left)
-        while self._inbox:
-            result, owner = self._inbox[0]
-            with suppress(InputError):  # the trial has had another result since
-                recorder.record(result, owner)
-            self._inbox.popleft()
-            unsaved.remove_from_disk(result)
-            recorder.release_trial(result.task.number, owner.__eq__)
+        for number in sorted(unfinished):
+            folder = self._folders.of_trial(history, number)
+            if not self._unsaved.has_backup(backup_file(folder)) and (backup := read_backup(folder, number)):
+                self._keep(*backup)
+        if self._unsaved:
+            self._with_retry(self._hooks.expire_leases)  # like any write, it saves the unsaved results first
         recorder.release(has_died, "its process died")
         for trial in trials:
             self._retention.note(trial)
@@ -189,7 +190,8 @@ class SearchLoop:
     def _record_next(self) -> tuple[TaskResult, Trial]:
         result, owner = self._inbox[0]
         try:
-            trial = self._recorder.record(result, owner)
+            with self._unsaved.saving():
+                trial = self._recorder.record(result, owner)
         except InputError:
             self._inbox.popleft()
             raise
@@ -232,11 +234,18 @@ class SearchLoop:
         if isinstance(why, StopReason):
             self._with_retry(lambda: self._study.record_stop(why))
 
-    def _set_aside(self, error: BaseException) -> None:
-        results = [
-            (result, owner) for result, owner in self._inbox if result.steps or result.status == TaskStatus.FAILED
-        ]
-        for text in unsaved.save_to_disk(results):
+    def _keep(self, result: TaskResult, owner: str) -> None:
+        recorder = self._recorder
+
+        def save() -> None:
+            with suppress(InputError):  # the trial has had another result since
+                recorder.record(result, owner)
+            recorder.release_trial(result.task.number, owner.__eq__)
+
+        self._unsaved.keep(save, backup_file(result.task.folder))
+
+    def _back_up(self, error: BaseException) -> None:
+        for text in write_backups(list(self._inbox)):
             error.add_note(text)
             self._display.warn(text, always=True)
 

@@ -8,11 +8,11 @@ from typing import Any
 from boxwise.errors import InputError
 from boxwise.execution.checkpoints import Checkpoint
 from boxwise.execution.folders import TrialFolders
-from boxwise.execution.retry import Retry
 from boxwise.execution.study_protocol import StudyProtocol
 from boxwise.execution.tasks import Step, TaskResult, TaskStatus, merge_updates
 from boxwise.history.history import History
 from boxwise.history.trials import CostSource, State, Trial
+from boxwise.storage.retry import SearchRetry
 from boxwise.values import finite_number
 
 Owned = Callable[[str], bool]
@@ -22,7 +22,7 @@ _BLAMED = (TaskStatus.FAILED, TaskStatus.TIMED_OUT)
 
 
 class Recorder:
-    def __init__(self, study: StudyProtocol, folders: TrialFolders, with_retry: Retry) -> None:
+    def __init__(self, study: StudyProtocol, folders: TrialFolders, with_retry: SearchRetry) -> None:
         self._study, self._folders, self.with_retry = study, folders, with_retry
 
     @property

@@ -13,8 +13,7 @@ import sqlalchemy as sql
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
 from boxwise.errors import StorageError
-
-RETRY_SECONDS = 60.0  # seconds to wait for a lock, or for a server to come back
+from boxwise.storage import retry
 
 T = TypeVar("T")
 Work = Callable[[sql.Connection], T]
@@ -55,7 +54,7 @@ class Database:
     @contextmanager
     def decision_lock(self, study: str) -> Iterator[None]:
         """A process that is suspended keeps its turn. After one long wait for it, the others go on without."""
-        with self._turn(study, 0.0 if self._turn_is_stuck else RETRY_SECONDS) as is_ours:
+        with self._turn(study, 0.0 if self._turn_is_stuck else retry.TRANSACTION_RETRY_SECONDS) as is_ours:
             self._turn_is_stuck = not is_ours
             yield
 
@@ -97,19 +96,19 @@ class Database:
                     held[1].close()
 
     def _run(self, verb: str, work: Work[T], then: Literal["read", "commit", "hold"], study: str | None = None) -> T:
-        first_failure = None
-        while True:
-            try:
-                return self._attempt(work, then, study)
-            except IntegrityError:
-                raise DuplicateKeyError from None
-            except SQLAlchemyError as failure:
-                error = getattr(failure, "orig", None) or failure
-            first_failure = first_failure or time.monotonic()
-            if (pause := self._pause_after(error)) is None or time.monotonic() - first_failure > RETRY_SECONDS:
-                # Raised outside the handler, so that the driver's error, which may quote a password, is not attached.
-                raise StorageError(f"cannot {verb} {self.label}: {self._scrubbed(error)}; {self._remedy(error)}")
-            time.sleep(pause)
+        try:
+            return retry.call_with_retry(
+                lambda: self._attempt(work, then, study),
+                SQLAlchemyError,
+                lambda failure, _: self._pause_after(_driver_error(failure)),
+                retry.TRANSACTION_RETRY_SECONDS,
+            )
+        except IntegrityError:
+            raise DuplicateKeyError from None
+        except SQLAlchemyError as failure:
+            error = _driver_error(failure)
+        # Raised outside the handler, so that the driver's error, which may quote a password, is not attached.
+        raise StorageError(f"cannot {verb} {self.label}: {self._scrubbed(error)}; {self._remedy(error)}")
 
     def _attempt(self, work: Work[T], then: str, study: str | None) -> T:
         held, self._held.transaction = self._held.transaction, None
@@ -134,6 +133,10 @@ class Database:
         for secret in filter(None, [url.password, *in_query]):
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
         return text.splitlines()[0]
+
+
+def _driver_error(error: SQLAlchemyError) -> BaseException:
+    return getattr(error, "orig", None) or error
 
 
 # A connection must not cross a fork. A child would speak on its parent's socket, or trust SQLite locks that it does not

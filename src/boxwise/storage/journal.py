@@ -3,7 +3,7 @@
 import gc
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from boxwise.errors import InputError, StorageError
@@ -15,6 +15,7 @@ from boxwise.spaces.tree import is_active
 from boxwise.storage import Store
 from boxwise.storage.conflicts import PendingDecision
 from boxwise.storage.replay import Replay
+from boxwise.storage.unsaved import UnsavedResults
 
 EventBuilder = Callable[[History], Sequence[Event]]
 
@@ -32,7 +33,7 @@ class Journal:
         self._wanted = space  # until it is in the log
         self._checks_kinship, self._keeps_results = True, False
         self._is_shared = False  # whether another writer has been seen
-        self._unsaved: list[EventBuilder] = []
+        self.unsaved = UnsavedResults()
         self._opening: list[Event] = []  # what the next write must log first: the study, or its new space
         self._length = 0
         self._load()
@@ -65,7 +66,7 @@ class Journal:
             return self._write(plan)
         except StorageError:
             if keep:
-                self._unsaved.append(plan)
+                self.unsaved.keep(lambda: self._write(plan))
             raise
 
     def decide(self, plan: EventBuilder) -> list[Event]:
@@ -93,11 +94,8 @@ class Journal:
             raise
 
     def flush(self) -> None:
-        """Save what an earlier `write` had to keep."""
-        while self._unsaved:
-            with suppress(InputError):  # it was wrong all along, or another result has been told since
-                self._write(self._unsaved[0])
-            del self._unsaved[0]
+        """Save the results that could not be stored earlier."""
+        self.unsaved.flush()
 
     def _write(self, plan: EventBuilder) -> list[Event]:
         while (events := list(plan(self.sync()))) or self._opening:

@@ -8,7 +8,7 @@ import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError
 
 from boxwise.errors import require
-from boxwise.storage import database
+from boxwise.storage import database, retry
 from boxwise.storage.database import Database
 
 _WRITING, _DECIDING = 0x62777731, 0x62777732  # the first key of each advisory lock
@@ -58,8 +58,8 @@ class PostgreSQL(Database):
         statements = [] if has_begun else ["BEGIN ISOLATION LEVEL READ COMMITTED"]
         if study is not None:  # the server drops a writer that freezes while it keeps the others out
             statements += [
-                f"SET LOCAL idle_in_transaction_session_timeout = {int(database.RETRY_SECONDS * 500)}",
-                _lock(_WRITING, study, database.RETRY_SECONDS),
+                f"SET LOCAL idle_in_transaction_session_timeout = {int(retry.TRANSACTION_RETRY_SECONDS * 500)}",
+                _lock(_WRITING, study, retry.TRANSACTION_RETRY_SECONDS),
             ]
         if statements:
             connection.exec_driver_sql("; ".join(statements))

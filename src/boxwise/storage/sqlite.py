@@ -5,7 +5,8 @@ import random
 import sqlite3
 import threading
 import weakref
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,9 @@ import sqlalchemy as sql
 
 from boxwise.errors import InputError, StorageError
 from boxwise.storage.database import Database
-from boxwise.storage.file_lock import file_lock
 
 _BUSY_WAIT = 0.02  # seconds; SQLite's own pauses grow, which would favour newcomers over those who have waited
+_LOCK_POLL = 0.005  # seconds
 _jitter = random.SystemRandom()  # leaves the user's seeded stream alone, and differs in forked children
 
 _NO_ROOM = "the disk may be full, or a limit on file size reached; free some space"
@@ -63,9 +64,17 @@ class SQLite(Database):
         if not has_begun:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
 
-    def _turn(self, study: str, patience: float) -> AbstractContextManager[bool]:
+    @contextmanager
+    def _turn(self, study: str, patience: float) -> Iterator[bool]:
+        from filelock import FileLock  # only a shared study needs it
+
         self._tidy = self._tidy or weakref.finalize(self, _remove, self._turn_file)
-        return file_lock(self._turn_file, patience)
+        with ExitStack() as stack:
+            is_ours = False
+            with suppress(OSError, NotImplementedError):  # a timeout, or a file system without locks
+                stack.enter_context(FileLock(self._turn_file).acquire(patience, _LOCK_POLL))
+                is_ours = True
+            yield is_ours
 
     def _pause_after(self, error: BaseException) -> float | None:
         is_busy = _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)

@@ -1,4 +1,4 @@
-"""Results that the storage would not take. They wait in memory and, if the disk allows, in their trials' folders."""
+"""Backup files of results that could not be stored. They outlive the process, and the next search stores them."""
 
 from pathlib import Path
 
@@ -7,7 +7,6 @@ from boxwise.execution.tasks import Step, Task, TaskResult, TaskStatus
 from boxwise.history.masking import masked_data
 from boxwise.values import format_params
 
-_FILE = "unsaved.json"
 _KEPT = "Not stored yet, but kept for when the search is run again"
 _NOT_KEPT = (
     "Not stored, and not written to any file. Copy this, and enter it later with study.tell(number, value, cost)"
@@ -15,19 +14,34 @@ _NOT_KEPT = (
 _FIELDS = ("steps", "seconds", "cost", "constraints", "outcomes", "value", "notes", "error", "reached")
 
 
-def save_to_disk(results: list[tuple[TaskResult, str]]) -> list[str]:
-    """Write each report with its owner. Returns what to tell the user, which is enough to enter a result by hand."""
+def backup_file(folder: Path) -> Path:
+    return folder / "unsaved.json"
+
+
+def write_backups(results: list[tuple[TaskResult, str]]) -> list[str]:
+    """Write each result with its owner. Returns messages with enough detail to enter the results by hand."""
     lines: dict[str, list[str]] = {}
     for result, owner in results:
+        if not (result.steps or result.status == TaskStatus.FAILED):
+            continue
         task, fields = result.task, {name: getattr(result, name) for name in _FIELDS}
         fields["steps"] = [step._replace(notes=masked_data(step.notes)) for step in result.steps]
         fields["notes"] = masked_data(result.notes)
         try:
-            write_json(make_folder(task.folder) / _FILE, [owner, task.params, result.status, fields])
+            write_json(backup_file(make_folder(task.folder)), [owner, task.params, result.status, fields])
             lines.setdefault(_KEPT, []).append(_describe(result))
         except OSError:
             lines.setdefault(_NOT_KEPT, []).append(_describe(result))
     return [f"{heading}: {'; '.join(results)}" for heading, results in lines.items()]
+
+
+def read_backup(folder: Path, number: int) -> tuple[TaskResult, str] | None:
+    """The result in a trial's folder and its owner, or None if there is none."""
+    if (saved := read_json(backup_file(folder))) is None:
+        return None
+    owner, params, status, fields = saved
+    fields["steps"] = [Step(*step) for step in fields["steps"]]
+    return TaskResult(Task(number, params, 0, folder), TaskStatus(status), **fields), owner
 
 
 def _describe(result: TaskResult) -> str:
@@ -38,15 +52,3 @@ def _describe(result: TaskResult) -> str:
     facts += [f"step {steps[-1].number} of {task.steps}"] if steps and task.steps else []
     facts += [f"{name} {given}" for name in ("constraints", "outcomes") if (given := getattr(result, name))]
     return f"trial {task.number} ({format_params(task.params)}) gave {result.error or value} ({', '.join(facts)})"
-
-
-def load_from_disk(folder: Path, number: int) -> tuple[TaskResult, str] | None:
-    if (saved := read_json(folder / _FILE)) is None:
-        return None
-    owner, params, status, fields = saved
-    fields["steps"] = [Step(*step) for step in fields["steps"]]
-    return TaskResult(Task(number, params, 0, folder), TaskStatus(status), **fields), owner
-
-
-def remove_from_disk(result: TaskResult) -> None:
-    (result.task.folder / _FILE).unlink(missing_ok=True)
