@@ -16,6 +16,7 @@ import boxwise as bw
 from boxwise.execution.leases import OwnerNames, has_died
 from boxwise.storage import retry
 from boxwise.storage.sql import SQLStore
+from tests.execution.test_pausing import one_run
 from tests.problems import LINE, SQUARE, bowl, distinct
 from tests.waiting import is_gone, marks, script, until
 
@@ -293,6 +294,25 @@ def test_the_next_write_saves_every_result_of_a_failed_search_once(steps, db, ou
     assert [(one.value, one.cost) for one in bw.load(db).trials] == [(0.125, 2), (0.125, 2), (1, 1)]
     assert not any(one.notes for one in study.trials)
     assert not list(db.parent.rglob("unsaved.json"))
+
+
+@pytest.mark.parametrize("is_generator", [False, True])
+def test_a_backup_holds_the_returned_value_of_a_run_with_steps(is_generator, db, outage, monkeypatch):
+    def plain(params):
+        outage.set()
+        return bw.Result(0.125, cost=3)
+
+    def generator(params):
+        yield bw.Result(1.0, cost=1)
+        outage.set()
+        return bw.Result(0.125, cost=2)
+
+    monkeypatch.setattr(retry, "SEARCH_RETRY_SECONDS", 0.1)
+    with pytest.raises(bw.StorageError):
+        one_run(1, storage=db).optimize(generator if is_generator else plain, progress=False)
+    outage.clear()
+    [trial] = bw.load(db).optimize(bowl, n_trials=0, progress=False).trials
+    assert (trial.state, trial.value, trial.cost) == ("complete", 0.125, pytest.approx(3))
 
 
 def test_a_result_that_no_file_can_hold_is_not_said_to_be_kept(db, outage, monkeypatch, capsys):

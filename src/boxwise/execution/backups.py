@@ -11,6 +11,7 @@ _KEPT = "Not stored yet, but kept for when the search is run again"
 _NOT_KEPT = (
     "Not stored, and not written to any file. Copy this, and enter it later with study.tell(number, value, cost)"
 )
+_FINAL = (TaskStatus.FINISHED, TaskStatus.FAILED, TaskStatus.TIMED_OUT)  # worth keeping even with no new step
 _FIELDS = ("steps", "seconds", "cost", "constraints", "outcomes", "value", "notes", "error", "reached")
 
 
@@ -22,7 +23,7 @@ def write_backups(results: list[tuple[TaskResult, str]]) -> list[str]:
     """Write each result with its owner. Returns messages with enough detail to enter the results by hand."""
     lines: dict[str, list[str]] = {}
     for result, owner in results:
-        if not (result.steps or result.status == TaskStatus.FAILED):
+        if not result.steps and result.status not in _FINAL:
             continue
         task, fields = result.task, {name: getattr(result, name) for name in _FIELDS}
         fields["steps"] = [step._replace(notes=masked_data(step.notes)) for step in result.steps]

@@ -1,6 +1,7 @@
 """Telling a study what came of a task."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ class Recorder:
         if is_taken:
             return self._record_late(trial, result)
         if result.status == TaskStatus.RETURNED:
-            result.steps = _whole_run(result.steps[0], trial.steps)
+            result = replace(result, steps=_whole_run(result.steps[0], trial.steps))  # a copy: it may be recorded again
         return self._record_steps(trial, result)
 
     def release(self, is_gone: Owned, error: str) -> bool:
