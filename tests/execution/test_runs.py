@@ -4,8 +4,10 @@ import errno
 import os
 import threading
 import weakref
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -152,3 +154,57 @@ def test_a_disk_that_stays_full_ends_the_search_and_blames_no_params(tmp_path):
         study.optimize(saving_to(tmp_path, 0), checkpoints=tmp_path, progress=False)
     assert {trial.state for trial in study.trials} == {"lost"}
     assert study.optimize(saving_to(tmp_path, 9), progress=False).best
+
+
+def test_a_full_disk_deletes_no_checkpoint_of_a_run_that_another_search_completed(tmp_path, db):
+    def train(params):
+        other = bw.load(db)
+        other.abandon(0)
+        other.tell(0, list(curve(params)), cost=1)
+        (bw.current_trial().checkpoint / "model").touch()
+        study.stop()
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    study = one_run(storage=db)
+    study.optimize(train, progress=False)
+    assert study.best.number == 0
+    assert (study.folder(0) / "checkpoint" / "model").exists()
+
+
+def test_a_full_disk_never_costs_the_leading_run_its_checkpoint(tmp_path):
+    study = bw.Study(LINE, steps=STEPS, policy="asha", seed=0)
+    with ThreadPoolExecutor(1) as pool, pytest.raises(bw.BoxwiseError, match="the disk is full"):
+        study.optimize(saving_to(tmp_path, 1), n_trials=9, executor=pool, checkpoints=tmp_path, progress=False)
+    assert study.trials[0].step
+    assert (study.folder(0) / "checkpoint" / "state").exists()
+
+
+def test_only_boxwise_s_own_copies_are_deleted_from_a_trial_s_folder(tmp_path):
+    def train(params):
+        (bw.current_trial().folder / "copy-of-data").mkdir(parents=True)
+        yield from saving_to(tmp_path, 9)(params)
+
+    study = one_run(4).optimize(train, checkpoints=tmp_path, progress=False)
+    assert [path.name for path in study.folder(0).glob("copy-*")] == ["copy-of-data"]
+
+
+def test_a_cancelled_task_that_starts_late_leaves_a_complete_run_s_checkpoint_alone(tmp_path):
+    queued, train, study = [], saving_to(tmp_path, 9), one_run()
+
+    class Interrupted(Future):
+        def done(self):
+            if len(queued) == 1:
+                queued.append(None)
+                raise KeyboardInterrupt
+            return False
+
+    def submit(*call):
+        queued.append(partial(*call))
+        return Interrupted()
+
+    with pytest.raises(KeyboardInterrupt):
+        study.optimize(train, executor=SimpleNamespace(submit=submit), workers=1, checkpoints=tmp_path, progress=False)
+    (model := study.folder(0) / "checkpoint" / "model").parent.mkdir(parents=True)
+    model.touch()  # as if another attempt had completed the run
+    queued[0]()
+    assert model.exists()

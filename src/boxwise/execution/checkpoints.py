@@ -4,6 +4,7 @@ The objective overwrites its checkpoint as it goes, so after a crash nobody know
 whole. A run is therefore sealed at each pause, and goes on only after a copy has been set aside.
 """
 
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,7 +90,8 @@ class Checkpoint:
 
     def _drop_copies(self) -> None:
         for copy in self.folder.glob("copy-*"):
-            _remove(copy)
+            if re.fullmatch(r"copy-(\d+|partial)", copy.name):  # the user's files are in this folder too
+                _remove(copy)
 
 
 def _remove(folder: Path) -> None:

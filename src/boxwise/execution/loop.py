@@ -151,7 +151,7 @@ class SearchLoop:
         """Wait for reports, and record them. False if there were none."""
         self._receive(results := self._pool.wait(seconds))
         for result in results:
-            self._retention.make_room(result)
+            self._retention.make_room(result, self._scheduler.owners.of(result.task.slot))
         while self._inbox:
             result, trial = self._record_next()
             if result.status == TaskStatus.FATAL:

@@ -37,18 +37,20 @@ class CheckpointRetention:
         else:
             self._on_disk.discard(trial.number)
 
-    def make_room(self, result: TaskResult) -> None:
+    def make_room(self, result: TaskResult, owner: str) -> None:
         """Call it before the report is recorded, since the storage may be on the same disk."""
         if result.status in (TaskStatus.PAUSED, TaskStatus.FINISHED, TaskStatus.RETURNED) and not self.stop_reason:
             self._failed_writes.clear()
         if result.status != TaskStatus.DISK_FULL:
             return
-        if not (checkpoint := Checkpoint(result.task.folder)).last_commit().step:
+        # Another search may have taken the trial over, and even completed it. The folder is then no longer ours.
+        grant, checkpoint = self._recorder.history.pending.get(result.task.number), Checkpoint(result.task.folder)
+        if grant and grant.owner == owner and not checkpoint.last_commit().step:
             with suppress(OSError):
                 checkpoint.clear()
         if dropped := self._dropped():
             self._kept = min(self._kept, len(dropped)) // 2
-            self._delete_weakest(dropped)
+        if dropped and self._delete_weakest(dropped):
             self._freed_at = time.monotonic()
         elif time.monotonic() - result.seconds > self._freed_at:  # it had the room that was made
             self._failed_writes.append(result.error)
@@ -67,14 +69,18 @@ class CheckpointRetention:
         held = {*history.pending, *(number for number, grant in history.paused.items() if grant.owner)}
         return [number for number in sorted(self._on_disk - held) if history.trials[number].state != State.COMPLETE]
 
-    def _delete_weakest(self, dropped: list[int]) -> None:
+    def _delete_weakest(self, dropped: list[int]) -> bool:
+        """True if any checkpoint was deleted. That of the most promising paused run never is."""
         prospects = self._prospects()
         weakest = sorted(dropped, key=lambda number: prospects.get(number, -math.inf))[: len(dropped) - self._kept]
-        for number in set(weakest).intersection(self._dropped()):  # another search may have resumed one meanwhile
+        leader = max(prospects, key=prospects.__getitem__, default=None)
+        numbers = set(weakest).intersection(self._dropped()) - {leader}  # another search may have resumed one by now
+        for number in numbers:
             with suppress(OSError):
                 self._checkpoint(number).clear()
             self._on_disk.discard(number)
             self._to_rewind.add(number)
+        return bool(numbers)
 
     def _checkpoint(self, number: int) -> Checkpoint:
         return Checkpoint(self._recorder.folder(number))

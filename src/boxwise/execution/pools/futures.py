@@ -135,6 +135,8 @@ def _report(sent: _Sent) -> TaskResult:
 
 
 def _run(objective: Objective | bytes, task: Task) -> TaskResult:
+    if task.cancel and task.cancel.is_set:  # while it was queued; the folder may hold a later attempt's checkpoint
+        return TaskResult(task, TaskStatus.CANCELLED)
     runner, steps = (
         TrialRunner(deserialize_objective(objective) if isinstance(objective, bytes) else objective),
         list[Step](),
