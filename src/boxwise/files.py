@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Atomic file writes."""
 
 import secrets
 import shutil
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """A reader, or a crash, never finds half of it. A file that it replaces passes on its permissions."""
+    """Write all of `content` or none of it, even after a crash. An existing file keeps its permissions."""
     draft = path.with_name(f".{secrets.token_hex(8)}.draft")
     try:
         draft.write_bytes(content)

@@ -39,8 +39,8 @@ def assert_true_curves(study):
     assert not any(grant.owner for grant in study.history.paused.values())
 
 
-def saving(log, mishap=lambda step: None):
-    """Its state is the count of its steps. A mishap comes after that is saved and before it is yielded."""
+def saving(log, fault=lambda step: None):
+    """Its state is the count of its steps. A fault comes after that is saved and before it is yielded."""
 
     def train(params):
         trial = bw.current_trial()
@@ -50,7 +50,7 @@ def saving(log, mishap=lambda step: None):
             file.write_text(str(state := state + 1))
             with log.open("a") as lines:
                 lines.write(f"{trial.number}:{state}\n")
-            mishap(state)
+            fault(state)
             yield bw.Result(loss(params, state), cost=1)
 
     return train
@@ -85,13 +85,13 @@ def test_generators_pause_and_resume_in_memory_and_all_are_closed(workers, tmp_p
 
 
 @pytest.mark.parametrize("cap", [0, 2])
-def test_the_cap_closes_the_least_promising_and_starting_again_is_charged(cap):
-    study, alive, crowds, ran = bw.Study(LINE, steps=STEPS, budget=66, seed=0), set(), [], []
+def test_max_paused_closes_the_least_promising_and_starting_again_is_charged(cap):
+    study, alive, n_alive, ran = bw.Study(LINE, steps=STEPS, budget=66, seed=0), set(), [], []
     closings = []
 
     def train(params):
         alive.add(number := bw.current_trial().number)
-        crowds.append(len(alive))
+        n_alive.append(len(alive))
         try:
             for step in range(1, STEPS + 1):
                 ran.append(step)
@@ -105,7 +105,7 @@ def test_the_cap_closes_the_least_promising_and_starting_again_is_charged(cap):
 
     study.optimize(train, max_paused=cap, progress=False)
     assert_true_curves(study)
-    assert (max(crowds), alive, study.spent) == (cap + 1, set(), len(ran))
+    assert (max(n_alive), alive, study.spent) == (cap + 1, set(), len(ran))
     assert closings
     assert all(closings)
 
@@ -148,16 +148,16 @@ def one_run(*pauses, **settings):
     return pausing_at(bw.Study(ONE, steps=STEPS, budget=1000, **settings), *pauses)
 
 
-@pytest.mark.parametrize("mishap", ["kill", "ctrl-c"])
-def test_a_checkpoint_that_is_ahead_of_the_study_is_rolled_back(mishap, tmp_path):
+@pytest.mark.parametrize("fault", ["kill", "ctrl-c"])
+def test_a_checkpoint_that_is_ahead_of_the_study_is_rolled_back(fault, tmp_path):
     def strike(step):
         if step == 7 and is_first(tmp_path / "once"):
-            if mishap == "ctrl-c":
+            if fault == "ctrl-c":
                 raise KeyboardInterrupt
             os.kill(os.getpid(), 9)
 
     train, study = saving(log := tmp_path / "log", strike), one_run(4)
-    if mishap == "ctrl-c":
+    if fault == "ctrl-c":
         with pytest.raises(KeyboardInterrupt):
             study.optimize(train, progress=False)
         assert (study.trials[0].step, len(study.trials[0].curve)) == (4, 6)
@@ -166,7 +166,7 @@ def test_a_checkpoint_that_is_ahead_of_the_study_is_rolled_back(mishap, tmp_path
     assert (repeats(log), study.spent) == (["0:5", "0:6", "0:7"], STEPS + 2)
 
 
-def test_a_cancelled_task_that_runs_on_leaves_the_checkpoint_to_its_successor(tmp_path):
+def test_a_cancelled_task_that_keeps_running_leaves_the_checkpoint_to_its_successor(tmp_path):
     def linger(step):
         if step == 5 and is_first(tmp_path / "once"):
             until((tmp_path / "succeeded").exists)
@@ -199,7 +199,7 @@ def test_a_disk_with_no_room_for_a_copy_fails_no_run(tmp_path, monkeypatch):
     assert_true_curves(one_run(4).optimize(saving(tmp_path / "log"), progress=False))
 
 
-def test_a_long_grant_is_sealed_as_it_goes(tmp_path, monkeypatch):
+def test_a_checkpoint_is_committed_between_pauses(tmp_path, monkeypatch):
     def strike(step):
         if step == 9 and is_first(tmp_path / "once"):
             raise KeyboardInterrupt
@@ -386,7 +386,7 @@ def test_running_out_of_memory_beside_paused_runs_blames_no_params():
     assert {trial.state for trial in study.trials} == {"complete", "paused", "lost"}
 
 
-def test_a_run_taken_over_while_its_lease_had_lapsed_keeps_both_results(db):
+def test_a_run_taken_over_while_its_lease_had_expired_keeps_both_results(db):
     def train(params):
         yield from (bw.Result(value, cost=1) for value in curve(params, 4))
         other = bw.load(db)

@@ -220,7 +220,7 @@ def test_the_lease_of_a_long_trial_is_renewed(db):
     assert study.best.notes == {"seen as": "pending"}
 
 
-def test_a_result_outlives_a_lease_that_lapsed_while_the_gil_was_held(db, monkeypatch):
+def test_a_result_outlives_a_lease_that_expired_while_the_gil_was_held(db, monkeypatch):
     def objective(params):
         ctypes.PyDLL(None).usleep(200_000)
         other = bw.load(db)
@@ -246,7 +246,7 @@ def outage(monkeypatch):
     return is_out
 
 
-def test_a_search_rides_out_a_failure_of_its_storage(db, outage, capsys):
+def test_a_search_retries_after_a_failure_of_its_storage(db, outage, capsys):
     def objective(params):
         outage.set()
         threading.Timer(0.2, outage.clear).start()
@@ -341,7 +341,7 @@ def test_a_search_stops_when_another_process_adds_a_parameter(db):
     assert (len(study.trials), study.stop_reason.kind) == (1, "reshaped")
 
 
-def test_a_search_in_two_sittings_gives_the_same_trials(db):
+def test_a_search_in_two_parts_gives_the_same_trials(db):
     def run(count, storage):
         study = bw.Study(SQUARE, budget=100, seed=3, storage=storage)
         study.optimize(lambda params: bw.Result(bowl(params), cost=1 + params["x"]), n_trials=count, progress=False)

@@ -57,7 +57,7 @@ def test_a_generator_that_returns_its_model_keeps_its_last_value(capsys):
         return object()
 
     assert bw.minimize(train, ONE).best.value == 3.0
-    assert "which is no number" in capsys.readouterr().err
+    assert "which is not a number" in capsys.readouterr().err
 
 
 def test_thread_local_and_context_state_stay_with_their_run():
@@ -92,20 +92,20 @@ def test_a_failed_trial_frees_its_model_before_the_next_starts(steps):
         def __init__(self):
             self.cycle = self
 
-    alive, crowds = weakref.WeakSet(), []
+    alive, n_alive = weakref.WeakSet(), []
 
     def train(params):
-        crowds.append(len(alive))
+        n_alive.append(len(alive))
         alive.add(model := Model())
         yield (lambda: model.no_such_attribute)()
 
     with pytest.raises(bw.NoSuccessError) as caught:
         bw.minimize(train, LINE, n_trials=3, steps=steps, **QUIET)
-    assert crowds == [0, 0, 0]
+    assert n_alive == [0, 0, 0]
     assert "model.no_such_attribute" in str(caught.value.__cause__.__cause__)
 
 
-def test_callbacks_hear_of_every_trial_once():
+def test_callbacks_are_called_once_for_every_trial():
     heard = []
     how = {"steps": STEPS, "budget": 45, "callbacks": [lambda study, trial: heard.append((trial.number, trial.state))]}
     study = bw.minimize(lambda params: (bw.Result(value, cost=1) for value in curve(params)), LINE, **how, **QUIET)
@@ -150,7 +150,7 @@ def test_a_full_disk_is_cleared_of_dropped_runs_and_fails_no_trial(tmp_path):
 
 def test_a_disk_that_stays_full_ends_the_search_and_blames_no_params(tmp_path):
     study = bw.Study(ONE, steps=STEPS, seed=0)
-    with pytest.raises(bw.BoxwiseError, match=r"the disk is full.*make room"):
+    with pytest.raises(bw.BoxwiseError, match=r"the disk is full.*free some space"):
         study.optimize(saving_to(tmp_path, 0), checkpoints=tmp_path, progress=False)
     assert {trial.state for trial in study.trials} == {"lost"}
     assert study.optimize(saving_to(tmp_path, 9), progress=False).best

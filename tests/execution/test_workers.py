@@ -290,7 +290,7 @@ def test_a_process_pool_takes_lambdas_and_its_breaking_loses_no_result():
     study = bw.Study(LINE, seed=0)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         study.optimize(lambda params: params["x"], executor=pool, n_trials=2, progress=False)
-        with pytest.raises(bw.BoxwiseError, match="executor takes no more trials"):
+        with pytest.raises(bw.BoxwiseError, match="executor accepts no more trials"):
             study.optimize(lambda params: os.kill(os.getpid(), 9), executor=pool, n_trials=2, progress=False)
     assert states(study) == {"complete": 2, "lost": 1}
 
@@ -309,7 +309,7 @@ def test_a_process_pool_takes_lambdas_and_its_breaking_loses_no_result():
         ({"executor": "cluster"}, "executor is 'cluster'"),
         ({"finish_running": "no"}, "finish_running is 'no'"),
         ({"max_paused": -1}, "max_paused is -1"),
-        ({"checkpoints": __file__}, "no folder that can be written"),
+        ({"checkpoints": __file__}, "not a writable folder"),
     ],
 )
 def test_mistakes_in_how_to_run_are_explained(options, message):
@@ -320,7 +320,7 @@ def test_mistakes_in_how_to_run_are_explained(options, message):
 
 
 @pytest.mark.parametrize(("workers", "threads"), [(1, "4"), (2, "2")])
-def test_threads_are_shared_out_within_a_containers_cpu_quota(workers, threads, monkeypatch):
+def test_threads_are_split_within_a_containers_cpu_quota(workers, threads, monkeypatch):
     for name in options._THREAD_LIMITS:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(os, "cpu_count", lambda: 64)

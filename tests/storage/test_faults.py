@@ -54,9 +54,9 @@ def test_format_1_is_left_alone_until_the_first_write(db):
         assert study.summary()
         assert study._journal.store.leased() == set()
     assert db.read_bytes() == before
-    with bw.load(db, "mixed") as bystander, bw.load(db, "mixed") as study:
+    with bw.load(db, "mixed") as reader, bw.load(db, "mixed") as study:
         study.renew(trial := study.ask(lease=600))
-        assert bystander._journal.store.leased() == {trial.number}
+        assert reader._journal.store.leased() == {trial.number}
     # The first release refuses a file whose highest version is above 1, and asks for an upgrade.
     assert query(db, "SELECT version FROM boxwise_format") == [(FORMAT,)]
     assert query(db, "SELECT * FROM boxwise_events")[: len(rows)] == rows

@@ -156,7 +156,7 @@ def test_a_decision_stands_when_only_results_come_in(db):
     assert (trial.number, decisions) == (9, 1)
 
 
-def test_a_decision_is_made_again_if_its_point_or_its_money_is_taken(db):
+def test_a_decision_is_made_again_if_its_point_or_its_budget_is_taken(db):
     study, rival = bw.Study({"n": bw.Int(1, 5)}, storage=db, budget=9), bw.load(db)
     running = rival.ask()
     trial, decisions = race(study, lambda: rival.add(Interrupted.decisions[0], 1.0, cost=1))

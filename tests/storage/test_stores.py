@@ -88,7 +88,7 @@ def test_of_writers_who_create_a_store_at_once_exactly_one_is_first(connect):
     assert connect().read(0) == [Noted(won.index(True), None)] * 3
 
 
-def test_a_hold_makes_its_append_win_and_lets_readers_by(connect):
+def test_the_write_lock_blocks_other_writers_but_no_reader(connect):
     holder, rival, reader = connect(), connect(), connect()
     with ThreadPoolExecutor(1) as pool, holder.write_lock():
         attempt = pool.submit(rival.append, NOTES[1:], 0)
@@ -98,7 +98,7 @@ def test_a_hold_makes_its_append_win_and_lets_readers_by(connect):
         assert not attempt.result()
 
 
-def test_a_turn_keeps_out_other_turns_but_no_writer(connect):
+def test_the_decision_lock_blocks_other_decisions_but_no_writer(connect):
     first, second, writer, order = connect(), connect(), connect(), []
 
     def follow():
@@ -115,11 +115,11 @@ def test_a_turn_keeps_out_other_turns_but_no_writer(connect):
     assert order == ["first", "second"]
 
 
-def test_a_turn_that_never_ends_delays_the_others_once(connect, monkeypatch):
+def test_a_decision_lock_that_is_never_released_delays_the_others_once(connect, monkeypatch):
     suspended, other = connect(), connect()
     with suspended.decision_lock():
-        for length, patience in enumerate([0.1, 1e5]):
-            monkeypatch.setattr(retry, "TRANSACTION_RETRY_SECONDS", patience)
+        for length, timeout in enumerate([0.1, 1e5]):
+            monkeypatch.setattr(retry, "TRANSACTION_RETRY_SECONDS", timeout)
             with other.decision_lock(), other.write_lock():
                 assert other.append(NOTES[:1], length)
 

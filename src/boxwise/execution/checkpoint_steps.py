@@ -24,25 +24,25 @@ class _File(NamedTuple):
 
 
 class CheckpointStepTracker:
-    """`latest` is the seal that fits the folder as it is now, or None if that is not known."""
+    """`latest` is the commit that describes the folder as it is now, or None if that is not known."""
 
     def __init__(self, folder: Path, start: CheckpointCommit) -> None:
         self._folder, self._step = folder, start.step
         self.latest = start if start.step else None
         self._files: dict[Path, _File] = {}
-        self._looked = 0.0
-        self._look()
+        self._scanned_at = 0.0
+        self._scan()
 
     def note(self, now: CheckpointCommit) -> None:
         """Call it after each step. A log grows whether or not the state is saved, so it is no evidence of a save."""
         before, is_next, self._step = self._files, now.step == self._step + 1, now.step
-        self._look()
+        self._scan()
         if changed := [(path, file) for path, file in self._files.items() if file != before.get(path)]:
             is_saved = any(not _is_log(path, file, before.get(path)) for path, file in changed)
             self.latest = now if is_saved and is_next else None
 
-    def _look(self) -> None:
-        files, settled, self._looked = {}, self._looked - _CLOCK_TICK, time.time()
+    def _scan(self) -> None:
+        files, settled, self._scanned_at = {}, self._scanned_at - _CLOCK_TICK, time.time()
         for path in filter(Path.is_file, self._folder.rglob("*")):
             with suppress(OSError):  # it has just been renamed
                 status, old = path.stat(), self._files.get(path)

@@ -1,7 +1,7 @@
 """A trial's checkpoint, and the record of which step it belongs to.
 
-The objective overwrites its checkpoint as it goes, so after a crash nobody knows which step it holds, or whether it is
-whole. A run is therefore sealed at each pause, and goes on only after a copy has been set aside.
+The objective overwrites its checkpoint as it goes, so after a crash it may be partly written, or hold an unknown step.
+At each pause the checkpoint is therefore committed: its step is recorded. It is copied before the run continues.
 """
 
 import re
@@ -45,13 +45,13 @@ class Checkpoint:
             self._drop_copies()
 
     def restore(self, step: int) -> None:
-        """Make the checkpoint what it was when sealed at `step`."""
+        """Make the checkpoint what it was when committed at `step`."""
         if (copy := self._copy(step)).exists():
             _remove(self.path)
             shutil.copytree(copy, self.path, symlinks=True)
 
     def protect(self, step: int) -> bool:
-        """Keep a copy of the checkpoint that is sealed at `step`, to come back to. False if none could be made."""
+        """Copy the checkpoint that was committed at `step`, for `restore`. False if the copy failed."""
         if (copy := self._copy(step)).exists():
             return True
         try:
@@ -63,15 +63,15 @@ class Checkpoint:
             return False
         return True
 
-    def claim(self, life: str) -> None:
-        """A cancelled task may still be running somewhere, and must leave the folder to its successor."""
+    def claim(self, attempt_id: str) -> None:
+        """Give the folder to this attempt. A cancelled attempt may still be running, and must not commit to it."""
         if self.folder.exists():
-            write_json(self._claim_file, life)
+            write_json(self._claim_file, attempt_id)
 
-    def is_kept_by(self, life: str) -> bool:
+    def is_claimed_by(self, attempt_id: str) -> bool:
         if (claimant := read_json(self._claim_file)) is None:
-            self.claim(life)
-        return claimant in (None, life)
+            self.claim(attempt_id)
+        return claimant in (None, attempt_id)
 
     def clear(self) -> None:
         self.discard_commit()
@@ -79,7 +79,7 @@ class Checkpoint:
 
     @property
     def _commit_file(self) -> Path:
-        return self.folder / "sealed.json"
+        return self.folder / "sealed.json"  # existing trial folders use this name
 
     @property
     def _claim_file(self) -> Path:

@@ -16,48 +16,92 @@ from boxwise.history.trials import Result
 
 
 class CurrentTrial:
-    """number   the trial's number
-    slot     the worker's, from 0; no two trials of one search run in a slot at once
-    steps    the steps in a full run, if the study has steps
+    """The trial that an objective is running. Get it from `current_trial`; do not create one yourself.
+
+    Attributes
+    ----------
+    number : int or None
+        The trial's number, or None outside a search.
+    slot : int
+        The worker's index, from 0. Two trials of one search never run in the same slot at the same time.
+    steps : int or None
+        The number of steps in a full run, or None if the study has no steps.
+
+    Examples
+    --------
+    An objective that saves its state before each yield, and resumes from it:
+
+    >>> import boxwise as bw
+    >>> def train(params):
+    ...     trial = bw.current_trial()
+    ...     file = trial.checkpoint / "loss.txt"
+    ...     loss = float(file.read_text()) if trial.step else 1.0
+    ...     for _ in range(trial.step, trial.steps):
+    ...         loss *= params["decay"]
+    ...         file.write_text(str(loss))
+    ...         yield bw.Result(loss, cost=1)
+    >>> study = bw.minimize(train, {"decay": bw.Choice([0.5])}, steps=3, n_trials=1, progress=False)
+    >>> study.best.curve
+    (0.5, 0.25, 0.125)
     """
 
     def __init__(self, number: int | None, slot: int, steps: int | None, folder: Path | None, step: int = 0) -> None:
         self.number, self.slot, self.steps = number, slot, steps
         self._folder, self.first = folder, step
         self.has_stepped = False
-        self.hint = ""  # for the user
-        # For a program: how to halt it, which is False if it has ended by itself, and the steps that it ran meanwhile.
+        self.hint = ""  # a warning for the user
+        # For a program: `halt` stops it (False if it had already ended), and `overrun` has the steps run meanwhile.
         self.halt: Callable[[], bool] = lambda: True
         self.overrun: list[Result] = []
-        # An objective that never asks where to start may fill its folder, but will begin at step 0 whatever is there.
+        # Whether the objective asked where to start. If not, it starts at step 0 whatever its checkpoint holds.
         self.resumes = False
-        self.counts_for_itself = False  # so its checkpoint need not be of its latest step
+        self.reports_own_step = False  # by `start_at`, so its checkpoint can be older than its latest step
 
     def __repr__(self) -> str:
         return f"CurrentTrial(number={self.number}, slot={self.slot}, step={self.first}, steps={self.steps})"
 
     @property
     def step(self) -> int:
-        """How many steps the checkpoint holds, which are not to be run again. 0 for a fresh start."""
+        """The number of steps that the checkpoint holds, or 0 for a fresh start. Do not run those steps again."""
         self.resumes = True
         return self.first
 
     def start_at(self, step: int) -> None:
-        """Say how many steps the loaded checkpoint holds, if it is not saved at every step."""
+        """Say how many steps the loaded checkpoint holds. Use it if you do not save at every step.
+
+        Parameters
+        ----------
+        step : int
+            The number of steps already run, or 0 for a fresh start.
+
+        Raises
+        ------
+        InputError
+            If it is called after the first yield, or `step` is not a whole number from 0 to `steps - 1`.
+
+        Examples
+        --------
+        >>> import boxwise as bw
+        >>> trial = bw.current_trial()
+        >>> trial.start_at(5)
+        >>> trial.step
+        5
+        """
         if self.has_stepped:
             raise InputError("start_at was called after a yield; call it before the first one")
         if not isinstance(step, Integral) or step < 0 or (self.steps and step >= self.steps):
-            raise InputError(f"start_at was given {step!r}; give the steps already run, 0 or more and not all of them")
-        self.first, self.resumes, self.counts_for_itself = int(step), True, True
+            allowed = f"from 0 to {self.steps - 1}" if self.steps else "0 or more"
+            raise InputError(f"start_at was given {step!r}; give the number of steps already run, {allowed}")
+        self.first, self.resumes, self.reports_own_step = int(step), True, True
 
     @property
     def checkpoint(self) -> Path:
-        """A folder for this trial alone. It is made when first asked for."""
+        """The folder for this trial's saved state. It is created on first use."""
         return make_folder(Checkpoint(self.folder).path)
 
     @property
     def folder(self) -> Path:
-        """The parent of `checkpoint`, for files that a restart is not to roll back. It may not exist yet."""
+        """The parent of `checkpoint`, for files that a restart must not roll back. It may not exist yet."""
         if self._folder is None:
             self._folder = Path(tempfile.mkdtemp(prefix=TEMPORARY_PREFIX))
             atexit.register(shutil.rmtree, self._folder, ignore_errors=True)
@@ -69,9 +113,25 @@ _in_any_thread: list[CurrentTrial] = []
 
 
 def current_trial() -> CurrentTrial:
-    """The trial that the calling objective is running.
+    """Return the trial that the calling objective is running.
 
-    Outside a search it is a stand-in with no number and a temporary checkpoint, so the objective can be called by hand.
+    Returns
+    -------
+    CurrentTrial
+        The trial's number, worker slot, checkpoint folder and starting step. Outside a search it is a placeholder
+        with no number and a temporary checkpoint folder, so you can also call the objective yourself.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> def objective(params):
+    ...     print("running trial", bw.current_trial().number)
+    ...     return bw.Result(params["x"] ** 2, cost=1)
+    >>> study = bw.minimize(objective, {"x": bw.Float(-1, 1)}, n_trials=2, progress=False)
+    running trial 0
+    running trial 1
+    >>> result = objective({"x": 0.5})
+    running trial None
     """
     running = list(_in_any_thread)  # a thread that the objective starts has no context
     return _current.get() or (running[0] if len(running) == 1 else CurrentTrial(None, 0, None, None))

@@ -1,4 +1,4 @@
-"""The small files and the folders that a trial keeps."""
+"""Reading and writing a trial's small JSON files, and creating its folders."""
 
 import json
 from pathlib import Path
@@ -22,7 +22,7 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def make_folder(path: Path) -> Path:
-    """With its parents, of which a temporary one is private to the user."""
+    """Create a folder and its parents. A temporary parent is private to the user."""
     for parent in path.parents:
         if parent.name.startswith(TEMPORARY_PREFIX):
             parent.mkdir(mode=0o700, parents=True, exist_ok=True)

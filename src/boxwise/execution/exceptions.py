@@ -6,8 +6,8 @@ import shutil
 import traceback
 from pathlib import Path
 
-_NO_ROOM = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
-_FULL = 1 << 16  # free bytes
+_DISK_FULL_TEXTS = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
+_MIN_FREE_BYTES = 1 << 16  # free bytes
 
 
 class WorkerError(Exception):
@@ -29,12 +29,12 @@ def without_frames(error: BaseException) -> BaseException:
 
 
 def is_disk_full(error: BaseException, folder: Path) -> bool:
-    """By the text, which covers programs too. Some libraries hide the reason, so the disk is asked as well."""
+    """Check the error text, which also works for programs, and the free space, since some libraries hide the cause."""
     text = str(exception_text(error))
-    if any(sign in text for sign in _NO_ROOM):
+    if any(sign in text for sign in _DISK_FULL_TEXTS):
         return True
     try:
         disk = shutil.disk_usage(folder)
     except OSError:  # the trial has no folder
         return False
-    return disk.free < _FULL < disk.total  # some network file systems give 0 for both
+    return disk.free < _MIN_FREE_BYTES < disk.total  # some network file systems give 0 for both

@@ -26,27 +26,28 @@ class TrialFolders:
             self.root = _beside(os.fspath(storage)).expanduser().resolve()
 
     def of_trial(self, history: History, number: int) -> Path:
-        """Under the moment of the study's first trial, so that studies which share a root keep apart.
+        """The folder is under the start time of the study's first trial, so that studies can share a root.
 
-        An added trial has its moment from another study, and so names no folder but its own.
+        An added trial has its start time from another study, so that time names only its own folder.
         """
         if (trial := history.trials[number]).origin == "added":
-            return self.root / "added" / f"{number}-{_moment(trial.started)}"
+            return self.root / "added" / f"{number}-{_timestamp(trial.started)}"
         self._began = self._began or next(one.started for one in history.trials if one.origin != "added")
-        return self.root / _moment(self._began) / str(number)
+        return self.root / _timestamp(self._began) / str(number)
 
 
-def _moment(seconds: float) -> str:
+def _timestamp(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y%m%d-%H%M%S-%f}"
 
 
 def _checked(given: Location) -> Path:
     if not isinstance(given, str | os.PathLike) or not os.fspath(given) or "://" in os.fspath(given):
-        raise InputError("checkpoints is no path; give a folder on a disk that every worker can reach")
+        shown = "a URL" if "://" in str(given) else f"{given!r:.60}"  # a URL may hold a password
+        raise InputError(f"checkpoints is {shown}; give the path of a folder on a disk that every worker can reach")
     root = Path(given).expanduser().resolve()
     nearest = next(path for path in (root, *root.parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"checkpoints is {os.fspath(given)!r}, but {nearest} is no folder that can be written")
+        raise InputError(f"checkpoints is {os.fspath(given)!r}, but {nearest} is not a writable folder; choose another")
     return root
 
 

@@ -1,4 +1,4 @@
-"""Which process holds a trial, whether it is still alive, and keeping our own leases."""
+"""Which process owns a trial, whether that process is alive, and renewing this search's leases."""
 
 import hashlib
 import os
@@ -22,7 +22,7 @@ _RENEWALS = 6  # in the length of a lease
 
 
 class OwnerNames:
-    """The names of one search's slots."""
+    """The owner name of each worker slot of one search."""
 
     def __init__(self) -> None:
         started = psutil.Process().create_time()
@@ -36,7 +36,7 @@ class OwnerNames:
 
 
 def _machine() -> str:
-    """Where a process number means the same process. Containers can share a host name, and not their numbers."""
+    """The scope within which a pid is unique. Containers can share a host name but have separate pids."""
     try:
         scope = Path("/proc/sys/kernel/random/boot_id").read_text() + str(Path("/proc/self/ns/pid").readlink())
     except OSError:  # not Linux
@@ -67,7 +67,7 @@ class Leases:
         self._study, self._interval, self._renewed = study, seconds / _RENEWALS, time.time()
         self.seconds = seconds
         self._ended = threading.Event()
-        self._thread = threading.Thread(target=self._keep, name="boxwise leases", daemon=True)
+        self._thread = threading.Thread(target=self._renew_periodically, name="boxwise leases", daemon=True)
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -81,7 +81,7 @@ class Leases:
         if time.time() - self._renewed > 2 * self._interval:
             self._renew()
 
-    def _keep(self) -> None:
+    def _renew_periodically(self) -> None:
         while not self._ended.wait(self._interval):
             self._renew()
 

@@ -16,7 +16,9 @@ class SearchLimits:
         self._options, self.end = options, time.monotonic() + options.deadline
         self._started: set[int] = set()
         self._used: dict[int, float] = {}  # the seconds that a run has had since it was last started up
-        self._pace: dict[int, tuple[float, int]] = {}  # an unfinished run's seconds for a step, and its steps left
+        self._step_times: dict[
+            int, tuple[float, int]
+        ] = {}  # an unfinished run's seconds for a step, and its steps left
 
     @property
     def time_left(self) -> float:
@@ -27,8 +29,8 @@ class SearchLimits:
         return self._options.n_trials is None or len(self._started) < self._options.n_trials
 
     def is_time_to_finish(self, prospects: Callable[[], dict[int, float]]) -> bool:
-        """An unfinished run is never the best, so the last of the time goes to the leading one."""
-        needs = {number: _MARGIN * pace * left for number, (pace, left) in self._pace.items()}
+        """An unfinished run is never the best, so the time just before the deadline goes to the leading run."""
+        needs = {number: _MARGIN * pace * left for number, (pace, left) in self._step_times.items()}
         if self.time_left > max(needs.values(), default=0.0) or not (scores := prospects()):
             return False
         return self.time_left < needs.get(max(scores, key=scores.__getitem__), 0.0)
@@ -45,10 +47,10 @@ class SearchLimits:
         number = trial.number
         if trial.state != State.PAUSED:
             self._used.pop(number, None)
-            self._pace.pop(number, None)
+            self._step_times.pop(number, None)
         elif result.status == TaskStatus.PAUSED:
             self._used[number] = self._used.get(number, 0.0) + result.seconds
-            self._pace[number] = result.seconds / len(result.steps), (trial.steps or 0) - trial.step
+            self._step_times[number] = result.seconds / len(result.steps), (trial.steps or 0) - trial.step
         if trial.state == State.LOST:
             self._started.discard(number)
 

@@ -1,4 +1,4 @@
-"""The one evaluation loop: give each idle slot a task, wait for the crew, and record what comes back."""
+"""The evaluation loop: give each idle worker a task, wait for the pool, and record the results."""
 
 from collections import deque
 from collections.abc import Callable
@@ -31,7 +31,7 @@ from boxwise.storage.retry import SearchRetry
 from boxwise.storage.unsaved import UnsavedResults
 from boxwise.values import count_of
 
-_TICK = 0.1  # seconds between looks at the clock and at signals
+_POLL_SECONDS = 0.1  # between checks of the clock and of signals
 _INTERRUPTED = StopReason("it was interrupted", "interrupted")
 
 
@@ -59,26 +59,26 @@ class SearchLoop:
         check_not_deserializing()
         self._study, self._folders, self._display, self._hooks = study, folders, display, hooks
         self._unsaved = unsaved if isinstance(unsaved, UnsavedResults) else study._journal.unsaved  # type: ignore
-        self._inbox: deque[tuple[TaskResult, str]] = deque()  # results to record next, each with its owner
+        self._to_record: deque[tuple[TaskResult, str]] = deque()  # results to record next, each with its owner
         self._limits, self._signals, self._failures = SearchLimits(options), Signals(), FailurePolicy(options.timeout)
         self._leases = Leases(study, options.lease)
         self._with_retry = SearchRetry(lambda: bool(self._signals.received) or not self._limits.time_left, display.warn)
         self._recorder = Recorder(study, folders, self._with_retry)
         self._names = set(study.history.space.parameters)
-        self._pool, cap = self._hire(objective, options)
+        self._pool, max_paused = self._make_pool(objective, options)
         recorder, pool, owners = self._recorder, self._pool, OwnerNames()
         self._budget = TimeBudgetMonitor(
             recorder, pool, owners, folders.root, not options.finish_running, self._free_lost
         )
-        self._scheduler = Scheduler(study, recorder, pool, self._limits, self._leases, owners, self._budget, cap)
+        self._scheduler = Scheduler(study, recorder, pool, self._limits, self._leases, owners, self._budget, max_paused)
         self._retention = CheckpointRetention(recorder, self._scheduler.prospects, options.max_paused)
-        self._unannounced: set[int] = set()  # trials that ran here, of which the callbacks have not heard
+        self._awaiting_callbacks: set[int] = set()  # trials that ran in this search
 
     def run(self) -> None:
         """Whatever ends the search is logged as the reason."""
         with self._signals, self._leases, closing(self._budget):
             if isinstance(self._pool, InlinePool):
-                self._signals.watch(self._last_words)
+                self._signals.watch(self._emergency_shutdown)
             try:
                 self._recover()
                 self._work()
@@ -86,21 +86,21 @@ class SearchLoop:
             except BaseException as error:
                 is_interrupt = isinstance(error, KeyboardInterrupt) or error is self._signals.received
                 if isinstance(error, StorageError):
-                    with suppress(BaseException):  # the crew is stopped below, whatever happens
-                        self._see_out()
+                    with suppress(BaseException):  # the pool is stopped below, whatever happens
+                        self._wait_for_running()
                 try:
-                    self._wind_up(GRACE_SECONDS, _INTERRUPTED if is_interrupt else str(error) or type(error).__name__)
+                    self._shut_down(GRACE_SECONDS, _INTERRUPTED if is_interrupt else str(error) or type(error).__name__)
                 except StorageError:
                     self._back_up(error)
                 raise
             finally:
                 self._with_retry.give_up()  # a later write by the user must not wait for minutes
-                while self._inbox:
-                    self._keep(*self._inbox.popleft())
+                while self._to_record:
+                    self._keep(*self._to_record.popleft())
             if failure:
                 raise failure
 
-    def _hire(self, objective: Objective, options: RunOptions) -> tuple[WorkerPool, int | None]:
+    def _make_pool(self, objective: Objective, options: RunOptions) -> tuple[WorkerPool, int | None]:
         if options.executor is not None:
             return FuturesPool(
                 objective, options.executor, options.workers, bool(options.timeout), self._limits.end
@@ -136,68 +136,68 @@ class SearchLoop:
         scheduler = self._scheduler
         while self._limits.time_left:
             self._signals.check()
-            is_halted = self._stop_asked_for() or self._failures.is_broken or self._retention.stop_reason
-            has_more = not is_halted and scheduler.hand_out()
+            is_halted = self._requested_stop() or self._failures.is_broken or self._retention.stop_reason
+            has_more = not is_halted and scheduler.dispatch()
             self._display.follow(scheduler.running, scheduler.awaited)
             if not (has_more or scheduler.running):
                 return
-            self._collect(min(_TICK, self._limits.time_left, self._budget.time_to_act))
+            self._collect(min(_POLL_SECONDS, self._limits.time_left, self._budget.time_to_act))
             while self._budget.is_spent and self._collect(0.0):  # a trial that has ended must not seem to run on
                 pass
             if self._budget.enforce():
                 self._collect(0.0)
 
     def _collect(self, seconds: float) -> bool:
-        """Wait for reports, and record them. False if there were none."""
+        """Wait for results, and record them. False if there were none."""
         self._receive(results := self._pool.wait(seconds))
         for result in results:
             self._retention.make_room(result, self._scheduler.owners.of(result.task.slot))
-        while self._inbox:
+        while self._to_record:
             result, trial = self._record_next()
             if result.status == TaskStatus.FATAL:
                 raise InputError(f"trial {trial.number}: {result.error}")
             if trial.state in (State.COMPLETE, State.FAILED):
-                self._announce(trial)
+                self._run_callbacks(trial)
         self._retention.prune()
         return bool(results)
 
-    def _announce(self, trial: Trial) -> None:
-        if trial.number in self._unannounced:
-            self._unannounced.remove(trial.number)
+    def _run_callbacks(self, trial: Trial) -> None:
+        if trial.number in self._awaiting_callbacks:
+            self._awaiting_callbacks.remove(trial.number)
             with self._signals.allowed():
                 self._hooks.on_finish(trial)
 
-    def _stop_asked_for(self) -> StopReason | None:
+    def _requested_stop(self) -> StopReason | None:
         if self._recorder.history.space.parameters.keys() != self._names:
             return StopReason("another process changed which parameters the study has", "reshaped")
         return self._hooks.requested_stop()
 
-    def _see_out(self) -> None:
-        """The storage has failed, but the running trials are paid for."""
+    def _wait_for_running(self) -> None:
+        """The storage has failed, but the running trials are already paid for, so collect their results."""
         while self._scheduler.running and not self._with_retry.must_end():
-            self._receive(self._pool.wait(_TICK))
+            self._receive(self._pool.wait(_POLL_SECONDS))
 
     def _receive(self, results: list[TaskResult], why: str = "") -> None:
         for result in results:
-            if (is_crowded := self._scheduler.take_back(result)) and is_short_of_memory(result):
-                self._scheduler.hold_fewer()
+            if (has_paused_runs := self._scheduler.free_slot(result)) and is_short_of_memory(result):
+                self._scheduler.halve_max_paused()
             if result.status == TaskStatus.CANCELLED:
                 result.error = result.error or why or "it was cancelled"
-            self._failures.classify(result, is_crowded)
-            result.error, result.hint = masked(result.error), masked(result.hint)  # they may be printed or set aside
-            self._inbox.append((result, self._scheduler.owners.of(result.task.slot)))
+            self._failures.classify(result, has_paused_runs)
+            result.error, result.hint = masked(result.error), masked(result.hint)  # they may be printed or backed up
+            self._to_record.append((result, self._scheduler.owners.of(result.task.slot)))
 
     def _record_next(self) -> tuple[TaskResult, Trial]:
-        result, owner = self._inbox[0]
+        result, owner = self._to_record[0]
         try:
             with self._unsaved.saving():
                 trial = self._recorder.record(result, owner)
         except InputError:
-            self._inbox.popleft()
+            self._to_record.popleft()
             raise
-        self._inbox.popleft()
+        self._to_record.popleft()
         if result.status != TaskStatus.CLOSED:
-            self._unannounced.add(trial.number)
+            self._awaiting_callbacks.add(trial.number)
         self._retention.note(trial)
         self._failures.count(result, trial)
         self._scheduler.follow(result, trial)
@@ -206,30 +206,30 @@ class SearchLoop:
 
     def _conclude(self) -> Exception | None:
         history = self._recorder.history
-        reason = self._stop_asked_for()
+        reason = self._requested_stop()
         error: Exception | None = None
         if reason is None and (reason := self._retention.stop_reason):
             error = BoxwiseError(reason)
         if reason is None:
             reason, error = self._failures.failure(history) or (self._limits.reason() or history.stop_reason, None)
         if reason is None and history.pending:
-            text = f"nothing more can start before the results of {count_of(len(history.pending), 'pending trial')}"
+            text = f"no trial can start until there are results for {count_of(len(history.pending), 'pending trial')}"
             reason = StopReason(text, "waiting", {"trials": sorted(history.pending)})
-        self._wind_up(CLEANUP_SECONDS if self._limits.time_left else GRACE_SECONDS, reason or "its search ended")
+        self._shut_down(CLEANUP_SECONDS if self._limits.time_left else GRACE_SECONDS, reason or "its search ended")
         self._retention.prune(is_final=True)
-        for number in sorted(self._unannounced):
+        for number in sorted(self._awaiting_callbacks):
             if (trial := self._recorder.history.trials[number]).state not in (State.LOST, State.PENDING):
-                self._announce(copy_trial(trial))
+                self._run_callbacks(copy_trial(trial))
         return error
 
-    def _wind_up(self, grace: float, why: str) -> None:
+    def _shut_down(self, grace: float, why: str) -> None:
         self._receive(self._pool.stop(grace), str(why))
-        while self._inbox:
-            with suppress(InputError):  # what ended the search is the news
+        while self._to_record:
+            with suppress(InputError):  # the error that ended the search matters more
                 self._record_next()
-        self._leave(why)
+        self._release_trials(why)
 
-    def _leave(self, why: str) -> None:
+    def _release_trials(self, why: str) -> None:
         self._recorder.release(self._scheduler.owners.__contains__, str(why))
         if isinstance(why, StopReason):
             self._with_retry(lambda: self._study.record_stop(why))
@@ -245,12 +245,12 @@ class SearchLoop:
         self._unsaved.keep(save, backup_file(result.task.folder))
 
     def _back_up(self, error: BaseException) -> None:
-        for text in write_backups(list(self._inbox)):
+        for text in write_backups(list(self._to_record)):
             error.add_note(text)
             self._display.warn(text, always=True)
 
-    def _last_words(self) -> None:
+    def _emergency_shutdown(self) -> None:
         assert isinstance(self._pool, InlinePool)
         self._pool.kill_children()
-        self._leave(_INTERRUPTED)
+        self._release_trials(_INTERRUPTED)
         self._hooks.summarise()

@@ -36,7 +36,7 @@ class RunOptions:
         return bool((self.workers or 1) > 1 or self.gpus or self.timeout or self.deadline < math.inf)
 
     def environments(self) -> list[dict[str, str]]:
-        """For each worker. They share out the cores, unless the user has set a number of threads."""
+        """Each worker's environment variables. The cores are split evenly, unless the user has set a thread count."""
         import joblib  # it knows of a container's CPU quota
 
         count, cores, shared = self.workers or 1, joblib.cpu_count(), {}
@@ -63,7 +63,9 @@ def parse_run_options(
         raise InputError(f"finish_running is {finish_running!r}; give True or False")
     devices = [] if gpus is None else _devices(gpus)
     if devices and executor is not None:
-        raise InputError("gpus is for workers on this machine; with an executor, let it hand out the GPUs")
+        raise InputError(
+            "gpus is for workers on this machine; with an executor, leave gpus out and request GPUs from it"
+        )
     if workers is None:
         workers = len(devices) or None
     elif isinstance(workers, bool) or not hasattr(workers, "__index__") or workers < 1:
@@ -98,7 +100,7 @@ def _seconds(name: str, given: Duration | None, default: float) -> float:
 
 
 def _devices(gpus: Any) -> list[str]:
-    """Numbers count within the GPUs that this process may see, so a scheduler's allocation is kept to."""
+    """Numbers are indices into the GPUs that this process may see, which respects a job scheduler's allocation."""
     if isinstance(gpus, str) or not hasattr(gpus, "__len__") or not len(gpus):
         raise InputError(f"gpus is {gpus!r}; give a list with each worker's GPU, such as [0, 1]")
     visible = os.environ.get(_VISIBLE)

@@ -1,4 +1,4 @@
-"""Ending a process with all that it has started."""
+"""Finding and killing a process together with every process that it started."""
 
 import os
 import secrets
@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-GRACE_SECONDS = 2.0  # seconds for cleanup, when a search must end at once
+GRACE_SECONDS = 2.0  # for cleanup, when a search must end at once
 _FROM_OUTSIDE = {getattr(signal, name, None) for name in ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")}
 
 
@@ -62,7 +62,7 @@ def kill_worker(pid: int, known: Iterable[psutil.Process] = (), mark: str | None
 
 
 def is_from_outside(code: int) -> bool:
-    """Whether an exit code shows a signal that a process does not bring on itself."""
+    """Whether an exit code shows a signal from another process, rather than a crash."""
     return -code in _FROM_OUTSIDE
 
 

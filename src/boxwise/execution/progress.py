@@ -32,8 +32,8 @@ class Progress:
         self._spinner, self._awaited = Spinner("dots"), 0
         self._running: dict[int, tuple[Task, float]] = {}  # by slot, with the time it began
         self._lead = -math.inf
-        self._said: set[str] = set()
-        # Redirecting sends the objective's prints above the bar, which is right only if they were bound for the screen.
+        self._warned: set[str] = set()
+        # Redirecting sends the objective's prints above the bar, which is right only if they go to the terminal.
         self._live = Live(
             console=self._console,
             get_renderable=self._status,
@@ -45,7 +45,7 @@ class Progress:
 
     def __enter__(self) -> Self:
         if self._first:
-            self.print(f"Going on from {count_of(self._first, 'trial')}, with {format_spend(self._history)} spent.")
+            self.print(f"Resuming from {count_of(self._first, 'trial')}, with {format_spend(self._history)} spent.")
         if self._is_live:
             self._live.start()
         return self
@@ -69,7 +69,7 @@ class Progress:
             for slot, task in sorted(running.items())
         }
         if awaited and not (running or self._is_live):
-            self._say_once("Waiting for the trials of other processes, whose results may allow more.")
+            self._warn_once("Waiting for the trials of other processes, whose results may allow more.")
         self._awaited = awaited
 
     def ended(self, result: TaskResult, trial: Trial, history: History) -> None:
@@ -79,7 +79,7 @@ class Progress:
         head = f"trial {trial.number:<4} spent {history.format_cost(history.spent):<8}"
         params = format_params(trial.params)
         if result.status == TaskStatus.OVER_BUDGET:
-            self._say_once("The budget is spent, so running trials are ended. To let them finish, set finish_running.")
+            self._warn_once("The budget is spent, so running trials are ended. To let them finish, set finish_running.")
         elif result.status in (TaskStatus.KILLED, TaskStatus.DISK_FULL):
             self.warn(f"{head} lost: {result.error} ({params})")
         elif trial.state == State.FAILED:
@@ -89,7 +89,7 @@ class Progress:
         elif result.status == TaskStatus.PAUSED and history.best is None:
             self._show_lead(head, trial)
         if result.hint:
-            self._say_once(result.hint)
+            self._warn_once(result.hint)
 
     def _show_lead(self, head: str, trial: Trial) -> None:
         """Many runs may pause before one finishes, and a log should not be silent until then."""
@@ -98,9 +98,9 @@ class Progress:
             self._lead, place = score, f"at step {trial.step} of {trial.steps}"
             self.print(one_line(f"{head} lead {value:<11.6g} {format_params(trial.params)}, {place}"), "dim")
 
-    def _say_once(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
             self.warn(text)
 
     def _status(self) -> RenderableType:

@@ -1,4 +1,4 @@
-"""Telling a study what came of a task."""
+"""Recording the result of a task in the study."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,7 +19,7 @@ from boxwise.values import finite_number
 Owned = Callable[[str], bool]
 
 _WITH_A_VALUE = (TaskStatus.PAUSED, TaskStatus.FINISHED, TaskStatus.RETURNED)
-_BLAMED = (TaskStatus.FAILED, TaskStatus.TIMED_OUT)
+_FAILED = (TaskStatus.FAILED, TaskStatus.TIMED_OUT)
 
 
 class Recorder:
@@ -31,7 +31,7 @@ class Recorder:
         return self.with_retry(lambda: self._study.history)
 
     def record(self, result: TaskResult, owner: str | None) -> Trial:
-        """`owner` was granted the task. If its lease has lapsed since, the result counts all the same."""
+        """`owner` is the worker that was given the task. The result counts even if its lease has expired."""
         history, number = self.history, result.task.number
         trial, grant = history.trials[number], history.pending.get(number) or history.paused.get(number)
         is_taken = grant.owner not in (owner, None) if grant else trial.state != State.LOST
@@ -82,7 +82,7 @@ class Recorder:
 
     def _record_steps(self, trial: Trial, result: TaskResult) -> Trial:
         steps, has_value = result.steps, result.status in _WITH_A_VALUE
-        if not has_value:  # only a run that came to a good end may be complete, or failed by its value
+        if not has_value:  # a run that did not end normally must not become complete, or fail by its value
             while steps and (steps[-1].number == trial.steps or finite_number(steps[-1].value) is None):
                 steps = steps[:-1]
         rest = max(result.seconds - sum(step.seconds for step in steps), 0.0)
@@ -105,7 +105,7 @@ class Recorder:
         first = min(steps[0].number - 1, len(trial.curve))
         if first != trial.step:
             trial = self.with_retry(lambda: self._study.rewind(trial, first))
-        # A program may go on from a checkpoint that is ahead of what it was heard to print.
+        # A program may go on from a checkpoint that is ahead of the last step that it printed.
         steps = [*(Step(0, None, None, 0.0) for _ in range(steps[0].number - 1 - first)), *steps]
         if result.status in _WITH_A_VALUE:
             steps[-1] = steps[-1]._replace(cost=_total([steps[-1].cost, result.cost]))
@@ -131,7 +131,7 @@ class Recorder:
         )
 
     def _record_late(self, trial: Trial, result: TaskResult) -> Trial:
-        """Another process took the run over while this one seemed dead. What was paid for here is kept beside it."""
+        """Another process took the run over while this one seemed dead. Keep this result too: it is paid for."""
         steps, study = result.steps, self._study
         if result.status in (TaskStatus.FINISHED, TaskStatus.RETURNED) and steps and trial.state != State.COMPLETE:
             cost = _total([step.cost for step in steps])
@@ -156,7 +156,7 @@ class Recorder:
             result.error,
             result.status in (TaskStatus.TIMED_OUT, TaskStatus.OVER_BUDGET),
         )
-        if result.status not in _BLAMED:
+        if result.status not in _FAILED:
             return self.with_retry(
                 lambda: study.abandon(trial, cost, error=error, seconds=seconds, timed_out=timed_out)
             )

@@ -18,7 +18,7 @@ class CheckpointRetention:
     """A run is dropped if it has steps, is not complete, and no worker holds it."""
 
     def __init__(self, recorder: Recorder, prospects: Callable[[], dict[int, float]], max_paused: int) -> None:
-        self._recorder, self._prospects, self._kept = recorder, prospects, max(_KEPT, max_paused)
+        self._recorder, self._prospects, self._max_kept = recorder, prospects, max(_KEPT, max_paused)
         self._on_disk: set[int] = set()
         self._to_rewind: set[int] = set()
         self._failed_writes: list[str] = []
@@ -28,7 +28,7 @@ class CheckpointRetention:
     def stop_reason(self) -> StopReason | None:
         if len(self._failed_writes) < _MAX_FAILED_WRITES:
             return None
-        remedy = "make room, or give checkpoints on another disk, and run the search again"
+        remedy = "free some space, or set checkpoints to a folder on another disk, and run the search again"
         return StopReason(f"the disk is full ({self._failed_writes[-1]}); {remedy}", "disk_full")
 
     def note(self, trial: Trial) -> None:
@@ -38,7 +38,7 @@ class CheckpointRetention:
             self._on_disk.discard(trial.number)
 
     def make_room(self, result: TaskResult, owner: str) -> None:
-        """Call it before the report is recorded, since the storage may be on the same disk."""
+        """Call it before the result is recorded, since the storage may be on the same disk."""
         if result.status in (TaskStatus.PAUSED, TaskStatus.FINISHED, TaskStatus.RETURNED) and not self.stop_reason:
             self._failed_writes.clear()
         if result.status != TaskStatus.DISK_FULL:
@@ -49,15 +49,15 @@ class CheckpointRetention:
             with suppress(OSError):
                 checkpoint.clear()
         if dropped := self._dropped():
-            self._kept = min(self._kept, len(dropped)) // 2
+            self._max_kept = min(self._max_kept, len(dropped)) // 2
         if dropped and self._delete_weakest(dropped):
             self._freed_at = time.monotonic()
-        elif time.monotonic() - result.seconds > self._freed_at:  # it had the room that was made
+        elif time.monotonic() - result.seconds > self._freed_at:  # it started after space was freed, and still failed
             self._failed_writes.append(result.error)
 
     def prune(self, is_final: bool = False) -> None:
         """While the search goes on, twice as many are allowed, since ranking the runs takes time."""
-        if len(dropped := self._dropped()) > self._kept * (1 if is_final else 2):
+        if len(dropped := self._dropped()) > self._max_kept * (1 if is_final else 2):
             self._delete_weakest(dropped)
         while self._to_rewind:
             self._recorder.release_trial(self._to_rewind.pop(), lambda owner: False)
@@ -72,7 +72,7 @@ class CheckpointRetention:
     def _delete_weakest(self, dropped: list[int]) -> bool:
         """True if any checkpoint was deleted. That of the most promising paused run never is."""
         prospects = self._prospects()
-        weakest = sorted(dropped, key=lambda number: prospects.get(number, -math.inf))[: len(dropped) - self._kept]
+        weakest = sorted(dropped, key=lambda number: prospects.get(number, -math.inf))[: len(dropped) - self._max_kept]
         leader = max(prospects, key=prospects.__getitem__, default=None)
         numbers = set(weakest).intersection(self._dropped()) - {leader}  # another search may have resumed one by now
         for number in numbers:

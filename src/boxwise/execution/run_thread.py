@@ -51,7 +51,7 @@ class RunThread:
         if not self._is_ended and self._thread.is_alive():
             self._is_ended = True
             self._calls.put(None)
-            self._thread.join(GRACE_SECONDS / 2)  # its worker may itself have only GRACE
+            self._thread.join(GRACE_SECONDS / 2)  # its worker may itself have only GRACE_SECONDS
 
     def _serve(self) -> None:
         with suppress(BaseException):  # an interrupt that comes between two calls

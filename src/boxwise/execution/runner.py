@@ -1,4 +1,4 @@
-"""Calling the objective, and keeping its paused generators. Every crew runs its tasks through a TrialRunner."""
+"""Calling the objective, and keeping its paused generators. Every pool runs its tasks through a TrialRunner."""
 
 import gc
 import math
@@ -33,20 +33,22 @@ from boxwise.values import as_number, finite_number, to_builtin
 
 OnStep = Callable[[Step], None]
 
-COMMIT_INTERVAL = 60.0  # seconds within a grant, so that a crash costs little
+COMMIT_INTERVAL = 60.0  # seconds between commits while a run does not pause, so that a crash costs little
 _COPYING_SHARE = 0.02  # of the time, at most
 _FLAG_POLL = 0.01  # seconds
-_UNRESUMED = (
+_NEVER_RESUMES = (
     "The objective writes to its checkpoint folder but never reads current_trial().step, "
-    "so a run that loses its state starts again. Read that, or call start_at, on a fresh start too."
+    "so a run that loses its state starts again. Read step, or call start_at, even on a fresh start."
 )
 _SAVES_LATE = (
-    "The objective yielded with nothing but logs saved, so the step of its checkpoint is not known, "
+    "The objective saved only log files before it yielded, so the step of its checkpoint is not known, "
     "and a run that loses its state repeats steps. Save before each yield, or always call start_at."
 )
-_RUNS_ON = "The objective yields more than its {} steps. Each run is ended at the last, and its value is taken there."
-_NO_NUMBER = "The objective returns a {}, which is no number. Each run's value is the last one that it yielded."
-_OWN_THREAD = "A run with steps has a thread of its own. If the objective needs the main thread, give max_paused=0."
+_EXTRA_STEPS = (
+    "The objective yields more than its {} steps. Each run is ended at the last, and its value is taken there."
+)
+_NOT_A_NUMBER = "The objective returns a {}, which is not a number. Each run's value is the last one that it yielded."
+_OWN_THREAD = "A run with steps runs in its own thread. If the objective needs the main thread, give max_paused=0."
 
 
 @dataclass
@@ -54,7 +56,7 @@ class _Run:
     trial: CurrentTrial
     checkpoint: Checkpoint
     since: float  # the end of its last step
-    life: str
+    attempt_id: str
     constraints: Any = None
     outcomes: Any = None
     values: Iterator[Any] | None = None
@@ -73,7 +75,7 @@ class _Run:
 
     @property
     def can_resume(self) -> bool:
-        return self.trial.resumes and (self.trial.counts_for_itself or bool(self.saves_in_time))
+        return self.trial.resumes and (self.trial.reports_own_step or bool(self.saves_in_time))
 
     def measure(self, result: Result) -> None:
         self.constraints = merge_updates(self.constraints, to_builtin(result.constraints, or_text=True))
@@ -81,21 +83,23 @@ class _Run:
 
     def check_saves(self, has_value: bool) -> None:
         """After each step."""
-        if self.saves and self.trial.resumes and not self.trial.counts_for_itself:
-            self.saves.note(self._as_it_is)
+        if self.saves and self.trial.resumes and not self.trial.reports_own_step:
+            self.saves.note(self._current_commit)
         if self.saves_in_time is None and has_value:
             self.saves_in_time = self.saves is None or self.trial.first > 0 or self.saves.latest is not None
 
     def commit(self) -> bool:
-        commit = self._as_it_is if self.saves is None or self.trial.counts_for_itself else self.saves.latest
-        if not (commit and self.can_resume and self.checkpoint.is_used and self.checkpoint.is_kept_by(self.life)):
+        commit = self._current_commit if self.saves is None or self.trial.reports_own_step else self.saves.latest
+        if not (
+            commit and self.can_resume and self.checkpoint.is_used and self.checkpoint.is_claimed_by(self.attempt_id)
+        ):
             return False
         self.checkpoint.commit(commit)
         self.saved = commit.step
         return True
 
     @property
-    def _as_it_is(self) -> CheckpointCommit:
+    def _current_commit(self) -> CheckpointCommit:
         return CheckpointCommit(self.step, self.constraints, self.outcomes)
 
 
@@ -106,14 +110,14 @@ class TrialRunner:
         self._objective, self._is_external = objective, isinstance(objective, ExternalObjective)
         self._interleaves = interleaves
         self._runs: dict[int, _Run] = {}
-        self._runs_on = False  # a generator has been seen to yield after its last step
+        self._yields_extra_steps = False  # a generator has been seen to yield after its last step
 
     @property
     def held(self) -> set[int]:
         return set(self._runs)
 
     def run(self, task: Task, on_step: OnStep) -> TaskResult:
-        """Steps go to `on_step` as they come, so that they outlive a crash. The report is without them."""
+        """Steps go to `on_step` as they come, so that they survive a crash. The result omits them."""
         result = self._run(task, on_step)
         if result.cause:
             gc.collect()  # a model with reference cycles would keep its memory from the next trial
@@ -128,7 +132,7 @@ class TrialRunner:
             if task.is_closing and (run is None or run.trial.halt()):
                 result.status = TaskStatus.CLOSED
             else:
-                run = run if run and task.is_closing else self._continued(task, since)
+                run = run if run and task.is_closing else self._resume_or_start(task, since)
                 until = (task.steps or 0) if task.is_closing else max(task.until, task.n_reported + 1)
                 with set_current_trial(run.trial):
                     result.status = self._advance(run, task, until, on_step)
@@ -136,16 +140,18 @@ class TrialRunner:
                 if run.returned:
                     result.value, result.notes = run.returned.value, run.returned.notes
         except TrialError as error:
-            kinds = {PossibleSetupError: TaskStatus.SUSPECT, KilledError: TaskStatus.KILLED}
+            kinds = {PossibleSetupError: TaskStatus.POSSIBLE_SETUP_ERROR, KilledError: TaskStatus.KILLED}
             result.status = TaskStatus.FATAL if error.fatal else kinds.get(type(error), TaskStatus.FAILED)
             result.error, result.cost, result.cause = str(error), _plain_cost(error.cost), error
         except Exception as error:
             result.error, result.cause = f"{type(error).__name__}: {error}", error
         if result.cause:
-            if result.status in (TaskStatus.FAILED, TaskStatus.SUSPECT) and is_disk_full(result.cause, task.folder):
+            if result.status in (TaskStatus.FAILED, TaskStatus.POSSIBLE_SETUP_ERROR) and is_disk_full(
+                result.cause, task.folder
+            ):
                 result.status = TaskStatus.DISK_FULL
             without_frames(result.cause)
-        result.hint = self._put_down(task.number, result.status, on_step)
+        result.hint = self._end_task(task.number, result.status, on_step)
         if self._interleaves and run and run.thread and task.steps and " thread" in result.error:
             result.hint = _OWN_THREAD
         result.seconds = time.perf_counter() - since
@@ -154,8 +160,8 @@ class TrialRunner:
             result.constraints, result.outcomes = run.constraints, run.outcomes
         return result
 
-    def run_apart(self, task: Task, on_step: OnStep) -> TaskResult:
-        """Like `run`, where the objective has no say over the process, and the report must be pickled."""
+    def run_in_worker(self, task: Task, on_step: OnStep) -> TaskResult:
+        """Like `run`, but `sys.exit` only fails the trial, and the result can be pickled."""
         since = time.perf_counter()
         try:
             result = self.run(task, on_step)
@@ -167,7 +173,7 @@ class TrialRunner:
         return replace(result, cause=result.cause and result.cause.__cause__)
 
     def close(self, number: int) -> str:
-        """End a run so that its cleanup happens. Returns a word for the user if that went wrong."""
+        """End a run so that its cleanup happens. Returns a warning for the user if the cleanup raised."""
         run = self._runs.pop(number, None)
         if run is None or run.thread is None or run.thread.is_stuck:
             return ""
@@ -185,17 +191,17 @@ class TrialRunner:
         for number in self.held:
             self.close(number)
 
-    def _continued(self, task: Task, since: float) -> _Run:
+    def _resume_or_start(self, task: Task, since: float) -> _Run:
         run, checkpoint = self._runs.get(task.number), Checkpoint(task.folder)
         if run is None or run.step != task.step:
             self.close(task.number)
-            life, commit = os.urandom(8).hex(), CheckpointCommit()
+            attempt_id, commit = os.urandom(8).hex(), CheckpointCommit()
             if task.steps:
-                checkpoint.claim(life)
+                checkpoint.claim(attempt_id)
                 if not (commit := checkpoint.last_commit()).step:
                     checkpoint.clear()
             trial = CurrentTrial(task.number, task.slot, task.steps, task.folder, commit.step)
-            run = _Run(trial, checkpoint, since, life, commit.constraints, commit.outcomes, saved=commit.step)
+            run = _Run(trial, checkpoint, since, attempt_id, commit.constraints, commit.outcomes, saved=commit.step)
             self._runs[task.number] = run
             if task.steps and not self._is_external:
                 checkpoint.restore(commit.step)
@@ -230,7 +236,7 @@ class TrialRunner:
                 run.last_cost = outcome.cost
                 continue
             run.trial.has_stepped = True
-            if task.steps and run.trial.resumes and not run.checkpoint.is_kept_by(run.life):
+            if task.steps and run.trial.resumes and not run.checkpoint.is_claimed_by(run.attempt_id):
                 raise KilledError("another worker has taken over its checkpoint")
             on_step(step := _step(run, outcome))
             if run.since > next_poll:
@@ -239,7 +245,7 @@ class TrialRunner:
                 pause_at = -math.inf if task.pause and task.pause.is_set else pause_at
                 next_poll = run.since + _FLAG_POLL
             if task.steps is None:
-                if run.since > pause_at and run.taken > 1:  # one that yields once is a plain function in effect
+                if run.since > pause_at and run.taken > 1:  # a generator that yields once acts as a plain function
                     return TaskStatus.OVER_BUDGET
                 continue
             run.check_saves(step.value is not None)
@@ -247,8 +253,8 @@ class TrialRunner:
                 return TaskStatus.FINISHED
             if step.number >= task.steps:
                 # The code after the last yield may save the model. An endless generator costs one spare step, once.
-                if not self._runs_on and any(True for _ in values):
-                    self._runs_on, run.trial.hint = True, _RUNS_ON.format(task.steps)
+                if not self._yields_extra_steps and any(True for _ in values):
+                    self._yields_extra_steps, run.trial.hint = True, _EXTRA_STEPS.format(task.steps)
                 return TaskStatus.FINISHED
             if (
                 (step.number >= until or run.since > pause_at)
@@ -263,7 +269,7 @@ class TrialRunner:
             return TaskStatus.RETURNED
         return TaskStatus.FINISHED
 
-    def _put_down(self, number: int, status: TaskStatus, on_step: OnStep) -> str:
+    def _end_task(self, number: int, status: TaskStatus, on_step: OnStep) -> str:
         if (run := self._runs.get(number)) is None:
             return ""
         hint = "" if status == TaskStatus.PAUSED else self.close(number) or run.trial.hint
@@ -271,8 +277,10 @@ class TrialRunner:
             on_step(_step(run, outcome))
         try:
             if status == TaskStatus.PAUSED or (status == TaskStatus.CLOSED and self._is_external):
-                if not run.commit() and run.checkpoint.is_used and run.checkpoint.is_kept_by(run.life):
-                    hint = _SAVES_LATE if run.trial.resumes else getattr(self._objective, "no_resume_hint", _UNRESUMED)
+                if not run.commit() and run.checkpoint.is_used and run.checkpoint.is_claimed_by(run.attempt_id):
+                    hint = (
+                        _SAVES_LATE if run.trial.resumes else getattr(self._objective, "no_resume_hint", _NEVER_RESUMES)
+                    )
             elif status in (TaskStatus.FINISHED, TaskStatus.FAILED) and run.saved:
                 run.checkpoint.discard_commit()
         except OSError as error:
@@ -294,7 +302,7 @@ def _yielded(run: _Run) -> Iterator[Any]:
 def _keep_returned(run: _Run, result: Result) -> None:
     number = None if isinstance(result.value, bool) else as_number(result.value)
     if number is None and result.value is not None:
-        run.trial.hint = _NO_NUMBER.format(type(result.value).__name__)
+        run.trial.hint = _NOT_A_NUMBER.format(type(result.value).__name__)
     run.measure(result)
     run.returned, run.last_cost = Result(number, notes=to_builtin(result.notes, or_text=True)), _plain_cost(result.cost)
 

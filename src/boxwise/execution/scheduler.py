@@ -1,4 +1,4 @@
-"""Giving each idle slot its next task, and following which slot runs or holds which trial."""
+"""Giving each idle slot its next task, and tracking which slot runs or holds which trial."""
 
 import math
 import time
@@ -15,13 +15,13 @@ from boxwise.execution.tasks import Task, TaskResult, TaskStatus, WorkerPool
 from boxwise.execution.time_budget import TimeBudgetMonitor
 from boxwise.history.trials import State, Trial
 
-CLEANUP_SECONDS = 60.0  # seconds for a paused run to close
-_ASK_AGAIN = (0.05, 2.0)  # seconds after a refusal, since running trials age and other processes move on
-_LOW_MEMORY = 90  # percent in use
+CLEANUP_SECONDS = 60.0  # for a paused run to close
+_ASK_RETRY_SECONDS = (0.05, 2.0)  # least and most; an ask that gave no trial may give one later
+_MAX_MEMORY_PERCENT = 90  # above this, a worker keeps at most one paused run
 
 
 class Scheduler:
-    """`cap` is how many paused runs a slot may hold, or None if the crew holds none."""
+    """`max_paused` is how many paused runs a slot may hold, or None if the pool holds none."""
 
     def __init__(
         self,
@@ -32,24 +32,24 @@ class Scheduler:
         leases: Leases,
         owners: OwnerNames,
         budget: TimeBudgetMonitor,
-        cap: int | None,
+        max_paused: int | None,
     ) -> None:
         self._study, self._recorder, self._with_retry = study, recorder, recorder.with_retry
-        self._pool, self._limits, self._leases, self._cap = pool, limits, leases, cap
+        self._pool, self._limits, self._leases, self._max_paused = pool, limits, leases, max_paused
         self.owners, self._budget = owners, budget
         self.running: dict[int, Task] = {}  # by slot
         self.awaited = 0  # trials of other processes
         self._paused: dict[tuple[int, int], Task] = {}  # by slot and number
-        self._refused = -math.inf  # when, unless something has changed since
+        self._refused = -math.inf  # when an ask last gave no trial, unless something has changed since
         self._is_whole = False  # the objective is a plain function, which cannot pause
 
-    def hand_out(self) -> bool:
-        """False once there is nothing more to give, nor to wait for from other processes."""
-        self._forget_the_dead()
+    def dispatch(self) -> bool:
+        """Start tasks in the idle slots. False once there is nothing to start, and no other process to wait for."""
+        self._release_dead_runs()
         if not (self._limits.may_start or self._recorder.history.paused):
             return False
         youngest = min(self._pool.elapsed().values(), default=math.inf)
-        if time.monotonic() - self._refused < min(max(youngest / 4, _ASK_AGAIN[0]), _ASK_AGAIN[1]):
+        if time.monotonic() - self._refused < min(max(youngest / 4, _ASK_RETRY_SECONDS[0]), _ASK_RETRY_SECONDS[1]):
             return True
         self._leases.renew_if_late()
         self.awaited, is_refused, changes = 0, False, len(self._recorder.history.changes)
@@ -57,7 +57,7 @@ class Scheduler:
             if self._with_retry.must_end():
                 return True
             if self._pool.held(slot) or not is_refused:
-                is_refused |= not self._employ(slot)
+                is_refused |= not self._assign(slot)
         if not is_refused:
             return True
         history = self._recorder.history
@@ -65,42 +65,44 @@ class Scheduler:
             not self.running and len(history.changes) > changes
         ):
             return True
-        # Their results may make more trials worth while, and a lapsed lease frees its share of the budget.
+        # Their results may make more trials worthwhile, and an expired lease frees its share of the budget.
         if self._limits.may_start and history.remaining > 0:
             others = [grant for grant in history.pending.values() if grant.owner not in self.owners]
             self.awaited = sum(bool(grant.lease) and is_search(grant.owner) for grant in others)
         self._refused = time.monotonic()
         return self.awaited > 0
 
-    def take_back(self, result: TaskResult) -> bool:
-        """Free the report's slot. True if paused runs shared it."""
+    def free_slot(self, result: TaskResult) -> bool:
+        """Free the result's slot. True if paused runs shared it."""
         self.running.pop(result.task.slot, None)
         self._refused = -math.inf
         self._is_whole |= result.status == TaskStatus.RETURNED and result.task.steps is not None
         return any(task.slot == result.task.slot for task in self._paused.values())
 
     def follow(self, result: TaskResult, trial: Trial) -> None:
-        """Once the report is recorded."""
+        """Call it once the result is recorded."""
         self._limits.count(result, trial)
-        if result.status == TaskStatus.PAUSED and self._cap is None:
+        if result.status == TaskStatus.PAUSED and self._max_paused is None:
             self._recorder.release_trial(trial.number, self.owners.__contains__, saved=result.saved)
         elif result.status == TaskStatus.PAUSED:
             self._paused[result.task.slot, trial.number] = result.task
         elif result.status == TaskStatus.KILLED and trial.state == State.LOST and trial.origin != "enqueued":
             self._with_retry(lambda: self._study.enqueue(trial.params))
 
-    def hold_fewer(self) -> None:
-        self._cap = self._cap and self._cap // 2
+    def halve_max_paused(self) -> None:
+        self._max_paused = self._max_paused and self._max_paused // 2
 
-    def _employ(self, slot: int) -> bool:
+    def _assign(self, slot: int) -> bool:
         held, owner = self._pool.held(slot), self.owners.of(slot)
         grants = self._recorder.history.paused if held else {}
         if taken := [number for number in held if number not in grants or grants[number].owner not in (owner, None)]:
             return self._close(slot, taken[0])
-        if len(held) > (self._cap or 0) or (len(held) > 1 and psutil.virtual_memory().percent > _LOW_MEMORY):
+        if len(held) > (self._max_paused or 0) or (
+            len(held) > 1 and psutil.virtual_memory().percent > _MAX_MEMORY_PERCENT
+        ):
             prospects = self.prospects() if len(held) > 1 else {}
             weakest = min(held, key=lambda number: prospects.get(number, -math.inf))
-            cannot_wait = not self._cap and grants[weakest].owner == owner and not self._budget.is_spent
+            cannot_wait = not self._max_paused and grants[weakest].owner == owner and not self._budget.is_spent
             if not (trial := self._with_retry(lambda: self._study.extend(weakest)) if cannot_wait else None):
                 return self._close(slot, weakest)
         elif self._budget.is_spent or not (trial := self._ask(slot)):
@@ -114,18 +116,18 @@ class Scheduler:
     def _ask(self, slot: int) -> Trial | None:
         may_start = self._limits.may_start
         if not may_start or self._limits.is_time_to_finish(self.prospects):
-            trial = self._ask_soundly(slot, new=False)
+            trial = self._ask_resumable(slot, new=False)
             if trial or not may_start:
                 return trial
-        return self._ask_soundly(slot, whole=self._is_whole)
+        return self._ask_resumable(slot, whole=self._is_whole)
 
-    def _ask_soundly(self, slot: int, **how: Any) -> Trial | None:
+    def _ask_resumable(self, slot: int, **how: Any) -> Trial | None:
         """If a run turns out to have lost its state, the choice is made again at its true cost."""
         owner, lease = self.owners.of(slot), self._leases.seconds
         how["interruptible"] = self._budget.is_on and self._pool.can_end
         while trial := self._with_retry(lambda: self._study.ask(lease=lease, owner=owner, **how)):
             is_alive = trial.number in self._pool.held(slot)
-            if is_alive or not trial.step or self._cap is None or self._recorder.saved_step(trial) == trial.step:
+            if is_alive or not trial.step or self._max_paused is None or self._recorder.saved_step(trial) == trial.step:
                 break
             self._recorder.release_trial(trial.number, owner.__eq__)
         return trial
@@ -143,7 +145,7 @@ class Scheduler:
         self._leases.numbers |= {task.number}
         return True
 
-    def _forget_the_dead(self) -> None:
+    def _release_dead_runs(self) -> None:
         for slot, number in list(self._paused):
             if number not in self._pool.held(slot):
                 del self._paused[slot, number]

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM during a search. They wait for a safe point, so that no result is half recorded."""
+"""Ctrl-C and SIGTERM during a search. They are deferred to a safe point, so that no result is half recorded."""
 
 import os
 import signal
@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Self
 
-_ENDINGS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-_STUCK = 3.0  # seconds
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_STUCK_SECONDS = 3.0  # seconds
 
 
 class Signals:
@@ -24,7 +24,7 @@ class Signals:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in _ENDINGS:
+            for number in _STOP_SIGNALS:
                 if (before := signal.getsignal(number)) in (signal.SIG_DFL, signal.default_int_handler):
                     self._fatal |= {number} if before == signal.SIG_DFL else set()
                     signal.signal(number, self._receive)
@@ -47,7 +47,7 @@ class Signals:
 
     @contextmanager
     def allowed(self) -> Iterator[None]:
-        """For the user's code, which may take any time."""
+        """Let signals interrupt at once. This is for the user's code, which may take any time."""
         self._is_allowed = True
         try:
             self.check()
@@ -55,28 +55,28 @@ class Signals:
         finally:
             self._is_allowed = False
 
-    def watch(self, last_words: Callable[[], None]) -> None:
+    def watch(self, cleanup: Callable[[], None]) -> None:
         """Python runs no handler while native code has the main thread, so another thread acts on SIGTERM."""
         if not self._fatal:
             return
-        heard, told = socket.socketpair()
-        told.setblocking(False)
-        self._undo.callback(told.close)
-        if (before := signal.set_wakeup_fd(told.fileno(), warn_on_full_buffer=False)) != -1:
+        reader, writer = socket.socketpair()
+        writer.setblocking(False)
+        self._undo.callback(writer.close)
+        if (before := signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)) != -1:
             signal.set_wakeup_fd(before)  # an event loop has it
         else:
             self._undo.callback(signal.set_wakeup_fd, -1)
-        threading.Thread(target=self._listen, args=(heard, last_words), daemon=True).start()
+        threading.Thread(target=self._listen, args=(reader, cleanup), daemon=True).start()
 
-    def _listen(self, heard: socket.socket, last_words: Callable[[], None]) -> None:
-        with heard:
-            while number := heard.recv(1):
+    def _listen(self, reader: socket.socket, cleanup: Callable[[], None]) -> None:
+        with reader:
+            while number := reader.recv(1):
                 if number[0] in self._fatal:
-                    time.sleep(_STUCK)
+                    time.sleep(_STUCK_SECONDS)
                     if self.received is None:
-                        speaker = threading.Thread(target=last_words, daemon=True)
-                        speaker.start()
-                        speaker.join(_STUCK)
+                        cleaner = threading.Thread(target=cleanup, daemon=True)
+                        cleaner.start()
+                        cleaner.join(_STUCK_SECONDS)
                         os._exit(128 + number[0])
 
     def _receive(self, number: int, frame: object) -> None:
@@ -93,7 +93,7 @@ if hasattr(os, "register_at_fork"):
     _forking = threading.local()
 
     def _before_fork() -> None:
-        _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS if _installed else ())
+        _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS if _installed else ())
 
     def _after_fork() -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)

@@ -1,4 +1,4 @@
-"""What passes between the loop and whatever runs its trials. Workers import it, so it needs no numerics."""
+"""The messages between the loop and its worker pool. Workers import this module, so it imports no NumPy."""
 
 import math
 from abc import ABC, abstractmethod
@@ -25,15 +25,15 @@ class ExternalObjective(ABC):
 
 
 class OverrunStep(Result):
-    """A step whose successor has already been run, and so is taken even past the end of the grant."""
+    """A step after which the program has already run another, so the run cannot pause here."""
 
 
 class TrailingResult(Result):
-    """No step, but the cost, constraints and outcomes that came after the last one."""
+    """The cost, constraints and outcomes that came after the last step. It is not a step itself."""
 
 
 class PossibleSetupError(TrialError):
-    """Fatal if no trial has got further yet, since it then points to the set-up. Otherwise it fails its trial."""
+    """Ends the search if no trial has got further yet, which suggests a setup error. Otherwise it fails its trial."""
 
 
 class KilledError(TrialError):
@@ -54,7 +54,7 @@ class Flag:
     def set(self, value: bool) -> None:
         if value != self._was_set:
             self._was_set = value
-            with suppress(OSError):  # the task then runs on
+            with suppress(OSError):  # the task then keeps running
                 if value:
                     make_folder(self.path.parent)
                     self.path.touch()
@@ -80,7 +80,7 @@ class Task:
 
 
 class Step(NamedTuple):
-    """One value from the objective, as plain data. Mistakes in it are kept, for the study to refuse by name."""
+    """One value from the objective, as plain data. Invalid values are kept, so the study can name them."""
 
     number: int  # counted from 1
     value: Any
@@ -100,7 +100,7 @@ class TaskStatus(StrEnum):
     CANCELLED = "cancelled"  # by the search itself
     OVER_BUDGET = "over budget"  # the search ended it, since its time had used up the budget
     DISK_FULL = "disk full"
-    SUSPECT = "suspect"
+    POSSIBLE_SETUP_ERROR = "suspect"  # backup files hold these values
     FATAL = "fatal"
 
 
@@ -141,10 +141,10 @@ class WorkerPool(Protocol):
         """For each slot with a task, the seconds for which that has run."""
 
     def end(self, slots: list[int]) -> None:
-        """End these tasks as over the budget, where that can be done. `wait` reports them."""
+        """End these tasks as over the budget, where that can be done. `wait` returns their results."""
 
     def stop(self, grace: float) -> list[TaskResult]:
-        """End every task and paused run, with `grace` seconds for cleanup, and report the tasks."""
+        """End every task and paused run, with `grace` seconds for cleanup, and return the results."""
 
 
 def merge_updates(old: Any, new: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Holding a budget of time while trials run: first nothing more starts, then runs pause, then trials are ended."""
+"""Enforcing a time budget while trials run: first nothing more starts, then runs pause, then trials are ended."""
 
 import math
 import secrets
@@ -18,7 +18,7 @@ _PAUSE_AT, _END_AT = 1.03, 1.06
 
 
 class TimeBudgetMonitor:
-    """`free_lost` gives up the trials of other searches that have died, whose time would otherwise count for ever."""
+    """`free_lost` releases the trials of other searches that have died, whose time would otherwise count for ever."""
 
     def __init__(
         self,
@@ -56,8 +56,8 @@ class TimeBudgetMonitor:
         return replace(task, pause_after=self._left(_PAUSE_AT), pause=self._pause, end=self._end)
 
     def enforce(self) -> bool:
-        """Call it when every task that has ended is recorded. True if it has told more to end."""
-        if self.is_spent and self._elsewhere(self._recorder.history):
+        """Call it when every task that has ended is recorded. True if it has asked running tasks to end."""
+        if self.is_spent and self._seconds_in_other_searches(self._recorder.history):
             self._free_lost()
         slots = list(self._elapsed())
         self._pause.set(bool(slots) and self._left(_PAUSE_AT) <= 0)
@@ -80,9 +80,9 @@ class TimeBudgetMonitor:
         is_time = history.can_be_timed and (history.settings.in_seconds or history.is_timed)
         if not (budget and is_time and history.states[State.COMPLETE]):
             return math.inf
-        return share * budget - history.spent - sum(self._elapsed().values()) - self._elsewhere(history)
+        return share * budget - history.spent - sum(self._elapsed().values()) - self._seconds_in_other_searches(history)
 
-    def _elsewhere(self, history: History) -> float:
+    def _seconds_in_other_searches(self, history: History) -> float:
         """The time so far of the trials that other searches are running."""
         others = [grant for grant in history.pending.values() if grant.lease and grant.owner not in self._owners]
         return sum(max(time.time() - grant.at, 0.0) for grant in others if is_search(grant.owner))

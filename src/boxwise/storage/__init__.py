@@ -8,7 +8,7 @@ __all__ = ["Location", "MemoryStore", "Store", "open_store", "without_password"]
 
 
 def open_store(location: Location | None, name: str | None, *, create: bool) -> Store:
-    """With `create` off the study must exist, and needs no name if it is the only one there."""
+    """Without `create` the study must exist. It then needs no name if it is the only study there."""
     if location is None:
         return MemoryStore()
     from boxwise.storage.sql import SQLStore  # SQLAlchemy is slow to import

@@ -9,19 +9,19 @@ from boxwise.history.events import Event
 
 class Store(Protocol):
     def read(self, after: int) -> list[Event]:
-        """Every event but the first `after`."""
+        """The events that follow the first `after`."""
 
     def append(self, events: Sequence[Event], after: int, leases: Mapping[int, float] | None = None) -> bool:
         """Add all of `events` durably, or none and return False if the log has grown beyond `after` events.
 
-        `leases` are the seconds that these events grant to trials. A store with a clock of its own starts them too.
+        `leases` maps trial numbers to seconds. A store with its own clock starts them in the same transaction.
         """
 
     def write_lock(self) -> AbstractContextManager[object]:
-        """Keep other writers waiting until the next `append`, so that it wins. Only for a moment."""
+        """Block other writers until the next `append`, so that it cannot conflict. Hold it only briefly."""
 
     def decision_lock(self) -> AbstractContextManager[object]:
-        """Wait for others who have taken a turn, and for nobody else. This saves work; `append` alone settles races."""
+        """Let one process at a time choose a trial. It only avoids wasted work: `append` detects every conflict."""
 
     def renew(self, numbers: Sequence[int], seconds: float) -> None:
         """Make the leases of these trials last this long from now. Leases are kept beside the log, not in it."""

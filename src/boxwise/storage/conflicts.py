@@ -1,4 +1,4 @@
-"""Whether a decision still stands after what others logged while it was being made."""
+"""Whether a decision is still valid after the events that other processes logged while it was computed."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from boxwise.values import typed_value_key
 
 
 class PendingDecision:
-    """Results that come in meanwhile do no harm: the trial might as well have started just before them."""
+    """New results do not invalidate a decision: its trial could equally have started just before them."""
 
     def __init__(self, events: Sequence[Event], history: History) -> None:
         self._events, self._available = events, history.available
@@ -22,7 +22,7 @@ class PendingDecision:
                 needed = min(grant.expected_cost or 0.0, self._available)
                 is_affordable = history.remaining > 0 and history.available >= needed
                 return is_affordable and all(_is_harmless(event, grant, history) for event in missed)
-        return False  # any news can overturn a stop
+        return False  # any new event can reverse a decision to stop
 
 
 def _is_harmless(event: Event, grant: Started | Resumed, history: History) -> bool:
@@ -32,13 +32,13 @@ def _is_harmless(event: Event, grant: Started | Resumed, history: History) -> bo
         case Noted() | Stepped() | Released() | Enqueued():
             return True
         case Started(origin="added") | Finished():
-            is_unbought = isinstance(event, Finished) and event.state == State.LOST and history.settings.purchases
-            return not (is_unbought or (isinstance(grant, Started) and _takes_the_point(event, grant, history)))
-    return False  # another worker's choice, made from the same history, is probably next to this one
+            undoes_purchase = isinstance(event, Finished) and event.state == State.LOST and history.settings.purchases
+            return not (undoes_purchase or (isinstance(grant, Started) and _has_same_point(event, grant, history)))
+    return False  # another worker's choice, made from the same history, is probably very close to this one
 
 
-def _takes_the_point(event: Started | Finished, grant: Started, history: History) -> bool:
-    """A result that was added, or told with other params, or told after its trial was given up as lost."""
+def _has_same_point(event: Started | Finished, grant: Started, history: History) -> bool:
+    """This can happen if a result was added, told with other params, or told after its trial was marked lost."""
     ran = history.trials[event.number] if isinstance(event, Finished) else event
     if grant.row is not None:
         return ran.row == grant.row

@@ -1,4 +1,4 @@
-"""Transactions on a SQL database that ride out passing faults, and explain the others."""
+"""Transactions on a SQL database. Temporary errors are retried, and the others are explained."""
 
 import os
 import re
@@ -23,20 +23,20 @@ class DuplicateKeyError(Exception):
     """A primary key is in use."""
 
 
-class _Held(threading.local):
+class _OpenTransaction(threading.local):
     transaction: tuple[sql.Connection, ExitStack] | None = None
 
 
 class Database:
-    """Any database that SQLAlchemy can reach. Subclasses add what theirs offers: locks, a clock and advice."""
+    """Any database that SQLAlchemy can reach. Subclasses add locks, a server clock and remedies for errors."""
 
     is_remote = False  # so its clock is not ours
 
     def __init__(self, engine: sql.Engine, label: str) -> None:
         self.engine, self.label = engine, label
-        self._held = _Held()
+        self._held = _OpenTransaction()
         self._in_use: AbstractContextManager[object] = nullcontext()
-        self._turn_is_stuck = False
+        self._decision_lock_is_stuck = False
         _open.add(self)
         # Closing folds SQLite's write-ahead log into the file, which can then be copied on its own.
         weakref.finalize(self, engine.dispose)
@@ -45,21 +45,23 @@ class Database:
         return self._run(verb, work, "read")
 
     def write(self, study: str, work: Work[T], verb: str = "write to") -> T:
-        """One transaction, which also ends any hold. `work` runs again if it is not known to have been committed."""
+        """One transaction, which releases any write lock. `work` runs again unless its commit is confirmed."""
         return self._run(verb, work, "commit", study)
 
     def write_lock(self, study: str) -> AbstractContextManager[object]:
-        return self._holding(lambda connection: None, study)
+        return self._open_transaction(lambda connection: None, study)
 
     @contextmanager
     def decision_lock(self, study: str) -> Iterator[None]:
-        """A process that is suspended keeps its turn. After one long wait for it, the others go on without."""
-        with self._turn(study, 0.0 if self._turn_is_stuck else retry.TRANSACTION_RETRY_SECONDS) as is_ours:
-            self._turn_is_stuck = not is_ours
+        """A suspended process keeps the lock. After one timeout, the others stop waiting for it."""
+        with self._decision_lock(
+            study, 0.0 if self._decision_lock_is_stuck else retry.TRANSACTION_RETRY_SECONDS
+        ) as is_acquired:
+            self._decision_lock_is_stuck = not is_acquired
             yield
 
     def close(self) -> None:
-        """It opens again if it is used again."""
+        """The database reconnects if it is used again."""
         self.engine.dispose()
 
     def prepare(self) -> None:
@@ -75,18 +77,18 @@ class Database:
     def _begin(self, connection: sql.Connection, study: str | None, has_begun: bool) -> None:
         """Start a transaction unless it `has_begun`, and keep out other writers to `study`."""
 
-    def _turn(self, study: str, patience: float) -> AbstractContextManager[bool]:
+    def _decision_lock(self, study: str, timeout: float) -> AbstractContextManager[bool]:
         return nullcontext(True)
 
-    def _pause_after(self, error: BaseException) -> float | None:
-        """The seconds after which to try again, or None if the fault will not pass."""
+    def _retry_delay(self, error: BaseException) -> float | None:
+        """The seconds to wait before a retry, or None if the error is permanent."""
         return None
 
     def _remedy(self, error: BaseException) -> str:
         return "check that it is a study and can be written"
 
     @contextmanager
-    def _holding(self, start: Work[T], study: str | None) -> Iterator[T]:
+    def _open_transaction(self, start: Work[T], study: str | None) -> Iterator[T]:
         try:
             yield self._run("write to", start, "hold", study)
         finally:
@@ -100,7 +102,7 @@ class Database:
             return retry.call_with_retry(
                 lambda: self._attempt(work, then, study),
                 SQLAlchemyError,
-                lambda failure, _: self._pause_after(_driver_error(failure)),
+                lambda failure, _: self._retry_delay(_driver_error(failure)),
                 retry.TRANSACTION_RETRY_SECONDS,
             )
         except IntegrityError:
@@ -108,7 +110,7 @@ class Database:
         except SQLAlchemyError as failure:
             error = _driver_error(failure)
         # Raised outside the handler, so that the driver's error, which may quote a password, is not attached.
-        raise StorageError(f"cannot {verb} {self.label}: {self._scrubbed(error)}; {self._remedy(error)}")
+        raise StorageError(f"cannot {verb} {self.label}: {self._without_secrets(error)}; {self._remedy(error)}")
 
     def _attempt(self, work: Work[T], then: str, study: str | None) -> T:
         held, self._held.transaction = self._held.transaction, None
@@ -125,7 +127,7 @@ class Database:
                 self._held.transaction = connection, stack.pop_all()
             return result
 
-    def _scrubbed(self, error: BaseException) -> str:
+    def _without_secrets(self, error: BaseException) -> str:
         url, text = self.engine.url, str(error).strip() or type(error).__name__
         in_query = [
             one for key, values in url.normalized_query.items() if re.search("pass|pwd", key, re.I) for one in values
@@ -139,8 +141,8 @@ def _driver_error(error: SQLAlchemyError) -> BaseException:
     return getattr(error, "orig", None) or error
 
 
-# A connection must not cross a fork. A child would speak on its parent's socket, or trust SQLite locks that it does not
-# have and lose its results when the parent closes the file.
+# A connection must not cross a fork. A child would write to its parent's socket, or rely on SQLite locks that it does
+# not hold and lose its results when the parent closes the file.
 _open: weakref.WeakSet[Database] = weakref.WeakSet()
 _forking = threading.local()
 

@@ -1,4 +1,4 @@
-"""A store together with the history folded from it."""
+"""A store together with the history that is rebuilt from its events."""
 
 import gc
 import json
@@ -19,7 +19,7 @@ from boxwise.storage.unsaved import UnsavedResults
 
 EventBuilder = Callable[[History], Sequence[Event]]
 
-_OR_START_ANEW = "or start a new study with another name or file"
+_OR_NEW_STUDY = "or start a new study with another name or file"
 
 
 class Journal:
@@ -30,11 +30,11 @@ class Journal:
 
     def __init__(self, store: Store, space: Space | None, direction: str | None) -> None:
         self.store, self._direction = store, direction
-        self._wanted = space  # until it is in the log
-        self._checks_kinship, self._keeps_results = True, False
+        self._requested_space = space  # until it is in the log
+        self._needs_shared_parameter, self._keeps_results = True, False
         self._is_shared = False  # whether another writer has been seen
         self.unsaved = UnsavedResults()
-        self._opening: list[Event] = []  # what the next write must log first: the study, or its new space
+        self._setup_events: list[Event] = []  # what the next write must log first: the study, or its new space
         self._length = 0
         self._load()
 
@@ -49,32 +49,32 @@ class Journal:
     @property
     def is_reshaping(self) -> bool:
         """Whether `history` is on a space that is not in the log yet."""
-        return bool(self._opening)
+        return bool(self._setup_events)
 
     def sync(self) -> History:
         """The history, with whatever other processes have added."""
         self._catch_up()
         return self.history
 
-    def write(self, plan: EventBuilder, *, keep: bool = False) -> list[Event]:
-        """Log the events that a quick `plan` makes from the latest history. It may run more than once.
+    def write(self, build_events: EventBuilder, *, keep: bool = False) -> list[Event]:
+        """Log the events built from the latest history. `build_events` must be quick, and may run more than once.
 
-        With `keep`, a plan that cannot be saved is tried again before each later write, so it must be safe to repeat.
+        With `keep`, a write that fails goes to `unsaved`, and is tried again before each later write.
         """
         try:
             self.flush()
-            return self._write(plan)
+            return self._write(build_events)
         except StorageError:
             if keep:
-                self.unsaved.keep(lambda: self._write(plan))
+                self.unsaved.keep(lambda: self._write(build_events))
             raise
 
-    def decide(self, plan: EventBuilder) -> list[Event]:
-        """Like `write` for a slow plan. Deciders take turns, and other writers never wait for one."""
+    def decide(self, build_events: EventBuilder) -> list[Event]:
+        """Like `write`, for a slow `build_events`. Decisions run one at a time, and never block other writes."""
         self.flush()
         while True:
             with self.store.decision_lock() if self._is_shared else nullcontext():
-                if not (events := list(plan(self.sync()))):
+                if not (events := list(build_events(self.sync()))):
                     return events
                 decided = PendingDecision(events, self.history)
                 with self.store.write_lock() if self._is_shared else nullcontext():
@@ -82,95 +82,95 @@ class Journal:
                     if decided.is_still_valid(missed, self.history) and self._append(events):
                         return events
 
-    def reshape(self, space: Space, plan: EventBuilder, keep_results: bool) -> None:
-        """Search `space` from now on. Nothing changes if `plan`, which sees the history in that space, raises."""
+    def reshape(self, space: Space, build_events: EventBuilder, keep_results: bool) -> None:
+        """Search `space` from now on. `build_events` sees the new space; if it raises, nothing changes."""
         self.flush()
-        self._wanted, self._checks_kinship, self._keeps_results = space, False, keep_results
+        self._requested_space, self._needs_shared_parameter, self._keeps_results = space, False, keep_results
         try:
             self._load()
-            self._write(plan)
+            self._write(build_events)
         except BaseException:
-            self._wanted, self._is_sound = None, False
+            self._requested_space, self._is_consistent = None, False
             raise
 
     def flush(self) -> None:
         """Save the results that could not be stored earlier."""
         self.unsaved.flush()
 
-    def _write(self, plan: EventBuilder) -> list[Event]:
-        while (events := list(plan(self.sync()))) or self._opening:
+    def _write(self, build_events: EventBuilder) -> list[Event]:
+        while (events := list(build_events(self.sync()))) or self._setup_events:
             with self.store.write_lock() if self._is_shared else nullcontext():
                 if self._is_shared and self._catch_up():
-                    events = list(plan(self.history))
+                    events = list(build_events(self.history))
                 if self._append(events):
                     break
-        self._wanted = None
+        self._requested_space = None
         return events
 
     def _append(self, events: list[Event]) -> bool:
-        logged = [*self._opening, *events]
+        logged = [*self._setup_events, *events]
         if logged and not self.store.append(logged, self._length, _leases(events, self.history)):
             self._is_shared = True
             return False
         self._apply(events, len(logged))
-        self._opening = []
+        self._setup_events = []
         return True
 
     def _catch_up(self) -> list[Event]:
-        if not self._is_sound:
+        if not self._is_consistent:
             self._load()
         if events := self.store.read(self._length):
             self._is_shared = True
-            if self._opening or any(isinstance(event, Reshaped) for event in events):
+            if self._setup_events or any(isinstance(event, Reshaped) for event in events):
                 self._load()
             else:
                 self._apply(events, len(events))
         return events
 
     def _apply(self, events: Sequence[Event], logged: int) -> None:
-        self._is_sound = False  # Ctrl-C half way would leave a history that matches no length of the log
+        self._is_consistent = False  # Ctrl-C half way would leave a history that matches no length of the log
         for event in events:
             self._replay.apply(event)
         self._length += logged
-        self._is_sound = True
+        self._is_consistent = True
 
     def _load(self) -> None:
-        self._is_sound = False
+        self._is_consistent = False
         with no_garbage_collection():
             events = self.store.read(0)
-            space = self._wanted
-            opening: list[Event] = []
+            space = self._requested_space
+            setup_events: list[Event] = []
             if not events:
                 assert space is not None
-                opening = [Created(space.to_json(), self._direction or "minimize")]
+                setup_events = [Created(space.to_json(), self._direction or "minimize")]
             else:
                 self._check_direction(events[0])
                 stored = next(event.space for event in reversed(events) if isinstance(event, Created | Reshaped))
                 if space is not None and _as_text(space.to_json()) != _as_text(stored):
-                    self._check_kinship(space, stored)
-                    opening = [Reshaped(space.to_json(), self._keeps_results)]
+                    self._check_shared_parameter(space, stored)
+                    setup_events = [Reshaped(space.to_json(), self._keeps_results)]
                 elif space is not None and list(space.parameters) != list(stored["parameters"]):
                     space = None  # the stored order keeps the suggestions the same
-            replay, length = Replay([*events, *opening], space), len(events)
-            del events  # before the collector wakes up and walks through them
-        if length and opening:
+            replay, length = Replay([*events, *setup_events], space), len(events)
+            del events  # before the garbage collector is enabled and scans them
+        if length and setup_events:
             self._check_history_fits(replay, stored)
         self._replay: Replay = replay
-        self._opening, self._length, self._is_sound = opening, length, True
+        self._setup_events, self._length, self._is_consistent = setup_events, length, True
 
     def _check_direction(self, created: Event) -> None:
         assert isinstance(created, Created)
         if self._direction not in (None, created.direction):
             raise InputError(
                 f"direction is {self._direction!r}, but the study in {self.store} is to {created.direction}; "
-                f"go back to that, {_OR_START_ANEW}"
+                f"use that direction, {_OR_NEW_STUDY}"
             )
 
-    def _check_kinship(self, space: Space, stored: dict[str, Any]) -> None:
-        if self._checks_kinship and not space.parameters.keys() & stored["parameters"].keys():
+    def _check_shared_parameter(self, space: Space, stored: dict[str, Any]) -> None:
+        if self._needs_shared_parameter and not space.parameters.keys() & stored["parameters"].keys():
             raise InputError(
                 f"the space has no parameter in common with the study in {self.store}, which has "
-                f"{', '.join(stored['parameters']):.200}; check the path, {_OR_START_ANEW}"
+                f"{', '.join(stored['parameters']):.200}; check the path, {_OR_NEW_STUDY}"
             )
 
     def _check_history_fits(self, replay: Replay, stored: dict[str, Any]) -> None:
@@ -182,13 +182,13 @@ class Journal:
                         raise InputError(
                             f"trial {trial.number} in {self.store} has no {name!r}; give that parameter the value "
                             f"that earlier trials ran with, as in {type(parameter).__name__}(..., default=...), "
-                            f"{_OR_START_ANEW}"
+                            f"{_OR_NEW_STUDY}"
                         )
         for name, full in (history.settings.fidelity or {}).items():
             if name not in space.parameters or not space.parameters[name].holds(full):
                 raise InputError(
                     f"the space leaves out {name}={full!r}, the full fidelity of the study in {self.store}; "
-                    f"keep it in, {_OR_START_ANEW}"
+                    f"keep that value in the space, {_OR_NEW_STUDY}"
                 )
 
 

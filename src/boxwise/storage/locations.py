@@ -1,4 +1,4 @@
-"""What users give as `storage`, checked and shown without ever repeating a password."""
+"""Checking the `storage` argument, and showing it without its password."""
 
 import os
 import re
@@ -12,7 +12,7 @@ Given = TypeVar("Given", bound=Location | None)
 _URL_FORM = "postgresql://user:password@host/database"
 _MEANT_AS_URL = re.compile(
     r"""://
-    | ^\s*postgres\w*(\+\w+)?:/           # a slash was lost, as it is on the way through a Path
+    | ^\s*postgres\w*(\+\w+)?:/           # a slash was lost, as happens when a URL is passed through Path
     | postgres\w*(\+\w+)?[:/].*:.*@
     | \b(password|pwd)\s*=                # libpq's own form
     | ^[^/\\:]{2,}:[^\\]*@.*[/:]          # no scheme""",
@@ -32,7 +32,7 @@ def is_server(text: str) -> bool:
 
 
 def without_password(location: Given) -> Given:
-    """A path as it is, and a URL without its password or its query, where another may hide."""
+    """A path as it is, and a URL without its password or its query, which can also hold a password."""
     if not is_server(text := str(location)):
         return location
     if not (url := _WELL_FORMED.fullmatch(text)):

@@ -1,4 +1,4 @@
-"""A PostgreSQL server, shared by many machines. Every lock ends with its transaction, so a pooler may stand between."""
+"""A PostgreSQL server, shared by many machines. Every lock ends with its transaction, so connection poolers work."""
 
 import zlib
 from contextlib import AbstractContextManager
@@ -13,8 +13,8 @@ from boxwise.storage.database import Database
 
 _WRITING, _DECIDING = 0x62777731, 0x62777732  # the first key of each advisory lock
 _LOCK_TIMEOUT, _DISK_FULL, _READ_ONLY = "55P03", "53100", "25006"
-_PASSING = ("08", "57P", "25P03", "53300", "40")  # lost, restarting, dropped as idle, too many clients, rolled back
-_NOTICE_SILENCE = {
+_TRANSIENT = ("08", "57P", "25P03", "53300", "40")  # lost, restarting, dropped as idle, too many clients, rolled back
+_CONNECTION_TIMEOUTS = {
     "connect_timeout": "10",
     "keepalives_idle": "20",
     "keepalives_interval": "5",
@@ -56,7 +56,7 @@ class PostgreSQL(Database):
 
     def _begin(self, connection: sql.Connection, study: str | None, has_begun: bool) -> None:
         statements = [] if has_begun else ["BEGIN ISOLATION LEVEL READ COMMITTED"]
-        if study is not None:  # the server drops a writer that freezes while it keeps the others out
+        if study is not None:  # the server drops a writer that freezes while it holds the lock
             statements += [
                 f"SET LOCAL idle_in_transaction_session_timeout = {int(retry.TRANSACTION_RETRY_SECONDS * 500)}",
                 _lock(_WRITING, study, retry.TRANSACTION_RETRY_SECONDS),
@@ -64,10 +64,10 @@ class PostgreSQL(Database):
         if statements:
             connection.exec_driver_sql("; ".join(statements))
 
-    def _turn(self, study: str, patience: float) -> AbstractContextManager[bool]:
+    def _decision_lock(self, study: str, timeout: float) -> AbstractContextManager[bool]:
         def wait(connection: sql.Connection) -> bool:
             try:
-                connection.exec_driver_sql(_lock(_DECIDING, study, patience))
+                connection.exec_driver_sql(_lock(_DECIDING, study, timeout))
             except DBAPIError as error:
                 if _state(error.orig) != _LOCK_TIMEOUT:
                     raise
@@ -75,10 +75,10 @@ class PostgreSQL(Database):
                 return False
             return True
 
-        return self._holding(wait, None)
+        return self._open_transaction(wait, None)
 
-    def _pause_after(self, error: BaseException) -> float | None:
-        """A server that has never answered is more likely a mistake in the URL, as is one that was always read-only."""
+    def _retry_delay(self, error: BaseException) -> float | None:
+        """Do not retry if the server never answered or was always read-only: the URL is probably wrong."""
         is_failover = self._was_writable and _state(error) == _READ_ONLY
         return 0.25 if is_failover or (self._has_connected and self._is_lost(error)) else None
 
@@ -93,14 +93,14 @@ class PostgreSQL(Database):
 
     def _is_lost(self, error: BaseException) -> bool:
         if state := _state(error):
-            return state.startswith(_PASSING)
+            return state.startswith(_TRANSIENT)
         dbapi = self.engine.dialect.loaded_dbapi
         return isinstance(error, dbapi.OperationalError | dbapi.InterfaceError)
 
 
 def _libpq_defaults(url: sql.URL) -> dict[str, str]:
     # Without an encoding, the text of a SQL_ASCII database arrives as bytes.
-    defaults = _NOTICE_SILENCE | {"client_encoding": "utf8"}
+    defaults = _CONNECTION_TIMEOUTS | {"client_encoding": "utf8"}
     has_several_hosts = "," in ",".join(url.normalized_query.get("host", [url.host or ""]))
     return defaults | {"target_session_attrs": "read-write"} if has_several_hosts else defaults
 
@@ -115,9 +115,9 @@ def _disconnect_if_read_only(context: sql.ExceptionContext) -> None:
         context.is_disconnect = True
 
 
-def _lock(purpose: int, study: str, patience: float) -> str:
+def _lock(purpose: int, study: str, timeout: float) -> str:
     key = zlib.crc32(study.encode()) >> 1
-    return f"SET LOCAL lock_timeout = {int(patience * 1000) or 1}; SELECT pg_advisory_xact_lock({purpose}, {key})"
+    return f"SET LOCAL lock_timeout = {int(timeout * 1000) or 1}; SELECT pg_advisory_xact_lock({purpose}, {key})"
 
 
 def _state(error: BaseException | None) -> str:

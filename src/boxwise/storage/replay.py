@@ -1,4 +1,4 @@
-"""A log folded into a history on the latest of its spaces."""
+"""Rebuilding a history from a log of events, in the latest of the log's search spaces."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -44,7 +44,7 @@ class Replay:
         history = self.history
         waiting = len(history.queue)
         if isinstance(event, Finished) and event.params is not None and event.number in history.left_out:
-            self._place(event.number, event.params, event.row)  # its params are corrected
+            self._update_left_out(event.number, event.params, event.row)  # its params are corrected
         history.apply(event)
         if self._is_reshaped and len(history.queue) > waiting and not isinstance(event, Enqueued):
             # A lost trial has gone back to the front of the queue, and may be from an earlier space.
@@ -58,7 +58,7 @@ class Replay:
         match event:
             case Started():
                 params, row = translate(event.params, event.row)
-                self._place(len(self.history.trials), params, row)
+                self._update_left_out(len(self.history.trials), params, row)
                 if event.origin == "enqueued":
                     self._dequeue(params, row)
                 return replace(event, params=params, row=row, memos={})
@@ -66,19 +66,19 @@ class Replay:
                 return replace(event, memos={})
             case Finished() if event.params is not None:
                 params, row = translate(event.params, event.row)
-                self._place(event.number, params, row)
+                self._update_left_out(event.number, params, row)
                 return replace(event, params=params, row=row)
             case Enqueued():
                 point = runnable(space, *translate(event.params, event.row))
                 return Enqueued(*point) if point else self.history.settings  # which changes nothing
             case Configured():
-                purchases = [bought for bought in event.purchases or [] if _is_on_offer(space, *bought[:2])]
+                purchases = [bought for bought in event.purchases or [] if _is_available(space, *bought[:2])]
                 prior = [[translate(params, None).params, cost] for params, cost in event.cost_prior or []]
                 return replace(event, purchases=purchases or None, cost_prior=prior or None)
         return event
 
-    def _place(self, number: int, params: Params, row: int | None) -> None:
-        """Leave a trial out if its row was dropped, or a value of it that an earlier space allowed.
+    def _update_left_out(self, number: int, params: Params, row: int | None) -> None:
+        """Leave a trial out if a later space dropped its row, or one of its values that an earlier space allowed.
 
         A value that no space allowed, such as the default of a new parameter, is not one that the user has ruled out.
         """
@@ -102,7 +102,7 @@ class Replay:
                 self.history.queue.remove(Enqueued(*point))
 
 
-def _is_on_offer(space: Space, name: str, value: Any) -> bool:
+def _is_available(space: Space, name: str, value: Any) -> bool:
     if not isinstance(space, Pool):
         return name in space.parameters and space.parameters[name].holds(value)
     with suppress(InputError):

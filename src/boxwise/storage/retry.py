@@ -27,7 +27,7 @@ def call_with_retry(
 ) -> T:
     """Repeat `call` for up to `seconds` after its first failure, then raise its last error.
 
-    `retry_delay` gets the error and the previous delay (0 at first). It returns the seconds to wait, or None to give up.
+    `retry_delay` gets the error and the previous delay (0 at first). It returns the next in seconds, or None to stop.
     """
     end, delay = None, 0.0
     while True:

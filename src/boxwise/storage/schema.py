@@ -1,4 +1,4 @@
-"""The tables of a stored study, and the way from each earlier format to this one."""
+"""The tables of a stored study, and the migration from earlier formats."""
 
 import sqlalchemy as sql
 from sqlalchemy.schema import CreateTable

@@ -1,4 +1,4 @@
-"""A store in a SQL database: one row of JSON for each event. A primary key settles races between writers."""
+"""A store in a SQL database: one row of JSON for each event. The primary key detects conflicting writes."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -17,7 +17,7 @@ from boxwise.storage.schema import leases as _leases
 from boxwise.storage.sqlite import SQLite
 
 _DEFAULT_NAME = "default"
-_ALL_STUDIES = ""  # no study's name, for the lock on the tables themselves
+_ALL_STUDIES = ""  # not a valid study name; it locks the tables themselves
 
 _READ = (
     sql.select(_events.c.position, _events.c.kind, _events.c.body)
@@ -65,7 +65,7 @@ class SQLStore:
         def insert(connection: sql.Connection) -> None:
             nonlocal attempts
             attempts += 1
-            # Only the first row can be taken. On its own, that is not a failed batch for the driver to log.
+            # Only the first row can conflict. It is sent alone, so that the driver does not log a failed batch.
             for batch in filter(None, (rows[:1], rows[1:])):
                 connection.execute(_APPEND, batch)
             if leases and self._database.is_remote:
@@ -75,7 +75,7 @@ class SQLStore:
         try:
             self._database.write(self._name, insert)
         except DuplicateKeyError:
-            # If the connection dropped between a commit and its acknowledgement, the rows in the way are these.
+            # If the connection dropped between a commit and its acknowledgement, the conflicting rows are our own.
             return attempts > 1 and list(map(tuple, self._rows(after)[: len(records)])) == records
         return True
 
@@ -108,7 +108,7 @@ class SQLStore:
         connection.execute(fresh, [{"number": number, "seconds": seconds} for number, seconds in leases.items()])
 
     def _has_time_left(self) -> sql.ColumnElement[bool]:
-        """Nobody can renew while a server is down, so every lease starts afresh when it comes back."""
+        """No lease can be renewed while the server is down, so all of them restart with the server."""
         earliest = self._database.now() - _leases.c.seconds
         return (_leases.c.renewed > earliest) | (self._database.up_since() > earliest)
 

@@ -15,18 +15,18 @@ import sqlalchemy as sql
 from boxwise.errors import InputError, StorageError
 from boxwise.storage.database import Database
 
-_BUSY_WAIT = 0.02  # seconds; SQLite's own pauses grow, which would favour newcomers over those who have waited
+_BUSY_WAIT = 0.02  # seconds; SQLite's own pauses grow, which would favour new writers over waiting ones
 _LOCK_POLL = 0.005  # seconds
 _jitter = random.SystemRandom()  # leaves the user's seeded stream alone, and differs in forked children
 
-_NO_ROOM = "the disk may be full, or a limit on file size reached; free some space"
+_DISK_FULL = "the disk may be full, or a limit on file size reached; free some space"
 _NO_ACCESS = "check that the file and its folder can be written"
 _REMEDIES = {
-    sqlite3.SQLITE_FULL: _NO_ROOM,
-    sqlite3.SQLITE_IOERR: _NO_ROOM,
+    sqlite3.SQLITE_FULL: _DISK_FULL,
+    sqlite3.SQLITE_IOERR: _DISK_FULL,
     sqlite3.SQLITE_READONLY: _NO_ACCESS,
     sqlite3.SQLITE_CANTOPEN: _NO_ACCESS,
-    sqlite3.SQLITE_NOTADB: "it is no boxwise study, so check the path",
+    sqlite3.SQLITE_NOTADB: "it is not a boxwise study, so check the path",
     sqlite3.SQLITE_CORRUPT: "it is damaged, so restore it from a copy",
     sqlite3.SQLITE_BUSY: "close the program that is keeping it locked",
 }
@@ -48,14 +48,14 @@ class SQLite(Database):
         )
         super().__init__(engine, str(url.database))
         self._in_use = threading.RLock()
-        self._turn_file = path.with_name(f"{path.name}-turn")
-        self._tidy: weakref.finalize[..., SQLite] | None = None
+        self._lock_file = path.with_name(f"{path.name}-turn")
+        self._remove_lock_file: weakref.finalize[..., SQLite] | None = None
 
     def close(self) -> None:
         super().close()
-        if self._tidy:
-            self._tidy()
-            self._tidy = None
+        if self._remove_lock_file:
+            self._remove_lock_file()
+            self._remove_lock_file = None
 
     def prepare(self) -> None:
         self.read(lambda connection: connection.exec_driver_sql("PRAGMA journal_mode = WAL").all(), "create")
@@ -65,18 +65,18 @@ class SQLite(Database):
             connection.exec_driver_sql("BEGIN IMMEDIATE")
 
     @contextmanager
-    def _turn(self, study: str, patience: float) -> Iterator[bool]:
+    def _decision_lock(self, study: str, timeout: float) -> Iterator[bool]:
         from filelock import FileLock  # only a shared study needs it
 
-        self._tidy = self._tidy or weakref.finalize(self, _remove, self._turn_file)
+        self._remove_lock_file = self._remove_lock_file or weakref.finalize(self, _remove, self._lock_file)
         with ExitStack() as stack:
-            is_ours = False
+            is_acquired = False
             with suppress(OSError, NotImplementedError):  # a timeout, or a file system without locks
-                stack.enter_context(FileLock(self._turn_file).acquire(patience, _LOCK_POLL))
-                is_ours = True
-            yield is_ours
+                stack.enter_context(FileLock(self._lock_file).acquire(timeout, _LOCK_POLL))
+                is_acquired = True
+            yield is_acquired
 
-    def _pause_after(self, error: BaseException) -> float | None:
+    def _retry_delay(self, error: BaseException) -> float | None:
         is_busy = _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
         return _jitter.random() * _BUSY_WAIT / 4 if is_busy else None
 
@@ -85,7 +85,7 @@ class SQLite(Database):
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    # Even to read, SQLite would make a write-ahead log, which is impossible or, left read-only, blocks later writers.
+    # SQLite creates a write-ahead log even to read. Here that would fail, or leave a read-only log that blocks writers.
     is_at_rest = _is_read_only(path) and not path.with_name(f"{path.name}-wal").exists()
     connection = sqlite3.connect(
         f"{path.as_uri()}?immutable=1" if is_at_rest else path,

@@ -1,4 +1,4 @@
-"""Dask and Ray, seen as executors. Neither is imported unless the user has brought it."""
+"""Adapters for Dask and Ray. Neither is imported unless the user passes it."""
 
 import os
 import sys
@@ -10,27 +10,51 @@ from typing import Any, NamedTuple
 
 from boxwise.errors import InputError, require
 
-# What these engines raise once they have found that the task itself brings its worker down.
+# What Dask and Ray raise when they find that the task itself crashes its worker.
 TRIAL_FAULT_ERRORS = ("KilledWorker", "OutOfMemoryError")
 
 
 class RayExecutor(Executor):
-    """Runs each call as a task on the Ray cluster of `ray.init()`. `options`, such as `num_gpus=1`, are each task's."""
+    """Run trials as tasks on a Ray cluster. Pass it as `executor` to `minimize`, `maximize` or `Study.optimize`.
+
+    Call `ray.init()` first: boxwise never starts Ray. By default, as many trials run at once as the cluster has
+    resources for.
+
+    Parameters
+    ----------
+    **options
+        Options of `ray.remote` for each trial, such as `num_gpus=1`. The defaults are `num_cpus=1` and
+        `max_retries=0`, because the cost of a retry by Ray would not be charged to the budget.
+
+    Raises
+    ------
+    InputError
+        If Ray is not installed, or is not running when the executor is used.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> import ray  # doctest: +SKIP
+    >>> ray.init()  # doctest: +SKIP
+    >>> executor = bw.RayExecutor(num_gpus=1)  # doctest: +SKIP
+    >>> space = {"x": bw.Float(-1, 1)}
+    >>> study = bw.minimize(lambda params: params["x"] ** 2, space, n_trials=8, executor=executor)  # doctest: +SKIP
+    """
 
     def __init__(self, **options: Any) -> None:
         require("ray", "RayExecutor", "ray")
         import ray
 
-        # A silent second attempt would not be charged.
         self._options: dict[str, Any] = {"num_cpus": 1, "max_retries": 0} | options
         self._ray: Any = ray
         self._task = self._ray.remote(**self._options)(run_trial)
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        """Run `fn(*args, **kwargs)` as a Ray task. Cancelling the future kills the task."""
         self.check_running()
         reference, future = self._task.remote(partial(fn, *args, **kwargs)), Future[Any]()
 
-        def settle(done: Future[Any]) -> None:
+        def copy_result(done: Future[Any]) -> None:
             with suppress(InvalidStateError):
                 future.set_exception(error) if (error := done.exception()) else future.set_result(done.result())
 
@@ -38,12 +62,13 @@ class RayExecutor(Executor):
             if future.cancelled() and self._ray.is_initialized():  # after a shutdown, it would start Ray again
                 self._ray.cancel(reference, force=True)
 
-        reference.future().add_done_callback(settle)
+        reference.future().add_done_callback(copy_result)
         future.add_done_callback(cancel)
         return future
 
     def check_running(self) -> None:
-        """Most of Ray's calls would start it. That contacts cloud metadata addresses, so only the user may do it."""
+        """Raise `InputError` unless Ray is running."""
+        # Most of Ray's calls would start it. That contacts cloud metadata addresses, so only the user may do it.
         if not self._ray.is_initialized():
             raise InputError("Ray is not running; call ray.init() first")
 

@@ -1,4 +1,4 @@
-"""A small process that outlives a search that is killed, and ends the processes that the search started."""
+"""A watchdog process. If the search is killed, it ends the processes that the search started."""
 
 import gc
 import json
@@ -16,7 +16,7 @@ import psutil
 from boxwise.execution.pools.spawn import spawn
 from boxwise.execution.process_tree import GRACE_SECONDS, descendants, for_each, kill, kill_worker, marked, process_tree
 
-_POLL = 0.5  # seconds between looks at the search's process, at least
+_POLL = 0.5  # seconds between checks of the search's process, at least
 _POLLING_SHARE = 0.01  # of the time, at most
 
 
@@ -24,49 +24,49 @@ class Guard:
     def __init__(self) -> None:
         self._process = spawn("guard", None, stdin=subprocess.PIPE, bufsize=0)
         self.pid = self._process.pid
-        self._tell(search=os.getpid())
+        self._send(search=os.getpid())
 
     def watch_workers(self, marks: dict[int, str]) -> None:
-        """All the living workers: each one's mark, by its pid."""
-        self._tell(workers=list(marks.items()))
+        """`marks` has the mark of every live worker, by its pid."""
+        self._send(workers=list(marks.items()))
 
-    def watch_children(self, mark: str, bystanders: Iterable[psutil.Process]) -> None:
+    def watch_children(self, mark: str, unrelated: Iterable[psutil.Process]) -> None:
         """For an objective that runs in the search's own process."""
-        self._tell(mark=mark, bystanders=[self.pid, *(process.pid for process in bystanders)])
+        self._send(mark=mark, unrelated=[self.pid, *(process.pid for process in unrelated)])
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         self._process.kill()
         self._process.communicate()
 
-    def _tell(self, **orders: Any) -> None:
+    def _send(self, **targets: Any) -> None:
         assert self._process.stdin
         with suppress(OSError):
-            self._process.stdin.write(json.dumps(orders).encode() + b"\n")
+            self._process.stdin.write(json.dumps(targets).encode() + b"\n")
 
 
 def serve() -> None:
     gc.enable()
-    orders = json.loads(sys.stdin.readline() or "{}")
+    targets = json.loads(sys.stdin.readline() or "{}")
 
     def listen() -> None:
         for line in sys.stdin:
-            orders.update(json.loads(line))
+            targets.update(json.loads(line))
 
     (listener := threading.Thread(target=listen, daemon=True)).start()
     children: list[psutil.Process] = []
     # A fork of the search keeps the pipe open, and lacks the mark, so the search's process is watched too.
     with suppress(psutil.Error):
-        search = psutil.Process(orders.get("search"))
+        search = psutil.Process(targets.get("search"))
         while listener.is_alive():
-            began, seen = time.monotonic(), descendants(search.pid) if "mark" in orders else []
+            began, seen = time.monotonic(), descendants(search.pid) if "mark" in targets else []
             if not search.is_running() or search.status() == psutil.STATUS_ZOMBIE:
                 break
             children = list({*seen, *filter(psutil.Process.is_running, children)})
             listener.join(max(_POLL, (time.monotonic() - began) / _POLLING_SHARE))
     listener.join(_POLL)
-    if "mark" in orders:
-        kill(one for one in (*children, *marked(orders["mark"])) if one.pid not in orders["bystanders"])
-    _end_workers(dict(orders.get("workers", ())))
+    if "mark" in targets:
+        kill(one for one in (*children, *marked(targets["mark"])) if one.pid not in targets["unrelated"])
+    _end_workers(dict(targets.get("workers", ())))
     os._exit(0)  # a normal exit would wait for the listener's lock on standard input
 
 

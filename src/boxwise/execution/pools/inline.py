@@ -1,4 +1,4 @@
-"""A crew of one: the objective runs in this process."""
+"""A pool with one slot, which runs the objective in this process."""
 
 import os
 import time
@@ -19,7 +19,7 @@ class InlinePool:
         self._guard: Guard | None = None
         self._running: TaskResult | None = None
         self._since = 0.0
-        self._bystanders = set(descendants(os.getpid()))
+        self._unrelated = set(descendants(os.getpid()))
 
     def idle(self) -> list[int]:
         return [] if self._running else [0]
@@ -30,7 +30,7 @@ class InlinePool:
     def start(self, task: Task, limit: float | None) -> None:
         if self._guard is None:
             self._guard = Guard()
-            self._guard.watch_children(self._mark, self._bystanders)
+            self._guard.watch_children(self._mark, self._unrelated)
             os.environ[self._mark] = "1"
         self._running, self._since = TaskResult(task, TaskStatus.CANCELLED), time.perf_counter()
 
@@ -64,7 +64,7 @@ class InlinePool:
         finally:
             os.environ.pop(self._mark, None)
             if self._guard:
-                self._guard.dismiss()
+                self._guard.stop()
                 self._guard = None
         if result is None:
             return []
@@ -73,4 +73,4 @@ class InlinePool:
         return [result]
 
     def kill_children(self) -> None:
-        kill({*descendants(os.getpid()), *marked(self._mark)} - self._bystanders)
+        kill({*descendants(os.getpid()), *marked(self._mark)} - self._unrelated)

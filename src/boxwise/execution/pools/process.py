@@ -1,4 +1,4 @@
-"""A crew of worker processes.
+"""A pool of worker processes.
 
 The pools of multiprocessing, loky and pebble cannot send a task to the one worker that holds its paused run.
 """
@@ -29,21 +29,21 @@ from boxwise.execution.process_tree import (
 )
 from boxwise.execution.tasks import Step, Task, TaskResult, TaskStatus
 
-_MAX_FALSE_STARTS = 3  # in a row, in one slot
+_MAX_FAILED_STARTS = 3  # in a row, in one slot
 _LONGEST_READ = 0.05  # seconds with one worker, however fast it yields
 
 
 class _Worker:
-    def __init__(self, environment: Mapping[str, str], false_starts: int = 0) -> None:
-        self.environment, self.false_starts = environment, false_starts
+    def __init__(self, environment: Mapping[str, str], failed_starts: int = 0) -> None:
+        self.environment, self.failed_starts = environment, failed_starts
         self.mark = new_mark()
-        self.pipe, theirs = Pipe()
-        with theirs:
+        self.pipe, child_end = Pipe()
+        with child_end:
             variables = {**os.environ, **environment, self.mark: "1"}
-            self.process = spawn("worker", theirs.fileno(), env=variables, stdin=subprocess.DEVNULL)
-        self.is_ready = self.has_hung_up = False
+            self.process = spawn("worker", child_end.fileno(), env=variables, stdin=subprocess.DEVNULL)
+        self.is_ready = self.is_disconnected = False
         self.held: set[int] = set()
-        self.running: TaskResult | None = None  # as it stands, should the worker never finish it
+        self.running: TaskResult | None = None  # the result so far, in case the worker never finishes
         self.since, self.limit = 0.0, math.inf
 
     def send(self, message: object) -> None:
@@ -65,14 +65,14 @@ class _Worker:
                     self.held |= {message.task.number} if message.status == TaskStatus.PAUSED else set()
                     return [message]
                 elif message == READY:
-                    self.is_ready, self.false_starts = True, 0
+                    self.is_ready, self.failed_starts = True, 0
                 elif message == DONE:
                     self.held.clear()
         except (EOFError, OSError):
-            self.has_hung_up = True
+            self.is_disconnected = True
         return []
 
-    def cut_short(self, status: TaskStatus, error: str) -> list[TaskResult]:
+    def abort_task(self, status: TaskStatus, error: str) -> list[TaskResult]:
         result, self.running = self.running, None
         if result is None:
             return []
@@ -84,8 +84,8 @@ class _Worker:
 class ProcessPool:
     can_end = True
 
-    def __init__(self, packed: bytes, environments: Sequence[Mapping[str, str]], interleaves: bool = False) -> None:
-        self._greeting, self._environments = (sys.argv, packed, interleaves), environments
+    def __init__(self, serialized: bytes, environments: Sequence[Mapping[str, str]], interleaves: bool = False) -> None:
+        self._setup_message, self._environments = (sys.argv, serialized, interleaves), environments
         self._workers: list[_Worker] = []
         self._guard: Guard | None = None
         self._results: list[TaskResult] = []
@@ -107,16 +107,16 @@ class ProcessPool:
             self._begin()
         ends = [worker.since + worker.limit - time.perf_counter() for worker in self._workers if worker.running]
         seconds = 0.0 if self._results else seconds
-        heard = connection.wait([worker.pipe for worker in self._workers], max(min([seconds, *ends]), 0.0))
+        readable = connection.wait([worker.pipe for worker in self._workers], max(min([seconds, *ends]), 0.0))
         for slot, worker in enumerate(self._workers):
             is_dead = worker.process.poll() is not None
             is_late = worker.running and time.perf_counter() - worker.since > worker.limit
-            if is_dead or is_late or worker.pipe in heard:
+            if is_dead or is_late or worker.pipe in readable:
                 self._results += worker.read()
-            if is_dead or worker.has_hung_up:
+            if is_dead or worker.is_disconnected:
                 self._replace(slot)
             elif is_late and worker.running:
-                self._results += worker.cut_short(TaskStatus.TIMED_OUT, "")
+                self._results += worker.abort_task(TaskStatus.TIMED_OUT, "")
                 self._replace(slot)
         results, self._results = self._results, []
         return results
@@ -133,13 +133,13 @@ class ProcessPool:
         children = {slot: descendants(worker.process.pid) for slot, worker in workers.items()}
         for worker in workers.values():
             worker.process.terminate()
-        self._linger(list(workers.values()), GRACE_SECONDS)
+        self._wait_for_exit(list(workers.values()), GRACE_SECONDS)
         for slot, worker in workers.items():
             self._results += worker.read()
             self._results += [
-                replace(one, seconds=elapsed[slot]) for one in worker.cut_short(TaskStatus.OVER_BUDGET, "")
+                replace(one, seconds=elapsed[slot]) for one in worker.abort_task(TaskStatus.OVER_BUDGET, "")
             ]
-            self._bury(worker, children[slot])
+            self._kill_and_reap(worker, children[slot])
             self._replace(slot)
 
     def stop(self, grace: float) -> list[TaskResult]:
@@ -152,13 +152,13 @@ class ProcessPool:
                     worker.process.terminate()
                 else:
                     worker.send(None)
-            self._linger(workers, grace)
+            self._wait_for_exit(workers, grace)
         finally:
             for worker in self._workers:
-                self._results += worker.cut_short(TaskStatus.CANCELLED, "")
-                self._bury(worker, children.get(worker, ()), with_daemons=worker in children)
+                self._results += worker.abort_task(TaskStatus.CANCELLED, "")
+                self._kill_and_reap(worker, children.get(worker, ()), with_daemons=worker in children)
             if self._guard:
-                self._guard.dismiss()
+                self._guard.stop()
             self._workers, self._guard = [], None
         results, self._results = self._results, []
         return results
@@ -167,33 +167,33 @@ class ProcessPool:
         self._guard = Guard()
         for environment in self._environments:
             self._workers.append(_Worker(environment))
-            self._tell_guard()
-        for worker in self._workers:  # they start up side by side, and a large objective is read as each gets there
-            worker.send(self._greeting)
+            self._update_guard()
+        for worker in self._workers:  # sent after all have started, so that they start up in parallel
+            worker.send(self._setup_message)
 
-    def _tell_guard(self) -> None:
+    def _update_guard(self) -> None:
         if self._guard:
             self._guard.watch_workers({one.process.pid: one.mark for one in self._workers if not one.pipe.closed})
 
     def _replace(self, slot: int) -> None:
         old = self._workers[slot]
-        if old.has_hung_up:
+        if old.is_disconnected:
             with suppress(subprocess.TimeoutExpired):
                 old.process.wait(GRACE_SECONDS)
-        code = self._bury(old)
+        code = self._kill_and_reap(old)
         status = TaskStatus.KILLED if is_from_outside(code) else TaskStatus.FAILED
-        self._results += old.cut_short(status, f"its process {describe_exit(code)}")
-        false_starts, old.is_ready = old.false_starts + (not old.is_ready), False
-        if false_starts >= _MAX_FALSE_STARTS:
+        self._results += old.abort_task(status, f"its process {describe_exit(code)}")
+        failed_starts, old.is_ready = old.failed_starts + (not old.is_ready), False
+        if failed_starts >= _MAX_FAILED_STARTS:
             raise BoxwiseError(
-                f"a worker {describe_exit(code)} while it loaded the objective, {false_starts} times in a row; "
+                f"a worker {describe_exit(code)} while it loaded the objective, {failed_starts} times in a row; "
                 "look for its error above, or use fewer workers if memory is short"
             )
-        self._workers[slot] = _Worker(old.environment, false_starts)
-        self._tell_guard()
-        self._workers[slot].send(self._greeting)
+        self._workers[slot] = _Worker(old.environment, failed_starts)
+        self._update_guard()
+        self._workers[slot].send(self._setup_message)
 
-    def _linger(self, workers: list[_Worker], grace: float) -> None:
+    def _wait_for_exit(self, workers: list[_Worker], grace: float) -> None:
         """Paused runs get `grace` seconds to clean up. After that, a process has only a moment to exit."""
         end = time.perf_counter() + grace
         while (workers := [one for one in workers if one.process.poll() is None]) and time.perf_counter() < end:
@@ -203,10 +203,12 @@ class ProcessPool:
             if not any(worker.held for worker in workers):
                 end = min(end, time.perf_counter() + GRACE_SECONDS)
 
-    def _bury(self, worker: _Worker, children: Sequence[psutil.Process] = (), with_daemons: bool = True) -> int:
-        """Daemons are left only by a worker whose trials all ran to their end, and so meant to leave them."""
+    def _kill_and_reap(
+        self, worker: _Worker, children: Sequence[psutil.Process] = (), with_daemons: bool = True
+    ) -> int:
+        """Returns the exit code. Daemons are spared only after trials that finished, and so left them on purpose."""
         if not worker.pipe.closed:
             kill_worker(worker.process.pid, children, worker.mark if with_daemons else None)
             worker.pipe.close()
-            self._tell_guard()
+            self._update_guard()
         return worker.process.wait()

@@ -11,44 +11,44 @@ from typing import Any
 from boxwise.errors import InputError
 from boxwise.execution.tasks import Objective
 
-_unpacking: list[bool] = []
+_deserializing: list[bool] = []
 
 
 def serialize_objective(objective: Objective) -> bytes:
-    """With the script's own classes and functions that it uses, by name."""
+    """Pickle the objective, with the names of the script's own classes and functions that it uses."""
     import cloudpickle
 
     script = vars(sys.modules["__main__"])
     names = {"__file__": script.get("__file__")}
 
-    class Noting(cloudpickle.Pickler):  # type: ignore[misc]
+    class NameCollector(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, thing: Any) -> Any:
             if isinstance(thing, type | FunctionType) and script.get(name := thing.__name__) is thing:
                 names[name] = thing
             return super().reducer_override(thing)
 
     try:
-        Noting(file := io.BytesIO()).dump((objective, names))  # `names` is full by the time that its turn comes
+        NameCollector(file := io.BytesIO()).dump((objective, names))  # `names` is filled while the objective is pickled
     except Exception as error:
         raise InputError(
             f"the objective cannot be sent to another process ({type(error).__name__}: {error}); "
-            "open files, locks and connections inside it, and not in variables that it refers to"
+            "create files, locks and connections inside the objective, not in variables that it refers to"
         ) from error
     return file.getvalue()
 
 
-def deserialize_objective(packed: bytes, as_script: bool = False) -> Objective:
+def deserialize_objective(serialized: bytes, as_script: bool = False) -> Objective:
     """`as_script` makes this process stand in for the script, so that the objective can pickle what that defines."""
-    _unpacking.append(True)
+    _deserializing.append(True)
     try:
-        loaded: tuple[Objective, dict[str, Any]] = pickle.loads(packed)
+        loaded: tuple[Objective, dict[str, Any]] = pickle.loads(serialized)
     except Exception as error:
         raise InputError(
             f"a worker cannot load the objective ({type(error).__name__}: {error}); "
             "check that the modules it needs can be imported there"
         ) from error
     finally:
-        _unpacking.pop()
+        _deserializing.pop()
     objective, names = loaded
     if not Path(names["__file__"] or "").is_file():  # a notebook, or a script on another machine
         del names["__file__"]
@@ -59,5 +59,7 @@ def deserialize_objective(packed: bytes, as_script: bool = False) -> Objective:
 
 def check_not_deserializing() -> None:
     """Otherwise each worker, or each process that an objective spawns, would start workers of its own without end."""
-    if _unpacking or getattr(multiprocessing.current_process(), "_inheriting", False):
-        raise InputError("importing its module starts a search; put that under if __name__ == '__main__'")
+    if _deserializing or getattr(multiprocessing.current_process(), "_inheriting", False):
+        raise InputError(
+            "importing the objective's module starts a search; put the search under if __name__ == '__main__'"
+        )

@@ -14,7 +14,7 @@ _BOOT = (
 
 
 def spawn(module: str, handle: int | None, **options: Any) -> "subprocess.Popen[bytes]":
-    """Run the module's `serve` in a new process group, which does not hear Ctrl-C and can be killed as a whole."""
+    """Run the module's `serve` in a new process group, which does not get Ctrl-C and can be killed as a whole."""
     handles = [] if handle is None else [handle]
     if sys.platform == "win32":
         for one in handles:

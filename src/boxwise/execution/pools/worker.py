@@ -1,4 +1,4 @@
-"""The inside of a worker process."""
+"""The main loop of a worker process."""
 
 import gc
 import os
@@ -18,7 +18,7 @@ READY, DONE = "ready", "done"
 
 
 def serve() -> None:
-    gc.freeze()  # what is loaded so far lasts to the end, and need not be looked at then
+    gc.freeze()  # what is loaded so far is never freed, so the collector can skip it at exit
     gc.enable()
     kind: Any = getattr(connection, "PipeConnection", connection.Connection)
     parent = kind(int(sys.argv[-1]))
@@ -26,13 +26,13 @@ def serve() -> None:
         os.set_inheritable(parent.fileno(), False)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with suppress(EOFError, ConnectionError):
-        sys.argv, packed, interleaves = parent.recv()
+        sys.argv, serialized, interleaves = parent.recv()
         try:
-            runner = TrialRunner(deserialize_objective(packed, as_script=True), interleaves)
+            runner = TrialRunner(deserialize_objective(serialized, as_script=True), interleaves)
         except InputError as error:
             parent.send(error)
             return
-        del packed
+        del serialized
         try:
             with Signals() as signals, signals.allowed():
                 _work(parent, runner, signals)
@@ -52,7 +52,7 @@ def _work(parent: Any, runner: TrialRunner, signals: Signals) -> None:
 
     parent.send(READY)
     while task := parent.recv():
-        result = runner.run_apart(task, send)
+        result = runner.run_in_worker(task, send)
         signals.check()
         _flush()
         parent.send(result)

@@ -77,7 +77,7 @@ def test_an_inline_generator_without_steps_is_ended_between_its_yields():
     assert 20 <= study.spent <= 22
 
 
-def test_the_lapsed_trial_of_another_search_ends_no_trial_here():
+def test_the_expired_trial_of_another_search_ends_no_trial_here():
     study = with_a_result(left=3)
     study.ask(lease=1, owner=OwnerNames().of(0).replace(" ", " 1 far.", 1))
     study.optimize(lambda params: time.sleep(2.5) or 0.0, n_trials=1, timeout="1h", progress=False)
