@@ -128,7 +128,7 @@ def test_a_run_that_uses_its_folder_never_repeats_a_step(how, tmp_path, db):
 
 def pausing_at(study, *steps):
     """Makes every grant of the study end at the next of these steps, whatever its policy would choose."""
-    grant = study._grant
+    grant = study._suggester._grant
 
     def regrant(choose, *arguments):
         def rechoose(history):
@@ -140,7 +140,7 @@ def pausing_at(study, *steps):
 
         return grant(rechoose, *arguments)
 
-    study._grant = regrant
+    study._suggester._grant = regrant
     return study
 
 
