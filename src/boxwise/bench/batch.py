@@ -22,21 +22,21 @@ RunResults = dict[Run, dict[str, Any]]
 
 
 def run_all(runs: list[Run], folder: Path, jobs: int | None) -> RunResults:
-    # Every mistake shows now, and not an hour in.
+    # Validate every combination first, so that a mistake does not show an hour later.
     for run in {(run.problem, run.policy): run for run in runs}.values():
         prepare(run)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot make the folder {folder}: {error.strerror}; choose another") from None
-    contents = {name: _contents(name) for name in {run.problem for run in runs}}
+    contents = {name: _table_hashes(name) for name in {run.problem for run in runs}}
     paths = {
         run: folder / f"{_digest(json.dumps([asdict(run), contents[run.problem], __version__]).encode())}.json"
         for run in runs
     }
     saved = {run: _load(path) for run, path in paths.items()}
     if todo := [run for run, result in saved.items() if result is None]:
-        _work_through(todo, paths, jobs)
+        _run_in_pool(todo, paths, jobs)
     return {run: saved[run] or json.loads(path.read_text()) for run, path in paths.items()}
 
 
@@ -48,14 +48,14 @@ def _load(path: Path) -> dict[str, Any] | None:
         return None
 
 
-def _work_through(todo: list[Run], paths: dict[Run, Path], jobs: int | None) -> None:
+def _run_in_pool(todo: list[Run], paths: dict[Run, Path], jobs: int | None) -> None:
     console, total = Console(stderr=True), len(paths)
     console.print(
         f"{total - len(todo)} of {total} runs are already saved." if len(todo) < total else f"{total} runs to do."
     )
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
     with (
-        ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _die_quietly_on_ctrl_c) as pool,
+        ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _exit_on_ctrl_c) as pool,
         Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress,
     ):
         bar = progress.add_task("runs", total=total, completed=total - len(todo))
@@ -72,7 +72,7 @@ def _work_through(todo: list[Run], paths: dict[Run, Path], jobs: int | None) -> 
             raise
 
 
-def _die_quietly_on_ctrl_c() -> None:
+def _exit_on_ctrl_c() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
@@ -80,8 +80,8 @@ def _save(run: Run, path: Path) -> None:
     write_atomically(path, json.dumps({"run": asdict(run)} | execute(run)).encode())
 
 
-def _contents(problem: str) -> list[str]:
-    """A table that is edited must not find the runs of its old self."""
+def _table_hashes(problem: str) -> list[str]:
+    """Part of a saved run's key, so that editing a table invalidates its runs."""
     return (
         [_digest(path.read_bytes()) for path in (Path(problem), Path(problem).with_suffix(".json"))]
         if is_table(problem)

@@ -14,7 +14,7 @@ _CURVE_POINTS = 101
 
 
 def _labels(results: RunResults) -> dict[str, str]:
-    """A table goes by its path below the folder that holds them all."""
+    """A table's label is its path relative to the folder that contains all the tables."""
     tables = {run.problem for run in results if is_table(run.problem)}
     root = os.path.commonpath([Path(table).parent for table in tables]) if tables else ""
     return {
@@ -53,8 +53,8 @@ def curves(results: RunResults) -> pd.DataFrame:
         spent = np.linspace(0, result["budget"], _CURVE_POINTS)
         paid_for = np.searchsorted(trace["spent"], spent * (1 + 1e-9), side="right") - 1
         paid_for[0] = 0
-        facts = {"problem": labels[run.problem], "policy": run.policy, "measure": measure}
-        parts.append(pd.DataFrame({**facts, "spent": spent, "value": trace[measure].to_numpy()[paid_for]}))
+        keys = {"problem": labels[run.problem], "policy": run.policy, "measure": measure}
+        parts.append(pd.DataFrame({**keys, "spent": spent, "value": trace[measure].to_numpy()[paid_for]}))
     return _quartiles(pd.concat(parts), ["problem", "policy", "measure", "spent"], "value").reset_index()
 
 
@@ -84,8 +84,8 @@ def stops(results: RunResults) -> pd.DataFrame:
         unit = result["usual_regret"] if run.price_is_relative else 1.0
         adjusted = (trace["regret"] + result["rate"] * trace["spent"]).to_numpy() / unit
         for rule, trials in (result["stops"] | {"immediate": 0, "hindsight": int(adjusted.argmin())}).items():
-            facts = {"problem": labels[run.problem], "policy": run.policy, "price": run.price, "seed": run.seed}
-            found.append(facts | {"rule": rule, "trials": trials, "cost_adjusted_regret": adjusted[trials]})
+            keys = {"problem": labels[run.problem], "policy": run.policy, "price": run.price, "seed": run.seed}
+            found.append(keys | {"rule": rule, "trials": trials, "cost_adjusted_regret": adjusted[trials]})
     return pd.DataFrame(found)
 
 
@@ -102,7 +102,7 @@ def mean_stops(stops: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    """A table's file name is the user's text, which a spreadsheet must not take for a formula."""
+    """A table's file name is the user's text, so escape it: a spreadsheet could read it as a formula."""
     safe = (
         frame.assign(problem=frame["problem"].str.replace(r"^(?=[-=+@\t\r])", "'", regex=True))
         if "problem" in frame

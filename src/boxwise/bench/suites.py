@@ -1,4 +1,4 @@
-"""The papers' comparisons: which runs each needs, and what it makes of them."""
+"""The papers' comparisons: the runs that each needs, and its tables and plots."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

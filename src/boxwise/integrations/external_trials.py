@@ -41,11 +41,11 @@ def sync_trial(study: Study, number: int | None, run: Trial) -> int:
             if run.notes:
                 study.note(recorded.number, run.notes)
             return recorded.number
-        withdraw(study, recorded.number)
+        cancel_trial(study, recorded.number)
     return study.add_trials([run])[0].number
 
 
-def withdraw(study: Study, number: int) -> None:
+def cancel_trial(study: Study, number: int) -> None:
     """Cancel a trial that never ran."""
     study.abandon(number, seconds=0.0, error="it was not run")
 

@@ -13,7 +13,7 @@ _MAX_LABEL_LENGTH = 60
 
 
 class ParameterAdapter:
-    """`theirs` converts a boxwise value to the other library's, and `ours` converts back. Here both are the same."""
+    """`to_external` converts a boxwise value to the other library's, and `to_internal` back. Here they are equal."""
 
     def __init__(self, parameter: Parameter) -> None:
         self.parameter = parameter
@@ -32,10 +32,10 @@ class ListAdapter(ParameterAdapter):
     """A list of any objects. Those that JSON cannot store get a label. Three or more numbers are ordinal."""
 
     def __init__(self, name: str, values: Iterable[Any]) -> None:
-        self._listed = list(values)
-        if not self._listed:
+        self._values = list(values)
+        if not self._values:
             raise InputError(f"parameter {name!r} is an empty list; give it at least one value")
-        self.labels = [_label(index, value) for index, value in enumerate(self._listed)]
+        self.labels = [_label(index, value) for index, value in enumerate(self._values)]
         self._indices = {typed_value_key(label): index for index, label in reversed(list(enumerate(self.labels)))}
         distinct = [self.labels[index] for index in sorted(self._indices.values())]
         # A list with both 1 and 1.0 has two meanings, such as a count and a fraction, and so no order.
@@ -44,14 +44,14 @@ class ListAdapter(ParameterAdapter):
         super().__init__(Ordinal(sorted(distinct)) if is_ordered else Choice(distinct))
 
     def to_external(self, value: Any) -> Any:
-        return self._listed[self._indices[typed_value_key(value)]]
+        return self._values[self._indices[typed_value_key(value)]]
 
     def to_internal(self, value: Any) -> Any:
-        """A value that is not listed comes back as it is, for the study to refuse by name."""
+        """An unlisted value is returned unchanged, so that the study's error can name it."""
         if _is_plain(value):
             return to_builtin(value)
-        same = (index for index, listed in enumerate(self._listed) if listed is value)
-        equal = (index for index, listed in enumerate(self._listed) if repr(listed) == repr(value))
+        same = (index for index, listed in enumerate(self._values) if listed is value)
+        equal = (index for index, listed in enumerate(self._values) if repr(listed) == repr(value))
         index = next(same, None)
         index = next(equal, None) if index is None else index
         return value if index is None else self.labels[index]
@@ -73,12 +73,12 @@ class QuantileAdapter(ParameterAdapter):
 
 
 def range_adapter(
-    low: float, high: float, *, whole: bool = False, log: bool = False, step: float | None = None
+    low: float, high: float, *, is_integer: bool = False, log: bool = False, step: float | None = None
 ) -> ParameterAdapter:
-    """A range with both ends included. Other libraries allow one that holds a single value."""
+    """A range with both ends included. Other libraries allow one with a single value; that becomes a Choice."""
     if low == high or (step and high - low < step * (1 - 1e-9)):
-        return ParameterAdapter(Choice([int(low) if whole else float(low)]))
-    if whole:
+        return ParameterAdapter(Choice([int(low) if is_integer else float(low)]))
+    if is_integer:
         return ParameterAdapter(Int(low, high, log=log, step=int(step or 1)))
     return ParameterAdapter(Float(low, high, log=log, step=step and min(step, high - low)))
 
@@ -89,7 +89,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def _label(index: int, value: Any) -> Any:
-    """Never a default repr, which holds an address and so differs between processes."""
+    """A JSON-safe name for a value. Never the default repr, whose memory address differs between processes."""
     if _is_plain(value):
         return to_builtin(value)
     is_data = isinstance(value, float | tuple | list | dict) and " at 0x" not in repr(value)

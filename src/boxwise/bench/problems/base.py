@@ -20,15 +20,15 @@ class Problem:
     space: SpaceLike
     evaluate: Callable[[Params], Result]  # with a cost, unless that is known
     known_cost: CostFunction | str | None
-    budget: float  # where costs vary
-    trials: int  # where they are taken to be equal
+    budget: float  # for runs in which costs vary
+    trials: int  # for runs with equal costs
     regret: Callable[[Params, float], float] | None  # of a trial's params and value; None if the optimum is unknown
     model: Any = PAPERS_MODEL
     true_model: Any = None  # the prior that it was drawn from
-    start: list[Params] | None = None  # the free first trials, in place of 2 (d + 1) spread evenly
-    usual_cost: float = 1.0  # these two turn a relative price into one in the problem's own units
-    usual_regret: float = 1.0
-    regret_per_value: float = 1.0  # where policies see the objective on another scale than regret is reported on
+    start: list[Params] | None = None  # the initial design, in place of 2 (d + 1) Sobol points
+    cost_scale: float = 1.0  # with regret_scale, converts a relative price to the problem's own units
+    regret_scale: float = 1.0
+    regret_per_value: float = 1.0  # if policies see a rescaled objective
 
 
 class Family(Protocol):

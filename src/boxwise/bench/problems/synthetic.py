@@ -1,4 +1,4 @@
-"""Textbook functions, on the boxes and at the scales of Xie et al. (arXiv 2406.20062)."""
+"""Textbook functions, with the bounds and scales of Xie et al. (arXiv 2406.20062)."""
 
 import math
 from abc import abstractmethod
@@ -32,7 +32,7 @@ class _Function(ValidatedOptions):
             budget=25 * self.d,
             trials=10 * self.d,
             regret=lambda _, value: -value * self.divisor,
-            usual_regret=self.divisor,
+            regret_scale=self.divisor,
             regret_per_value=self.divisor,
         )
 
@@ -62,7 +62,7 @@ class Rosenbrock(_Function):
 
 @dataclass(frozen=True)
 class Branin:
-    """A stand-in for the CostIDS paper's problem: standard Branin, with a cost that rises a hundredfold along x1."""
+    """Like the CostIDS paper's problem: standard Branin, with a cost that rises a hundredfold along x1."""
 
     def problem(self, seed: int) -> Problem:
         def loss(unit: Array) -> float:

@@ -74,8 +74,8 @@ def _read(path: Path) -> Problem:
         budget=_BUDGET * float(costs.mean()),
         trials=_TRIALS,
         regret=lambda params, _: float(tests.max() - tests[params["#"]]),
-        usual_cost=float(costs.mean()) or 1.0,
-        usual_regret=float(tests.max() - np.median(tests)) or 1.0,
+        cost_scale=float(costs.mean()) or 1.0,
+        regret_scale=float(tests.max() - np.median(tests)) or 1.0,
     )
 
 

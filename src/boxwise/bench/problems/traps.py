@@ -16,11 +16,11 @@ from boxwise.options import ValidatedOptions, between
 from boxwise.spaces import Float, Pool
 
 _BUDGET = 1.1
-_OPENED = 5  # boxes that stand for the initial design
+_OPENED = 5  # boxes that act as the initial design
 
 
 @dataclass(frozen=True)
-class _Trap(ValidatedOptions):
+class _Counterexample(ValidatedOptions):
     epsilon: float = between(1e-3, 0.05, 0.01)
 
     @property
@@ -46,16 +46,16 @@ class _Trap(ValidatedOptions):
         )
 
 
-class AgainstEIPerCost(_Trap):
-    """The cheap boxes hold trifles. EI per cost opens one, and can then no longer afford the box that matters."""
+class AgainstEIPerCost(_Counterexample):
+    """The cheap boxes are nearly worthless. EI per cost opens one, and then cannot afford the valuable box."""
 
     @property
     def cheap_sd(self) -> float:
         return self.epsilon
 
 
-class AgainstEI(_Trap):
-    """The cheap boxes are nearly as good as the dear one. EI spends everything on that one."""
+class AgainstEI(_Counterexample):
+    """The cheap boxes are nearly as good as the expensive one, but EI spends the whole budget on that one."""
 
     @property
     def cheap_sd(self) -> float:

@@ -12,7 +12,7 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from boxwise.history.trials import State, StopReason, Trial, replace_trial
-from boxwise.integrations.external_trials import sync_trial, withdraw
+from boxwise.integrations.external_trials import cancel_trial, sync_trial
 from boxwise.integrations.optuna.costs import CLOCK, PLAN, CostSettings, check_names
 from boxwise.integrations.optuna.mirror import StudyMirror
 from boxwise.integrations.optuna.search_space import to_stored, with_planned_choices
@@ -114,7 +114,7 @@ class OptunaBridge(StudyMirror):
 
     def release(self, after: Hashable) -> None:
         if (reserved := self._reserved.pop(after, None)) and reserved.study is self.study:
-            withdraw(self.study, reserved.trial.number)
+            cancel_trial(self.study, reserved.trial.number)
 
     def should_continue(self, trial: FrozenTrial, *, is_sampler: bool) -> bool:
         """Whether to run the next step. It competes with a new trial only if boxwise is the sampler."""

@@ -15,7 +15,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from boxwise.errors import InputError
 from boxwise.history.trials import State, Trial
-from boxwise.integrations.external_trials import sync_trial, with_curve, withdraw
+from boxwise.integrations.external_trials import cancel_trial, sync_trial, with_curve
 from boxwise.integrations.optuna.costs import (
     BUDGET_START,
     CLOCK,
@@ -137,7 +137,7 @@ class StudyMirror:
 
     def unlink(self, number: int) -> None:
         if number in self.links:
-            withdraw(self.study, self.links.pop(number))
+            cancel_trial(self.study, self.links.pop(number))
 
     def linked_trial(self, number: int) -> Trial | None:
         return self.study.history.trials[self.links[number]] if number in self.links else None

@@ -12,7 +12,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from boxwise.integrations.optuna.bridge import BridgeOwner
 from boxwise.integrations.optuna.costs import PLAN, Cost, CostSettings
-from boxwise.integrations.optuna.search_space import axis_of, to_stored, value_at
+from boxwise.integrations.optuna.search_space import adapter_for, to_stored, value_at
 from boxwise.study import Study
 from boxwise.study.settings import Budget
 from boxwise.values import Params, whole_number
@@ -126,10 +126,12 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
             if (position := bridge.positions.get(trial.number, {}).get(param_name)) is not None:
                 return value_at(param_name, param_distribution, position)
             is_first = param_name not in bridge.inferred.ranges and not bridge.running.keys() - {trial.number}
-            axis, seed = axis_of(param_name, param_distribution), f"{self._seed} {trial.number} {param_name}"
-            single = Study({"x": axis.parameter}, seed=zlib.crc32(seed.encode()), policy=None if is_first else "random")
+            adapter, seed = adapter_for(param_name, param_distribution), f"{self._seed} {trial.number} {param_name}"
+            single = Study(
+                {"x": adapter.parameter}, seed=zlib.crc32(seed.encode()), policy=None if is_first else "random"
+            )
             [asked] = single.ask_batch(1)
-            value = axis.to_external(asked.params["x"])
+            value = adapter.to_external(asked.params["x"])
             if (stored := to_stored(param_distribution, value)) != param_distribution.to_internal_repr(value):
                 plan = trial.system_attrs.get(PLAN, {})
                 bridge.storage.write(trial, PLAN, plan | {"params": plan.get("params", {}) | {param_name: stored}})

@@ -23,15 +23,15 @@ _PLACEHOLDER: dict[str, Parameter] = {"(none yet)": Float(0, 1)}
 Ranges = Mapping[str, BaseDistribution]
 
 
-def axis_of(name: str, distribution: BaseDistribution) -> ParameterAdapter:
+def adapter_for(name: str, distribution: BaseDistribution) -> ParameterAdapter:
     if isinstance(distribution, CategoricalDistribution):
         return ListAdapter(name, distribution.choices)
     assert isinstance(distribution, FloatDistribution | IntDistribution)
-    low, high, whole = distribution.low, distribution.high, isinstance(distribution, IntDistribution)
+    low, high, is_integer = distribution.low, distribution.high, isinstance(distribution, IntDistribution)
     # Optuna stores an int as a float, and 2**63 - 1 would come back as 2**63, outside its range.
-    if whole and float(high) > high:
+    if is_integer and float(high) > high:
         high = max(int(math.nextafter(high, -math.inf)), low)
-    return range_adapter(low, high, whole=whole, log=distribution.log, step=distribution.step)
+    return range_adapter(low, high, is_integer=is_integer, log=distribution.log, step=distribution.step)
 
 
 def to_stored(distribution: BaseDistribution, value: Any) -> float:
@@ -64,7 +64,7 @@ class InferredSpace:
         self.space = self.wide_space = _PLACEHOLDER  # the wide one also contains every value that has run
         self.is_stale = False
         self._fixed: set[str] = set()
-        self._axes: dict[str, ParameterAdapter] = {}
+        self._adapters: dict[str, ParameterAdapter] = {}
         self._changes = defaultdict[str, deque[bool]](lambda: deque(maxlen=_RANGE_WINDOW))
         self._when: dict[str, When] = {}  # the conditions that were inferred
 
@@ -90,8 +90,8 @@ class InferredSpace:
 
     def infer(self, trials: list[FrozenTrial]) -> None:
         """Infer the space again from all the trials."""
-        self._axes = {
-            name: ParameterAdapter(Float(0, 1)) if name in self.dynamic else axis_of(name, distribution)
+        self._adapters = {
+            name: ParameterAdapter(Float(0, 1)) if name in self.dynamic else adapter_for(name, distribution)
             for name, distribution in self.ranges.items()
             if name in self.dynamic or not distribution.single()
         }
@@ -100,11 +100,11 @@ class InferredSpace:
         space: dict[str, Parameter] = {}
         wide: dict[str, Parameter] = {}
         self._when = {}
-        for name, axis in self._axes.items():
+        for name, adapter in self._adapters.items():
             active = [params for params in ran if name in params]
             when = infer_condition(active, [params for params in full if name not in params], space)
             self._when |= {} if when is None else {name: when}
-            space[name] = axis.only_when(when or {})
+            space[name] = adapter.only_when(when or {})
             wide[name] = _widened(space[name], [params[name] for params in active])
             if name in self._fixed:
                 space[name] = wide[name]
@@ -112,9 +112,11 @@ class InferredSpace:
 
     def to_boxwise(self, values: Mapping[str, Any], ranges: Ranges) -> Params:
         return {
-            name: _position(name, ranges[name], value) if name in self.dynamic else self._axes[name].to_internal(value)
+            name: _position(name, ranges[name], value)
+            if name in self.dynamic
+            else self._adapters[name].to_internal(value)
             for name, value in values.items()
-            if name in self._axes
+            if name in self._adapters
         }
 
     def to_optuna(self, params: Params) -> Params:
@@ -122,9 +124,9 @@ class InferredSpace:
         return {
             name: value_at(name, self.ranges[name], value)
             if name in self.dynamic
-            else self._axes[name].to_external(value)
+            else self._adapters[name].to_external(value)
             for name, value in params.items()
-            if name in self._axes
+            if name in self._adapters
         }
 
     def nearest(self, values: Mapping[str, Any]) -> Params:
@@ -139,7 +141,7 @@ class InferredSpace:
 
     def with_constants(self, params: Params) -> Params:
         """What the objective would see, for the user's functions of params."""
-        singles = (name for name in self.ranges if name not in self._axes)
+        singles = (name for name in self.ranges if name not in self._adapters)
         return {name: value_at(name, self.ranges[name], 0.0) for name in singles} | self.to_optuna(params)
 
     def _observe_range(self, name: str, distribution: BaseDistribution) -> None:
@@ -153,14 +155,14 @@ class InferredSpace:
 
 
 def value_at(name: str, distribution: BaseDistribution, position: float) -> Any:
-    axis = axis_of(name, distribution)
-    return axis.to_external(axis.parameter.decode(np.array([position]))[0])
+    adapter = adapter_for(name, distribution)
+    return adapter.to_external(adapter.parameter.decode(np.array([position]))[0])
 
 
 def _position(name: str, distribution: BaseDistribution, value: Any) -> float:
     if distribution.single() or not _is_inside(distribution, value):
         return 0.5
-    return float(axis_of(name, distribution).parameter.encode([value])[0].clip(0, 1))
+    return float(adapter_for(name, distribution).parameter.encode([value])[0].clip(0, 1))
 
 
 def _is_inside(distribution: Any, value: Any) -> bool:

@@ -10,8 +10,8 @@ from boxwise.values import Params, finite_number
 
 
 @dataclass
-class Run:
-    """Tune retries a trial from its last checkpoint without telling the searcher, so iterations can come again."""
+class TrialReports:
+    """Tune retries a trial from its last checkpoint without telling the searcher, so iterations can repeat."""
 
     number: int  # in the study
     reports: dict[int, float | None] = field(default_factory=dict)  # the metric, by iteration

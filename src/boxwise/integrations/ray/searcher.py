@@ -1,4 +1,4 @@
-"""The Searcher: Tune runs the trials, and a study chooses them and says when to stop."""
+"""The Ray Tune searcher. Tune runs the trials; a boxwise study chooses them and decides when to stop."""
 
 import time
 import warnings
@@ -20,7 +20,7 @@ from boxwise.history.outcomes import read_cost
 from boxwise.history.trials import CostSource, State, Trial
 from boxwise.integrations.external_trials import sync_trial, with_curve
 from boxwise.integrations.ray.placeholders import PlaceholderError, guarded, has_placeholder
-from boxwise.integrations.ray.reports import Run
+from boxwise.integrations.ray.reports import TrialReports
 from boxwise.integrations.ray.space import ParamSpace
 from boxwise.spaces import TreeSpace
 from boxwise.study import Study
@@ -33,25 +33,62 @@ _MIN_WAIT = 600.0  # seconds for a restored trial to report again
 
 
 @dataclass
-class _Saved:
+class _SearcherState:
     trials: list[Trial] = field(default_factory=list)
-    runs: dict[str, Run] = field(default_factory=dict)
+    runs: dict[str, TrialReports] = field(default_factory=dict)
 
 
 class BoxwiseSearcher(Searcher):
-    """Pass it as `search_alg`, with `num_samples=-1` if a budget or a price is to end the run.
+    """A cost-aware search algorithm for Ray Tune.
 
-    space               Tune's search-space objects or boxwise parameters; by default, the Tuner's `param_space`
-    metric, mode        by default, those of the TuneConfig
-    budget              the summed cost allowed: a number in your own unit, or a duration such as "2h"
-    min_gain_per_cost   the gain in the metric that one unit of cost is worth
-    cost                a function of the config, or the key of a result that holds the trial's cost so far; by default,
-                        its seconds
-    steps               the reports in a full run; give it with a scheduler that stops trials early
-    points_to_evaluate  configs to try first
+    Pass it to `tune.TuneConfig` as `search_alg`. Set `num_samples=-1` there to let `budget` or `min_gain_per_cost` end
+    the run. The searcher does not stop or pause running trials; use one of Tune's schedulers for that.
+
+    Parameters
+    ----------
+    space : dict, optional
+        Tune's search-space objects or boxwise parameters, nested to any depth. By default, the Tuner's `param_space`.
+    metric : str, optional
+        The key of the reported value to optimize. By default, that of the `TuneConfig`.
+    mode : {"min", "max"}, optional
+        The direction. By default, that of the `TuneConfig`.
+    budget : float, str or datetime.timedelta, optional
+        The total cost of all trials, summed over workers: a number in your own unit, or a duration such as `"2h"`.
+    min_gain_per_cost : float, optional
+        Stop when no trial is expected to improve the metric by this much per unit of cost.
+    cost : callable or str, optional
+        A function of the config, or the key of a reported value that holds the trial's total cost so far. By default,
+        the trial's running time in seconds.
+    steps : int, optional
+        The number of reports in a full trial. Give it with a scheduler that stops trials early, such as ASHA, so that
+        a stopped trial's last value is not taken as final.
+    seed : int, optional
+        Makes the suggestions repeatable, given the same results in the same order.
+    points_to_evaluate : list of dict, optional
+        Configs to try first. They may leave out parameters.
+
+    Raises
+    ------
+    InputError
+        If an argument is invalid, or the space contains a `grid_search`. During a search, if a complete trial did not
+        report the key that `cost` names.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> from boxwise.integrations.ray import BoxwiseSearcher
+    >>> searcher = BoxwiseSearcher({"lr": bw.Float(1e-5, 0.1, log=True)}, "loss", "min", budget="10m")
+    >>> searcher.study.budget
+    600.0
+
+    With your own function `train`, which reports `loss`:
+
+    >>> from ray import tune  # doctest: +SKIP
+    >>> config = tune.TuneConfig(search_alg=searcher, num_samples=-1)  # doctest: +SKIP
+    >>> tune.Tuner(train, tune_config=config).fit()  # doctest: +SKIP
     """
 
-    _silent: frozenset[str] = frozenset()  # trials that were running when it was saved, and have not reported since
+    _unreported: frozenset[str] = frozenset()  # running when the state was saved, with no report since
     _restored_at = 0.0
     _is_new_experiment = False
 
@@ -72,13 +109,13 @@ class BoxwiseSearcher(Searcher):
             raise InputError(f"mode is {mode!r}; {one_of(mode, _DIRECTIONS)}")
         super().__init__(metric, mode)
         self._settings = Settings(budget=budget, min_gain_per_cost=min_gain_per_cost, steps=steps, seed=seed)
-        SettingsUpdate(self._settings | {"cost": cost})  # a mistake is refused now, and not once the cluster is up
+        SettingsUpdate(self._settings | {"cost": cost})  # validate now, before the cluster starts
         self._space, self._has_own_space = ParamSpace(space or {}), space is not None
         self._constants: Params = {}
-        self._num_samples: int | None = None  # a restored run says 1, whatever it was given
-        self._cost, self._first = cost, list(points_to_evaluate or [])
-        self._saved = _Saved()
-        self._earlier: list[tuple[Params, Trial]] = []  # evaluated configs, until the space is known
+        self._num_samples: int | None = None  # Tune passes 1 for a restored run, whatever the user gave
+        self._cost, self._points_to_evaluate = cost, list(points_to_evaluate or [])
+        self._saved = _SearcherState()
+        self._evaluated: list[tuple[Params, Trial]] = []  # evaluated configs, until the space is known
         self._asked_at: dict[str, float] = {}  # of the trials that are running now
 
     @cached_property
@@ -90,45 +127,48 @@ class BoxwiseSearcher(Searcher):
             raise InputError(f"mode is {self.mode!r}; give the searcher a metric, and mode='min' or 'max'")
         known = self._known_cost if self._is_cost_known else None
         study = Study(self._space.space, direction=_DIRECTIONS[self.mode], **self._settings | {"cost": known})
-        # The time between saving and restoring is no running time.
+        # The time between saving and restoring does not count as running time.
         now = time.time()
         study.add_trials([replace(t, started=now) if t.state == State.PENDING else t for t in self._saved.trials])
-        for config in self._first:
+        for config in self._points_to_evaluate:
             study.enqueue(self._space.params(config))
         return study
 
     def set_search_properties(self, metric: str | None, mode: str | None, config: Params, **spec: Any) -> bool:
+        """Called by Tune with the experiment's metric, mode and `param_space`."""
         self._metric, self._mode = metric or self._metric, mode or self._mode
         self._constants, self._num_samples = config, spec.get("num_samples")
         if not self._has_own_space:
             self._space = ParamSpace(config)
         # A new experiment begins, which will not resume earlier trials. Tuner.restore sets the state after this call.
-        self._silent, self._asked_at, self._is_new_experiment = self._silent.union(self._asked_at), {}, True
+        self._unreported, self._asked_at, self._is_new_experiment = self._unreported.union(self._asked_at), {}, True
         return not self._has_own_space
 
     def suggest(self, trial_id: str) -> Any:
+        """Called by Tune for the next config. None means wait, and `Searcher.FINISHED` ends the run."""
         study = self.study
         if self._num_samples == 1 and not self._saved.runs and (study.budget or self._settings["min_gain_per_cost"]):
             warnings.warn("Tune will run only one trial; give the TuneConfig num_samples=-1", stacklevel=2)
-        while self._earlier:
-            config, run = self._earlier.pop(0)
+        while self._evaluated:
+            config, run = self._evaluated.pop(0)
             study.add_trials([replace(run, params=self._space.params(config))], charge=False)
         if self._is_new_experiment:
-            self._end_silent_trials()
+            self._end_unreported_trials()
         trial = self._ask()
-        if trial is None and self._silent and not self._asked_at and self._has_waited_enough():
-            self._end_silent_trials()
+        if trial is None and self._unreported and not self._asked_at and self._has_waited_enough():
+            self._end_unreported_trials()
             trial = self._ask()
         if trial is None:
-            return None if self._asked_at or self._silent else Searcher.FINISHED
-        self._saved.runs[trial_id], self._asked_at[trial_id] = Run(trial.number), time.monotonic()
+            return None if self._asked_at or self._unreported else Searcher.FINISHED
+        self._saved.runs[trial_id], self._asked_at[trial_id] = TrialReports(trial.number), time.monotonic()
         return self._space.config(trial.params)
 
     def on_trial_result(self, trial_id: str, result: Params) -> None:
+        """Called by Tune with each result that a trial reports."""
         if (run := self._run(trial_id, result)) is None:
             return
-        if trial_id in self._silent:
-            self._silent -= {trial_id}
+        if trial_id in self._unreported:
+            self._unreported -= {trial_id}
             self._asked_at[trial_id] = time.monotonic()
         cost_key = self._cost if isinstance(self._cost, str) else TIME_TOTAL_S
         run.record(trial_id, result, self.metric or DEFAULT_METRIC, cost_key)
@@ -136,7 +176,7 @@ class BoxwiseSearcher(Searcher):
             run.full_cost = read_cost(f"trial {trial_id}", self._cost(config))
 
     def on_trial_complete(self, trial_id: str, result: Params | None = None, error: bool = False) -> None:
-        """Tune gives no result when it ends a trial that is paused or has not started."""
+        """Called by Tune when a trial ends. There is no result if it was paused or had not started."""
         if self._run(trial_id, result or {}):
             self.on_trial_result(trial_id, result or {})
             self._end(trial_id, result or {}, error=error)
@@ -149,49 +189,69 @@ class BoxwiseSearcher(Searcher):
         pruned: bool = False,
         intermediate_values: list[float] | None = None,
     ) -> None:
-        """A result from before. Tune gives no cost with it, so it is not charged."""
+        """Add a result from outside this search. It does not count against the budget.
+
+        Parameters
+        ----------
+        parameters : dict
+            The config that was evaluated.
+        value : float
+            Its metric.
+        error : bool, default False
+            Whether the trial failed.
+        pruned : bool, default False
+            Whether it was stopped early.
+        intermediate_values : list of float, optional
+            The metric at each report. They are used if the searcher has `steps`.
+        """
         state = State.FAILED if error else State.PAUSED if pruned else State.COMPLETE
         steps = self._settings["steps"]
         assert not callable(steps)
         unseen: list[float | None] = [] if pruned or error else [None] * (steps or 0)
         reports = intermediate_values or unseen
-        self._earlier.append((parameters, with_curve(Trial(0, {}, state, None if error else value), reports, steps)))
+        self._evaluated.append((parameters, with_curve(Trial(0, {}, state, None if error else value), reports, steps)))
 
     def get_state(self) -> dict[str, Any]:
-        """The trials, as plain data. Settings are not in it, so a restored searcher can have a larger budget."""
+        """The trials, as JSON-safe data. Settings are left out, so a restored searcher can have a larger budget."""
         trials = self.study.history.trials if "study" in vars(self) else self._saved.trials
-        state: dict[str, Any] = msgspec.to_builtins(_Saved(trials, self._saved.runs))
+        state: dict[str, Any] = msgspec.to_builtins(_SearcherState(trials, self._saved.runs))
         return state
 
     def set_state(self, state: dict[str, Any]) -> None:
-        saved = self._saved = msgspec.convert(state, _Saved)
-        self._silent = frozenset(
+        """Replace the trials with those from `get_state`."""
+        saved = self._saved = msgspec.convert(state, _SearcherState)
+        self._unreported = frozenset(
             name for name, run in saved.runs.items() if saved.trials[run.number].state == State.PENDING
         )
         self._asked_at, self._restored_at, self._is_new_experiment = {}, time.monotonic(), False
         vars(self).pop("study", None)
 
     def save(self, checkpoint_path: str) -> None:
+        """Write the state to `checkpoint_path` as JSON."""
         Path(checkpoint_path).write_bytes(msgspec.json.encode(self.get_state()))
 
     def restore(self, checkpoint_path: str) -> None:
+        """Read the state that `save` wrote to `checkpoint_path`."""
         self.set_state(msgspec.json.decode(Path(checkpoint_path).read_bytes()))
 
     def __getstate__(self) -> dict[str, Any]:
         kept = {name: value for name, value in vars(self).items() if name != "study"}
-        return kept | {"_saved": msgspec.convert(self.get_state(), _Saved)}
+        return kept | {"_saved": msgspec.convert(self.get_state(), _SearcherState)}
 
-    def _run(self, trial_id: str, result: Params) -> Run | None:
-        """`restart_errored` runs a failed trial again under a new id, so that one is known by its config."""
+    def _run(self, trial_id: str, result: Params) -> TrialReports | None:
+        """A trial's reports. `restart_errored` reruns a failed trial under a new id, so match that by its config."""
         if trial_id not in self._saved.runs and result:
             failed = [trial for trial in self.study.history.trials if trial.state == State.FAILED]
             matches = [trial for trial in failed if _is_result_of(result, self._space.config(trial.params))]
             if matches and all(is_subset(trial.params, matches[0].params) for trial in matches):
-                self._saved.runs[trial_id] = Run(matches[-1].number)
+                self._saved.runs[trial_id] = TrialReports(matches[-1].number)
         return self._saved.runs.get(trial_id)
 
     def _ask(self) -> Trial | None:
-        """The study reserves only the steps that it grants, but Tune runs them all unless a scheduler stops it."""
+        """Check the budget against full runs: Tune runs every step, but the study reserves only those it granted.
+
+        `whole=True` would reserve them all, but its model ignores the trials that a scheduler stopped early.
+        """
         study, history = self.study, self.study.history
         running = [history.trials[number] for number in history.pending]
         full_costs = [(one.expected_cost or 0.0) * one.steps / (one.until or 1) for one in running if one.steps]
@@ -206,28 +266,28 @@ class BoxwiseSearcher(Searcher):
         longest = max(run.seconds for run in self._saved.runs.values())
         return time.monotonic() - self._restored_at > max(_MIN_WAIT, 3 * longest)
 
-    def _end_silent_trials(self) -> None:
-        for trial_id in sorted(self._silent):
+    def _end_unreported_trials(self) -> None:
+        for trial_id in sorted(self._unreported):
             self._end(trial_id, {}, interrupted=True)
 
     def _end(self, trial_id: str, result: Params, *, error: bool = False, interrupted: bool = False) -> None:
         run, asked_at = self._saved.runs[trial_id], self._asked_at.pop(trial_id, None)
-        held, reports = self.study.history.trials[run.number], list(run.reports.values())
+        recorded, reports = self.study.history.trials[run.number], list(run.reports.values())
         value = finite_number(result.get(self.metric or DEFAULT_METRIC)) if result or not reports else reports[-1]
         if error or value is None:
             state = State.FAILED if error or result or reports else State.LOST
-        elif len(reports) < (held.steps or 0) or (interrupted and not held.steps):
+        elif len(reports) < (recorded.steps or 0) or (interrupted and not recorded.steps):
             state = State.PAUSED
         else:
             state = State.COMPLETE
-        cost, source = self._charge(held, run, asked_at, state)
+        cost, source = self._cost_of(recorded, run, asked_at, state)
         lacks_cost = isinstance(self._cost, str) and run.cost is None and not run.totals and state == State.COMPLETE
-        if held.state == State.PAUSED:  # it was resumed, and `relay` takes the total
-            cost = (cost or 0.0) + (held.cost or 0.0)
-        ended = Trial(0, held.params, state, value, cost, cost_source=source)
-        run.number = sync_trial(self.study, run.number, with_curve(ended, reports, held.steps))
+        if recorded.state == State.PAUSED:  # it was resumed, and `sync_trial` takes the total
+            cost = (cost or 0.0) + (recorded.cost or 0.0)
+        ended = Trial(0, recorded.params, state, value, cost, cost_source=source)
+        run.number = sync_trial(self.study, run.number, with_curve(ended, reports, recorded.steps))
         run.mark_charged(state == State.COMPLETE)
-        self._silent -= {trial_id}
+        self._unreported -= {trial_id}
         if lacks_cost:
             raise InputError(f"cost is {self._cost!r}, which trial {trial_id} did not report; add it to tune.report")
 
@@ -253,20 +313,22 @@ class BoxwiseSearcher(Searcher):
         assert callable(self._cost)
         return self._cost(guarded(self._full_config(params)))
 
-    def _charge(self, held: Trial, run: Run, asked_at: float | None, state: State) -> tuple[float | None, CostSource]:
+    def _cost_of(
+        self, recorded: Trial, run: TrialReports, asked_at: float | None, state: State
+    ) -> tuple[float | None, CostSource]:
         if state == State.LOST and run.cost is None:  # it never reported, and may never have started
             return None, CostSource.MEASURED
-        share = max(run.iterations, 1) / max(held.steps or 1, len(run.reports))
+        share = max(run.iterations, 1) / max(recorded.steps or 1, len(run.reports))
         if self._is_cost_known:
-            return self._known_cost(held.params) * share, CostSource.KNOWN
+            return self._known_cost(recorded.params) * share, CostSource.KNOWN
         if run.full_cost is not None:
             return run.full_cost * share, CostSource.REPORTED
         if run.cost is not None and not callable(self._cost):
             return run.cost, CostSource.REPORTED if self._cost else CostSource.MEASURED
         if self._cost or asked_at is None:
-            return held.expected_cost, CostSource.ESTIMATED
+            return recorded.expected_cost, CostSource.ESTIMATED
         # It crashed before any report. The time since it was suggested includes its wait for a worker.
-        return min(time.monotonic() - asked_at, held.expected_cost or float("inf")), CostSource.MEASURED
+        return min(time.monotonic() - asked_at, recorded.expected_cost or float("inf")), CostSource.MEASURED
 
 
 def _config_of(result: Params) -> Params:

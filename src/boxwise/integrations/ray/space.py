@@ -15,84 +15,88 @@ from boxwise.values import Params
 
 
 @dataclass(frozen=True)
-class _Slot:
-    """Stands in the config for a parameter. The `options` of a choice may hold more slots."""
+class _ParameterRef:
+    """Marks a parameter's place in the config template. The `options` of a choice may contain more of these."""
 
     name: str
-    axis: ParameterAdapter
+    adapter: ParameterAdapter
     options: dict[Any, Any]
 
 
 class ParamSpace:
+    """Converts between Tune's nested configs and boxwise's flat params."""
+
     def __init__(self, config: Mapping[str, Any]) -> None:
         self.space: dict[str, Parameter] = {}
-        slotted = {key: self._slotted(str(key), value, {}) for key, value in config.items()}
-        self._template = {key: value for key, value in slotted.items() if value is not config[key]}
+        template = {key: self._to_template(str(key), value, {}) for key, value in config.items()}
+        self._template = {key: value for key, value in template.items() if value is not config[key]}
 
     def config(self, params: Params) -> Params:
-        """The entries of the config that hold parameters, filled in."""
-        config: Params = _filled(self._template, params)
+        """The config's entries that contain parameters, with their values filled in."""
+        config: Params = _fill_template(self._template, params)
         return config
 
     def params(self, config: Mapping[str, Any]) -> Params:
-        return dict(_read(self._template, config))
+        return dict(_read_params(self._template, config))
 
-    def _slotted(self, name: str, given: Any, when: Params) -> Any:
-        """`given` itself if there is nothing to search in it."""
+    def _to_template(self, name: str, given: Any, when: Params) -> Any:
+        """`given` with each parameter replaced by a reference, or `given` itself if it has no parameter."""
         if isinstance(given, Mapping) and set(given) == {"grid_search"}:
-            raise InputError(f"{name!r} is a grid_search, which no searcher can follow; use tune.choice")
+            raise InputError(f"{name!r} is a grid_search, which a searcher cannot use; use tune.choice")
         if isinstance(given, sample.Domain | Parameter):
-            axis = _axis(name, given)
-            self.space[name] = axis.only_when({**when, **(axis.parameter.when or {})})
+            adapter = _adapter_for(name, given)
+            self.space[name] = adapter.only_when({**when, **(adapter.parameter.when or {})})
             options = {
                 label: option
-                for place, label in enumerate(axis.labels if isinstance(axis, ListAdapter) else [])
-                if (option := self._slotted(f"{name}[{place}]", axis.to_external(label), {name: label}))
-                is not axis.to_external(label)
+                for index, label in enumerate(adapter.labels if isinstance(adapter, ListAdapter) else [])
+                if (option := self._to_template(f"{name}[{index}]", adapter.to_external(label), {name: label}))
+                is not adapter.to_external(label)
             }
-            return _Slot(name, axis, options)
-        parts = {key: self._slotted(f"{name}/{key}", part, when) for key, part in _parts(given).items()}
-        return given if all(part is given[key] for key, part in parts.items()) else _rebuilt(given, parts)
+            return _ParameterRef(name, adapter, options)
+        children = {key: self._to_template(f"{name}/{key}", child, when) for key, child in _children(given).items()}
+        return given if all(child is given[key] for key, child in children.items()) else _rebuilt(given, children)
 
 
-def _parts(given: Any) -> dict[Any, Any]:
+def _children(given: Any) -> dict[Any, Any]:
     return dict(given) if isinstance(given, dict) else dict(enumerate(given)) if type(given) in (list, tuple) else {}
 
 
-def _rebuilt(given: Any, parts: dict[Any, Any]) -> Any:
-    return parts if isinstance(given, dict) else type(given)(parts.values())
+def _rebuilt(given: Any, children: dict[Any, Any]) -> Any:
+    return children if isinstance(given, dict) else type(given)(children.values())
 
 
-def _filled(template: Any, params: Params) -> Any:
-    if isinstance(template, _Slot):
+def _fill_template(template: Any, params: Params) -> Any:
+    if isinstance(template, _ParameterRef):
         value = params[template.name]
         is_nested = template.options and value in template.options
-        return _filled(template.options[value], params) if is_nested else template.axis.to_external(value)
-    parts = {
-        key: _filled(part, params)
-        for key, part in _parts(template).items()
-        if not isinstance(part, _Slot) or part.name in params
+        return _fill_template(template.options[value], params) if is_nested else template.adapter.to_external(value)
+    children = {
+        key: _fill_template(child, params)
+        for key, child in _children(template).items()
+        if not isinstance(child, _ParameterRef) or child.name in params
     }
-    return _rebuilt(template, parts) if _parts(template) else template
+    return _rebuilt(template, children) if _children(template) else template
 
 
-def _read(template: Any, config: Any) -> Iterator[tuple[str, Any]]:
-    if not isinstance(template, _Slot):
-        given = _parts(config)
-        for key, part in _parts(template).items():
-            yield from _read(part, given[key]) if key in given else ()
+def _read_params(template: Any, config: Any) -> Iterator[tuple[str, Any]]:
+    if not isinstance(template, _ParameterRef):
+        given = _children(config)
+        for key, child in _children(template).items():
+            yield from _read_params(child, given[key]) if key in given else ()
         return
     for label, option in template.options.items():
-        if _fits(option, config):
-            yield from [(template.name, label), *_read(option, config)]
+        if _matches(option, config):
+            yield from [(template.name, label), *_read_params(option, config)]
             return
-    yield template.name, template.axis.to_internal(config)
+    yield template.name, template.adapter.to_internal(config)
 
 
-def _fits(template: Any, config: Any) -> bool:
-    if isinstance(template, _Slot) or not (parts := _parts(template)):
-        return isinstance(template, _Slot) or bool(template == config)
-    return parts.keys() == _parts(config).keys() and all(_fits(part, config[key]) for key, part in parts.items())
+def _matches(template: Any, config: Any) -> bool:
+    if isinstance(template, _ParameterRef) or not (children := _children(template)):
+        return isinstance(template, _ParameterRef) or bool(template == config)
+    return children.keys() == _children(config).keys() and all(
+        _matches(child, config[key]) for key, child in children.items()
+    )
 
 
 class _Normal(QuantileAdapter):
@@ -105,7 +109,7 @@ class _Normal(QuantileAdapter):
         return round(number / self._step) * self._step if self._step else number
 
 
-def _axis(name: str, domain: Any) -> ParameterAdapter:
+def _adapter_for(name: str, domain: Any) -> ParameterAdapter:
     if isinstance(domain, Parameter):
         return ParameterAdapter(domain)
     if isinstance(domain, sample.Categorical):
@@ -118,9 +122,9 @@ def _axis(name: str, domain: Any) -> ParameterAdapter:
         sampler, step = sampler.sampler, sampler.q
     if isinstance(sampler, sample.Normal):
         return _Normal(sampler, step)
-    low, high, whole = domain.lower, domain.upper, isinstance(domain, sample.Integer)
-    if whole and step in (None, 1):
-        high -= 1  # as Tune samples it
-    elif step and whole:
+    low, high, is_integer = domain.lower, domain.upper, isinstance(domain, sample.Integer)
+    if is_integer and step in (None, 1):
+        high -= 1  # Tune excludes the upper bound
+    elif step and is_integer:
         low = math.ceil(low / step) * step
-    return range_adapter(low, high, whole=whole, log=isinstance(sampler, sample.LogUniform), step=step)
+    return range_adapter(low, high, is_integer=is_integer, log=isinstance(sampler, sample.LogUniform), step=step)

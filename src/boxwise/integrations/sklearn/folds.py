@@ -1,4 +1,8 @@
-"""Cross-validation with folds as steps: the study says which candidate gets its next folds."""
+"""Cross-validation with folds as steps: the study chooses which candidate runs its next folds.
+
+This is a plain ask/tell loop on joblib. It does not use `external_trials`, which reconciles a study with trials that
+another library controls.
+"""
 
 import math
 import threading
@@ -17,39 +21,41 @@ from boxwise.history.trials import State, StopReason, Trial
 from boxwise.study import Study
 from boxwise.values import Params, count_of
 
-Fold = dict[str, Any]  # what scikit-learn's _fit_and_score returns
+FoldResult = dict[str, Any]  # what scikit-learn's _fit_and_score returns
 
-_MAX_FAILURES = 30  # before anything has worked
+_MAX_FAILURES = 30  # candidates, while none has succeeded and there is no n_iter to end the search
 
 
 @dataclass
-class Folds:
+class FoldScheduler:
     study: Study
-    task: Callable[[Params, int], Callable[[], Fold]]  # fits and scores a candidate on one fold, in any process
-    score_of: Callable[[Fold], float]
+    task: Callable[[Params, int], Callable[[], FoldResult]]  # fits and scores a candidate on one fold, in any process
+    score_of: Callable[[FoldResult], float]
     n_iter: int | None
-    on_told: Callable[[Trial], None]
-    results: defaultdict[int, dict[int, Fold]] = field(default_factory=lambda: defaultdict(dict))
-    _grants: dict[int, Trial] = field(default_factory=dict)
+    on_result: Callable[[Trial], None]
+    results: defaultdict[int, dict[int, FoldResult]] = field(default_factory=lambda: defaultdict(dict))
+    _running: dict[int, Trial] = field(default_factory=dict)
     _seconds: dict[tuple[int, int], float] = field(default_factory=dict)
     _lock: Any = field(default_factory=threading.Lock)  # joblib draws tasks in a thread of its own
 
     def run(self, n_jobs: int | None, pre_dispatch: int | str) -> None:
-        """Under a budget or price, workers never wait for each other. Otherwise they go in rounds, which repeat.
+        """Run folds until the study stops.
 
-        They also go in rounds on a backend that returns results only all at once, as "multiprocessing" does.
+        With a budget or a price on cost, a free worker starts at once. Otherwise folds run in synchronous rounds, which
+        keeps a seeded search reproducible. Rounds are also used on a backend that cannot stream results, such as
+        "multiprocessing".
         """
         settings = self.study.history.settings
         can_stream = get_active_backend()[0].supports_return_generator
         has_limit = settings.budget or settings.min_gain_per_cost
-        at_once = math.inf if can_stream and has_limit else effective_n_jobs(n_jobs)
+        folds_per_round = math.inf if can_stream and has_limit else effective_n_jobs(n_jobs)
         return_as = "generator_unordered" if can_stream else "list"
         with Parallel(n_jobs, pre_dispatch=pre_dispatch, batch_size=1, return_as=return_as) as parallel:
             while first := self._ask():
-                for number, fold, result, seconds in parallel(self._tasks(first, at_once)):
+                for number, fold, result, seconds in parallel(self._tasks(first, folds_per_round)):
                     self._receive(number, fold, result, seconds)
-            reason = self._own_reason() or self.study.stop_reason
-            while leader := self._stand_in():
+            reason = self._stop_reason() or self.study.stop_reason
+            while leader := self._fallback_candidate():
                 for number, fold, result, seconds in parallel(self._calls(leader, leader.steps)):
                     self._receive(number, fold, result, seconds)
         if reason:
@@ -57,50 +63,50 @@ class Folds:
 
     def _ask(self) -> Trial | None:
         with self._lock:
-            return None if self._is_broken() else self.study.ask(new=len(self.study.history.trials) != self.n_iter)
+            return None if self._all_failed() else self.study.ask(new=len(self.study.history.trials) != self.n_iter)
 
-    def _tasks(self, trial: Trial | None, at_once: float) -> Iterator[Any]:
+    def _tasks(self, trial: Trial | None, folds_per_round: float) -> Iterator[Any]:
         while trial:
             yield from self._calls(trial, trial.until)
-            at_once -= (trial.until or 0) - trial.step
-            trial = self._ask() if at_once > 0 else None
+            folds_per_round -= (trial.until or 0) - trial.step
+            trial = self._ask() if folds_per_round > 0 else None
 
     def _calls(self, trial: Trial, until: int | None) -> list[Any]:
-        self._grants[trial.number] = replace(trial, until=until)
+        self._running[trial.number] = replace(trial, until=until)
         folds = range(trial.step, until or 0)
         return [delayed(_timed)(trial.number, fold, self.task(trial.params, fold)) for fold in folds]
 
-    def _receive(self, number: int, fold: int, result: Fold, seconds: float) -> None:
-        grant, results = self._grants[number], self.results[number]
+    def _receive(self, number: int, fold: int, result: FoldResult, seconds: float) -> None:
+        trial, results = self._running[number], self.results[number]
         results[fold], self._seconds[number, fold] = result, seconds
-        if len(results) != grant.until:
+        if len(results) != trial.until:
             return
         scores = [math.nan if results[k]["fit_error"] else self.score_of(results[k]) for k in range(len(results))]
         with np.errstate(invalid="ignore"):
             means = np.cumsum(scores) / np.arange(1, len(scores) + 1)
-        costs = [self._seconds.pop((number, k)) for k in range(grant.step, len(results))]
+        costs = [self._seconds.pop((number, k)) for k in range(trial.step, len(results))]
         with self._lock:
-            told = self.study.tell(grant, means[grant.step :].tolist(), seconds=costs, reached=len(results))
-        self.on_told(told)
+            updated = self.study.tell(trial, means[trial.step :].tolist(), seconds=costs, reached=len(results))
+        self.on_result(updated)
 
-    def _stand_in(self) -> Trial | None:
-        """There has to be a winner, so if no candidate has finished, the one that got furthest does."""
+    def _fallback_candidate(self) -> Trial | None:
+        """There must be a best candidate, so if none has finished, finish the one that ran the most folds."""
         history = self.study.history
         partial = [] if history.best else [history.trials[number] for number in history.paused]
         return max(partial, key=lambda trial: (trial.step, trial.curve[-1]), default=None)
 
-    def _is_broken(self) -> bool:
+    def _all_failed(self) -> bool:
         history = self.study.history
         return history.states[State.FAILED] >= _MAX_FAILURES and not (history.best or history.paused or self.n_iter)
 
-    def _own_reason(self) -> StopReason | None:
-        if self._is_broken():
+    def _stop_reason(self) -> StopReason | None:
+        if self._all_failed():
             return StopReason(f"the first {_MAX_FAILURES} candidates failed", "failed")
         if len(self.study.history.trials) == self.n_iter:
             return StopReason(f"it reached n_iter, {count_of(self.n_iter, 'candidate')}", "n_trials")
         return None
 
 
-def _timed(number: int, fold: int, task: Callable[[], Fold]) -> tuple[int, int, Fold, float]:
+def _timed(number: int, fold: int, task: Callable[[], FoldResult]) -> tuple[int, int, FoldResult, float]:
     start = time.perf_counter()
     return number, fold, task(), time.perf_counter() - start

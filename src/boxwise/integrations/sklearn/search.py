@@ -22,27 +22,79 @@ from sklearn.utils.validation import _check_method_params
 
 from boxwise.errors import InputError
 from boxwise.history.trials import State, Trial
-from boxwise.integrations.sklearn.folds import Fold, Folds
+from boxwise.integrations.sklearn.folds import FoldResult, FoldScheduler
 from boxwise.integrations.sklearn.space import Distributions
-from boxwise.integrations.sklearn.table import rank_below, rows, tabulate
+from boxwise.integrations.sklearn.table import rank_finished_first, select_rows, tabulate
 from boxwise.study import Study
 from boxwise.study.settings import Budget
 from boxwise.values import Params, format_params
 
-_USUAL_N_ITER = 10
+_DEFAULT_N_ITER = 10
 
 
 class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
-    """A search for an estimator's best parameters, which learns what they cost and drops poor ones after a few folds.
+    """A cost-aware replacement for scikit-learn's `RandomizedSearchCV`.
 
-    space              a dict, or a list of dicts, of lists, SciPy distributions or boxwise parameters; it may also be
-                       passed as `param_distributions`
-    budget             the seconds of fitting and scoring allowed, summed over jobs: a number, or a duration like "10m"
-    min_gain_per_cost  the gain in score that one second is worth; the search stops when no candidate offers that
-    n_iter             the most candidates to try; 10 if there is neither a budget nor a price
+    It learns which candidates score well and how long they take, and drops a poor candidate after its first folds.
+    Only a candidate that ran every fold can be the best.
 
-    The other arguments and the fitted attributes are those of RandomizedSearchCV. A dropped candidate has a mean score
-    of NaN in `cv_results_`, where `n_splits_run` says how far it got. `spent_` and `stop_reason_` describe the search.
+    Parameters
+    ----------
+    estimator : estimator object
+        The estimator or pipeline to tune.
+    space : dict or list of dict
+        Maps parameter names to lists, SciPy distributions or boxwise parameters.
+    budget : float, str or datetime.timedelta, optional
+        The time allowed for fitting, scoring and choosing, summed over jobs: seconds, or a duration such as `"10m"`.
+        The final refit is extra.
+    min_gain_per_cost : float, optional
+        Stop when no candidate is expected to improve the score by this much per second.
+    n_iter : int, optional
+        The maximum number of candidates. It is 10 if neither `budget` nor `min_gain_per_cost` is given.
+    scoring : str, callable, list or dict, optional
+        As in `RandomizedSearchCV`. With several metrics, the search follows the one that `refit` names, or else the
+        first.
+    n_jobs : int, optional
+        The number of folds to run in parallel.
+    refit : bool, str or callable, default True
+        Refit the best candidate on all the data. A callable sees only the results of finished candidates.
+    cv : int, cross-validation generator or iterable, optional
+        As in `RandomizedSearchCV`. The folds are drawn once, so every candidate sees the same ones.
+    verbose : int, default 0
+        Above 0, print each candidate's progress.
+    pre_dispatch : int or str, default "2*n_jobs"
+        The number of folds that joblib queues ahead.
+    random_state : int or numpy.random.RandomState, optional
+        The seed. With `budget` or `min_gain_per_cost`, the result also depends on measured times.
+    error_score : float or "raise", default nan
+        The score of a fold whose fit fails. That candidate runs no more folds, and ranks last.
+    return_train_score : bool, default False
+        Add training scores to `cv_results_`.
+    param_distributions : dict or list of dict, optional
+        `RandomizedSearchCV`'s name for `space`. Give only one of the two.
+
+    Attributes
+    ----------
+    cv_results_ : dict
+        As in `RandomizedSearchCV`, with a column `n_splits_run`. A dropped candidate has a mean score of NaN.
+    best_estimator_ : estimator object
+        As in `RandomizedSearchCV`. So are `best_params_`, `best_score_`, `best_index_`, `scorer_`, `n_splits_` and
+        `refit_time_`.
+    spent_ : float
+        The seconds that were charged to the search.
+    stop_reason_ : StopReason
+        Why the search ended.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.svm import SVC
+    >>> import boxwise as bw
+    >>> from boxwise.integrations.sklearn import BoxwiseSearchCV
+    >>> search = BoxwiseSearchCV(SVC(), {"C": bw.Float(0.1, 100, log=True)}, n_iter=4, cv=3, random_state=0)
+    >>> search = search.fit(*load_iris(return_X_y=True))
+    >>> len(search.cv_results_["params"]), bool(search.best_score_ > 0.9)
+    (4, True)
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -96,7 +148,29 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
 
     @_fit_context(prefer_skip_nested_validation=False)  # type: ignore[untyped-decorator]
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        """Search, and refit the best candidate. `params`, such as `groups`, are routed as by RandomizedSearchCV."""
+        """Run the search, and refit the best candidate.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The training data.
+        y : array_like, optional
+            The targets.
+        **params : dict
+            Passed to the estimator, the scorer and the splitter as in `RandomizedSearchCV`, such as `groups`.
+
+        Returns
+        -------
+        BoxwiseSearchCV
+            This object, fitted.
+
+        Raises
+        ------
+        InputError
+            If the space or the budget is invalid, or `cv` gives no splits.
+        ValueError
+            If every fit fails.
+        """
         if self.space is not None and self.param_distributions is not None:
             raise InputError("space and param_distributions are two names for one argument; give only one")
         distributions = Distributions(self.param_distributions if self.space is None else self.space)
@@ -117,20 +191,20 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
             "verbose": self.verbose,
         }
 
-        def task(params: Params, fold: int) -> Callable[[], Fold]:
-            own = {"train": splits[fold][0], "test": splits[fold][1], "split_progress": (fold, len(splits))}
+        def task(params: Params, fold: int) -> Callable[[], FoldResult]:
+            split = {"train": splits[fold][0], "test": splits[fold][1], "split_progress": (fold, len(splits))}
             candidate = distributions.candidate(params)
-            return partial(_fit_a_clone, self.estimator, X, y, parameters=candidate, **own, **shared)
+            return partial(_fit_a_clone, self.estimator, X, y, parameters=candidate, **split, **shared)
 
         study = self._study(distributions, len(splits))
         has_limit = study.budget or self.min_gain_per_cost
-        n_iter = self.n_iter or (None if has_limit else _USUAL_N_ITER)
-        folds = Folds(study, task, self._score_of, n_iter, partial(self._show, distributions))
+        n_iter = self.n_iter or (None if has_limit else _DEFAULT_N_ITER)
+        folds = FoldScheduler(study, task, self._score_of, n_iter, partial(self._print_progress, distributions))
         folds.run(self.n_jobs, self.pre_dispatch)
 
         self.n_splits_, self.spent_, self.stop_reason_ = len(splits), study.spent, study.stop_reason
         self.scorer_ = scorers._scorers if isinstance(scorers, _MultimetricScorer) else scorers
-        self._conclude(folds, distributions)
+        self._store_results(folds, distributions)
         if self.refit:
             self._refit(X, y, routed.estimator.fit)
         return self
@@ -146,23 +220,23 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         )
 
     def _metric(self, scores: Any) -> str:
-        """The one that the search follows: of several, the one that `refit` names, or else the first."""
+        """The metric that the search follows: of several, the one that `refit` names, or else the first."""
         if not isinstance(scores, Mapping):
             return "score"
         self._check_refit_for_multimetric(scores)
         return self.refit if isinstance(self.refit, str) else str(next(iter(scores)))
 
-    def _score_of(self, fold: Fold) -> float:
+    def _score_of(self, fold: FoldResult) -> float:
         scores = fold["test_scores"]
         return float(scores[self._metric(scores)] if isinstance(scores, Mapping) else scores)
 
-    def _show(self, distributions: Distributions, trial: Trial) -> None:
+    def _print_progress(self, distributions: Distributions, trial: Trial) -> None:
         if self.verbose:
             outcome = "failed" if trial.curve[-1] is None else f"has a mean of {trial.curve[-1]:.4g}"
             settings = format_params(distributions.candidate(trial.params))
             print(f"Candidate {trial.number} {outcome} after {len(trial.curve)} of {trial.steps} folds: {settings}")
 
-    def _conclude(self, folds: Folds, distributions: Distributions) -> None:
+    def _store_results(self, folds: FoldScheduler, distributions: Distributions) -> None:
         trials = folds.study.trials
         runs = [[fold for _, fold in sorted(folds.results[trial.number].items())] for trial in trials]
         every_fold = [fold for run in runs for fold in run]
@@ -174,14 +248,14 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         self.multimetric_ = isinstance(every_fold[0]["test_scores"], dict)
         metric = self._metric(every_fold[0]["test_scores"])
         if finished := [trial.number for trial in trials if trial.state == State.COMPLETE]:
-            rank_below(table, finished)
+            rank_finished_first(table, finished)
         else:
             warnings.warn(
                 "No candidate has a finite score on every fold; see why with error_score='raise'.", stacklevel=4
             )
         if self.refit or not self.multimetric_:
             eligible = finished or list(range(len(trials)))
-            self.best_index_ = eligible[self._select_best_index(self.refit, metric, rows(table, eligible))]
+            self.best_index_ = eligible[self._select_best_index(self.refit, metric, select_rows(table, eligible))]
             self.best_params_ = candidates[self.best_index_]
             if not callable(self.refit):
                 self.best_score_ = table[f"mean_test_{metric}"][self.best_index_]
@@ -195,6 +269,6 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
             self.feature_names_in_ = self.best_estimator_.feature_names_in_
 
 
-def _fit_a_clone(estimator: Any, X: Any, y: Any, **how: Any) -> Fold:
-    fold: Fold = _fit_and_score(clone(estimator), X, y, **how)
+def _fit_a_clone(estimator: Any, X: Any, y: Any, **options: Any) -> FoldResult:
+    fold: FoldResult = _fit_and_score(clone(estimator), X, y, **options)
     return fold

@@ -10,10 +10,10 @@ from boxwise.integrations.parameters import ListAdapter, ParameterAdapter, Quant
 from boxwise.spaces import Choice, Parameter
 from boxwise.values import Params, finite_number, to_builtin
 
-_BRANCH = "(dict)"
+_BRANCH = "(dict)"  # the name of the parameter that chooses among several dicts
 _MARGIN = 1e-6  # the probability that is left out at each end of a continuous range
 _DRAWS = 1000  # from a distribution that can only be sampled
-_MAX_UNORDERED = 100  # of those draws are kept, unless they are numbers
+_MAX_CHOICES = 100  # distinct draws to keep, unless they are numbers
 
 
 class Distributions:
@@ -25,39 +25,40 @@ class Distributions:
             raise InputError(
                 f"space is {given!r:.60}; give a dict such as {{'C': bw.Float(0.01, 100, log=True)}}, or a list of them"
             )
-        self._branches = [{name: _axis(name, values) for name, values in one.items()} for one in dicts]
+        self._branches = [{name: _adapter_for(name, values) for name, values in one.items()} for one in dicts]
         self.space: dict[str, Parameter] = {}
-        for branch, axes in enumerate(self._branches):
-            parents = {parent for axis in axes.values() for parent in axis.parameter.when or {}}
-            for name, axis in axes.items():
-                if axis.parameter.levels > 1 or axis.parameter.when or name in parents:
-                    self.space[self._name(branch, name)] = axis.only_when(self._condition(branch, name))
+        for branch, adapters in enumerate(self._branches):
+            parents = {parent for adapter in adapters.values() for parent in adapter.parameter.when or {}}
+            for name, adapter in adapters.items():
+                if adapter.parameter.levels > 1 or adapter.parameter.when or name in parents:
+                    self.space[self._name(branch, name)] = adapter.only_when(self._condition(branch, name))
         if len(dicts) > 1 or not self.space:
             self.space[_BRANCH] = Choice(range(len(dicts)))
 
     def candidate(self, params: Params) -> Params:
         """What to pass to `set_params`."""
         branch, candidate = params.get(_BRANCH, 0), Params()
-        for name, axis in self._branches[branch].items():
-            if (ours := self._name(branch, name)) not in self.space:
-                candidate[name] = axis.to_external(axis.parameter.decode(np.zeros(1))[0])
-            elif ours in params:
-                candidate[name] = axis.to_external(params[ours])
+        for name, adapter in self._branches[branch].items():
+            if (internal := self._name(branch, name)) not in self.space:
+                candidate[name] = adapter.to_external(adapter.parameter.decode(np.zeros(1))[0])
+            elif internal in params:
+                candidate[name] = adapter.to_external(params[internal])
         return candidate
 
     def _name(self, branch: int, name: str) -> str:
         return name if len(self._branches) == 1 else f"{name} [{branch}]"
 
     def _condition(self, branch: int, name: str) -> Params:
-        axes = self._branches[branch]
+        adapters = self._branches[branch]
         when: Params = {_BRANCH: branch} if len(self._branches) > 1 else {}
-        for parent, wanted in (axes[name].parameter.when or {}).items():
-            if parent not in axes:
-                raise InputError(f"{name!r} depends on {parent!r}, no parameter; {one_of(parent, axes)}")
-            ours = axes[parent].to_internal(wanted)
-            if ours is wanted and isinstance(wanted, list | tuple | set | range):
-                ours = [axes[parent].to_internal(one) for one in wanted]
-            when[self._name(branch, parent)] = ours
+        for parent, wanted in (adapters[name].parameter.when or {}).items():
+            if parent not in adapters:
+                remedy = one_of(parent, adapters)
+                raise InputError(f"{name!r} depends on {parent!r}, which is not a parameter; {remedy}")
+            internal = adapters[parent].to_internal(wanted)
+            if internal is wanted and isinstance(wanted, list | tuple | set | range):
+                internal = [adapters[parent].to_internal(one) for one in wanted]
+            when[self._name(branch, parent)] = internal
         return when
 
 
@@ -73,15 +74,15 @@ class _OpenRange(ParameterAdapter):
 
 
 def _sampled(name: str, distribution: Any) -> ParameterAdapter:
-    """A fixed sample stands for the distribution. Numbers are put in order, so they act as its quantiles."""
+    """Approximate the distribution by a fixed sample. Numbers are sorted, so they act as its quantiles."""
     random_state = np.random.RandomState(0)  # the type that scikit-learn passes
     draws = [distribution.rvs(random_state=random_state) for _ in range(_DRAWS)]
     distinct = list({repr(draw): draw for draw in draws}.values())
     are_numbers = all(np.isscalar(draw) and finite_number(draw) is not None for draw in distinct)
-    return ListAdapter(name, distinct if are_numbers else distinct[:_MAX_UNORDERED])
+    return ListAdapter(name, distinct if are_numbers else distinct[:_MAX_CHOICES])
 
 
-def _axis(name: str, given: Any) -> ParameterAdapter:
+def _adapter_for(name: str, given: Any) -> ParameterAdapter:
     if isinstance(given, Parameter):
         return ParameterAdapter(given)
     if isinstance(given, Sequence | np.ndarray) and not isinstance(given, str):
@@ -101,5 +102,5 @@ def _axis(name: str, given: Any) -> ParameterAdapter:
     low, high = to_builtin(given.support())
     if not low <= high:
         raise InputError(f"parameter {name!r} is {kind}{given.args}, which has no values; check its arguments")
-    axis = range_adapter(low, high, whole=kind == "randint", log=kind in ("loguniform", "reciprocal"))
-    return axis if kind == "randint" else _OpenRange(axis.parameter, given)
+    adapter = range_adapter(low, high, is_integer=kind == "randint", log=kind in ("loguniform", "reciprocal"))
+    return adapter if kind == "randint" else _OpenRange(adapter.parameter, given)

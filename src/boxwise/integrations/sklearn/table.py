@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from boxwise.integrations.sklearn.folds import Fold
+from boxwise.integrations.sklearn.folds import FoldResult
 from boxwise.values import Params
 
 Table = dict[str, Any]
 
 
 def tabulate(
-    format_results: Callable[..., Table], candidates: list[Params], runs: list[list[Fold]], n_splits: int
+    format_results: Callable[..., Table], candidates: list[Params], runs: list[list[FoldResult]], n_splits: int
 ) -> Table:
     """A fold that was not run scores NaN, and so does its candidate's mean, which ranks last."""
     padded = [fold for run in runs for fold in run + [_not_run(run[-1])] * (n_splits - len(run))]
@@ -27,19 +27,19 @@ def tabulate(
     return table
 
 
-def rank_below(table: Table, finished: list[int]) -> None:
-    """Put every other candidate after these, even one whose `error_score` is higher than their scores."""
+def rank_finished_first(table: Table, finished: list[int]) -> None:
+    """Rank every unfinished candidate last, even if its `error_score` is above the scores of finished ones."""
     for key in [key for key in table if key.startswith("rank_test_")]:
-        theirs = table[key][finished]
+        ranks = table[key][finished]
         table[key][:] = len(finished) + 1
-        table[key][finished] = np.searchsorted(np.sort(theirs), theirs) + 1
+        table[key][finished] = np.searchsorted(np.sort(ranks), ranks) + 1
 
 
-def rows(table: Table, places: list[int]) -> Table:
-    return {key: [column[i] for i in places] if key == "params" else column[places] for key, column in table.items()}
+def select_rows(table: Table, indices: list[int]) -> Table:
+    return {key: [column[i] for i in indices] if key == "params" else column[indices] for key, column in table.items()}
 
 
-def _not_run(last: Fold) -> Fold:
+def _not_run(last: FoldResult) -> FoldResult:
     """The folds after one that failed are taken to fail too, so they get the `error_score`."""
     if last["fit_error"]:
         return last
