@@ -109,7 +109,7 @@ class Network:
     def cost(self, p):
         return p["width"] / 16
 
-    def whole(self, trial):
+    def full_run(self, trial):
         trial.set_user_attr("cost", self.cost(params := self.suggest(trial)))
         return self.regret(params)
 
@@ -150,7 +150,7 @@ def quality(options):
                 study.tell(trial, job.regret(trial.params), job.cost(trial.params))
             native.append(study.best.value)
             study = optuna.create_study(sampler=BoxwiseSampler(seed=seed, budget=budget))
-            adapted.append(best_within(study, job.whole, budget))
+            adapted.append(best_within(study, job.full_run, budget))
         print(f"budget {budget}: regret {summary(native)} native, {summary(adapted)} through Optuna")
 
 
@@ -227,7 +227,7 @@ def randomized(estimator, space, data, seconds, seed):
 
 
 def halving(estimator, space, data, seconds, seed):
-    """Nor has this, so it is run with more candidates until one run takes nine tenths of the time or more."""
+    """It has no time limit, so it is rerun with more candidates until one run takes nine tenths of the time or more."""
     count, took = 3, 0.0
     while took < 0.9 * seconds:
         count = math.ceil(count * min(max(seconds / took, 1.2), 6)) if took else count

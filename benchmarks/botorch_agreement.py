@@ -27,9 +27,9 @@ from boxwise.policies.multi_fidelity import FullFidelity
 
 SEEDS = range(5)
 EXACT, SAMPLED = 1e-5, 0.005  # the largest differences allowed, without and with sampling in BoTorch's formula
-LEAST_RANK, MOST_DISTANCE = 0.8, 0.08
+MIN_RANK, MAX_DISTANCE = 0.8, 0.08
 NO_INFORMATION = 1e-6  # nats; BoTorch clamps probabilities at 1e-8, and near there its estimates take either sign
-LEEWAY = 0.1  # a lower rank with brute force passes if BoTorch's is no more than this above it
+RANK_TOLERANCE = 0.1  # a lower rank with brute force passes if BoTorch's is no more than this above it
 
 
 def difference(label, ours, theirs, most=EXACT):
@@ -46,8 +46,8 @@ def ranking(ours, at_defaults, theirs, brute, floor=-np.inf):
     with_theirs = rank(np.maximum(ours, floor), np.maximum(theirs, floor))
     with_brute, bar = rank(ours, brute), rank(theirs, brute)
     return {
-        "rank, boxwise with BoTorch": (with_theirs, with_theirs >= LEAST_RANK),
-        "rank, boxwise with brute force": (with_brute, with_brute >= min(LEAST_RANK, bar - LEEWAY)),
+        "rank, boxwise with BoTorch": (with_theirs, with_theirs >= MIN_RANK),
+        "rank, boxwise with brute force": (with_brute, with_brute >= min(MIN_RANK, bar - RANK_TOLERANCE)),
         "rank, BoTorch with brute force": (bar, None),
         "rank, boxwise at its defaults with brute force": (rank(at_defaults, brute), None),
         "share of the best value, boxwise at its defaults": (brute[at_defaults.argmax()] / brute.max(), None),
@@ -82,21 +82,21 @@ def thompson(seed):
     ours, theirs, brute = (np.bincount(one.argmax(axis=1), minlength=PROBES) / len(one) for one in draws)
     from_theirs, from_brute = np.abs(ours - theirs).sum() / 2, np.abs(ours - brute).sum() / 2
     return {
-        "distance, boxwise from BoTorch": (from_theirs, from_theirs <= MOST_DISTANCE),
-        "distance, boxwise from brute force": (from_brute, from_brute <= MOST_DISTANCE),
+        "distance, boxwise from BoTorch": (from_theirs, from_theirs <= MAX_DISTANCE),
+        "distance, boxwise from brute force": (from_brute, from_brute <= MAX_DISTANCE),
         "distance, BoTorch from brute force": (np.abs(theirs - brute).sum() / 2, None),
     } | ranking(ours, ours, theirs, brute)
 
 
-def one_shot(case, function, samplers, choices, merit):
-    """BoTorch's value of a tree from each probe, whose later points are the `choices` of the highest `merit`."""
+def one_shot(case, function, samplers, choices, score):
+    """BoTorch's value of a tree from each probe, whose later points are the `choices` of the highest `score`."""
     choices, values = torch.tensor(choices), []
     for probe in torch.tensor(case.probes):
         model, tree = case.model, [probe[None, None]]
         for sampler in samplers:
             model = model.fantasize(tree[-1], sampler)
-            merits = merit(model)(choices.view(-1, *[1] * len(model.batch_shape), 1, 2))
-            tree.append(choices[merits.argmax(dim=0)].unsqueeze(-2))
+            scores = score(model)(choices.view(-1, *[1] * len(model.batch_shape), 1, 2))
+            tree.append(choices[scores.argmax(dim=0)].unsqueeze(-2))
         values.append(function(torch.cat([level.reshape(1, -1, 2) for level in tree], dim=1)).item())
     return np.array(values)
 
@@ -181,8 +181,8 @@ def multistep_ei(seed):
     """The probes are the shortlist. There is next to no noise, so all three mean the same by the best so far."""
     case, policy = Case(seed, noise=1e-7), bw.policies.MultiStepEI()
     posterior, free = case.context.joint, np.zeros(PROBES)
-    surrogates = posterior.predict(case.probes).mean, posterior.covariance(case.probes, case.probes)
-    shortlist = Shortlist(*surrogates, posterior.noise_variance, posterior.best, free, free)
+    moments = posterior.predict(case.probes).mean, posterior.covariance(case.probes, case.probes)
+    shortlist = Shortlist(*moments, posterior.noise_variance, posterior.best, free, free)
 
     def ours(draws):
         return posterior.unit * rollout_values(shortlist, draws, np.inf, 0.0)

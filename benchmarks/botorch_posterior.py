@@ -1,4 +1,4 @@
-"""One posterior three times over: in boxwise, in BoTorch, and as dense matrices that use neither."""
+"""The same posterior computed three ways: in boxwise, in BoTorch, and as dense matrices that use neither."""
 
 from dataclasses import dataclass, field, fields
 from functools import cached_property

@@ -28,7 +28,7 @@ import boxwise as bw
 
 SIZES = ((20, 3), (60, 6))  # trials and parameters
 REQUIRED = 10
-MOST_HISTORIES, ENOUGH_SECONDS = 7, 8.0  # for one method at one size
+MAX_HISTORIES, ENOUGH_SECONDS = 7, 8.0  # for one method at one size
 
 
 def unit_box(d):
@@ -127,7 +127,7 @@ def botorch_seconds(name, x, y, seed):
 def timings(name, trials, d):
     """A row for each history: boxwise's seconds, and BoTorch's."""
     rows = []
-    while len(rows) < MOST_HISTORIES and np.sum(rows) < ENOUGH_SECONDS:
+    while len(rows) < MAX_HISTORIES and np.sum(rows) < ENOUGH_SECONDS:
         seed = len(rows)
         x, y = history(trials, d, seed)
         ours = np.median([boxwise_seconds(name, x, y, seed) for _ in range(3)])

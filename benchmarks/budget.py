@@ -34,7 +34,7 @@ def one_slow_choice(params, rng):
     return 100.0 if params["kind"] == "c" else 1.0
 
 
-def ladder_of_choices(params, rng):
+def four_cost_levels(params, rng):
     return {"a": 3, "b": 0.5, "c": 30, "d": 1}[params["kind"]] * (0.5 + params["y"]) * rng.lognormal(0, 0.2)
 
 
@@ -47,7 +47,7 @@ TUNED_ON = [
     Shape("Always 1", SQUARE, lambda params, rng: 1.0, 30),
 ]
 HELD_OUT = [
-    Shape("Choices cost 0.5, 1, 3 and 30, with a slope and noise", KINDS, ladder_of_choices, 70),
+    Shape("Choices cost 0.5, 1, 3 and 30, with a slope and noise", KINDS, four_cost_levels, 70),
     Shape("A size squared, over 16", SIZES, lambda params, rng: 0.5 + params["size"] ** 2 / 16, 120),
     Shape("One trial in 20 costs 25, at random", SQUARE, lambda params, rng: 25.0 if rng.random() < 0.05 else 1.0, 40),
 ]
@@ -71,15 +71,17 @@ def simulate(shape, workers, seed):
         study.tell(number, value, cost=cost)
 
 
-def sleep_through(shape, workers, seed, seconds=8.0):
+def run_live(shape, workers, seed, seconds=8.0):
     """The shape's costs, scaled so that its budget is so many seconds."""
 
-    def nap(params):
+    def objective(params):
         time.sleep(shape.cost(params, np.random.default_rng()) * seconds / shape.budget)
         return loss(params)
 
     study, began = bw.Study(shape.space, budget=f"{seconds}s", seed=seed), time.time()
-    study.optimize(nap, workers=workers, timeout="1h", progress=False)  # a timeout puts even one worker in a process
+    study.optimize(
+        objective, workers=workers, timeout="1h", progress=False
+    )  # a timeout puts even one worker in a process
     return study.spent / seconds, study.spent / (workers * (time.time() - began))
 
 
@@ -99,7 +101,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int)
     parser.add_argument("--only", choices=["tuned", "held-out"])
     options = parser.parse_args()
-    run, seeds = (simulate, options.seeds or 12) if options.mode == "simulated" else (sleep_through, options.seeds or 3)
+    run, seeds = (simulate, options.seeds or 12) if options.mode == "simulated" else (run_live, options.seeds or 3)
     if options.only != "held-out":
         print_table("Cost shapes that the defaults were tuned on", TUNED_ON, run, seeds)
     if options.only != "tuned":

@@ -2,9 +2,9 @@
 
     python benchmarks/soak.py [--database sqlite|postgres|URL] [--workers 16] [--kills 200]
 
-Busy workers mostly wait for their turn, so every other kill waits for a worker that is inside `tell`.
+Busy workers mostly wait for the study's lock, so every other kill waits for a worker that is inside `tell`.
 Each worker notes, in a file of its own, every point as its run ends and every result that `tell` acknowledged. Those
-notes are then set against the store. With `--kills 0` it shows how evenly busy workers are served.
+notes are then compared with the store. With `--kills 0` it shows how evenly busy workers are served.
 """
 
 import argparse
@@ -109,16 +109,16 @@ def audit(location, folder, lease):
     complete = [trial for trial in trials if trial.state == "complete"]
     stored = {trial.number: (trial.params, trial.value, trial.cost) for trial in complete}
     # A point whose worker died before it told anything has no result, and may rightly be handed out again.
-    holders = Counter(tuple(trial.params.values()) for trial in complete)
-    ledger = math.fsum(cost(trial.params) for trial in complete)
+    results_by_point = Counter(tuple(trial.params.values()) for trial in complete)
+    expected_spend = math.fsum(cost(trial.params) for trial in complete)
     faults = {
         "acknowledged results lost": sum(
             stored.get(note["told"]) != (note["params"], loss(note["params"]), cost(note["params"])) for note in told
         ),
-        "points with two results": sum(count > 1 for count in holders.values()),
+        "points with two results": sum(count > 1 for count in results_by_point.values()),
         "trials handed out twice": len(runs) - len({note["ran"] for note in runs}),
         "results that nobody ran": len(stored.keys() - {note["ran"] for note in runs}),
-        "error in the ledger": round(abs(spent - ledger), 6),
+        "error in the total spent": round(abs(spent - expected_spend), 6),
         "budget still reserved": round(abs(1e6 - spent - available), 3),
     }
     print(f"{len(told)} results acknowledged, {len(complete)} stored")

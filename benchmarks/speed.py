@@ -1,6 +1,6 @@
 """How long boxwise takes to suggest. docs/benchmarks.md has the figures.
 
-python benchmarks/speed.py [peer] [doors] [scale] [steps] [quick] [load] [imports]
+python benchmarks/speed.py [peer] [setups] [scale] [steps] [quick] [load] [imports]
 
 `peer` needs the peers extra, for Optuna's GPSampler.
 """
@@ -92,7 +92,7 @@ def peer():
     print(f"geometric mean {gmean(ratios):.0f}x")
 
 
-def doors():
+def setups():
     with tempfile.TemporaryDirectory() as folder:
         rows = [dict(zip(cube(8), x.tolist(), strict=True)) for x in np.random.default_rng(1).random((100_000, 8))]
         for label, space, settings in [
@@ -165,14 +165,14 @@ def load():
     """Default threads beside one thread, both with every core busy."""
     code = "import speed; print(f'{speed.seconds_per_trial(speed.cube(16), 300, 100) * 1e3:.1f} ms')"
     plain = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
-    rivals = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count())]
+    busy_loops = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count())]
     try:
         for label, threads in (("default threads", {}), ("one thread", {"OMP_NUM_THREADS": "1"})):
             print(f"under load, {label}: ", end="", flush=True)
             subprocess.run([sys.executable, "-c", code], env=plain | threads, cwd=Path(__file__).parent, check=True)
     finally:
-        for rival in rivals:
-            rival.kill()
+        for process in busy_loops:
+            process.kill()
 
 
 def imports():
@@ -187,7 +187,7 @@ def imports():
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (peer, doors, scale, steps, quick, load, imports)}
+    checks = {check.__name__: check for check in (peer, setups, scale, steps, quick, load, imports)}
     for name in sys.argv[1:] or checks:
         print(f"# {name}")
         checks[name]()

@@ -1,4 +1,4 @@
-"""What more workers buy.
+"""How the search scales with the number of workers.
 
 python benchmarks/workers.py busy                  real processes on trials that sleep: the share of time in trials
 python benchmarks/workers.py speedup [--tables DIR]   a simulated clock: how much sooner the same regret is reached
@@ -30,7 +30,7 @@ def busy(options):
     """With `--cost 1` the trials report their cost, and are not timed."""
     cost = options.cost or None  # `options` refers to this module, which each worker would then load with NumPy
 
-    def nap(params):
+    def objective(params):
         began = time.time()
         time.sleep(1)
         value = sum((x - 0.3) ** 2 for x in params.values())
@@ -40,7 +40,7 @@ def busy(options):
     with tempfile.TemporaryDirectory() as folder:
         study = bw.Study(space, budget=f"{options.workers * options.seconds}s", seed=0, storage=Path(folder, "a.db"))
         began, cpu = time.time(), time.process_time()
-        study.optimize(nap, workers=options.workers, progress=False)
+        study.optimize(objective, workers=options.workers, progress=False)
         wall, cpu = time.time() - began, time.process_time() - cpu
         spans = np.array([trial.notes["span"] for trial in study.trials])
         study.close()
@@ -111,13 +111,15 @@ def speedup(options):
     rng = np.random.default_rng(0)
     mean = family_mean({name: runs.mean(axis=0) for name, runs in regrets.items()})
     draws = [family_mean({k: rng.choice(v, len(v)).mean(axis=0) for k, v in regrets.items()}) for _ in range(1000)]
-    low, high = np.percentile([divisor_at_par(draw) for draw in draws], [10, 90])
+    low, high = np.percentile([equal_regret_speedup(draw) for draw in draws], [10, 90])
     print(f"{'all':43}" + "".join(f"{value:11.4f}" for value in mean))
-    print(f"{options.workers} workers are {divisor_at_par(mean):.1f} times as fast (80%: {low:.1f} to {high:.1f}),")
+    print(
+        f"{options.workers} workers are {equal_regret_speedup(mean):.1f} times as fast (80%: {low:.1f} to {high:.1f}),"
+    )
     print(f"read between {DIVISORS[-1]} and {DIVISORS[0]}: a figure at either end means that or beyond")
 
 
-def divisor_at_par(regrets):
+def equal_regret_speedup(regrets):
     sequential, *parallel = np.log(np.maximum(regrets, 1e-12))
     return np.exp(np.interp(sequential, np.minimum.accumulate(parallel)[::-1], np.log(DIVISORS[::-1])))
 

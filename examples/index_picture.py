@@ -10,7 +10,7 @@ BEST = 0.90
 BOXES = {
     "Safe and cheap": (0.89, 0.010, 0.002),
     "Uncertain and cheap": (0.86, 0.045, 0.002),
-    "Uncertain and dear": (0.86, 0.045, 0.012),
+    "Uncertain and expensive": (0.86, 0.045, 0.012),
 }
 
 figure, panels = plt.subplots(1, 3, figsize=(9, 3.2), sharey=True, layout="constrained")

@@ -1,4 +1,4 @@
-"""Waiting for real processes, with limits so generous that only a fault reaches them."""
+"""Waiting for real processes, with limits so generous that only a bug reaches them."""
 
 import signal
 import subprocess
@@ -20,7 +20,7 @@ def until(condition, seconds=60):
 
 
 def run_clock_only_while(condition, module, monkeypatch):
-    """Then a time limit in that module cannot pass before a slow machine has got to what it is meant to cut short."""
+    """Freeze the module's clock unless `condition` holds, so a slow machine cannot reach a time limit too early."""
     elapsed, since = 0.0, None
 
     def now():
@@ -49,7 +49,7 @@ def is_first(path):
 
 
 def marks(folder, kind):
-    """What processes have said by touching files named kind-WHAT."""
+    """The messages that processes have left by creating files named kind-MESSAGE."""
     return sorted(path.name.partition("-")[2] for path in folder.glob(f"{kind}-*"))
 
 
@@ -57,12 +57,14 @@ def marks(folder, kind):
 def script(folder, code, *arguments):
     """A user's program, with no guard around its search."""
 
-    def hear_ctrl_c():  # a shell's background job, such as a CI run, starts with it ignored
+    def enable_ctrl_c():  # a shell's background job, such as a CI run, starts with it ignored
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     (path := folder / f"search{len(list(folder.glob('search*.py')))}.py").write_text(textwrap.dedent(code))
     command, pipe = [sys.executable, path, *map(str, arguments)], subprocess.PIPE
-    with subprocess.Popen(command, cwd=folder, stdout=pipe, stderr=pipe, text=True, preexec_fn=hear_ctrl_c) as process:
+    with subprocess.Popen(
+        command, cwd=folder, stdout=pipe, stderr=pipe, text=True, preexec_fn=enable_ctrl_c
+    ) as process:
         try:
             yield process
         finally:

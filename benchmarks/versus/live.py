@@ -14,8 +14,8 @@ from tuners import PEERS, TUNERS, Budget, silence
 
 import boxwise as bw
 
-USUAL_SECONDS = 1 / 3  # what a random trial is sized to take at scale 1
-LEAST_SAVING = 1 / 4  # mirrors the cap of 4; a peer with no regret on one task would otherwise make the mean 0
+TYPICAL_SECONDS = 1 / 3  # what a random trial is sized to take at scale 1
+MIN_SAVING = 1 / 4  # mirrors the cap of 4; a peer with no regret on one task would otherwise make the mean 0
 
 
 @cache
@@ -46,7 +46,7 @@ def measure(scale, run):
     def clock():
         return time.perf_counter() - start
 
-    tuner = TUNERS[run.tuner](task.space, run.seed, Budget(budget, budget / (USUAL_SECONDS * scale), timed=True))
+    tuner = TUNERS[run.tuner](task.space, run.seed, Budget(budget, budget / (TYPICAL_SECONDS * scale), timed=True))
     while clock() < budget and (params := tuner.ask()) and (began := clock()) < budget:
         model = task.fit(params)
         loss = task.loss(model, *task.validation)
@@ -119,7 +119,7 @@ def summarise(records, curve):
     }
 
 
-def report(folder, budget, tasks, tuners, rivals):
+def report(folder, budget, tasks, tuners, peer_names):
     records = saved(folder)
     groups = {
         task: {
@@ -145,19 +145,19 @@ def report(folder, budget, tasks, tuners, rivals):
     if any(row["CPU %"] < 90 for row in rows):
         print("Some runs had under 90% of a core: other work was slowing them.\n")
     if compared := {task: own for task, own in curves.items() if own.keys() >= set(arms(["boxwise"], budget))}:
-        compare(compared, folder, budget, rivals)
+        compare(compared, folder, budget, peer_names)
 
 
-def compare(curves, folder, budget, rivals):
+def compare(curves, folder, budget, peer_names):
     ours = {task: np.column_stack([curves[task]["boxwise", budget * s][:, -1] for s in SHARES]) for task in curves}
-    peers = {task: {name: curve for (name, _), curve in curves[task].items() if name in rivals} for task in curves}
-    everywhere = [name for name in rivals if all(name in peers[task] for task in curves)]
+    peers = {task: {name: curve for (name, _), curve in curves[task].items() if name in peer_names} for task in curves}
+    everywhere = [name for name in peer_names if all(name in peers[task] for task in curves)]
     overall = {name: np.mean([peers[task][name] for task in curves], axis=0) for name in everywhere}
     leader = best_peer(overall)
     against_each = [saving(ours[task], best_final(peers[task])) for task in curves]
     against_leader = [saving(ours[task], peers[task][leader][:, -1]) for task in curves]
     for ratios in (against_each, against_leader):
-        ratios.append(gmean(np.maximum(ratios, LEAST_SAVING)))
+        ratios.append(gmean(np.maximum(ratios, MIN_SAVING)))
     labels = [*((task, best_peer(peers[task])) for task in curves), ("geometric mean", "")]
     rows = [
         {"task": task, "best peer": peer, "saving": with_interval(each), f"saving on {leader}": with_interval(one)}
@@ -167,11 +167,11 @@ def compare(curves, folder, budget, rivals):
     mean = np.mean(list(ours.values()), axis=0)
     title = f"Live tuning: {', '.join(curves)}"
     plot(overall, mean, budget, "Wall time in seconds, the tuner's own included", title, folder / "regret.png")
-    print(f"{LEGEND}\nIn a geometric mean, a task counts as {LEAST_SAVING} at the least.")
+    print(f"{LEGEND}\nIn a geometric mean, a task counts as {MIN_SAVING} at the least.")
     print(f"{leader} has the lowest mean regret of the peers. The CSV files and the plot are in {folder}")
 
 
-def compete(measure, folder, options, tasks=TASKS, tuners=TUNERS, rivals=PEERS):
+def compete(measure, folder, options, tasks=TASKS, tuners=TUNERS, peer_names=PEERS):
     # Tuners take turns within a seed, so a machine that slows down for a while slows them alike.
     runs = [
         Run(task, tuner, "live", seconds, seed)
@@ -180,7 +180,7 @@ def compete(measure, folder, options, tasks=TASKS, tuners=TUNERS, rivals=PEERS):
         for tuner, seconds in arms(options.tuner or tuners, options.budget)
     ]
     complete(measure, runs, folder, options)
-    report(folder, options.budget, tasks, tuners, rivals)
+    report(folder, options.budget, tasks, tuners, peer_names)
 
 
 def main(options):

@@ -9,8 +9,8 @@ from tuners import PEERS, Boxwise, Budget, is_listed, silence
 
 from boxwise.bench.problems.tables import Table
 
-MOST_TRIALS = 600
-STEEP = 0.7  # a change in log cost across a parameter's range that earns it a hint
+MAX_TRIALS = 600
+MIN_HINT_SLOPE = 0.7  # a change in log cost across a parameter's range that earns it a hint
 
 
 @cache
@@ -43,13 +43,13 @@ class Replay:
         design = np.c_[self.positions[:, ~self.categorical], np.ones(len(self.rows))]
         slopes = np.linalg.lstsq(design[paid], np.log(self.cost[paid]), rcond=None)[0][:-1]
         for (name, p), slope in zip([item for item in space.items() if not item[1].categorical], slopes, strict=True):
-            if abs(slope) > STEEP:
+            if abs(slope) > MIN_HINT_SLOPE:
                 space[name] = replace(p, cheap=(p.values if is_listed(p) else (p.low, p.high))[0 if slope > 0 else -1])
         return space
 
     def search(self, tuner, budget):
         """Each suggestion moves to the nearest row that has not been tried, so that nobody pays twice for one."""
-        tried, most = [], min(MOST_TRIALS, len(self.rows))
+        tried, most = [], min(MAX_TRIALS, len(self.rows))
         while len(tried) < most and self.cost[tried].sum() < budget and (params := tuner.ask()):
             tried.append(row := self.nearest(params, tried))
             tuner.tell(self.loss[row], self.cost[row], self.rows[row])
@@ -68,8 +68,8 @@ def measure(folder, equal_costs, variants, run):
     """`variants` holds the settings that each name for boxwise stands for."""
     silence()
     table = Replay(folder / f"{run.task}.csv", equal_costs)
-    usual = table.cost.mean()
-    budget = Budget(run.amount * usual, run.amount)
+    mean_cost = table.cost.mean()
+    budget = Budget(run.amount * mean_cost, run.amount)
     if run.tuner in PEERS:
         tried = table.search(PEERS[run.tuner](table.hinted_space(), run.seed, budget), budget.size)
     else:
@@ -80,7 +80,7 @@ def measure(folder, equal_costs, variants, run):
         elif run.protocol == "search":
             tried = table.search(Boxwise(space, run.seed, budget, **settings), budget.size)
         else:
-            settings["min_gain_per_cost"] = run.amount * table.scale / usual
+            settings["min_gain_per_cost"] = run.amount * table.scale / mean_cost
             tried = table.search(Boxwise(space, run.seed, Budget(None, np.inf), **settings), np.inf)
-            return {"regret": table.regret[tried].min(initial=1), "spent": table.cost[tried].sum() / usual}
+            return {"regret": table.regret[tried].min(initial=1), "spent": table.cost[tried].sum() / mean_cost}
     return {"curve": regret_curve(table.cost[tried].cumsum(), table.regret[tried], budget.size).tolist()}

@@ -21,7 +21,7 @@ from boxwise.errors import one_of
 
 RECORDED_BUDGET = 30  # in mean trials: what the curves in FOLDER/peers span
 PRICES = (0.04, 0.015, 0.005)  # the regret that one mean trial is worth
-FIXED_BUDGETS = (4, 8, 15, 30)  # what stopping is set against, stretched if the budget is not RECORDED_BUDGET
+FIXED_BUDGETS = (4, 8, 15, 30)  # the baselines for stopping, scaled if the budget is not RECORDED_BUDGET
 HINDSIGHT = 1.1  # the allowance on boxwise's own best fixed budget, which nobody could know beforehand
 
 

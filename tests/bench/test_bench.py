@@ -69,7 +69,7 @@ def test_gymnasiums_own_controller_lands():
 
 
 @pytest.mark.parametrize(("trap", "victim", "gain"), [("against-eipu", "eipu", 5), ("against-ei", "logei", 3)])
-def test_the_index_escapes_both_traps(trap, victim, gain):
+def test_the_index_does_well_on_both_counterexamples(trap, victim, gain):
     def found(policy):
         return np.mean(
             [
@@ -87,7 +87,7 @@ def test_a_gain_counts_only_once_it_is_paid_for():
     assert curve["median"].iloc[[0, 39, 40, 99, 100]].tolist() == [9, 9, 5, 5, 1]
 
 
-def test_a_rule_that_is_only_watched_stops_where_it_really_would(monkeypatch):
+def test_a_recorded_stop_is_where_the_rule_really_stops(monkeypatch):
     run = Run(problem="gp:d=1", policy="pbgi-fixed", seed=0, by_trials=True, length=0.2, price=1e-3)
     result = execute(run)
     stops = frames.stops({run: result}).set_index("rule")["cost_adjusted_regret"]

@@ -90,7 +90,7 @@ def test_the_coarse_grid_of_a_decision_is_close_and_ignores_padding():
     assert index_offsets(*padded, 64) == pytest.approx(exact, abs=0.03)
 
 
-def test_edges():
+def test_degenerate_stages_and_bad_arguments():
     assert bw.multistage_index([0, 1], [0, 0], [1, 2]).tolist() == [-3, -2]
     assert bw.multistage_index(0, [1, 1], [0, 1]) == np.inf
     assert bw.multistage_index(0, [0, 1], [0.1, 0.2]) == pytest.approx(bw.gittins_index(0, 1, 0.3), abs=1e-4)

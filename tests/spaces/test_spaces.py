@@ -123,13 +123,13 @@ def test_a_narrow_range_of_huge_ints_keeps_every_value():
 @pytest.mark.parametrize(
     "masked", [np.ma.masked, np.ma.array([-5.0], mask=True), np.ma.masked_invalid([np.nan]).mean()]
 )
-def test_a_masked_result_is_no_number(masked):
+def test_a_masked_result_is_not_a_number(masked):
     study = bw.Study(SQUARE, seed=0)
     assert study.tell(study.ask(), masked, cost=1).state == "failed"
     assert study.tell(study.ask(), np.ma.array([3.0]), cost=1).value == study.best.value == 3.0
 
 
-def test_end_values_get_a_full_share():
+def test_end_values_are_sampled_as_often_as_the_others():
     assert np.bincount(drawn(bw.Int(0, 3))) / 20000 == pytest.approx([0.25] * 4, abs=0.02)
 
 
