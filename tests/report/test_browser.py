@@ -24,20 +24,20 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens a report and waits for its figures. It must raise no error, and ask for no file but itself."""
-    page, faults = browser.new_page(viewport={"width": 1240, "height": 800}, offline=True), []
+    page, errors = browser.new_page(viewport={"width": 1240, "height": 800}, offline=True), []
     page.set_default_timeout(120_000)
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", errors.append)
+    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
 
     def open_page(path):
-        page.on("request", lambda request: request.url.startswith(path.as_uri()) or faults.append(request.url))
+        page.on("request", lambda request: request.url.startswith(path.as_uri()) or errors.append(request.url))
         page.goto(path.as_uri())
         page.wait_for_selector("body[data-drawn]")
         return page
 
     yield open_page
     page.close()
-    assert faults == []
+    assert errors == []
 
 
 def column(page, place):

@@ -89,17 +89,18 @@ def clock(monkeypatch):
     return lambda seconds: now.__setitem__(0, 1e9 + seconds)
 
 
-def test_it_leads_with_the_answer(words):
+def test_it_leads_with_the_verdict_and_the_best_result(words):
     study = search(bw.Study(LINE, budget=25, seed=0, metric="loss"), 40)
     top = words(study).partition("Best result against spend")[0]
     assert float(re.search(r"Lowest loss: (\S+)", top)[1]) == pytest.approx(study.best.value, rel=1e-3)
     for part in (f"x {study.best.params['x']}", f"{study.spent:g} of 25", study.stop_reason[1:], study.advice()):
         assert part in top
+    assert top.index(study.advice()) < top.index("Best observed")
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("count", [10, 1500])
-def test_a_last_and_dearest_result_is_the_best_everywhere(sign, count, words):
+def test_a_last_and_most_expensive_result_is_the_best_everywhere(sign, count, words):
     values = [*(sign * np.random.default_rng(1).random(count)).tolist(), sign * 7.25]
     direction = "maximize" if sign > 0 else "minimize"
     study = along_a_line(values, [1.0] * count + [900.0], direction=direction, model=bw.models.Ensemble(2, 4, 0))
@@ -138,12 +139,12 @@ def test_the_forecast_is_the_studys_own(direction):
     assert sign * (drawn.y[-1] - study.best.value) == pytest.approx(gain, rel=1e-3)
 
 
-def test_the_front_is_every_unbeaten_trial():
+def test_the_front_is_every_pareto_optimal_trial():
     values, costs = np.random.default_rng(2).uniform(1, 2, (2, 40)).tolist()
     pairs = list(zip(costs, values, strict=True))
-    unbeaten = sorted((c, v) for c, v in pairs if not any(c2 < c and v2 < v for c2, v2 in pairs))
+    pareto = sorted((c, v) for c, v in pairs if not any(c2 < c and v2 < v for c2, v2 in pairs))
     front = trace(along_a_line(values, costs).figures()["front"], "front")
-    assert list(zip(front.x, front.y, strict=True)) == unbeaten
+    assert list(zip(front.x, front.y, strict=True)) == pareto
 
 
 def test_the_cheapest_trial_that_is_nearly_as_good_is_named(words):
@@ -160,7 +161,7 @@ def test_the_stop_signal_ends_under_its_threshold(words):
     assert study.stop_reason.kind == "gain"
     assert list(trace(figure, "stop signal").x) == [trial.number for trial in study.trials if trial.stop_signal]
     assert trace(figure, "stop").y[0] < figure.layout.shapes[0].y0 == 1e-5 < min(trace(figure, "stop signal").y)
-    assert "under the 1e-5 that you ask for" in words(study)
+    assert "below your minimum of 1e-5 per unit of cost" in words(study)
 
 
 def test_without_a_price_the_signal_says_what_it_is(words):
@@ -211,7 +212,7 @@ def test_predictions_are_of_results_that_the_model_has_not_seen(words):
     assert agreement(bowl(60)) > 0.95
 
 
-def test_curves_show_pauses_and_paused_runs_teach_the_effects(words):
+def test_curves_show_pauses_and_paused_runs_inform_the_effects(words):
     study = bw.Study(LINE, steps=16, budget=90, seed=0)
     while trial := study.ask():
         steps = range(trial.step + 1, trial.until + 1)
@@ -266,7 +267,7 @@ def test_a_bad_tail_does_not_flatten_the_axis(sign, tail):
     ],
 )
 @pytest.mark.parametrize("direction", ["minimize", "maximize"])
-def test_odd_results_give_sound_axes(values, costs, direction, tmp_path):
+def test_odd_results_give_valid_axes(values, costs, direction, tmp_path):
     values = [value and -value for value in values] if direction == "maximize" else values
     study = along_a_line(values, costs or None, direction=direction)
     page = study.report(tmp_path / "odd.html").read_text(encoding="utf-8")
@@ -341,7 +342,7 @@ def test_a_database_is_never_overwritten(boxwise, tmp_path, name, output):
 
 def test_only_a_report_is_replaced(tmp_path):
     (path := tmp_path / "report.html").write_text("<h1>My thesis</h1>")
-    with pytest.raises(InputError, match="no boxwise report"):
+    with pytest.raises(InputError, match="not a boxwise report"):
         bw.Study(LINE).report(path)
     assert path.read_text() == "<h1>My thesis</h1>"
 
@@ -380,7 +381,7 @@ def test_a_report_does_not_change_the_search(tmp_path):
     assert [trial.params for trial in search(plain, 4).trials] == [trial.params for trial in search(reported, 4).trials]
 
 
-def test_watching_writes_only_news_and_outlasts_a_fault(boxwise, db, tmp_path, monkeypatch):
+def test_watching_writes_only_after_a_change_and_survives_a_storage_error(boxwise, db, tmp_path, monkeypatch):
     writer, path, pages, write = along_a_line([5.0], storage=db), tmp_path / "report.html", [], live.write_report
 
     def fail(*_, **__):
@@ -389,14 +390,14 @@ def test_watching_writes_only_news_and_outlasts_a_fault(boxwise, db, tmp_path, m
     def interrupt():
         raise KeyboardInterrupt
 
-    happenings = [
+    actions = [
         lambda: None,
         lambda: (writer.add({"x": 0.5}, 4.0, 1), monkeypatch.setattr(live, "write_report", fail)),
         lambda: None,
         lambda: monkeypatch.setattr(live, "write_report", write),
         interrupt,
     ]
-    monkeypatch.setattr(live, "sleep", lambda _: (pages.append(path.read_bytes()), happenings.pop(0)()))
+    monkeypatch.setattr(live, "sleep", lambda _: (pages.append(path.read_bytes()), actions.pop(0)()))
     code, _, errors = boxwise("report", db, "--watch")
     assert (code, errors.count("the server is away")) == (0, 1)
     assert [page == pages[0] for page in pages] == [True, True, True, True, False]

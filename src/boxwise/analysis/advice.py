@@ -10,6 +10,7 @@ from boxwise.analysis.break_even import break_even_price
 from boxwise.analysis.estimate import cost_unit
 from boxwise.analysis.forecast import Forecast, forecasts
 from boxwise.analysis.forecast_features import MIN_RESULTS
+from boxwise.analysis.prediction import final_score_model, uses_curves
 from boxwise.analysis.range_ends import RangeEnd, ranges_to_widen
 from boxwise.analysis.remaining_trials import remaining_trials
 from boxwise.analysis.what_if import without_budget
@@ -27,7 +28,9 @@ _NEGLIGIBLE = 0.001  # of the gain so far
 _SMALL = 0.01  # of both the gain so far and the best value
 
 
-class Verdict(StrEnum):
+class Action(StrEnum):
+    """What the user is advised to do."""
+
     CONTINUE = "continue"
     STOP = "stop"
     TOO_EARLY = "too early"
@@ -35,9 +38,9 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Advice:
-    """A verdict, the same in a few words for people, and the sentences and figures (in user units) behind it."""
+    """A verdict for programs, a headline for people, and the reasons. Figures are in the user's units."""
 
-    verdict: Verdict
+    verdict: Action
     headline: str
     reasons: tuple[str, ...]
     noise: float | None = None
@@ -83,7 +86,7 @@ def describe_forecast(history: History, forecast: Forecast) -> str:
 
 def _advise(context: Context, rule: StoppingRule | None) -> Advice:
     history, unlimited = context.history, without_budget(context)
-    noise, gain_so_far = _noise(unlimited), _gain_so_far(history)
+    noise, gain_so_far = _noise(unlimited), _gain_so_far(unlimited)
     # The last bit of a budget buys little, which says nothing about whether the search is done.
     extra = default_extra_budget(history)
     found = forecasts(unlimited, [extra if extra >= _total_cost(history) / 2 else _total_cost(history)])
@@ -103,9 +106,11 @@ def _advise(context: Context, rule: StoppingRule | None) -> Advice:
         return advice
     figures = [describe_forecast(history, forecast)] if forecast.chance else []
     scale = f"The gain so far is {format_rough(gain_so_far)}"
-    figures += [f"{scale}, and the noise is about {format_rough(noise)}." if noise else f"{scale}; no noise was found."]
+    figures += [
+        f"{scale}, and the noise is about {format_rough(noise)}." if noise else f"{scale}; no noise has been detected."
+    ]
     reasons = (*advice.reasons, *figures) if stop else (*figures, *advice.reasons)
-    ends = ranges_to_widen(unlimited, _SMALL * gain_so_far / 2)
+    ends = ranges_to_widen(unlimited, _SMALL * gain_so_far)
     return replace(advice, reasons=reasons, ranges_to_widen=tuple(ends))
 
 
@@ -114,18 +119,16 @@ def _stop(context: Context, rule: StoppingRule | None) -> Advice | None:
     history, reason = context.history, context.history.stop_reason
     pending = count_of(len(history.pending), "pending trial")
     if reason and (reason.kind in _FINAL_STOPS or (reason.kind == "failed" and history.best is None)):
-        return Advice(Verdict.STOP, "Stop", (_describe_stop(history, reason),))
+        return Advice(Action.STOP, "Stop", (_describe_stop(history, reason),))
     if not history.paused and not remaining_trials(without_budget(context), unfinished=False).count:
-        return Advice(
-            Verdict.STOP, f"Stop after {pending}" if history.pending else "Stop", ("Nothing is left to try.",)
-        )
+        return Advice(Action.STOP, f"Stop after {pending}" if history.pending else "Stop", ("Nothing is left to try.",))
     # A study applies its rule only at the next ask, so apply it here too.
     if rule and (reason := rule.check(_for_rule(context))):
         caveat = (f"The {pending} could change that.",) if history.pending else ()
-        return Advice(Verdict.STOP, "Stop", (_describe_stop(history, reason), *caveat))
+        return Advice(Action.STOP, "Stop", (_describe_stop(history, reason), *caveat))
     if history.best and not history.settings.min_gain_per_cost and has_reached_limit(history):
         text = f"The best value is {history.best.value:g}, which looks like the best possible. Continue if it is not."
-        return Advice(Verdict.STOP, "Stop", (text,))
+        return Advice(Action.STOP, "Stop", (text,))
     return None
 
 
@@ -163,7 +166,7 @@ def _judge_by_price(context: Context) -> Advice:
     headline = "Continue with a larger budget" if _needs_budget(context) and not history.pending else "Continue"
     is_above = rate > (history.settings.min_gain_per_cost or 0.0)  # a rule other than the default may differ
     reason = _describe_rate(history, rate) if is_above else "The study's stopping rule is not met yet."
-    return Advice(Verdict.CONTINUE, headline, (reason,))
+    return Advice(Action.CONTINUE, headline, (reason,))
 
 
 def _judge_by_gain(history: History, forecast: Forecast, noise: float | None, gain_so_far: float) -> Advice:
@@ -171,20 +174,20 @@ def _judge_by_gain(history: History, forecast: Forecast, noise: float | None, ga
     best = abs(history.best.value or 0.0) if history.best else 0.0
     if not forecast.chance:
         reason = describe_forecast(history, forecast)
-    elif noise and forecast.high < noise:
-        reason = "The expected gain is smaller than the noise."
+    elif noise and forecast.gain < noise / 2:
+        reason = "The expected gain is under half of the noise."
     elif forecast.gain < _NEGLIGIBLE * gain_so_far:
         reason = f"The expected gain is under {_NEGLIGIBLE:.1%} of the gain so far."
     # A first result may be very bad, so 1% of the gain so far can still be a large part of a loss.
     elif forecast.gain < _SMALL * min(gain_so_far, best):
         reason = f"The expected gain is under {_SMALL:.0%} of the gain so far."
     else:
-        return Advice(Verdict.CONTINUE, "Probably worth continuing", ())
-    return Advice(Verdict.STOP, "Probably not worth continuing", (reason,))
+        return Advice(Action.CONTINUE, "Probably worth continuing", ())
+    return Advice(Action.STOP, "Probably not worth continuing", (reason,))
 
 
 def _too_early(reason: str) -> Advice:
-    return Advice(Verdict.TOO_EARLY, "Too early to say", (reason,))
+    return Advice(Action.TOO_EARLY, "Too early to say", (reason,))
 
 
 def _why_too_early(history: History) -> str:
@@ -215,12 +218,16 @@ def _noise(context: Context) -> float | None:
     return noise if math.isfinite(noise) else None
 
 
-def _gain_so_far(history: History) -> float | None:
+def _gain_so_far(context: Context) -> float | None:
     """From a typical first result to the best. The median keeps one lucky or terrible start from setting the scale."""
+    history = context.history
     if history.best is None:
         return None
     first = [history.score(trial) for trial in history.trials if history.is_eligible(trial)][:_BASELINE_RESULTS]
-    gain = history.score(history.best) - statistics.median(first)
+    if uses_curves(context) and (model := final_score_model(context)):  # only good runs finish, so predict the others
+        features = context.observations.features[:_BASELINE_RESULTS]
+        first = model.to_score(model.predict(features).mean).tolist()
+    gain = max(history.score(history.best) - statistics.median(first), 0.0)
     return gain if math.isfinite(gain) else None
 
 

@@ -15,15 +15,37 @@ from boxwise.maths.numerics import Array
 from boxwise.surrogates.costs import KnownCosts
 from boxwise.values import value_key
 
-_SHARED_DOUBT = 0.25  # of the variance of log cost: trials follow one another into a region, so it never averages out
-_OWN_DOUBT = 0.5
+# Shares of the variance of log cost. Trials follow one another into a region, so the shared part never averages out.
+_SHARED_VARIANCE = 0.25
+_INDEPENDENT_VARIANCE = 0.5
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """The summed `cost` of `n_trials` with an 80% interval, and the `seconds` on the clock if there is a way to know.
+    """The expected cost and time of more trials, as returned by `Study.estimate`.
 
-    `n_trials` is less than was asked about if the space has fewer left.
+    Attributes
+    ----------
+    n_trials : int
+        The number of trials. It is less than you asked for if the space has fewer left.
+    workers : int
+        How many trials run at once.
+    cost : float
+        The total cost of the trials, in the study's unit of cost.
+    low : float
+        The low end of an 80% interval for `cost`.
+    high : float
+        The high end of that interval.
+    seconds : float or None
+        The wall-clock time for all the trials. None if cost is not time and no trial has been timed yet.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, cost=lambda params: 2.5)
+    >>> estimate = study.estimate(8, workers=2)
+    >>> estimate.n_trials, round(estimate.cost, 2), estimate.seconds
+    (8, 20.0, None)
     """
 
     n_trials: int
@@ -35,38 +57,40 @@ class Estimate:
 
 
 def estimate(context: Context, n_trials: int, workers: int, samples_evenly: bool) -> Estimate | None:
-    history, ahead = context.history, remaining_trials(context, unfinished=False)
-    if not (count := int(min(n_trials, ahead.count))):
+    history, remaining = context.history, remaining_trials(context, unfinished=False)
+    if not (count := int(min(n_trials, remaining.count))):
         return Estimate(0, workers, 0.0, 0.0, 0.0, 0.0)
-    if (costs := ahead.costs) is None:
+    if (costs := remaining.costs) is None:
         return None
-    shares = np.full(len(costs), 1 / len(costs)) if samples_evenly else ahead.shares
+    shares = np.full(len(costs), 1 / len(costs)) if samples_evenly else remaining.shares
     ended = [trial for trial in history.trials if trial.state not in (State.PENDING, State.LOST)]
     recent = [trial for trial in ended[len(ended) // 2 :] if trial.origin != "added"]
     paid = [trial.cost for trial in recent if trial.cost is not None and trial.cost_source != CostSource.ESTIMATED]
-    once = 0.0
+    purchases = 0.0
     if isinstance(context.costs, KnownCosts) and history.settings.purchases:
-        params = history.space.decode(ahead.outlook.points)
+        params = history.space.decode(remaining.outlook.points)
         costs, paid = (
             context.costs.after_purchases(params).of(params),
             context.costs.of([t.params for t in recent]).tolist(),
         )
-        once = _purchases(ahead, shares, count)
+        purchases = _purchase_cost(remaining, shares, count)
 
-    each = whole = float(shares @ costs)
-    if paid and not samples_evenly:  # the search's habits say as much as the cost model does
-        lately = float(np.mean(paid)) + history.charged_overhead / len(history.trials)
-        each = (lately if context.is_multistage and history.best else math.sqrt(whole * lately)) or whole
-    log = context.costs.predict(ahead.outlook.points, ahead.outlook.features).log
+    per_trial = modelled = float(shares @ costs)
+    if paid and not samples_evenly:  # recent trials are as good a guide as the cost model
+        recent_mean = float(np.mean(paid)) + history.charged_overhead / len(history.trials)
+        per_trial = (
+            recent_mean if context.is_multistage and history.best else math.sqrt(modelled * recent_mean)
+        ) or modelled
+    log = context.costs.predict(remaining.outlook.points, remaining.outlook.features).log
     variance = float(np.var(log.mean) + shares @ log.sd**2)
-    if context.is_multistage and each:  # how far runs will be taken is a doubt of its own
-        variance += math.log(whole / each) ** 2 / 2
-    sd = math.sqrt(variance * (1 / count if samples_evenly else _SHARED_DOUBT + _OWN_DOUBT / count))
-    totals = count * each * np.exp(ndtri([0.5, *INTERVAL]) * sd)
+    if context.is_multistage and per_trial:  # it is also uncertain how many steps each run will get
+        variance += math.log(modelled / per_trial) ** 2 / 2
+    sd = math.sqrt(variance * (1 / count if samples_evenly else _SHARED_VARIANCE + _INDEPENDENT_VARIANCE / count))
+    totals = count * per_trial * np.exp(ndtri([0.5, *INTERVAL]) * sd)
     if not context.is_multistage:
-        totals = np.clip(totals, *_limits(ahead, costs, count))
-    cost, low, high = (totals + once).tolist()
-    return Estimate(count, workers, cost, low, high, _seconds(history, recent, cost / count, count, workers))
+        totals = np.clip(totals, *_cost_bounds(remaining, costs, count))
+    cost, low, high = (totals + purchases).tolist()
+    return Estimate(count, workers, cost, low, high, _wall_seconds(history, recent, cost / count, count, workers))
 
 
 def cost_is_seconds(history: History) -> bool:
@@ -78,37 +102,37 @@ def cost_unit(history: History) -> str:
     return "second" if cost_is_seconds(history) else "unit of cost"
 
 
-def _limits(ahead: RemainingTrials, costs: Array, count: int) -> tuple[float, float]:
-    """Known prices settle the least and the most that so many trials can cost."""
-    if not isinstance(ahead.context.costs, KnownCosts):
+def _cost_bounds(remaining: RemainingTrials, costs: Array, count: int) -> tuple[float, float]:
+    """The least and the most that `count` trials can cost, if costs are known."""
+    if not isinstance(remaining.context.costs, KnownCosts):
         return 0.0, math.inf
-    if ahead.count == math.inf:
+    if remaining.count == math.inf:
         return count * float(costs.min()), count * float(costs.max())
     ordered = np.sort(costs)
     return float(ordered[:count].sum()), float(ordered[-count:].sum())
 
 
-def _purchases(ahead: RemainingTrials, shares: Array, count: int) -> float:
-    """The price of each thing that is not yet bought, times the chance that one of the trials needs it."""
-    history, total = ahead.context.history, 0.0
-    params = history.space.decode(ahead.outlook.points)
+def _purchase_cost(remaining: RemainingTrials, shares: Array, count: int) -> float:
+    """The expected cost of purchases: each unpaid price, times the probability that a trial needs that item."""
+    history, total = remaining.context.history, 0.0
+    params = history.space.decode(remaining.outlook.points)
     for name, value, price in history.settings.purchases or []:
         wanted = value_key(value)
         if all(value_key(trial.params.get(name)) != wanted for trial in history.trials if trial.state != State.LOST):
             needs = np.array([value_key(one.get(name)) == wanted for one in params])
-            is_unavoidable = count > ahead.count - needs.sum()
+            is_unavoidable = count > remaining.count - needs.sum()
             total += price * (1.0 if is_unavoidable else 1 - float(shares[~needs].sum()) ** count)
     return total
 
 
-def _seconds(history: History, recent: list[Trial], each: float, count: int, workers: int) -> float | None:
+def _wall_seconds(history: History, recent: list[Trial], per_trial: float, count: int, workers: int) -> float | None:
     rounds = math.ceil(count / workers)
     if cost_is_seconds(history):
-        return rounds * each
+        return rounds * per_trial
     if not recent:
         return None
-    took = [
+    durations = [
         sum(spell.finished - spell.started for spell in trial.spells) or (trial.finished or 0.0) - trial.started
         for trial in recent
     ]
-    return rounds * max(float(np.mean(took)), 0.0) + count * float(np.mean([trial.overhead for trial in recent]))
+    return rounds * max(float(np.mean(durations)), 0.0) + count * float(np.mean([trial.overhead for trial in recent]))

@@ -1,4 +1,4 @@
-"""What a trial at given params would bring and cost."""
+"""The predicted result and cost of a trial at given params."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -19,12 +19,34 @@ from boxwise.surrogates.costs import KnownCosts
 from boxwise.surrogates.metric_bounds import infer_metric_bounds
 
 INTERVAL = (0.1, 0.9)  # the quantiles that every `low` and `high` stand for
-_OVERFIT = 20  # results: a model that is fitted to this many claims half the variance that it should
+_OVERCONFIDENCE = 20  # a model fitted to this many results predicts only half of the true variance
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """The median of a new result, an 80% interval for it, and the trial's expected cost if any cost is known."""
+    """The predicted result and cost of one trial, as returned by `Study.predict`.
+
+    Attributes
+    ----------
+    value : float
+        The median of a new result at these params, in the objective's units.
+    low : float
+        The low end of an 80% interval for that result. The interval includes noise.
+    high : float
+        The high end of that interval.
+    cost : float or None
+        The trial's expected cost. None while nothing is known about cost.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, cost=lambda params: 3.0, seed=0)
+    >>> for i in range(11):
+    ...     _ = study.add({"x": i / 10}, 5 + i)
+    >>> [prediction] = study.predict([{"x": 0.45}])
+    >>> prediction.low < 9.5 < prediction.high, prediction.cost
+    (True, 3.0)
+    """
 
     value: float
     low: float
@@ -70,7 +92,7 @@ def predictions(context: Context, params: Iterable[Mapping[str, Any]]) -> list[P
         return []
     features = space.encode(checked)
     value, low, high = prediction_interval(context.objective, features, history)
-    # Params need not be a pool's row, so they may have no point. Only known costs would read one.
+    # Params that are not a row of a pool have no point. Learned costs read only features, so pass those twice.
     prices = costs.of(checked) if isinstance(costs, KnownCosts) else expected_costs(context, features, features)
     priced = [None] * len(checked) if prices is None else prices.tolist()
     return list(map(Prediction, value.tolist(), low.tolist(), high.tolist(), priced))
@@ -80,10 +102,11 @@ def prediction_interval(posterior: Posterior, features: Array, history: History)
     """The median of a new result at each point, and the low and high ends of its interval, in the user's units."""
     prediction = posterior.predict(features)
     results = history.sign * np.array([trial.value for trial in history.trials if trial.value is not None])
-    variance = (prediction.sd**2 + getattr(posterior, "noise_variance", 0.0)) * (1 + _OVERFIT / len(results))
+    variance = (prediction.sd**2 + getattr(posterior, "noise_variance", 0.0)) * (1 + _OVERCONFIDENCE / len(results))
     spread = ndtri(INTERVAL[1]) * np.sqrt(variance)
     middle, low, high = (posterior.to_score(prediction.mean + side * spread) for side in (0, -1, 1))
-    least = spread * top_gap(results)  # top results that nearly tie make the model's scale far too fine up there
-    scores = [middle, np.minimum(low, middle - least), np.maximum(high, middle + least)]
+    # If the top results nearly tie, the output warp makes intervals near them far too narrow.
+    min_width = spread * top_gap(results)
+    scores = [middle, np.minimum(low, middle - min_width), np.maximum(high, middle + min_width)]
     value, *ends = history.sign * np.clip(scores, *infer_metric_bounds(history)) + 0.0  # adding 0 turns -0.0 into 0.0
     return value, np.minimum(*ends), np.maximum(*ends)

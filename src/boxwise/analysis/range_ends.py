@@ -14,7 +14,7 @@ from boxwise.values import finite_number
 
 _AT_END = 0.02  # a value within this share of the range from an end is at that end
 _GRID = np.linspace(0, 1, 11)  # positions in the range; the three nearest to an end give the trend there
-_MIN_SDS = 1.0  # the end must beat the middle of the range by this many posterior standard deviations
+_MIN_SDS = 3.0  # the end must beat some other position by this many standard deviations, or the effect may be chance
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def ranges_to_widen(context: Context, min_gain: float) -> list[RangeEnd]:
 
 
 def _open_ends(name: str, parameter: Parameter) -> Iterator[tuple[RangeEnd, Array]]:
-    """Each end that could be moved, with positions that run from it to the other end."""
+    """Each end that is not a natural limit, such as 0, with positions that run from it to the other end."""
     if parameter.categorical or len(positions := np.unique(parameter.snap(_GRID))) < 3:
         return
     first, last = parameter.decode(positions[[0, -1]])
@@ -71,8 +71,8 @@ def _open_ends(name: str, parameter: Parameter) -> Iterator[tuple[RangeEnd, Arra
 
 def _gain_beyond(model: FinalScoreModel, line: Array, positions: Array) -> float:
     """The gain from one step past the first point of this line of features. 0 if the trend is not clear."""
-    prediction, middle = model.predict(line), len(line) // 2
-    if prediction.mean[0] - prediction.mean[middle] < _MIN_SDS * np.hypot(*prediction.sd[[0, middle]]):
+    prediction = model.predict(line)
+    if not (prediction.mean[0] - prediction.mean > _MIN_SDS * np.hypot(prediction.sd[0], prediction.sd)).any():
         return 0.0
     # Outside the range a GP falls back to its prior, so extend a parabola instead. Unlike a straight line, a
     # parabola turns back if the optimum is exactly at the end.

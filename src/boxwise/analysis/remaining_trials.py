@@ -1,4 +1,4 @@
-"""The trials that a study could still run, and what its models make of each."""
+"""The trials that a study could still run, and the models' predictions for them."""
 
 import math
 from dataclasses import dataclass
@@ -13,18 +13,18 @@ from boxwise.acquisition.scores import Outlook
 from boxwise.maths.numerics import Array
 from boxwise.surrogates.costs import EqualCosts
 
-_LISTED, _SPREAD, _LOCAL = 2048, 512, 256
-_THRIFT = 0.5  # the search sits between ignoring cost (0) and going by gain per cost (1)
+_MAX_ENUMERATED, _N_GLOBAL, _N_LOCAL = 2048, 512, 256
+_COST_EXPONENT = 0.5  # the policy behaves between plain EI (0) and EI per cost (1)
 
 
 @dataclass(frozen=True)
 class RemainingTrials:
-    """The new points among a sample of the space, and those of any unfinished trials that were asked for."""
+    """The untried points in a sample of the space, followed on request by the points of unfinished trials."""
 
     context: Context
     outlook: Outlook
-    untried: int  # how many of its points are new; they come first
-    count: float  # of the trials that are left to run; infinite unless they could all be listed
+    untried: int  # how many of the points are untried
+    count: float  # how many trials are left to run; infinite unless the space could be enumerated
 
     @cached_property
     def costs(self) -> Array | None:
@@ -32,10 +32,10 @@ class RemainingTrials:
 
     @cached_property
     def shares(self) -> Array:
-        """How the next trials are likely to be divided among the points."""
+        """For each point, the probability that a future trial is there."""
         outlook = self.outlook
-        promise = self.context.log_ei(outlook).values if self.context.has_model else 0.0
-        shares: Array = softmax(promise + outlook.log_feasibility.values - _THRIFT * outlook.cost.log_mean)
+        log_ei = self.context.log_ei(outlook).values if self.context.has_model else 0.0
+        shares: Array = softmax(log_ei + outlook.log_feasibility.values - _COST_EXPONENT * outlook.cost.log_mean)
         return shares
 
 
@@ -43,7 +43,9 @@ def remaining_trials(context: Context, unfinished: bool) -> RemainingTrials:
     history = context.history
     # Sampling would seldom find the last few untried points of a space that is nearly used up.
     context = context.with_search(
-        effort=SearchEffort(max(_LISTED, 2 * len(history.trials)), _SPREAD, _LOCAL, DEFAULT_EFFORT.optimizer_effort),
+        effort=SearchEffort(
+            max(_MAX_ENUMERATED, 2 * len(history.trials)), _N_GLOBAL, _N_LOCAL, DEFAULT_EFFORT.optimizer_effort
+        ),
     )
     if not context.candidates.new.any():
         context = context.thorough()
@@ -56,7 +58,7 @@ def remaining_trials(context: Context, unfinished: bool) -> RemainingTrials:
 
 
 def expected_costs(context: Context, points: Array, features: Array) -> Array | None:
-    """Of whole trials, in the user's unit. None while nothing is known about cost."""
+    """The mean cost of a whole trial at each point, in the user's unit. None while nothing is known about cost."""
     if isinstance(context.costs, EqualCosts) and context.costs.each is None:
         return None
     predicted = context.costs.predict(points, features)

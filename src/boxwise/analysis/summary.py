@@ -1,4 +1,4 @@
-"""The answer so far, as text for people and as JSON for programs."""
+"""The state of a study and its best result: text for people, and JSON for programs."""
 
 import math
 from dataclasses import asdict
@@ -10,7 +10,7 @@ from boxwise.history.history import History
 from boxwise.history.trials import Recommendation, State, Trial
 from boxwise.values import count_of, format_cost, format_params
 
-_NAMED_RUNS = 3
+_MAX_LISTED_RUNS = 3
 
 
 def format_spend(history: History) -> str:
@@ -20,7 +20,7 @@ def format_spend(history: History) -> str:
 
 def summary_text(history: History, recommended: Recommendation | None, advice: Advice | None = None) -> str:
     if (best := history.best) is None:
-        lines = _without_an_answer(history)
+        lines = _lines_without_best(history)
     else:
         lines = [("Best observed", f"{best.value:.6g} in trial {best.number}"), ("", format_params(best.params))]
         if history.constraints:
@@ -29,14 +29,14 @@ def summary_text(history: History, recommended: Recommendation | None, advice: A
         if recommended and recommended.number == best.number:
             lines += [("Recommended", "the same trial")]
         elif recommended:
-            belief = f"the model expects {recommended.predicted:.6g} from trial {recommended.number}"
-            lines += [("Recommended", f"{belief}, which gave {recommended.value:.6g}")]
+            expected = f"the model expects {recommended.predicted:.6g} from trial {recommended.number}"
+            lines += [("Recommended", f"{expected}, which gave {recommended.value:.6g}")]
             lines += [("", format_params(recommended.params))]
     lines += passed_over(history)
     counts = ", ".join(f"{count:,} {state}" for state in State if (count := history.states[state]))
-    lines += [("Trials", counts or "none"), ("Spent", _spend_in_full(history))]
+    lines += [("Trials", counts or "none"), ("Spent", _describe_spend(history))]
     if history.paused:
-        lines += [("Paused", _paused(history))]
+        lines += [("Paused", _describe_paused(history))]
     if history.stop_reason:
         lines += [("Stopped because", history.stop_reason)]
     elif history.pending:
@@ -46,7 +46,7 @@ def summary_text(history: History, recommended: Recommendation | None, advice: A
 
 
 def summary_json(history: History, recommended: Recommendation | None, advice: Advice | None = None) -> dict[str, Any]:
-    def described(trial: Trial | None) -> dict[str, Any] | None:
+    def trial_json(trial: Trial | None) -> dict[str, Any] | None:
         shown = ("number", "params", "value", "cost", "row", "predicted", "outcomes")
         return None if trial is None else {name: value for name, value in asdict(trial).items() if name in shown}
 
@@ -59,12 +59,12 @@ def summary_json(history: History, recommended: Recommendation | None, advice: A
         "gain_so_far": advice and advice.gain_so_far,
         "ranges_to_widen": advice and [asdict(end) for end in advice.ranges_to_widen],
         "direction": history.direction,
-        "best": described(history.best),
-        "recommended": described(recommended),
+        "best": trial_json(history.best),
+        "recommended": trial_json(recommended),
         "partial": partial and {"number": partial.number, "params": partial.params, **progress_of(partial)},
         "infeasible": len(_infeasible(history)),
         "unmeasured": len(_unmeasured(history)),
-        "better_outside": described(_better_outside(history)),
+        "better_outside": trial_json(_better_outside(history)),
         "constraints": history.settings.constraints,
         "program": history.settings.program,
         "paused": [{"number": number, **progress_of(history.trials[number])} for number in sorted(history.paused)],
@@ -80,12 +80,12 @@ def summary_json(history: History, recommended: Recommendation | None, advice: A
     }
 
 
-def _without_an_answer(history: History) -> list[Line]:
+def _lines_without_best(history: History) -> list[Line]:
     lines = [("Best observed", "none yet")]
     if infeasible := _infeasible(history):
         lines = [("Best observed", f"none is feasible: {count_of(len(infeasible), 'result')} broke a constraint")]
-        nearest = min(infeasible, key=lambda trial: sorted(_breaches(trial).values(), reverse=True))
-        broken = ", ".join(_breach(history, nearest, name, by) for name, by in _breaches(nearest).items())
+        nearest = min(infeasible, key=lambda trial: sorted(_violations(trial).values(), reverse=True))
+        broken = ", ".join(_describe_violation(history, nearest, name, by) for name, by in _violations(nearest).items())
         lines += [("Nearest", f"{nearest.value:.6g} in trial {nearest.number}, where {broken}")]
         lines += [("", format_params(nearest.params))]
     if run := _leading_run(history):
@@ -100,8 +100,8 @@ def _without_an_answer(history: History) -> list[Line]:
 
 
 def _infeasible(history: History) -> list[Trial]:
-    """The results that broke a constraint. One that was never asked to measure it has not."""
-    return [trial for trial in _results(history) if _breaches(trial).keys() - set(history.unmeasured(trial))]
+    """The results that broke a constraint. A result from before the constraint was added does not count."""
+    return [trial for trial in _results(history) if _violations(trial).keys() - set(history.unmeasured(trial))]
 
 
 def _unmeasured(history: History) -> list[Trial]:
@@ -109,20 +109,20 @@ def _unmeasured(history: History) -> list[Trial]:
 
 
 def _results(history: History) -> list[Trial]:
-    """Those in today's space."""
+    """The complete trials that lie in the current space."""
     return [one for one in history.trials if one.state == State.COMPLETE and one.number not in history.left_out]
 
 
 def _better_outside(history: History) -> Trial | None:
-    """The result that would be the best, had the space not been narrowed."""
+    """The result that would be the best if the space had not been narrowed."""
     outside = [history.trials[number] for number in sorted(history.left_out)]
-    contenders = [*filter(None, [history.best]), *filter(history.meets_settings, outside)]
-    winner = max(contenders, key=history.score, default=None)
+    candidates = [*filter(None, [history.best]), *filter(history.meets_settings, outside)]
+    winner = max(candidates, key=history.score, default=None)
     return None if winner is history.best else winner
 
 
 def passed_over(history: History) -> list[Line]:
-    """Results that the question, as it is now asked, rules out."""
+    """Lines about results that the current constraints or space exclude from being the best."""
     lines = []
     if unmeasured := _unmeasured(history):
         names = ", ".join(dict.fromkeys(name for trial in unmeasured for name in history.unmeasured(trial)))
@@ -136,7 +136,7 @@ def passed_over(history: History) -> list[Line]:
     return lines
 
 
-def _breach(history: History, trial: Trial, name: str, by: float) -> str:
+def _describe_violation(history: History, trial: Trial, name: str, by: float) -> str:
     if by == math.inf:
         return f"{name} was not measured"
     value = trial.outcomes.get(name)
@@ -146,12 +146,12 @@ def _breach(history: History, trial: Trial, name: str, by: float) -> str:
     return f"{name} is {'under' if is_under else 'over'} by {by:.6g}"
 
 
-def _breaches(trial: Trial) -> dict[str, float]:
+def _violations(trial: Trial) -> dict[str, float]:
     return {name: by or math.inf for name, by in trial.constraints.items() if by is None or by > 0}
 
 
 def _leading_run(history: History) -> Trial | None:
-    """While there is no answer, the unfinished run whose latest value is best."""
+    """The unfinished run whose latest value is best. None once there is a best result."""
     numbers = () if history.best else (*history.paused, *history.pending)
     unfinished = [history.trials[number] for number in numbers if number not in history.left_out]
     scores = {
@@ -162,18 +162,18 @@ def _leading_run(history: History) -> Trial | None:
 
 def progress_of(run: Trial) -> dict[str, Any]:
     """A run's latest value, and the step that gave it."""
-    told = [(step, value) for step, value in enumerate(run.curve, 1) if value is not None]
-    step, value = told[-1] if told else (run.step, None)
+    reported = [(step, value) for step, value in enumerate(run.curve, 1) if value is not None]
+    step, value = reported[-1] if reported else (run.step, None)
     return {"value": value, "step": step, "steps": run.steps}
 
 
-def _paused(history: History) -> str:
+def _describe_paused(history: History) -> str:
     runs = sorted((history.trials[number] for number in history.paused), key=lambda run: (-len(run.curve), run.number))
-    text = ", ".join(f"trial {run.number} at step {len(run.curve)} of {run.steps}" for run in runs[:_NAMED_RUNS])
-    return text + (f", and {len(runs) - _NAMED_RUNS:,} more" if len(runs) > _NAMED_RUNS else "")
+    text = ", ".join(f"trial {run.number} at step {len(run.curve)} of {run.steps}" for run in runs[:_MAX_LISTED_RUNS])
+    return text + (f", and {len(runs) - _MAX_LISTED_RUNS:,} more" if len(runs) > _MAX_LISTED_RUNS else "")
 
 
-def _spend_in_full(history: History) -> str:
+def _describe_spend(history: History) -> str:
     text = format_spend(history)
     if history.remaining < 0:
         text += f", {history.format_cost(-history.remaining)} over"

@@ -1,4 +1,4 @@
-"""What a decision would see under other settings. The study itself is left as it is."""
+"""The context that a decision would have under other settings. The study itself does not change."""
 
 from copy import copy
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import Any
 from boxwise.acquisition.candidates import CandidateSearch
 from boxwise.acquisition.context import Context
 
-_AMPLE = 1e200  # a budget and not None, since a timed study with no limit does not bother to learn its costs
+_UNLIMITED = 1e200  # not None, because a timed study with no budget does not fit a cost model
 
 
 def with_settings(context: Context, **settings: Any) -> Context:
@@ -18,5 +18,5 @@ def with_settings(context: Context, **settings: Any) -> Context:
 
 
 def without_budget(context: Context) -> Context:
-    """With no budget in the way, and real results only."""
-    return with_settings(context, budget=_AMPLE)
+    """The context with an unlimited budget, and no fantasized results for pending trials."""
+    return with_settings(context, budget=_UNLIMITED)

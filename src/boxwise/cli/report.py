@@ -10,7 +10,7 @@ from boxwise.cli.shared import Name, Storage
 from boxwise.values import one_line
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")]
-Watch = Annotated[bool, typer.Option("--watch", help="Keep the report current until Ctrl-C.")]
+Watch = Annotated[bool, typer.Option("--watch", help="Update the report as the study runs, until Ctrl-C.")]
 
 
 def report(storage: Storage, output: Output = Path("report.html"), name: Name = None, watch: Watch = False) -> None:
@@ -22,6 +22,6 @@ def report(storage: Storage, output: Output = Path("report.html"), name: Name = 
     with load(storage, name) as study:
         restore_formula(study)
         if watch:
-            live.watch(study, output, lambda news: print(one_line(news), file=sys.stderr, flush=True))
+            live.watch(study, output, lambda message: print(one_line(message), file=sys.stderr, flush=True))
         else:
             print(f"Wrote {one_line(str(study.report(output)))}")

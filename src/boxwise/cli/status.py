@@ -13,9 +13,7 @@ if TYPE_CHECKING:
     from boxwise.analysis.estimate import Estimate
     from boxwise.history.history import History
 
-_EXTRA = (
-    "Forecast the gain from spending this much more, such as 500 or 2h. Default: the budget left, or as much again."
-)
+_EXTRA = "Also forecast the gain from spending this much more, such as 500 or 2h."
 
 
 def status(
@@ -26,8 +24,8 @@ def status(
     workers: Annotated[int, typer.Option(metavar="N", min=1, help="How many of those would run at once.")] = 1,
     as_json: Json = False,
 ) -> None:
-    """Show a study's best settings, its spend, why it stopped and what more would buy."""
-    from boxwise.analysis.advice import default_extra_budget, describe_forecast, verdict
+    """Show whether a study is worth continuing, its best parameters, its spend and why it stopped."""
+    from boxwise.analysis.advice import default_extra_budget, describe_forecast
     from boxwise.formatting import format_lines
     from boxwise.lab.campaign import restore_formula
     from boxwise.study import load
@@ -38,32 +36,36 @@ def status(
         amount = default_extra_budget(history) if extra is None else 0 if parse_number(extra) == 0 else extra
         forecast, estimate, price = study.forecast(amount), study.estimate(trials, workers), study.break_even_price
         if as_json:
-            ahead = {"forecast": forecast and asdict(forecast), "estimate": estimate and asdict(estimate)}
-            print(json.dumps(study.status() | ahead | {"break_even_price": price, "advice": study.advice()}, indent=2))
+            predictions = {"forecast": forecast and asdict(forecast), "estimate": estimate and asdict(estimate)}
+            print(json.dumps(study.status() | predictions | {"break_even_price": price}, indent=2))
             return
-        with study.context() as context:
-            advice = verdict(context)
         lines = [
-            ("Forecast", describe_forecast(history, forecast) if forecast else "too early to tell"),
-            ("More trials", _bill(history, estimate)),
-            ("Break-even", _break_even(history, price)),
-            ("Advice", advice),
+            ("More trials", _describe_estimate(history, estimate)),
+            ("Break-even", _describe_break_even(history, price)),
         ]
+        if extra is not None:  # the advice in the summary has its own forecast
+            lines += [("Forecast", describe_forecast(history, forecast) if forecast else "too early to say")]
         print(study.summary(), format_lines(lines), sep="\n")
 
 
-def _break_even(history: "History", price: float | None) -> str:
+def _describe_break_even(history: "History", price: float | None) -> str:
+    from boxwise.analysis.estimate import cost_unit
+    from boxwise.formatting import format_number
     from boxwise.lab.campaign import LabSettings
     from boxwise.lab.status import break_even
 
     if price is None:
-        return "too early to tell"
+        return "too early to say"
     if price and LabSettings.of(history.settings).price:
         return break_even(history, price)
-    return f"stop if min_gain_per_cost is {price:.3g} or more"
+    if not price:
+        return "no further gain is expected at any cost"
+    return (
+        f"continuing pays if you accept a gain of {format_number(price)} per {cost_unit(history)} (min_gain_per_cost)"
+    )
 
 
-def _bill(history: "History", estimate: "Estimate | None") -> str:
+def _describe_estimate(history: "History", estimate: "Estimate | None") -> str:
     from boxwise.formatting import round_significant
 
     if estimate is None:

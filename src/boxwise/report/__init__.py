@@ -1,4 +1,4 @@
-"""A study for people to look at: as one HTML file, as Plotly figures, and as a DataFrame."""
+"""Views of a study: one HTML file, Plotly figures, and a DataFrame."""
 
 from boxwise.report.page import write_report
 from boxwise.report.sections import figures

@@ -1,4 +1,4 @@
-"""The look that all figures share. Figures are plain dicts, since Plotly's classes take long to check large ones."""
+"""Styles and traces that all figures share. Figures are plain dicts, because Plotly's classes validate slowly."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -62,12 +62,12 @@ _TEMPLATE = {
 
 @dataclass(frozen=True)
 class Section:
-    """`sentence` says what the figures show for this study or, if there are none, why."""
+    """One card of the report. `sentence` says what its figures show for this study, or why there are none."""
 
     title: str
     sentence: str
     figures: dict[str, Spec] = field(default_factory=dict)
-    note: str = ""  # how to read them
+    note: str = ""  # how to read the figures
     wide: bool = False
     captions: dict[str, tuple[str, str]] = field(default_factory=dict)  # for a grid of small figures
 
@@ -76,29 +76,36 @@ def figure(traces: list[Spec], height: int = 330, **layout: Any) -> Spec:
     return {"data": traces, "layout": {"template": {"layout": _TEMPLATE}, "height": height, **layout}}
 
 
-def shortened(text: object, most: int) -> str:
+def shortened(text: object, limit: int) -> str:
     whole = one_line(str(text))
-    return whole if len(whole) <= most else f"{whole[: most * 2 // 3]}…{whole[-(most // 3 - 1) :]}"
+    return whole if len(whole) <= limit else f"{whole[: limit * 2 // 3]}…{whole[-(limit // 3 - 1) :]}"
 
 
-def label(text: object, most: int = 40) -> str:
-    """Users' text, for Plotly to show as it is."""
-    return shortened(text, most).translate(_ENTITIES)
+def label(text: object, limit: int = 40) -> str:
+    """Escape a user's text, so that Plotly shows it literally."""
+    return shortened(text, limit).translate(_ENTITIES)
 
 
-def listed(numbers: ArrayLike) -> list[float | None]:
-    """For JSON, which has no NaN or infinity."""
+def json_numbers(numbers: ArrayLike) -> list[float | None]:
+    """A list with None for NaN and infinity, which JSON lacks."""
     array = np.asarray(numbers, dtype=float)
     values: list[float | None] = np.where(np.isfinite(array), array.astype(object), None).tolist()  # type: ignore[call-overload]
     return values
 
 
 def scatter(x: ArrayLike, y: ArrayLike, mode: str, name: str = "", hover: Sequence[str] = (), **style: Any) -> Spec:
-    trace = {"type": "scatter", "x": listed(x), "y": listed(y), "mode": mode, "name": name, "showlegend": bool(name)}
+    trace = {
+        "type": "scatter",
+        "x": json_numbers(x),
+        "y": json_numbers(y),
+        "mode": mode,
+        "name": name,
+        "showlegend": bool(name),
+    }
     return trace | ({"hovertext": list(hover), "hoverinfo": "text"} if hover else {"hoverinfo": "skip"}) | style
 
 
-def rule(axis: str, at: float, name: str, colour: str = MUTED) -> Spec:
+def dashed_line(axis: str, at: float, name: str, colour: str = MUTED) -> Spec:
     """A dashed line across the figure where this axis has this value."""
     across = "y" if axis == "x" else "x"
     ends = {f"{axis}0": at, f"{axis}1": at, f"{across}0": 0, f"{across}1": 1, f"{across}ref": "paper"}
@@ -112,7 +119,7 @@ def band(axis: str, one: float, other: float, colour: str) -> Spec:
     return {"type": "rect", "layer": "below", "fillcolor": colour, "line": {"width": 0}, **corners}
 
 
-def described(view: View, trial: Trial, *more: str) -> str:
+def hover_text(view: View, trial: Trial, *more: str) -> str:
     """The text that appears under the pointer."""
     kind = view.kinds[trial.number]
     lines = [f"<b>Trial {trial.number}</b>" + ("" if kind == "complete" else f", {kind}"), *more]
@@ -122,13 +129,13 @@ def described(view: View, trial: Trial, *more: str) -> str:
     return "<br>".join(lines + ["…"] * (len(trial.params) > _MAX_HOVERED))
 
 
-def sampled(numbers: Indices, most: int = MAX_DOTS) -> Indices:
+def sampled(numbers: Indices, limit: int = MAX_DOTS) -> Indices:
     """An even sample that keeps the first and the last. More marks would only slow the page."""
-    return numbers if len(numbers) <= most else numbers[np.linspace(0, len(numbers) - 1, most).round().astype(int)]
+    return numbers if len(numbers) <= limit else numbers[np.linspace(0, len(numbers) - 1, limit).round().astype(int)]
 
 
 def dots(scale: AxisScale, values: Array, colour: str = BLUE, symbol: str = "circle", size: float = 7) -> Spec:
-    """Markers for these values. Those beyond the scale are triangles that point the way."""
+    """Markers for these values. Those outside the scale are triangles that point towards the true value."""
     symbols = np.where(values > scale.high, "triangle-up", np.where(values < scale.low, "triangle-down", symbol))
     is_crowded = len(values) > 300
     return {
@@ -141,15 +148,15 @@ def dots(scale: AxisScale, values: Array, colour: str = BLUE, symbol: str = "cir
 
 
 def trial_dots(view: View, numbers: Indices, x: Array, scale: AxisScale) -> list[Spec]:
-    """A trace for each kind of finished trial among these. `x` is by trial number. Failures line the bad edge."""
+    """A trace for each kind of finished trial among these. `x` is by trial number. Failures are at the worst edge."""
     traces = []
     for kind in ("complete", "low fidelity", "out of range", "infeasible", "failed"):
         if len(these := sampled(numbers[view.kinds[numbers] == kind])):
-            these = these[np.argsort(~scale.holds(view.values[these]), kind="stable")]  # a legend shows the first
+            these = these[np.argsort(~scale.contains(view.values[these]), kind="stable")]  # the legend uses the first
             values = view.values[these]
             marker = dots(scale, values, COLOURS[kind], _SYMBOLS.get(kind, "circle"))
-            y = scale.place(np.where(np.isnan(values), -view.sign * np.inf, values))
-            hover = [described(view, view.trials[number]) for number in these]
+            y = scale.for_markers(np.where(np.isnan(values), -view.sign * np.inf, values))
+            hover = [hover_text(view, view.trials[number]) for number in these]
             traces.append(
                 scatter(x[these], y, "markers", "trial" if kind == "complete" else kind, hover, marker=marker)
             )
@@ -159,12 +166,12 @@ def trial_dots(view: View, numbers: Indices, x: Array, scale: AxisScale) -> list
 def highlight(view: View, trial: Trial, x: float, scale: AxisScale, name: str, colour: str = BLUE) -> Spec:
     marker = {"color": colour, "size": 13, "symbol": "circle", "line": {"color": "white", "width": 2}}
     return scatter(
-        [x], scale.place([view.values[trial.number]]), "markers", name, [described(view, trial)], marker=marker
+        [x], scale.for_markers([view.values[trial.number]]), "markers", name, [hover_text(view, trial)], marker=marker
     )
 
 
 def dot_note(view: View, numbers: Indices, scale: AxisScale) -> str:
     values = view.values[numbers]
-    beyond = np.count_nonzero(~scale.holds(values) & ~np.isnan(values))
-    note = f"Triangles stand for {count_of(int(beyond), 'result')} beyond the axis. " if beyond else ""
+    beyond = np.count_nonzero(~scale.contains(values) & ~np.isnan(values))
+    note = f"Triangles mark {count_of(int(beyond), 'result')} outside the axis range. " if beyond else ""
     return note + ("The dots are an even sample of the trials." if len(numbers) > MAX_DOTS else "")

@@ -1,4 +1,4 @@
-"""The answer at the top of the report: the settings to use, the spend, why it stopped and whether to go on."""
+"""The top of the report: whether to continue, the parameters to use, the spend and why the study stopped."""
 
 import json
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from boxwise.report.drawing import COLOURS, shortened
 from boxwise.report.view import View
 from boxwise.values import count_of, format_cost, typed_value_key
 
-_LONGEST_SETTING = 200
+_MAX_VALUE_LENGTH = 200
 
 
-class Pick(NamedTuple):
-    """A trial whose settings are worth using."""
+class FeaturedTrial(NamedTuple):
+    """A trial whose parameters are worth using."""
 
     title: str
     number: int
@@ -25,10 +25,13 @@ class Pick(NamedTuple):
 @dataclass(frozen=True)
 class Headline:
     best: str | None
-    picks: list[Pick]
-    settings: list[tuple[str, list[tuple[str, bool]]]]  # for each pick a text, and whether it differs from the first
-    doubt: str
-    advice: str
+    featured: list[FeaturedTrial]
+    settings: list[
+        tuple[str, list[tuple[str, bool]]]
+    ]  # by trial: the text, and whether it differs from the first
+    noise_note: str
+    verdict: str
+    advice: str  # the sentences that follow the verdict
     spent: str
     budget: str | None
     spent_share: float
@@ -39,24 +42,26 @@ class Headline:
 
 def headline(view: View) -> Headline:
     history, budget = view.history, view.history.settings.budget
-    picks, doubt = list[tuple[str, Trial]](), ""
+    featured, noise_note = list[tuple[str, Trial]](), ""
     if (best := view.best) is not None:
-        picks.append(("Best observed", best))
-        if (believed := view.study.recommended) and believed.number != best.number:
-            picks.append(("Recommended", believed))
-            doubt = (
-                f"The results look noisy, so the best may have been lucky. The model recommends trial "
-                f"{believed.number}, and expects {view.scale.text(believed.predicted)} from running it again."
+        featured.append(("Best observed", best))
+        if (recommended := view.study.recommended) and recommended.number != best.number:
+            featured.append(("Recommended", recommended))
+            noise_note = (
+                f"The results look noisy, so the best one may be luck. The model recommends trial "
+                f"{recommended.number}, and expects {view.scale.text(recommended.predicted)} from running it again."
             )
-        if view.bargain is not None:
-            picks.append(("Nearly as good", view.bargain))
-    params = [trial.params for _, trial in picks]
+        if view.cheaper_alternative is not None:
+            featured.append(("Nearly as good", view.cheaper_alternative))
+    params = [trial.params for _, trial in featured]
+    verdict, _, advice = view.study.advice().partition(". ")
     return Headline(
         best=view.scale.text(best.value) if best else None,
-        picks=[_pick(view, title, trial) for title, trial in picks],
+        featured=[_feature(view, title, trial) for title, trial in featured],
         settings=[(name, _row(name, params)) for name in dict.fromkeys(name for one in params for name in one)],
-        doubt=doubt,
-        advice=view.study.advice(),
+        noise_note=noise_note,
+        verdict=verdict,
+        advice=advice,
         spent=history.format_cost(history.spent),
         budget=history.format_cost(budget) if budget else None,
         spent_share=min(history.spent / budget, 1.0) if budget else 0.0,
@@ -66,16 +71,18 @@ def headline(view: View) -> Headline:
     )
 
 
-def _pick(view: View, title: str, trial: Trial) -> Pick:
+def _feature(view: View, title: str, trial: Trial) -> FeaturedTrial:
     cost = "unknown" if trial.cost is None else view.cost_text(trial.cost)
-    return Pick(title, trial.number, view.scale.text(trial.value), cost, json.dumps(trial.params, ensure_ascii=False))
+    return FeaturedTrial(
+        title, trial.number, view.scale.text(trial.value), cost, json.dumps(trial.params, ensure_ascii=False)
+    )
 
 
-def _row(name: str, picks: list[dict[str, Any]]) -> list[tuple[str, bool]]:
-    first = typed_value_key(picks[0].get(name))
+def _row(name: str, featured: list[dict[str, Any]]) -> list[tuple[str, bool]]:
+    first = typed_value_key(featured[0].get(name))
     return [
-        (shortened(params.get(name, "\N{EN DASH}"), _LONGEST_SETTING), typed_value_key(params.get(name)) != first)
-        for params in picks
+        (shortened(params.get(name, "\N{EN DASH}"), _MAX_VALUE_LENGTH), typed_value_key(params.get(name)) != first)
+        for params in featured
     ]
 
 
@@ -93,5 +100,5 @@ def _status(view: View) -> tuple[str, str]:
     if reason := history.stop_reason:
         return "Why it stopped", f"{reason[:1].upper()}{reason[1:]}."
     if history.pending:
-        return "Status", f"It has not stopped, and is waiting for {count_of(len(history.pending), 'pending trial')}."
-    return "Status", "It has not stopped, and no trial is pending." if view.trials else "No trial has started."
+        return "Status", f"The study is waiting for {count_of(len(history.pending), 'pending trial')}."
+    return "Status", "The study has not stopped, and no trial is pending." if view.trials else "No trial has started."

@@ -19,21 +19,21 @@ from boxwise.report.table import best_first, table
 from boxwise.report.view import Reportable, View
 from boxwise.version import __version__
 
-_MARK = b'<meta name="generator" content="boxwise'  # near the top of page.html
+_GENERATOR_TAG = b'<meta name="generator" content="boxwise'  # near the top of page.html
 
 
 def write_report(study: Reportable, path: str | os.PathLike[str], *, refresh: float | None = None) -> Path:
-    """A reader sees the old file or the new, never a part. With `refresh`, an open page looks for a newer file."""
+    """Write the report atomically. With `refresh`, an open page polls for a newer file every so many seconds."""
     path = Path(path).expanduser()
     try:
-        target = _checked(path, study)
+        target = _checked_target(path, study)
         write_atomically(target, _page(study, refresh).encode(errors="backslashreplace"))
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}; choose another path") from None
     return path
 
 
-def _checked(path: Path, study: Reportable) -> Path:
+def _checked_target(path: Path, study: Reportable) -> Path:
     target = Path(os.path.realpath(path))
     if target.is_dir():
         raise InputError(f"{path} is a folder; give the path of a file, such as {path / 'report.html'}")
@@ -46,14 +46,14 @@ def _checked(path: Path, study: Reportable) -> Path:
     if target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report would be written to {target.name}; give a name that ends in .html")
     if target.is_file() and not _is_replaceable(target):
-        raise InputError(f"{path} is a database or another file that is no boxwise report; choose another name")
+        raise InputError(f"{path} is a database or another file, not a boxwise report; choose another name")
     return target
 
 
 def _is_replaceable(path: Path) -> bool:
     with path.open("rb") as file:
         top = file.read(2000)
-    return not top or _MARK in top
+    return not top or _GENERATOR_TAG in top
 
 
 def _page(study: Reportable, refresh: float | None) -> str:
@@ -83,7 +83,7 @@ def _page(study: Reportable, refresh: float | None) -> str:
 
 
 def _title(study: Reportable) -> str:
-    """Reports get passed around, so they show no folder and no part of a URL."""
+    """Reports are shared, so the title shows no folder and no part of a URL."""
     location = os.fspath(study.storage or "")
     return " \N{MIDDLE DOT} ".join(filter(None, ["" if "://" in location else Path(location).name, study.name]))
 

@@ -8,15 +8,15 @@ import numpy as np
 
 from boxwise.analysis.summary import progress_of
 from boxwise.history.trials import Trial
-from boxwise.report.drawing import listed, shortened
+from boxwise.report.drawing import json_numbers, shortened
 from boxwise.report.view import Reportable, View
 from boxwise.values import to_builtin
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_LONGEST_CELL = 300
-_EXACT = 2**53  # JavaScript rounds whole numbers past this
+_MAX_CELL_LENGTH = 300
+_MAX_EXACT_INT = 2**53  # JavaScript rounds whole numbers past this
 
 
 def trial_frame(study: Reportable) -> "pd.DataFrame":
@@ -37,7 +37,7 @@ def trial_frame(study: Reportable) -> "pd.DataFrame":
         for name, cells in _by_name(trials, field).items()
     }
     last |= {"feasible": column("feasible", bool)} if any(trial.constraints for trial in trials) else {}
-    if history.settings.has_steps:  # how far each run got, even if it would have to start again
+    if history.settings.has_steps:  # how far each run got, even if its checkpoint is lost
         reached = [progress_of(trial) for trial in trials]
         last["latest_value"] = pd.Series([run["value"] for run in reached], dtype=float)
         last |= {field: pd.Series([run[field] for run in reached], dtype="Int64") for field in ("step", "steps")}
@@ -62,7 +62,7 @@ def table(view: View) -> list[dict[str, Any]]:
     columns: list[tuple[str, str, list[Any]]] = [
         ("number", "trial", list(range(len(trials)))),
         ("state", "state", view.kinds.tolist()),
-        ("value", view.metric, listed(view.values)),
+        ("value", view.metric, json_numbers(view.values)),
         ("cost", cost, [trial.cost for trial in trials]),
     ]
     optional: list[tuple[str, str, list[Any]]] = [
@@ -84,7 +84,7 @@ def table(view: View) -> list[dict[str, Any]]:
 
 
 def best_first(view: View) -> list[int]:
-    """The table's first order. Among runs without a result, those that went furthest lead."""
+    """The table's initial order. Among runs without a result, those with the most steps come first."""
     latest = np.array([trial.curve[-1] if trial.curve else None for trial in view.trials], dtype=float)
     lengths = np.array([len(trial.curve) for trial in view.trials])
     order: list[int] = np.lexsort((-view.sign * latest, -lengths, -view.sign * view.values, ~view.eligible)).tolist()
@@ -101,5 +101,5 @@ def _by_name(
 
 
 def _cell(value: Any) -> float | str:
-    is_number = (type(value) is float and math.isfinite(value)) or (type(value) is int and abs(value) < _EXACT)
-    return value if is_number else shortened(value, _LONGEST_CELL)
+    is_number = (type(value) is float and math.isfinite(value)) or (type(value) is int and abs(value) < _MAX_EXACT_INT)
+    return value if is_number else shortened(value, _MAX_CELL_LENGTH)

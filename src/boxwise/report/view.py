@@ -1,4 +1,4 @@
-"""A study at one moment, with what every section of its report needs to know."""
+"""A snapshot of a study, with the data that the sections of its report share."""
 
 import re
 from collections.abc import Sequence
@@ -19,10 +19,11 @@ from boxwise.report.axes import AxisScale, value_scale
 from boxwise.report.fits import Fits
 from boxwise.storage import Location
 
-_PROCESS = re.compile(r"\d+ \d{9,} ")
-_NEARLY = 0.1  # of the way from the best result to the median one
-_MAX_WORSE = 0.05  # of the best result itself
-_CHEAPER = 0.9  # of the best trial's cost; a smaller saving may be the clock's jitter
+_GENERATED_OWNER = re.compile(r"\d+ \d{9,} ")
+# A result is "nearly as good" if it is worse than the best by less than both of these shares.
+_SHARE_OF_SPREAD = 0.1  # of the distance from the best result to the median
+_SHARE_OF_BEST = 0.05  # of the best value
+_CHEAPER = 0.9  # of the best trial's cost; a smaller saving may be timing noise
 
 
 class Gain(Protocol):
@@ -52,7 +53,7 @@ class Reportable(Protocol):
 
 
 class View:
-    """Other threads and processes may add to the study while its report is drawn. This does not change."""
+    """A snapshot, because other threads and processes may add to the study while its report is drawn."""
 
     def __init__(self, study: Reportable) -> None:
         with study.context() as context:
@@ -69,7 +70,7 @@ class View:
         self.eligible = self.kinds == "complete"
 
     def kind_of(self, trial: Trial) -> str:
-        """Its state, but with the complete trials that cannot be the answer told apart."""
+        """The trial's state or, for a complete trial that cannot be the best, the reason."""
         if trial.state != State.COMPLETE or self.history.is_eligible(trial):
             return trial.state.value
         if trial.number in self.history.left_out:
@@ -77,20 +78,22 @@ class View:
         return "low fidelity" if trial.feasible else "infeasible"
 
     def cost_text(self, cost: float) -> str:
-        """Short enough for a sentence."""
+        """A cost, rounded for use in a sentence."""
         return self.history.format_cost(
             cost if self.in_seconds else round(cost) if cost >= 100 else round_significant(cost, 3)
         )
 
     @cached_property
     def workers(self) -> dict[str | None, str]:
-        """A name to show for each owner. A search's own names are made of process numbers, and mean nothing."""
+        """A name to show for each owner. Generated names contain process ids, so they become "worker N"."""
         owners = dict.fromkeys(o for trial in self.trials for o in (*(s.owner for s in trial.spells), trial.owner))
-        numbered = {owner: f"worker {n}" for n, owner in enumerate(filter(_PROCESS.match, filter(None, owners)), 1)}
+        numbered = {
+            owner: f"worker {n}" for n, owner in enumerate(filter(_GENERATED_OWNER.match, filter(None, owners)), 1)
+        }
         return {owner: numbered.get(owner or "", owner or "") for owner in owners}
 
     def improvements(self, numbers: Indices) -> Indices:
-        """Those of these trials that beat all before them in the list."""
+        """The trials that beat all those before them in this list."""
         scores = self.sign * self.values[numbers]
         better: Indices = numbers[scores > np.append(-np.inf, np.maximum.accumulate(scores))[:-1]]
         return better
@@ -100,20 +103,20 @@ class View:
         return value_scale(self.values, self.sign, self.best.value if self.best else None)
 
     @cached_property
-    def close_up(self) -> AxisScale:
-        """For figures that are about the best results."""
+    def zoomed_scale(self) -> AxisScale:
+        """A narrower scale, for figures about the best results."""
         return value_scale(self.values, self.sign, self.best.value if self.best else None, bulk=0.5)
 
     @cached_property
     def tolerance(self) -> float:
         """How much worse than the best a result may be, and still count as nearly as good."""
-        shown = self.sign * self.values[self.eligible & self.scale.holds(self.values)]
+        shown = self.sign * self.values[self.eligible & self.scale.contains(self.values)]
         if len(shown) == 0:
             return 0.0
-        return float(min(_NEARLY * (shown.max() - np.median(shown)), _MAX_WORSE * abs(shown.max())))
+        return float(min(_SHARE_OF_SPREAD * (shown.max() - np.median(shown)), _SHARE_OF_BEST * abs(shown.max())))
 
     @cached_property
-    def bargain(self) -> Trial | None:
+    def cheaper_alternative(self) -> Trial | None:
         """The cheapest trial that is nearly as good as the best, if it costs clearly less."""
         if self.best is None:
             return None

@@ -2,10 +2,10 @@
 // Users' text reaches the page only through textContent, or through Plotly as entities.
 const data = JSON.parse(document.getElementById("data").textContent);
 const ROWS = 25;
-const QUIET = 2000; // milliseconds without a key or a click, before a watched page reloads
+const IDLE_MS = 2000; // milliseconds without a key or a click, before a live page reloads
 
-// What the reader has done. A watched page hands it on to its successor.
-const reading = { scroll: 0, open: false, zooms: {}, sort: null, descending: false, filter: "", page: 0, ...history.state };
+// The scroll position, zooms and table order. A live page keeps them when it reloads.
+const viewState = { scroll: 0, open: false, zooms: {}, sort: null, descending: false, filter: "", page: 0, ...history.state };
 
 function element(tag, parent, properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), properties));
@@ -16,11 +16,11 @@ async function drawChart(chart, figure) {
   if (chart.closest("figure")) config.displayModeBar = false;
   await Plotly.newPlot(chart, figure.data, figure.layout, config);
   const name = chart.dataset.name;
-  if (reading.zooms[name]) await Plotly.relayout(chart, reading.zooms[name]);
+  if (viewState.zooms[name]) await Plotly.relayout(chart, viewState.zooms[name]);
   chart.on("plotly_relayout", (change) => {
     const dragged = Object.entries(change).filter(([key]) => key.includes(".range["));
-    if (dragged.length) reading.zooms[name] = { ...reading.zooms[name], ...Object.fromEntries(dragged) };
-    else if (!change.autosize && !change.dragmode) delete reading.zooms[name];
+    if (dragged.length) viewState.zooms[name] = { ...viewState.zooms[name], ...Object.fromEntries(dragged) };
+    else if (!change.autosize && !change.dragmode) delete viewState.zooms[name];
   });
   let width = chart.clientWidth;
   new ResizeObserver(() => {
@@ -28,7 +28,7 @@ async function drawChart(chart, figure) {
   }).observe(chart);
 }
 
-// One at a time and nearest first, so that the page answers at once however many there are.
+// Draw one chart at a time, nearest first, so that the page stays responsive however many there are.
 const undrawn = new Map([...document.querySelectorAll(".chart")].map((chart, place) => [chart, data.figures[place]]));
 async function drawCharts() {
   delete document.body.dataset.drawn;
@@ -45,7 +45,7 @@ async function drawCharts() {
   document.body.dataset.drawn = "";
 }
 
-// Settings keep every digit, since people copy them.
+// Parameters keep every digit, because people copy them.
 function cellText(cell, column) {
   if (typeof cell !== "number") return cell ?? "";
   const digits = { params: 0, value: data.digits }[column.role] ?? 4;
@@ -61,7 +61,7 @@ function setUpTable(section) {
   const columns = data.columns;
   const collator = new Intl.Collator(undefined, { numeric: true });
   const search = section.querySelector("input");
-  const turners = section.querySelectorAll("[data-turn]");
+  const pageButtons = section.querySelectorAll("[data-turn]");
   let order = [];
 
   // Numbers come before text, and empty cells last in either direction.
@@ -72,21 +72,21 @@ function setUpTable(section) {
   }
 
   function arrange() {
-    const wanted = reading.filter.trim().toLowerCase();
+    const wanted = viewState.filter.trim().toLowerCase();
     const matches = (cell) => (typeof cell === "number" ? cell === Number(wanted) : cell?.toLowerCase().includes(wanted));
     order = data.order.filter((row) => !wanted || columns.some((column) => matches(column.cells[row])));
-    const sorted = columns.find((column) => column.key === reading.sort);
-    if (sorted) order.sort((a, b) => compare(sorted.cells[a], sorted.cells[b], reading.descending ? -1 : 1));
+    const sorted = columns.find((column) => column.key === viewState.sort);
+    if (sorted) order.sort((a, b) => compare(sorted.cells[a], sorted.cells[b], viewState.descending ? -1 : 1));
     for (const column of columns) {
-      column.heading.ariaSort = column !== sorted ? null : reading.descending ? "descending" : "ascending";
+      column.heading.ariaSort = column !== sorted ? null : viewState.descending ? "descending" : "ascending";
     }
     show();
   }
 
   function show() {
     const last = Math.max(Math.ceil(order.length / ROWS) - 1, 0);
-    reading.page = Math.min(reading.page, last);
-    const first = reading.page * ROWS;
+    viewState.page = Math.min(viewState.page, last);
+    const first = viewState.page * ROWS;
     const rows = order.slice(first, first + ROWS);
     const body = section.querySelector("tbody");
     body.replaceChildren();
@@ -101,7 +101,7 @@ function setUpTable(section) {
     }
     const [from, to, all] = [first + 1, first + rows.length, order.length].map((count) => count.toLocaleString("en"));
     section.querySelector("output").textContent = rows.length ? `${from} to ${to} of ${all}` : "No trial matches.";
-    [turners[0].disabled, turners[1].disabled] = [reading.page === 0, reading.page === last];
+    [pageButtons[0].disabled, pageButtons[1].disabled] = [viewState.page === 0, viewState.page === last];
   }
 
   const headings = element("tr", section.querySelector("thead"));
@@ -111,36 +111,36 @@ function setUpTable(section) {
     column.heading = element("th", headings, { scope: "col", className: isNumeric ? "number" : "", title: column.title });
     element("button", column.heading, { type: "button", textContent: column.title });
     column.heading.onclick = () => {
-      const descending = reading.sort === column.key ? !reading.descending : column.role === "value" && data.sign > 0;
-      Object.assign(reading, { sort: column.key, descending, page: 0 });
+      const descending = viewState.sort === column.key ? !viewState.descending : column.role === "value" && data.sign > 0;
+      Object.assign(viewState, { sort: column.key, descending, page: 0 });
       arrange();
     };
   }
-  for (const turner of turners) {
-    turner.hidden = data.order.length <= ROWS;
-    turner.onclick = () => {
-      reading.page += Number(turner.dataset.turn);
+  for (const pageButton of pageButtons) {
+    pageButton.hidden = data.order.length <= ROWS;
+    pageButton.onclick = () => {
+      viewState.page += Number(pageButton.dataset.turn);
       show();
     };
   }
-  search.value = reading.filter;
+  search.value = viewState.filter;
   search.oninput = () => {
-    Object.assign(reading, { filter: search.value, page: 0 });
+    Object.assign(viewState, { filter: search.value, page: 0 });
     arrange();
   };
   arrange();
 }
 
-// A local page cannot fetch, but it can frame its own file and hear that copy's stamp.
-function followTheFile() {
+// A local page cannot fetch, but it can frame its own file and receive that copy's stamp.
+function reloadOnChange() {
   let frame;
   let busyUntil = 0;
   for (const kind of ["keydown", "pointerdown", "wheel", "touchmove"]) {
-    addEventListener(kind, () => (busyUntil = Date.now() + QUIET), { capture: true, passive: true });
+    addEventListener(kind, () => (busyUntil = Date.now() + IDLE_MS), { capture: true, passive: true });
   }
   addEventListener("message", (message) => {
     if (message.source !== frame?.contentWindow || message.data === STAMP || Date.now() < busyUntil) return;
-    history.replaceState({ ...reading, scroll: scrollY }, "");
+    history.replaceState({ ...viewState, scroll: scrollY }, "");
     history.scrollRestoration = "manual";
     location.reload();
   });
@@ -160,17 +160,17 @@ for (const button of document.querySelectorAll("[data-copy]")) {
   };
 }
 for (const details of document.querySelectorAll("details")) {
-  details.open = reading.open;
+  details.open = viewState.open;
   details.ontoggle = () => {
-    reading.open = details.open;
+    viewState.open = details.open;
     drawCharts();
   };
 }
 for (const section of document.querySelectorAll("#trials")) setUpTable(section);
 if (history.state) {
-  scrollTo(0, reading.scroll);
+  scrollTo(0, viewState.scroll);
   history.replaceState(null, "");
   addEventListener("load", () => setTimeout(() => (history.scrollRestoration = "auto")));
 }
-if (data.refresh) followTheFile();
+if (data.refresh) reloadOnChange();
 drawCharts();

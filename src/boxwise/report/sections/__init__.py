@@ -26,7 +26,7 @@ def sections(view: View) -> list[Section]:
 
 
 def figures(study: Reportable) -> "dict[str, Figure]":
-    """Those figures of the report that this study has the data for, by name."""
+    """The report's figures by name. A figure is left out if the study has no data for it."""
     from plotly.graph_objects import Figure
 
     drawn = {}

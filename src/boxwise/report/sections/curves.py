@@ -42,7 +42,7 @@ def curves(view: View) -> Section:
     finished, paused = (sum(run.state == state for run in runs) for state in (State.COMPLETE, State.PAUSED))
     sentence = (
         f"Of {count_of(len(runs), 'run')}, {finished:,} finished and {paused:,} {'is' if paused == 1 else 'are'} "
-        f"paused; together they took {taken:,} of the {full:,} steps that full runs would."
+        f"paused; together they used {taken:,} steps, against {full:,} for full runs."
     )
     last = max(len(run.curve) for run in shown)
     xaxis = AxisScale(1, last, log=last > 12).axis("step") | ({"dtick": 1} if last < 8 else {})
@@ -56,32 +56,32 @@ def _lines(runs: list[Trial], scale: AxisScale, name: str, colour: str, width: f
     for run in runs:
         steps, values = _points(run)
         x += [*steps, np.nan]
-        y += [*scale.overrun(values), np.nan]
-        hover += [*(_described(run, int(step), scale) for step in steps), ""]
+        y += [*scale.for_line(values), np.nan]
+        hover += [*(_step_hover_text(run, int(step), scale) for step in steps), ""]
     return scatter(x, y, "lines", name, hover, line={"color": colour, "width": width})
 
 
 def _pauses(pauses: list[tuple[Trial, int]], scale: AxisScale, name: str, fill: str) -> Spec:
     values = np.array([run.curve[step - 1] for run, step in pauses], dtype=float)
     marker = dots(scale, values, fill, size=6) | {"opacity": 1, "line": {"color": MUTED, "width": 1.2}}
-    hover = [f"{_described(run, step, scale)}<br>{name}" for run, step in pauses]
-    return scatter([step for _, step in pauses], scale.place(values), "markers", name, hover, marker=marker)
+    hover = [f"{_step_hover_text(run, step, scale)}<br>{name}" for run, step in pauses]
+    return scatter([step for _, step in pauses], scale.for_markers(values), "markers", name, hover, marker=marker)
 
 
-def _described(run: Trial, step: int, scale: AxisScale) -> str:
+def _step_hover_text(run: Trial, step: int, scale: AxisScale) -> str:
     return f"<b>Trial {run.number}</b><br>step {step}: {scale.text(run.curve[step - 1])}"
 
 
 def _points(run: Trial) -> tuple[Array, Array]:
     curve = np.array(run.curve, dtype=float)
-    told = np.flatnonzero(~np.isnan(curve))
-    if len(told) > _MAX_STEPS:  # curves bend most at the start
-        told = told[np.unique(np.geomspace(1, len(told), _MAX_STEPS).round().astype(int)) - 1]
-    return told.astype(float) + 1, curve[told]
+    reported = np.flatnonzero(~np.isnan(curve))
+    if len(reported) > _MAX_STEPS:  # curves bend most at the start
+        reported = reported[np.unique(np.geomspace(1, len(reported), _MAX_STEPS).round().astype(int)) - 1]
+    return reported.astype(float) + 1, curve[reported]
 
 
 def _resumptions(runs: list[Trial], shown: list[Trial]) -> list[tuple[Trial, int]]:
-    """A run that went straight on was not paused. One was if it changed hands, or its worker ran another between."""
+    """Where runs really paused: the run moved to another worker, or its worker ran another trial in between."""
     starts = defaultdict(list)
     for spell in sorted((spell for run in runs for spell in run.spells), key=lambda spell: spell.started):
         starts[spell.owner].append(spell.started)

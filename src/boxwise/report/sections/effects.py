@@ -1,4 +1,4 @@
-"""How each parameter moves the score and the cost."""
+"""How each parameter affects the value and the cost."""
 
 from typing import Any
 
@@ -20,20 +20,19 @@ _MAX_BARS, _MAX_DOTS, _MAX_DOTS_IN_ALL = 12, 250, 8000
 def effects(view: View) -> list[Section]:
     results = np.flatnonzero(~np.isnan(view.values))
     if not (found := view.fits.effects()):
-        return [Section(_TITLE, f"The effect of each parameter needs {MIN_TRIALS} results that differ.")]
-    found.sort(key=_swing, reverse=True)
-    dearest = max(found, key=_ratio)
-    sentence = (
-        f"Changing {shortened(found[0].name, 60)} moves the {view.metric} most, by {format_number(_swing(found[0]))}"
-    )
-    if dearest.costs is not None:
-        who = "it also" if dearest is found[0] else shortened(dearest.name, 60)
-        sentence += f"; {who} moves the cost most, by a factor of {format_number(_ratio(dearest), 2)}"
+        return [Section(_TITLE, f"This needs {MIN_TRIALS} different results.")]
+    found.sort(key=_effect_size, reverse=True)
+    cost_driver = max(found, key=_cost_ratio)
+    change = format_number(_effect_size(found[0]))
+    sentence = f"Changing {shortened(found[0].name, 60)} moves the {view.metric} most, by {change}"
+    if cost_driver.costs is not None:
+        subject = "it also" if cost_driver is found[0] else shortened(cost_driver.name, 60)
+        sentence += f"; {subject} moves the cost most, by a factor of {format_number(_cost_ratio(cost_driver), 2)}"
     # A parameter that only drives the cost is worth a bar too.
-    by_cost = sorted(found, key=_ratio, reverse=True)[: _MAX_BARS // 4] if dearest.costs is not None else []
+    by_cost = sorted(found, key=_cost_ratio, reverse=True)[: _MAX_BARS // 4] if cost_driver.costs is not None else []
     wanted = list(dict.fromkeys(effect.name for effect in by_cost + found))[:_MAX_BARS]
-    note = "From the worst setting of one parameter to its best, as the models predict it."
-    note += f" These are the leading {len(wanted)} of {len(found)}." if len(found) > len(wanted) else ""
+    note = "The predicted change from the worst value of one parameter to its best."
+    note += f" These are the top {len(wanted)} of {len(found)}." if len(found) > len(wanted) else ""
     overview = {"effects": _bars(view, [effect for effect in found if effect.name in wanted])}
 
     results = sampled(results, min(_MAX_DOTS, _MAX_DOTS_IN_ALL // len(found)))
@@ -45,26 +44,26 @@ def effects(view: View) -> list[Section]:
     results = np.append(results, sampled(np.flatnonzero(view.kinds == "failed"), _MAX_FAILURES))
     panels = {f"effect:{effect.name}": panel(view, effect, results, scale, costs) for effect in found}
     captions = {f"effect:{effect.name}": (effect.name, _caption(view, effect)) for effect in found}
-    lead = f"On average the {view.metric} is best with " + " and ".join(
+    best_values = f"On average the {view.metric} is best with " + " and ".join(
         f"{shortened(effect.name, 60)} {_best_setting(view, effect)}" for effect in found[:2]
     )
-    how = (
+    legend = (
         "Each line is the model's prediction as one parameter varies and the others are as in the better half of the "
-        "trials. Dots are finished trials, crosses failed, and the dashed line marks the best."
+        "trials. Dots are finished trials, crosses are failed trials, and the dashed line marks the best."
     )
     left_out = view.history.space.parameters.keys() - {view.history.settings.cost_column} - {e.name for e in found}
-    how += f" Not yet varied: {shortened(', '.join(sorted(left_out)), 200)}." * bool(left_out)
+    legend += f" Not yet varied: {shortened(', '.join(sorted(left_out)), 200)}." * bool(left_out)
     return [
         Section(_TITLE, f"{sentence}.", overview, note),
-        Section("Each parameter", f"{lead}.", panels, how, wide=True, captions=captions),
+        Section("Each parameter", f"{best_values}.", panels, legend, wide=True, captions=captions),
     ]
 
 
-def _swing(effect: Effect) -> float:
+def _effect_size(effect: Effect) -> float:
     return float(np.ptp(np.clip(effect.values, -1e300, 1e300)))
 
 
-def _ratio(effect: Effect) -> float:
+def _cost_ratio(effect: Effect) -> float:
     return 1.0 if effect.costs is None else float(effect.costs.max() / effect.costs.min())
 
 
@@ -88,8 +87,11 @@ def _caption(view: View, effect: Effect) -> str:
 
 
 def _bars(view: View, shown: list[Effect]) -> Spec:
-    swings, ratios = np.array([_swing(effect) for effect in shown]), np.array([_ratio(effect) for effect in shown])
-    columns = [(swings, [format_number(swing, 2) for swing in swings], BLUE, f"change in {label(view.metric, 16)}")]
+    sizes, ratios = (
+        np.array([_effect_size(effect) for effect in shown]),
+        np.array([_cost_ratio(effect) for effect in shown]),
+    )
+    columns = [(sizes, [format_number(size, 2) for size in sizes], BLUE, f"change in {label(view.metric, 16)}")]
     if shown[0].costs is not None:
         columns.append(
             (np.log(ratios), [f"\N{MULTIPLICATION SIGN}{format_number(r, 2)}" for r in ratios], AMBER, "change in cost")

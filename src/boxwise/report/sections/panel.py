@@ -9,14 +9,14 @@ import numpy as np
 from boxwise.history.trials import Trial
 from boxwise.maths.numerics import Array, Indices
 from boxwise.report.axes import AxisScale, Spec
-from boxwise.report.drawing import AMBER, BLUE, GREY, RED, band, dots, figure, label, rule, sampled, scatter
+from boxwise.report.drawing import AMBER, BLUE, GREY, RED, band, dashed_line, dots, figure, label, sampled, scatter
 from boxwise.report.fits import Effect
 from boxwise.report.view import View
 from boxwise.spaces import Float, Int
 from boxwise.values import typed_value_key
 
 _MARGIN = {"t": 6, "b": 36, "l": 64}  # enough for usual labels, so that neighbouring panels line up
-_JITTER = 0.3  # of the room of one listed value, so that its dots do not hide each other
+_JITTER = 0.3  # of the width of one listed value, so that its dots do not hide each other
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class _Row:
 
 
 def panel(view: View, effect: Effect, numbers: Indices, scale: AxisScale, costs: AxisScale) -> Spec:
-    """`numbers` are the trials to draw, of those that have this parameter."""
+    """Draw the trials in `numbers` that have this parameter."""
     numbers = np.array([number for number in numbers if _has(view.trials[number], effect)], dtype=np.intp)
-    x = _across(effect, [view.trials[number].params[effect.name] for number in numbers])
+    x = _x_positions(effect, [view.trials[number].params[effect.name] for number in numbers])
     layout: Spec = {"xaxis": _xaxis(effect, x), "yaxis": scale.axis(label(view.metric, 16), 5), "margin": _MARGIN}
     if not isinstance(effect.parameter, Float | Int):
         x += _JITTER * np.random.default_rng(0).uniform(-0.5, 0.5, len(x))
@@ -43,12 +43,16 @@ def panel(view: View, effect: Effect, numbers: Indices, scale: AxisScale, costs:
         layout["yaxis"]["domain"], layout["xaxis"]["anchor"] = [0.42, 1], "y2"
         layout["yaxis2"] = costs.axis("cost", 4) | {"domain": [0, 0.35], "nticks": 4}
         shapes.append(band("y2 domain", 0, 1, "#fdf8f0"))
-    if view.best and _has(view.best, effect) and np.isfinite(at := _across(effect, [view.best.params[effect.name]])[0]):
-        shapes.append(rule("x", float(at), "", GREY))
+    if (
+        view.best
+        and _has(view.best, effect)
+        and np.isfinite(at := _x_positions(effect, [view.best.params[effect.name]])[0])
+    ):
+        shapes.append(dashed_line("x", float(at), "", GREY))
 
     failed = view.kinds[numbers] == "failed"
     edge, hover = (
-        scale.place(np.full(failed.sum(), -view.sign * np.inf)),
+        scale.for_markers(np.full(failed.sum(), -view.sign * np.inf)),
         [f"Trial {n} failed" for n in numbers[failed]],
     )
     traces = [scatter(x[failed], edge, "markers", "", hover, marker={"symbol": "x-thin-open", "color": RED, "size": 5})]
@@ -62,7 +66,7 @@ def _has(trial: Trial, effect: Effect) -> bool:
     return effect.name in trial.params and effect.parameter.holds(trial.params[effect.name])
 
 
-def _across(effect: Effect, settings: Sequence[Any]) -> Array:
+def _x_positions(effect: Effect, settings: Sequence[Any]) -> Array:
     """Where these settings lie on the horizontal axis. NaN for a choice that is not shown."""
     parameter = effect.parameter
     if isinstance(parameter, Float | Int):
@@ -74,11 +78,11 @@ def _across(effect: Effect, settings: Sequence[Any]) -> Array:
 
 
 def _xaxis(effect: Effect, tried: Array) -> Spec:
-    parameter, x = effect.parameter, _across(effect, effect.settings)
+    parameter, x = effect.parameter, _x_positions(effect, effect.settings)
     if isinstance(parameter, Float | Int):
         scale = AxisScale(float(x[0]), float(x[-1]), parameter.log).including(tried)
         is_few = isinstance(parameter, Int) and not scale.log and scale.high - scale.low < 6
-        return scale.axis(most=5) | ({"dtick": 1} if is_few else {})
+        return scale.axis(max_ticks=5) | ({"dtick": 1} if is_few else {})
     ticks = sampled(np.arange(len(x)), len(x) if parameter.categorical else 8)
     texts = [label(effect.settings[tick], 14) for tick in ticks]
     return {"tickvals": x[ticks].tolist(), "ticktext": texts, "range": [float(x[0]) - 0.5, float(x[-1]) + 0.5]}
@@ -88,13 +92,13 @@ def _observed(row: _Row, numbers: Indices, x: Array) -> Spec:
     seen = row.observed[numbers]
     hover = [f"<b>Trial {number}</b><br>{row.text(y)}" for number, y in zip(numbers, seen, strict=True)]
     marker = dots(row.scale, seen, row.colour, size=5) | {"opacity": 0.22}
-    return scatter(x, row.scale.place(seen), "markers", "", hover, marker=marker, yaxis=row.axis)
+    return scatter(x, row.scale.for_markers(seen), "markers", "", hover, marker=marker, yaxis=row.axis)
 
 
 def _predicted(row: _Row, effect: Effect) -> Spec:
-    x, line = _across(effect, effect.settings), {"color": row.colour, "width": 2.6}
+    x, line = _x_positions(effect, effect.settings), {"color": row.colour, "width": 2.6}
     hover = [f"{label(one)}: about {row.text(y)}" for one, y in zip(effect.settings, row.predicted, strict=True)]
     if not effect.parameter.categorical:
-        return scatter(x, row.scale.overrun(row.predicted), "lines", "", hover, yaxis=row.axis, line=line)
+        return scatter(x, row.scale.for_line(row.predicted), "lines", "", hover, yaxis=row.axis, line=line)
     dash = {"symbol": "line-ew", "size": min(22, 120 / len(x)), "line": line}
-    return scatter(x, row.scale.place(row.predicted), "markers", "", hover, yaxis=row.axis, marker=dash)
+    return scatter(x, row.scale.for_markers(row.predicted), "markers", "", hover, yaxis=row.axis, marker=dash)

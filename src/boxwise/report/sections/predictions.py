@@ -1,4 +1,4 @@
-"""Whether the models can be trusted: what they predicted of trials that they had not seen."""
+"""How accurate the models are on trials that they were not fitted to."""
 
 import numpy as np
 from scipy.stats import spearmanr
@@ -7,44 +7,47 @@ from boxwise.formatting import format_number
 from boxwise.history.trials import CostSource
 from boxwise.maths.numerics import Array, Indices
 from boxwise.report.axes import AxisScale, Spec, cost_scale, value_scale
-from boxwise.report.drawing import AMBER, BLUE, GREY, Section, described, dots, figure, label, sampled, scatter
+from boxwise.report.drawing import AMBER, BLUE, GREY, Section, dots, figure, hover_text, label, sampled, scatter
 from boxwise.report.view import View
 
 _TITLE, _COST_TITLE = "Predicted against observed", "Expected cost against actual"
 _MIN_RESULTS, _MIN_COSTS = 8, 3
 _MAX_INTERVALS = 80
-_VERDICTS = ((0.8, "well"), (0.5, "fairly well"), (0.2, "poorly"), (-np.inf, "no better than chance"))
+_RATINGS = ((0.8, "well"), (0.5, "fairly well"), (0.2, "poorly"), (-np.inf, "no better than chance"))
 
 
 def predictions(view: View) -> Section:
     results = view.values[~np.isnan(view.values)]
     if len(results) < _MIN_RESULTS or results.min() == results.max():
-        return Section(_TITLE, f"Testing the model needs {_MIN_RESULTS} results that differ.")
+        return Section(_TITLE, f"Testing the model needs {_MIN_RESULTS} different results.")
     numbers, predicted, ends = view.fits.held_out()
     observed = view.values[numbers]
     varies = len(np.unique(observed)) > 1 and len(np.unique(predicted)) > 1
-    agreement = float(spearmanr(observed, predicted).statistic) if varies else 0.0
-    verdict = next(words for least, words in _VERDICTS if agreement >= least)
+    correlation = float(spearmanr(observed, predicted).statistic) if varies else 0.0
+    rating = next(words for least, words in _RATINGS if correlation >= least)
     covered = np.mean((ends[0] <= observed) & (observed <= ends[1]))
     sentence = (
-        f"The model ranks unseen trials {verdict}, with a rank correlation of {agreement:.2f}, "
+        f"The model ranks unseen trials {rating}, with a rank correlation of {correlation:.2f}, "
         f"and {covered:.0%} of them fall in its 80% intervals."
     )
     scale = value_scale(observed, view.sign, bulk=0.9)
     scale = scale.including(np.quantile(view.sign * predicted, 0.9, method="lower") * view.sign)
     hover = [f"predicted {scale.text(value)}" for value in predicted]
-    drawn = _against(view, numbers, observed, predicted, hover, scale, BLUE, label(view.metric))
+    drawn = _predicted_against_observed(view, numbers, observed, predicted, hover, scale, BLUE, label(view.metric))
     note = f"Each of these {len(numbers)} results is predicted by a model fitted without it."
-    note += " This tests only the model of finished runs, which sees no curves." * view.history.settings.has_steps
+    note += (
+        " This tests only the model of finished runs, which does not use learning curves."
+        * view.history.settings.has_steps
+    )
     if len(numbers) <= _MAX_INTERVALS:
-        x, gaps = scale.place(observed), np.full(len(numbers), np.nan)
-        whiskers = np.ravel([x, x, gaps], "F"), np.ravel([*scale.overrun(ends), gaps], "F")
+        x, gaps = scale.for_markers(observed), np.full(len(numbers), np.nan)
+        whiskers = np.ravel([x, x, gaps], "F"), np.ravel([*scale.for_line(ends), gaps], "F")
         drawn["data"].insert(0, scatter(*whiskers, "lines", "80% interval", line={"color": "#c6d4f4", "width": 1}))
     return Section(_TITLE, sentence, {"predictions": drawn}, note)
 
 
 def cost_predictions(view: View) -> Section:
-    """Only for learned costs. A run's expected cost is that of its last steps, so those are left out."""
+    """Only for learned costs. Runs with steps are left out: their expected cost covers only their last steps."""
     learned = (CostSource.MEASURED, CostSource.REPORTED)
     expected = np.array(
         [t.expected_cost if t.steps is None and t.cost_source in learned else None for t in view.trials], dtype=float
@@ -52,35 +55,37 @@ def cost_predictions(view: View) -> Section:
     numbers = np.flatnonzero((expected > 0) & (view.costs > 0) & ~np.isnan(view.values))
     if len(numbers) < _MIN_COSTS or np.ptp(view.costs[numbers]) == 0:
         return Section(_COST_TITLE, "")
-    miss = np.exp(np.median(np.abs(np.log(view.costs[numbers]) - np.log(expected[numbers]))))
-    by = f"{miss - 1:.0%}" if miss < 2 else f"a factor of {format_number(miss, 2)}"
+    error_ratio = np.exp(np.median(np.abs(np.log(view.costs[numbers]) - np.log(expected[numbers]))))
+    by = f"{error_ratio - 1:.0%}" if error_ratio < 2 else f"a factor of {format_number(error_ratio, 2)}"
     numbers = sampled(numbers)
     scale = cost_scale(view.costs[numbers], view.in_seconds)
     hover = [f"expected {view.cost_text(cost)}" for cost in expected[numbers]]
-    drawn = _against(view, numbers, view.costs[numbers], expected[numbers], hover, scale, AMBER, "cost")
+    drawn = _predicted_against_observed(
+        view, numbers, view.costs[numbers], expected[numbers], hover, scale, AMBER, "cost"
+    )
     sentence = f"Half of the trials cost within {by} of what was expected."
     return Section(
-        _COST_TITLE, sentence, {"cost_predictions": drawn}, "Each expectation was logged before its trial ran."
+        _COST_TITLE, sentence, {"cost_predictions": drawn}, "Each expected cost was recorded before its trial ran."
     )
 
 
-def _against(
+def _predicted_against_observed(
     view: View,
     numbers: Indices,
     observed: Array,
     predicted: Array,
-    said: list[str],
+    hover_lines: list[str],
     scale: AxisScale,
     colour: str,
     noun: str,
 ) -> Spec:
-    hover = [described(view, view.trials[number], text) for number, text in zip(numbers, said, strict=True)]
+    hover = [hover_text(view, view.trials[number], text) for number, text in zip(numbers, hover_lines, strict=True)]
     marker = dots(scale, predicted, colour)
     sideways = np.where(observed > scale.high, "triangle-right", "triangle-left")
-    marker["symbol"] = np.where(scale.holds(observed), marker["symbol"], sideways).tolist()
-    corners = scale.place([-np.inf, np.inf])
+    marker["symbol"] = np.where(scale.contains(observed), marker["symbol"], sideways).tolist()
+    corners = scale.for_markers([-np.inf, np.inf])
     traces = [
-        scatter(corners, corners, "lines", "exactly right", line={"color": GREY, "width": 1, "dash": "4px,3px"}),
-        scatter(scale.place(observed), scale.place(predicted), "markers", "", hover, marker=marker),
+        scatter(corners, corners, "lines", "perfect prediction", line={"color": GREY, "width": 1, "dash": "4px,3px"}),
+        scatter(scale.for_markers(observed), scale.for_markers(predicted), "markers", "", hover, marker=marker),
     ]
     return figure(traces, xaxis=scale.axis(f"observed {noun}"), yaxis=scale.axis(f"predicted {noun}"), showlegend=True)

@@ -7,12 +7,12 @@ from boxwise.report.axes import AxisScale, Spec
 from boxwise.report.drawing import (
     BLUE,
     Section,
-    described,
+    dashed_line,
     dot_note,
     figure,
     highlight,
+    hover_text,
     label,
-    rule,
     sampled,
     scatter,
     trial_dots,
@@ -33,31 +33,37 @@ def progress(view: View) -> Section:
         x[order] = np.arange(1, len(order) + 1)
 
     records = view.improvements(order[view.eligible[order]])
-    traces, scale, horizon, sentence = list[Spec](), view.close_up, 0.0, "No trial so far can be the answer."
+    traces, scale, horizon, sentence = (
+        list[Spec](),
+        view.zoomed_scale,
+        0.0,
+        "No result meets the study's constraints, ranges and fidelity yet.",
+    )
     if (best := view.best) is not None:
         sentence = f"Trial {best.number} gave the best {view.metric}, {scale.text(best.value)}"
         sentence += f", after {view.cost_text(x[best.number])} of the {view.cost_text(spent)} spent" if spent else ""
-        ahead = history.remaining if spent / 2 < history.remaining < 2 * spent else spent
-        if spent and (forecasts := view.study.forecasts((ahead * _SHARES).tolist())):
+        extra = history.remaining if spent / 2 < history.remaining < 2 * spent else spent
+        if spent and (forecasts := view.study.forecasts((extra * _SHARES).tolist())):
             gains = np.array([(0, 0, 0), *((one.gain, one.low, one.high) for one in forecasts)]).T
-            horizon, levels = ahead, view.values[best.number] + view.sign * gains
+            horizon, levels = extra, view.values[best.number] + view.sign * gains
             scale = scale.including(np.maximum(levels, scale.low / 10) if scale.log else levels)
-            traces += _fan(view, horizon, levels, scale)
+            traces += _forecast_traces(view, horizon, levels, scale)
             sentence += f"; {view.cost_text(horizon)} more should bring it to about {scale.text(levels[0, -1])}"
         sentence += "."
         steps = sampled(records)
-        hover = [described(view, view.trials[number]) for number in steps]
-        y = scale.overrun(view.values[[*steps, best.number]])
+        hover = [hover_text(view, view.trials[number]) for number in steps]
+        y = scale.for_line(view.values[[*steps, best.number]])
         line = {"color": BLUE, "width": 2.4, "shape": "hv"}
         traces = [scatter([*x[steps], end], y, "lines", "best so far", [*hover, hover[-1]], line=line), *traces]
         traces.append(highlight(view, best, x[best.number], scale, ""))
 
     budget = history.settings.budget
-    shapes = [rule("x", budget, "budget")] if budget and spent and budget <= 1.02 * (end + horizon) else []
-    across = AxisScale(0.0, end + horizon, in_seconds=view.in_seconds and spent > 0)
+    shapes = [dashed_line("x", budget, "budget")] if budget and spent and budget <= 1.02 * (end + horizon) else []
+    x_scale = AxisScale(0.0, end + horizon, in_seconds=view.in_seconds and spent > 0)
     drawn = figure(
         [*trial_dots(view, order, x, scale), *traces],
-        xaxis=across.axis("spend" if spent else "finished trials") | {"range": [-across.high / 50, across.high * 1.02]},
+        xaxis=x_scale.axis("spend" if spent else "finished trials")
+        | {"range": [-x_scale.high / 50, x_scale.high * 1.02]},
         yaxis=scale.axis(label(view.metric)),
         shapes=shapes,
     )
@@ -66,25 +72,25 @@ def progress(view: View) -> Section:
 
 
 def _spend_at_each_end(view: View) -> tuple[Indices, Array]:
-    """The finished trials in the order that they ended, and by trial number, what had been spent by then."""
-    bills: list[tuple[float, bool, int, float]] = []  # when, whether it ends its trial, the trial, and how much
+    """The finished trials in the order that they ended, and the total spend at each one's end, by trial number."""
+    charges: list[tuple[float, bool, int, float]] = []  # when, whether it ends its trial, the trial, and how much
     for trial in view.trials:
         rest = (trial.cost or 0.0) * trial.charged + trial.overhead * (trial.cost_source == "measured")
         for spell in trial.spells:
             paid = min(sum(cost or 0.0 for cost in trial.step_costs[spell.step : spell.until]), rest)
-            bills.append((spell.finished, False, trial.number, paid))
+            charges.append((spell.finished, False, trial.number, paid))
             rest -= paid
         at = trial.finished or (trial.spells[-1].finished if trial.spells else trial.started)
-        bills.append((at, trial.finished is not None, trial.number, rest))
-    _, ends, numbers, amounts = np.array(sorted(bills), dtype=float).reshape(-1, 4).T
+        charges.append((at, trial.finished is not None, trial.number, rest))
+    _, ends, numbers, amounts = np.array(sorted(charges), dtype=float).reshape(-1, 4).T
     order, spend = numbers[ends > 0].astype(np.intp), np.full(len(view.trials), np.nan)
     spend[order] = np.cumsum(amounts)[ends > 0]
     return order, spend
 
 
-def _fan(view: View, horizon: float, levels: Array, scale: AxisScale) -> list[Spec]:
+def _forecast_traces(view: View, horizon: float, levels: Array, scale: AxisScale) -> list[Spec]:
     extras = np.append(0, horizon * _SHARES)
-    x, (middle, near, far) = view.history.spent + extras, scale.overrun(levels)
+    x, (middle, near, far) = view.history.spent + extras, scale.for_line(levels)
     hover = [
         f"<b>With {view.cost_text(extra)} more</b><br>about {scale.text(mean)}<br>"
         f"80% between {scale.text(min(ends))} and {scale.text(max(ends))}"

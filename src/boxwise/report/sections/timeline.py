@@ -1,4 +1,4 @@
-"""Who ran what, and when."""
+"""Which worker ran each trial, and when."""
 
 import heapq
 import time
@@ -9,14 +9,14 @@ import numpy as np
 from boxwise.history.trials import State
 from boxwise.maths.numerics import Array
 from boxwise.report.axes import AxisScale, Spec
-from boxwise.report.drawing import COLOURS, Section, described, figure, label, rule
+from boxwise.report.drawing import COLOURS, Section, dashed_line, figure, hover_text, label
 from boxwise.report.view import View
 from boxwise.values import count_of, format_cost
 
 _TITLE = "Workers"
 _MAX_BARS, _MAX_NAMED_LANES = 1500, 32
-_BREAK = 0.03  # of the busy time: what is left of a longer stretch in which nothing ran
-_THINNEST = 1 / 700  # of the axis
+_BREAK = 0.03  # a long idle period is drawn as this share of the busy time
+_MIN_BAR_WIDTH = 1 / 700  # of the axis
 
 
 class _Bar(NamedTuple):
@@ -42,12 +42,12 @@ def timeline(view: View) -> Section:
         if len(these := np.flatnonzero(kinds == kind)):
             took = "running" if kind == "pending" else "ran for {}"
             hover = [
-                described(view, view.trials[bars[i].number], took.format(format_cost(lengths[i], True))) for i in these
+                hover_text(view, view.trials[bars[i].number], took.format(format_cost(lengths[i], True))) for i in these
             ]
-            outline = {"color": "white", "width": np.where(lengths[these] > 2 * _THINNEST * span, 0.7, 0).tolist()}
+            outline = {"color": "white", "width": np.where(lengths[these] > 2 * _MIN_BAR_WIDTH * span, 0.7, 0).tolist()}
             traces.append(
                 {"type": "bar", "orientation": "h", "name": kind, "hovertext": hover, "hoverinfo": "text"}
-                | {"base": x[these].tolist(), "x": np.maximum(lengths[these], _THINNEST * span).tolist()}
+                | {"base": x[these].tolist(), "x": np.maximum(lengths[these], _MIN_BAR_WIDTH * span).tolist()}
                 | {"y": [rows[lanes[i]] for i in these], "width": 0.66, "marker": {"color": colour, "line": outline}}
             )
     named = {row: owner for (owner, lane), row in rows.items() if lane == 0 and len(rows) <= _MAX_NAMED_LANES}
@@ -59,7 +59,7 @@ def timeline(view: View) -> Section:
         xaxis=AxisScale(0, span, in_seconds=True).axis("time") | {"range": [-span / 200, span * 1.01]},
         yaxis={"tickvals": list(named), "ticktext": [f"{label(owner, 22)} " for owner in named.values()]}
         | {"range": [len(rows) - 0.5, -0.5], "showgrid": False, "fixedrange": True},
-        shapes=[rule("x", at, "" if place else "break") for place, at in enumerate(breaks)],
+        shapes=[dashed_line("x", at, "" if place else "break") for place, at in enumerate(breaks)],
     )
 
     at_once = max(lane for _, lane in _lanes([bar._replace(owner="") for bar in bars])) + 1
@@ -67,19 +67,19 @@ def timeline(view: View) -> Section:
     sentence = f"Over {whole}, up to {at_once:,} trials ran at once, and {load:.1f} on average."
     if at_once == 1:
         sentence = f"Trials ran one at a time, and filled {load:.0%} of {whole}."
-    note = f"These are the latest {len(bars):,} of {len(everything):,} stretches of work. " * (bars != everything)
+    note = f"These are the latest {len(bars):,} of {len(everything):,} periods of work. " * (bars != everything)
     note += f"The axis skips {count_of(len(breaks), 'long break')} in which nothing ran." * bool(breaks)
     return Section(_TITLE, sentence, {"timeline": drawn}, note, wide=True)
 
 
 def _bars(view: View) -> list[_Bar]:
-    """Earliest first. Results that were added from elsewhere did not run here."""
+    """One bar for each period of work, earliest first. Results that were added from elsewhere did not run here."""
     bars, trials = [], [trial for trial in view.trials if trial.origin != "added"]
     for trial in trials:
         bars += [_Bar(spell.started, spell.finished, view.workers[spell.owner], trial.number) for spell in trial.spells]
         if trial.finished is not None and not trial.spells:
             bars.append(_Bar(trial.started, trial.finished, view.workers[trial.owner], trial.number))
-    # A worker may have died long ago, so a pending trial is not drawn far past the last sign of life.
+    # A worker may have died long ago, so a pending trial is not drawn far past the last recorded activity.
     grants = [(view.history.pending[trial.number], trial.number) for trial in trials if trial.state == State.PENDING]
     moments = [moment for bar in bars for moment in bar[:2]] + [grant.at for grant, _ in grants]
     now = min(time.time(), max(moments) + max((max(moments) - min(moments)) / 4, 1.0)) if moments else 0.0
@@ -88,7 +88,7 @@ def _bars(view: View) -> list[_Bar]:
 
 
 def _lanes(bars: list[_Bar]) -> list[tuple[str, int]]:
-    """For each bar its owner, and a lane in which that owner has nothing else at the time."""
+    """For each bar, its owner and a lane that is free at that time."""
     lanes, free_from = [], dict[str, list[tuple[float, int]]]()
     for bar in bars:
         heap = free_from.setdefault(bar.owner, [])
@@ -99,7 +99,7 @@ def _lanes(bars: list[_Bar]) -> list[tuple[str, int]]:
 
 
 def _without_breaks(starts: Array, ends: Array) -> tuple[Array, list[float]]:
-    """The starts with long idle stretches cut short, as when a study resumes next day, and where the cuts are."""
+    """The start times with long idle periods (such as a night) shortened, and the positions of those cuts."""
     idle = np.maximum(starts - np.append(0, np.maximum.accumulate(ends)[:-1]), 0)
     busy = ends.max() - idle.sum()
     is_break = idle > max(busy / 2, 20 * np.median(idle), 1.0)
