@@ -108,7 +108,7 @@ def test_a_search_that_still_pays_needs_a_larger_budget():
 
 
 def test_the_verdict_follows_the_studys_own_rule_before_the_next_ask():
-    study = along_a_line(parabola(1.0)[:3], target=2.0)
+    study = along_a_line(parabola(1.0)[:3], stopping=bw.stopping.Target(2.0))
     assert (study.stop_reason, study.status()["verdict"], study.ask()) == (None, "stop", None)
 
 

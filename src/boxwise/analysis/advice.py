@@ -123,18 +123,20 @@ def _stop(context: Context, rule: StoppingRule | None) -> Advice | None:
     if not history.paused and not remaining_trials(without_budget(context), unfinished=False).count:
         return Advice(Action.STOP, f"Stop after {pending}" if history.pending else "Stop", ("Nothing is left to try.",))
     # A study applies its rule only at the next ask, so apply it here too.
-    if rule and (reason := rule.check(_for_rule(context))):
+    if rule and (verdict := _apply_rule(context, rule)):
         caveat = (f"The {pending} could change that.",) if history.pending else ()
-        return Advice(Action.STOP, "Stop", (_describe_stop(history, reason), *caveat))
+        return Advice(Action.STOP, "Stop", (_describe_stop(history, verdict), *caveat))
     if history.best and not history.settings.min_gain_per_cost and has_reached_limit(history):
         text = f"The best value is {history.best.value:g}, which looks like the best possible. Continue if it is not."
         return Advice(Action.STOP, "Stop", (text,))
     return None
 
 
-def _for_rule(context: Context) -> Context:
-    """Real results only. If the budget buys nothing more, the question is whether a larger one would pay."""
-    return without_budget(context) if _needs_budget(context) else context.without_fantasies()
+def _apply_rule(context: Context, rule: StoppingRule) -> StopReason | None:
+    """Check the rule as a decision does. If the budget buys nothing more, ask whether a larger one would pay."""
+    context = without_budget(context) if _needs_budget(context) else context.without_fantasies()
+    verdict = rule.check(context.likely_feasible()) if context.candidates.allowed.any() else None
+    return verdict if isinstance(verdict, StopReason) else None
 
 
 def _needs_budget(context: Context) -> bool:
@@ -145,7 +147,7 @@ def _needs_budget(context: Context) -> bool:
 
 
 def _describe_stop(history: History, reason: StopReason) -> str:
-    if rate := getattr(reason, "evidence", {}).get("gain_per_cost"):
+    if rate := reason.evidence.get("gain_per_cost"):
         return _describe_rate(history, rate)
     return f"{reason[:1].upper()}{reason[1:]}."
 
@@ -202,7 +204,7 @@ def _why_too_early(history: History) -> str:
         return f"All {len(values):,} results are the same."
     if len(set(values)) < MIN_RESULTS:
         return f"A forecast needs about {MIN_RESULTS} different results, and the study has {len(set(values))}."
-    return "A forecast needs the cost of some trials, and results that are not near the largest float."
+    return "No cost is known yet, or the results are too large to forecast."
 
 
 def _total_cost(history: History) -> float:

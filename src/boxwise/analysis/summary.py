@@ -48,7 +48,11 @@ def summary_text(history: History, recommended: Recommendation | None, advice: A
 def summary_json(history: History, recommended: Recommendation | None, advice: Advice | None = None) -> dict[str, Any]:
     def trial_json(trial: Trial | None) -> dict[str, Any] | None:
         shown = ("number", "params", "value", "cost", "row", "predicted", "outcomes")
-        return None if trial is None else {name: value for name, value in asdict(trial).items() if name in shown}
+        if trial is None:
+            return None
+        fields = {name: value for name, value in asdict(trial).items() if name in shown}
+        # A prediction overflows if results are near the largest float, and JSON has no infinity.
+        return fields if math.isfinite(fields.get("predicted", 0.0)) else fields | {"predicted": None}
 
     reason, budget = history.stop_reason, history.settings.budget
     partial = _leading_run(history)
