@@ -231,7 +231,3 @@ def _gain_so_far(context: Context) -> float | None:
         first = model.to_score(model.predict(features).mean).tolist()
     gain = max(history.score(history.best) - statistics.median(first), 0.0)
     return gain if math.isfinite(gain) else None
-
-
-def advice(context: Context) -> str:
-    return str(advise(context, None))

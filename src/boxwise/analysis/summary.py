@@ -18,7 +18,7 @@ def format_spend(history: History) -> str:
     return history.format_cost(history.spent) + (f" of {history.format_cost(budget)}" if budget else "")
 
 
-def summary_text(history: History, recommended: Recommendation | None, advice: Advice | None = None) -> str:
+def summary_text(history: History, recommended: Recommendation | None, advice: Advice) -> str:
     if (best := history.best) is None:
         lines = _lines_without_best(history)
     else:
@@ -41,11 +41,11 @@ def summary_text(history: History, recommended: Recommendation | None, advice: A
         lines += [("Stopped because", history.stop_reason)]
     elif history.pending:
         lines += [("Waiting for", count_of(len(history.pending), "pending trial"))]
-    verdict = [("" if place else "Advice", text) for place, text in enumerate(advice.sentences)] if advice else []
+    verdict = [("" if place else "Advice", text) for place, text in enumerate(advice.sentences)]
     return format_lines(verdict + lines)
 
 
-def summary_json(history: History, recommended: Recommendation | None, advice: Advice | None = None) -> dict[str, Any]:
+def summary_json(history: History, recommended: Recommendation | None, advice: Advice) -> dict[str, Any]:
     def trial_json(trial: Trial | None) -> dict[str, Any] | None:
         shown = ("number", "params", "value", "cost", "row", "predicted", "outcomes")
         if trial is None:
@@ -57,11 +57,11 @@ def summary_json(history: History, recommended: Recommendation | None, advice: A
     reason, budget = history.stop_reason, history.settings.budget
     partial = _leading_run(history)
     return {
-        "verdict": advice and advice.verdict.value,
-        "advice": advice and str(advice),
-        "noise": advice and advice.noise,
-        "gain_so_far": advice and advice.gain_so_far,
-        "ranges_to_widen": advice and [asdict(end) for end in advice.ranges_to_widen],
+        "verdict": advice.verdict.value,
+        "advice": str(advice),
+        "noise": advice.noise,
+        "gain_so_far": advice.gain_so_far,
+        "ranges_to_widen": [asdict(end) for end in advice.ranges_to_widen],
         "direction": history.direction,
         "best": trial_json(history.best),
         "recommended": trial_json(recommended),
