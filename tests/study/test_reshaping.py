@@ -196,7 +196,7 @@ def test_a_new_pool_column_describes_old_rows_or_needs_a_default(db):
     assert [params["heat"] for params in drive(study, len)] == [90, 90]
 
 
-def test_purchases_of_what_is_no_longer_on_offer_are_dropped(db):
+def test_purchases_of_values_that_left_the_space_are_dropped(db):
     prices = {"ligand": {"a": 100, "b": 200}}
     first = bw.Study(bw.Pool(priced(("a", 1), ("b", 1))), cost="price", purchases=prices, storage=db)
     first.add({"ligand": "a", "heat": 90, "price": 1}, 1)
@@ -224,3 +224,39 @@ def test_dropped_values_keep_their_order():
     assert (np.diff(sizes) > 0).all()
     assert (np.diff(rates) > 0).all()
     assert rates[-1] < 1000
+
+
+def test_the_best_lies_in_a_narrowed_space_and_a_better_one_outside_is_named(db):
+    wide = bw.Study(LINE, seed=0, storage=db)
+    for x in (0.125, 0.25, 0.875, 1.0):
+        wide.add({"x": x}, -x, cost=1)
+    study = bw.Study({"x": bw.Float(0, 0.5)}, storage=db)
+    assert study.best.params == study.recommended.params == bw.load(db).best.params == {"x": 0.25}
+    assert "Out of range     -1 in trial 3" in study.summary()
+    assert study.status()["better_outside"]["number"] == 3
+    assert "out of range" in study.report(db.with_suffix(".html")).read_text(encoding="utf-8")
+    assert study.correct(3, -1, params={"x": 0.4}) == study.best
+    study.reshape(LINE)
+    study.correct(3, 0)
+    assert (study.best.number, study.status()["better_outside"]) == (2, None)
+
+
+def test_the_best_is_not_a_dropped_choice_or_row():
+    rows = [{"ligand": name} for name in "abc"]
+    for wide, narrow in [
+        (bw.Pool(rows), bw.Pool(rows[1:])),
+        ({"ligand": bw.Choice(list(names))} for names in ("abc", "bc")),
+    ]:
+        study = bw.Study(wide)
+        for value, row in enumerate(rows):
+            study.add(row, value)
+        study.reshape(narrow)
+        assert study.best.params == {"ligand": "b"}
+
+
+def test_a_pool_of_what_may_run_next_can_keep_the_results_of_its_dropped_rows(db):
+    rows = [{"ligand": name} for name in "abc"]
+    study = bw.Study(bw.Pool(rows), storage=db)
+    study.add(rows[0], 1.0)
+    study.reshape(bw.Pool(rows[1:]), keep_results=True)
+    assert study.best.params == bw.load(db).best.params == rows[0]

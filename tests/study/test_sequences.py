@@ -1,4 +1,4 @@
-"""Random sequences of every call that ask and tell has, set against a ledger that the test keeps itself."""
+"""Random sequences of ask, tell and the related calls, checked against costs that the test adds up itself."""
 
 import random
 from collections import Counter
@@ -36,8 +36,8 @@ class User:
             storage=storage,
             **self.functions,
         )
-        self.held, self.paid, self.bought = [], Counter(), set()
-        self.unasked = 0.0  # spend that the study had no say in
+        self.pending, self.paid, self.bought = [], Counter(), set()
+        self.added_cost = 0.0  # the cost of added trials, which the study did not choose
 
     def act(self):
         calls = {self.ask: 8, self.tell: 10, self.batch: 1, self.fail: 1, self.abandon: 1, self.extend: 2}
@@ -49,14 +49,14 @@ class User:
         how = self.rng.choice([{}, {}, {}, {"fixed": fixed}, {"whole": True}, {"new": False}, {"resume": False}])
         if trial := self.study.ask(**how):
             assert how.get("fixed", {}).items() <= trial.params.items()
-            self.held.append(trial)
-        elif not self.held and (not how or ("fixed" in how and not self.study.remaining)):
+            self.pending.append(trial)
+        elif not self.pending and (not how or ("fixed" in how and not self.study.remaining)):
             assert self.study.stop_reason
 
     def batch(self):
         batch = self.study.ask_batch(3, same=["ligand"])
         assert len({trial.params["ligand"] for trial in batch}) <= 1
-        self.held += batch
+        self.pending += batch
 
     def tell(self):
         if not (trial := self._take()):
@@ -81,7 +81,7 @@ class User:
 
     def extend(self):
         if (run := self._any("paused")) and (trial := self.study.extend(run)):
-            self.held.append(trial)
+            self.pending.append(trial)
 
     def rewind(self):
         if run := self._any("paused"):
@@ -108,14 +108,14 @@ class User:
         study, trials = self.study, self.study.trials
         assert [(t.cost or 0) * t.charged for t in trials] == pytest.approx([self.paid[t.number] for t in trials])
         assert study.spent == pytest.approx(self.paid.total(), abs=1e-9)
-        assert not self.is_known or study.spent <= study.budget + self.unasked + 1e-9
-        assert {t.number for t in trials if t.state == "pending"} == {t.number for t in self.held}
+        assert not self.is_known or study.spent <= study.budget + self.added_cost + 1e-9
+        assert {t.number for t in trials if t.state == "pending"} == {t.number for t in self.pending}
         measured = [t for t in trials if t.state == "complete" and None not in t.constraints.values()]
         answers = [t.value for t in measured if max(t.constraints.values(), default=0) <= 0]
         assert (study.best and study.best.value) == min(answers, default=None)
 
     def _take(self):
-        return self.held.pop(self.rng.randrange(len(self.held))) if self.held else None
+        return self.pending.pop(self.rng.randrange(len(self.pending))) if self.pending else None
 
     def _any(self, *states):
         return self.rng.choice([trial for trial in self.study.trials if trial.state in states] or [None])
@@ -131,7 +131,7 @@ class User:
 
     def _added(self, trial, cost):
         self.paid[trial.number] = cost
-        self.unasked += cost
+        self.added_cost += cost
         self.bought.add(trial.params["ligand"])
 
 
@@ -144,7 +144,7 @@ def play(seed, storage=None):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_the_ledger_and_the_best_hold_after_every_call(seed):
+def test_the_spend_and_the_best_are_right_after_every_call(seed):
     play(seed)
 
 

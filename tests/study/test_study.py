@@ -19,7 +19,7 @@ def test_minimize_and_maximize():
     assert low.stop_reason.kind == "n_trials"
 
 
-def test_seeds_differ_and_no_seed_is_a_new_one():
+def test_seeds_differ_and_no_seed_means_a_random_one():
     assert distinct(bw.Study(SQUARE, seed=seed).ask().params for seed in (0, 1, None, None)) == 4
 
 
@@ -59,14 +59,14 @@ def test_recommended_discounts_luck_and_agrees_without_noise():
     assert re.search(r"Best observed .*\n.*\nRecommended +the model expects", noisy.summary())
 
 
-def test_an_empty_study_has_no_answer():
+def test_an_empty_study_has_no_best_trial():
     study = bw.Study(LINE)
     assert (study.best, study.recommended, study.stop_reason, study.trials, study.spent) == (None, None, None, [], 0)
     assert "none yet" in study.summary()
 
 
 @pytest.mark.parametrize("direction", ["minimize", "maximize"])
-def test_values_that_are_no_result_fail_and_are_charged(direction):
+def test_non_finite_values_fail_and_are_charged(direction):
     study = bw.Study(SQUARE, direction=direction, seed=0)
     for value in (np.nan, np.inf, -np.inf, None):
         assert study.tell(study.ask(), value, cost=2).state == "failed"
@@ -183,7 +183,7 @@ def test_a_mistake_in_what_is_returned_ends_the_search_and_keeps_the_results(out
     assert all(trial.state != "pending" for trial in caught.value.study.trials)
 
 
-def test_ctrl_c_keeps_the_results_and_blames_nothing():
+def test_ctrl_c_keeps_the_results_and_marks_the_running_trial_as_lost():
     def objective(params):
         if params["x"] == 0.9:
             raise KeyboardInterrupt
@@ -217,7 +217,7 @@ def test_a_generator_runs_to_its_end():
     assert (trial.value, trial.cost) == (3, 6)
 
 
-def test_notes_are_kept_merged_and_never_cost_a_result(db):
+def test_notes_are_kept_merged_and_never_lose_a_result(db):
     study = bw.Study(LINE, storage=db)
     trial = study.tell(study.ask(), bw.Result(np.float32(1), notes={"curve": np.arange(2), "path": db}))
     study.note(trial, {"by": "night shift"})

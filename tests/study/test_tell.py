@@ -63,13 +63,13 @@ def test_a_run_is_not_extended_past_the_budget_by_a_known_cost(policy):
     assert study.extend(0) is None
 
 
-def test_a_paused_run_is_handed_out_only_if_it_has_the_fixed_values():
+def test_a_paused_run_is_resumed_only_if_it_has_the_fixed_values():
     study = first_steps(policy="logei")
     assert study.ask(fixed={"x": 1.0}).params == {"x": 1.0}
     assert study.ask(fixed=study.trials[0].params).number == 0
 
 
-def test_a_doubtful_cost_reserves_no_more_than_is_left():
+def test_an_uncertain_cost_reserves_no_more_than_is_left():
     assert first_steps(policy="logei", budget=100).ask(fixed={"x": 1.0}).expected_cost == pytest.approx(98)
 
 
@@ -86,7 +86,7 @@ def test_a_spent_budget_is_a_reason_to_stop_whatever_is_fixed():
     assert study.stop_reason.kind == "budget"
 
 
-def test_a_sliver_that_where_allows_is_found_and_nothing_else_can_be_enqueued():
+def test_a_narrow_range_that_where_allows_is_found_and_nothing_else_can_be_enqueued():
     study = bw.Study(LINE, where=lambda params: 0.7 < params["x"] < 0.70005, seed=0)
     assert 0.7 < study.ask().params["x"] < 0.70005
     with pytest.raises(bw.InputError, match=r"where rules out \(x=0.5\)"):
@@ -118,7 +118,7 @@ def test_bad_params_leave_the_trial_pending_and_the_value_in_the_error(params):
 
 
 @pytest.mark.parametrize("seconds", [-5, float("nan"), "long"])
-def test_bad_seconds_keep_the_value_and_stay_out_of_the_ledger(seconds):
+def test_bad_seconds_keep_the_value_and_are_not_charged(seconds):
     study = bw.Study(LINE, budget="1h")
     with pytest.raises(bw.InputError, match="trial 0 in seconds"):
         study.tell(study.ask(), 0.25, seconds=seconds)
@@ -133,7 +133,7 @@ def test_numpy_values_and_exceptions_are_stored(db):
         assert (study.best.curve, study.best.cost, study.trials[1].error) == ((3, 2, 1), 6, "no node")
 
 
-def test_both_workers_results_are_kept_when_a_lease_lapses_and_the_second_gets_further():
+def test_both_workers_results_are_kept_when_a_lease_expires_and_the_second_gets_further():
     study = first_steps()
     late = study.ask(new=False, lease=0.01)
     time.sleep(0.03)
@@ -144,7 +144,7 @@ def test_both_workers_results_are_kept_when_a_lease_lapses_and_the_second_gets_f
     assert study.spent == 10
 
 
-def test_a_run_that_was_given_up_as_lost_is_paused_by_its_late_first_steps():
+def test_a_run_that_was_marked_as_lost_is_paused_by_its_late_first_steps():
     study = bw.Study(LINE, steps=8, seed=0)
     trial = study.ask()
     study.abandon(trial)
@@ -162,3 +162,35 @@ def test_failing_a_paused_run_does_not_charge_its_last_grant_again():
     study = first_steps()
     study.tell(study.ask(new=False), 1.5, cost=2)
     assert study.fail(0).cost == 4
+
+
+def test_a_paused_run_shows_how_far_it_got_in_the_dataframe():
+    study = bw.Study(LINE, steps=5)
+    study.tell(study.ask().number, [3, 2], cost=[1, 1], reached=2)
+    study.rewind(0, 0)  # as when it has no checkpoint
+    assert "at step 2 of 5" in study.summary()
+    assert study.to_dataframe().loc[0, ["step", "steps", "latest_value"]].tolist() == [2, 5, 2]
+
+
+def test_a_masked_value_is_a_failure():
+    study = bw.Study(LINE)
+    assert study.tell(study.ask(), np.ma.masked).state == study.add({"x": 0}, np.ma.masked).state == "failed"
+
+
+def test_a_purchase_is_charged_once_whichever_trial_runs():
+    space = LINE | {"ligand": bw.Choice(["a", "b"])}
+    study = bw.Study(space, cost=lambda params: 1.0, purchases={"ligand": {"a": 50}}, seed=0)
+    batch = study.ask_batch(3, fixed={"ligand": "a"})
+    assert [trial.expected_cost for trial in batch] == [51, 1, 1]
+    study.abandon(batch[0])
+    assert [study.tell(trial, 1.0).cost for trial in batch[1:]] == [51, 1]
+    with pytest.raises(bw.InputError, match="purchases: ligand is 'c'"):
+        study.configure(purchases={"ligand": {"c": 1}})
+
+
+def test_a_correction_changes_the_best_and_the_spend():
+    study = bw.Study(LINE)
+    study.add({"x": 0.1}, 2.0, cost=1)
+    typo = study.add({"x": 0.2}, 0.3, cost=10)
+    study.correct(typo, 3.0, cost=1)
+    assert (study.best.number, study.spent) == (0, 2)

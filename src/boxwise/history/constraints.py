@@ -1,4 +1,4 @@
-"""A study's limits on measured outcomes, such as memory<=300, and how a trial stands against them."""
+"""A study's limits on measured outcomes, such as memory<=300, and whether a trial meets them."""
 
 import math
 import re
@@ -8,11 +8,11 @@ from typing import NamedTuple
 from boxwise.errors import InputError
 from boxwise.values import finite_number, parse_number
 
-HUGE = 1e300  # stands for infinity, which JSON cannot hold
+MAX_FINITE = 1e300  # stands for infinity, which JSON cannot hold
 
 Measured = dict[str, float | None]  # by name; None where the measurement gave no number
 
-_WRITTEN = re.compile(r"([^<>=\u2264\u2265]+)([<>]=?|[\u2264\u2265])(.+)")
+_SYNTAX = re.compile(r"([^<>=\u2264\u2265]+)([<>]=?|[\u2264\u2265])(.+)")
 
 
 class Constraint(NamedTuple):
@@ -29,8 +29,8 @@ class Constraint(NamedTuple):
 
 
 def parse_constraint(text: str, read_number: Callable[[str], float | None] = parse_number) -> Constraint:
-    """`read_number` reads the bound. A bound itself is allowed, so `<` means the same as `<=`."""
-    found = _WRITTEN.fullmatch(text.strip()) if isinstance(text, str) else None
+    """Parse text such as `memory<=300`. The bound itself is always allowed, so `<` means the same as `<=`."""
+    found = _SYNTAX.fullmatch(text.strip()) if isinstance(text, str) else None
     if not found or (bound := finite_number(read_number(found[3].strip()))) is None:
         raise InputError(
             f"constraint is {text!r:.100}; write NAME<=NUMBER or NAME>=NUMBER, as in 'memory<=300', with the quotes"
@@ -39,7 +39,7 @@ def parse_constraint(text: str, read_number: Callable[[str], float | None] = par
 
 
 def excesses(constraints: Iterable[Constraint], outcomes: Mapping[str, float | None]) -> Measured:
-    """By how much each constrained outcome is past its limits. One that is not in `outcomes` is left out."""
+    """How far each constrained outcome exceeds its limits. An outcome that is not in `outcomes` is left out."""
     found: Measured = {}
     for constraint in constraints:
         if (name := constraint.outcome) in outcomes:
@@ -50,40 +50,40 @@ def excesses(constraints: Iterable[Constraint], outcomes: Mapping[str, float | N
     return found
 
 
-class Reporting:
-    """Tells a constraint that the objective began to report part way from one that it reports only at times.
+class LateConstraints:
+    """Finds constraints that the objective started to report partway through the study.
 
     A trial that leaves a constraint out has met it: some objectives report one only when it is broken, or only where
     it applies. But if every result since some trial has it, the results before that trial did not measure it.
     """
 
-    _CONVINCING = 3  # broken in this many results in a row, it is no longer taken to be reported only when broken
+    _MIN_BROKEN_STREAK = 3  # after this many broken results in a row, assume that it is always reported
 
     def __init__(self) -> None:
-        self.since: dict[str, int] = {}  # for each constraint that began part way, the results before its first
-        self._results: dict[int, int] = {}  # each result's place in the order in which they came
-        self._first: dict[str, int] = {}  # of the constraints that no result has left out since
+        self.since: dict[str, int] = {}  # for each constraint that started late, the number of earlier results
+        self._results: dict[int, int] = {}  # by trial number, the result's position in order of arrival
+        self._first: dict[str, int] = {}  # position of the first report, if every later result has it too
         self._seen: set[str] = set()
 
     def add(self, number: int, reported: Measured) -> bool:
-        """Take in a complete trial. True if that changes what earlier ones are missing."""
+        """Add a complete trial. Returns True if this changes which constraints earlier trials are missing."""
         if number in self._results:  # a correction, after which a constraint may no longer be in every result
-            place, before = self._results[number], self.since
-            self._first = {name: first for name, first in self._first.items() if name in reported or place < first}
+            position, before = self._results[number], self.since
+            self._first = {name: first for name, first in self._first.items() if name in reported or position < first}
             self.since = {name: first for name, first in before.items() if name in self._first}
             return self.since != before
-        place = self._results[number] = len(self._results)
+        position = self._results[number] = len(self._results)
         if not (reported or self._first):
             return False
         self._first = {
-            name: self._first.get(name, place) for name in reported if name in self._first or name not in self._seen
+            name: self._first.get(name, position) for name in reported if name in self._first or name not in self._seen
         }
         self._seen.update(reported)
         before = self.since
         self.since = {
             name: first
             for name, first in self._first.items()
-            if first and (name in before or _is_met(reported[name]) or place - first + 1 >= self._CONVINCING)
+            if first and (name in before or _is_met(reported[name]) or position - first + 1 >= self._MIN_BROKEN_STREAK)
         }
         return self.since != before
 

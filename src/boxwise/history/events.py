@@ -1,7 +1,8 @@
-"""The facts that a study logs, and its only durable state.
+"""The events that a study logs. They are its only stored state.
 
-These fields are the storage format. A change that old logs cannot be read into needs a new FORMAT and a migration.
-An event masks the secrets in its free text when it is made, so none is stored, and none from an old log is shown.
+These fields are the storage format. Any change to a released format needs a new FORMAT, and a migration if old logs
+would no longer load.
+An event masks secrets in its free text when it is created, so none is stored, and none from an old log is shown.
 """
 
 import json
@@ -28,7 +29,7 @@ class Created:
 
 @dataclass(frozen=True)
 class Reshaped:
-    """The space from here on. Earlier trials are read into it."""
+    """The space from now on. Earlier trials are translated into it."""
 
     space: dict[str, Any]
     keeps_results: bool = True  # whether a trial whose row has left a pool can still be the best, as before format 3
@@ -36,7 +37,7 @@ class Reshaped:
 
 @dataclass(frozen=True)
 class Configured:
-    """The settings that may change in the life of a study. The latest one holds."""
+    """The settings that can change during a study. The latest of these events applies."""
 
     seed: int = 0
     budget: float | None = None
@@ -53,10 +54,10 @@ class Configured:
     steps_function: bool = False
     where_function: bool = False
     purchases: list[list[Any]] | None = None  # the parameter, the value and the price of each thing bought once
-    notes: dict[str, Any] = field(default_factory=dict)  # kept for whatever drives the study
+    notes: dict[str, Any] = field(default_factory=dict)  # for the user, an integration or the command line
     constraints: list[str] = field(default_factory=list)  # limits on outcomes, such as "memory <= 300"
-    program: str | None = None  # what gives the results
-    comparable_trials: int = 0  # the user has said that the first so many trials are comparable with later ones
+    program: str | None = None  # a name for what produces the results
+    comparable_trials: int = 0  # this many first trials were confirmed as comparable with later ones
 
     def __post_init__(self) -> None:
         _mask(self, "program")
@@ -78,7 +79,7 @@ class Enqueued:
 
 @dataclass(frozen=True)
 class Started:
-    """The next trial, whose number is the count of those before it."""
+    """A new trial. Its number is the count of earlier trials."""
 
     params: Params
     row: int | None
@@ -86,7 +87,7 @@ class Started:
     at: float
     expected_cost: float | None = None
     overhead: float = 0.0
-    memos: dict[str, Any] = field(default_factory=dict)  # those that changed in deciding on it
+    memos: dict[str, Any] = field(default_factory=dict)  # saved state of models and policies that this decision changed
     owner: str | None = None  # the process that runs it; None if a person does
     expected_gain: float | None = None
     chance: float | None = None
@@ -127,7 +128,7 @@ class Resumed:
 
 @dataclass(frozen=True)
 class Released:
-    """A run is paused and no process holds it. Anyone may take it on from `step`."""
+    """A run is paused and no process holds it. Any worker may resume it from `step`."""
 
     number: int
     step: int
@@ -137,7 +138,7 @@ class Released:
 
 @dataclass(frozen=True)
 class Finished:
-    """A trial's outcome. A later one for the same trial corrects it. `cost` is that of the whole trial."""
+    """A trial's final result. A later one for the same trial corrects it. `cost` is that of the whole trial."""
 
     number: int
     state: str

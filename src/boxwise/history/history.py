@@ -1,11 +1,11 @@
-"""The state of a study as a fold of its events: the trials, the queue and the ledger of cost."""
+"""The state of a study, built by applying its events in order: the trials, the queue and the cost spent."""
 
 import math
 from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple, assert_never
 
-from boxwise.history.constraints import Constraint, Measured, Reporting, excesses, parse_constraint
+from boxwise.history.constraints import Constraint, LateConstraints, Measured, excesses, parse_constraint
 from boxwise.history.events import (
     Configured,
     Created,
@@ -24,12 +24,12 @@ from boxwise.history.trials import NON_MODEL_ORIGINS, CostSource, Spell, State, 
 from boxwise.spaces import Space
 from boxwise.values import Params, format_cost, is_subset, typed_value_key
 
-_ROUNDING = 1e-11  # of the budget: three costs of 0.1 fit in 0.3
+_BUDGET_TOLERANCE = 1e-11  # relative to the budget, so that three costs of 0.1 fit in 0.3
 _UNSTARTED = Trial(0, {})
 
 
-class Grant(NamedTuple):
-    """Who runs a pending trial or holds a paused one, since when, and for how many seconds unless that is renewed."""
+class Assignment(NamedTuple):
+    """The worker that runs a pending trial or holds a paused one, since when, and its lease in seconds."""
 
     owner: str | None = None
     at: float = 0.0
@@ -37,7 +37,7 @@ class Grant(NamedTuple):
 
 
 class History:
-    """Only `apply` changes it, at a cost that does not grow with the study."""
+    """A study's state. Only `apply` changes it, in a time that usually does not grow with the number of trials."""
 
     def __init__(self, space: Space, direction: str) -> None:
         self.space, self.direction = space, direction
@@ -45,13 +45,13 @@ class History:
         self.settings = Configured()
         self.constraints: list[Constraint] = []  # those of the settings
         self.reported: dict[int, Measured] = {}  # by trial, the constraints that the objective itself gave
-        self.left_out: set[int] = set()  # the trials that a narrower space has no room for
-        self._reporting = Reporting()
+        self.left_out: set[int] = set()  # the trials that lie outside the current space
+        self._late_constraints = LateConstraints()
         self.trials: list[Trial] = []
-        self.changes: list[int] = []  # a trial's number each time it changes, for readers to catch up by
-        self.pending: dict[int, Grant] = {}
-        self.paused: dict[int, Grant] = {}
-        self.replaced: dict[int, tuple[Params, int | None]] = {}  # the suggestion and its row, where another ran
+        self.changes: list[int] = []  # a trial's number each time it changes, so that caches can update
+        self.pending: dict[int, Assignment] = {}
+        self.paused: dict[int, Assignment] = {}
+        self.replaced: dict[int, tuple[Params, int | None]] = {}  # the suggestion, if other params ran
         self.queue: list[Enqueued] = []
         self.memos: dict[str, Any] = {}
         self.states: Counter[State] = Counter()
@@ -60,14 +60,14 @@ class History:
         self.n_model_trials = 0  # results that the policy chose, after its initial design
         self.was_reshaped = False
         self.spent_at_last_result = 0.0
-        self.grants = 0  # of a trial, or of more steps
-        self.most_steps = 0  # in any trial's full run
-        self._excused: set[int] = set()  # a long streak of failures points to a bug, and not to their params
+        self.grants = 0  # how often a trial was started or resumed
+        self.most_steps = 0  # the longest full run of any trial
+        self._bug_failures: set[int] = set()  # failures in a long streak, which suggests a bug and not bad params
         self.overhead = 0.0
         self.charged_overhead = 0.0
         self._spent = 0.0
-        self._habit: CostSource | None = None  # whether trials report their cost or are timed, once one has shown it
-        self._may_mix = False  # the user has said that reported costs can be added to timed ones
+        self._cost_source: CostSource | None = None  # REPORTED or MEASURED, set by the first trial that shows it
+        self._may_mix_units = False  # the user confirmed that reported costs can be added to measured seconds
 
     @property
     def best(self) -> Trial | None:
@@ -76,7 +76,7 @@ class History:
     @property
     def spent(self) -> float:
         budget = self.settings.budget
-        return budget if budget and abs(self._spent - budget) <= _ROUNDING * budget else self._spent
+        return budget if budget and abs(self._spent - budget) <= _BUDGET_TOLERANCE * budget else self._spent
 
     @property
     def remaining(self) -> float:
@@ -84,9 +84,9 @@ class History:
 
     @property
     def available(self) -> float:
-        """The most that the next trial may cost, with what pending trials have reserved set aside."""
+        """The most that the next trial may cost, after subtracting what pending trials have reserved."""
         reserved = sum(self.trials[number].expected_cost or 0.0 for number in self.pending)
-        return self.remaining - reserved + _ROUNDING / 2 * (self.settings.budget or 0.0)
+        return self.remaining - reserved + _BUDGET_TOLERANCE / 2 * (self.settings.budget or 0.0)
 
     @property
     def cost_is_known(self) -> bool:
@@ -94,38 +94,38 @@ class History:
 
     @property
     def can_be_timed(self) -> bool:
-        """Whether seconds on the clock may be charged, without mixing them with some other unit."""
-        return not self.cost_is_known and (self.settings.in_seconds or self._habit != CostSource.REPORTED)
+        """Whether wall-clock seconds can be charged without mixing them with another unit of cost."""
+        return not self.cost_is_known and (self.settings.in_seconds or self._cost_source != CostSource.REPORTED)
 
     @property
     def is_timed(self) -> bool:
-        return not self.cost_is_known and self._habit == CostSource.MEASURED
+        return not self.cost_is_known and self._cost_source == CostSource.MEASURED
 
     @property
     def takes_reported_cost(self) -> bool:
-        """Whether a reported cost may be charged, without adding some other unit to seconds that a limit counts."""
+        """Whether a reported cost can be charged without mixing its unit with seconds that count toward a limit."""
         has_limit = self.settings.budget or self.settings.min_gain_per_cost
-        return not (self.is_timed and has_limit) or self.settings.in_seconds or self._may_mix
+        return not (self.is_timed and has_limit) or self.settings.in_seconds or self._may_mix_units
 
     def is_uninformative(self, trial: Trial) -> bool:
         """Whether a trial ended without showing anything about its params."""
-        return trial.state == State.LOST or trial.number in self._excused
+        return trial.state == State.LOST or trial.number in self._bug_failures
 
     def is_eligible(self, trial: Trial) -> bool:
-        """Whether a trial could be the answer."""
+        """Whether a trial can be the best."""
         return self.meets_settings(trial) and trial.number not in self.left_out
 
     def meets_settings(self, trial: Trial) -> bool:
-        """Whether a trial is feasible and of full fidelity, wherever it lies."""
+        """Whether a trial is feasible and of full fidelity, even if it is outside the current space."""
         return trial.feasible and is_subset(self.settings.fidelity or {}, trial.params)
 
     def unmeasured(self, trial: Trial) -> list[str]:
-        """The constraints that a complete trial says nothing about. It is not feasible, but it did not break them."""
-        if trial.state != State.COMPLETE or not (self.constraints or self._reporting.since):
+        """The constraints that a complete trial did not measure. It is not feasible, but it did not break them."""
+        if trial.state != State.COMPLETE or not (self.constraints or self._late_constraints.since):
             return []
         limited = dict.fromkeys(constraint.outcome for constraint in self.constraints)
         reported = limited | self.reported.get(trial.number, {})
-        late = [name for name in self._reporting.missing(trial.number) if name not in reported]
+        late = [name for name in self._late_constraints.missing(trial.number) if name not in reported]
         return [name for name in limited if name not in trial.outcomes] + late
 
     def format_cost(self, cost: float) -> str:
@@ -157,7 +157,7 @@ class History:
             case Stopped(text, kind, evidence):
                 self.stop_reason = StopReason(text, kind, evidence)
                 for number in evidence.get("excused", []):
-                    self._excused.add(number)
+                    self._bug_failures.add(number)
                     self.changes.append(number)
                     self._requeue(self.trials[number])
             case _:
@@ -166,29 +166,29 @@ class History:
     def _configure(self, event: Configured) -> None:
         old, self.settings, self.stop_reason = self.settings, event, None
         self.memos = self.memos if event.parts == old.parts else {}
-        if self._habit == CostSource.MEASURED and event.comparable_trials > old.comparable_trials:
-            self._may_mix = True
+        if self._cost_source == CostSource.MEASURED and event.comparable_trials > old.comparable_trials:
+            self._may_mix_units = True
         if event.constraints != old.constraints:
             self.constraints = [parse_constraint(text) for text in event.constraints]
             self.memos = {role: memo for role, memo in self.memos.items() if role != "feasibility"}
-            self._judge_all()
+            self._reapply_limits()
 
-    def _judged(self, trial: Trial) -> Trial:
-        """With its constraints as they stand today. A limit of the study replaces a reported one of the same name."""
+    def _with_limits(self, trial: Trial) -> Trial:
+        """The trial under the current limits. A limit of the study replaces a reported constraint of the same name."""
         constraints = self.reported.get(trial.number, {}) | excesses(self.constraints, trial.outcomes)
         constraints |= dict.fromkeys(self.unmeasured(trial))
         return trial if constraints == trial.constraints else replace_trial(trial, constraints=constraints)
 
-    def _judge_all(self) -> None:
+    def _reapply_limits(self) -> None:
         for trial in self.trials:
-            if (judged := self._judged(trial)) is not trial:
-                self.trials[trial.number] = judged
+            if (updated := self._with_limits(trial)) is not trial:
+                self.trials[trial.number] = updated
                 self.changes.append(trial.number)
         self.best_number = None
-        self._consider(self.trials)
+        self._update_best(self.trials)
 
-    def _consider(self, contenders: list[Trial]) -> None:
-        for one in contenders:
+    def _update_best(self, trials: list[Trial]) -> None:
+        for one in trials:
             if self.is_eligible(one) and (self.best is None or self.score(one) > self.score(self.best)):
                 self.best_number = one.number
 
@@ -216,23 +216,23 @@ class History:
         self.changes.append(trial.number)
         self.states[State.PENDING] += 1
         self.most_steps = max(self.most_steps, event.steps or 0)
-        self._grant(trial.number, event)
+        self._assign(trial.number, event)
         if event.origin == "enqueued":
             wanted = typed_value_key(trial.params)
-            for place, waiting in enumerate(self.queue):
+            for position, waiting in enumerate(self.queue):
                 if typed_value_key(waiting.params) == wanted:
-                    del self.queue[place]
+                    del self.queue[position]
                     break
 
     def _resume(self, event: Resumed) -> None:
         old = self.trials[event.number]
-        grant = {"step": event.step, "until": event.until, "expected_cost": event.expected_cost, "owner": event.owner}
-        self._replace(replace_trial(old, state=State.PENDING, overhead=old.overhead + event.overhead, **grant))
-        self._grant(event.number, event)
+        granted = {"step": event.step, "until": event.until, "expected_cost": event.expected_cost, "owner": event.owner}
+        self._replace(replace_trial(old, state=State.PENDING, overhead=old.overhead + event.overhead, **granted))
+        self._assign(event.number, event)
 
-    def _grant(self, number: int, event: Started | Resumed) -> None:
+    def _assign(self, number: int, event: Started | Resumed) -> None:
         self.paused.pop(number, None)
-        self.pending[number] = Grant(event.owner, event.at, event.lease)
+        self.pending[number] = Assignment(event.owner, event.at, event.lease)
         self.grants += 1
         self.memos |= event.memos
         self.overhead += event.overhead
@@ -240,36 +240,36 @@ class History:
 
     def _step(self, event: Stepped) -> None:
         old, step = self.trials[event.number], event.step + len(event.values)
-        grant = self.pending.pop(old.number, None) or self.paused.get(old.number) or Grant(at=event.at)
+        assignment = self.pending.pop(old.number, None) or self.paused.get(old.number) or Assignment(at=event.at)
         trial = replace_trial(
             old,
             state=State.PAUSED,
             step=step,
             until=step,
             error=None,
-            finished=None,  # it may have been given up as lost
+            finished=None,  # it may have been marked as lost
             outcomes=event.outcomes or old.outcomes,
             curve=old.curve[: event.step] + tuple(event.values) + old.curve[step:],
             step_costs=old.step_costs[: event.step] + tuple(event.costs) + old.step_costs[step:],
-            spells=(*old.spells, Spell(event.step, step, grant.at, event.at, grant.owner)),
+            spells=(*old.spells, Spell(event.step, step, assignment.at, event.at, assignment.owner)),
         )
         if event.constraints:
             self.reported[trial.number] = event.constraints
-        self._pause(self._judged(trial), sum(cost or 0.0 for cost in event.costs), event.cost_source, grant)
+        self._pause(self._with_limits(trial), sum(cost or 0.0 for cost in event.costs), event.cost_source, assignment)
         self.stop_reason = None
 
     def _release(self, event: Released) -> None:
         self.pending.pop(event.number, None)
         trial = replace_trial(self.trials[event.number], state=State.PAUSED, step=event.step, until=event.step)
-        self._pause(trial, event.cost or 0.0, event.cost_source, Grant())
+        self._pause(trial, event.cost or 0.0, event.cost_source, Assignment())
 
-    def _pause(self, trial: Trial, cost: float, source: str | None, grant: Grant) -> None:
+    def _pause(self, trial: Trial, cost: float, source: str | None, assignment: Assignment) -> None:
         trial = replace_trial(
             trial, cost=(trial.cost or 0.0) + cost, cost_source=CostSource(source) if source else trial.cost_source
         )
         self._replace(trial)
-        self.paused[trial.number] = grant if grant.owner else Grant()
-        self._learn_habit(trial)
+        self.paused[trial.number] = assignment if assignment.owner else Assignment()
+        self._infer_cost_source(trial)
 
     def _finish(self, event: Finished) -> None:
         old = self.trials[event.number]
@@ -290,20 +290,20 @@ class History:
         if event.params is not None:
             self.replaced.setdefault(trial.number, (old.params, old.row))
         self.reported[trial.number] = reported = event.constraints or {}
-        changes_others = trial.state == State.COMPLETE and self._reporting.add(trial.number, reported)
-        self._replace(trial := self._judged(trial))
+        changes_others = trial.state == State.COMPLETE and self._late_constraints.add(trial.number, reported)
+        self._replace(trial := self._with_limits(trial))
         self.pending.pop(trial.number, None)
         self.paused.pop(trial.number, None)
         self.stop_reason = None
-        self._learn_habit(trial)
+        self._infer_cost_source(trial)
         self.spent_at_last_result = self._spent if trial.value is not None else self.spent_at_last_result
         self.n_model_trials += trial.state == State.COMPLETE != old.state and trial.origin not in NON_MODEL_ORIGINS
         if trial.state == State.LOST:
             self._requeue(trial)
         if changes_others or trial.number == self.best_number:  # the best has been corrected
-            self._judge_all()
+            self._reapply_limits()
         else:
-            self._consider([trial])
+            self._update_best([trial])
 
     def score(self, trial: Trial) -> float:
         return self.sign * (trial.value or 0.0)
@@ -313,14 +313,14 @@ class History:
         self.changes.append(trial.number)
         self.states[old.state] -= 1
         self.states[trial.state] += 1
-        if old.cost is not None and old.finished is not None:  # a correction; subtracting would leave rounding behind
+        if old.cost is not None and old.finished is not None:  # a correction; subtracting would leave rounding errors
             self._spent = self.charged_overhead = 0.0
             for one in self.trials:
-                self._bill(one, _UNSTARTED)
+                self._charge(one, _UNSTARTED)
         else:
-            self._bill(trial, old)
+            self._charge(trial, old)
 
-    def _bill(self, trial: Trial, old: Trial) -> None:
+    def _charge(self, trial: Trial, old: Trial) -> None:
         overhead = _timed_overhead(trial) - _timed_overhead(old)
         self.charged_overhead += overhead
         self._spent += (trial.cost or 0.0) * trial.charged - (old.cost or 0.0) * old.charged + overhead
@@ -329,19 +329,19 @@ class History:
         if trial.origin == "enqueued":
             self.queue.insert(0, Enqueued(trial.params, trial.row))
 
-    def _learn_habit(self, trial: Trial) -> None:
+    def _infer_cost_source(self, trial: Trial) -> None:
         has_limit = self.settings.budget or self.settings.min_gain_per_cost
-        if self._habit is not None or (trial.origin == "added" and not has_limit):
+        if self._cost_source is not None or (trial.origin == "added" and not has_limit):
             return
         if trial.cost_source == CostSource.MEASURED and trial.state in (State.COMPLETE, State.PAUSED):
-            self._habit = CostSource.MEASURED
+            self._cost_source = CostSource.MEASURED
         elif trial.cost_source == CostSource.REPORTED:
-            self._habit = CostSource.REPORTED
+            self._cost_source = CostSource.REPORTED
             if not self.settings.in_seconds:
                 self._forget_timed_failures()
 
     def _forget_timed_failures(self) -> None:
-        """They crashed before they could report, and were timed; it is now clear that the unit is not seconds."""
+        """Trials that failed before reporting a cost were charged seconds. Undo that, since cost has another unit."""
         for trial in self.trials:
             if trial.cost_source == CostSource.MEASURED:
                 self._replace(replace_trial(trial, cost=None, cost_source=CostSource.ESTIMATED))

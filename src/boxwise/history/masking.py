@@ -5,12 +5,12 @@ from typing import Any
 
 _MASK = "***"
 
-# A name counts by how it ends, so max_tokens and tokenizer do not. Nor do a language model's own tokens.
+# Names are matched by their ending, so max_tokens and tokenizer are not secrets. Nor are tokens such as pad_token.
 _PLAIN_TOKEN = ("pad", "eos", "bos", "unk", "sep", "cls", "mask", "max", "min", "num", "per", "next", "start", "end")
-_SURE = r"""pass(?:word|wd|phrase)|pwd|secret|credentials?
+_SECRET_NAME = r"""pass(?:word|wd|phrase)|pwd|secret|credentials?
     |(?:api|access|secret|private|account|auth|license|wandb)[_-]?(?:key|token)|(?:hf|hub|refresh|session)[_-]?token"""
 _TOKEN = "".join(rf"(?<!\b{word}[_-])(?<!_{word}[_-])" for word in _PLAIN_TOKEN) + "token"
-_NAME = rf"[\w.-]{{0,60}}(?:{_SURE}|{_TOKEN})"
+_NAME = rf"[\w.-]{{0,60}}(?:{_SECRET_NAME}|{_TOKEN})"
 _QUOTED = r"""(?:'(?:\\.|[^'\\\n]){0,4000}'|"(?:\\.|[^"\\\n]){0,4000}")+"""
 _VALUE = rf"""(?!(?:is|was|must|none|null|true|false)(?![^\s,)}}])|['"]?\{{\w+\}})(?:{_QUOTED}|['"]?[^\s'"]+)"""
 
@@ -29,24 +29,24 @@ _PATTERNS = [
         rf"""((?<![\w.?&-]){_NAME}(?:=|[ ]=[ ]))({_VALUE})""",
         rf"""((?<![\w./-])(?!-){_NAME}['"]?:[ ]?)(?=['"]?\w[^\s'"]{{3}}|['"])({_VALUE})""",  # a header, JSON or YAML
         r"""(?-i:()\b((?:sk-|hf_|gh[pousr]_|github_pat_|glpat-|xox[abps]-|AIza)(?=[\w-]{0,200}[A-Z\d])[\w-]{20,}
-            |A[KS]IA[A-Z\d]{16}|(?<!-)eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+))""",  # keys that are known by how they begin
+            |A[KS]IA[A-Z\d]{16}|(?<!-)eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+))""",  # keys with a well-known prefix
     )
 ]
 # Each pattern needs one of these. Most text has none, and skipping it keeps a long log quick to open.
-_CLUE = re.compile(r"pass|pwd|secret|credential|key|token|sig|auth|bearer|://|-u|eyj|[\w-]{20}")
-_SECRET_KEY = re.compile(rf"(?:{_SURE}|authorization)$", re.IGNORECASE | re.VERBOSE)
-_SHORTEST = 4  # a shorter secret is not looked for on its own, since it would match ordinary text
+_PREFILTER = re.compile(r"pass|pwd|secret|credential|key|token|sig|auth|bearer|://|-u|eyj|[\w-]{20}")
+_SECRET_KEY = re.compile(rf"(?:{_SECRET_NAME}|authorization)$", re.IGNORECASE | re.VERBOSE)
+_MIN_SECRET_LENGTH = 4  # a shorter secret is not looked for on its own, since it would match ordinary text
 
 
 def masked(text: str, declared_in: str = "") -> str:
-    """`text` without its secrets. Those that `declared_in` names, as a command does, go even where they stand alone."""
+    """`text` without its secrets. Secrets found in `declared_in`, such as a command, are masked anywhere in it."""
     declared = {
         found[2].strip("'\"") for pattern in _PATTERNS if declared_in for found in pattern.finditer(declared_in)
     }
     for secret in sorted(declared, key=len, reverse=True):
-        text = text.replace(secret, _MASK) if len(secret) >= _SHORTEST else text
-    for pattern in _PATTERNS if _CLUE.search(text.lower()) else ():
-        text = pattern.sub(_hidden, text)
+        text = text.replace(secret, _MASK) if len(secret) >= _MIN_SECRET_LENGTH else text
+    for pattern in _PATTERNS if _PREFILTER.search(text.lower()) else ():
+        text = pattern.sub(_mask_match, text)
     return text
 
 
@@ -68,6 +68,6 @@ def masked_data(data: Any) -> Any:
     return data
 
 
-def _hidden(found: re.Match[str]) -> str:
+def _mask_match(found: re.Match[str]) -> str:
     quote = found[2][0] if found[2][0] in "'\"" else ""
     return f"{found[1]}{quote}{_MASK}{quote}"

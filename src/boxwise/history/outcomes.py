@@ -1,11 +1,11 @@
-"""Turning what is reported about a trial into the event to log: its state, and the cost to charge."""
+"""Checks the numbers that a trial reports, and decides which cost to charge."""
 
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from boxwise.errors import InputError
-from boxwise.history.constraints import HUGE, Measured
+from boxwise.history.constraints import MAX_FINITE, Measured
 from boxwise.history.events import Finished
 from boxwise.history.history import History
 from boxwise.history.trials import CostSource, State, Trial
@@ -28,7 +28,7 @@ def read_cost(label: str, cost: Any) -> float:
 
 
 def read_constraints(label: str, given: Any) -> tuple[Measured, InputError | None]:
-    """By name, or else by position, and a complaint. One that is not measured or no number is None, and so broken."""
+    """The values by name or position, and an error to raise later. An invalid value becomes None, which is broken."""
     given = to_builtin(given, or_text=True)
     if not isinstance(given, Mapping):
         given = dict(enumerate(given if isinstance(given, list | tuple) else [] if given is None else [given]))
@@ -41,12 +41,12 @@ def read_constraints(label: str, given: Any) -> tuple[Measured, InputError | Non
                 f"constraint {name!r} of {label} is {value!r:.60}; report a number that is at most 0 when it is met, "
                 "as in constraints={'memory': used - limit}"
             )
-        read[str(name)] = None if number is None or not number < math.inf else max(number, -HUGE)
+        read[str(name)] = None if number is None or not number < math.inf else max(number, -MAX_FINITE)
     return read, deferred_error
 
 
 def read_outcomes(label: str, given: Any) -> tuple[Measured, InputError | None]:
-    """By name, and a complaint. One that is NaN or no number is None, which meets no limit."""
+    """The values by name, and an error to raise later. NaN or an invalid value becomes None, which meets no limit."""
     remedy = "report numbers by name, as in outcomes={'memory': 890}"
     if not isinstance(given, Mapping):
         return {}, None if given is None else InputError(f"the outcomes of {label} are {given!r:.60}; {remedy}")
@@ -55,20 +55,20 @@ def read_outcomes(label: str, given: Any) -> tuple[Measured, InputError | None]:
     for name, value in given.items():
         if (number := as_number(value)) is None and value is not None:
             deferred_error = deferred_error or InputError(f"outcome {name!r} of {label} is {value!r:.60}; {remedy}")
-        read[str(name)] = None if number is None or math.isnan(number) else min(max(number, -HUGE), HUGE)
+        read[str(name)] = None if number is None or math.isnan(number) else min(max(number, -MAX_FINITE), MAX_FINITE)
     return read, deferred_error
 
 
 class ResolvedCost(NamedTuple):
     cost: float | None
     source: CostSource | None
-    deferred_error: InputError | None = None  # to be raised once the value is safe
+    deferred_error: InputError | None = None  # raised after the value has been saved
 
 
 def resolve_cost(
-    history: History, label: str, state: State, reported: Any, quoted: float | None, seconds: Any
+    history: History, label: str, state: State, reported: Any, expected: float | None, seconds: Any
 ) -> ResolvedCost:
-    """`quoted` is the known cost, or else the one that was expected."""
+    """The cost to charge: reported, or else measured, or else `expected` (the known or predicted cost)."""
     try:
         if reported is not None and not history.takes_reported_cost:
             raise InputError(
@@ -82,31 +82,32 @@ def resolve_cost(
         if state == State.LOST:
             return ResolvedCost(None, None)
         if history.cost_is_known:
-            return ResolvedCost(quoted, CostSource.KNOWN)
+            return ResolvedCost(expected, CostSource.KNOWN)
         if state != State.FAILED:
             raise InputError(
-                f"the cost of {label} is missing; report it as before, or if cost is time, make the budget a duration"
+                f"the cost of {label} is missing, but earlier trials reported one; report it too, "
+                "or if cost is time, make the budget a duration such as '2h'"
             )
         deferred_error = None
     except InputError as error:
         deferred_error = InputError(f"{error}. The result was kept, at an estimated cost")
     timed = finite_number(seconds) if history.is_timed else None
-    return ResolvedCost(quoted if timed is None or timed < 0 else timed, CostSource.ESTIMATED, deferred_error)
+    return ResolvedCost(expected if timed is None or timed < 0 else timed, CostSource.ESTIMATED, deferred_error)
 
 
-def is_new_outcome(history: History, trial: Trial, told: Finished) -> bool:
-    """Whether `told` is news. Telling a result twice is harmless; telling another one is refused."""
+def is_new_outcome(history: History, trial: Trial, event: Finished) -> bool:
+    """Whether `event` changes the trial. The same result twice is ignored, and a different result is an error."""
     if trial.state in (State.PENDING, State.PAUSED, State.LOST):
-        return told.state != trial.state
-    if told.state == State.LOST:
-        return False  # the result came in just before it was given up
+        return event.state != trial.state
+    if event.state == State.LOST:
+        return False  # the result arrived just before the trial was abandoned
     stored = (trial.state, trial.value, history.reported[trial.number], trial.outcomes)
-    if stored == (told.state, told.value, told.constraints or {}, told.outcomes or {}):
+    if stored == (event.state, event.value, event.constraints or {}, event.outcomes or {}):
         if trial.steps is not None:
             return False
         if trial.cost_source == CostSource.ESTIMATED:
-            return told.cost_source == CostSource.REPORTED
-        if told.cost_source != CostSource.REPORTED or told.cost == trial.cost:
+            return event.cost_source == CostSource.REPORTED
+        if event.cost_source != CostSource.REPORTED or event.cost == trial.cost:
             return False
     outcome = "failed" if trial.value is None else f"has the value {trial.value}"
     raise InputError(

@@ -1,4 +1,4 @@
-"""Trials from elsewhere, in any state, as the events to log. Nothing here writes."""
+"""Builds the events for trials that did not come from `ask`, in any state. Nothing here writes."""
 
 import time
 from collections.abc import Iterator
@@ -10,27 +10,27 @@ from boxwise.history.history import History
 from boxwise.history.outcomes import read_constraints, read_cost, read_outcomes, read_value
 from boxwise.history.trials import UNFINISHED, CostSource, State, Trial, replace_trial
 from boxwise.study.raw_result import EvaluatedParams
-from boxwise.study.tell_events import GetLedger, note_events, sound
+from boxwise.study.tell_events import GetLedger, note_events, or_raise
 from boxwise.surrogates.costs import KnownCosts
 from boxwise.surrogates.purchases import has_bought
 from boxwise.values import to_builtin
 
 MAX_TRIALS = 1_000_000
-_KEPT = ("expected_cost", "overhead", "expected_gain", "chance", "stop_signal", "steps", "until")
+_COPIED_FIELDS = ("expected_cost", "overhead", "expected_gain", "chance", "stop_signal", "steps", "until")
 _LABEL = "the added result"
 
 
-def check_trial_limit(history: History, more: int) -> None:
-    if len(history.trials) + more > MAX_TRIALS:
-        raise InputError(f"a study holds at most {MAX_TRIALS:,} trials; start a new one, and add the best to it")
+def check_trial_limit(history: History, n_new: int) -> None:
+    if len(history.trials) + n_new > MAX_TRIALS:
+        raise InputError(f"a study holds at most {MAX_TRIALS:,} trials; start a new one, and add the best trials to it")
 
 
-def add_events(history: History, trials: list[Trial], get_prices: GetLedger) -> list[Event]:
+def add_events(history: History, trials: list[Trial], get_ledger: GetLedger) -> list[Event]:
     check_trial_limit(history, len(trials))
     trials = [_checked(history, number, trial) for number, trial in enumerate(trials, len(history.trials))]
-    prices = get_prices() if any(map(_is_unpriced, trials)) else None
-    if prices:
-        trials = list(_priced(trials, prices.for_result()))
+    ledger = get_ledger() if any(map(_lacks_cost, trials)) else None
+    if ledger:
+        trials = list(_with_known_costs(trials, ledger.for_result()))
     return [event for trial in trials for event in _events(trial)]
 
 
@@ -41,10 +41,10 @@ def _checked(history: History, number: int, trial: Trial) -> Trial:
         value, error = read_value(_LABEL, trial.value)
         state = State.FAILED if error else State.COMPLETE
     cost = None if trial.cost is None else read_cost(_LABEL, trial.cost)
-    outcomes, limited = sound(read_outcomes(_LABEL, trial.outcomes)), {one.outcome for one in history.constraints}
-    constraints = {  # less those that this study works out by itself, which must follow its limits
+    outcomes, limited = or_raise(read_outcomes(_LABEL, trial.outcomes)), {one.outcome for one in history.constraints}
+    constraints = {  # leave out those that this study computes from its own limits on outcomes
         name: excess
-        for name, excess in sound(read_constraints(_LABEL, trial.constraints)).items()
+        for name, excess in or_raise(read_constraints(_LABEL, trial.constraints)).items()
         if name not in limited or (name not in outcomes and excess is not None)
     }
     return replace_trial(
@@ -62,13 +62,13 @@ def _checked(history: History, number: int, trial: Trial) -> Trial:
     )
 
 
-def _is_unpriced(trial: Trial) -> bool:
+def _lacks_cost(trial: Trial) -> bool:
     return trial.cost is None and trial.state in (State.COMPLETE, State.FAILED)
 
 
-def _priced(trials: list[Trial], costs: KnownCosts) -> Iterator[Trial]:
+def _with_known_costs(trials: list[Trial], costs: KnownCosts) -> Iterator[Trial]:
     for trial in trials:
-        if _is_unpriced(trial):
+        if _lacks_cost(trial):
             trial = replace(trial, cost=float(costs.of([dict(trial.params)])[0]), cost_source=CostSource.KNOWN)
         costs = costs.after_purchases([trial.params]) if has_bought(trial) else costs
         yield trial
@@ -76,16 +76,20 @@ def _priced(trials: list[Trial], costs: KnownCosts) -> Iterator[Trial]:
 
 def _events(trial: Trial) -> Iterator[Event]:
     number, now, constraints, outcomes = trial.number, time.time(), trial.constraints or None, trial.outcomes or None
-    kept = {name: to_builtin(getattr(trial, name)) for name in _KEPT}
-    yield Started(trial.params, trial.row, "added", trial.started or now, **kept)
+    copied = {name: to_builtin(getattr(trial, name)) for name in _COPIED_FIELDS}
+    yield Started(trial.params, trial.row, "added", trial.started or now, **copied)
     if trial.curve:
         values = [read_value(_LABEL, value)[0] for value in trial.curve]
         costs = [None if one is None else read_cost(_LABEL, one) for one in trial.step_costs or [None] * len(values)]
         if len(costs) != len(values) or trial.steps is None or trial.steps < len(values):
-            raise InputError(f"{_LABEL} has a curve of {len(values)} values; give as many step costs, and its steps")
+            raise InputError(
+                f"{_LABEL} has a curve of {len(values)} values, {len(costs)} step_costs and steps={trial.steps}; "
+                "give one cost for each value, and at least that many steps"
+            )
         yield Stepped(number, 0, values, costs, trial.cost_source, trial.finished or now, constraints, outcomes)
         if trial.state in UNFINISHED:
-            # Its state is elsewhere. Steps that it runs here are charged, so those it came with may need a refund.
+            # Its state is not here, so it restarts at step 0. Stepped always charges its steps, so this cost
+            # adjusts the total to the trial's own cost, or to 0 if the trial is not charged.
             paid = sum(one or 0.0 for one in costs)
             yield Released(number, 0, max((trial.cost or 0.0) - paid, 0.0) if trial.charged else -paid)
     if trial.state not in UNFINISHED:

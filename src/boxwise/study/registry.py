@@ -1,4 +1,4 @@
-"""The table of named parts, how a study's choice of them is stored, and the check that they work together."""
+"""A study's parts (policy, stopping rule, model and cost model): their names, storage and compatibility."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -54,7 +54,7 @@ REGISTRY: dict[str, dict[str, type]] = {
 }
 
 _DEFAULT = {"policy": policies.PBGI(), "stopping": None, "model": models.GP(), "cost_model": models.LogCostGP()}
-_METHOD = {"policy": "propose", "stopping": "check", "model": "fit", "cost_model": "fit"}
+_REQUIRED_METHOD = {"policy": "propose", "stopping": "check", "model": "fit", "cost_model": "fit"}
 _COMBINATIONS = {"AnyOf": stopping.AnyOf, "AllOf": stopping.AllOf}
 
 
@@ -64,8 +64,8 @@ def resolve(role: str, given: Any) -> Any:
         return build(role, given, REGISTRY[role])
     if role == "stopping" and isinstance(given, list | tuple):
         return stopping.AnyOf(*(resolve(role, rule) for rule in given)) if given else None
-    if isinstance(given, type) or not hasattr(given, _METHOD[role]):
-        raise InputError(f"{role} is {given!r}; give a name, or an instance with a {_METHOD[role]}() method")
+    if isinstance(given, type) or not hasattr(given, _REQUIRED_METHOD[role]):
+        raise InputError(f"{role} is {given!r}; give a name, or an instance with a {_REQUIRED_METHOD[role]}() method")
     for other, kinds in REGISTRY.items():
         if other != role and type(given) in kinds.values():
             raise InputError(f"{role} is {given!r}, which is a {other}; pass it as {other}=")
@@ -77,7 +77,7 @@ def name_of(role: str, part: Any) -> str:
 
 
 def to_json(role: str, part: Any) -> dict[str, Any] | None:
-    """Code is never stored, so of a part that is or holds the user's own, only the name is kept."""
+    """Code is never stored. If a part is a custom class or holds a function, only its name is kept."""
     if part is None:
         return None
     if type(part) in _COMBINATIONS.values():
@@ -95,13 +95,13 @@ def _from_json(role: str, stored: dict[str, Any]) -> Any:
     if "rules" in stored:
         return _COMBINATIONS[name](*(_from_json(role, rule) for rule in stored["rules"]))
     if stored["settings"] is None or name not in REGISTRY[role]:
-        raise MissingPartError(f"this study's {role} is {name}, with code that is not stored; pass it again as {role}=")
+        raise MissingPartError(f"this study's {role} is {name}, whose code is not stored; pass it again as {role}=")
     return REGISTRY[role][name](**stored["settings"])
 
 
 @dataclass(frozen=True)
 class Parts:
-    """Each part as it was given to this process, or else as stored, or else the default."""
+    """A study's parts by role: the object given to this process, or else the stored one, or else the default."""
 
     settings: Configured
     given: dict[str, Any]
@@ -122,10 +122,10 @@ class Parts:
 
     @property
     def rule(self) -> stopping.StoppingRule | None:
-        """The chosen stopping rule, joined by the Gittins rule if there is a price that it would ignore."""
+        """The stopping rule. The Gittins rule is added if `min_gain_per_cost` is set and no rule uses it."""
         rule: stopping.StoppingRule | None = self["stopping"]
-        heeds_price = rule is not None and any(getattr(leaf, "uses_price", False) for leaf in leaf_rules(rule))
-        if heeds_price or not self.settings.min_gain_per_cost:
+        uses_price = rule is not None and any(getattr(leaf, "uses_price", False) for leaf in leaf_rules(rule))
+        if uses_price or not self.settings.min_gain_per_cost:
             return rule
         return stopping.Gittins() if rule is None else stopping.AnyOf(rule, stopping.Gittins())
 
@@ -134,13 +134,15 @@ class Parts:
             model, policy, rule = self["model"], self["policy"], self.rule
         except MissingPartError:
             return  # the study can be read but not run, and this is checked again once the part is given
-        setup = StudySpec(space, self.settings, name_of("model", model), getattr(model, "joint", False), "")
+        spec = StudySpec(space, self.settings, name_of("model", model), getattr(model, "joint", False), "")
         for role, part in [("policy", policy), *(("stopping", leaf) for leaf in (leaf_rules(rule) if rule else []))]:
-            its_setup = replace(setup, part_label=f"{role} {name_of(role, part)!r}")
+            part_spec = replace(spec, part_label=f"{role} {name_of(role, part)!r}")
             if self.settings.fidelity and not getattr(part, "uses_fidelity", False):
                 remedy = "use policy 'mf-mes' or 'boca'" if role == "policy" else "use a budget or a target"
-                raise its_setup.refuse(f"would take low-fidelity values for results; {remedy}, or drop fidelity")
+                raise part_spec.refuse(f"would take low-fidelity values for results; {remedy}, or remove fidelity")
             if hasattr(part, "validate"):
-                part.validate(its_setup)
+                part.validate(part_spec)
         if self.settings.cost_is_known and ("cost_model" in self.settings.parts or self.settings.cost_prior):
-            raise InputError("cost is known, so cost_model and cost_prior would go unused; drop one or the other")
+            raise InputError(
+                "cost is known, so cost_model and cost_prior would go unused; remove either cost or those settings"
+            )

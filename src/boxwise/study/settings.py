@@ -1,4 +1,4 @@
-"""A study's settings: checking what the user gives, and laying it over what is stored."""
+"""Checks the settings that the user gives, and merges them into the stored ones."""
 
 import json
 import math
@@ -24,13 +24,13 @@ from boxwise.surrogates.costs import CostFunction
 from boxwise.values import Params, finite_number, parse_budget, to_builtin, whole_number
 
 MAX_STEPS = 1_000_000
-_MAX_BORROWED = 100
+_MAX_PRIOR_TRIALS = 100
 
 Budget = float | str | timedelta
 
 
 class Settings(TypedDict, total=False):
-    """A setting that is left out, or None, keeps its stored value when a study resumes."""
+    """The settings that can change during a study. One that is left out or None keeps its stored value."""
 
     budget: Budget | None
     min_gain_per_cost: float | None
@@ -59,7 +59,7 @@ def select_settings(arguments: Mapping[str, Any]) -> Settings:
 
 
 class SettingsUpdate:
-    """Checked settings. Checking comes before any storage is touched, so a mistake leaves nothing behind."""
+    """Checked settings. They are checked before the storage is opened, so that a mistake creates no file."""
 
     def __init__(self, settings: Settings) -> None:
         given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
@@ -69,7 +69,7 @@ class SettingsUpdate:
             size, is_duration = parse_budget(given["budget"])
             self._fields |= {"budget": size, "in_seconds": is_duration} if size < math.inf else {"budget": None}
         if "min_gain_per_cost" in given:
-            self._fields["min_gain_per_cost"] = _price(given["min_gain_per_cost"]) or None
+            self._fields["min_gain_per_cost"] = _parse_min_gain(given["min_gain_per_cost"]) or None
         if (cost := given.get("cost")) is not None:
             if not (callable(cost) or isinstance(cost, str)):
                 raise InputError(f"cost is {cost!r}; give a function of params, such as lambda params: 1.0")
@@ -81,68 +81,70 @@ class SettingsUpdate:
             self._fields |= {"steps": steps, "steps_function": is_function}
         if "where" in given:
             if "where" not in self.functions:
-                raise InputError(f"where is {given['where']!r}; give a function that says whether params may run")
+                raise InputError(
+                    f"where is {given['where']!r}; give a function of params that returns True if they may run"
+                )
             self._fields["where_function"] = True
         if "constraints" in given:
-            self._fields["constraints"] = _constraints(given["constraints"])
+            self._fields["constraints"] = _parse_constraints(given["constraints"])
         if "purchases" in given:
-            self._fields["purchases"] = _purchases(given["purchases"]) or None
+            self._fields["purchases"] = _parse_purchases(given["purchases"]) or None
         if not isinstance(notes := given.get("notes", {}), Mapping):
             raise InputError(f"notes is {notes!r:.60}; give a dict")
         self._notes: dict[str, Any] = json.loads(json.dumps(to_builtin(notes, or_text=True)))
         if "replicates" in given:
-            self._fields["replicates"] = _switch("replicates", given["replicates"])
-        self._is_vouched_for = _switch("comparable", given.get("comparable", False))
+            self._fields["replicates"] = _parse_bool("replicates", given["replicates"])
+        self._is_comparable = _parse_bool("comparable", given.get("comparable", False))
         if "seed" in given:
             self._fields["seed"] = whole_number("seed", given["seed"])
         if "metric" in given:
             self._fields["metric"] = str(given["metric"])
         if "program" in given:
             if not isinstance(given["program"], str):
-                raise InputError(f"program is {given['program']!r:.60}; give text that names it, such as 'train v2'")
+                raise InputError(f"program is {given['program']!r:.60}; give a name as a string, such as 'train v2'")
             self._fields["program"] = given["program"]
         self._fidelity, self._cost_prior = given.get("fidelity"), given.get("cost_prior")
 
     def apply_to(self, stored: Configured, space: Space, history: History | None = None) -> Configured:
-        """The new settings, once it is clear that they fit the results in `history`."""
+        """The stored settings with these changes. Raises if they do not fit the results in `history`."""
         fields: dict[str, Any] = self._fields | {
             "parts": stored.parts | {role: registry.to_json(role, part) for role, part in self.parts.items()},
             "notes": stored.notes | self._notes,
         }
         if self._fidelity is not None:
-            fields["fidelity"] = _fidelity(self._fidelity, space)
+            fields["fidelity"] = _parse_fidelity(self._fidelity, space)
         if self._cost_prior is not None:
-            fields["cost_prior"] = _borrowed_costs(self._cost_prior, space)
+            fields["cost_prior"] = _parse_cost_prior(self._cost_prior, space)
         settings = replace(stored, **fields)
         if settings.purchases and not settings.cost_is_known:
-            raise InputError("purchases come on top of a known cost; give cost= too, such as lambda params: 0.0")
+            raise InputError("purchases needs a known cost; give cost= too, such as lambda params: 0.0")
         if settings.has_steps and settings.fidelity:
-            raise InputError("steps and fidelity are two ways to run part of a trial; drop one of them")
+            raise InputError("steps and fidelity are two ways to run part of a trial; use only one of them")
         if history is not None:
-            check_comparable(history, settings, self.functions.get("steps"), self._is_vouched_for)
-            if self._is_vouched_for:
+            check_comparable(history, settings, self.functions.get("steps"), self._is_comparable)
+            if self._is_comparable:
                 return replace(settings, comparable_trials=len(history.trials))
         return settings
 
 
-def _switch(name: str, value: Any) -> bool:
+def _parse_bool(name: str, value: Any) -> bool:
     if value not in (True, False):
         raise InputError(f"{name} is {value!r}; give True or False")
     return bool(value)
 
 
-def _constraints(given: Any) -> list[str]:
+def _parse_constraints(given: Any) -> list[str]:
     if not isinstance(given, Sequence):
         raise InputError(f"constraints is {given!r:.60}; give limits on outcomes, as in ['memory<=300', 'purity>=95']")
     return list(dict.fromkeys(str(parse_constraint(text)) for text in ([given] if isinstance(given, str) else given)))
 
 
-def _fidelity(given: Any, space: Space) -> Params:
+def _parse_fidelity(given: Any, space: Space) -> Params:
     if not isinstance(given, Mapping) or not 0 < len(given) < len(space.layout.names):
         raise InputError(f"fidelity is {given!r}; give some parameters with their full values, as in {{'epochs': 100}}")
     for name in given:
         if name not in space.layout.names:
-            raise InputError(f"fidelity names {name!r}, no parameter; {one_of(name, space.layout.names)}")
+            raise InputError(f"fidelity names {name!r}, which is not a parameter; {one_of(name, space.layout.names)}")
         parameter = space.to_json()["parameters"][name]
         if parameter["type"] == "Choice" or parameter["when"]:
             raise InputError(f"fidelity names {name!r}; it must be a Float, Int or Ordinal with no condition")
@@ -153,22 +155,22 @@ def _fidelity(given: Any, space: Space) -> Params:
     return wanted
 
 
-def _borrowed_costs(trials: Any, space: Space) -> list[list[Any]]:
+def _parse_cost_prior(trials: Any, space: Space) -> list[list[Any]]:
     if not isinstance(trials, Sequence) or not all(isinstance(trial, Trial) for trial in trials):
         raise InputError(
             f"cost_prior is {trials!r:.60}; give the trials of an earlier study, as in bw.load(...).trials"
         )
-    borrowed = []
+    costs = []
     for trial in trials:
         if trial.state == State.COMPLETE and trial.cost and trial.cost_source != CostSource.ESTIMATED:
             shared = {name: value for name, value in trial.params.items() if name in space.layout.names}
             with suppress(InputError):
-                borrowed.append([space.check(shared).params, trial.cost])
-    if not borrowed:
+                costs.append([space.check(shared).params, trial.cost])
+    if not costs:
         raise InputError(
             "cost_prior has no complete trial with a cost that lies in this space; use a study of the same parameters"
         )
-    return borrowed[:: math.ceil(len(borrowed) / _MAX_BORROWED)]
+    return costs[:: math.ceil(len(costs) / _MAX_PRIOR_TRIALS)]
 
 
 def check_direction(direction: str | None) -> None:
@@ -183,7 +185,7 @@ def step_count(value: Any, name: str = "steps") -> int:
     return int(number)
 
 
-def _purchases(given: Any) -> list[list[Any]]:
+def _parse_purchases(given: Any) -> list[list[Any]]:
     if not isinstance(given, Mapping) or not all(isinstance(prices, Mapping) for prices in given.values()):
         raise InputError(f"purchases is {given!r:.60}; give prices by parameter, as in {{'ligand': {{'XPhos': 120}}}}")
     return [
@@ -193,8 +195,8 @@ def _purchases(given: Any) -> list[list[Any]]:
     ]
 
 
-def _price(value: Any) -> float:
-    price = finite_number(value)
-    if price is None or price < 0:
-        raise InputError(f"min_gain_per_cost is {value!r}; give the gain that one unit of cost is worth, a number >= 0")
-    return price
+def _parse_min_gain(value: Any) -> float:
+    rate = finite_number(value)
+    if rate is None or rate < 0:
+        raise InputError(f"min_gain_per_cost is {value!r}; give the gain in value per unit of cost, a number >= 0")
+    return rate

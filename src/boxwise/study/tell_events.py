@@ -1,4 +1,4 @@
-"""What is told about a trial, as the events to log. Nothing here writes."""
+"""Checks a reported result and builds the events that record it. Nothing here writes."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -30,10 +30,10 @@ GetLedger = Callable[[], PurchaseLedger | None]  # raises if the cost is a funct
 
 class TellEvents(NamedTuple):
     events: list[Event]
-    deferred_error: InputError | None = None  # to be raised once the value is safe
+    deferred_error: InputError | None = None  # raised after the value has been saved
 
 
-class _Price(NamedTuple):
+class _CostParts(NamedTuple):
     running_cost: float
     purchase_cost: float = 0.0
 
@@ -51,41 +51,46 @@ def note_events(number: int, notes: object) -> list[Event]:
     return [] if notes is None else [Noted(number, to_builtin(notes, or_text=True))]
 
 
-def tell_events(history: History, given: Trial | int, raw: RawResult, prices: GetLedger) -> TellEvents:
+def tell_events(history: History, given: Trial | int, raw: RawResult, get_ledger: GetLedger) -> TellEvents:
     trial = find_trial(history, given)
-    if raw.seconds is None and raw.state != State.LOST:  # another process asked; if it died, the gap is downtime
+    # Another process started it. For a lost trial, the time since then may be downtime, so it is not counted.
+    if raw.seconds is None and raw.state != State.LOST:
         since = history.pending[trial.number].at if trial.number in history.pending else trial.started
         raw = replace(raw, seconds=0.0 if trial.number in history.paused else max(time.time() - since, 0.0))
-    constraints, unreadable = read_constraints(f"trial {trial.number}", raw.constraints)
+    constraints, bad_constraint = read_constraints(f"trial {trial.number}", raw.constraints)
     outcomes, bad_outcome = read_outcomes(f"trial {trial.number}", raw.outcomes)
     if trial.curve:
         constraints, outcomes = history.reported.get(trial.number, {}) | constraints, trial.outcomes | outcomes
     raw = replace(raw, constraints=constraints, outcomes=outcomes)
-    has_no_more = raw.finished and trial.curve and raw.reached == trial.step and not is_list(raw.value)
-    if has_no_more:  # it had ended, which only now is clear
+    has_no_new_steps = raw.finished and trial.curve and raw.reached == trial.step and not is_list(raw.value)
+    if has_no_new_steps:  # the run turns out to have ended at its last reported step
         is_free = raw.cost is None and not history.can_be_timed
-        events, deferred_error = _ending(history, trial, replace(raw, cost=0.0) if is_free else raw, prices)
+        events, deferred_error = _finish_events(history, trial, replace(raw, cost=0.0) if is_free else raw, get_ledger)
     elif trial.steps is not None and raw.state == State.COMPLETE:
-        events, deferred_error = _stepping(history, trial, given if isinstance(given, Trial) else trial, raw, prices)
+        events, deferred_error = _step_events(
+            history, trial, given if isinstance(given, Trial) else trial, raw, get_ledger
+        )
     elif raw.reached is not None:
         raise InputError(f"reached is {raw.reached!r}, but trial {trial.number} has no steps; give the study steps=")
     else:
-        events, deferred_error = _ending(history, trial, raw, prices)
+        events, deferred_error = _finish_events(history, trial, raw, get_ledger)
     if not events and trial.cost_source != CostSource.ESTIMATED:
-        deferred_error = None  # it has been told before, with a good cost
-    if unreadable:
+        deferred_error = None  # it was told before, with a valid cost
+    if bad_constraint:
         deferred_error = InputError(
-            f"{unreadable}. The value was kept, with that constraint broken until you correct() it"
+            f"{bad_constraint}. The value was kept, and that constraint counts as broken until you call correct()"
         )
     elif bad_outcome:
         deferred_error = InputError(
-            f"{bad_outcome}. The value was kept, with that outcome unknown until you correct() it"
+            f"{bad_outcome}. The value was kept, and that outcome is unknown until you call correct()"
         )
-    return TellEvents(events + note_events(trial.number, raw.notes), deferred_error or _never_reported(history, events))
+    return TellEvents(
+        events + note_events(trial.number, raw.notes), deferred_error or _check_outcomes_reported(history, events)
+    )
 
 
-def _never_reported(history: History, events: list[Event]) -> InputError | None:
-    """A constraint on a name that no trial reports would let the whole budget go without a feasible result."""
+def _check_outcomes_reported(history: History, events: list[Event]) -> InputError | None:
+    """An error for a constraint on an outcome that no trial reports, since no result could ever be feasible."""
     for result in (event for event in events if isinstance(event, Finished) and event.state == State.COMPLETE):
         outcomes = result.outcomes or {}
         for constraint in history.constraints:
@@ -95,7 +100,7 @@ def _never_reported(history: History, events: list[Event]) -> InputError | None:
                 return InputError(
                     f"the study has the constraint {constraint}, but trial {result.number} reported no outcome "
                     f"{name!r}{others}; report it, as in bw.Result(value, outcomes={{{name!r}: ...}}), with None if "
-                    "it is not known yet. The value was kept, and cannot be the best until you correct() it"
+                    "it is not known yet. The value was kept, but cannot be the best until you call correct()"
                 )
     return None
 
@@ -109,119 +114,124 @@ def correction_events(history: History, given: Trial | int, raw: RawResult) -> l
         cost, source = read_cost(label, raw.cost), CostSource.REPORTED
     constraints = history.reported[trial.number] if raw.constraints is None else raw.constraints
     outcomes = trial.outcomes if raw.outcomes is None else raw.outcomes
-    constraints, outcomes = sound(read_constraints(label, constraints)), sound(read_outcomes(label, outcomes))
-    outcome = _outcome(history, trial, replace(raw, constraints=constraints, outcomes=outcomes))
-    return [replace(outcome, cost=cost, cost_source=source), *note_events(trial.number, raw.notes)]
+    constraints, outcomes = or_raise(read_constraints(label, constraints)), or_raise(read_outcomes(label, outcomes))
+    finished = _finished_event(history, trial, replace(raw, constraints=constraints, outcomes=outcomes))
+    return [replace(finished, cost=cost, cost_source=source), *note_events(trial.number, raw.notes)]
 
 
-def sound(read: tuple[Measured, InputError | None]) -> Measured:
+def or_raise(read: tuple[Measured, InputError | None]) -> Measured:
+    """The result of `read_constraints` or `read_outcomes`, with its error raised now instead of deferred."""
     measured, deferred_error = read
     if deferred_error:
         raise deferred_error
     return measured
 
 
-def _ending(history: History, trial: Trial, raw: RawResult, prices: GetLedger) -> TellEvents:
-    outcome = _outcome(history, trial, raw)
-    quoted = 0.0 if trial.state == State.PAUSED else trial.expected_cost
-    is_stale = outcome.params is not None or history.settings.purchases or quoted is None
+def _finish_events(history: History, trial: Trial, raw: RawResult, get_ledger: GetLedger) -> TellEvents:
+    finished = _finished_event(history, trial, raw)
+    expected = 0.0 if trial.state == State.PAUSED else trial.expected_cost
+    is_stale = finished.params is not None or history.settings.purchases or expected is None
     if is_stale and raw.cost is None and raw.state != State.LOST and trial.state != State.PAUSED:
-        price = _known_price(trial, outcome.params or trial.params, granted_share(trial), prices)
-        quoted = sum(price) if price else quoted
+        known = _known_cost(trial, finished.params or trial.params, granted_share(trial), get_ledger)
+        expected = sum(known) if known else expected
     cost, source, deferred_error = resolve_cost(
-        history, f"trial {trial.number}", State(outcome.state), raw.cost, quoted, raw.seconds
+        history, f"trial {trial.number}", State(finished.state), raw.cost, expected, raw.seconds
     )
     if trial.curve and trial.state in UNFINISHED:
         if raw.state == State.LOST:
             return TellEvents([Released(trial.number, trial.step, cost, source)], deferred_error)
         cost = (trial.cost or 0.0) + (cost or 0.0)
-    outcome = replace(outcome, cost=cost, cost_source=source)
-    return TellEvents([outcome] if is_new_outcome(history, trial, outcome) else [], deferred_error)
+    finished = replace(finished, cost=cost, cost_source=source)
+    return TellEvents([finished] if is_new_outcome(history, trial, finished) else [], deferred_error)
 
 
-def _stepping(history: History, trial: Trial, grant: Trial, raw: RawResult, prices: GetLedger) -> TellEvents:
-    """`grant` is the trial as it was handed out, which says which steps these are."""
-    label, (first, last) = f"trial {trial.number}", _stretch(trial, grant, raw)
+def _step_events(history: History, trial: Trial, asked: Trial, raw: RawResult, get_ledger: GetLedger) -> TellEvents:
+    """`asked` is the trial as `ask` returned it, which says which steps are being reported."""
+    label, (first, last) = f"trial {trial.number}", _step_range(trial, asked, raw)
     given = each_step(label, "values", raw.value, first, last - first) or [*[None] * (last - first - 1), raw.value]
     values = [read_value(label, value)[0] for value in given]
-    outcome = _outcome(history, trial, replace(raw, value=given[-1]))
-    # A worker that seemed dead, and the one that took over from it, may each get further than the other.
-    is_news = first == trial.step or first <= len(trial.curve) < last
-    if not is_news or trial.state in (State.COMPLETE, State.FAILED):
+    finished = _finished_event(history, trial, replace(raw, value=given[-1]))
+    # After a lease expires, two workers may report the same run. Accept whichever gets further.
+    is_new = first == trial.step or first <= len(trial.curve) < last
+    if not is_new or trial.state in (State.COMPLETE, State.FAILED):
         if trial.curve[first:last] != tuple(values):
             raise InputError(
                 f"{label} was already told other values for steps {first + 1} to {last}; ask() for more steps, "
-                "or if these are later ones, say how far it ran with reached="
+                "or if these are later steps, pass the last one that ran as reached="
             )
         ends_now = raw.finished and trial.state == State.PAUSED and last == len(trial.curve)
-        return TellEvents([replace(outcome, cost=trial.cost, cost_source=trial.cost_source)] if ends_now else [])
+        return TellEvents([replace(finished, cost=trial.cost, cost_source=trial.cost_source)] if ends_now else [])
 
-    paid, source, deferred_error = _step_costs(history, trial, grant, raw, first, last, prices)
+    paid, source, deferred_error = _step_costs(history, trial, asked, raw, first, last, get_ledger)
     events: list[Event] = [
-        Stepped(trial.number, first, values, paid, source, time.time(), outcome.constraints, outcome.outcomes)
+        Stepped(trial.number, first, values, paid, source, time.time(), finished.constraints, finished.outcomes)
     ]
     if last == trial.steps or raw.finished or values[-1] is None:
-        events.append(replace(outcome, cost=(trial.cost or 0.0) + sum(one or 0.0 for one in paid), cost_source=source))
-    elif outcome.params is not None:
-        raise InputError(f"{label} has steps left, so its params cannot change; leave them out{_again(values[-1])}")
+        events.append(replace(finished, cost=(trial.cost or 0.0) + sum(one or 0.0 for one in paid), cost_source=source))
+    elif finished.params is not None:
+        raise InputError(
+            f"{label} has steps left, so its params cannot change; leave them out{_not_recorded(values[-1])}"
+        )
     return TellEvents(events, deferred_error)
 
 
-def _stretch(trial: Trial, grant: Trial, raw: RawResult) -> tuple[int, int]:
-    """The steps that are told: those after the first number, up to the second."""
-    first, last = grant.step, (grant.until or 0) if raw.reached is None else raw.reached
-    if grant.state != State.PENDING and grant.spells and raw.reached in (None, grant.step):
-        first, last = grant.spells[-1][:2]  # told again, by its number
+def _step_range(trial: Trial, asked: Trial, raw: RawResult) -> tuple[int, int]:
+    """The reported steps: those after the first number, up to and including the second."""
+    first, last = asked.step, (asked.until or 0) if raw.reached is None else raw.reached
+    if asked.state != State.PENDING and asked.spells and raw.reached in (None, asked.step):
+        first, last = asked.spells[-1][:2]  # the same steps are told again, by the trial's number
     if not isinstance(last, int | np.integer) or not first < last <= (trial.steps or 0):
         raise InputError(f"reached is {last!r} for trial {trial.number}; give a step from {first + 1} to {trial.steps}")
     return first, int(last)
 
 
 def _step_costs(
-    history: History, trial: Trial, grant: Trial, raw: RawResult, first: int, last: int, prices: GetLedger
+    history: History, trial: Trial, asked: Trial, raw: RawResult, first: int, last: int, get_ledger: GetLedger
 ) -> tuple[list[float | None], CostSource | None, InputError | None]:
-    label, count, granted = f"trial {trial.number}", last - first, (grant.until or 0) - grant.step
+    label, count, granted = f"trial {trial.number}", last - first, (asked.until or 0) - asked.step
     costs, seconds = (each_step(label, "costs", one, first, count) for one in (raw.cost, raw.seconds))
-    price = _known_price(trial, trial.params, count / (trial.steps or 1), prices) if raw.cost is None else None
-    if price is None and granted <= 0:  # the grant has lapsed, and its quote with it
-        price = _Price((trial.step_costs[-1] or 0.0) * count)
-    elif price is None and grant.expected_cost is not None:
-        price = _Price(grant.expected_cost * count / granted)
+    expected = _known_cost(trial, trial.params, count / (trial.steps or 1), get_ledger) if raw.cost is None else None
+    if expected is None and granted <= 0:  # the lease expired, so there is no expected cost for these steps
+        expected = _CostParts((trial.step_costs[-1] or 0.0) * count)
+    elif expected is None and asked.expected_cost is not None:
+        expected = _CostParts(asked.expected_cost * count / granted)
     reported, timed = raw.cost if costs is None else total(costs), raw.seconds if seconds is None else total(seconds)
-    cost, source, deferred_error = resolve_cost(history, label, State.PAUSED, reported, price and sum(price), timed)
-    if shares := {CostSource.REPORTED: costs, CostSource.MEASURED: seconds}.get(source or CostSource.KNOWN):
-        return [finite_number(one) for one in shares], source, deferred_error
-    if price and source == CostSource.KNOWN:
+    cost, source, deferred_error = resolve_cost(
+        history, label, State.PAUSED, reported, expected and sum(expected), timed
+    )
+    if per_step := {CostSource.REPORTED: costs, CostSource.MEASURED: seconds}.get(source or CostSource.KNOWN):
+        return [finite_number(one) for one in per_step], source, deferred_error
+    if expected and source == CostSource.KNOWN:
         return (
-            [price.running_cost / count + price.purchase_cost, *[price.running_cost / count] * (count - 1)],
+            [expected.running_cost / count + expected.purchase_cost, *[expected.running_cost / count] * (count - 1)],
             source,
             deferred_error,
         )
     return [None if cost is None else cost / count] * count, source, deferred_error
 
 
-def _known_price(trial: Trial, params: Params, share: float, get_prices: GetLedger) -> _Price | None:
-    """Of this share of a full run. None without the cost function, and then the price that was quoted stands."""
+def _known_cost(trial: Trial, params: Params, share: float, get_ledger: GetLedger) -> _CostParts | None:
+    """The known cost of this share of a full run. None without the cost function: use the expected cost then."""
     with suppress(InputError):
-        if prices := get_prices():
-            costs, one = prices.for_result(), [dict(params)]
+        if ledger := get_ledger():
+            costs, one = ledger.for_result(), [dict(params)]
             purchase_cost = 0.0 if has_bought(trial) else float(costs.purchase_cost(one)[0])
-            return _Price(float(costs.running_cost(one)[0]) * share, purchase_cost)
+            return _CostParts(float(costs.running_cost(one)[0]) * share, purchase_cost)
     return None
 
 
-def _outcome(history: History, trial: Trial, raw: RawResult) -> Finished:
-    """Without its cost. The constraints and outcomes of `told` have been read."""
+def _finished_event(history: History, trial: Trial, raw: RawResult) -> Finished:
+    """The event without its cost. The constraints and outcomes in `raw` must already be checked."""
     value, error = read_value(f"trial {trial.number}", raw.value) if raw.state == State.COMPLETE else (None, raw.error)
     ran, row = None, None
     if raw.params is not None and not (
         isinstance(raw.params, Mapping) and is_subset(raw.params, trial.params, typed=True)
     ):
         try:
-            excused = trial.params | raw.params if isinstance(raw.params, EvaluatedParams) else trial.params
-            ran, row = history.space.check(raw.params, instead_of=excused)
-        except InputError as mistake:
-            raise InputError(f"{mistake}{_again(value)}") from None
+            allowed = trial.params | raw.params if isinstance(raw.params, EvaluatedParams) else trial.params
+            ran, row = history.space.check(raw.params, instead_of=allowed)
+        except InputError as invalid:
+            raise InputError(f"{invalid}{_not_recorded(value)}") from None
     return Finished(
         trial.number,
         State.FAILED if error and raw.state == State.COMPLETE else raw.state,
@@ -237,6 +247,6 @@ def _outcome(history: History, trial: Trial, raw: RawResult) -> Finished:
     )
 
 
-def _again(value: float | None) -> str:
-    """A value cannot be recorded against params that are in doubt, so the error carries it."""
+def _not_recorded(value: float | None) -> str:
+    """A value cannot be recorded with invalid params, so the error message repeats it."""
     return f". Nothing was recorded, so give the value, {value}, again"

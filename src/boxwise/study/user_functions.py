@@ -18,7 +18,7 @@ from boxwise.values import Params, format_params
 
 @dataclass(frozen=True)
 class UserFunctions:
-    """For one space and one set of settings. A pool's rows are put to each function once."""
+    """The functions for one space and one set of settings. For a pool, results are cached by row."""
 
     space: Space
     settings: Configured
@@ -29,11 +29,13 @@ class UserFunctions:
         if space is self.space and settings is self.settings and changes is None:
             return self
         given = self.given | (changes.functions if changes else {})
-        is_same = space is self.space and given == self.given and _priced_by(settings) == _priced_by(self.settings)
+        is_same = (
+            space is self.space and given == self.given and _cost_settings(settings) == _cost_settings(self.settings)
+        )
         return UserFunctions(space, settings, given, self._cache if is_same else {})
 
     def check(self) -> None:
-        """Refuse now what would fail at the first trial."""
+        """Raise now for a cost setting that would fail at the first trial."""
         if self.settings.cost_column or "cost" in self.given:
             self.costs()
 
@@ -54,30 +56,34 @@ class UserFunctions:
 
         def checked(params: Params) -> int:
             steps = function(dict(params))
-            return steps if type(steps) is int and 0 < steps < 1000 else step_count(steps, _at("steps", params))
+            return (
+                steps if type(steps) is int and 0 < steps < 1000 else step_count(steps, _describe_call("steps", params))
+            )
 
-        return self._each("steps", checked, points).astype(np.intp)
+        return self._evaluate("steps", checked, points).astype(np.intp)
 
     def passes_where(self, points: Array) -> Mask:
         function = self._function("where")
 
         def checked(params: Params) -> bool:
-            if (verdict := function(dict(params))) is None:
-                raise InputError(f"{_at('where', params)} is None; return True if they may run, and False if not")
-            return bool(verdict)
+            if (is_allowed := function(dict(params))) is None:
+                raise InputError(
+                    f"{_describe_call('where', params)} is None; return True if they may run, and False if not"
+                )
+            return bool(is_allowed)
 
-        return self._each("where", checked, points).astype(bool)
+        return self._evaluate("where", checked, points).astype(bool)
 
-    def _each(self, name: str, function: Callable[[Params], Any], points: Array) -> NDArray[Any]:
+    def _evaluate(self, name: str, function: Callable[[Params], Any], points: Array) -> NDArray[Any]:
         if not isinstance(self.space, Pool):
             return np.array([function(params) for params in self.space.decode(points)])
         if name not in self._cache:
             self._cache[name] = np.full(len(self.space), -1)
-        answers: NDArray[Any] = self._cache[name]
+        cached: NDArray[Any] = self._cache[name]
         rows = points[:, 0].astype(int)
-        unasked = answers[rows] < 0
-        answers[rows[unasked]] = [function(params) for params in self.space.decode(points[unasked])]
-        return answers.take(rows)
+        is_missing = cached[rows] < 0
+        cached[rows[is_missing]] = [function(params) for params in self.space.decode(points[is_missing])]
+        return cached.take(rows)
 
     def _function(self, name: str) -> Any:
         if name not in self.given:
@@ -85,9 +91,9 @@ class UserFunctions:
         return self.given[name]
 
 
-def _priced_by(settings: Configured) -> tuple[Any, ...]:
+def _cost_settings(settings: Configured) -> tuple[Any, ...]:
     return settings.cost_column, settings.purchases
 
 
-def _at(name: str, params: Params) -> str:
+def _describe_call(name: str, params: Params) -> str:
     return f"{name} at ({format_params(params)})"
