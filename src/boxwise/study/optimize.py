@@ -2,11 +2,10 @@
 
 import math
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from boxwise.errors import InputError, StorageError
 from boxwise.execution.folders import TrialFolders
@@ -21,9 +20,6 @@ from boxwise.study.state import StudyState
 from boxwise.study.tell_events import find_trial
 from boxwise.values import Params
 
-if TYPE_CHECKING:
-    from boxwise.execution.loop import UnsavedResults
-
 _CHECKPOINTS = "checkpoints"  # a key in the study's notes
 _MAX_EXHAUSTIVE_POINTS = 100_000  # a space with at most this many points may be searched with no other limit
 
@@ -35,7 +31,6 @@ class SearchRunner:
         self._state, self._storage = state, storage
         self.requested_stop: StopReason | None = None
         self._folders: TrialFolders | None = None
-        self._unsaved: UnsavedResults = deque()
 
     def run(
         self,
@@ -70,7 +65,9 @@ class SearchRunner:
         self.requested_stop = None
         display = Progress(state.history, options.n_trials, progress)
         hooks = Hooks(on_finish, lambda: self.requested_stop, print_summary, lambda: expire_leases(state))
-        search = SearchLoop(study, objective, options, self._open_folders(checkpoints), self._unsaved, display, hooks)
+        search = SearchLoop(
+            study, objective, options, self._open_folders(checkpoints), state.journal.unsaved, display, hooks
+        )
         try:
             with display:
                 search.run()
