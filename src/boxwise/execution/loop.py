@@ -58,7 +58,7 @@ class SearchLoop:
     ) -> None:
         check_not_deserializing()
         self._study, self._folders, self._display, self._hooks = study, folders, display, hooks
-        self._unsaved = unsaved if isinstance(unsaved, UnsavedResults) else study._journal.unsaved  # type: ignore
+        self._unsaved = unsaved
         self._to_record: deque[tuple[TaskResult, str]] = deque()  # results to record next, each with its owner
         self._limits, self._signals, self._failures = SearchLimits(options), Signals(), FailurePolicy(options.timeout)
         self._leases = Leases(study, options.lease)
