@@ -474,3 +474,9 @@ def test_messages_name_keywords_in_python_and_flags_in_a_command(text, options, 
     assert flag in out + error
     assert keyword in message
     assert "--" not in message
+
+
+def test_an_imported_running_time_is_reported_with_its_unit(tmp_path):
+    study = bw.Study({"x": bw.Float(0, 1)}, budget="1h")
+    study.add({"x": 0.5}, 1.0, cost=12)
+    assert "12s counts as spent" in str(bw.import_trials(bw.export_trials(study, tmp_path / "a.csv")))

@@ -10,7 +10,7 @@ from boxwise.sheets.duplicates import Edit
 from boxwise.sheets.formatting import format_list, format_space
 from boxwise.sheets.option_names import option
 from boxwise.sheets.results import ImportedResults
-from boxwise.values import count_of, format_cost
+from boxwise.values import count_of
 
 
 def import_report(
@@ -25,7 +25,7 @@ def import_report(
     lines += [("Added", _counts(added, n_known=len(results.trials) - len(added)))]
     if results.skipped_rows:
         lines += [("Skipped", f"row {format_list(results.skipped_rows)}, with no result")]
-    lines += _costs(added, results.cost_rule)
+    lines += _costs(history, added, results.cost_rule)
     missing = Counter(name for trial in added for name in history.unmeasured(history.trials[trial.number]))
     lines += [("Note", f"{count_of(n, 'result')} with no {name} cannot be the best") for name, n in missing.items()]
     if edits:
@@ -40,14 +40,14 @@ def _counts(added: Sequence[Trial], n_known: int) -> str:
     return f"{text}; the study had {n_known:,} already" if n_known else text
 
 
-def _costs(added: Sequence[Trial], source: str | None) -> list[Line]:
+def _costs(history: History, added: Sequence[Trial], source: str | None) -> list[Line]:
     prefix = f"{source}; " if source else ""
     meanings = {
         True: "counts as spent",
         False: f"trains the cost model, but does not count as spent without {option('charge', True)}",
     }
     return [
-        ("Cost", f"{prefix}{format_cost(total, False)} {meaning}")
+        ("Cost", f"{prefix}{history.format_cost(total)} {meaning}")
         for charged, meaning in meanings.items()
         if (total := sum(trial.cost or 0.0 for trial in added if trial.charged == charged))
     ]
