@@ -97,7 +97,7 @@ def test_a_campaign_finds_the_best_within_its_budget(lab):
 
 def test_the_worth_of_a_point_decides_when_to_stop(lab):
     lab.complete(lab.suggest(*RANGES, "--price", 10, "--batch", 12, "--worth", 1e6))
-    assert ("Go on" in lab.output, "you said 1e+06" in lab.output) == (True, True)
+    assert ("Continue." in lab.output, "you said 1e+06" in lab.output) == (True, True)
     lab.run("suggest", "--batch", 0, "--worth", 0.001)
     assert "Stop" in lab.run("record", lab.sheet)
     assert (lab.suggest(), "--worth" in lab.output) == ([], True)

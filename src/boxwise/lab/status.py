@@ -6,11 +6,10 @@ from boxwise.history.history import History
 from boxwise.history.trials import State
 from boxwise.lab.campaign import Campaign, LabSettings
 from boxwise.sheets.formatting import format_list
-from boxwise.study.registry import Parts
 
 
 def status_lines(campaign: Campaign) -> list[Line]:
-    """The best result, the amount spent, and the advice."""
+    """The advice, the best result and the amount spent."""
     study, history = campaign.study, campaign.study.history
     lines = [
         ("Best so far", "none meets the limits and ranges yet" if history.states[State.COMPLETE] else "no result yet")
@@ -24,23 +23,19 @@ def status_lines(campaign: Campaign) -> list[Line]:
     lines += [*passed_over(history), ("Spent", format_spend(history))]
     if pending := [campaign.id_of(trial.number) for trial in campaign.waiting]:
         lines += [("Waiting for", format_list(pending))]
-    return [*lines, *_advice(campaign)]
+    return [("Advice", study.advice()), *lines, *_worth_and_budget(campaign)]
 
 
-def _advice(campaign: Campaign) -> list[Line]:
+def _worth_and_budget(campaign: Campaign) -> list[Line]:
     study = campaign.study
     with study.context() as context:
-        # Check the stopping rule and budget here, because the study itself does so only at the next ask.
         history, candidates = context.history, context.candidates
-        rule = Parts(history.settings, {}).with_default_parts()["stopping"]
-        if rule and (reason := rule.check(context.without_fantasies())):
-            return [("Advice", f"Stop: {reason}.")]
         is_spent = candidates.new.any() and not candidates.allowed.any() and not history.pending
-    lines = [("Advice", study.advice())]
+    lines = []
     if rate := study.break_even_price:
         lines += [("Break-even", break_even(history, rate))]
     if is_spent:
-        lines += [("Budget", "what is left buys no experiment; to go on, raise it with suggest --budget")]
+        lines += [("Budget", "what is left buys no experiment; to continue, raise it with suggest --budget")]
     return lines
 
 
@@ -49,4 +44,4 @@ def break_even(history: History, rate: float) -> str:
     asked, metric = history.settings.min_gain_per_cost, history.settings.metric or "value"
     yours = f"you said {1 / asked:.6g}" if asked else "say what it is worth with suggest --worth"
     unit = " experiments" if LabSettings.of(history.settings).counts else ""
-    return f"going on pays if one point of {metric} is worth over {format_number(1 / rate)}{unit}; {yours}"
+    return f"continue if improving {metric} by 1 is worth more than {format_number(1 / rate)}{unit}; {yours}"
