@@ -55,6 +55,7 @@ class StudyState:
 
     def configure(self, update: SettingsUpdate, space: Space | None = None, keep_results: bool = False) -> None:
         """Check and store new settings, and a new `space` if one is given. After an error, nothing has changed."""
+        functions = self._functions
 
         def build_events(history: History) -> list[Event]:
             nonlocal functions
@@ -68,7 +69,6 @@ class StudyState:
             return [settings] if has_changed else []
 
         with self.lock:
-            functions = self._functions
             if space is None:
                 self.journal.write(build_events)
             else:
