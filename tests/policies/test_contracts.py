@@ -62,9 +62,12 @@ def test_a_policy_with_learned_costs_failures_and_pending_trials_repeats_itself_
     def run(reopen):
         study = study_of("mixed", name, budget=400, storage=db if reopen else None)
         pending = [study.ask(lease=3600)]  # the lease tells another process that the trial is still running
-        for _ in range(13):
+        while len(study.trials) < 14:
             study = bw.load(db) if reopen else study
-            pending.append(study.ask(lease=3600))
+            if started := study.ask(lease=3600):  # None: the pending trial's uncertain cost may take the budget
+                pending.append(started)
+                if len(pending) == 1:
+                    continue
             trial = pending.pop(0)
             study.tell(trial, None if trial.number == 2 else mixed_loss(trial.params), cost=mixed_cost(trial.params))
         return [trial.params for trial in study.trials]

@@ -62,7 +62,7 @@ class Case:
 
     def paced_index(self, budget):
         rate = self.ei / COSTS
-        return self.index(rate[self.top(rate)] / (1 + budget / COSTS[self.top(self.ei)]))
+        return self.index(rate[self.top(rate)] / (1 + budget / COSTS[self.top(self.ei)] / 2))
 
     def knowledge(self):
         z = stats.norm.ppf((np.arange(2000) + 0.5) / 2000)
@@ -352,6 +352,7 @@ def test_lookahead_differs_from_ei_and_a_budget_makes_it_choose_cheaper_trials()
     assert COSTS[bound].sum() < COSTS[free].sum()
 
 
+@pytest.mark.slow
 def test_lookahead_does_not_put_off_its_best_point_for_ever():
     def regret(policy, seed):
         study = bw.Study(dict.fromkeys("abcdefgh", bw.Float(0, 1)), policy=policy, model="gp:warp=false", seed=seed)

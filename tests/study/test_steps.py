@@ -8,6 +8,7 @@ from scipy.optimize import approx_fprime
 
 import boxwise as bw
 from boxwise.models.gp import curves
+from boxwise.models.gp.hyperparameters import GPRegression
 from boxwise.spaces import TreeSpace
 from tests.problems import LINE, SQUARE, bowl, data_of
 
@@ -223,7 +224,7 @@ def curve_data(seed=0):
 def test_the_curve_models_gradient_against_finite_differences():
     data = curve_data()
     targets = data.values[:, None]
-    regression = curves._CurveRegression(data.features, data.layout.categorical, targets, 0 * targets, curves._PRIOR)
+    regression = GPRegression(data.features, data.layout.categorical, targets, 0 * targets, curves._PRIOR)
     theta = curves._PRIOR.median(2) + np.append(np.random.default_rng(0).normal(0, 0.4, 9), 0)
     assert regression.loss(theta)[1] == pytest.approx(approx_fprime(theta, lambda t: regression.loss(t)[0]), abs=1e-3)
 

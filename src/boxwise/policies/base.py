@@ -10,7 +10,7 @@ from boxwise.maths.numerics import Array
 class Proposal(NamedTuple):
     """A policy's choice of a new trial.
 
-    Parameters
+    Attributes
     ----------
     point : numpy.ndarray
         An allowed point, such as a row of `context.candidates.points` or `context.maximize(score).point`.
@@ -39,7 +39,7 @@ class Proposal(NamedTuple):
 class Resumption(NamedTuple):
     """A policy's choice to resume a paused run. Its `advance` method returns it.
 
-    Parameters
+    Attributes
     ----------
     number : int
         The number of the paused trial.

@@ -193,7 +193,7 @@ class ContextualEI(ModelPolicy):
 class NextTrialOption(NamedTuple):
     """A possible next trial, as listed by `Study.next_trial_options()`.
 
-    Parameters
+    Attributes
     ----------
     params : dict
         The parameter values.
