@@ -18,7 +18,9 @@ from boxwise.history.trials import Result
 class CurrentTrial:
     """The trial that an objective is running. Get it from `current_trial`; do not create one yourself.
 
-    Attributes
+    Each parameter is also an attribute.
+
+    Parameters
     ----------
     number : int or None
         The trial's number, or None outside a search.
@@ -26,6 +28,10 @@ class CurrentTrial:
         The worker's index, from 0. Two trials of one search never run in the same slot at the same time.
     steps : int or None
         The number of steps in a full run, or None if the study has no steps.
+    folder : Path or None
+        The trial's folder, or None for a temporary one.
+    step : int
+        The number of steps that the checkpoint holds.
 
     Examples
     --------
