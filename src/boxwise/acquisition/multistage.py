@@ -143,9 +143,9 @@ class MultiStageAcquisition:
         history = self.context.history
         is_finishing = any(history.trials[number].until == history.trials[number].steps for number in history.pending)
         is_late = history.best is None and spent_share(self.context.history) > MULTISTAGE_TUNING.first_result_share
-        return not is_finishing and (
-            is_late or history.spent - history.spent_at_last_result > MULTISTAGE_TUNING.result_interval * cost
-        )
+        # With equal costs the two sides can be exactly equal, and rounding must not decide then.
+        has_waited = self.surrogates.spent_since_last_result > MULTISTAGE_TUNING.result_interval * cost * (1 + 1e-9)
+        return not is_finishing and (is_late or has_waited)
 
     def _shortlist(self, among: Mask, multiplier: float) -> Indices:
         ranked = np.argsort(-self.single_stage_index(multiplier), kind="stable")

@@ -60,6 +60,7 @@ class History:
         self.n_model_trials = 0  # results that the policy chose, after its initial design
         self.was_reshaped = False
         self.spent_at_last_result = 0.0
+        self.steps_run = self.steps_at_last_result = 0  # summed over all trials
         self.grants = 0  # how often a trial was started or resumed
         self.most_steps = 0  # the longest full run of any trial
         self._bug_failures: set[int] = set()  # failures in a long streak, which suggests a bug and not bad params
@@ -297,6 +298,7 @@ class History:
         self.stop_reason = None
         self._infer_cost_source(trial)
         self.spent_at_last_result = self._spent if trial.value is not None else self.spent_at_last_result
+        self.steps_at_last_result = self.steps_run if trial.value is not None else self.steps_at_last_result
         self.n_model_trials += trial.state == State.COMPLETE != old.state and trial.origin not in NON_MODEL_ORIGINS
         if trial.state == State.LOST:
             self._requeue(trial)
@@ -312,6 +314,7 @@ class History:
         old, self.trials[trial.number] = self.trials[trial.number], trial
         self.changes.append(trial.number)
         self.states[old.state] -= 1
+        self.steps_run += len(trial.curve) - len(old.curve)
         self.states[trial.state] += 1
         if old.cost is not None and old.finished is not None:  # a correction; subtracting would leave rounding errors
             self._spent = self.charged_overhead = 0.0

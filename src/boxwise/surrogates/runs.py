@@ -160,6 +160,23 @@ class RunSurrogates:
         runs = self._runs(zeros - 1, points, inputs, steps, zeros, zeros, cost_per_work, cost.log.sd)
         return replace(runs, upfront=upfront, remaining_cost=runs.remaining_cost + upfront)
 
+    @property
+    def spent(self) -> float:
+        """The total spend. Where times are not modelled it counts steps, so that timing noise changes no decision."""
+        history = self.surrogates.history
+        return history.spent if self.surrogates.cost_matters else history.steps_run * self._equal_step_cost
+
+    @property
+    def spent_since_last_result(self) -> float:
+        history = self.surrogates.history
+        if self.surrogates.cost_matters:
+            return history.spent - history.spent_at_last_result
+        return (history.steps_run - history.steps_at_last_result) * self._equal_step_cost
+
+    @property
+    def _equal_step_cost(self) -> float:
+        return float(self.surrogates.step_costs.cost_per_work.max(initial=0.0))
+
     def rungs(self, runs: Runs) -> Indices:
         """The steps at which each run would be reconsidered, shape (m, k), padded with its last."""
         kinds, which = np.unique(runs.steps, return_inverse=True)
@@ -168,7 +185,7 @@ class RunSurrogates:
         rungs = np.array([(*one, *one[-1:] * (width - len(one))) for one in schedules]).reshape(-1, width)[which]
         # Early scores are biased, and more short runs cannot remove the bias. So first grants grow with the spend.
         cap = MULTISTAGE_TUNING.max_first_grant_share * runs.remaining_cost[:, None] * ~runs.is_paused[:, None]
-        first_grant = np.minimum(self.surrogates.history.spent / MULTISTAGE_TUNING.first_grant_divisor, cap)
+        first_grant = np.minimum(self.spent / MULTISTAGE_TUNING.first_grant_divisor, cap)
         smallest = np.maximum(first_grant, self._min_grant_cost)
         is_too_soon = (rungs <= runs.known[:, None]) | (
             round_mantissa(self.cost(runs, rungs) / self.surrogates.costs.unit)
