@@ -1,4 +1,4 @@
-"""Whether boxwise, BoTorch and brute force agree on one posterior. docs/botorch.md has the method and the figures.
+"""Whether boxwise, BoTorch and brute force agree on one posterior. docs/benchmarks/botorch.md has the details.
 
 python benchmarks/botorch_agreement.py [method ...]
 

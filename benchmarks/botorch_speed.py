@@ -1,4 +1,4 @@
-"""CPU seconds for one suggestion, fit included, in boxwise and in BoTorch. docs/botorch.md has the figures.
+"""CPU seconds for one suggestion, fit included, in boxwise and in BoTorch. docs/benchmarks/botorch.md has the figures.
 
 python benchmarks/botorch_speed.py [method ...]
 

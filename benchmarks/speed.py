@@ -1,4 +1,4 @@
-"""How long boxwise takes to suggest. docs/benchmarks.md has the figures.
+"""How long boxwise takes to suggest. docs/benchmarks/speed.md has the figures.
 
 python benchmarks/speed.py [peer] [setups] [scale] [steps] [quick] [load] [imports]
 

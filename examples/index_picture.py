@@ -26,4 +26,4 @@ for panel, (name, (mean, sd, cost)) in zip(panels, BOXES.items(), strict=True):
     panel.spines[["top", "right", "bottom"]].set_visible(False)
 panels[0].text(0.8, BEST + 0.003, "best so far", ha="right", color="#555555")
 panels[0].set_ylabel("What the trial may score")
-figure.savefig("index.png", dpi=100)
+figure.savefig("gittins-index.png", dpi=100)
