@@ -148,7 +148,7 @@ def test_telling_twice_is_harmless_and_telling_the_wrong_number_of_steps_is_refu
     study = paused_run()
     trial = study.ask(new=False)
     assert (trial.step, trial.until) == (2, 4)
-    with pytest.raises(bw.InputError, match="told 4 values for 2 steps, 3 to 4"):
+    with pytest.raises(bw.InputError, match="given 4 values for 2 steps, 3 to 4"):
         study.tell(trial, [3.0, 2.0, 1.5, 1.0], cost=2)
     for given in (trial, trial, trial.number):
         study.tell(given, [1.5, 1.0], cost=[1, 1])
