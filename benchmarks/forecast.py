@@ -4,7 +4,7 @@ Each run starts with 3 to 9 mean trials of budget, and has it raised by a factor
 study forecasts at each raise, and once on the way to the next. Odd seeds learn costs, and even seeds know them.
 
     python benchmarks/forecast.py TABLES --out runs            # a folder of FAMILY/NAME.csv, as for versus
-    python benchmarks/forecast.py TABLES --out runs --fit      # also fit the forecast's powers to these runs
+    python benchmarks/forecast.py TABLES --out runs --fit      # also fit the forecast's exponents to these runs
 """
 
 import argparse
@@ -14,14 +14,16 @@ import sys
 import time
 import zlib
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
 
 import boxwise as bw
-from boxwise.analysis.forecast import FITTED_MODEL, ForecastModel, forecast_arrays, power_product
-from boxwise.analysis.forecast_features import forecast_features, search_growth
+from boxwise.acquisition.gain import FITTED, GainFeatures, GainModel, power_product
+from boxwise.analysis.break_even import gain_as_the_stop_sees_it
+from boxwise.analysis.forecast import forecast_arrays, search_growth
 from boxwise.analysis.remaining_trials import remaining_trials
 from boxwise.analysis.what_if import without_budget
 from boxwise.bench.problems import find_tables, make
@@ -111,8 +113,12 @@ def question(study, trace):
     if not extra or study.forecast(extra) is None:
         return {"early": True} if extra else None
     with study.context() as context:
-        ahead = remaining_trials(without_budget(context), unfinished=True)
-        seen = forecast_features(ahead)._asdict() | {"reach": float(search_growth(ahead, [extra])[0])}
+        context = without_budget(context)
+        estimate, remaining = gain_as_the_stop_sees_it(context), remaining_trials(context, unfinished=True)
+        if estimate is None:
+            return None
+        growth = float(search_growth(remaining, estimate.spend, np.array([extra]))[0])
+        seen = {"features": list(estimate.features), "gap": estimate.gap, "growth": growth}
     room = infer_metric_bounds(study.history).best - study.best.value
     return seen | extrapolations(trace, extra) | {"best": study.best.value, "room": room}
 
@@ -169,26 +175,31 @@ def columns(cases):
 
 
 def fit(cases):
-    """The rate by maximum likelihood. The size by quantile loss on the root of the gain, which tempers the largest."""
-    seen = columns([case for case in cases if case["reach"] > 0])
-    gained, weight, levels = seen["gained"], seen["weight"], np.linspace(0.3, 0.9, 4)[:, None]
-    usual = {name: np.mean((gained / seen["scale"])[seen["family"] == name]) for name in set(seen["family"])}
-    units = seen["scale"] * [usual[name] for name in seen["family"]]
+    """The mean by Poisson regression, the odds by maximum likelihood, and the tail for 80% coverage."""
+    seen = columns([case for case in cases if case["growth"] > 0])
+    features, gap, growth, gained = (seen[name] for name in ("features", "gap", "growth", "gained"))
+    # Each family's gains count once in all, and the square root keeps the small gains of late trials in view.
+    weight = seen["weight"] / np.sqrt(gap * seen["scale"] * np.sqrt(features[:, 1]))
+    family = np.unique(seen["family"], return_inverse=True)[1]
+    weight /= np.bincount(family, weight * gained)[family] + 1e-12
 
-    def surprise(powers):
-        rate = power_product(seen, dict(zip(FITTED_MODEL.rate, powers, strict=True)))
-        return -weight @ np.where(gained > 0, np.log(-np.expm1(-rate)), -rate)
+    def deviance(exponents):
+        mean = gap * growth * power_product(features, exponents)
+        return weight @ (mean - gained * np.log(mean))
 
-    def quantile_loss(powers):
-        size = seen["gap"] * power_product(seen, dict(zip(FITTED_MODEL.size, powers[1:], strict=True)))
-        misses = np.sqrt(size * (-np.log2(1 - levels)) ** powers[0] / units) - np.sqrt(gained / units)
-        return (misses * ((misses > 0) - levels)).mean(axis=0) @ (weight * (gained > 0))
+    def log_loss(exponents):
+        odds = growth * power_product(features, exponents)
+        return seen["weight"] @ (np.log1p(odds) - (gained > 0) * np.log(odds))
 
-    rate = minimize(surprise, list(FITTED_MODEL.rate.values())).x.round(2).tolist()
-    tail, *size = minimize(quantile_loss, [FITTED_MODEL.tail, *FITTED_MODEL.size.values()]).x.round(2).tolist()
-    return ForecastModel(
-        dict(zip(FITTED_MODEL.rate, rate, strict=True)), dict(zip(FITTED_MODEL.size, size, strict=True)), tail
-    )
+    def fitted(loss, start):
+        return GainFeatures(*minimize(loss, start).x.round(2).tolist())
+
+    def interval_error(tail):
+        _, low, high, *_ = forecast_arrays(features, gap, growth, seen["room"], GainModel(scale, odds, tail))
+        return abs(seen["weight"] @ ((low <= gained) & (gained <= high)) - 0.8)
+
+    scale, odds = fitted(deviance, FITTED.scale), fitted(log_loss, FITTED.odds)
+    return GainModel(scale, odds, min(np.arange(1, 2.55, 0.1).round(1).tolist(), key=interval_error))
 
 
 def scored(name, cases):
@@ -230,23 +241,27 @@ def report(records, options):
     print(f"{1 - len(cases) / len(gathered('gain')):.0%} of the questions were answered with 'too early'")
     samples, unseen = ({family_of(task) for task in tasks} for tasks in (SAMPLES, UNSEEN))
     families = sorted({case["family"] for case in cases})
-    laws = dict.fromkeys(families, FITTED_MODEL)
+    models = dict.fromkeys(families, FITTED)
     if options.fit:
-        training = [case for case in cases if case["family"] not in unseen]
-        print(fit(training), "Below, each family is forecast by powers that were fitted without it.", sep="\n")
-        laws = {name: fit([case for case in training if case["family"] != name]) for name in families}
+        training = [case for case in cases if case["family"] not in unseen | {*options.held_out}]
+        print(fit(training), "Below, each family is forecast by exponents that were fitted without it.", sep="\n")
+        models = {name: fit([case for case in training if case["family"] != name]) for name in families}
     stepped, billing = [case for case in gathered("steps") if "early" not in case], gathered("cost")
     for case in cases + stepped:
-        law = laws.get(case["family"], FITTED_MODEL)
-        case |= zip(("gain", "low", "high", "chance", "mean"), forecast_arrays(case, law), strict=True)
+        model = models.get(case["family"], FITTED)
+        inputs = np.array(case["features"]), case["gap"], case["growth"], case["room"]
+        case |= zip(("gain", "low", "high", "chance", "mean"), forecast_arrays(*inputs, model), strict=True)
     tables = set(families) - samples - unseen
     named = {"tables and samples": tables | samples, "tables": tables, "samples": samples, "unseen": unseen}
+    named |= {"held-out tables": set(options.held_out)}
     named |= {name: {name} for name in families}
     groups = {name: [case for case in cases if case["family"] in group] for name, group in named.items()}
     groups["tables with steps"] = stepped
     write_table([scored(name, some) for name, some in groups.items() if some], options.out / "gains.csv")
     phases = {"before a run": True, "during a run": False}
     groups = {name: [case for case in billing if case["first"] == first] for name, first in phases.items()}
+    if not billing:
+        return
     write_table([billed(name, some) for name, some in groups.items() if some], options.out / "costs.csv")
     inside = [one for group in records.values() for run in group for one in run["predicted"]]
     print(f"{np.mean(inside):.0%} of {len(inside):,} results fell in the interval that was predicted for them")
@@ -257,21 +272,27 @@ def main():
     parser.add_argument("folder", type=Path, nargs="?", help="of tables; without it, only test functions are run")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "versus" / "results" / "forecast")
     parser.add_argument("--seeds", type=int, default=6)
-    parser.add_argument("--first-seed", type=int, default=1000, help="the powers were fitted to seeds under 1000")
+    parser.add_argument("--first-seed", type=int, default=1000, help="the exponents were fitted to seeds under 1000")
+    parser.add_argument("--tasks-per-family", type=int, default=4)
+    parser.add_argument("--held-out", nargs="*", default=[], metavar="FAMILY", help="never fitted to")
+    parser.add_argument("--only", nargs="*", default=["gain", "cost", "steps"], help="the protocols to run")
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--fit", action="store_true", help="fit the powers, and score each family without its own runs")
+    parser.add_argument(
+        "--fit", action="store_true", help="refit, and score each family without its own runs"
+    )
     parser.add_argument("--redo", action="store_true", help="replace saved runs, as after a change to boxwise")
     parser.add_argument("--report", action="store_true", help="run nothing, and report on what is saved")
     options = parser.parse_args()
     folder = options.folder and options.folder.resolve()
     tables = [path.relative_to(folder).with_suffix("").as_posix() for path in find_tables(folder)] if folder else []
+    tables = [t for _, group in groupby(tables, family_of) for t in list(group)[: options.tasks_per_family]]
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     protocols = {"gain": seeds, "cost": seeds[:6]}
     tasks = tables + SAMPLES + UNSEEN
     runs = [Run(task, "boxwise", name, 0, seed) for name, some in protocols.items() for seed in some for task in tasks]
     stepped = [table for table in tables if (folder / f"{table}.curves.npz").exists()]
     runs += [Run(table, "boxwise", "steps", 0, seed) for seed in seeds[:6] for table in stepped]
-    complete(partial(measure, folder), runs, options.out, options)
+    complete(partial(measure, folder), [run for run in runs if run.protocol in options.only], options.out, options)
     report(saved(options.out), options)
     print(
         *(f"A forecast at {trials:,} trials took {seconds_at(trials):.2f} CPU seconds" for trials in (200, 1000)),

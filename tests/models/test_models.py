@@ -155,6 +155,71 @@ def test_the_dome_favours_the_middle_of_a_range_until_the_data_say_otherwise():
     assert taught.to_score(taught.predict(corner).mean) == pytest.approx(corner.sum(axis=1), abs=0.05)
 
 
+REAL = TreeSpace({"rate": bw.Float(0.01, 10), "depth": bw.Int(1, 9), "kind": bw.Choice(list("abcd"))})
+
+
+def real_posterior(count=12, **options):
+    """On a space with an input warp and a Choice, and with costs: every part of the default GP is in use."""
+    seen = REAL.sample(np.random.default_rng(0), count)
+    data = data_of(seen, np.sin(4 * seen[:, 0]) + seen[:, 1] + (seen[:, 2] == 1), REAL)
+    return GP(**options).fit(replace(data, costs=(seen, 2 * seen[:, 1] + (seen[:, 2] == 2))), None)
+
+
+def test_gradients_of_the_default_gp_match_finite_differences():
+    posterior, at = real_posterior(), REAL.sample(np.random.default_rng(1), 6)
+    at[:, 1] = np.clip(at[:, 1], 0.1, 0.9)  # the quadratic mean is flat beyond a range
+    assert_gradients(posterior, at, range(2))
+    assert_gradients(posterior.fantasize(REAL.sample(np.random.default_rng(2), 2)), at, range(2))
+    theta = np.array(posterior.memo["theta"]) + 0.3
+    expected = approx_fprime(theta, lambda one: posterior.regression.loss(one)[0], 1e-6)
+    assert posterior.regression.loss(theta)[1] == pytest.approx(expected, abs=1e-3)
+
+
+def test_paths_of_the_default_gp_have_its_mean_covariance_and_gradient():
+    posterior, rng = real_posterior(5, kernel="matern52"), np.random.default_rng(1)
+    at = REAL.sample(rng, 6)
+    draws, covariance = (
+        np.hstack([posterior.paths(rng, 300)(at, False)[0] for _ in range(20)]),
+        posterior.covariance(at, at),
+    )
+    assert draws.mean(axis=1) == pytest.approx(posterior.predict(at).mean, abs=0.1)
+    assert np.cov(draws) == pytest.approx(covariance, abs=0.08 * covariance.max())
+    assert covariance.diagonal() == pytest.approx(posterior.predict(at).sd ** 2)
+    assert posterior.paired_covariance(at, at[::-1]) == pytest.approx(covariance[:, ::-1].diagonal())
+    path, step = posterior.paths(rng, 1), np.array([2e-4, 0, 0])
+    difference = (path(at + step, False)[0] - path(at - step, False)[0])[:, 0] / 4e-4
+    assert path(at, True)[1][:, 0] == pytest.approx(difference, rel=0.03, abs=0.05)
+
+
+def test_a_more_expensive_trial_is_expected_to_be_better_until_results_say_otherwise():
+    ends = np.array([[0.5, 0.0, 0.5], [0.5, 1.0, 0.5]])
+
+    def lead_of_the_expensive_end(seen, scores):
+        data = replace(data_of(seen, scores), costs=(points(20, 1), 4 * points(20, 1)[:, 1]))
+        return np.diff(GP().fit(data, None).predict(ends).mean)[0]
+
+    few, many = np.column_stack([np.linspace(0, 1, 4), np.full((4, 2), 0.5)]), points(20, 2)
+    assert lead_of_the_expensive_end(few, few[:, 0]) > 0.5
+    assert lead_of_the_expensive_end(many, many[:, 0] - many[:, 1]) < -1
+
+
+def test_a_positive_range_that_spans_decades_is_resolved_at_its_low_end():
+    def error(low):
+        space, at = TreeSpace({"x": bw.Float(low, 10)}), np.geomspace(0.002, 0.1, 20)[:, None]
+        seen = np.array([[0.001], [0.004], [0.02], [0.08], [0.3], [0.6], [1.0]])
+        posterior = GP().fit(data_of(seen, np.sin(np.log(seen[:, 0])), space), None)
+        return np.abs(posterior.to_score(posterior.predict(at).mean) - np.sin(np.log(at[:, 0]))).mean()
+
+    assert error(0.01) < 0.85 * error(0)  # a range from 0 is not warped
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_optimum_in_a_corner_is_found_quickly(seed):
+    study = bw.Study({f"x{i}": bw.Float(0, 1) for i in range(4)}, budget=14, cost=lambda _: 1.0, seed=seed)
+    drive(study, lambda params: sum(params.values()), None)
+    assert study.best.value < 0.05
+
+
 def test_a_penalty_does_not_flatten_the_real_scores():
     targets = OutputWarps(np.array([-1e50, -1e50, -5, -4, -3, -2, -1.0]), nonlinear=True).targets
     assert (np.diff(targets[1:], axis=0) > 0.05).all()

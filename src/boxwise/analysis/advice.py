@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from boxwise.acquisition.context import Context
+from boxwise.acquisition.gain import MIN_RESULTS
 from boxwise.analysis.break_even import break_even_price
 from boxwise.analysis.estimate import cost_unit
 from boxwise.analysis.forecast import Forecast, forecasts
-from boxwise.analysis.forecast_features import MIN_RESULTS
 from boxwise.analysis.prediction import final_score_model, uses_curves
 from boxwise.analysis.range_ends import RangeEnd, ranges_to_widen
 from boxwise.analysis.remaining_trials import remaining_trials

@@ -1,33 +1,55 @@
-"""What more budget would buy.
-
-A model's own expected gain can be ten times off either way, and real gains are often exactly zero. So the forecast has
-two parts, the chance of any gain and its size, and each is a product of powers of the clues. The powers were fitted to
-runs that really went on: benchmarks/forecast.py fits them again.
-"""
+"""What more budget would buy: the estimate of future gain, as a distribution for each amount."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from boxwise.acquisition.context import Context
-from boxwise.analysis.forecast_features import forecast_features, is_too_early, search_growth
+from boxwise.acquisition.gain import FITTED, GainModel, is_too_early, power_product
+from boxwise.analysis.break_even import gain_as_the_stop_sees_it
 from boxwise.analysis.prediction import INTERVAL
-from boxwise.analysis.remaining_trials import remaining_trials
+from boxwise.analysis.remaining_trials import RemainingTrials, remaining_trials
 from boxwise.errors import InputError
+from boxwise.history.trials import State
 from boxwise.maths.numerics import Array
 from boxwise.surrogates.metric_bounds import infer_metric_bounds
+
+_MAX_TRIALS = 1e6
+_ROUNDING = 1 + 1e-9
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """The improvement in the best value from spending `extra` more. It is in the user's units, and never below 0.
+    """How much the best value should improve if you spend `extra` more. `Study.forecast` returns it.
 
-    `gain` is the point forecast, `low` to `high` an 80% interval, and `chance` that of any improvement at all. `mean`
-    also counts rare windfalls in full, so it is the figure to set against a price. `limit` is the value that was taken
-    to be the best possible, if that held any of them down.
+    Gains are in the objective's units, and never below 0.
+
+    Parameters
+    ----------
+    extra
+        The additional cost.
+    gain
+        The typical gain. Real gains are often exactly 0, so this is smaller than `mean`.
+    low, high
+        An 80% interval for the gain.
+    chance
+        The probability of any gain at all.
+    mean
+        The expected gain, with rare large gains counted in full. Compare this one with a price.
+    limit
+        The value that was taken to be the best possible, if that reduced the forecast.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> def loss(params):
+    ...     return bw.Result(abs(params["x"] - 0.3), cost=1)
+    >>> study = bw.minimize(loss, {"x": bw.Float(0, 1)}, budget=12, seed=0, progress=False)
+    >>> forecast = study.forecast(12)
+    >>> 0 <= forecast.low <= forecast.gain <= forecast.high
+    True
     """
 
     extra: float
@@ -39,63 +61,58 @@ class Forecast:
     limit: float | None = None
 
 
-class ForecastModel(NamedTuple):
-    """The powers of the clues, and under "e" the log of a constant factor."""
-
-    rate: Mapping[str, float]  # of gains; the chance of any is 1 - exp(-rate)
-    size: Mapping[str, float]  # the median gain where there is one, in gaps
-    tail: float  # that gain is its median times (x / median x) ** tail, for an exponential x
-
-
-FITTED_MODEL = ForecastModel(
-    rate={"e": -0.15, "reach": 0.54, "hope": 0.27, "trust": 0.17, "age": -0.52, "ties": -0.61, "headroom": 0.14},
-    size={"e": -0.07, "reach": 0.31, "hope": 0.11, "step": 0.15, "spread": 0.2},
-    tail=1.23,
-)
-
-
 def forecasts(context: Context, extras: Sequence[float], limit: float | None = None) -> list[Forecast] | None:
     history = context.history
     ceiling = infer_metric_bounds(history).best if limit is None else history.sign * limit
     ceiling = math.inf if math.isinf(ceiling) else ceiling
     room = ceiling - (history.sign * (history.best.value or 0.0) if history.best else -math.inf)
     if room < 0:
-        raise InputError(f"limit is {limit!r}, but a result has passed it; give the best value that is possible")
-    ahead = remaining_trials(context, unfinished=True)
-    if not ahead.count:
+        raise InputError(f"limit is {limit!r}, but a result is already better; give the best value that is possible")
+    remaining = remaining_trials(context, unfinished=True)
+    if not remaining.count:
         return [Forecast(extra, 0.0, 0.0, 0.0, 0.0, 0.0) for extra in extras]
-    if is_too_early(history) or not context.has_model or (reach := search_growth(ahead, extras)) is None:
+    if is_too_early(context) or remaining.costs is None or (estimate := gain_as_the_stop_sees_it(context)) is None:
         return None
+    features, growth = np.array(estimate.features), search_growth(remaining, estimate.spend, np.array(extras, float))
     with np.errstate(over="ignore", invalid="ignore"):
-        seen = forecast_features(ahead)._asdict() | {"reach": reach}
-        held, free = (np.column_stack(forecast_arrays(seen | {"room": most})).tolist() for most in (room, math.inf))
-    if not np.isfinite(held).all():  # results near the largest float
+        bounded, unbounded = (
+            np.column_stack(forecast_arrays(features, estimate.gap, growth, most)).tolist() for most in (room, math.inf)
+        )
+    if not np.isfinite(bounded).all():  # results near the largest float
         return None
     return [
-        replace(Forecast(extra, *row), limit=None if row == free_row else history.sign * ceiling + 0.0)
-        for extra, row, free_row in zip(extras, held, free, strict=True)
+        replace(Forecast(extra, *row), limit=None if row == unbounded_row else history.sign * ceiling + 0.0)
+        for extra, row, unbounded_row in zip(extras, bounded, unbounded, strict=True)
     ]
 
 
+def search_growth(remaining: RemainingTrials, spend: float, extras: Array) -> Array:
+    """log(1 + extra / spend), counting only the trials that are left and that each extra amount can pay for."""
+    history, costs = remaining.context.history, remaining.costs
+    tried = len(history.trials) - len(history.pending) - history.states[State.LOST]
+    if costs is not None and not remaining.context.is_multistage:  # with steps, any amount buys some
+        order = np.argsort(costs)
+        affordable = np.searchsorted(costs[order], extras * _ROUNDING, side="right")
+        extras = extras * np.append(0.0, remaining.shares[order].cumsum())[affordable]
+    growth: Array = np.log1p(np.minimum(extras / spend, min(remaining.count, _MAX_TRIALS) / tried))
+    return growth
+
+
 def forecast_arrays(
-    seen: Mapping[str, Array | float], law: ForecastModel = FITTED_MODEL
+    features: Array, gap: Array | float, growth: Array, room: Array | float, model: GainModel = FITTED
 ) -> tuple[Array, Array, Array, Array, Array]:
-    """The fields of a `Forecast` from `gain` on, elementwise. Each rises with the reach."""
-    chance = -np.expm1(-power_product(seen, law.rate))
-    size, room = seen["gap"] * power_product(seen, law.size), seen["room"]
+    """The fields of a `Forecast` from `gain` on, elementwise. `room` is the largest gain that is possible."""
+    odds_rate = power_product(features, model.odds)
+    chance = 1 - 1 / (1 + odds_rate * growth)
+    size = gap * power_product(features, model.scale) * (1 / odds_rate + growth)  # the mean, given a gain
 
     def quantile(level: Array | float) -> Array:
-        gains: Array = np.minimum(size * np.log2(np.maximum(chance / (1 - level), 1.0)) ** law.tail, room)
+        exponential = np.log(np.maximum(chance / (1 - level), 1.0))
+        gains: Array = np.minimum(size * exponential**model.tail / math.gamma(1 + model.tail), room)
         return gains
 
-    # No gain is inside the interval until it is unlikely, so the whole 20% is left above, and is shared out later.
-    low, high = quantile(INTERVAL[0]), quantile(INTERVAL[1] - INTERVAL[0] * (1 - chance**2))
-    # Absolute error asks for the median, often 0, and squared error for the mean. This lies between them.
-    gain = np.maximum(chance**2 * np.minimum(size, room), low)
-    mean = np.maximum(chance * np.minimum(size * math.gamma(1 + law.tail) / math.log(2) ** law.tail, room), gain)
-    return gain, low, np.maximum(high, gain), chance * (room > 0), mean
-
-
-def power_product(seen: Mapping[str, Array | float], powers: Mapping[str, float]) -> Array:
-    factors = {**seen, "e": math.e}
-    return np.asarray(math.prod(factors[name] ** power for name, power in powers.items()))
+    # While "no gain" is likely it is inside the interval, so all the 20% that is left out lies above.
+    moved_above = INTERVAL[0] * (1 - np.minimum(chance / INTERVAL[1], 1.0) ** 2)
+    low, high = quantile(INTERVAL[0]), quantile(INTERVAL[1] - moved_above)
+    gain = quantile(0.5)
+    return gain, low, high, chance * (room > 0), np.maximum(chance * np.minimum(size, room), gain)

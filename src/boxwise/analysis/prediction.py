@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from boxwise.acquisition.context import Context
-from boxwise.analysis.forecast_features import top_gap
+from boxwise.acquisition.gain import top_gap
 from boxwise.analysis.remaining_trials import expected_costs
 from boxwise.errors import InputError
 from boxwise.history.history import History

@@ -11,13 +11,16 @@ from typing import ClassVar
 import numpy as np
 
 from boxwise.acquisition.context import Context
+from boxwise.acquisition.gain import is_on_plateau
 from boxwise.acquisition.multistage import DEFAULT_HORIZON, MultiStageAcquisition
 from boxwise.acquisition.scores import AcquisitionFunction, acquisition_from_formula, restrict_acquisition
-from boxwise.history.trials import State
+from boxwise.history.trials import State, StopReason
 from boxwise.maths.formulas import gittins
 from boxwise.maths.numerics import Array, Scores
 from boxwise.options import between, positive
+from boxwise.policies.base import Proposal
 from boxwise.policies.coverage import untried_values
+from boxwise.policies.initial_design import initial_design
 from boxwise.policies.model_based import ScoredPolicy
 from boxwise.policies.multistage import MultiStagePolicy
 from boxwise.surrogates.costs import relative_logs
@@ -38,16 +41,31 @@ class _Index(ScoredPolicy):
 
 @dataclass(frozen=True)
 class PBGI(_Index, MultiStagePolicy):
-    """lambda = max (EI / cost) / (1 + N / 2), where the remaining budget pays for N trials like the most promising one.
+    """The default policy: the Pandora's box Gittins index, with lambda paced by the budget.
 
-    Far from the end cost hardly counts, and near it the choice is close to EI per cost. Adding 1 stops the rule from
-    reducing to EI per cost, which prefers many cheap, useless trials to one expensive, useful one. The user's
-    `min_gain_per_cost` is a lower bound on lambda.
+    It sets `lambda = max(EI / cost) / (1 + N / 2)`, where the remaining budget pays for N trials like the one with the
+    highest EI. Far from the end cost hardly counts, and near it the choice is close to EI per cost. Adding 1 stops the
+    rule from reducing to EI per cost, which prefers many cheap, useless trials to one expensive, useful one. The
+    study's `min_gain_per_cost` is a lower bound on lambda.
 
-    An uncertain cost counts at its median. Its mean would keep the search out of every region that it has not measured.
+    An uncertain cost counts at its median, since its mean would keep the search out of every unmeasured region.
+    Every value of a `Choice` gets a trial, if the budget can pay for that.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=10, cost=lambda params: 1.0, policy=bw.policies.PBGI())
+    >>> study.optimize(lambda params: abs(params["x"] - 0.3), progress=False).trials[-1].origin
+    'pbgi'
     """
 
     cost_power: ClassVar[float] = 0.0
+
+    def propose(self, context: Context) -> Proposal | StopReason:
+        # On a plateau the surrogate would only follow its tilt, for gains that are not worth the price.
+        if context.history.settings.min_gain_per_cost and is_on_plateau(context):
+            return initial_design(context)
+        return super().propose(context)
 
     def choose(self, context: Context) -> Array:
         score = self.score(context)
@@ -76,7 +94,21 @@ class PBGI(_Index, MultiStagePolicy):
 
 @dataclass(frozen=True)
 class PBGIFixed(_Index, MultiStagePolicy):
-    """lambda is `multiplier`, in the objective's units for one unit of cost."""
+    """The Gittins index with a fixed lambda, as published.
+
+    Parameters
+    ----------
+    multiplier
+        Lambda, in the objective's units per unit of cost.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> policy = bw.policies.PBGIFixed(multiplier=0.01)
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=6, cost=lambda params: 1.0, policy=policy)
+    >>> study.optimize(lambda params: abs(params["x"] - 0.3), progress=False).trials[-1].origin
+    'pbgi-fixed'
+    """
 
     multiplier: float = positive(1e-4)
 
@@ -89,7 +121,23 @@ class PBGIFixed(_Index, MultiStagePolicy):
 
 @dataclass(frozen=True)
 class PBGIDecay(_Index):
-    """lambda starts at `multiplier`, and is divided by `decay` whenever a result leaves the best above the index."""
+    """The Gittins index with a lambda that falls whenever the stopping rule would have ended the search.
+
+    Parameters
+    ----------
+    multiplier
+        The first lambda, in the objective's units per unit of cost.
+    decay
+        Lambda is divided by this when the best result is above the index of the last trial.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> policy = bw.policies.PBGIDecay(multiplier=0.1, decay=2)
+    >>> study = bw.Study({"x": bw.Float(0, 1)}, budget=6, cost=lambda params: 1.0, policy=policy)
+    >>> study.optimize(lambda params: abs(params["x"] - 0.3), progress=False).trials[-1].origin
+    'pbgi-decay'
+    """
 
     multiplier: float = positive(0.1)
     decay: float = between(1, math.inf, 2.0)

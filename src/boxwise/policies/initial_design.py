@@ -16,9 +16,9 @@ MIN_INITIAL_TRIALS = 5  # for the published designs, and runs with steps
 _TRIALS = 3
 _SAFE_SHARE, _SMALL_SHARE = 1 / 16, 1 / 100  # of the budget
 _COST_WEIGHT = 0.3
-_LEEWAY = 2.5  # times the cheapest candidate
+_MAX_COST_RATIO = 2.5  # to the cheapest candidate
 _FAR_ENOUGH = 0.25  # a squared distance, for each parameter
-_SPREAD, _NEARBY, _MAX_REMEMBERED = 128, 64, 200
+_N_GLOBAL, _N_LOCAL, _MAX_TRIED = 128, 64, 200
 
 
 def needs_initial_design(context: Context, trials: int = _TRIALS) -> bool:
@@ -28,29 +28,29 @@ def needs_initial_design(context: Context, trials: int = _TRIALS) -> bool:
 
 
 def initial_design(context: Context) -> Proposal:
-    """The first trial is near the opening guess, and each later one far from those before, for what it costs."""
+    """The first trial is near a first guess, and each later one far from those before, for what it costs."""
     rng, layout = context.rng("design"), context.space.layout
-    tried, everywhere = context.observations.features[-_MAX_REMEMBERED:], np.ones(len(layout.categorical))
+    tried, everywhere = context.observations.features[-_MAX_TRIED:], np.ones(len(layout.categorical))
     near = (
-        LocalSampling(tried, _NEARBY, everywhere)
+        LocalSampling(tried, _N_LOCAL, everywhere)
         if len(tried)
-        else LocalSampling(_opening(layout, rng)[None], _NEARBY, everywhere / 1e9)
+        else LocalSampling(_first_guess(layout, rng)[None], _N_LOCAL, everywhere / 1e9)
     )
-    outlook, allowed = _candidates(context, context.space.sample(rng, _SPREAD, near))
+    outlook, allowed = _candidates(context, context.space.sample(rng, _N_GLOBAL, near))
     squares = squared_distances(context, outlook.features, near.centres).min(axis=1)
     if len(tried):
         # Far enough is enough: the farthest points are corners. Ties go to the first candidate, a uniform draw.
-        place = 0.5 * np.log(np.clip(squares, 1e-12, len(layout.categorical) * _FAR_ENOUGH))
-        place += QuadraticMean(layout, getattr(context.surrogates.model, "favours_middle", True))(outlook.features)
+        spacing = 0.5 * np.log(np.clip(squares, 1e-12, len(layout.categorical) * _FAR_ENOUGH))
+        spacing += QuadraticMean(layout, getattr(context.surrogates.model, "favours_middle", True))(outlook.features)
     else:
-        place = -0.5 * np.log(squares + 0.01)
+        spacing = -0.5 * np.log(squares + 0.01)
     # Cost does not count under a hundredth of the budget. A trial that might take much of the budget is a last
     # resort, which keeps the steps short while it is unknown which way cost rises.
     budget = context.history.settings.budget or NOMINAL_TRIALS * context.costs.unit
     needed = round_mantissa(outlook.cost_to_start() / budget)
-    safe = allowed & (needed <= max(_SAFE_SHARE, _LEEWAY * needed[allowed].min()))
-    merit = place - _COST_WEIGHT * np.log(np.maximum(needed, _SMALL_SHARE))
-    return Proposal(outlook.points[np.where(safe, merit, -np.inf).argmax()], "design")
+    safe = allowed & (needed <= max(_SAFE_SHARE, _MAX_COST_RATIO * needed[allowed].min()))
+    score = spacing - _COST_WEIGHT * np.log(np.maximum(needed, _SMALL_SHARE))
+    return Proposal(outlook.points[np.where(safe, score, -np.inf).argmax()], "design")
 
 
 def _candidates(context: Context, points: Array) -> tuple[Outlook, Mask]:
@@ -66,25 +66,23 @@ def _candidates(context: Context, points: Array) -> tuple[Outlook, Mask]:
     return outlook, outlook.allowed
 
 
-def _opening(layout: FeatureLayout, rng: np.random.Generator) -> Array:
+def _first_guess(layout: FeatureLayout, rng: np.random.Generator) -> Array:
     """Where the user says it is cheap; otherwise about the middle, with whole numbers on the small side."""
     guess = np.where(layout.is_integer, 0.3, 0.5) + rng.uniform(-0.15, 0.15, len(layout.cheap))
     return np.where(np.isnan(layout.cheap), np.where(layout.categorical, -1.0, guess), layout.cheap)
 
 
 def carbo_design(context: Context) -> Proposal:
-    """Five random trials. Then strike out the dearest candidate and the least remote in turn, until one is left."""
+    """Five random trials. Then remove the most expensive candidate and the closest one in turn, until one is left."""
     rng = context.rng("design")
-    outlook = context.search.allowed_among(context.space.sample(rng, _SPREAD))
+    outlook = context.search.allowed_among(context.space.sample(rng, _N_GLOBAL))
     points = outlook.points[outlook.allowed]
     if len(context.history.trials) < MIN_INITIAL_TRIALS:
         return Proposal(rng.choice(points), "design")
-    remoteness = squared_distances(context, outlook.features[outlook.allowed], context.observations.features).min(
-        axis=1
-    )
-    flaws, left = (outlook.cost.log_mean[outlook.allowed], -remoteness), np.ones(len(points), dtype=bool)
+    distances = squared_distances(context, outlook.features[outlook.allowed], context.observations.features).min(axis=1)
+    penalties, left = (outlook.cost.log_mean[outlook.allowed], -distances), np.ones(len(points), dtype=bool)
     for turn in range(len(points) - 1):
-        left[np.where(left, flaws[turn % 2], -np.inf).argmax()] = False
+        left[np.where(left, penalties[turn % 2], -np.inf).argmax()] = False
     return Proposal(points[left][0], "design")
 
 

@@ -12,8 +12,6 @@ from boxwise.errors import InputError
 from boxwise.history.trials import State, StopReason
 from boxwise.options import ValidatedOptions, between, positive
 
-_MIN_TRIALS_WITHOUT_SIGNAL, _TRIALS_PER_PARAMETER = 50, 10
-
 
 @dataclass(frozen=True)
 class Continue:
@@ -62,11 +60,6 @@ class WarmupRule(ValidatedOptions):
 
     def _is_ready(self, context: Context) -> bool:
         return context.has_model and context.history.best is not None and context.n_model_trials >= max(self.wait, 1)
-
-
-def max_trials_without_signal(context: Context) -> int:
-    """The number of trials after which to give up, if all values are equal or none is feasible."""
-    return max(_MIN_TRIALS_WITHOUT_SIGNAL, _TRIALS_PER_PARAMETER * context.dimensions)
 
 
 def record_statistic(rule: object, context: Context, value: Any, first: int | None = None, last: int = 0) -> list[Any]:

@@ -3,8 +3,8 @@
 import math
 
 from boxwise.acquisition.context import Context
+from boxwise.acquisition.gain import max_trials_without_signal
 from boxwise.history.trials import State, StopReason
-from boxwise.stopping.base import max_trials_without_signal
 
 _MIN_PROBABILITY = 0.05
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from boxwise.acquisition.budget import out_of_budget
-from boxwise.acquisition.calibration import PredictedGain, predicted_gain
 from boxwise.acquisition.candidates import DEFAULT_EFFORT, FAST_EFFORT, MULTISTAGE_EFFORT, CandidateSearch
 from boxwise.acquisition.context import Context
+from boxwise.acquisition.gain import PredictedGain, predicted_gain
 from boxwise.acquisition.scores import negative_log_cost
 from boxwise.history.events import Resumed, Started
 from boxwise.history.trials import StopReason

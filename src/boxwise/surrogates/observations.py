@@ -13,7 +13,7 @@ from boxwise.surrogates.fit_cache import FitCache
 
 # The columns of the table
 _SCORE, _COST, _FAILED, _TIMED_OUT, _INFEASIBLE = range(5)
-_PREDICTED_GAIN, _FEATURES = slice(5, 7), slice(7, None)
+_FEATURES = slice(5, None)
 
 
 class Observations:
@@ -45,8 +45,6 @@ class Observations:
                 trial.state == State.FAILED and not history.is_uninformative(trial),
                 trial.timed_out,
                 trial.state == State.COMPLETE and (not trial.feasible or trial.number in history.left_out),
-                trial.expected_gain or math.nan,
-                trial.chance or 0.0,
             )
             for trial in trials
         ]
@@ -89,11 +87,6 @@ class Observations:
     @property
     def broke_constraint(self) -> Mask:
         return self._flag(_INFEASIBLE)
-
-    @property
-    def predicted_gains(self) -> Array:
-        """The gain that was expected of each trial and its probability of improvement, shape (2, n)."""
-        return self._table[: len(self.history.trials), _PREDICTED_GAIN].T
 
     def ranked(self) -> Indices:
         """The complete trials, best first. Those that broke a constraint come last."""

@@ -1,0 +1,202 @@
+"""The one estimate of future gain, behind the stop, the advice and the forecast.
+
+    E gain(extra) = scale * log(1 + extra / spend)
+
+That is how the best of a random search grows, and its slope at 0 is the gain per cost that the stop compares with the
+user's price. The surrogate's own best EI per cost can be ten times off on real tasks, so `scale` is about the geometric
+mean of it and of the gap between the top results. benchmarks/forecast.py fits the exponents to real continuations.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from boxwise.acquisition.context import Context
+from boxwise.acquisition.multistage import MultiStageAcquisition
+from boxwise.acquisition.optimize import Optimum
+from boxwise.acquisition.scores import AcquisitionFunction, acquisition_from_formula
+from boxwise.history.trials import State
+from boxwise.maths.formulas import log_improvement_per_cost
+from boxwise.maths.numerics import Array, normal_tail
+
+MIN_RESULTS = 8
+_MIN_TRIALS_WITHOUT_SIGNAL, _TRIALS_PER_PARAMETER = 50, 10
+_MIN_FINISHED_RUNS = 2
+_RUNS_PER_RESULT = 2  # an unfinished run says less than a result
+_N_TOP_GAPS = 4
+_MODEL_RATIO_BOUNDS = (0.01, 1000.0)  # so that one absurd score or prediction cannot dominate
+_PLATEAU = 1e-3  # the range of the results, as a share of their size
+_MIN_COST = 1e-4  # of the usual cost: free trials must not divide by zero
+
+
+class GainFeatures(NamedTuple):
+    """Ratios with no unit. As exponents, the same fields make a product of powers."""
+
+    constant: float  # e as a feature, so its exponent is the log of a constant factor
+    model_ratio: float  # the surrogate's best EI per cost, times the spend, over the gap between the top results
+    results: float  # their number, in tens
+    age: float  # the share of the results that came after the top ones
+    ties: float  # the number of results that equal the best
+
+
+class GainModel(NamedTuple):
+    scale: GainFeatures  # exponents that give the scale of the gain, in gaps
+    odds: GainFeatures  # exponents that give the odds of any gain, for each unit of log(1 + extra / spend)
+    tail: float  # given a gain, its size is proportional to an exponential variable to this power
+
+
+FITTED = GainModel(
+    scale=GainFeatures(constant=-0.63, model_ratio=0.45, results=-0.33, age=-0.81, ties=-0.97),
+    odds=GainFeatures(constant=0.11, model_ratio=0.35, results=-1.04, age=-1.06, ties=-0.91),
+    tail=1.7,
+)
+
+
+@dataclass(frozen=True)
+class GainEstimate:
+    """Gains and costs are in the user's units."""
+
+    features: GainFeatures
+    gap: float
+    spend: float
+    model_rate: float  # the surrogate's own best EI per cost
+    next_cost: float  # of the trial that has that rate
+
+    @property
+    def rate(self) -> float:
+        """The expected gain for each unit of cost that is spent next."""
+        return self.gap * float(power_product(np.array(self.features), FITTED.scale)) / self.spend
+
+
+class PredictedGain(NamedTuple):
+    """What the surrogate alone expects of one trial."""
+
+    expected_gain: float | None = None  # over the best so far, in the user's units
+    chance: float | None = None  # of any gain
+
+
+def predicted_gain(context: Context, point: Array) -> PredictedGain:
+    posterior, prediction = context.objective, context.outlook(point[None]).objective
+    at_z = normal_tail((prediction.mean - posterior.best) / prediction.sd)
+    h = float(np.exp(at_z.log_h[0]))
+    gain = float(prediction.sd[0]) * h * posterior.unit
+    return PredictedGain(gain, h / float(at_z.h_over_cdf[0])) if 0 < gain < math.inf else PredictedGain()
+
+
+def estimate_gain(context: Context, thorough: bool = True) -> GainEstimate | None:
+    """None if nothing can run. Call it only once `is_too_early` is false.
+
+    A maximum of EI per cost that was missed would end a study too soon, so `thorough` also searches widely for it.
+    """
+    if (found := _best_run(context) if context.is_multistage else _best_trial(context, thorough)) is None:
+        return None
+    (rate, next_cost), scores, spend = found, _scores(context), _spend(context)
+    with np.errstate(over="ignore"):
+        gap = top_gap(scores) or rate * next_cost or math.ulp(0.0)
+    features = GainFeatures(
+        constant=math.e,
+        model_ratio=float(np.clip(rate * spend / gap, *_MODEL_RATIO_BOUNDS)),
+        results=len(scores) / 10,
+        age=1 - float(np.argsort(-scores, kind="stable")[:_N_TOP_GAPS].mean()) / len(scores),
+        ties=float(np.count_nonzero(scores == scores.max())),
+    )
+    return GainEstimate(features, gap, spend, rate, next_cost)
+
+
+def power_product(features: Array, exponents: GainFeatures) -> Array:
+    """For features of shape (..., 5)."""
+    product: Array = np.exp(np.log(features) @ np.array(exponents))
+    return product
+
+
+def is_too_early(context: Context, min_results: int = MIN_RESULTS) -> bool:
+    """Whether there are too few different results to estimate a gain. The most common value counts once."""
+    history, patience = context.history, max(max_trials_without_signal(context), min_results)
+    if history.best is None or not (context.runs.has_model if context.is_multistage else context.has_model):
+        return True
+    complete, results = history.states[State.COMPLETE], context.observations.results
+    if complete >= patience:
+        return False
+    if context.is_multistage:
+        latest = context.runs.latest_scores
+        has_few_runs = len(np.unique(latest)) < _RUNS_PER_RESULT * min_results and len(latest) < patience
+        return has_few_runs or len(results) < _MIN_FINISHED_RUNS
+    ties = int(np.unique(results, return_counts=True)[1].max()) - 1
+    return complete - ties < min_results or is_on_plateau(context)
+
+
+def is_on_plateau(context: Context) -> bool:
+    """Whether all results so far are almost equal, so that they say nothing about how large a gain could be.
+
+    Differences that are worth the spend at the user's price are real ones, however large the values are.
+    """
+    history, results = context.history, context.observations.results
+    if len(results) < 2 or history.states[State.COMPLETE] >= max_trials_without_signal(context):
+        return False
+    spread, price = float(results.max()) - float(results.min()), history.settings.min_gain_per_cost
+    return spread < _PLATEAU * abs(float(results.max())) and not (price and spread > price * _spend(context))
+
+
+def max_trials_without_signal(context: Context) -> int:
+    """The number of trials after which to give up, if all values are equal or none is feasible."""
+    return max(_MIN_TRIALS_WITHOUT_SIGNAL, _TRIALS_PER_PARAMETER * context.dimensions)
+
+
+def top_gap(scores: Array) -> float:
+    """The typical step between the top scores, robust to one near tie or one penalty. 0 if all are equal."""
+    drops = scores.max() - np.unique(scores)[-2::-1][:_N_TOP_GAPS]
+    return float(np.exp(np.median(np.log(drops / np.arange(1, len(drops) + 1))))) if len(drops) else 0.0
+
+
+def log_ei_per_cost(context: Context) -> AcquisitionFunction:
+    best = context.objective.best
+    return acquisition_from_formula(lambda mean, sd, log_cost: log_improvement_per_cost(mean, sd, log_cost, best))
+
+
+def rate_in_users_units(context: Context, log_rate: float) -> float:
+    return math.exp(log_rate) * context.objective.unit / context.costs.unit
+
+
+def _best_trial(context: Context, thorough: bool) -> tuple[float, float] | None:
+    history, candidates, acquisition = context.history, context.candidates, log_ei_per_cost(context)
+    is_left = candidates.allowed
+    if history.pending and not is_left.any():  # only the pending trials can still gain
+        pending = [history.trials[number] for number in history.pending]
+        candidates = context.outlook(history.space.locate([t.params for t in pending], [t.row for t in pending]))
+        is_left = np.ones(len(pending), dtype=bool)
+    log_rates = np.where(is_left, acquisition(candidates).values, -np.inf)
+    best = Optimum(candidates.points[log_rates.argmax()], float(log_rates.max()))
+    if thorough and not context.search.is_enumerated:
+        best = max(best, context.thorough().maximize(acquisition), key=lambda found: found.value)
+    if best.value == -math.inf:
+        return None
+    return rate_in_users_units(context, best.value), context.costs.expected(best.point) or 0.0
+
+
+def _best_run(context: Context) -> tuple[float, float] | None:
+    if not len((acquisition := MultiStageAcquisition(context)).runs):
+        return None
+    position, rate = acquisition.best_rate()
+    return rate * context.runs.unit, float(acquisition.runs.remaining_cost[position])
+
+
+def _scores(context: Context) -> Array:
+    """Of the feasible results, oldest first. A paused run that is behind counts at its predicted final score."""
+    if not context.is_multistage:
+        return context.observations.results
+    history, paused, curves = context.history, context.runs.paused, context.runs.posterior
+    scores = {one.number: history.sign * (one.value or 0.0) for one in history.trials if history.is_eligible(one)}
+    behind = paused[paused.mean < context.runs.best]
+    scores |= zip(behind.numbers.tolist(), curves.warps.to_score(curves.warp, behind.mean).tolist(), strict=True)
+    return np.array([scores[number] for number in sorted(scores)])
+
+
+def _spend(context: Context) -> float:
+    """What the evidence so far has cost. A trial that was not charged, or failed quickly, counts at the usual cost."""
+    observations, history = context.observations, context.history
+    costs = observations.costed()[1]
+    usual = max(float(costs.mean()), _MIN_COST * context.costs.unit) if len(costs) else context.costs.unit
+    finished = len(set(observations.attempts()[0].tolist()) - history.paused.keys())
+    return usual * finished + history.charged_overhead + sum(history.trials[n].cost or 0.0 for n in history.paused)
