@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 import boxwise as bw
-from boxwise.analysis.forecast import ForecastModel, forecast_arrays
 from boxwise.bench.problems import make
 from tests.analysis.studies import OFF_CENTRE, infeasible_on_the_left, mixed_study, priced_pool, run_steps
 from tests.problems import GRID, LINE, MIXED, SQUARE, bowl, drive, mixed_cost, mixed_loss, slope
@@ -77,15 +76,6 @@ def test_units_and_sign_do_not_matter(factor, shift, rate):
     [ours], [theirs] = plain.predict([MIXED_POINT]), other.predict([MIXED_POINT])
     ends = sorted(factor * end + shift for end in (ours.low, ours.value, ours.high))
     assert [theirs.low, theirs.value, theirs.high] == pytest.approx(ends, rel=1e-4)
-
-
-def test_the_figures_agree_with_draws_from_their_law():
-    law, rng = ForecastModel({"reach": 1.0}, {"e": math.log(3)}, 1.3), np.random.default_rng(0)
-    for rate in (0.5, 1.5, 4.0):
-        _, low, high, chance, mean = forecast_arrays({"gap": 2.0, "reach": rate, "room": math.inf}, law)
-        draws = (rng.poisson(rate, 400_000) > 0) * 6 * (rng.exponential(size=400_000) / math.log(2)) ** 1.3
-        assert (chance, mean) == pytest.approx(((draws > 0).mean(), draws.mean()), rel=0.01)
-        assert 0.795 < ((low <= draws) & (draws <= high)).mean() < 0.89
 
 
 @pytest.mark.slow

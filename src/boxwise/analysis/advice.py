@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from boxwise.acquisition.context import Context
-from boxwise.acquisition.gain import MIN_RESULTS
+from boxwise.acquisition.gain import MIN_RESULTS, is_on_plateau
 from boxwise.analysis.break_even import break_even_price
 from boxwise.analysis.estimate import cost_unit
 from boxwise.analysis.forecast import Forecast, forecasts
@@ -77,10 +77,12 @@ def describe_forecast(history: History, forecast: Forecast) -> str:
     assumption = "" if forecast.limit is None else f", if {forecast.limit:g} is the best possible"
     if not forecast.chance:
         return f"{spending} would not improve {metric}{assumption}."
+    chance = min(max(forecast.chance, 0.01), 0.99)
     low = forecast.low if forecast.low >= forecast.high / 100 else 0.0
     return (
-        f"{spending} should improve {metric} by about {format_rough(forecast.gain)} "
-        f"(80% interval {format_rough(low)} to {format_rough(forecast.high)}){assumption}."
+        f"{spending} should improve {metric} by about {format_rough(forecast.mean)} "
+        f"({chance:.0%} chance of any gain; 80% interval {format_rough(low)} to {format_rough(forecast.high)})"
+        f"{assumption}."
     )
 
 
@@ -99,7 +101,7 @@ def _advise(context: Context, rule: StoppingRule | None) -> Advice:
     elif forecast:
         advice = _judge_by_gain(history, forecast, noise, gain_so_far or 0.0)
     else:
-        advice = _too_early(_why_too_early(history))
+        advice = _too_early(_why_too_early(context))
 
     advice = replace(advice, noise=noise, gain_so_far=gain_so_far)
     if forecast is None or gain_so_far is None:
@@ -164,7 +166,7 @@ def _judge_by_price(context: Context) -> Advice:
     """For a study whose stopping rule lets it continue."""
     history = context.history
     if (rate := break_even_price(context)) is None:
-        return _too_early(_why_too_early(history))
+        return _too_early(_why_too_early(context))
     headline = "Continue with a larger budget" if _needs_budget(context) and not history.pending else "Continue"
     is_above = rate > (history.settings.min_gain_per_cost or 0.0)  # a rule other than the default may differ
     reason = _describe_rate(history, rate) if is_above else "The study's stopping rule is not met yet."
@@ -176,12 +178,12 @@ def _judge_by_gain(history: History, forecast: Forecast, noise: float | None, ga
     best = abs(history.best.value or 0.0) if history.best else 0.0
     if not forecast.chance:
         reason = describe_forecast(history, forecast)
-    elif noise and forecast.gain < noise / 2:
+    elif noise and forecast.mean < noise / 2:
         reason = "The expected gain is under half of the noise."
-    elif forecast.gain < _NEGLIGIBLE * gain_so_far:
+    elif forecast.mean < _NEGLIGIBLE * gain_so_far:
         reason = f"The expected gain is under {_NEGLIGIBLE:.1%} of the gain so far."
     # A first result may be very bad, so 1% of the gain so far can still be a large part of a loss.
-    elif forecast.gain < _SMALL * min(gain_so_far, best):
+    elif forecast.mean < _SMALL * min(gain_so_far, best):
         reason = f"The expected gain is under {_SMALL:.0%} of the gain so far."
     else:
         return Advice(Action.CONTINUE, "Probably worth continuing", ())
@@ -192,7 +194,8 @@ def _too_early(reason: str) -> Advice:
     return Advice(Action.TOO_EARLY, "Too early to say", (reason,))
 
 
-def _why_too_early(history: History) -> str:
+def _why_too_early(context: Context) -> str:
+    history = context.history
     values = [trial.value for trial in history.trials if trial.state == State.COMPLETE]
     if not values and (failed := history.states[State.FAILED]):
         return f"There is no result yet, and {count_of(failed, 'trial')} failed. Check the errors before you continue."
@@ -202,6 +205,8 @@ def _why_too_early(history: History) -> str:
         return "Too few runs have finished."
     if len(values) > 1 and len(set(values)) == 1:
         return f"All {len(values):,} results are the same."
+    if is_on_plateau(context):
+        return "All results are almost equal, so the search may be on a plateau."
     if len(set(values)) < MIN_RESULTS:
         return f"A forecast needs about {MIN_RESULTS} different results, and the study has {len(set(values))}."
     return "No cost is known yet, or the results are too large to forecast."

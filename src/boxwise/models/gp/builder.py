@@ -38,7 +38,7 @@ class Refit(NamedTuple):
     """Hyperparameters change slowly, so they are fitted again only once the data have grown by a share."""
 
     memo: Memo | None  # the previous fit
-    count: int  # of all observations, with those that a subset leaves out
+    n_observations: int  # all of them, with those that a subset leaves out
     growth: float
     rows: Indices | None = None  # to fit them on; all by default
 
@@ -68,9 +68,9 @@ def build_gp(
     log_prior = (means.log_prior[:, None] + targets.log_prior).ravel()
     regression = GPRegression(inputs, categorical, residuals, log_slopes, prior, log_prior)
     memo = refit.memo
-    if memo is None or refit.count >= memo["count"] * (1 + refit.growth):
+    if memo is None or refit.n_observations >= memo["count"] * (1 + refit.growth):
         theta = regression.on(refit.rows).fit(None if memo is None else np.array(memo["theta"]))
-        memo = {"count": refit.count, "theta": theta.round(6).tolist()}
+        memo = {"count": refit.n_observations, "theta": theta.round(6).tolist()}
     gp = regression.on(rows).gp(np.array(memo["theta"]))
     mean, warp = divmod(gp.column, len(targets.log_prior))
     return FittedGP(gp, warp, mean, memo, regression)
