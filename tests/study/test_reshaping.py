@@ -219,8 +219,8 @@ def test_a_trial_from_ranges_finds_its_row_in_a_pool_with_descriptors(db):
 
 
 def test_dropped_values_keep_their_order():
-    sizes = bw.Ordinal([128, 64, 16]).place([256, 128, 96, 32, 16, 8])
-    rates = bw.Float(1, 2).place([-5, 0.5, 1, 2, 3, 1e300])
+    sizes = bw.Ordinal([128, 64, 16]).encode_any([256, 128, 96, 32, 16, 8])
+    rates = bw.Float(1, 2).encode_any([-5, 0.5, 1, 2, 3, 1e300])
     assert (np.diff(sizes) > 0).all()
     assert (np.diff(rates) > 0).all()
     assert rates[-1] < 1000

@@ -156,4 +156,4 @@ def _initial_design(study: Study, seed: int) -> list[Params]:
     d, count = len(space.layout.names), _n_initial_trials(study)
     if isinstance(space, Pool):
         return space.decode(space.sample(np.random.default_rng(seed), count))
-    return space.decode(space.spread(qmc.Sobol(d, seed=seed).random_base2(math.ceil(math.log2(count)))[:count]))
+    return space.decode(space.from_uniform(qmc.Sobol(d, seed=seed).random_base2(math.ceil(math.log2(count)))[:count]))

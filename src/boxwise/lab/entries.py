@@ -211,7 +211,7 @@ def _with_earlier_result(entry: SheetEntry) -> SheetEntry:
 
 def _is_listed(pool: Pool, params: Params) -> bool:
     return (
-        all(one.holds(params[n]) for n, one in pool.parameters.items() if n in params)
+        all(one.contains(params[n]) for n, one in pool.parameters.items() if n in params)
         and pool.check(params).row is not None
     )
 

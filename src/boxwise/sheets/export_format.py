@@ -153,7 +153,7 @@ def _pack_definition(history: History) -> list[str]:
     setup["outside"] = [
         trial.number
         for trial in history.trials
-        if not history.space.holds(trial.params, trial.row) or trial.params.keys() - columns
+        if not history.space.contains(trial.params, trial.row) or trial.params.keys() - columns
     ]
     text = base64.b85encode(zlib.compress(json.dumps(setup).encode())).decode().replace(";", ".")
     return [

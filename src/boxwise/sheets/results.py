@@ -196,7 +196,7 @@ def _read_export(sheet: Sheet, history: History | None, options: ImportOptions) 
         if id(trial) not in fresh or (history is None and trial.number in outside_space):
             return
         for name in trial.params.keys() & space.parameters.keys():
-            if (index := indices[name]) is not None and not space.parameters[name].holds(trial.params[name]):
+            if (index := indices[name]) is not None and not space.parameters[name].contains(trial.params[name]):
                 trial.params[name] = sheet.checked(row, index, space.parameters[name])
         with sheet.locate_errors(row):
             space.check(trial.params)
@@ -225,9 +225,9 @@ class _ParamsReader:
             parameter, text = parameters[name], row.cells[index]
             if (name, text) in self._cache:
                 given[name] = self._cache[name, text]
-            elif text and not (parameter.when and is_absent(text) and not parameter.holds(text)):
+            elif text and not (parameter.when and is_absent(text) and not parameter.contains(text)):
                 given[name] = self._cache[name, text] = sheet.checked(row, index, parameter)
-            elif parameter.holds(None):
+            elif parameter.contains(None):
                 given[name] = None
         for label, index in self._labels.items():
             if label not in given and matches_descriptors(

@@ -54,7 +54,7 @@ class Space(Protocol):
     def check(self, params: Mapping[str, Any], instead_of: Params | None = None) -> CheckedParams:
         """Validate params that ran, taking missing values from the suggested ones, `instead_of`. Raises InputError."""
 
-    def holds(self, params: Params, row: int | None = None) -> bool:
+    def contains(self, params: Params, row: int | None = None) -> bool:
         """Whether a trial lies in this space. One that began before the space changed may not."""
 
     def fill(self, params: Mapping[str, Any]) -> CheckedParams:
@@ -87,7 +87,7 @@ class Space(Protocol):
     def grid(self, resolution: int, limit: int) -> Array | None:
         """Like `all_points`, with `resolution` values for each continuous parameter."""
 
-    def spread(self, uniform: Array) -> Array:
+    def from_uniform(self, uniform: Array) -> Array:
         """Map samples from the unit cube, shape (m, d), to points."""
 
     def vary(self, points: Array, columns: Indices, positions: Array) -> Array:

@@ -66,7 +66,7 @@ class _Listed(Parameter):
     def encode(self, values: Sequence[Any]) -> Array:
         return self.at_level(np.array([self._level(value) for value in values], dtype=float))
 
-    def place(self, values: Sequence[Any]) -> Array:
+    def encode_any(self, values: Sequence[Any]) -> Array:
         levels = [self._level(value) for value in values]
         known = [self._unlisted(value) if level is None else level for value, level in zip(values, levels, strict=True)]
         return self.at_level(np.array(known, dtype=float))

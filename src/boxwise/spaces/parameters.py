@@ -77,7 +77,7 @@ class Parameter(ABC):
         """The positions of valid values."""
 
     @abstractmethod
-    def place(self, values: Sequence[Any]) -> Array:
+    def encode_any(self, values: Sequence[Any]) -> Array:
         """Like `encode`, but also accepts values outside the parameter, from trials of an earlier space."""
 
     @abstractmethod
@@ -92,7 +92,7 @@ class Parameter(ABC):
     def at_level(self, level: Array) -> Array:
         """The positions of these levels."""
 
-    def holds(self, value: Any) -> bool:
+    def contains(self, value: Any) -> bool:
         """Whether `value` is valid for this parameter."""
         try:
             self.check("", value)
@@ -104,7 +104,7 @@ class Parameter(ABC):
         """The positions of the nearest valid values."""
         return self.at_level(self.level_of(column))
 
-    def spread(self, uniform: Array) -> Array:
+    def from_uniform(self, uniform: Array) -> Array:
         """Map uniform draws on [0, 1) to positions. The end values are as likely as the others."""
         return self.at_level(np.floor(uniform * self.levels))
 

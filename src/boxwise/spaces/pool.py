@@ -126,7 +126,7 @@ class Pool:
         listed = {name: self._rows[row][name] for name in self._int_and_float_columns if name in cleaned}
         return CheckedParams(self._rows[row] | cleaned | listed, row)
 
-    def holds(self, params: Params, row: int | None = None) -> bool:
+    def contains(self, params: Params, row: int | None = None) -> bool:
         return row is not None
 
     def fill(self, params: Mapping[str, Any]) -> CheckedParams:
@@ -170,8 +170,10 @@ class Pool:
     def grid(self, resolution: int, limit: int) -> Array | None:
         return self.all_points(limit)
 
-    def spread(self, uniform: Array) -> Array:
-        return np.vstack([self._nearest(target, 1, np.ones(len(target))) for target in self._tree.spread(uniform)])
+    def from_uniform(self, uniform: Array) -> Array:
+        return np.vstack(
+            [self._nearest(target, 1, np.ones(len(target))) for target in self._tree.from_uniform(uniform)]
+        )
 
     def vary(self, points: Array, columns: Indices, positions: Array) -> Array:
         if (key := tuple(columns.tolist())) not in self._groups:

@@ -70,7 +70,7 @@ class _Range(Parameter):
         scaled: Array = np.log(numbers) if self.log else numbers
         return (scaled - start) / span
 
-    def place(self, values: Sequence[Any]) -> Array:
+    def encode_any(self, values: Sequence[Any]) -> Array:
         """Distances beyond the bounds are log-scaled, so that one far trial does not dominate the model's inputs."""
         try:
             numbers = np.asarray(values, dtype=float)
@@ -100,11 +100,11 @@ class _Range(Parameter):
     def snap(self, column: Array) -> Array:
         return self.encode(self._values(column))
 
-    def spread(self, uniform: Array) -> Array:
+    def from_uniform(self, uniform: Array) -> Array:
         if self.step is None:
             return uniform
         if not self.log:
-            return super().spread(uniform)
+            return super().from_uniform(uniform)
         below, above = self.encode([max(self.low - self.step / 2, self.low / 2), self.high + self.step / 2])
         return self.snap(below + uniform * (above - below))
 
@@ -264,10 +264,10 @@ class Int(_Range):
         column: Array = np.array([value - self.low for value in values], dtype=float) / self._start_and_span[1]
         return column
 
-    def place(self, values: Sequence[Any]) -> Array:
-        column = super().place(values)
+    def encode_any(self, values: Sequence[Any]) -> Array:
+        column = super().encode_any(values)
         if max(abs(self.low), abs(self.high)) > 2**53:
-            inside = [i for i, value in enumerate(values) if self.holds(value)]
+            inside = [i for i, value in enumerate(values) if self.contains(value)]
             column[inside] = self.encode([values[i] for i in inside])
         return column
 

@@ -57,8 +57,8 @@ class _Slice:
     def sample(self, rng: np.random.Generator, count: int, near: LocalSampling | None = None) -> Array:
         return self._project(self._space.sample(rng, count, near))
 
-    def spread(self, uniform: Array) -> Array:
-        return self._project(self._space.spread(uniform))
+    def from_uniform(self, uniform: Array) -> Array:
+        return self._project(self._space.from_uniform(uniform))
 
     def neighbours(self, rng: np.random.Generator, point: Array) -> Array:
         return self._project(self._space.neighbours(rng, point))

@@ -81,14 +81,14 @@ class SpaceTranslation:
         return moved
 
 
-def runnable(space: Space, params: Params, row: int | None) -> CheckedParams | None:
+def to_runnable(space: Space, params: Params, row: int | None) -> CheckedParams | None:
     """A translated point as it would run now, or None if it lies outside the space."""
     if isinstance(space, Pool):
         return None if row is None else CheckedParams(dict(space.candidates[row]), row)
     known = space.parameters
     with suppress(InputError):  # `fill` puts a default back, unless it is one that cannot run
         given = {name: one for name, one in params.items() if name in known}
-        return space.fill({n: one for n, one in given.items() if one != known[n].default or known[n].holds(one)})
+        return space.fill({n: one for n, one in given.items() if one != known[n].default or known[n].contains(one)})
     return None
 
 

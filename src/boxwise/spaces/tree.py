@@ -70,14 +70,14 @@ class TreeSpace:
                 if earlier and is_active(parameter, earlier, self.parameters):
                     continue
                 raise InputError(f"params has no value for {name!r}; give one from {parameter}")
-            skips_check = name not in given or (name in earlier and not parameter.holds(earlier[name]))
+            skips_check = name not in given or (name in earlier and not parameter.contains(earlier[name]))
             checked[name] = to_builtin(value, or_text=True) if skips_check else parameter.check(name, value)
         dropped = {name: to_builtin(given[name], or_text=True) for name in earlier if name not in self.parameters}
         return CheckedParams({name: checked[name] for name in self._names if name in checked} | dropped)
 
-    def holds(self, params: Params, row: int | None = None) -> bool:
+    def contains(self, params: Params, row: int | None = None) -> bool:
         return all(
-            parameter.holds(params[name]) if name in params else not is_active(parameter, params, self.parameters)
+            parameter.contains(params[name]) if name in params else not is_active(parameter, params, self.parameters)
             for name, parameter in self.parameters.items()
         )
 
@@ -97,7 +97,7 @@ class TreeSpace:
         for j, (name, parameter) in enumerate(self.parameters.items()):
             values = [one[name] for one in params if name in one]
             present = slice(None) if len(values) == len(params) else [name in one for one in params]
-            features[present, j] = parameter.place(values)
+            features[present, j] = parameter.encode_any(values)
         return features
 
     def locate(self, params: list[Params], rows: list[int | None]) -> Array:
@@ -136,7 +136,7 @@ class TreeSpace:
             self._grids[resolution, limit] = self._enumerate(sizes, limit)
         return self._grids[resolution, limit]
 
-    def spread(self, uniform: Array) -> Array:
+    def from_uniform(self, uniform: Array) -> Array:
         return self._snap(self._discretize(uniform.copy()), self._order)
 
     def vary(self, points: Array, columns: Indices, positions: Array) -> Array:
@@ -166,7 +166,7 @@ class TreeSpace:
 
     def _restored(self, name: str, value: Any) -> Any:
         parameter = self.parameters.get(name)
-        return parameter.check(name, value) if parameter and parameter.holds(value) else value
+        return parameter.check(name, value) if parameter and parameter.contains(value) else value
 
     def _active(self, points: Array) -> Mask:
         active = np.ones(points.shape, dtype=bool)
@@ -182,7 +182,7 @@ class TreeSpace:
 
     def _discretize(self, uniform: Array) -> Array:
         for j in self._discrete:
-            uniform[:, j] = self._columns[j].spread(uniform[:, j])
+            uniform[:, j] = self._columns[j].from_uniform(uniform[:, j])
         return uniform
 
     def _sample_near(self, rng: np.random.Generator, features: Array, count: int, lengthscales: Array) -> Array:
@@ -231,7 +231,7 @@ class TreeSpace:
 
 
 def _fill_value(parameter: Parameter, middle: float) -> Any:
-    if not isinstance(parameter.default, Missing) and parameter.holds(parameter.default):
+    if not isinstance(parameter.default, Missing) and parameter.contains(parameter.default):
         return parameter.default
     return parameter.decode(np.array([middle]))[0] if parameter.cheap is None else parameter.cheap
 

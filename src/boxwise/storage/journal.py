@@ -185,7 +185,7 @@ class Journal:
                             f"{_OR_NEW_STUDY}"
                         )
         for name, full in (history.settings.fidelity or {}).items():
-            if name not in space.parameters or not space.parameters[name].holds(full):
+            if name not in space.parameters or not space.parameters[name].contains(full):
                 raise InputError(
                     f"the space leaves out {name}={full!r}, the full fidelity of the study in {self.store}; "
                     f"keep that value in the space, {_OR_NEW_STUDY}"

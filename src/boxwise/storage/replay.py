@@ -10,7 +10,7 @@ from boxwise.history.events import Configured, Created, Enqueued, Event, Finishe
 from boxwise.history.history import History
 from boxwise.spaces import Pool, Space, space_from_json, tree_from_json
 from boxwise.spaces.parameters import UNSET
-from boxwise.spaces.translation import SpaceTranslation, runnable
+from boxwise.spaces.translation import SpaceTranslation, to_runnable
 from boxwise.values import Params, typed_value_key, value_key
 
 
@@ -49,7 +49,7 @@ class Replay:
         if self._is_reshaped and len(history.queue) > waiting and not isinstance(event, Enqueued):
             # A lost trial has gone back to the front of the queue, and may be from an earlier space.
             returned = slice(len(history.queue) - waiting)
-            points = [runnable(history.space, one.params, one.row) for one in history.queue[returned]]
+            points = [to_runnable(history.space, one.params, one.row) for one in history.queue[returned]]
             history.queue[returned] = [Enqueued(*point) for point in points if point]
 
     def _translated(self, event: Event, translate: SpaceTranslation) -> Event:
@@ -69,7 +69,7 @@ class Replay:
                 self._update_left_out(event.number, params, row)
                 return replace(event, params=params, row=row)
             case Enqueued():
-                point = runnable(space, *translate(event.params, event.row))
+                point = to_runnable(space, *translate(event.params, event.row))
                 return Enqueued(*point) if point else self.history.settings  # which changes nothing
             case Configured():
                 purchases = [bought for bought in event.purchases or [] if _is_available(space, *bought[:2])]
@@ -87,16 +87,16 @@ class Replay:
             is_left_out = row is None and not self._keeps_results
         else:
             is_left_out = any(
-                name in earlier and earlier[name].holds(params[name])
+                name in earlier and earlier[name].contains(params[name])
                 for name, parameter in space.parameters.items()
-                if name in params and not parameter.holds(params[name])
+                if name in params and not parameter.contains(params[name])
                 for earlier in self._spaces
             )
         (self.history.left_out.add if is_left_out else self.history.left_out.discard)(number)
 
     def _dequeue(self, params: Params, row: int | None) -> None:
         """A history finds a trial in its queue by equal params, but the queue holds what would run now."""
-        point = runnable(self.history.space, params, row)
+        point = to_runnable(self.history.space, params, row)
         if point and typed_value_key(point.params) != typed_value_key(params):
             with suppress(ValueError):
                 self.history.queue.remove(Enqueued(*point))
@@ -104,7 +104,7 @@ class Replay:
 
 def _is_available(space: Space, name: str, value: Any) -> bool:
     if not isinstance(space, Pool):
-        return name in space.parameters and space.parameters[name].holds(value)
+        return name in space.parameters and space.parameters[name].contains(value)
     with suppress(InputError):
         return value_key(value) in map(value_key, space.column(name))
     return False

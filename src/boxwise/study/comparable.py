@@ -52,7 +52,7 @@ def _run_of_other_length(history: History, new: Configured, steps_of: Callable[[
     for trial in history.trials[old.comparable_trials if steps_of else 0 :]:
         if not _has_result(trial) or (trial.steps is None and (old.has_steps or trial.origin == "added")):
             continue  # no result, or an added result that stands for a full run
-        if steps_of and history.was_reshaped and not history.space.holds(trial.params, trial.row):
+        if steps_of and history.was_reshaped and not history.space.contains(trial.params, trial.row):
             continue  # it is outside the space, so the steps function may not accept its params
         if trial.steps != (steps_of(dict(trial.params)) if steps_of else new.steps):
             return trial

@@ -49,7 +49,7 @@ class CostFit:
         if known is None:
             return measured
         runs = [history.trials[number] for number in sorted({*measured.numbers.tolist(), *history.paused})]
-        runs = [run for run in runs if not history.was_reshaped or history.space.holds(run.params, run.row)]
+        runs = [run for run in runs if not history.was_reshaped or history.space.contains(run.params, run.row)]
         per_step = known.running_cost([dict(run.params) for run in runs]) / [run.steps or 1 for run in runs]
         return StepCosts(measured.curve, np.array([run.number for run in runs], dtype=np.intp), per_step)
 
@@ -60,7 +60,7 @@ class CostFit:
         whole = [
             trial
             for trial in (history.trials[number] for number in np.setdiff1d(self.observations.costed()[0], numbers))
-            if trial.state == State.COMPLETE and not trial.curve and history.space.holds(trial.params, trial.row)
+            if trial.state == State.COMPLETE and not trial.curve and history.space.contains(trial.params, trial.row)
         ]
         if whole:
             steps = steps_of(history.space.locate([trial.params for trial in whole], [trial.row for trial in whole]))

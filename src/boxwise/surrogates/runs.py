@@ -126,7 +126,7 @@ class RunSurrogates:
         resumable = history.paused.keys() if surrogates.request.resumable is None else surrogates.request.resumable
         trials = [history.trials[number] for number in sorted(history.paused.keys() & resumable)]
         trials = (
-            [trial for trial in trials if history.space.holds(trial.params, trial.row)]
+            [trial for trial in trials if history.space.contains(trial.params, trial.row)]
             if history.was_reshaped
             else trials
         )

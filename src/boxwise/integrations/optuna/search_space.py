@@ -133,10 +133,10 @@ class InferredSpace:
         """Fixed values as params of the space. Optuna allows a number outside its range; the nearest one stands in."""
         params = Params()
         for name, value in self.to_boxwise(values, self.ranges).items():
-            if (parameter := self.space[name]).holds(value):
+            if (parameter := self.space[name]).contains(value):
                 params[name] = parameter.check(name, value)
             elif isinstance(parameter, Float | Int):
-                params[name] = parameter.decode(parameter.snap(parameter.place([value]).clip(0, 1)))[0]
+                params[name] = parameter.decode(parameter.snap(parameter.encode_any([value]).clip(0, 1)))[0]
         return params
 
     def with_constants(self, params: Params) -> Params:

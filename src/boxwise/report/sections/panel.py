@@ -63,7 +63,7 @@ def panel(view: View, effect: Effect, numbers: Indices, scale: AxisScale, costs:
 
 
 def _has(trial: Trial, effect: Effect) -> bool:
-    return effect.name in trial.params and effect.parameter.holds(trial.params[effect.name])
+    return effect.name in trial.params and effect.parameter.contains(trial.params[effect.name])
 
 
 def _x_positions(effect: Effect, settings: Sequence[Any]) -> Array:
