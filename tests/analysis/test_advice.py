@@ -20,7 +20,7 @@ def with_forecast(monkeypatch, gain):
     """Fix the forecast, to test the judgement apart from the forecast's model."""
     monkeypatch.setattr(
         "boxwise.analysis.advice.forecasts",
-        lambda _, extras: [bw.Forecast(extra, gain, 0.0, 3 * gain, 0.5, 2 * gain) for extra in extras],
+        lambda _, extras: [bw.Forecast(extra, gain / 2, 0.0, 3 * gain, 0.5, mean=gain) for extra in extras],
     )
 
 

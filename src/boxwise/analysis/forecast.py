@@ -106,13 +106,16 @@ def forecast_arrays(
     chance = 1 - 1 / (1 + odds_rate * growth)
     size = gap * power_product(features, model.scale) * (1 / odds_rate + growth)  # the mean, given a gain
 
-    def quantile(level: Array | float) -> Array:
-        exponential = np.log(np.maximum(chance / (1 - level), 1.0))
+    def size_at(exponential: Array | float) -> Array:
         gains: Array = np.minimum(size * exponential**model.tail / math.gamma(1 + model.tail), room)
         return gains
+
+    def quantile(level: Array | float) -> Array:
+        return size_at(np.log(np.maximum(chance / (1 - level), 1.0)))
 
     # While "no gain" is likely it is inside the interval, so all the 20% that is left out lies above.
     moved_above = INTERVAL[0] * (1 - np.minimum(chance / INTERVAL[1], 1.0) ** 2)
     low, high = quantile(INTERVAL[0]), quantile(INTERVAL[1] - moved_above)
-    gain = quantile(0.5)
-    return gain, low, high, chance * (room > 0), np.maximum(chance * np.minimum(size, room), gain)
+    # The median has the least absolute error, but is 0 whenever a gain is less likely than not. This is close to it.
+    gain = np.maximum(chance**2 * size_at(math.log(2)), low)
+    return gain, low, np.maximum(high, gain), chance * (room > 0), np.maximum(chance * np.minimum(size, room), gain)

@@ -26,9 +26,7 @@ class FeaturedTrial(NamedTuple):
 class Headline:
     best: str | None
     featured: list[FeaturedTrial]
-    settings: list[
-        tuple[str, list[tuple[str, bool]]]
-    ]  # by trial: the text, and whether it differs from the first
+    settings: list[tuple[str, list[tuple[str, bool]]]]  # by trial: the text, and whether it differs from the first
     noise_note: str
     verdict: str
     advice: str  # the sentences that follow the verdict

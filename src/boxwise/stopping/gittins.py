@@ -13,6 +13,7 @@ from boxwise.acquisition.compatibility import StudySpec
 from boxwise.acquisition.context import Context
 from boxwise.acquisition.gain import (
     MIN_RESULTS,
+    GainEstimate,
     estimate_gain,
     is_too_early,
     log_ei_per_cost,
@@ -106,12 +107,16 @@ class Gittins(ValidatedOptions, _NeedsPrice):
             return _flat(complete) if complete >= max(max_trials_without_signal(context), self.min_trials) else None
         if is_too_early(context, self.min_trials):
             return None
-        for thorough in (False,) if context.is_multistage else (False, True):  # only a stop needs the wider search
-            if (estimate := estimate_gain(context, thorough)) is None:
-                return None
-            if (rate := estimate.rate if self.calibrated else estimate.model_rate) > price:
-                return Continue(rate)
-        return _not_worth_its_cost(context, rate, estimate.next_cost, price)
+        estimate = estimate_gain(context, thorough=False)
+        if estimate and self._rate(estimate) <= price and not context.is_multistage:  # a stop needs the wider search
+            estimate = estimate_gain(context)
+        if estimate is None:
+            return None
+        rate = self._rate(estimate)
+        return Continue(rate) if rate > price else _not_worth_its_cost(context, rate, estimate.next_cost, price)
+
+    def _rate(self, estimate: GainEstimate) -> float:
+        return estimate.rate if self.calibrated else estimate.model_rate
 
 
 @dataclass(frozen=True, kw_only=True)
