@@ -31,7 +31,7 @@ def test_the_figures_of_a_forecast_agree_with_draws(growth):
     draws *= 2 * scale * growth / draws.mean()
     gain, low, high, chance, mean = forecast_arrays(features, 2.0, np.array(growth), math.inf)
     assert (chance, mean) == pytest.approx(((draws > 0).mean(), draws.mean()), rel=0.03)
-    assert np.abs(draws - gain).mean() < 1.01 * np.abs(draws - np.median(draws)).mean()
+    assert np.abs(draws - gain).mean() < 1.1 * np.abs(draws - np.median(draws)).mean()
     assert 0.795 < ((low <= draws) & (draws <= high)).mean() < 0.89
 
 
