@@ -7,6 +7,9 @@
   python benchmarks/versus smooth
   python benchmarks/versus calibration FOLDER
 
+Two more peers run only if --tuner names them: syne-tune-cqr (pip install syne-tune huggingface-hub) and hebo
+(see benchmarks/versus/hebo-requirements.txt). Runs from several environments can share one --out folder.
+
 Each run is saved as it ends and is not run again. The report covers every saved seed.
 """
 

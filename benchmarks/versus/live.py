@@ -10,7 +10,7 @@ from runs import Run, complete, saved
 from scipy.stats import gmean
 from scores import SHARES, best_final, best_peer, estimate, regret_curve, saving, with_interval
 from tasks import TASKS
-from tuners import PEERS, TUNERS, Budget, silence
+from tuners import PEERS, TUNERS, Budget, selected, silence
 
 import boxwise as bw
 
@@ -177,7 +177,7 @@ def compete(measure, folder, options, tasks=TASKS, tuners=TUNERS, peer_names=PEE
         Run(task, tuner, "live", seconds, seed)
         for seed in range(options.first_seed, options.first_seed + options.seeds)
         for task in options.task or tasks
-        for tuner, seconds in arms(options.tuner or tuners, options.budget)
+        for tuner, seconds in arms(selected(options, tuners), options.budget)
     ]
     complete(measure, runs, folder, options)
     report(folder, options.budget, tasks, tuners, peer_names)

@@ -14,6 +14,8 @@ PEER_STYLES = {
     "flaml-blendsearch": ("FLAML BlendSearch", "#009e73", "-"),
     "flaml-cfo": ("FLAML CFO", "#009e73", "--"),
     "smac": ("SMAC3", "#cc79a7", "-"),
+    "syne-tune-cqr": ("Syne Tune CQR", "#e69f00", "-"),
+    "hebo": ("HEBO", "#000000", "-."),
     "tpe-asha": ("Optuna TPE with ASHA", "#0072b2", "-"),
     "tpe-hyperband": ("Optuna TPE with Hyperband", "#56b4e9", "-"),
     "random": ("Random search", "#777777", ":"),

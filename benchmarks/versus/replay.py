@@ -47,12 +47,14 @@ class Replay:
                 space[name] = replace(p, cheap=(p.values if is_listed(p) else (p.low, p.high))[0 if slope > 0 else -1])
         return space
 
-    def search(self, tuner, budget):
+    def search(self, tuner, budget, until_best=False):
         """Each suggestion moves to the nearest row that has not been tried, so that nobody pays twice for one."""
         tried, most = [], min(MAX_TRIALS, len(self.rows))
         while len(tried) < most and self.cost[tried].sum() < budget and (params := tuner.ask()):
             tried.append(row := self.nearest(params, tried))
             tuner.tell(self.loss[row], self.cost[row], self.rows[row])
+            if until_best and self.regret[row] == 0:  # later trials cannot change the regret curve
+                break
         return tried
 
     def pick(self, tuner):
@@ -71,7 +73,7 @@ def measure(folder, equal_costs, variants, run):
     mean_cost = table.cost.mean()
     budget = Budget(run.amount * mean_cost, run.amount)
     if run.tuner in PEERS:
-        tried = table.search(PEERS[run.tuner](table.hinted_space(), run.seed, budget), budget.size)
+        tried = table.search(PEERS[run.tuner](table.hinted_space(), run.seed, budget), budget.size, until_best=True)
     else:
         settings = dict(variants[run.tuner])
         space = table.hinted_space() if settings.pop("hint", False) else table.space

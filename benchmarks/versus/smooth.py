@@ -4,7 +4,7 @@ import numpy as np
 from functions import ackley, cone, levy, rosenbrock
 from output import write_table
 from runs import Run, complete, saved
-from tuners import TUNERS, Budget, silence
+from tuners import TUNERS, Budget, selected, silence
 
 import boxwise as bw
 
@@ -40,7 +40,7 @@ def main(options):
         Run(task, tuner, protocol, PROBLEMS[task][-1], seed)
         for seed in range(options.first_seed, options.first_seed + options.seeds)
         for task in options.task or PROBLEMS
-        for tuner in options.tuner or TUNERS
+        for tuner in selected(options)
     ]
     complete(measure, runs, folder, options)
     records = saved(folder)

@@ -14,7 +14,7 @@ from output import LEGEND, plot, write_table
 from replay import measure
 from runs import Run, complete, file_name, saved
 from scores import FRACTIONS, SHARES, best_final, best_peer, estimate, saving, with_interval
-from tuners import PEERS, TUNERS
+from tuners import PEERS, selected
 
 from boxwise.bench.problems.tables import find_tables
 from boxwise.errors import one_of
@@ -70,6 +70,7 @@ def report_budget(groups, peers, overall, options, folder):
     for name, curve in overall.items():
         points = np.searchsorted(FRACTIONS, np.array(SHARES) + 1e-9) - 1
         rows.append({"tuner": name} | {k: with_interval(curve[:, i], 4) for k, i in zip(labels, points, strict=True)})
+        rows[-1]["saving on it"] = with_interval(saving(mean, curve[:, -1]))
     write_table(rows, folder / "tuners.csv")
     rows = []
     for table, regrets in ours.items():
@@ -148,9 +149,9 @@ def select_tables(source, options):
     tables = [table for table in tables if not options.task or any(part in table for part in options.task)]
     if not tables:
         raise SystemExit(f"no table under {source} has any of {options.task} in its name")
-    selected = sorted({family_of(table) for table in tables})
-    for family in sorted(set(options.held_out or ()) - set(selected)):
-        raise SystemExit(f"--held-out is {family!r}, which is not a selected family; {one_of(family, selected)}")
+    remaining = sorted({family_of(table) for table in tables})
+    for family in sorted(set(options.held_out or ()) - set(remaining)):
+        raise SystemExit(f"--held-out is {family!r}, which is not a selected family; {one_of(family, remaining)}")
     return tables
 
 
@@ -174,7 +175,7 @@ def main(options):
         arms = [(variant(settings), options.protocol, budget * share) for share in SHARES]
 
     recorded = {} if options.equal_costs else recorded_curves(source, budget)
-    tuners, runs = options.tuner or TUNERS, []
+    tuners, runs = selected(options), []
     for seed in range(options.first_seed, options.first_seed + options.seeds):
         for table in tables:
             runs += [Run(table, *arm, seed) for arm in arms if "boxwise" in tuners]

@@ -15,6 +15,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 import boxwise as bw
 
 
@@ -179,12 +181,79 @@ class Smac:
             self.facade.tell(TrialInfo(moved, seed=self.trial.seed), value, save=False)
 
 
+class Cqr:
+    """Syne Tune's conformal quantile regression. Its searcher is called directly, so no backend starts."""
+
+    def __init__(self, space, seed, budget):
+        from syne_tune import config_space as cs
+        from syne_tune.optimizer.baselines import CQR
+
+        self.space, self.number = space, 0
+        domains = translate(
+            space,
+            lambda _, choices: cs.choice(choices),
+            lambda _, low, high, log: (cs.lograndint if log else cs.randint)(low, high),
+            lambda _, low, high, log: (cs.loguniform if log else cs.uniform)(low, high),
+        )
+        self.searcher = CQR(domains, "loss", random_seed=seed).searcher
+
+    def ask(self):
+        self.point = self.searcher.suggest()
+        return to_params(self.space, self.point)
+
+    def tell(self, loss, cost, ran=None):
+        self.number += 1
+        self.searcher.on_trial_complete(self.number, self.point if ran is None else to_point(self.space, ran), loss)
+
+
+class Hebo:
+    """Needs an environment of its own: see hebo-requirements.txt."""
+
+    def __init__(self, space, seed, budget):
+        import torch
+        from hebo.design_space.design_space import DesignSpace
+        from hebo.optimizers.hebo import HEBO
+
+        np.random.seed(seed)  # noqa: NPY002  # HEBO uses the global generators after its initial design
+        torch.manual_seed(seed)
+        domains = translate(
+            space,
+            lambda _, choices: {"type": "cat", "categories": choices},
+            lambda _, low, high, log: {"type": "pow_int" if log else "int", "lb": low, "ub": high},
+            lambda _, low, high, log: {"type": "pow" if log else "num", "lb": low, "ub": high},
+        )
+        design = DesignSpace().parse([{"name": name} | domain for name, domain in domains.items()])
+        self.space, self.optimizer = space, HEBO(design, scramble_seed=seed)
+
+    def ask(self):
+        self.point = self.optimizer.suggest().to_dict("records")[0]
+        for name, p in self.space.items():
+            if isinstance(p, bw.Float):  # single precision can put a value just outside its range
+                self.point[name] = min(max(self.point[name], p.low), p.high)
+            else:
+                self.point[name] = round(self.point[name])
+        return to_params(self.space, self.point)
+
+    def tell(self, loss, cost, ran=None):
+        import pandas as pd
+
+        point = self.point if ran is None else to_point(self.space, ran)
+        self.optimizer.observe(pd.DataFrame([point]), np.array([[loss]]))
+
+
 PEERS = {
     "optuna-tpe": partial(Optuna, "TPESampler"),
     "optuna-gp": partial(Optuna, "GPSampler"),
     "flaml-blendsearch": partial(Flaml, "BlendSearch"),
     "flaml-cfo": partial(Flaml, "CFO"),
     "smac": Smac,
+    "syne-tune-cqr": Cqr,
+    "hebo": Hebo,
     "random": partial(Optuna, "RandomSampler"),
 }
 TUNERS = {"boxwise": Boxwise} | PEERS
+ONLY_IF_NAMED = {"syne-tune-cqr", "hebo"}  # the peers extra does not install them
+
+
+def selected(options, tuners=TUNERS):
+    return options.tuner or [name for name in tuners if name not in ONLY_IF_NAMED]
