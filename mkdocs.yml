@@ -48,6 +48,7 @@ nav:
       - guides/stopping.md
       - guides/spaces.md
       - guides/constraints.md
+      - guides/noise.md
       - guides/ask-and-tell.md
       - guides/storage.md
       - guides/workers.md
@@ -94,6 +95,7 @@ nav:
       - benchmarks/index.md
       - benchmarks/search.md
       - benchmarks/steps.md
+      - benchmarks/noise.md
       - benchmarks/budget.md
       - benchmarks/forecast.md
       - benchmarks/speed.md

@@ -25,7 +25,7 @@ def reshaped(db):
 
         study.add({"layers": 1, "batch": 16, "sizes": (8,)}, 1.0, cost=100, charge=False)
         study.tell(start(2), 0.5, cost=2, params={"batch": 32}, constraints={"memory": -1}, notes={"by": "night"})
-        study.correct(1, 0.25)
+        study.correct(1, 0.25, stderr=0.03)
         study.tell(start(4), 0.125, cost=4, constraints={"memory": 1})
         study.fail(start(8), cost=20, error="it ran out of time", timed_out=True)
         study.abandon(start(7))

@@ -527,3 +527,11 @@ def test_a_formula_does_arithmetic_and_nothing_else():
     ]:
         with pytest.raises(bw.InputError, match="the price"):
             PriceFormula(text, columns)({"base": "KOH"})
+
+
+def test_a_campaign_on_ranges_repeats_nothing_unless_it_is_asked_to(lab):
+    lab.suggest(*RANGES)
+    assert lab.study.history.settings.replicates is False
+    lab.suggest("--replicates")
+    lab.suggest()
+    assert lab.study.history.settings.replicates is True

@@ -448,3 +448,23 @@ def test_a_time_budget_ends_running_programs(workers, steps, boxwise, tmp_path, 
     if steps:
         assert (study.trials[1].state, study.trials[1].curve) == ("paused", (1, 0.5))
     until(lambda: all(map(is_gone, marks(tmp_path, "pid"))))
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (["loss=0.5 stderr=0.03"], 0.03),
+        (['{"loss": 0.5, "loss_stderr": 0.03}'], 0.03),
+        (["loss=0.5", "loss_stderr: 0.03"], 0.03),
+        (["val loss=0.5 stderr=0.03", "train loss=0.1 stderr=0.9"], 0.03),
+        (["loss=0.9 stderr=0.03", "loss=0.5"], None),
+        (["loss=0.5", "Popen(stderr=-1)"], None),
+    ],
+)
+@pytest.mark.parametrize("steps", [None, 5])
+def test_a_program_can_print_its_standard_error(lines, expected, steps):
+    program = Program(
+        [*PYTHON, "import sys; print(*sys.argv[2:], sep='\\n')", "{x}", *lines], "loss", None, ["x"], None
+    )
+    best = bw.minimize(program, {"x": bw.Int(0, 1)}, n_trials=1, steps=steps, progress=False).best
+    assert (best.value, best.stderr) == (0.5, expected)

@@ -5,6 +5,8 @@
 That is how the best of a random search grows, and its slope at 0 is the gain per cost that the stop compares with the
 user's price. The surrogate's own best EI per cost can be ten times off on real tasks, so `scale` is about the geometric
 mean of it and of the gap between the top results. benchmarks/forecast.py fits the exponents to real continuations.
+
+That gain is in the best observed value. Once noise has been measured, only the share of it that is not luck counts.
 """
 
 import math
@@ -63,11 +65,12 @@ class GainEstimate:
     spend: float
     model_rate: float  # the surrogate's own best EI per cost
     next_cost: float  # of the trial that has that rate
+    signal_share: float = 1.0  # of a gain in the observed value, the part that is not luck
 
     @property
     def rate(self) -> float:
         """The expected gain for each unit of cost that is spent next."""
-        return self.gap * float(power_product(np.array(self.features), FITTED.scale)) / self.spend
+        return self.signal_share * self.gap * float(power_product(np.array(self.features), FITTED.scale)) / self.spend
 
 
 class PredictedGain(NamedTuple):
@@ -92,7 +95,7 @@ def estimate_gain(context: Context, thorough: bool = True) -> GainEstimate | Non
     """
     if (found := _best_run(context) if context.is_multistage else _best_trial(context, thorough)) is None:
         return None
-    (rate, next_cost), scores, spend = found, _scores(context), _spend(context)
+    (rate, next_cost, signal_share), scores, spend = found, _scores(context), _spend(context)
     with np.errstate(over="ignore"):
         gap = top_gap(scores) or rate * next_cost or math.ulp(0.0)
     features = GainFeatures(
@@ -102,7 +105,7 @@ def estimate_gain(context: Context, thorough: bool = True) -> GainEstimate | Non
         age=1 - float(np.argsort(-scores, kind="stable")[:_N_TOP_GAPS].mean()) / len(scores),
         ties=float(np.count_nonzero(scores == scores.max())),
     )
-    return GainEstimate(features, gap, spend, rate, next_cost)
+    return GainEstimate(features, gap, spend, rate, next_cost, signal_share)
 
 
 def power_product(features: Array, exponents: GainFeatures) -> Array:
@@ -159,7 +162,7 @@ def rate_in_users_units(context: Context, log_rate: float) -> float:
     return math.exp(log_rate) * context.objective.unit / context.costs.unit
 
 
-def _best_trial(context: Context, thorough: bool) -> tuple[float, float] | None:
+def _best_trial(context: Context, thorough: bool) -> tuple[float, float, float] | None:
     history, candidates, acquisition = context.history, context.candidates, log_ei_per_cost(context)
     is_left = candidates.allowed
     if history.pending and not is_left.any():  # only the pending trials can still gain
@@ -172,14 +175,16 @@ def _best_trial(context: Context, thorough: bool) -> tuple[float, float] | None:
         best = max(best, context.thorough().maximize(acquisition), key=lambda found: found.value)
     if best.value == -math.inf:
         return None
-    return rate_in_users_units(context, best.value), context.costs.expected(best.point) or 0.0
+    average = context.surrogates.noise_average if context.surrogates.has_measured_noise else None
+    signal_share = average.signal_share(history.space.features(best.point[None])[0]) if average else 1.0
+    return rate_in_users_units(context, best.value), context.costs.expected(best.point) or 0.0, signal_share
 
 
-def _best_run(context: Context) -> tuple[float, float] | None:
+def _best_run(context: Context) -> tuple[float, float, float] | None:
     if not len((acquisition := MultiStageAcquisition(context)).runs):
         return None
     position, rate = acquisition.best_rate()
-    return rate * context.runs.unit, float(acquisition.runs.remaining_cost[position])
+    return rate * context.runs.unit, float(acquisition.runs.remaining_cost[position]), 1.0
 
 
 def _scores(context: Context) -> Array:

@@ -219,10 +219,8 @@ def _total_cost(history: History) -> float:
 
 def _noise(context: Context) -> float | None:
     """The standard deviation of repeated results near the best, in user units. None if the model finds no noise."""
-    if not context.has_model or not getattr(context.objective, "is_noisy", False):
-        return None
-    noise = math.sqrt(context.joint.noise_variance) * context.objective.unit
-    return noise if math.isfinite(noise) else None
+    average = context.surrogates.noise_average
+    return average.noise if average and average.is_noisy and math.isfinite(average.noise) else None
 
 
 def _gain_so_far(context: Context) -> float | None:

@@ -74,6 +74,7 @@ def forecasts(context: Context, extras: Sequence[float], limit: float | None = N
     if is_too_early(context) or remaining.costs is None or (estimate := gain_as_the_stop_sees_it(context)) is None:
         return None
     features, growth = np.array(estimate.features), search_growth(remaining, estimate.spend, np.array(extras, float))
+    growth *= estimate.signal_share  # this scales both the odds of a gain and its mean
     with np.errstate(over="ignore", invalid="ignore"):
         bounded, unbounded = (
             np.column_stack(forecast_arrays(features, estimate.gap, growth, most)).tolist() for most in (room, math.inf)

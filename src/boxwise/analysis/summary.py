@@ -11,6 +11,7 @@ from boxwise.history.trials import Recommendation, State, Trial
 from boxwise.values import count_of, format_cost, format_params
 
 _MAX_LISTED_RUNS = 3
+_PREDICTED = ("predicted", "low", "high")
 
 
 def format_spend(history: History) -> str:
@@ -26,12 +27,7 @@ def summary_text(history: History, recommended: Recommendation | None, advice: A
         if history.constraints:
             met = (f"{one} with {best.outcomes[one.outcome]:.6g}" for one in history.constraints)
             lines += [("Meets", ", ".join(met))]
-        if recommended and recommended.number == best.number:
-            lines += [("Recommended", "the same trial")]
-        elif recommended:
-            expected = f"the model expects {recommended.predicted:.6g} from trial {recommended.number}"
-            lines += [("Recommended", f"{expected}, which gave {recommended.value:.6g}")]
-            lines += [("", format_params(recommended.params))]
+        lines += _recommendation_lines(best, recommended, is_noisy=bool(advice.noise)) if recommended else []
     lines += passed_over(history)
     counts = ", ".join(f"{count:,} {state}" for state in State if (count := history.states[state]))
     lines += [("Trials", counts or "none"), ("Spent", _describe_spend(history))]
@@ -47,12 +43,12 @@ def summary_text(history: History, recommended: Recommendation | None, advice: A
 
 def summary_json(history: History, recommended: Recommendation | None, advice: Advice) -> dict[str, Any]:
     def trial_json(trial: Trial | None) -> dict[str, Any] | None:
-        shown = ("number", "params", "value", "cost", "row", "predicted", "outcomes")
+        shown = ("number", "params", "value", "stderr", "cost", "row", "outcomes", *_PREDICTED)
         if trial is None:
             return None
         fields = {name: value for name, value in asdict(trial).items() if name in shown}
         # A prediction overflows if results are near the largest float, and JSON has no infinity.
-        return fields if math.isfinite(fields.get("predicted", 0.0)) else fields | {"predicted": None}
+        return fields | {name: None for name in _PREDICTED if not math.isfinite(fields.get(name, 0.0))}
 
     reason, budget = history.stop_reason, history.settings.budget
     partial = _leading_run(history)
@@ -65,6 +61,7 @@ def summary_json(history: History, recommended: Recommendation | None, advice: A
         "direction": history.direction,
         "best": trial_json(history.best),
         "recommended": trial_json(recommended),
+        "indistinguishable": list(recommended.indistinguishable) if recommended else [],
         "partial": partial and {"number": partial.number, "params": partial.params, **progress_of(partial)},
         "infeasible": len(_infeasible(history)),
         "unmeasured": len(_unmeasured(history)),
@@ -82,6 +79,22 @@ def summary_json(history: History, recommended: Recommendation | None, advice: A
         "stop_kind": reason and reason.kind,
         "stop_evidence": reason and reason.evidence,
     }
+
+
+def describe_rivals(recommended: Recommendation) -> str:
+    """Empty if the best result stands out from the noise."""
+    count = len(recommended.indistinguishable)
+    return f"the best result is not distinguishable from {count_of(count, 'other')}, given the noise" if count else ""
+
+
+def _recommendation_lines(best: Trial, recommended: Recommendation, is_noisy: bool) -> list[Line]:
+    lines = [("Noise", rivals)] if (rivals := describe_rivals(recommended)) else []
+    expected = f"the model expects {recommended.predicted:.6g}"
+    interval = f"(80% interval {recommended.low:.4g} to {recommended.high:.4g})"
+    if recommended.number == best.number:
+        return [("Recommended", f"the same trial; {expected} {interval}" if is_noisy else "the same trial"), *lines]
+    text = f"{expected} {interval} from trial {recommended.number}, which gave {recommended.value:.6g}"
+    return [("Recommended", text), ("", format_params(recommended.params)), *lines]
 
 
 def _lines_without_best(history: History) -> list[Line]:

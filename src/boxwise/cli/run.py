@@ -111,7 +111,9 @@ def run(
         typer.Option(metavar="NAME=VALUE", help="For mf-mes and boca: a parameter and its full value."),
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Make the suggestions repeatable.")] = None,
-    replicates: Annotated[bool | None, typer.Option(help="Whether a point may run again. Default: no.")] = None,
+    replicates: Annotated[
+        bool | None, typer.Option(help="Whether a point may run again. Default: only noisy leaders.")
+    ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
     as_json: Json = False,
 ) -> None:

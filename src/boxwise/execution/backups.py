@@ -12,7 +12,7 @@ _NOT_KEPT = (
     "Not stored, and not written to any file. Copy this, and enter it later with study.tell(number, value, cost)"
 )
 _FINAL = (TaskStatus.FINISHED, TaskStatus.FAILED, TaskStatus.TIMED_OUT)  # worth keeping even with no new step
-_FIELDS = ("steps", "seconds", "cost", "constraints", "outcomes", "value", "notes", "error", "reached")
+_FIELDS = ("steps", "seconds", "cost", "constraints", "outcomes", "stderr", "value", "notes", "error", "reached")
 
 
 def backup_file(folder: Path) -> Path:
@@ -51,5 +51,5 @@ def _describe(result: TaskResult) -> str:
     costs = [cost for cost in (result.cost, *(step.cost for step in steps)) if isinstance(cost, float)]
     facts = [f"cost {sum(costs)}" if costs else f"{result.seconds:.6g} seconds"]
     facts += [f"step {steps[-1].number} of {task.steps}"] if steps and task.steps else []
-    facts += [f"{name} {given}" for name in ("constraints", "outcomes") if (given := getattr(result, name))]
+    facts += [f"{name} {given}" for name in ("stderr", "constraints", "outcomes") if (given := getattr(result, name))]
     return f"trial {task.number} ({format_params(task.params)}) gave {result.error or value} ({', '.join(facts)})"

@@ -168,7 +168,7 @@ class Recorder:
 
 def _extras(result: TaskResult) -> dict[str, Any]:
     notes = reduce(merge_updates, (*(step.notes for step in result.steps), result.notes), None)
-    return {"notes": notes, "constraints": result.constraints, "outcomes": result.outcomes}
+    return {"notes": notes, "constraints": result.constraints, "outcomes": result.outcomes, "stderr": result.stderr}
 
 
 def _whole_run(step: Step, count: int) -> list[Step]:

@@ -59,6 +59,7 @@ class _Run:
     attempt_id: str
     constraints: Any = None
     outcomes: Any = None
+    stderr: Any = None
     values: Iterator[Any] | None = None
     thread: RunThread | None = None  # in which `values` runs
     saves: CheckpointStepTracker | None = None
@@ -80,6 +81,8 @@ class _Run:
     def measure(self, result: Result) -> None:
         self.constraints = merge_updates(self.constraints, to_builtin(result.constraints, or_text=True))
         self.outcomes = merge_updates(self.outcomes, to_builtin(result.outcomes, or_text=True))
+        if result.value is not None or result.stderr is not None:  # a new value does not inherit an earlier stderr
+            self.stderr = _plain_number(result.stderr)
 
     def check_saves(self, has_value: bool) -> None:
         """After each step."""
@@ -142,7 +145,7 @@ class TrialRunner:
         except TrialError as error:
             kinds = {PossibleSetupError: TaskStatus.POSSIBLE_SETUP_ERROR, KilledError: TaskStatus.KILLED}
             result.status = TaskStatus.FATAL if error.fatal else kinds.get(type(error), TaskStatus.FAILED)
-            result.error, result.cost, result.cause = str(error), _plain_cost(error.cost), error
+            result.error, result.cost, result.cause = str(error), _plain_number(error.cost), error
         except Exception as error:
             result.error, result.cause = f"{type(error).__name__}: {error}", error
         if result.cause:
@@ -157,7 +160,7 @@ class TrialRunner:
         result.seconds = time.perf_counter() - since
         if run:
             result.reached, result.saved = run.step, run.saved
-            result.constraints, result.outcomes = run.constraints, run.outcomes
+            result.constraints, result.outcomes, result.stderr = run.constraints, run.outcomes, run.stderr
         return result
 
     def run_in_worker(self, task: Task, on_step: OnStep) -> TaskResult:
@@ -265,7 +268,7 @@ class TrialRunner:
             if run.since > run.next_commit and step.value is not None and run.commit():
                 self._protect(run)
         if run.returned and run.returned.value is not None and not run.step:  # it never yielded
-            on_step(_step(run, Result(run.returned.value)))
+            on_step(_step(run, Result(run.returned.value, stderr=run.stderr)))
             return TaskStatus.RETURNED
         return TaskStatus.FINISHED
 
@@ -304,7 +307,10 @@ def _keep_returned(run: _Run, result: Result) -> None:
     if number is None and result.value is not None:
         run.trial.hint = _NOT_A_NUMBER.format(type(result.value).__name__)
     run.measure(result)
-    run.returned, run.last_cost = Result(number, notes=to_builtin(result.notes, or_text=True)), _plain_cost(result.cost)
+    run.returned, run.last_cost = (
+        Result(number, notes=to_builtin(result.notes, or_text=True)),
+        _plain_number(result.cost),
+    )
 
 
 def _step(run: _Run, outcome: Any) -> Step:
@@ -313,8 +319,9 @@ def _step(run: _Run, outcome: Any) -> Step:
     seconds, run.since, run.taken = now - run.since, now, run.taken + 1
     run.measure(result)
     value = to_builtin(result.value, or_text=True) if number is None else number
-    return Step(run.step, value, _plain_cost(result.cost), seconds, to_builtin(result.notes, or_text=True))
+    return Step(run.step, value, _plain_number(result.cost), seconds, to_builtin(result.notes, or_text=True))
 
 
-def _plain_cost(cost: Any) -> Any:
-    return to_builtin(cost, or_text=True) if cost is None or finite_number(cost) is None else finite_number(cost)
+def _plain_number(given: Any) -> Any:
+    """A float, or else plain data that the study can name in its error."""
+    return to_builtin(given, or_text=True) if given is None or finite_number(given) is None else finite_number(given)

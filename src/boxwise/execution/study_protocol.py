@@ -44,6 +44,7 @@ class StudyProtocol(Protocol):
         params: Mapping[str, Any] | None = None,
         constraints: Any = None,
         outcomes: Mapping[str, float | None] | None = None,
+        stderr: float | None = None,
         notes: Any = None,
         seconds: float | Sequence[float] | None = None,
         reached: int | None = None,
@@ -80,6 +81,7 @@ class StudyProtocol(Protocol):
         charge: bool = True,
         constraints: Any = None,
         outcomes: Mapping[str, float | None] | None = None,
+        stderr: float | None = None,
         notes: Any = None,
     ) -> Trial: ...
 

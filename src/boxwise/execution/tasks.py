@@ -113,6 +113,7 @@ class TaskResult:
     cost: Any = None  # besides that of the steps
     constraints: Any = None  # the latest of each that the run has given
     outcomes: Any = None  # likewise
+    stderr: Any = None  # of its latest value
     value: float | None = None  # and `notes`: what a generator returned after its steps
     notes: Any = None
     error: str = ""

@@ -45,7 +45,7 @@ class Configured:
     min_gain_per_cost: float | None = None
     cost_function: bool = False
     cost_column: str | None = None
-    replicates: bool = False
+    replicates: bool | None = None  # None: only to re-measure the leaders of a noisy objective
     metric: str | None = None
     fidelity: Params | None = None
     cost_prior: list[list[Any]] | None = None  # the params and the cost of trials of an earlier study
@@ -153,6 +153,7 @@ class Finished:
     constraints: dict[str, float | None] | None = None
     timed_out: bool = False
     outcomes: dict[str, float | None] | None = None  # as measured
+    stderr: float | None = None  # the standard error of `value`
 
     def __post_init__(self) -> None:
         _mask(self, "error")

@@ -278,6 +278,7 @@ class History:
             old,
             state=State(event.state),
             value=event.value,
+            stderr=event.stderr,
             cost=event.cost,
             cost_source=CostSource(event.cost_source) if event.cost_source else None,
             charged=event.charged,

@@ -27,6 +27,14 @@ def read_cost(label: str, cost: Any) -> float:
     return number
 
 
+def read_stderr(label: str, stderr: Any) -> tuple[float | None, InputError | None]:
+    """The standard error, and an error to raise later. An invalid one becomes None."""
+    number = finite_number(stderr)
+    if stderr is None or (number is not None and number >= 0):
+        return number, None
+    return None, InputError(f"the stderr of {label} is {stderr!r:.60}; report a finite number >= 0, or leave it out")
+
+
 def read_constraints(label: str, given: Any) -> tuple[Measured, InputError | None]:
     """The values by name or position, and an error to raise later. An invalid value becomes None, which is broken."""
     given = to_builtin(given, or_text=True)
@@ -102,7 +110,8 @@ def is_new_outcome(history: History, trial: Trial, event: Finished) -> bool:
     if event.state == State.LOST:
         return False  # the result arrived just before the trial was abandoned
     stored = (trial.state, trial.value, history.reported[trial.number], trial.outcomes)
-    if stored == (event.state, event.value, event.constraints or {}, event.outcomes or {}):
+    told = (event.state, event.value, event.constraints or {}, event.outcomes or {})
+    if stored == told and event.stderr in (None, trial.stderr):
         if trial.steps is not None:
             return False
         if trial.cost_source == CostSource.ESTIMATED:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from boxwise.values import Params, to_builtin
 
-NON_MODEL_ORIGINS = ("design", "enqueued", "added")  # trials that the acquisition function did not choose
+NON_MODEL_ORIGINS = ("design", "enqueued", "added", "repeat")  # trials that the acquisition function did not choose
 
 
 class State(StrEnum):
@@ -84,7 +84,8 @@ class Trial:
     row : int or None
         Its position in a `Pool`.
     origin : str
-        `"design"` (the initial design), `"enqueued"`, `"added"`, or the name of the policy that chose it.
+        `"design"` (the initial design), `"enqueued"`, `"added"`, `"repeat"` (a leader that is measured again), or the
+        name of the policy that chose it.
     expected_cost : float or None
         The cost that was expected when it was chosen.
     expected_gain : float or None
@@ -124,6 +125,8 @@ class Trial:
         The periods that it ran without a pause. Each has `step`, `until`, `started`, `finished` and `owner`.
     outcomes : dict
         The other measurements that it reported, such as `{"memory": 890}`.
+    stderr : float or None
+        The standard error of `value`, if one was reported.
 
     Examples
     --------
@@ -163,6 +166,7 @@ class Trial:
     step_costs: tuple[float | None, ...] = field(default=(), repr=False)
     spells: tuple[Spell, ...] = field(default=(), repr=False)
     outcomes: dict[str, float | None] = field(default_factory=dict, repr=False)
+    stderr: float | None = field(default=None, repr=False)
 
     @property
     def feasible(self) -> bool:
@@ -183,14 +187,19 @@ class Recommendation(Trial):
 
     It has every attribute of `Trial`: `number`, `params`, `state`, `value`, `cost`, `notes`, `error`, `row`, `origin`,
     `expected_cost`, `expected_gain`, `chance`, `stop_signal`, `cost_source`, `charged`, `overhead`, `started`,
-    `finished`, `owner`, `constraints`, `timed_out`, `steps`, `step`, `until`, `curve`, `step_costs`, `spells` and
-    `outcomes`.
+    `finished`, `owner`, `constraints`, `timed_out`, `steps`, `step`, `until`, `curve`, `step_costs`, `spells`,
+    `outcomes` and `stderr`.
 
     Attributes
     ----------
     predicted : float
         The value that the model expects if these params run again. If results are noisy, it is a better estimate
         than `value`, which is partly luck.
+    low, high : float
+        An 80% interval for `predicted`: for the mean of many runs, not for the result of one.
+    indistinguishable : tuple of int
+        The trials whose params may really be better than those of `Study.best`, given the noise. Repeated params are
+        listed once. It is empty if no noise has been detected.
 
     Examples
     --------
@@ -203,6 +212,9 @@ class Recommendation(Trial):
     """
 
     predicted: float
+    low: float
+    high: float
+    indistinguishable: tuple[int, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)
@@ -224,6 +236,9 @@ class Result:
     outcomes : dict, optional
         Other measurements by name, such as `{"memory": 890}`. The study's `constraints` can limit them. None or NaN
         meets no limit.
+    stderr : float, optional
+        The standard error of `value`, such as that of a mean over test cases. The model then trusts the value no more
+        than it should. In a generator, only that of the final value is used.
 
     Examples
     --------
@@ -240,6 +255,7 @@ class Result:
     constraints: Mapping[str, float | None] | Sequence[float | None] | None = None
     notes: Any = None
     outcomes: Mapping[str, float | None] | None = None
+    stderr: float | None = None
 
 
 class StopReason(str):

@@ -188,7 +188,14 @@ def import_trials(
     added = study.add_trials(additions)
     _abandon_superseded(study, added)
     for edit in edits:
-        study.correct(edit.old, edit.new.value, edit.new.cost, outcomes=edit.outcomes(), notes=edit.new.notes or None)
+        study.correct(
+            edit.old,
+            edit.new.value,
+            edit.new.cost,
+            outcomes=edit.outcomes(),
+            stderr=edit.new.stderr,
+            notes=edit.new.notes or None,
+        )
     if is_new and results.is_export:
         apply_limits(study)
         _restore_pricing(study, results.definition)

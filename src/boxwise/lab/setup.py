@@ -88,6 +88,8 @@ def set_up(storage: Location, name: str | None, flags: SuggestFlags) -> tuple[Ca
         lab_settings, pricing = _read_pricing(history, flags, lab_settings, space)
         settings: Any = {**flags.settings, **pricing, **lab_settings.as_settings(), "metric": flags.metric}
         settings["constraints"] = [str(limit) for limit in limits]
+        if settings.get("replicates") is None:  # an experiment is repeated only on the user's word
+            settings["replicates"] = bool(history and history.settings.replicates)
         if isinstance(budget := settings.get("budget"), str):
             settings["budget"] = read_number(budget.strip()) or budget  # such as $500
         if flags.worth is not None:

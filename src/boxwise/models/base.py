@@ -38,6 +38,8 @@ class Data:
         The seed for any randomness in the fit.
     costs : tuple of numpy.ndarray, or None
         The features and log costs of the trials, if their costs differ.
+    stderrs : numpy.ndarray of shape (n,), or None
+        The standard error of each value, if any trial reported one above 0. A trial with none has the median.
 
     Examples
     --------
@@ -56,6 +58,7 @@ class Data:
     sign: float = 1.0
     seed: int = 0
     costs: tuple[Array, Array] | None = None
+    stderrs: Array | None = None
 
 
 class GaussianPrediction(NamedTuple):

@@ -58,7 +58,8 @@ class PBGI(_Index, MultiStagePolicy):
     study's `min_gain_per_cost` is a lower bound on lambda.
 
     An uncertain cost counts at its median, since its mean would keep the search out of every unmeasured region.
-    Every value of a `Choice` gets a trial, if the budget can pay for that.
+    Every value of a `Choice` gets a trial, if the budget can pay for that. If the results look noisy, up to an
+    eighth of the spend goes to measuring the leaders again.
 
     Examples
     --------
@@ -69,6 +70,7 @@ class PBGI(_Index, MultiStagePolicy):
     """
 
     cost_power: ClassVar[float] = 0.0
+    repeats_leaders: ClassVar[bool] = True
 
     def propose(self, context: Context) -> Proposal | StopReason:
         # On a plateau the surrogate would only follow its tilt, for gains that are not worth the price.

@@ -83,6 +83,12 @@ def cost_in(line: str, names: OutputNames) -> str | None:
     return None
 
 
+def stderr_in(line: str, metric: str, has_result: bool) -> str | None:
+    """The metric's standard error. The bare name counts only beside the result, since it also names a stream."""
+    pairs = pairs_in(line, f"{metric}_stderr") or (pairs_in(line, "stderr") if has_result else [])
+    return pairs[-1].text if pairs else None
+
+
 def is_training_log(line: str, metric: str) -> bool:
     """Whether the line counts steps but lacks the metric. In `Iteration 100 | Cost: 0.0003`, the cost is a loss."""
     return counter_in(line) is not None and not pairs_in(line, metric)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from boxwise.errors import InputError, TrialError, one_of
 from boxwise.execution.checkpoints import Checkpoint
@@ -184,7 +185,7 @@ class Program(ExternalObjective):
             if not final:
                 _check_early_exit(program_run, trial, values, step, _number(cost))
             kind = Result if final else TrailingResult
-            yield kind(result.value, cost=result.cost, outcomes=result.outcomes)
+            yield kind(result.value, cost=result.cost, outcomes=result.outcomes, stderr=result.stderr)
         return True
 
     def _halt(self, program_run: ProgramRun, trial: CurrentTrial) -> bool:
@@ -217,7 +218,7 @@ class Program(ExternalObjective):
             raise
         hints = [trial.hint, *map(_label_hint, [program_run.stream.metric, *measured]), self._cost_hint(program_run)]
         trial.hint = " ".join(filter(None, hints))
-        return replace(result, outcomes=outcomes or None)
+        return replace(result, outcomes=outcomes or None, stderr=_number_or_text(program_run.stream.standard_error))
 
     def _cost_hint(self, program_run: ProgramRun) -> str:
         if self._output_names.cost_is_chosen and program_run.cost is None:
@@ -242,9 +243,13 @@ def _check_early_exit(
 
 
 def _result(value: float, cost_text: str | None) -> Result:
-    # A cost that is not a number is passed on as text: the study rejects it, but keeps the value.
-    cost = _number(cost_text)
-    return Result(value, cost=cost_text if cost is None else cost)  # type: ignore[arg-type]
+    return Result(value, cost=_number_or_text(cost_text))
+
+
+def _number_or_text(text: str | None) -> Any:
+    """What is not a number is passed on as text: the study rejects it, but keeps the trial's value."""
+    number = _number(text)
+    return text if number is None else number
 
 
 def _number(text: str | None) -> float | None:

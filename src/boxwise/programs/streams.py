@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from boxwise.programs.labels import Kind, PrintedValue, PrintedValues
-from boxwise.programs.output import OutputNames, cost_in, counter_in, to_number
+from boxwise.programs.output import OutputNames, cost_in, counter_in, stderr_in, to_number
 
 MAX_OUTPUT_BYTES = 20 * 10**9  # bytes on one stream
 MAX_KEPT_BYTES = 5 * 10**6  # bytes of a stream's start, and as many of its end
@@ -71,6 +71,7 @@ class Stream:
         self._names, self._max_steps, self._new_output = names, max_steps, new_output
         self.metric, self.outcomes = PrintedValues(names.metric), {name: PrintedValues(name) for name in names.outcomes}
         self.cost: str | None = None
+        self.standard_error: str | None = None  # of the metric's chosen value
         self.metric_lines, self.count = deque[MetricLine](), 0
         self.conflict: tuple[PrintedValue, PrintedValue] | None = (
             None  # two labels alternate, so a step's value is ambiguous
@@ -147,7 +148,12 @@ class Stream:
         for line in lines if self._max_steps else _last_of_each_form(lines):
             cost = next(filter(None, (cost_in(part, self._names) for part in reversed(line.split("\r")))), None)
             self.cost, self.pending_cost = cost or self.cost, cost or self.pending_cost
-            if (printed_value := self.metric.read(line)) and self._max_steps:
+            printed_value = self.metric.read(line)
+            has_result = printed_value is not None and printed_value is self.metric.chosen
+            found = stderr_in(line, self._names.metric, has_result) if "stderr" in line.lower() else None
+            if has_result or (found and printed_value is None):
+                self.standard_error = found
+            if printed_value and self._max_steps:
                 self._track_step(printed_value, counter_in(line))
 
     def _track_step(self, printed_value: PrintedValue, counter: tuple[str, int] | None) -> None:

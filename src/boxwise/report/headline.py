@@ -4,7 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from boxwise.history.trials import Trial
+from boxwise.analysis.summary import describe_rivals
+from boxwise.history.trials import Recommendation, Trial
 from boxwise.report.drawing import COLOURS, shortened
 from boxwise.report.view import View
 from boxwise.values import count_of, format_cost, typed_value_key
@@ -45,10 +46,8 @@ def headline(view: View) -> Headline:
         featured.append(("Best observed", best))
         if (recommended := view.study.recommended) and recommended.number != best.number:
             featured.append(("Recommended", recommended))
-            noise_note = (
-                f"The results look noisy, so the best one may be luck. The model recommends trial "
-                f"{recommended.number}, and expects {view.scale.text(recommended.predicted)} from running it again."
-            )
+        if recommended and (recommended.number != best.number or recommended.indistinguishable):
+            noise_note = _noise_note(view, recommended)
         if view.cheaper_alternative is not None:
             featured.append(("Nearly as good", view.cheaper_alternative))
     params = [trial.params for _, trial in featured]
@@ -66,6 +65,15 @@ def headline(view: View) -> Headline:
         spend_note=_spend_note(view),
         counts=[(kind, n, colour) for kind, colour in COLOURS.items() if (n := int((view.kinds == kind).sum()))],
         status=_status(view),
+    )
+
+
+def _noise_note(view: View, recommended: Recommendation) -> str:
+    expected, low, high = map(view.scale.text, (recommended.predicted, recommended.low, recommended.high))
+    return (
+        f"The results look noisy: {describe_rivals(recommended) or 'the best one may be luck'}. The model recommends "
+        f"trial {recommended.number}, and expects {expected} from running it again (80% interval for the mean: "
+        f"{low} to {high})."
     )
 
 

@@ -31,6 +31,7 @@ def trial_frame(study: Reportable) -> "pd.DataFrame":
 
     first = {"state": pd.Series([trial.state.value for trial in trials], dtype=str)}
     first |= {field: column(field, float) for field in ("value", "cost")}
+    first |= {"stderr": column("stderr", float)} if any(trial.stderr is not None for trial in trials) else {}
     last = {
         f"{field}.{name}": pd.Series(cells, dtype=float)
         for field in ("outcomes", "constraints")
@@ -66,6 +67,7 @@ def table(view: View) -> list[dict[str, Any]]:
         ("cost", cost, [trial.cost for trial in trials]),
     ]
     optional: list[tuple[str, str, list[Any]]] = [
+        ("other", "standard error", [trial.stderr for trial in trials]),
         ("other", "steps", [len(trial.curve) or None for trial in trials]),
         ("value", "at the latest step", [trial.curve[-1] if trial.curve else None for trial in trials]),
     ]

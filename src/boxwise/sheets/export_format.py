@@ -30,6 +30,7 @@ SIGNATURE_COLUMNS = ("trial", "state", "value", "set-up")  # columns that identi
 _FIELDS: dict[str, Any] = {  # of a Trial, with their types
     "value": float | None,
     "cost": float | None,
+    "stderr": float | None,
     "error": str | None,
     "charged": bool,
     "cost_source": CostSource | None,
@@ -107,7 +108,7 @@ def read_exported_trials(sheet: Sheet, names: Sequence[str]) -> list[tuple[Row, 
         if (written := row.cells[state].lower()) not in list(State):
             raise sheet.problem(row, state, f"{written!r:.60} is not a trial state; {one_of(written, map(str, State))}")
         given = {name: converted(row, fields[name], value, _FIELDS[name]) for name, value in cells(row, fields).items()}
-        for name in given.keys() & {"cost", "expected_cost"}:
+        for name in given.keys() & {"cost", "expected_cost", "stderr"}:
             sheet.amount(row, fields[name])
         if written == State.COMPLETE and given.get("value") is None:
             raise sheet.problem(row, fields["value"], "it is empty; write the result, or change the state to failed")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from boxwise.errors import InputError
 from boxwise.history.events import Event, Finished, Released, Started, Stepped
 from boxwise.history.history import History
-from boxwise.history.outcomes import read_constraints, read_cost, read_outcomes, read_value
+from boxwise.history.outcomes import read_constraints, read_cost, read_outcomes, read_stderr, read_value
 from boxwise.history.trials import UNFINISHED, CostSource, State, Trial, replace_trial
 from boxwise.study.raw_result import EvaluatedParams
 from boxwise.study.tell_events import GetLedger, note_events, or_raise
@@ -54,6 +54,7 @@ def _checked(history: History, number: int, trial: Trial) -> Trial:
         row=row,
         state=state,
         value=value,
+        stderr=None if value is None else or_raise(read_stderr(_LABEL, trial.stderr)),
         error=error,
         cost=cost,
         cost_source=trial.cost_source or CostSource.REPORTED,
@@ -105,5 +106,6 @@ def _events(trial: Trial) -> Iterator[Event]:
             constraints=constraints,
             timed_out=bool(trial.timed_out),
             outcomes=outcomes,
+            stderr=trial.stderr,
         )
     yield from note_events(number, None if isinstance(trial.notes, dict) and not trial.notes else trial.notes)

@@ -13,6 +13,7 @@ from boxwise.acquisition.scores import negative_log_cost
 from boxwise.history.events import Resumed, Started
 from boxwise.history.trials import StopReason
 from boxwise.policies import Proposal, Resumption
+from boxwise.policies.repeats import REPEAT, leader_to_repeat
 from boxwise.spaces.slices import has_values
 from boxwise.stopping.base import Continue, Verdict
 from boxwise.stopping.infeasible import check_no_feasible_result
@@ -110,6 +111,9 @@ def _decide_whole_trial(context: Context, parts: Parts) -> Decision:
     if verdict := _check_stop(context, parts):
         return verdict
     policy = parts["policy"]
+    if getattr(policy, "repeats_leaders", False) and (leader := leader_to_repeat(context)):
+        repeat = Proposal(context.space.locate([leader.params], [leader.row])[0], REPEAT)
+        return _with_statistic(_start_event(context, repeat, PredictedGain(), leader.params), verdict)
     return _with_statistic(_to_decision(context, policy, policy.propose(_for_policy(context))), verdict)
 
 

@@ -7,10 +7,11 @@ from contextlib import suppress
 from boxwise.analysis.advice import Advice, advise
 from boxwise.analysis.estimate import Estimate, estimate
 from boxwise.analysis.forecast import Forecast, forecasts
+from boxwise.analysis.recommendation import recommendation
 from boxwise.analysis.summary import summary_text
 from boxwise.analysis.what_if import without_budget
 from boxwise.errors import InputError
-from boxwise.history.trials import Recommendation, copy_trial
+from boxwise.history.trials import Recommendation
 from boxwise.maths.threads import one_blas_thread
 from boxwise.policies import Grid, Random, Sobol
 from boxwise.study.registry import MissingPartError
@@ -30,11 +31,7 @@ def recommend(state: StudyState) -> Recommendation | None:
             posterior = fit_objective(state.parts()["model"], history, observations)
         except MissingPartError:
             return None
-        trial = history.trials[observations.scored()[0][posterior.recommended]]
-        trial = trial if history.is_eligible(trial) else history.best
-        prediction = posterior.predict(observations.features[[trial.number]])
-        predicted = history.sign * float(posterior.to_score(prediction.mean)[0])
-        return Recommendation(**vars(copy_trial(trial)), predicted=predicted)
+        return recommendation(observations, posterior, history.best)
 
 
 def rate_paused_trials(state: StudyState) -> dict[int, float]:

@@ -29,6 +29,7 @@ class RawResult:
     reached: int | None = None
     finished: bool = False
     outcomes: Any = None
+    stderr: Any = None
 
     def unpacked(self) -> "RawResult":
         """If `value` is a Result or a list of them, move their fields into this object's fields."""
@@ -42,6 +43,7 @@ class RawResult:
             name: next((part for one in results[::-1] if (part := getattr(one, name)) is not None), None)
             for name in ("cost", "notes", "constraints", "outcomes")
         }
+        parts["stderr"] = results[-1].stderr  # that of an earlier step is not that of the final value
         for kind in ("constraints", "outcomes"):
             if isinstance(parts[kind], Mapping):  # each name may be reported at a different step
                 named = (part for one in results if isinstance(part := getattr(one, kind), Mapping))

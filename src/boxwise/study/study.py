@@ -89,7 +89,8 @@ class Study:
         Limits on the `outcomes` that trials report, such as `["memory<=300", "purity>=95"]`. Only a trial that meets
         them can be the best. They also apply to earlier trials. `[]` removes stored limits.
     replicates : bool, optional
-        Whether the same params may be suggested again. The default is False.
+        Whether the same params may be suggested again. By default, only the leaders of a noisy objective are, and never
+        the rows of a `Pool`. False forbids all repeats, and True allows any.
     seed : int, optional
         Makes the suggestions repeatable, if trials run one at a time and cost is known or reported.
     metric : str, optional
@@ -391,6 +392,7 @@ class Study:
         params: Mapping[str, Any] | None = None,
         constraints: Any = None,
         outcomes: Mapping[str, float | None] | None = None,
+        stderr: float | None = None,
         notes: Any = None,
         seconds: float | Sequence[float] | None = None,
         reached: int | None = None,
@@ -416,6 +418,8 @@ class Study:
             Constraint values. Each is met if it is at most 0.
         outcomes : dict, optional
             Other measurements by name, such as `{"memory": 890}`. The study's `constraints` can limit them.
+        stderr : float, optional
+            The standard error of the value. With `steps`, only that of the final value is kept.
         notes : optional
             Any data to store with the trial.
         seconds : float or list of float, optional
@@ -433,8 +437,8 @@ class Study:
         Raises
         ------
         InputError
-            If an argument is invalid, or the trial already has another result. If only the cost, a constraint or an
-            outcome is invalid, the value is saved first.
+            If an argument is invalid, or the trial already has another result. If only the cost, the stderr, a
+            constraint or an outcome is invalid, the value is saved first.
         StorageError
             If the result cannot be saved. It is kept in memory, and saved with the next write.
 
@@ -460,6 +464,7 @@ class Study:
             notes=notes,
             constraints=constraints,
             outcomes=outcomes,
+            stderr=stderr,
             params=params,
             reached=reached,
             finished=finished,
@@ -703,6 +708,7 @@ class Study:
         charge: bool = True,
         constraints: Any = None,
         outcomes: Mapping[str, float | None] | None = None,
+        stderr: float | None = None,
         notes: Any = None,
     ) -> Trial:
         """Record a result that did not come from `ask`, such as an earlier experiment.
@@ -719,7 +725,7 @@ class Study:
             What the trial cost. The default is the known cost, if the study has one.
         charge : bool, default True
             Whether the cost counts against the budget.
-        constraints, outcomes, notes : optional
+        constraints, outcomes, stderr, notes : optional
             As for `tell`.
 
         Returns
@@ -740,7 +746,9 @@ class Study:
         >>> trial.origin, study.spent
         ('added', 0.0)
         """
-        raw = RawResult(State.COMPLETE, value, cost, notes=notes, constraints=constraints, outcomes=outcomes)
+        raw = RawResult(
+            State.COMPLETE, value, cost, notes=notes, constraints=constraints, outcomes=outcomes, stderr=stderr
+        )
         return add_result(self._state, params, raw.unpacked(), charge)
 
     def add_trials(self, trials: Iterable[Trial], *, charge: bool | None = None) -> list[Trial]:
@@ -810,6 +818,7 @@ class Study:
         params: Mapping[str, Any] | None = None,
         constraints: Any = None,
         outcomes: Mapping[str, float | None] | None = None,
+        stderr: float | None = None,
         notes: Any = None,
     ) -> Trial:
         """Replace the result of a finished trial. The stored log keeps both versions.
@@ -820,7 +829,7 @@ class Study:
             The trial, or its number.
         value : float, Result or None
             The correct value. None, NaN or an infinity marks the trial as failed.
-        cost, params, constraints, outcomes, notes : optional
+        cost, params, constraints, outcomes, stderr, notes : optional
             As for `tell`. What you leave out stays as it was. `constraints` and `outcomes` are replaced as a whole.
 
         Returns
@@ -843,7 +852,14 @@ class Study:
         (0.25, 3.0)
         """
         raw = RawResult(
-            State.COMPLETE, value, cost, notes=notes, constraints=constraints, params=params, outcomes=outcomes
+            State.COMPLETE,
+            value,
+            cost,
+            notes=notes,
+            constraints=constraints,
+            params=params,
+            outcomes=outcomes,
+            stderr=stderr,
         )
         return update_trial(self._state, trial, lambda history: correction_events(history, trial, raw.unpacked()))
 
@@ -1168,8 +1184,9 @@ class Study:
 
             - Advice: `verdict` (`"continue"`, `"stop"` or `"too early"`), `advice`, `noise`, `gain_so_far`,
               `ranges_to_widen`.
-            - Results: `best`, `recommended`, `partial` (the leading unfinished run), `better_outside` (a better trial
-              outside the current space), `paused`.
+            - Results: `best`, `recommended`, `indistinguishable` (trials that may really be better than the best),
+              `partial` (the leading unfinished run), `better_outside` (a better trial outside the current space),
+              `paused`.
             - Counts: `trials` (by state), `infeasible`, `unmeasured` (results that lack a constrained outcome).
             - Cost: `budget`, `spent`, `remaining`, `overshoot`, `overhead_seconds`.
             - Stop: `stop_reason`, `stop_kind`, `stop_evidence`.

@@ -50,9 +50,8 @@ def update_trial(state: StudyState, trial: Trial | int, build_events: EventBuild
 
 
 def add_result(state: StudyState, params: Any, raw: RawResult, charge: bool) -> Trial:
-    trial = Trial(
-        0, params, raw.state, raw.value, raw.cost, raw.notes, constraints=raw.constraints, outcomes=raw.outcomes
-    )
+    measured = {"constraints": raw.constraints, "outcomes": raw.outcomes, "stderr": raw.stderr}
+    trial = Trial(0, params, raw.state, raw.value, raw.cost, raw.notes, **measured)
     return add_trials(state, [trial], bool(charge))[0]
 
 

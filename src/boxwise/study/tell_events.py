@@ -4,12 +4,11 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from boxwise.errors import InputError
-from boxwise.history.constraints import Measured
 from boxwise.history.events import Event, Finished, Noted, Released, Stepped
 from boxwise.history.history import History
 from boxwise.history.outcomes import (
@@ -17,6 +16,7 @@ from boxwise.history.outcomes import (
     read_constraints,
     read_cost,
     read_outcomes,
+    read_stderr,
     read_value,
     resolve_cost,
 )
@@ -25,6 +25,7 @@ from boxwise.study.raw_result import EvaluatedParams, RawResult, each_step, is_l
 from boxwise.surrogates.purchases import PurchaseLedger, granted_share, has_bought
 from boxwise.values import Params, finite_number, is_subset, to_builtin
 
+Checked = TypeVar("Checked")
 GetLedger = Callable[[], PurchaseLedger | None]  # raises if the cost is a function that this process was not given
 
 
@@ -59,9 +60,10 @@ def tell_events(history: History, given: Trial | int, raw: RawResult, get_ledger
         raw = replace(raw, seconds=0.0 if trial.number in history.paused else max(time.time() - since, 0.0))
     constraints, bad_constraint = read_constraints(f"trial {trial.number}", raw.constraints)
     outcomes, bad_outcome = read_outcomes(f"trial {trial.number}", raw.outcomes)
+    stderr, bad_stderr = read_stderr(f"trial {trial.number}", raw.stderr)
     if trial.curve:
         constraints, outcomes = history.reported.get(trial.number, {}) | constraints, trial.outcomes | outcomes
-    raw = replace(raw, constraints=constraints, outcomes=outcomes)
+    raw = replace(raw, constraints=constraints, outcomes=outcomes, stderr=stderr)
     has_no_new_steps = raw.finished and trial.curve and raw.reached == trial.step and not is_list(raw.value)
     if has_no_new_steps:  # the run turns out to have ended at its last reported step
         is_free = raw.cost is None and not history.can_be_timed
@@ -84,6 +86,8 @@ def tell_events(history: History, given: Trial | int, raw: RawResult, get_ledger
         deferred_error = InputError(
             f"{bad_outcome}. The value was kept, and that outcome is unknown until you call correct()"
         )
+    elif bad_stderr and any(isinstance(event, Finished) and event.value is not None for event in events):
+        deferred_error = InputError(f"{bad_stderr}. The value was kept; to add its stderr, call correct()")
     return TellEvents(
         events + note_events(trial.number, raw.notes), deferred_error or _check_outcomes_reported(history, events)
     )
@@ -115,12 +119,13 @@ def correction_events(history: History, given: Trial | int, raw: RawResult) -> l
     constraints = history.reported[trial.number] if raw.constraints is None else raw.constraints
     outcomes = trial.outcomes if raw.outcomes is None else raw.outcomes
     constraints, outcomes = or_raise(read_constraints(label, constraints)), or_raise(read_outcomes(label, outcomes))
-    finished = _finished_event(history, trial, replace(raw, constraints=constraints, outcomes=outcomes))
+    stderr = trial.stderr if raw.stderr is None else or_raise(read_stderr(label, raw.stderr))
+    finished = _finished_event(history, trial, replace(raw, constraints=constraints, outcomes=outcomes, stderr=stderr))
     return [replace(finished, cost=cost, cost_source=source), *note_events(trial.number, raw.notes)]
 
 
-def or_raise(read: tuple[Measured, InputError | None]) -> Measured:
-    """The result of `read_constraints` or `read_outcomes`, with its error raised now instead of deferred."""
+def or_raise(read: tuple[Checked, InputError | None]) -> Checked:
+    """The result of a reader such as `read_outcomes`, with its error raised now instead of deferred."""
     measured, deferred_error = read
     if deferred_error:
         raise deferred_error
@@ -221,7 +226,7 @@ def _known_cost(trial: Trial, params: Params, share: float, get_ledger: GetLedge
 
 
 def _finished_event(history: History, trial: Trial, raw: RawResult) -> Finished:
-    """The event without its cost. The constraints and outcomes in `raw` must already be checked."""
+    """The event without its cost. The constraints, outcomes and stderr in `raw` must already be checked."""
     value, error = read_value(f"trial {trial.number}", raw.value) if raw.state == State.COMPLETE else (None, raw.error)
     ran, row = None, None
     if raw.params is not None and not (
@@ -244,6 +249,7 @@ def _finished_event(history: History, trial: Trial, raw: RawResult) -> Finished:
         constraints=raw.constraints or None,
         timed_out=raw.timed_out,
         outcomes=raw.outcomes or None,
+        stderr=None if value is None else raw.stderr,
     )
 
 

@@ -12,6 +12,7 @@ from boxwise.history.history import History
 from boxwise.history.trials import State
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.models.base import CostModel, Data, Model, Posterior
+from boxwise.models.gp.noise_average import NoiseAverage, repeats_differ
 from boxwise.models.gp.objective import GP
 from boxwise.spaces import Space
 from boxwise.spaces.slices import slice_space
@@ -30,7 +31,8 @@ _MAX_OVERHEAD_SHARE = 0.2  # of the time spent; if decisions take more, they swi
 def fit_objective(model: Model, history: History, observations: Observations, fast_mode: bool = False) -> Posterior:
     numbers, scores = observations.scored()
     features, costs = observations.features[numbers], _differing_costs(history, observations)
-    data = Data(features, scores, history.space.layout, fast_mode, history.sign, history.settings.seed, costs)
+    layout, stderrs = history.space.layout, observations.stderrs(numbers)
+    data = Data(features, scores, layout, fast_mode, history.sign, history.settings.seed, costs, stderrs)
     memo = history.memos.get("objective")
     if type(model) is not GP:  # a user's model may have state of its own
         return model.fit(data, memo)
@@ -106,6 +108,18 @@ class Surrogates:
         top = numbers[is_candidate][np.argsort(-sign * scores[is_candidate], kind="stable")[:_N_INCUMBENT_CANDIDATES]]
         means = posterior.predict(observations.features[top]).mean
         return cast(Posterior, PosteriorWithIncumbent(posterior, sign * float((sign * means).max())))
+
+    @property
+    def noise_average(self) -> NoiseAverage | None:
+        """The objective's posterior averaged over noise levels. Only the default GP has one. It takes several fits."""
+        return getattr(self.objective, "noise_average", None) if self.has_model else None
+
+    @cached_property
+    def has_measured_noise(self) -> bool:
+        """Whether a trial reported a standard error, or the same params gave different values."""
+        numbers, scores = self.observations.scored()
+        has_stderrs = self.observations.stderrs(numbers) is not None
+        return has_stderrs or bool(repeats_differ(self.observations.features[numbers], scores).any())
 
     @cached_property
     def feasibility(self) -> Feasibility | None:

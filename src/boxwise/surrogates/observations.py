@@ -12,8 +12,8 @@ from boxwise.surrogates.curves import CurveData
 from boxwise.surrogates.fit_cache import FitCache
 
 # The columns of the table
-_SCORE, _COST, _FAILED, _TIMED_OUT, _INFEASIBLE = range(5)
-_FEATURES = slice(5, None)
+_SCORE, _COST, _FAILED, _TIMED_OUT, _INFEASIBLE, _STDERR = range(6)
+_FEATURES = slice(6, None)
 
 
 class Observations:
@@ -45,6 +45,7 @@ class Observations:
                 trial.state == State.FAILED and not history.is_uninformative(trial),
                 trial.timed_out,
                 trial.state == State.COMPLETE and (not trial.feasible or trial.number in history.left_out),
+                math.nan if trial.stderr is None else trial.stderr,
             )
             for trial in trials
         ]
@@ -98,6 +99,14 @@ class Observations:
         """The trials to model the objective on. A failure says nothing of the score; it has its own model."""
         numbers = np.flatnonzero(~np.isnan(self.scores))
         return numbers, self.scores[numbers]
+
+    def stderrs(self, numbers: Indices) -> Array | None:
+        """The standard errors of these trials, with the median where one has none. None unless one is above 0."""
+        stderrs = np.minimum(self._table[numbers, _STDERR], 1e300)  # so that a median cannot overflow
+        if not (stderrs > 0).any():
+            return None
+        filled: Array = np.where(np.isnan(stderrs), np.nanmedian(stderrs), stderrs)
+        return filled
 
     def costed(self) -> tuple[Indices, Array]:
         """The trials to model cost on. A quick crash would look cheap, so failures count only if nothing else does."""

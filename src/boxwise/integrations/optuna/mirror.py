@@ -222,6 +222,7 @@ class StudyMirror:
             seed=self.seed,
             cost=self._known_cost(ended),
             steps=self._steps_of if callable(self._steps) else self._steps,
+            replicates=False,  # Optuna reports the best observed trial, which a repeat cannot improve
             **self.settings.limits,
         )
         self.study.add_trials([self.convert(trial) for trial in ended])

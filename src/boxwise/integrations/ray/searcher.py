@@ -126,7 +126,9 @@ class BoxwiseSearcher(Searcher):
         if self.mode not in _DIRECTIONS:
             raise InputError(f"mode is {self.mode!r}; give the searcher a metric, and mode='min' or 'max'")
         known = self._known_cost if self._is_cost_known else None
-        study = Study(self._space.space, direction=_DIRECTIONS[self.mode], **self._settings | {"cost": known})
+        # Tune reports the best observed trial, which a repeat cannot improve.
+        settings = self._settings | {"cost": known, "replicates": False}
+        study = Study(self._space.space, direction=_DIRECTIONS[self.mode], **settings)
         # The time between saving and restoring does not count as running time.
         now = time.time()
         study.add_trials([replace(t, started=now) if t.state == State.PENDING else t for t in self._saved.trials])

@@ -9,6 +9,7 @@ from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.models.base import Memo
 from boxwise.models.gp.exact import ExactGP
 from boxwise.models.gp.hyperparameters import GPRegression, HyperparameterPrior
+from boxwise.models.gp.known_noise import KnownNoiseRegression
 
 
 class Targets(NamedTuple):
@@ -17,6 +18,7 @@ class Targets(NamedTuple):
     values: Array  # (n, w)
     log_slopes: Array  # (n, w): the log derivative of each warp at each observation
     log_prior: Array  # (w,)
+    variances: Array | None = None  # (n, w): of the noise that is known, for use with a single prior mean
 
     @classmethod
     def unwarped(cls, values: Array) -> "Targets":
@@ -41,6 +43,10 @@ class Refit(NamedTuple):
     n_observations: int  # all of them, with those that a subset leaves out
     growth: float
     rows: Indices | None = None  # to fit them on; all by default
+
+    @property
+    def is_due(self) -> bool:
+        return self.memo is None or self.n_observations >= self.memo["count"] * (1 + self.growth)
 
 
 @dataclass(frozen=True)
@@ -67,10 +73,24 @@ def build_gp(
     log_slopes = np.tile(targets.log_slopes, len(means.log_prior))
     log_prior = (means.log_prior[:, None] + targets.log_prior).ravel()
     regression = GPRegression(inputs, categorical, residuals, log_slopes, prior, log_prior)
+    if targets.variances is not None:
+        return _build_with_known_noise(KnownNoiseRegression(regression, targets.variances), refit, rows)
     memo = refit.memo
-    if memo is None or refit.n_observations >= memo["count"] * (1 + refit.growth):
+    if memo is None or refit.is_due:
         theta = regression.on(refit.rows).fit(None if memo is None else np.array(memo["theta"]))
         memo = {"count": refit.n_observations, "theta": theta.round(6).tolist()}
     gp = regression.on(rows).gp(np.array(memo["theta"]))
     mean, warp = divmod(gp.column, len(targets.log_prior))
     return FittedGP(gp, warp, mean, memo, regression)
+
+
+def _build_with_known_noise(known: KnownNoiseRegression, refit: Refit, rows: Indices | None) -> FittedGP:
+    memo, sample = refit.memo, known.on(refit.rows)
+    if memo is None or "amplitude" not in memo or refit.is_due:
+        previous = (np.array(memo["theta"]), memo["amplitude"]) if memo and "amplitude" in memo else None
+        theta, amplitude = sample.fit(previous)
+        memo = {"count": refit.n_observations, "theta": theta.round(6).tolist(), "amplitude": round(amplitude, 9)}
+    theta, amplitude = np.array(memo["theta"]), memo["amplitude"]
+    warp = sample.best_warp(theta, amplitude)
+    regression = known.given(warp, amplitude)
+    return FittedGP(regression.on(rows).gp(theta), warp, 0, memo, regression)

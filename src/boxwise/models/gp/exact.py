@@ -3,7 +3,8 @@
     y = level + f(x) + e,     f ~ GP(0, amplitude * k),     e ~ N(0, amplitude * noise)
 
 Unless they are known, the level has a flat prior and the amplitude an inverse-gamma one, so both come in closed form
-at every step. With R = K + noise I = L L', "whitened" means multiplied by the inverse of L.
+at every step. With R = K + noise I = L L', "whitened" means multiplied by the inverse of L. Observations may
+also have known variances, which add to the noise. The amplitude must then be given.
 """
 
 import logging
@@ -25,6 +26,7 @@ _AMPLITUDE_PRIOR_WEIGHT = 2.0  # in observations
 _ENTRIES_AT_ONCE = 2**15  # a block of covariances this size stays in the processor's cache
 _MIN_VARIANCE = 1e-14
 _JITTER = 1e-8
+_MAX_ATTEMPTS = 10  # to factor a covariance, each with 100 times the noise
 
 
 class OutputScalePrior(NamedTuple):
@@ -40,29 +42,52 @@ class ExactGP:
     """`targets` has shape (n, w): the same observations under w transforms. The most probable one is used."""
 
     def __init__(
-        self, kernel: Kernel, noise: float, targets: Array, log_weights: Array, scale: OutputScalePrior, slope: bool
+        self,
+        kernel: Kernel,
+        noise: float,
+        targets: Array,
+        log_weights: Array,
+        scale: OutputScalePrior,
+        slope: bool,
+        known_variances: Array | None = None,
     ) -> None:
         self.kernel, self.noise, self._knows_level = kernel, noise, scale.level is not None
+        self._scale = scale
         covariance, self._slope = kernel(kernel.features, slope)
-        self._set_whitener(_inverse_cholesky(covariance, noise))
+        self._noises = np.full(len(targets), noise)
+        if known_variances is not None:
+            self._noises += known_variances / scale.amplitude
+        self._set_whitener(_inverse_cholesky(covariance, self._noises))
 
         levels, whitened = self._whiten(targets - (scale.level or 0.0))
         squared_errors = np.einsum("ij,ij->j", whitened, whitened)
+        self._degrees = len(targets) - (not self._knows_level)
         if scale.amplitude_is_known:
             amplitudes = np.full(len(squared_errors), scale.amplitude)
-            log_fits = log_weights - 0.5 * squared_errors / scale.amplitude
+            log_fits = log_weights - 0.5 * (
+                squared_errors / scale.amplitude + self._degrees * math.log(scale.amplitude)
+            )
         else:
-            degrees = len(targets) - (not self._knows_level) + _AMPLITUDE_PRIOR_WEIGHT
+            degrees = self._degrees + _AMPLITUDE_PRIOR_WEIGHT
             amplitudes = (squared_errors + _AMPLITUDE_PRIOR_WEIGHT * scale.amplitude) / degrees
             log_fits = log_weights - 0.5 * degrees * np.log(amplitudes)
 
         self.column = int(log_fits.argmax())
+        self._squared_error = float(squared_errors[self.column])
         self.level = float(levels[self.column]) + (scale.level or 0.0)
-        self._fitted_amplitude, self._fit = float(amplitudes[self.column]), float(log_fits[self.column])
-        self.amplitude = self._fitted_amplitude * (1 + scale.inflation / len(targets))
+        self.fitted_amplitude, self._fit = float(amplitudes[self.column]), float(log_fits[self.column])
+        self.amplitude = self.fitted_amplitude * (1 + scale.inflation / len(targets))
         self._alpha = whitened[:, self.column] @ self._whitener
-        self.fitted: Array = targets[:, self.column] - noise * self._alpha  # the posterior mean at the data
-        self.noise_variances: Array = np.full(len(targets), self.amplitude * noise)
+        self.fitted: Array = targets[:, self.column] - self._noises * self._alpha  # the posterior mean at the data
+        self.noise_variances: Array = self.amplitude * self._noises
+
+    @property
+    def log_evidence(self) -> float:
+        """The marginal likelihood, up to a constant that is the same for every prior of the amplitude."""
+        scale = self._scale
+        return self.log_likelihood + (0 if scale.amplitude_is_known else _AMPLITUDE_PRIOR_WEIGHT / 2) * math.log(
+            scale.amplitude
+        )
 
     @cached_property
     def log_likelihood(self) -> float:
@@ -72,20 +97,22 @@ class ExactGP:
     def log_likelihood_gradient(self) -> Array:
         """By the logs of the length scales, the noise and the trend. Needs `slope`."""
         assert self._slope is not None
-        ones = self._whitened_ones @ self._whitener
-        pair = np.stack([self._alpha / self._fitted_amplitude**0.5, ones * self._level_variance**0.5])
-        by_covariance = pair.T @ pair
-        by_covariance -= self._whitener.T @ self._whitener
+        by_covariance = self._by_covariance()
         by_trend = self.kernel.trend_gradient(by_covariance) if self.kernel.trend else 0.0
         by_lengthscales = self.kernel.lengthscale_gradient(self._slope, by_covariance)
         return 0.5 * np.array([*by_lengthscales, self.noise * by_covariance.trace(), by_trend], dtype=np.float64)
+
+    def amplitude_gradient(self) -> float:
+        """Of the log likelihood, by the log of a given amplitude. The known variances stay as they are."""
+        by_known = self._by_covariance().diagonal() @ (self._noises - self.noise)
+        return 0.5 * float(self._squared_error / self.fitted_amplitude - self._degrees - by_known)
 
     @property
     def latest_information(self) -> float:
         """KL(now || before the last observation), which is that of the marginal at that point."""
         precision = self._whitener[:, -1] @ self._whitener[:, -1]
         precision -= self._level_variance * (self._whitened_ones @ self._whitener[:, -1]) ** 2
-        noise_share = min(self.noise * float(precision), 1.0)  # of the variance that it was predicted with
+        noise_share = min(float(self._noises[-1] * precision), 1.0)  # of the variance that it was predicted with
         squared_z = float(self._alpha[-1] ** 2 / (self.amplitude * precision))
         return 0.5 * (-math.log(noise_share) + (1 - noise_share) * (squared_z - 1))
 
@@ -147,6 +174,14 @@ class ExactGP:
         fantasy.noise_variances = np.concatenate([self.noise_variances, zeros + self.amplitude * _JITTER])
         return fantasy
 
+    def _by_covariance(self) -> Array:
+        """Twice the gradient of the log likelihood by R."""
+        ones = self._whitened_ones @ self._whitener
+        pair = np.stack([self._alpha / self.fitted_amplitude**0.5, ones * self._level_variance**0.5])
+        by_covariance: Array = pair.T @ pair
+        by_covariance -= self._whitener.T @ self._whitener
+        return by_covariance
+
     def _set_whitener(self, whitener: Array) -> None:
         self._whitener, self._whitened_ones = whitener, whitener.sum(axis=1)
         self._level_variance = 0.0 if self._knows_level else 1 / float(self._whitened_ones @ self._whitened_ones)
@@ -180,15 +215,15 @@ class ExactGP:
         return GaussianPrediction(mean, sd, kernel.point_gradient(points, slope, self._alpha), sd_gradient)
 
 
-def _inverse_cholesky(covariance: Array, noise: float) -> Array:
+def _inverse_cholesky(covariance: Array, noise: Array | float) -> Array:
     """The inverse of the lower Cholesky factor of covariance + noise I, with more noise if rounding demands it."""
-    while noise < 1e6:
+    for _ in range(_MAX_ATTEMPTS):
         matrix = covariance.T.copy(order="F")
         np.einsum("ii->i", matrix)[:] += noise
         factor, failed = lapack.dpotrf(matrix, lower=1, overwrite_a=1)
         if not failed:
             inverse: Array = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
             return inverse
-        noise = max(100 * noise, 1e-10)
-        logger.info("the covariance of %d points is singular; adding %g to its diagonal", len(matrix), noise)
+        noise = np.maximum(noise, max(100 * float(np.min(noise)), 1e-10))
+        logger.info("the covariance of %d points is singular; adding %g to its diagonal", len(matrix), np.min(noise))
     raise np.linalg.LinAlgError("the covariance is not finite")

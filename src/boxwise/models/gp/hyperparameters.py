@@ -4,6 +4,7 @@ theta = log (length scales..., noise, trend), where the last two are relative to
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -73,17 +74,25 @@ class GPRegression:
     log_slopes: Array  # (n, w): the log derivative of each column's warp at each observation
     prior: HyperparameterPrior
     log_prior_weights: Array | float = 0.0  # (w,): the log prior probability of each column
+    known_variances: Array | None = None  # (n,): they need one column, and a known amplitude
 
     def on(self, rows: Indices | None) -> "GPRegression":
         if rows is None:
             return self
-        return replace(self, features=self.features[rows], targets=self.targets[rows], log_slopes=self.log_slopes[rows])
+        known = None if self.known_variances is None else self.known_variances[rows]
+        targets, log_slopes = self.targets[rows], self.log_slopes[rows]
+        return replace(
+            self, features=self.features[rows], targets=targets, log_slopes=log_slopes, known_variances=known
+        )
+
+    def with_amplitude(self, amplitude: float) -> "GPRegression":
+        return replace(self, prior=replace(self.prior, scale=self.prior.scale._replace(amplitude=amplitude)))
 
     def gp(self, theta: Array, slope: bool = False) -> ExactGP:
         scales = np.exp(theta)
         log_weights = self.log_slopes.sum(axis=0) + self.log_prior_weights
         kernel = self.prior.kernel(self.features, self.categorical, scales)
-        return ExactGP(kernel, scales[-2], self.targets, log_weights, self.prior.scale, slope)
+        return ExactGP(kernel, scales[-2], self.targets, log_weights, self.prior.scale, slope, self.known_variances)
 
     def loss(self, theta: Array) -> tuple[float, Array]:
         """The negative log posterior of the hyperparameters, and its gradient."""
@@ -97,20 +106,23 @@ class GPRegression:
         start = max(starts, key=lambda theta: self.gp(theta).log_likelihood + self.prior.log_density(theta)[0])
         return self._optimize(start)
 
-    def evidence_of_noise(self, theta: Array) -> float:
-        """The log likelihood ratio of the fit at `theta` to the best fit that has no noise."""
+    def noiseless_fits(self, theta: Array) -> list[Array]:
+        """The MAP estimates that have no noise, starting from `theta` and from the prior's median."""
         starts = (theta, self.prior.median(len(self.categorical)))
         noiseless = replace(self, prior=replace(self.prior, known_noise=10 * _NOISE_BOUNDS[0]))
-        exact = [noiseless._optimize(start) for start in starts]
-        return self.gp(theta).log_likelihood - max(self.gp(one).log_likelihood for one in exact)
+        return [noiseless._optimize(start) for start in starts]
 
     def _optimize(self, start: Array) -> Array:
-        lowest, highest = self.prior.bounds(len(self.categorical))
-        if np.array_equal(lowest, highest):
-            return np.asarray(lowest)
-        options: Any = {"maxfun": _MAX_EVALUATIONS, "gtol": _TOLERANCE, "ftol": 1e-6}
-        fit = minimize(self.loss, start, jac=True, method="L-BFGS-B", bounds=Bounds(lowest, highest), options=options)
-        return np.asarray(fit.x)
+        return minimize_loss(self.loss, start, self.prior.bounds(len(self.categorical)))
+
+
+def minimize_loss(loss: Callable[[Array], tuple[float, Array]], start: Array, bounds: Array) -> Array:
+    lowest, highest = bounds
+    if np.array_equal(lowest, highest):
+        return np.asarray(lowest)
+    options: Any = {"maxfun": _MAX_EVALUATIONS, "gtol": _TOLERANCE, "ftol": 1e-6}
+    fit = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=Bounds(lowest, highest), options=options)
+    return np.asarray(fit.x)
 
 
 def even_order(numbers: Indices) -> Indices:

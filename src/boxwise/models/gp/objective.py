@@ -15,6 +15,7 @@ from boxwise.models.gp.exact import ExactGP, OutputScalePrior
 from boxwise.models.gp.hyperparameters import GPRegression, HyperparameterPrior, subsample_rows
 from boxwise.models.gp.input_warping import InputWarp
 from boxwise.models.gp.means import QuadraticMean
+from boxwise.models.gp.noise_average import NoiseAverage, typical_stderr
 from boxwise.models.gp.objective_prior import FITTED, ObjectivePrior
 from boxwise.models.gp.paths import PosteriorPaths
 from boxwise.models.gp.stationary import STATIONARY_KERNELS
@@ -26,8 +27,6 @@ _TEXTBOOK = HyperparameterPrior(
 )
 _MAX_POINTS, _MAX_POINTS_TO_FIT, _FAST_POINTS = 1000, 300, 60
 _GROWTH = 0.1
-_MIN_NOISE_EVIDENCE = 2.0  # as a log likelihood ratio
-_NEGLIGIBLE_NOISE = 0.002  # as a share of the gain from a typical first trial to the best
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +47,7 @@ class GP(ValidatedOptions):
     lengthscale
         One length scale for all parameters, as a share of each range.
     noise
-        The noise variance, divided by the variance of the stationary kernel.
+        The noise variance, divided by the variance of the stationary kernel. A result's `stderr` adds to it.
     mean, sd
         The prior mean and standard deviation of the function, in the objective's units. They need `warp=False`.
 
@@ -94,18 +93,27 @@ class GP(ValidatedOptions):
         log_prior = -0.5 * ((warps.log_bends - prior.log_bend) / prior.log_bend_sd) ** 2 * self.warp
         fit_rows = subsample_rows(count, _FAST_POINTS if data.fast_mode else _MAX_POINTS_TO_FIT, ranked)
         rows = subsample_rows(count, _FAST_POINTS if data.fast_mode else _MAX_POINTS, ranked)
+        variances = None
+        if data.stderrs is not None:
+            variances = warps.variances(data.stderrs)
+            log_prior = np.where(warps.are_straight_over(typical_stderr(data)), log_prior, -np.inf)
         fitted = build_gp(
             inputs,
             data.layout.categorical,
             self._hyperprior(data, warps, prior),
-            Targets(warps.targets, warps.log_slopes, log_prior),
+            Targets(warps.targets, warps.log_slopes, log_prior, variances),
             Refit(memo, count, _GROWTH, fit_rows),
             Means.single(prior_means),
             rows,
         )
-        means = fitted.gp.fitted + prior_means[rows]
-        top, best = int(rows[means.argmax()]), float(means.max())
-        return _WarpedPosterior(fitted.gp, warps, fitted.warp, mean, fitted.regression, data, fitted.memo, top, best)
+        best, theta = float((fitted.gp.fitted + prior_means[rows]).max()), np.array(fitted.memo["theta"])
+        evidence_rows = subsample_rows(count, len(fit_rows))
+        average = NoiseAverage(
+            data, fitted.regression, theta, warps, fitted.warp, mean.input_warp, mean, evidence_rows, rows
+        )
+        return _WarpedPosterior(
+            fitted.gp, warps, fitted.warp, mean, fitted.regression, data, fitted.memo, average, best
+        )
 
     def _mean(self, data: Data, prior: ObjectivePrior) -> "_PriorMean":
         layout, heights = data.layout, (prior.range_height, prior.ordinal_height) if self.favours_middle else (0, 0)
@@ -151,24 +159,19 @@ class _WarpedPosterior:
     regression: GPRegression
     data: Data
     memo: Memo
-    top_observation: int  # the observation with the highest posterior mean
+    noise_average: NoiseAverage  # it is fitted on first use
     best: float
 
     @property
     def recommended(self) -> int:
-        return self.top_observation if self.is_noisy else int(self.data.values.argmax())
+        average, data = self.noise_average, self.data
+        if not average.is_noisy:
+            return int(data.values.argmax())
+        return int(average.rows[average.predict(data.features[average.rows])[0].argmax()])
 
     @property
     def is_noisy(self) -> bool:
-        """Whether the results show real noise. A small fitted noise may be only the model's error."""
-        scores = self.data.values
-        first = np.sort(scores[:10])
-        progress = float(scores.max()) - float(first[len(first) // 2])
-        is_noisy = math.sqrt(self.noise_variance) * self.unit > _NEGLIGIBLE_NOISE * progress
-        if is_noisy and self.regression.prior.known_noise is None:
-            sample = self.regression.on(subsample_rows(len(scores), _MAX_POINTS_TO_FIT))
-            is_noisy = sample.evidence_of_noise(np.array(self.memo["theta"])) > _MIN_NOISE_EVIDENCE
-        return is_noisy
+        return self.noise_average.is_noisy
 
     @property
     def unit(self) -> float:
@@ -180,7 +183,8 @@ class _WarpedPosterior:
 
     @property
     def noise_variance(self) -> float:
-        return self.gp.amplitude * self.gp.noise
+        known = 0.0 if self.data.stderrs is None else min(typical_stderr(self.data) / self.unit, 1e100)
+        return self.gp.amplitude * self.gp.noise + known**2
 
     @property
     def latest_information(self) -> float:

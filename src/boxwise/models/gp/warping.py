@@ -8,12 +8,14 @@ import math
 
 import numpy as np
 
-from boxwise.maths.numerics import Array, round_mantissa
+from boxwise.maths.numerics import Array, Mask, round_mantissa
 
 _N_WARPS = 8
 _CHANCE_SHARE = 0.1
 _MAX_JUMP = 1e4  # between consecutive gaps; a larger one leads to a penalty such as 1e50, whose size means nothing
 _NARROWED_JUMP = 3.0
+_MIN_BEND_IN_STDERRS = 10.0
+_MAX_STDERR = 1e3  # in standard deviations of the targets
 
 
 class OutputWarps:
@@ -48,6 +50,19 @@ class OutputWarps:
         """Score per unit of target, at this target."""
         raw = min(self._centres[warp] + self._spreads[warp] * target, 0.0)
         return self._scale * float(self._bends[warp] * self._spreads[warp] * np.exp(-raw))
+
+    def variances(self, stderrs: Array) -> Array:
+        """The variance of each target, shape (n, w), from its score's standard error and the warp's slope there."""
+        with np.errstate(over="ignore"):
+            relative = round_mantissa(np.minimum(stderrs / self._scale, 1e150))
+            variances: Array = np.minimum(relative[:, None] * np.exp(self.log_slopes), _MAX_STDERR) ** 2
+        return variances
+
+    def are_straight_over(self, stderr: float) -> Mask:
+        """Which warps hardly bend within noise of this size. The others would give lucky results too little weight."""
+        are_straight: Mask = self._bends >= _MIN_BEND_IN_STDERRS * (stderr / self._scale)
+        are_straight[0] = True
+        return are_straight
 
     def to_target(self, warp: int, score: float) -> float:
         gap = float(round_mantissa(np.array(2 * (self._best / 2 - score / 2) / self._scale)) / self._bends[warp])
