@@ -70,7 +70,7 @@ def test_predicted_gains_and_chances_add_up_to_those_that_arrive():
         drive(study, random_function(seed), cost=None)
         bests = np.minimum.accumulate([trial.value for trial in study.trials])
         for trial, gain in zip(study.trials[1:], -np.diff(bests), strict=True):
-            assert (trial.expected_gain is None) == (trial.origin == "design")
+            assert (trial.expected_gain is None) == (trial.origin in ("design", "repeat"))
             if trial.expected_gain:
                 promised += trial.expected_gain, trial.chance
                 arrived += gain, gain > 0

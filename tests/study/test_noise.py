@@ -174,3 +174,11 @@ def test_a_run_keeps_the_stderr_of_its_final_value_only(last, expected):
 def test_stderr_comes_back_from_a_worker():
     study = bw.minimize(lambda _: bw.Result(1.0, stderr=0.25), LINE, n_trials=2, workers=2, progress=False)
     assert [trial.stderr for trial in study.trials] == [0.25, 0.25]
+
+
+def test_equal_results_recommend_the_best_trial():
+    study = bw.Study(LINE)
+    for x in np.linspace(0, 1, 60):
+        study.add({"x": x}, 1.0)
+    assert (study.recommended.number, study.recommended.predicted) == (study.best.number, 1.0)
+    assert "expects" not in study.summary()

@@ -67,8 +67,9 @@ class NoiseAverage:
 
     @property
     def is_deterministic(self) -> bool:
-        """Whether there are repeats, each gave the same value, and no standard error says otherwise."""
-        return self.data.stderrs is None and len(self._repeats_differ) > 0 and not self._repeats_differ.any()
+        """Whether all repeats, or all results, gave the same value, and no standard error says otherwise."""
+        scores, differ = self.data.values, self._repeats_differ
+        return self.data.stderrs is None and bool((len(differ) and not differ.any()) or scores.min() == scores.max())
 
     @cached_property
     def is_noisy(self) -> bool:
