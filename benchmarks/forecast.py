@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.stats import weibull_min
 
 import boxwise as bw
 from boxwise.acquisition.gain import FITTED, GainFeatures, GainModel, power_product
@@ -175,7 +176,7 @@ def columns(cases):
 
 
 def fit(cases):
-    """The mean by Poisson regression, the odds by maximum likelihood, and the tail for 80% coverage."""
+    """The mean by Poisson regression, and the odds and the tail by maximum likelihood."""
     seen = columns([case for case in cases if case["growth"] > 0])
     features, gap, growth, gained = (seen[name] for name in ("features", "gap", "growth", "gained"))
     # Each family's gains count once in all, and the square root keeps the small gains of late trials in view.
@@ -194,12 +195,13 @@ def fit(cases):
     def fitted(loss, start):
         return GainFeatures(*minimize(loss, start).x.round(2).tolist())
 
-    def interval_error(tail):
-        _, low, high, *_ = forecast_arrays(features, gap, growth, seen["room"], GainModel(scale, odds, tail))
-        return abs(seen["weight"] @ ((low <= gained) & (gained <= high)) - 0.8)
+    def size_log_loss(tail):
+        size = gap * power_product(features, scale) * (1 / power_product(features, odds) + growth)
+        ratios = np.clip(gained / size, 1e-3, 1e2)[gained > 0]  # so that a few extreme gains do not decide
+        return -seen["weight"][gained > 0] @ weibull_min.logpdf(ratios, 1 / tail, scale=1 / math.gamma(1 + tail))
 
     scale, odds = fitted(deviance, FITTED.scale), fitted(log_loss, FITTED.odds)
-    return GainModel(scale, odds, min(np.arange(1, 2.55, 0.1).round(1).tolist(), key=interval_error))
+    return GainModel(scale, odds, min(np.arange(1, 2.55, 0.1).round(1).tolist(), key=size_log_loss))
 
 
 def scored(name, cases):

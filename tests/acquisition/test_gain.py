@@ -32,7 +32,7 @@ def test_the_figures_of_a_forecast_agree_with_draws(growth):
     gain, low, high, chance, mean = forecast_arrays(features, 2.0, np.array(growth), math.inf)
     assert (chance, mean) == pytest.approx(((draws > 0).mean(), draws.mean()), rel=0.03)
     assert np.abs(draws - gain).mean() < 1.1 * np.abs(draws - np.median(draws)).mean()
-    assert 0.795 < ((low <= draws) & (draws <= high)).mean() < 0.89
+    assert (low, high) == pytest.approx(np.quantile(draws, [0.1, 0.9]), rel=0.05, abs=1e-3)
 
 
 def bump_on_a_plateau(params):

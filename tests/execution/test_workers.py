@@ -227,7 +227,7 @@ def test_a_process_spawned_from_a_script_with_no_guard_starts_no_search(tmp_path
     """
     with script(tmp_path, code) as search:
         out, err = search.communicate(timeout=120)
-    assert (out, "put that under if __name__" in err) == ("1.0\n", True)
+    assert (out, "put the search under if __name__" in err) == ("1.0\n", True)
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -33,7 +33,7 @@ class Forecast:
     gain
         The typical gain. Real gains are often exactly 0, so this is smaller than `mean`.
     low, high
-        An 80% interval for the gain.
+        An 80% interval for the gain: its 10th and 90th percentiles.
     chance
         The probability of any gain at all.
     mean
@@ -114,9 +114,7 @@ def forecast_arrays(
     def quantile(level: Array | float) -> Array:
         return size_at(np.log(np.maximum(chance / (1 - level), 1.0)))
 
-    # While "no gain" is likely it is inside the interval, so all the 20% that is left out lies above.
-    moved_above = INTERVAL[0] * (1 - np.minimum(chance / INTERVAL[1], 1.0) ** 2)
-    low, high = quantile(INTERVAL[0]), quantile(INTERVAL[1] - moved_above)
+    low, high = quantile(INTERVAL[0]), quantile(INTERVAL[1])
     # The median has the least absolute error, but is 0 whenever a gain is less likely than not. This is close to it.
     gain = np.maximum(chance**2 * size_at(math.log(2)), low)
     return gain, low, np.maximum(high, gain), chance * (room > 0), np.maximum(chance * np.minimum(size, room), gain)
