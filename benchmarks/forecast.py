@@ -279,9 +279,7 @@ def main():
     parser.add_argument("--held-out", nargs="*", default=[], metavar="FAMILY", help="never fitted to")
     parser.add_argument("--only", nargs="*", default=["gain", "cost", "steps"], help="the protocols to run")
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument(
-        "--fit", action="store_true", help="refit, and score each family without its own runs"
-    )
+    parser.add_argument("--fit", action="store_true", help="refit, and score each family without its own runs")
     parser.add_argument("--redo", action="store_true", help="replace saved runs, as after a change to boxwise")
     parser.add_argument("--report", action="store_true", help="run nothing, and report on what is saved")
     options = parser.parse_args()

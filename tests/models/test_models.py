@@ -8,8 +8,10 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 import boxwise as bw
 from boxwise.models import GP, LinearCost, LogCostGP
+from boxwise.models.gp.cholesky import whitener_of
 from boxwise.models.gp.exact import OutputScalePrior
 from boxwise.models.gp.hyperparameters import GPRegression, HyperparameterPrior, subsample_rows
+from boxwise.models.gp.kernels import Kernel
 from boxwise.models.gp.stationary import STATIONARY_KERNELS
 from boxwise.models.gp.warping import OutputWarps
 from boxwise.spaces import TreeSpace
@@ -298,3 +300,25 @@ def test_thinning_keeps_the_best_and_the_latest():
     kept = set(subsample_rows(5000, 900, ranked))
     assert len(kept) == 900
     assert kept > {*ranked[:300], *range(4700, 5000)}
+
+
+@pytest.mark.parametrize("count", [191, 192, 230, 300])
+def test_an_extended_factor_is_exact_and_does_not_depend_on_the_cache(count):
+    def kernel(rows, lengthscale=0.4):
+        return Kernel(points(300, 0, True)[:rows], np.array([False, False, True]), np.full(3, lengthscale), trend=1.0)
+
+    noises = np.linspace(1e-4, 1e-2, count)
+    whitener_of(kernel(count, 0.9), noises)
+    cold = whitener_of(kernel(count), noises)
+    matrix = kernel(count)(kernel(count).features)[0] + np.diag(noises)
+    assert cold == pytest.approx(np.linalg.inv(np.linalg.cholesky(matrix)), abs=1e-6)
+    whitener_of(kernel(count - 1), noises[:-1])
+    assert np.array_equal(whitener_of(kernel(count), noises), cold)
+
+
+def test_a_large_study_keeps_its_best_and_latest_results():
+    seen = points(1100, 3)
+    scores = -((seen - 0.4) ** 2).sum(axis=1)
+    kept = {tuple(row) for row in GP().fit(data_of(seen, scores), None).gp.kernel.features}
+    assert 990 <= len(kept) <= 1024
+    assert kept > {tuple(row) for row in seen[[*np.argsort(-scores)[:300], *range(800, 1100)]]}

@@ -126,14 +126,15 @@ def test_reopening_and_changing_units_change_nothing(db):
 
 
 def test_a_price_ends_it_and_a_higher_one_sooner():
-    def spend(price):
-        study = bw.Study(SQUARE, steps=16, min_gain_per_cost=price, seed=0)
+    def spend(price, seed):
+        study = bw.Study(SQUARE, steps=16, min_gain_per_cost=price, seed=seed)
         run_steps(study, most=600)
         assert study.stop_reason.kind == "gain"
         assert study.best
         return study.spent
 
-    assert spend(1e-2) < spend(1e-5)
+    # The price also steers the search, so one seed at the lower price can reach the optimum sooner.
+    assert sum(spend(1e-2, seed) for seed in range(3)) < sum(spend(1e-5, seed) for seed in range(3))
 
 
 def test_only_the_last_value_and_the_total_cost_may_be_told():

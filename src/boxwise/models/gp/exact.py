@@ -7,26 +7,23 @@ at every step. With R = K + noise I = L L', "whitened" means multiplied by the i
 also have known variances, which add to the noise. The amplitude must then be given.
 """
 
-import logging
 import math
 from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
 from boxwise.maths.numerics import Array
 from boxwise.models.base import GaussianPrediction
+from boxwise.models.gp.cholesky import extend, inverse_cholesky, whitener_of
 from boxwise.models.gp.kernels import Kernel
-
-logger = logging.getLogger("boxwise")
 
 _AMPLITUDE_PRIOR_WEIGHT = 2.0  # in observations
 _ENTRIES_AT_ONCE = 2**15  # a block of covariances this size stays in the processor's cache
 _MIN_VARIANCE = 1e-14
 _JITTER = 1e-8
-_MAX_ATTEMPTS = 10  # to factor a covariance, each with 100 times the noise
 
 
 class OutputScalePrior(NamedTuple):
@@ -53,11 +50,13 @@ class ExactGP:
     ) -> None:
         self.kernel, self.noise, self._knows_level = kernel, noise, scale.level is not None
         self._scale = scale
-        covariance, self._slope = kernel(kernel.features, slope)
         self._noises = np.full(len(targets), noise)
         if known_variances is not None:
             self._noises += known_variances / scale.amplitude
-        self._set_whitener(_inverse_cholesky(covariance, self._noises))
+        covariance, self._slope = kernel(kernel.features, slope) if slope else (None, None)
+        self._set_whitener(
+            whitener_of(kernel, self._noises) if covariance is None else inverse_cholesky(covariance, self._noises)
+        )
 
         levels, whitened = self._whiten(targets - (scale.level or 0.0))
         squared_errors = np.einsum("ij,ij->j", whitened, whitened)
@@ -165,11 +164,8 @@ class ExactGP:
         fantasy = copy(self)
         fantasy.kernel = self.kernel.on(np.vstack([self.kernel.features, points]))
         covariance, _ = fantasy.kernel(points)
-        n, zeros = len(self._alpha), np.zeros(len(points))
-        whitened = covariance[:, :n] @ self._whitener.T
-        corner = _inverse_cholesky(covariance[:, n:] - whitened @ whitened.T, _JITTER)
-        blocks = [[self._whitener, np.zeros((n, len(points)))], [-corner @ whitened @ self._whitener, corner]]
-        fantasy._set_whitener(np.asfortranarray(np.block(blocks)))
+        zeros = np.zeros(len(points))
+        fantasy._set_whitener(extend(self._whitener, covariance, _JITTER))
         fantasy._alpha = np.concatenate([self._alpha, zeros])
         fantasy.noise_variances = np.concatenate([self.noise_variances, zeros + self.amplitude * _JITTER])
         return fantasy
@@ -213,17 +209,3 @@ class ExactGP:
         half_variance_gradient = kernel.variance_gradient(points) / 2 - kernel.point_gradient(points, slope, weights)
         sd_gradient = half_variance_gradient * (self.amplitude / sd)[:, None]
         return GaussianPrediction(mean, sd, kernel.point_gradient(points, slope, self._alpha), sd_gradient)
-
-
-def _inverse_cholesky(covariance: Array, noise: Array | float) -> Array:
-    """The inverse of the lower Cholesky factor of covariance + noise I, with more noise if rounding demands it."""
-    for _ in range(_MAX_ATTEMPTS):
-        matrix = covariance.T.copy(order="F")
-        np.einsum("ii->i", matrix)[:] += noise
-        factor, failed = lapack.dpotrf(matrix, lower=1, overwrite_a=1)
-        if not failed:
-            inverse: Array = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
-            return inverse
-        noise = np.maximum(noise, max(100 * float(np.min(noise)), 1e-10))
-        logger.info("the covariance of %d points is singular; adding %g to its diagonal", len(matrix), np.min(noise))
-    raise np.linalg.LinAlgError("the covariance is not finite")

@@ -94,6 +94,12 @@ class Kernel:
         """The derivative of sum(weights * K) by the log of `trend`."""
         return self.trend * float(np.vdot(weights, self._additive(self.features, self._basis_values)))
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Kernels with equal identities give the same matrix at their points."""
+        arrays = (self.features, self.categorical, self.lengthscales)
+        return (*(array.tobytes() for array in arrays), self.trend, self.stationary, self._curvature)
+
     def on(self, features: Array) -> "Kernel":
         return Kernel(features, self.categorical, self.lengthscales, self.trend, self.stationary, self._curvature)
 

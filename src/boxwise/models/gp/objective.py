@@ -7,9 +7,10 @@ from typing import ClassVar
 import numpy as np
 
 from boxwise.errors import InputError
-from boxwise.maths.numerics import Array
+from boxwise.maths.numerics import Array, Indices
 from boxwise.models.base import Data, GaussianPrediction, JointPosterior, Memo, Paths
 from boxwise.models.gp.builder import Means, Refit, Targets, build_gp
+from boxwise.models.gp.cholesky import BLOCK
 from boxwise.models.gp.cost_trend import CostTrend
 from boxwise.models.gp.exact import ExactGP, OutputScalePrior
 from boxwise.models.gp.hyperparameters import GPRegression, HyperparameterPrior, subsample_rows
@@ -92,7 +93,7 @@ class GP(ValidatedOptions):
         prior_means = mean(data.features, inputs)
         log_prior = -0.5 * ((warps.log_bends - prior.log_bend) / prior.log_bend_sd) ** 2 * self.warp
         fit_rows = subsample_rows(count, _FAST_POINTS if data.fast_mode else _MAX_POINTS_TO_FIT, ranked)
-        rows = subsample_rows(count, _FAST_POINTS if data.fast_mode else _MAX_POINTS, ranked)
+        rows = subsample_rows(count, _FAST_POINTS, ranked) if data.fast_mode else _conditioning_rows(count, ranked)
         variances = None
         if data.stderrs is not None:
             variances = warps.variances(data.stderrs)
@@ -133,6 +134,15 @@ class GP(ValidatedOptions):
             hyperprior = replace(_TEXTBOOK, scale=scale)
         stationary = STATIONARY_KERNELS[self.kernel]
         return replace(hyperprior, stationary=stationary, known_lengthscale=self.lengthscale, known_noise=self.noise)
+
+
+def _conditioning_rows(count: int, ranked: Indices) -> Indices:
+    """A large study's subset is chosen again only after each block of results, so that its factor can be extended."""
+    if count <= _MAX_POINTS:
+        return np.arange(count)
+    settled = count // BLOCK * BLOCK
+    subset = subsample_rows(settled, _MAX_POINTS // BLOCK * BLOCK, ranked[ranked < settled])
+    return np.concatenate([subset, np.arange(settled, count)])
 
 
 @dataclass(frozen=True)
