@@ -53,10 +53,12 @@ class ExactGP:
         self._noises = np.full(len(targets), noise)
         if known_variances is not None:
             self._noises += known_variances / scale.amplitude
-        covariance, self._slope = kernel(kernel.features, slope) if slope else (None, None)
-        self._set_whitener(
-            whitener_of(kernel, self._noises) if covariance is None else inverse_cholesky(covariance, self._noises)
-        )
+        self._slope: Array | None = None
+        if slope:
+            covariance, self._slope = kernel(kernel.features, slope)
+            self._set_whitener(inverse_cholesky(covariance, self._noises))
+        else:
+            self._set_whitener(whitener_of(kernel, self._noises))
 
         levels, whitened = self._whiten(targets - (scale.level or 0.0))
         squared_errors = np.einsum("ij,ij->j", whitened, whitened)
