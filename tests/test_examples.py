@@ -35,3 +35,10 @@ def test_the_examples_with_steps_pause_runs_and_finish_a_good_one(name, loss, py
     result = python(ROOT / "examples" / f"{name}.py")
     assert float(re.search(r"Best observed +(\S+)", result.stderr)[1]) < loss
     assert "paused" in result.stderr
+
+
+def test_no_two_pages_of_the_tutorial_and_guides_write_to_the_same_study():
+    pages = [ROOT / "README.md", ROOT / "docs" / "tutorial.md", *ROOT.glob("docs/guides/*.md")]
+    writes = r"""(?:storage ?=? ?"?|boxwise (?:import|suggest) )([\w-]+\.db)"""
+    names = [name for page in pages for name in set(re.findall(writes, page.read_text()))]
+    assert sorted(names) == sorted(set(names))

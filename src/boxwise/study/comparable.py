@@ -8,7 +8,7 @@ from boxwise.history.history import History
 from boxwise.history.trials import CostSource, Trial
 from boxwise.values import Params
 
-_REMEDY = "go back to that, or start a new study with another name or file"
+_REMEDY = "keep the stored setting, or start a new study with another name or file"
 _OR_CONFIRM = "If {}, pass comparable=True once (--comparable for boxwise run)"
 
 
@@ -66,8 +66,9 @@ def _cost_unit_changes(history: History, new: Configured) -> Iterator[tuple[str,
     sources = {trial.cost_source for trial in history.trials if trial.cost and trial.charged}
     was_given = bool(sources & {CostSource.REPORTED, CostSource.KNOWN})
     if was_given and new.in_seconds and not old.in_seconds:
-        yield f"the budget is a duration, but the {spent} spent so far is in your own unit", "that unit is seconds"
-    elif was_given and old.in_seconds and not new.in_seconds:
+        problem = f"the budget is a duration, but the {spent} spent so far is in your own unit, which is a plain number"
+        yield problem, "that unit is seconds"
+    elif (was_given or (sources and history.is_timed)) and old.in_seconds and not new.in_seconds:
         problem = f"the budget is a plain number, but the {spent} spent so far is time, with a budget such as '90s'"
         yield problem, "the number is in seconds"
     elif history.is_timed and new.cost_is_known and not new.in_seconds:
