@@ -143,3 +143,23 @@ def test_an_error_in_the_users_cost_function_does_not_lose_the_summary():
     drive(study, cost=None, most=10)
     prices.clear()
     assert re.search(r"The forecast failed with .*'run'.*\nBest observed", study.summary())
+
+
+@pytest.mark.parametrize("end", ["abandon", "fail"], ids=["at the budget", "at a timeout"])
+def test_a_choice_whose_trials_ran_out_of_time_is_named_and_not_written_off(end, monkeypatch):
+    with_forecast(monkeypatch, 1e-9)
+    study = bw.Study(LINE | {"k": bw.Choice(["fast", "slow"])}, seed=0)
+    for x, value in zip(np.linspace(0, 1, 15), parabola(1.0), strict=True):
+        study.add({"x": x, "k": "fast"}, value, cost=1)
+    getattr(study, end)(study.ask(fixed={"k": "slow"}), cost=4, timed_out=True)
+    assert study.status()["verdict"] == "too early"
+    assert "no result for k=slow," in str(study.advice())
+    study.add({"x": 0.5, "k": "slow"}, 1.2, cost=4)
+    assert str(study.advice()).startswith("Probably not worth continuing")
+    assert "k=slow" not in str(study.advice())
+
+
+def test_a_study_with_no_feasible_result_is_told_only_of_what_it_has():
+    study = bw.Study(LINE, constraints="memory<=1")
+    study.add({"x": 0.5}, bw.Result(1.0, cost=1, outcomes={"memory": 2}))
+    assert "No result meets the study's constraints yet." in str(study.advice())

@@ -115,7 +115,7 @@ def test_a_budget_that_buys_no_trial_gains_nothing():
     assert study.forecast(4.9).chance == 0 < study.forecast(5).gain
 
 
-def test_yields_that_crowd_against_their_ceiling_are_promised_little():
+def test_the_forecast_is_small_near_the_upper_bound():
     for seed in range(4):
         study = bw.Study(SQUARE, direction="maximize", seed=seed)
         while not study.best or study.best.value < 99.9 or len(study.trials) < 10:

@@ -4,6 +4,7 @@ import math
 import statistics
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import compress
 
 from boxwise.acquisition.context import Context
 from boxwise.acquisition.gain import MIN_RESULTS, is_on_plateau
@@ -19,11 +20,12 @@ from boxwise.history.history import History
 from boxwise.history.trials import State, StopReason
 from boxwise.stopping import StoppingRule
 from boxwise.surrogates.metric_bounds import has_reached_limit
-from boxwise.values import count_of
+from boxwise.values import count_of, format_params, typed_value_key
 
 # The kinds of stop that more budget or more time would not undo.
 _FINAL_STOPS = ("target", "flat", "infeasible", "gain", "limit", "converged")
 _BASELINE_RESULTS = 5  # the gain so far is counted from the median of this many first results
+_MAX_NAMED = 5
 _NEGLIGIBLE = 0.001  # of the gain so far
 _SMALL = 0.01  # of both the gain so far and the best value
 
@@ -86,6 +88,17 @@ def describe_forecast(history: History, forecast: Forecast) -> str:
     )
 
 
+def describe_no_best(history: History) -> str:
+    """Why a study has no best, naming only what the study has."""
+    applies = {
+        "constraints": history.constraints or any(history.reported.values()),
+        "ranges": history.left_out,
+        "fidelity": history.settings.fidelity,
+    }
+    unmet = " and ".join(compress(applies, applies.values()))
+    return f"No result meets the study's {unmet} yet." if unmet else "There is no result yet."
+
+
 def _advise(context: Context, rule: StoppingRule | None) -> Advice:
     history, unlimited = context.history, without_budget(context)
     noise, gain_so_far = _noise(unlimited), _gain_so_far(unlimited)
@@ -102,6 +115,11 @@ def _advise(context: Context, rule: StoppingRule | None) -> Advice:
         advice = _judge_by_gain(history, forecast, noise, gain_so_far or 0.0)
     else:
         advice = _too_early(_why_too_early(context))
+
+    if cut_short := _describe_cut_short(history):  # the forecast knows nothing about these values
+        is_guess = advice.verdict == Action.STOP and not stop
+        advice = _too_early(cut_short) if is_guess else replace(advice, reasons=(*advice.reasons, cut_short))
+        forecast = None if is_guess else forecast
 
     advice = replace(advice, noise=noise, gain_so_far=gain_so_far)
     if forecast is None or gain_so_far is None:
@@ -190,6 +208,25 @@ def _judge_by_gain(history: History, forecast: Forecast, noise: float | None, ga
     return Advice(Action.STOP, "Probably not worth continuing", (reason,))
 
 
+def _describe_cut_short(history: History) -> str:
+    """Name the values of a Choice that have no result because their trials ran out of time. Empty if there are none."""
+    layout, cut_short = history.space.layout, dict[str, None]()
+    trials = [trial for trial in history.trials if trial.number not in history.left_out]
+    for name in compress(layout.names, layout.categorical):
+        tried = [(typed_value_key(trial.params[name]), trial) for trial in trials if name in trial.params]
+        with_result = {key for key, trial in tried if trial.state in (State.COMPLETE, State.PAUSED)}
+        for key, trial in tried:
+            if trial.timed_out and key not in with_result:
+                cut_short[format_params({name: trial.params[name]})] = None
+    if not cut_short:
+        return ""
+    others = f" and {len(cut_short) - _MAX_NAMED:,} more" if len(cut_short) > _MAX_NAMED else ""
+    return (
+        f"There is no result for {', '.join(list(cut_short)[:_MAX_NAMED])}{others}, whose trials were ended at the "
+        "budget or a timeout. Allow more time to get one."
+    )
+
+
 def _too_early(reason: str) -> Advice:
     return Advice(Action.TOO_EARLY, "Too early to say", (reason,))
 
@@ -200,7 +237,7 @@ def _why_too_early(context: Context) -> str:
     if not values and (failed := history.states[State.FAILED]):
         return f"There is no result yet, and {count_of(failed, 'trial')} failed. Check the errors before you continue."
     if values and history.best is None:
-        return "No result meets the study's constraints, ranges and fidelity yet."
+        return describe_no_best(history)
     if history.paused:
         return "Too few runs have finished."
     if len(values) > 1 and len(set(values)) == 1:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from boxwise.analysis.advice import describe_no_best
 from boxwise.maths.numerics import Array, Indices
 from boxwise.report.axes import AxisScale, Spec
 from boxwise.report.drawing import (
@@ -37,7 +38,7 @@ def progress(view: View) -> Section:
         list[Spec](),
         view.zoomed_scale,
         0.0,
-        "No result meets the study's constraints, ranges and fidelity yet.",
+        describe_no_best(history),
     )
     if (best := view.best) is not None:
         sentence = f"Trial {best.number} gave the best {view.metric}, {scale.text(best.value)}"
