@@ -199,7 +199,7 @@ def test_a_study_is_not_resumed_with_another_program_unless_the_user_says_so(box
     assert once(boxwise, db, command=[*BOWL, "--api-key", "hunter2"])[0] == 0
     assert once(boxwise, db, command=[*BOWL, "--api-key", "hunter3"])[0] == 0
     assert b"hunter" not in db.read_bytes()
-    assert_one_line(once(boxwise, db, command=BOWL), "--api-key ***`; go back to that, or start a new study")
+    assert_one_line(once(boxwise, db, command=BOWL), "--api-key ***`; keep the stored setting, or start a new study")
     assert_one_line(once(boxwise, db, "--cost-name", "usd", command=[*BOWL, "--api-key", "hunter2"]), "--comparable")
     assert once(boxwise, db, "--name", "other", command=BOWL)[0] == 0
     assert once(boxwise, db, "--comparable", command=BOWL)[0] == once(boxwise, db, command=BOWL)[0] == 0
@@ -304,3 +304,16 @@ def test_a_signal_ends_the_program_and_prints_the_best_so_far(stop, tmp_path, db
     assert "5 in trial 0" in summary
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
     assert [trial.state for trial in bw.load(db).trials] == ["complete", "lost"]
+
+
+def test_a_misspelt_constraint_is_not_kept(boxwise, db):
+    program = printing("loss=1 mem=30")
+    assert once(boxwise, db, "--constraint", "mem<=40", command=program)[0] == 0
+    code, _, err = once(boxwise, db, "--constraint", "memory<=40", command=program)
+    assert code == 2
+    assert "The new limits were not kept; the study has mem <= 40" in err
+    assert bw.load(db).best.value == 1
+    assert once(boxwise, db, command=program)[0] == 0
+    code, _, err = once(boxwise, db, "--comparable", command=printing("loss=1"))
+    assert "remove it with --constraint none" in err
+    assert bw.load(db).history.settings.constraints == ["mem <= 40"]

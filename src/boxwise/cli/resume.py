@@ -1,27 +1,35 @@
 """Opening the study of `boxwise run`. A study stores its program, and resumes only with the same one."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from boxwise.cli.job import Job
-from boxwise.errors import InputError, one_of
+from boxwise.errors import InputError, NoSuccessError, one_of
 from boxwise.history.constraints import parse_constraint
 from boxwise.history.history import History
 from boxwise.history.masking import masked
 from boxwise.history.trials import State
 from boxwise.lab.campaign import stored_study
-from boxwise.programs.program import Program
+from boxwise.programs.program import Program, not_printed
 from boxwise.spaces.parameters import Missing
 from boxwise.study import Study
 
 
-def open_study(job: Job, program: Program) -> Study:
-    text, settings = _program_text(job, job.command), job.settings
+def stored_history(job: Job) -> History | None:
+    """The job's study as it is before this run, or None for a new one."""
+    settings = job.settings
     earlier = settings.get("storage") and stored_study(settings["storage"], settings.get("name") or "default")
     if not earlier:
-        return Study(job.space, **settings, program=text)
+        return None
     with earlier:
-        history = earlier.history
+        return earlier.history
+
+
+def open_study(job: Job, program: Program, history: History | None) -> Study:
+    text, settings = _program_text(job, job.command), job.settings
+    if history is None:
+        return Study(job.space, **settings, program=text)
     if history.settings.program is None and settings.get("constraints") is None and (names := unknown_limits(history)):
         raise InputError(
             f"the stored trials ran with a constraint on {', '.join(names)}, whose limit was not stored; "
@@ -32,6 +40,29 @@ def open_study(job: Job, program: Program) -> Study:
     study = Study(job.space, **settings)
     study.configure(program=text, comparable=True)
     return study
+
+
+@contextmanager
+def undo_unprinted_limits(study: Study, before: History | None) -> Iterator[None]:
+    """Restore the earlier limits if the search ends over a new one that the program never printed.
+
+    Such a limit is probably misspelled. If it stayed, it would hide the best result and fail every later run.
+    """
+    earlier = before.constraints if before else []
+    try:
+        yield
+    except (InputError, NoSuccessError) as error:
+        unprinted = {limit.outcome for limit in study.history.constraints if not_printed(limit.outcome) in str(error)}
+        if not unprinted or not study.storage:
+            raise
+        known = {limit.outcome for limit in earlier} | {name for trial in study.trials for name in trial.outcomes}
+        if unprinted & known:
+            outcome = "The study stores this limit; replace it with --constraint, or remove it with --constraint none"
+        else:
+            study.configure(constraints=list(map(str, earlier)))
+            outcome = f"The new limits were not kept; the study has {', '.join(map(str, earlier)) or 'none'}"
+        error.args = (f"{error}. {outcome}",)
+        raise
 
 
 def unknown_limits(history: History) -> list[str]:

@@ -127,7 +127,7 @@ def run(
         --storage tune.db -- python train.py --lr {lr}
     """
     from boxwise.cli.job import read_job
-    from boxwise.cli.resume import open_study, recover_outcomes, unknown_limits
+    from boxwise.cli.resume import open_study, recover_outcomes, stored_history, undo_unprinted_limits, unknown_limits
     from boxwise.programs.program import Program
 
     flags: dict[str, object] = {
@@ -144,14 +144,16 @@ def run(
     flags |= {"finish_running": finish_running, "comparable": comparable}
     job = read_job(target or [], param or [], flags)
     program = Program(job.command, job.metric, job.cost_name, job.space, job.folder)
-    with open_study(job, program) as study:
+    before = stored_history(job)
+    with open_study(job, program, before) as study:
         if old_constraint:
             recover_outcomes(study, old_constraint)
         if not quiet and (names := unknown_limits(study.history)):
             print(one_line(_UNKNOWN_LIMITS.format(", ".join(names))), file=sys.stderr)
         program.configure([limit.outcome for limit in study.history.constraints], study.history.settings.in_seconds)
         try:
-            study.optimize(program, **job.optimize_options, progress=not quiet, summary=False)
+            with undo_unprinted_limits(study, before):
+                study.optimize(program, **job.optimize_options, progress=not quiet, summary=False)
         except KeyboardInterrupt:
             raise typer.Exit(_EXIT_INTERRUPTED) from None
         finally:

@@ -67,7 +67,9 @@ class Program(ExternalObjective):
         used = {name for word in command for name in _PLACEHOLDER.findall(word)}
         for name in (name for name in space if name not in used):
             unknown = [other for other in sorted(used - self._names) if other.isidentifier()]
-            remedy = f"it has {{{unknown[0]}}}; {one_of(unknown[0], space)}" if unknown else f"add {{{name}}} to it"
+            remedy = f"add {{{name}}} to it"
+            if unknown:
+                remedy = f"{{{unknown[0]}}} is not a parameter; did you mean {{{name}}}?"
             raise InputError(f"the command never uses the parameter {name!r}: {remedy}")
         program = command[0] if folder is None or not os.path.dirname(command[0]) else folder / command[0]  # noqa: PTH120
         if not _PLACEHOLDER.search(command[0]) and not shutil.which(str(program)):
@@ -266,7 +268,12 @@ def _label_hint(printed_values: PrintedValues) -> str:
     )
 
 
+def not_printed(name: str) -> str:
+    """How the error for a missing metric or outcome begins."""
+    return f"the program printed no {name}=NUMBER"
+
+
 def _missing_value_message(name: str, program_run: ProgramRun) -> str:
     if others := names_in(line for lines in program_run.last_lines() for line in lines):
-        return f"the program printed no {name}=NUMBER; print it, or {one_of(name, others)}"
-    return f"the program printed no {name}=NUMBER; make it print a line such as {name}=0.123"
+        return f"{not_printed(name)}; print it, or {one_of(name, others)}"
+    return f"{not_printed(name)}; make it print a line such as {name}=0.123"
