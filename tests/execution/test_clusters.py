@@ -93,7 +93,7 @@ def die_once(folder):
         os.kill(os.getpid(), 9)
 
 
-def test_a_killed_worker_costs_no_result_and_blames_no_params(executor, tmp_path):
+def test_a_killed_worker_costs_no_result_and_marks_no_trial_failed(executor, tmp_path):
     def train(params):
         if bw.current_trial().number == 2:
             die_once(tmp_path)

@@ -369,7 +369,7 @@ def test_n_trials_counts_runs_and_the_leading_one_is_finished():
     assert study.best.params == min((trial.params for trial in study.trials), key=lambda params: params["x"])
 
 
-def test_running_out_of_memory_beside_paused_runs_blames_no_params():
+def test_running_out_of_memory_beside_paused_runs_marks_no_trial_failed():
     alive = set()
 
     def train(params):

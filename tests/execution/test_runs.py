@@ -1,6 +1,7 @@
 """What a run leaves behind, in memory and on disk, and what it must not share with others."""
 
 import errno
+import gc
 import os
 import threading
 import weakref
@@ -86,8 +87,9 @@ def test_with_no_paused_runs_a_generator_stays_in_the_main_thread():
     assert_true_curves(one_run(4).optimize(train, max_paused=0, progress=False))
 
 
+@pytest.mark.parametrize("generation", [0, 1], ids=["young", "old"])
 @pytest.mark.parametrize("steps", [None, 1])
-def test_a_failed_trial_frees_its_model_before_the_next_starts(steps):
+def test_a_failed_trial_frees_its_model_before_the_next_starts(steps, generation):
     class Model:
         def __init__(self):
             self.cycle = self
@@ -97,6 +99,7 @@ def test_a_failed_trial_frees_its_model_before_the_next_starts(steps):
     def train(params):
         n_alive.append(len(alive))
         alive.add(model := Model())
+        gc.collect(generation)
         yield (lambda: model.no_such_attribute)()
 
     with pytest.raises(bw.NoSuccessError) as caught:
@@ -148,7 +151,7 @@ def test_a_full_disk_is_cleared_of_dropped_runs_and_fails_no_trial(tmp_path):
     assert study.stop_reason.kind == "budget"
 
 
-def test_a_disk_that_stays_full_ends_the_search_and_blames_no_params(tmp_path):
+def test_a_disk_that_stays_full_ends_the_search_and_marks_no_trial_failed(tmp_path):
     study = bw.Study(ONE, steps=STEPS, seed=0)
     with pytest.raises(bw.BoxwiseError, match=r"the disk is full.*free some space"):
         study.optimize(saving_to(tmp_path, 0), checkpoints=tmp_path, progress=False)
@@ -181,7 +184,7 @@ def test_a_full_disk_never_costs_the_leading_run_its_checkpoint(tmp_path):
 
 def test_only_boxwise_s_own_copies_are_deleted_from_a_trial_s_folder(tmp_path):
     def train(params):
-        (bw.current_trial().folder / "copy-of-data").mkdir(parents=True)
+        (bw.current_trial().folder / "copy-of-data").mkdir()
         yield from saving_to(tmp_path, 9)(params)
 
     study = one_run(4).optimize(train, checkpoints=tmp_path, progress=False)
@@ -208,3 +211,31 @@ def test_a_cancelled_task_that_starts_late_leaves_a_complete_run_s_checkpoint_al
     model.touch()  # as if another attempt had completed the run
     queued[0]()
     assert model.exists()
+
+
+def test_quick_failures_seldom_pay_for_a_full_garbage_collection():
+    before = gc.get_stats()[2]["collections"]
+    with pytest.raises(bw.NoSuccessError):
+        bw.minimize(lambda params: 1 / 0, LINE, n_trials=10, **QUIET)
+    assert gc.get_stats()[2]["collections"] - before < 4
+
+
+def test_a_trial_s_folder_exists_when_the_objective_writes_to_it():
+    study = bw.minimize(lambda params: (bw.current_trial().folder / "notes.txt").write_text("ok"), ONE, **QUIET)
+    assert (study.folder(study.best) / "notes.txt").read_text() == "ok"
+
+
+@pytest.mark.parametrize(("header", "other"), [(b"\x80", "eval.json"), (b" ", "metrics.json")], ids=["binary", "text"])
+def test_a_file_that_is_rewritten_at_every_step_is_not_taken_for_a_save(header, other):
+    def train(params):
+        trial = bw.current_trial()
+        state = int((trial.checkpoint / "state").read_bytes()[1:]) if trial.step else 0
+        for epoch in range(trial.step, STEPS):
+            state += 1
+            if epoch % 5 == 0:
+                (trial.checkpoint / "state").write_bytes(header + b"%d\n" % state)
+            (trial.checkpoint / other).write_text(f'{{"epoch": {epoch}}}')
+            yield bw.Result(loss(params, state), cost=1)
+
+    with ThreadPoolExecutor(1) as pool:
+        assert_true_curves(one_run(3, 6, 8).optimize(train, executor=pool, progress=False))

@@ -36,7 +36,7 @@ def slow_steps(params):
 
 
 @pytest.mark.parametrize("how", ["workers", "executor with a timeout"])
-def test_trials_are_ended_at_the_budget_and_charged_but_not_blamed(how):
+def test_trials_are_ended_at_the_budget_and_charged_but_not_marked_failed(how):
     study = with_a_result()
     with ThreadPoolExecutor(2) as pool:
         options = {"workers": 2} if how == "workers" else {"executor": pool, "timeout": "1h"}

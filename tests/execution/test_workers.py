@@ -131,7 +131,7 @@ def test_a_timeout_kills_native_code_and_its_whole_tree(how, tmp_path, monkeypat
     ("crash", "error"),
     [(lambda: ctypes.string_at(0), "signal 11"), (lambda: os._exit(3), "code 3"), (lambda: sys.exit(4), "sys.exit(4)")],
 )
-def test_a_trial_that_ends_its_process_is_blamed_and_the_search_goes_on(crash, error):
+def test_a_trial_that_ends_its_process_is_marked_failed_and_the_search_goes_on(crash, error):
     study = bw.minimize(lambda params: crash() if params["x"] == 2 else 1.0, THREE, timeout="1h", **QUIET)
     [failed] = [trial for trial in study.trials if trial.state != "complete"]
     assert (failed.state, failed.params, len(study.trials)) == ("failed", {"x": 2}, 3)
@@ -139,7 +139,7 @@ def test_a_trial_that_ends_its_process_is_blamed_and_the_search_goes_on(crash, e
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
-def test_a_kill_from_outside_blames_nothing_and_the_params_run_again(stop, tmp_path):
+def test_a_kill_from_outside_marks_no_trial_failed_and_the_params_run_again(stop, tmp_path):
     def objective(params):
         if is_first(tmp_path / "once"):
             os.kill(os.getpid(), stop)
@@ -151,7 +151,7 @@ def test_a_kill_from_outside_blames_nothing_and_the_params_run_again(stop, tmp_p
     assert study.trials[0].params == study.trials[1].params
 
 
-def test_params_that_are_killed_twice_are_blamed():
+def test_params_that_are_killed_twice_are_marked_failed():
     study = bw.Study(THREE, seed=0)
     study.optimize(lambda params: os.kill(os.getpid(), 9) if params["x"] == 2 else 1.0, workers=2, progress=False)
     assert [trial.state for trial in study.trials if trial.params["x"] == 2] == ["lost", "failed"]
@@ -336,3 +336,26 @@ def test_threads_are_split_within_a_containers_cpu_quota(workers, threads, monke
 def test_a_misspelt_option_is_named():
     with pytest.raises(TypeError, match="did you mean 'workers'"):
         bw.minimize(lambda params: 1.0, LINE, worker=3)
+
+
+@pytest.mark.parametrize(("presses", "state"), [(1, "complete"), (2, "lost")])
+def test_after_ctrl_c_an_executor_s_running_trial_is_awaited_until_the_second(presses, state, tmp_path, monkeypatch):
+    warned, has_left = threading.Event(), threading.Event()
+    monkeypatch.setattr("boxwise.execution.progress.Progress.warn", lambda *_, **__: warned.set())
+
+    def train(params):
+        os.kill(os.getpid(), signal.SIGINT)
+        warned.wait(10)
+        if presses == 2:
+            os.kill(os.getpid(), signal.SIGINT)
+            has_left.wait(10)
+        return 1.0
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores SIGINT
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            study = bw.minimize(train, LINE, n_trials=5, executor=pool, checkpoints=tmp_path, **QUIET)
+        finally:
+            signal.signal(signal.SIGINT, before)
+            has_left.set()
+    assert (states(study), study.stop_reason.kind) == ({state: 1}, "interrupted")

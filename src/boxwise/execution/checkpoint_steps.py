@@ -10,6 +10,7 @@ from boxwise.execution.checkpoints import CheckpointCommit
 
 _SAMPLE = 4096  # bytes from each end of a file
 _CLOCK_TICK = 3.0  # seconds within which a file system may give two writes the same time
+_METRICS_NAME = re.compile(r"(metrics?|scores|results|stats|progress|history)\.(json|ya?ml|txt)$")
 _LOG_NAME = re.compile(r"\.(log|csv|tsv|jsonl)$|\.tfevents\.")
 
 
@@ -34,11 +35,16 @@ class CheckpointStepTracker:
         self._scan()
 
     def note(self, now: CheckpointCommit) -> None:
-        """Call it after each step. A log grows whether or not the state is saved, so it is no evidence of a save."""
+        """Call it after each step. Logs and metrics change whether or not the state is saved, so they show no save."""
         before, is_next, self._step = self._files, now.step == self._step + 1, now.step
         self._scan()
-        if changed := [(path, file) for path, file in self._files.items() if file != before.get(path)]:
-            is_saved = any(not _is_log(path, file, before.get(path)) for path, file in changed)
+        if changed := [path for path, file in self._files.items() if file != before.get(path)]:
+            ranks = {
+                path: _state_rank(path, file)
+                for path, file in self._files.items()
+                if not _is_log(path, file, before.get(path))
+            }
+            is_saved = any(ranks.get(path) == max(ranks.values(), default=0) for path in changed)
             self.latest = now if is_saved and is_next else None
 
     def _scan(self) -> None:
@@ -60,3 +66,10 @@ def _read(path: Path, size: int, modified: int) -> _File:
 
 def _is_log(path: Path, file: _File, old: _File | None) -> bool:
     return bool(_LOG_NAME.search(path.name)) or (old is not None and file.extends(old))
+
+
+def _state_rank(path: Path, file: _File) -> int:
+    """The files of the highest rank in a folder hold its state: binary files, then text, then text named as metrics."""
+    if b"\0" in file.head or "\ufffd" in file.head.decode(errors="replace")[:-1]:  # the sample may cut a character
+        return 2
+    return 0 if _METRICS_NAME.search(path.name) else 1

@@ -107,11 +107,11 @@ class CurrentTrial:
 
     @property
     def folder(self) -> Path:
-        """The parent of `checkpoint`, for files that a restart must not roll back. It may not exist yet."""
+        """The parent of `checkpoint`, for files that a restart must not roll back. It is created on first use."""
         if self._folder is None:
             self._folder = Path(tempfile.mkdtemp(prefix=TEMPORARY_PREFIX))
             atexit.register(shutil.rmtree, self._folder, ignore_errors=True)
-        return self._folder
+        return make_folder(self._folder)
 
 
 _current: ContextVar[CurrentTrial | None] = ContextVar("boxwise trial", default=None)

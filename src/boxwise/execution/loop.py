@@ -39,7 +39,7 @@ _INTERRUPTED = StopReason("it was interrupted", "interrupted")
 class Hooks:
     on_finish: Callable[[Trial], None]
     requested_stop: Callable[[], StopReason | None]
-    summarise: Callable[[], None]
+    summarize: Callable[[], None]
     expire_leases: Callable[[], object]
 
 
@@ -88,6 +88,9 @@ class SearchLoop:
                 if isinstance(error, StorageError):
                     with suppress(BaseException):  # the pool is stopped below, whatever happens
                         self._wait_for_running()
+                elif isinstance(error, KeyboardInterrupt):
+                    with suppress(BaseException):  # such as a second Ctrl-C
+                        self._wait_for_executor()
                 try:
                     self._shut_down(GRACE_SECONDS, _INTERRUPTED if is_interrupt else str(error) or type(error).__name__)
                 except StorageError:
@@ -177,6 +180,25 @@ class SearchLoop:
         while self._scheduler.running and not self._with_retry.must_end():
             self._receive(self._pool.wait(_POLL_SECONDS))
 
+    def _wait_for_executor(self) -> None:
+        """An executor's trials keep running after Ctrl-C, so collect their results, until another signal arrives."""
+        if not isinstance(pool := self._pool, FuturesPool):
+            return
+        first_signal, has_warned = self._signals.received, False
+        pool.interrupt()
+        while pool.elapsed() and self._signals.received is first_signal and self._limits.time_left:
+            self._receive(pool.wait(_POLL_SECONDS), str(_INTERRUPTED))
+            self._record_received()
+            if (running := len(pool.elapsed())) and not has_warned:
+                text = f"Waiting for {count_of(running, 'running trial')}. Press Ctrl-C again to leave at once."
+                self._display.warn(text, always=True)
+                has_warned = True
+
+    def _record_received(self) -> None:
+        while self._to_record:
+            with suppress(InputError):  # the error that ended the search matters more
+                self._record_next()
+
     def _receive(self, results: list[TaskResult], why: str = "") -> None:
         for result in results:
             if (has_paused_runs := self._scheduler.free_slot(result)) and is_short_of_memory(result):
@@ -224,9 +246,7 @@ class SearchLoop:
 
     def _shut_down(self, grace: float, why: str) -> None:
         self._receive(self._pool.stop(grace), str(why))
-        while self._to_record:
-            with suppress(InputError):  # the error that ended the search matters more
-                self._record_next()
+        self._record_received()
         self._release_trials(why)
 
     def _release_trials(self, why: str) -> None:
@@ -253,4 +273,4 @@ class SearchLoop:
         assert isinstance(self._pool, InlinePool)
         self._pool.kill_children()
         self._release_trials(_INTERRUPTED)
-        self._hooks.summarise()
+        self._hooks.summarize()

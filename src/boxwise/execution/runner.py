@@ -41,7 +41,7 @@ _NEVER_RESUMES = (
     "so a run that loses its state starts again. Read step, or call start_at, even on a fresh start."
 )
 _SAVES_LATE = (
-    "The objective saved only log files before it yielded, so the step of its checkpoint is not known, "
+    "The objective saved only logs or metrics before it yielded, so the step of its checkpoint is not known, "
     "and a run that loses its state repeats steps. Save before each yield, or always call start_at."
 )
 _EXTRA_STEPS = (
@@ -121,9 +121,11 @@ class TrialRunner:
 
     def run(self, task: Task, on_step: OnStep) -> TaskResult:
         """Steps go to `on_step` as they come, so that they survive a crash. The result omits them."""
+        was_held, promotions = task.number in self._runs, _gc_promotions()
         result = self._run(task, on_step)
-        if result.cause:
-            gc.collect()  # a model with reference cycles would keep its memory from the next trial
+        if result.cause:  # a model with reference cycles would keep its memory from the next trial
+            # A full collection can take a second, and is needed only if the trial's objects may have grown old.
+            gc.collect(2 if was_held or _gc_promotions() > promotions else 1)
         return result
 
     def _run(self, task: Task, on_step: OnStep) -> TaskResult:
@@ -289,6 +291,11 @@ class TrialRunner:
         except OSError as error:
             hint = f"The checkpoint of trial {number} could not be kept: {error}"
         return hint
+
+
+def _gc_promotions() -> int:
+    """How many garbage collections have moved objects into the oldest generation."""
+    return sum(generation["collections"] for generation in gc.get_stats()[1:])
 
 
 def _yielded(run: _Run) -> Iterator[Any]:

@@ -90,6 +90,7 @@ class ExecutorAdapter(NamedTuple):
     submit: Callable[..., Any]
     capacity: Callable[[], int] | None
     can_cancel: bool = False  # a task that is already running
+    is_queued: Callable[[Any], bool] = lambda future: False  # False where a future does not say
 
 
 def adapt_executor(executor: Any) -> ExecutorAdapter:
@@ -110,4 +111,8 @@ def adapt_executor(executor: Any) -> ExecutorAdapter:
 
         return ExecutorAdapter(submit, lambda: sum(client.nthreads().values()))
     size = getattr(executor, "_max_workers", None)
-    return ExecutorAdapter(executor.submit, (lambda: size) if isinstance(size, int) else None)
+    return ExecutorAdapter(
+        executor.submit,
+        (lambda: size) if isinstance(size, int) else None,
+        is_queued=lambda future: isinstance(future, Future) and not future.running(),
+    )

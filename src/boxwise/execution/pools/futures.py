@@ -91,6 +91,15 @@ class FuturesPool:
             running = [slot for slot in slots if not self._submitted[slot].future.done()]
             self._ended += [self._submitted.pop(slot).cancel(TaskStatus.OVER_BUDGET) for slot in running]
 
+    def interrupt(self) -> None:
+        """Ask every task to stop. A running one that cannot be killed stays, so that `wait` gets its result."""
+        for slot, submitted in list(self._submitted.items()):
+            is_queued = submitted.since is None or self._adapter.is_queued(submitted.future)
+            if (self._adapter.can_cancel or is_queued) and not submitted.future.done():
+                self._ended.append(self._submitted.pop(slot).cancel(TaskStatus.CANCELLED))
+            elif submitted.task.cancel:
+                submitted.task.cancel.set(True)
+
     def stop(self, grace: float) -> list[TaskResult]:
         results = self._collect() + [submitted.cancel(TaskStatus.CANCELLED) for submitted in self._submitted.values()]
         self._submitted.clear()
@@ -125,6 +134,10 @@ def _task_result(submitted: _Submitted) -> TaskResult:
     """The objective's own errors come back inside a TaskResult, so an exception here is about its worker."""
     try:
         result: TaskResult = submitted.future.result()
+    except KeyboardInterrupt:  # Ctrl-C also reaches the processes of a local executor
+        if submitted.task.cancel and submitted.task.cancel.is_set:
+            return TaskResult(submitted.task, TaskStatus.CANCELLED, seconds=submitted.seconds)
+        raise
     except Exception as error:
         name, text = type(error).__name__, str(error).strip().partition("\n")[0]
         status = TaskStatus.FAILED if name in TRIAL_FAULT_ERRORS else TaskStatus.KILLED
