@@ -102,3 +102,12 @@ def test_a_run_that_cannot_be_resumed_later_continues_when_it_is_slightly_behind
             study.tell(trial, bowl(trial.params) + 0.5 / trial.until, cost=trial.until - trial.step)
             trial = study.extend(trial, resume=False)
     assert 0.01 < max(extended_behind) < 0.5
+
+
+def test_a_whole_run_is_chosen_with_what_stopped_runs_have_shown():
+    study = bw.Study(LINE, steps=16, cost=lambda params: 16, budget=200, seed=0)
+    for x in (0.0, 0.15, 0.4, 0.55, 0.7, 0.85, 1.0):
+        run_to(study, x, curve(x, 4))
+    trial = study.ask(whole=True, resume=False)
+    assert (trial.origin, trial.until, trial.expected_cost) == ("pbgi", 16, 16)
+    assert abs(trial.params["x"] - 0.3) < 0.1

@@ -177,7 +177,7 @@ def _start_event(context: Context, proposal: Proposal, gain: PredictedGain, exac
         params, cost = exact, float(surrogates.known_costs.of([dict(exact)])[0]) if surrogates.known_costs else cost
     if surrogates.steps_of:
         steps = int(surrogates.steps_of(points)[0])
-        until = min(proposal.until or steps, steps) if context.is_multistage else steps
+        until = min(proposal.until or steps, steps) if context.is_multistage and not context.request.whole else steps
         granted, whole = surrogates.step_costs.curve.work(np.array([until, steps])).tolist()
         upfront = float(surrogates.known_costs.purchase_cost([params])[0]) if surrogates.known_costs else 0.0
         cost = cost and (cost - upfront) * granted / whole + upfront

@@ -120,6 +120,8 @@ class StudyState:
 
         steps_of = functions.steps if can_use("steps", settings.steps_function) else longest_run
         ledger = self.ledger() if can_use("cost", settings.cost_function) else None
+        # Only the model of curves learns from runs that were stopped early and will not be finished.
+        has_partial_runs = not request.whole or (bool(history.paused) and request.resumable == frozenset())
         return Surrogates(
             history=history,
             observations=self.observations(),
@@ -129,6 +131,6 @@ class StudyState:
             request=request,
             passes_where=functions.passes_where if settings.where_function and can_use("where", True) else None,
             steps_of=steps_of if settings.has_steps else None,
-            is_multistage=settings.has_steps and hasattr(parts["policy"], "advance") and not request.whole,
+            is_multistage=settings.has_steps and hasattr(parts["policy"], "advance") and has_partial_runs,
             unreserved_cost=ledger.unreserved_cost() if ledger else 0.0,
         )

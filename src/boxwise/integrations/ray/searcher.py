@@ -250,10 +250,7 @@ class BoxwiseSearcher(Searcher):
         return self._saved.runs.get(trial_id)
 
     def _ask(self) -> Trial | None:
-        """Check the budget against full runs: Tune runs every step, but the study reserves only those it granted.
-
-        `whole=True` would reserve them all, but its model ignores the trials that a scheduler stopped early.
-        """
+        """Check the budget against full runs: Tune runs every step, but the study reserves only those it granted."""
         study, history = self.study, self.study.history
         running = [history.trials[number] for number in history.pending]
         full_costs = [(one.expected_cost or 0.0) * one.steps / (one.until or 1) for one in running if one.steps]
