@@ -5,6 +5,8 @@ from difflib import get_close_matches
 from importlib.util import find_spec
 from typing import Any
 
+_MAX_LISTED = 100  # enough for every list of boxwise's own names; a user's pool can have thousands of values
+
 
 class BoxwiseError(Exception):
     """The base class of every error that boxwise raises on purpose.
@@ -131,4 +133,5 @@ def one_of(given: object, allowed: Iterable[object]) -> str:
 def any_of(allowed: Iterable[object]) -> str:
     """The remedy that lists the allowed values."""
     options = [repr(option) for option in allowed]
-    return "use one of " + ", ".join(options[:24]) + (", ..." if len(options) > 24 else "")
+    others = f" and {len(options) - _MAX_LISTED:,} more" if len(options) > _MAX_LISTED else ""
+    return f"use one of {', '.join(options[:_MAX_LISTED])}{others}"

@@ -71,11 +71,11 @@ def test_hyperparameter_gradient_matches_finite_differences(nominal, trend):
 
 
 def assert_gradients(predictor, at, columns):
-    belief = predictor.predict(at, gradient=True)
+    prediction = predictor.predict(at, gradient=True)
     for j in columns:
         up, down = predictor.predict(at + 1e-6 * np.eye(3)[j]), predictor.predict(at - 1e-6 * np.eye(3)[j])
-        assert belief.mean_gradient[:, j] == pytest.approx((up.mean - down.mean) / 2e-6, abs=1e-5)
-        assert belief.sd_gradient[:, j] == pytest.approx((up.sd - down.sd) / 2e-6, abs=1e-5)
+        assert prediction.mean_gradient[:, j] == pytest.approx((up.mean - down.mean) / 2e-6, abs=1e-5)
+        assert prediction.sd_gradient[:, j] == pytest.approx((up.sd - down.sd) / 2e-6, abs=1e-5)
 
 
 @SHAPES
@@ -93,7 +93,7 @@ def test_choices_have_no_order():
     assert problem.gp(THETA).predict(new).mean == pytest.approx(before.mean)
 
 
-def test_expecting_removes_doubt_there_and_leaves_the_rest_alone():
+def test_fantasizing_reduces_variance_only_locally():
     gp, pending, elsewhere = regression().gp(THETA), points(3, 5), points(20, 6)
     before = gp.predict(elsewhere)
     after = gp.fantasize(pending)
@@ -145,14 +145,16 @@ def test_warps_keep_order_invert_and_know_their_slopes(seed):
         assert np.ptp(warps.log_slopes[:, warp] + np.log(slopes)) < 1e-4
 
 
-def test_the_dome_favours_the_middle_of_a_range_until_the_data_say_otherwise():
+def test_the_quadratic_mean_favours_the_middle_of_a_range_until_the_data_say_otherwise():
     corner, seen = np.array([[0.5, 0.99, 0.99], [0.5, 0.5, 0.5]]), points(40, 3)
     few = np.column_stack([np.linspace(0, 1, 5), np.full((5, 2), 0.7)])
-    domed, level = (GP(dome=dome).fit(data_of(few, few[:, 0]), None) for dome in (True, False))
-    assert np.diff(domed.predict(corner).mean) > 0.3 > 0.1 > abs(np.diff(level.predict(corner).mean))
-    assert_gradients(domed, seen[:5], range(3))
+    quadratic, level = (GP(dome=dome).fit(data_of(few, few[:, 0]), None) for dome in (True, False))
+    assert np.diff(quadratic.predict(corner).mean) > 0.3 > 0.1 > abs(np.diff(level.predict(corner).mean))
+    assert_gradients(quadratic, seen[:5], range(3))
     rng = np.random.default_rng(0)
-    assert domed.paths(rng, 2000)(corner, False)[0].mean(axis=1) == pytest.approx(domed.predict(corner).mean, abs=0.1)
+    assert quadratic.paths(rng, 2000)(corner, False)[0].mean(axis=1) == pytest.approx(
+        quadratic.predict(corner).mean, abs=0.1
+    )
     taught = GP().fit(data_of(seen, seen.sum(axis=1)), None)
     assert taught.to_score(taught.predict(corner).mean) == pytest.approx(corner.sum(axis=1), abs=0.05)
 

@@ -97,9 +97,9 @@ def test_a_model_learns_and_knows_what_it_does_not(model):
 
     seen, new = (space.sample(rng, count) * [1, 0.5, 1] for count in (80, 100))
     posterior = registry.resolve("model", model).fit(data_of(seen, score(seen), space), None)
-    belief = posterior.predict(new)
-    assert np.median(np.abs(posterior.to_score(belief.mean) - score(new))) < 1
-    assert (belief.sd > 0).all()
+    prediction = posterior.predict(new)
+    assert np.median(np.abs(posterior.to_score(prediction.mean) - score(new))) < 1
+    assert (prediction.sd > 0).all()
     assert posterior.predict(new).sd.mean() > posterior.predict(seen).sd.mean()
     assert score(seen)[posterior.recommended] > score(seen).max() - 1
     rise = np.diff(posterior.to_score(posterior.best + np.array([0, 1e-6])))[0]
@@ -107,16 +107,16 @@ def test_a_model_learns_and_knows_what_it_does_not(model):
     json.dumps(posterior.memo)
 
     far = new + np.array([0, 0.5, 0])
-    draws, belief = posterior.paths(rng, 500)(far, False)[0], posterior.predict(far)
-    assert posterior.fantasize(far[:3]).predict(far[:3]).sd.mean() < belief.sd[:3].mean() / 2
-    assert (np.abs(draws.mean(axis=1) - belief.mean) < 0.3 * belief.sd).all()
-    assert 0.8 < np.median(draws.std(axis=1) / belief.sd) < 1.25
+    draws, prediction = posterior.paths(rng, 500)(far, False)[0], posterior.predict(far)
+    assert posterior.fantasize(far[:3]).predict(far[:3]).sd.mean() < prediction.sd[:3].mean() / 2
+    assert (np.abs(draws.mean(axis=1) - prediction.mean) < 0.3 * prediction.sd).all()
+    assert 0.8 < np.median(draws.std(axis=1) / prediction.sd) < 1.25
 
-    belief, step = posterior.predict(far[:5], gradient=True), np.array([1e-5, 0, 0])
-    if belief.mean_gradient is not None:
+    prediction, step = posterior.predict(far[:5], gradient=True), np.array([1e-5, 0, 0])
+    if prediction.mean_gradient is not None:
         up, down = posterior.predict(far[:5] + step), posterior.predict(far[:5] - step)
-        assert belief.mean_gradient[:, 0] == pytest.approx((up.mean - down.mean) / 2e-5, rel=1e-3, abs=1e-3)
-        assert belief.sd_gradient[:, 0] == pytest.approx((up.sd - down.sd) / 2e-5, rel=1e-2, abs=1e-3)
+        assert prediction.mean_gradient[:, 0] == pytest.approx((up.mean - down.mean) / 2e-5, rel=1e-3, abs=1e-3)
+        assert prediction.sd_gradient[:, 0] == pytest.approx((up.sd - down.sd) / 2e-5, rel=1e-2, abs=1e-3)
 
 
 @pytest.mark.parametrize("problem", PROBLEMS)
@@ -137,11 +137,11 @@ def test_a_cost_model_learns_a_trend_from_one_trial_on(name):
     seen, new = space.sample(rng, 30), space.sample(rng, 50)
     truth = [np.log([mixed_cost(params) for params in space.decode(points)]) for points in (seen, new)]
     for count in (1, 2, 5, 30):
-        belief = (
+        prediction = (
             registry.resolve("cost_model", name).fit(data_of(seen[:count], truth[0][:count], space), None).predict(new)
         )
-        assert np.mean(np.abs(belief.mean - truth[1]) < 3 * belief.sd) > 0.85
-    assert np.abs(belief.mean - truth[1]).mean() < 0.1
+        assert np.mean(np.abs(prediction.mean - truth[1]) < 3 * prediction.sd) > 0.85
+    assert np.abs(prediction.mean - truth[1]).mean() < 0.1
     study = study_of("mixed", cost_model=name, budget=80)
     drive(study, mixed_loss, mixed_cost, most=100)
     assert 70 < study.spent < 81
@@ -196,7 +196,7 @@ def test_settings_can_be_written_after_a_name():
         ({"policy": "ei-cool"}, "needs a budget"),
         ({"policy": "budgeted-multistep-ei"}, "needs a budget"),
         ({"policy": "boca", "budget": 9}, "needs a fidelity"),
-        ({"fidelity": {"layers": 8}}, "policy 'pbgi' would take low-fidelity values for results"),
+        ({"fidelity": {"layers": 8}}, "policy 'pbgi' does not support fidelity"),
         (
             {"policy": "boca", "budget": 9, "fidelity": {"layers": 8}, "min_gain_per_cost": 1},
             "stopping 'gittins' would",
@@ -232,7 +232,7 @@ def test_a_refused_change_leaves_the_study_as_it_was():
     assert (study.budget, study.ask().number) == (10, 0)
 
 
-def test_a_new_formula_needs_no_derivatives_to_be_optimised():
+def test_a_new_formula_needs_no_derivatives_to_be_optimized():
     @dataclass(frozen=True)
     class Optimist(bw.policies.FormulaPolicy):
         def formula(self, context, mean, sd, log_cost):

@@ -132,7 +132,7 @@ def test_a_sampled_policy_is_nearer_the_best_of_its_own_score_than_ei_is(policy,
     assert max(eis) > 0.02
 
 
-def test_thompson_chooses_each_point_as_often_as_it_is_the_maximiser():
+def test_thompson_chooses_each_point_as_often_as_it_is_the_maximizer():
     case, rng = CASES[2], np.random.default_rng(0)
     draws = rng.multivariate_normal(case.mean, case.covariance, 4000, method="eigh")
     draws[:, case.rows] = -np.inf
@@ -151,9 +151,9 @@ def test_pbgi_decay_halves_lambda_exactly_when_the_index_falls_under_the_best():
         trial = study.ask()
         assert trial.row == twin.ask().row
         posterior = spy.context.surrogates.objective
-        belief = posterior.predict(np.array([[trial.params["x"]]]))
+        prediction = posterior.predict(np.array([[trial.params["x"]]]))
         index = bw.gittins_index(
-            posterior.to_score(belief.mean), posterior.unit * belief.sd, multiplier * COSTS[trial.row]
+            posterior.to_score(prediction.mean), posterior.unit * prediction.sd, multiplier * COSTS[trial.row]
         )
         study.tell(trial, np.interp(trial.params["x"], XS, case.mean))
         multiplier /= 2 if index[0] < study.best.value else 1
@@ -254,7 +254,7 @@ def test_information_from_a_correlated_observation_matches_quadrature(gamma, rho
     )
 
 
-def test_variance_given_the_maximiser_matches_rejection_sampling():
+def test_variance_given_the_maximizer_matches_rejection_sampling():
     case, rng = CASES[1], np.random.default_rng(0)
     peak = int(np.clip(case.top(case.ei), 5, 35))
     anchors = peak + np.array([0, -2, 2, -5, 5])
@@ -269,7 +269,7 @@ def test_variance_given_the_maximiser_matches_rejection_sampling():
     assert (variances < 0.7 * case.sd[others] ** 2).any()
 
 
-def test_pes_says_more_about_the_maximiser_than_ei():
+def test_pes_says_more_about_the_maximizer_than_ei():
     def information(case):
         draws = np.random.default_rng(0).multivariate_normal(case.mean, case.covariance, 20000, method="eigh")
         peaks, counts = np.unique(draws.argmax(axis=1), return_counts=True)

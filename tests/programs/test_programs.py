@@ -377,12 +377,12 @@ def test_an_early_exit_is_complete_only_if_it_was_the_programs_own(how, stops, w
 
 
 def test_once_a_program_is_known_to_stop_early_a_flat_curve_is_accepted(tmp_path):
-    def is_believed(trial, values):
+    def is_accepted(trial, values):
         (tmp_path / trial).mkdir(exist_ok=True)
         return is_own_early_stop(values, tmp_path / trial)
 
     level, falling = [3, 1, 2], [3, 2, 1]
-    verdicts = [is_believed("0", level), is_believed("0", level), is_believed("1", level), is_believed("2", falling)]
+    verdicts = [is_accepted("0", level), is_accepted("0", level), is_accepted("1", level), is_accepted("2", falling)]
     assert verdicts == [False, True, True, False]
 
 

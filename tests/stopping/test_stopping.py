@@ -36,14 +36,14 @@ def test_the_evidence_is_the_best_expected_gain_in_the_users_units():
     study = bw.Study(bw.Pool(GRID), **settings)
     tried = drive(study, lambda params: 1000 * bowl(params) + 50 * np.sin(20 * params["x"]))
     posterior, space = contexts[-1].objective, contexts[-1].space
-    belief = posterior.predict(space.encode([row for row in GRID if row not in tried]))
-    means, best = posterior.to_score(belief.mean), posterior.to_score(np.array([posterior.best]))[0]
-    sds = posterior.to_score(belief.mean + belief.sd) - means
+    prediction = posterior.predict(space.encode([row for row in GRID if row not in tried]))
+    means, best = posterior.to_score(prediction.mean), posterior.to_score(np.array([posterior.best]))[0]
+    sds = posterior.to_score(prediction.mean + prediction.sd) - means
     gains = [integrate.quad(stats.norm(m, s).sf, best, best + 10 * s)[0] for m, s in zip(means, sds, strict=True)]
     assert study.stop_reason.evidence["gain"] == pytest.approx(max(gains), rel=1e-3)
 
 
-def test_promises_that_never_come_true_end_the_study():
+def test_predicted_gains_that_never_arrive_end_the_study():
     """The machine cannot reach the settings that the model longs for, so the model never learns better."""
 
     def run(rule):
@@ -64,7 +64,7 @@ def random_function(seed):
 
 
 def test_predicted_gains_and_chances_add_up_to_those_that_arrive():
-    promised, arrived = np.zeros((2, 2))
+    predicted, observed = np.zeros((2, 2))
     for seed in range(24):
         study = bw.Study(SQUARE, budget=18, cost=lambda params: 1, seed=seed)
         drive(study, random_function(seed), cost=None)
@@ -72,9 +72,9 @@ def test_predicted_gains_and_chances_add_up_to_those_that_arrive():
         for trial, gain in zip(study.trials[1:], -np.diff(bests), strict=True):
             assert (trial.expected_gain is None) == (trial.origin in ("design", "repeat"))
             if trial.expected_gain:
-                promised += trial.expected_gain, trial.chance
-                arrived += gain, gain > 0
-    assert (np.abs(np.log(promised / arrived)) < np.log(2)).all()
+                predicted += trial.expected_gain, trial.chance
+                observed += gain, gain > 0
+    assert (np.abs(np.log(predicted / observed)) < np.log(2)).all()
 
 
 def test_gains_below_the_noise_do_not_prolong_a_study():
@@ -100,7 +100,7 @@ def test_a_run_of_like_results_does_not_silence_a_model_that_sees_a_gain():
     assert study.best.value < -0.9
 
 
-def test_dearer_trials_stop_earlier():
+def test_costlier_trials_stop_earlier():
     def trials(cost):
         studies = [bw.Study(SQUARE, min_gain_per_cost=1e-6, seed=seed) for seed in range(4)]
         return sum(len(drive(study, lambda params: bowl(params) ** 0.5, lambda params: cost)) for study in studies)

@@ -96,7 +96,7 @@ def test_sixteen_writers_and_a_reader_outlive_one_that_is_killed_in_mid_write(sc
     assert (len(acknowledged), len(study.trials), len(drive(study, most=1))) == (62, 63, 1)
 
 
-def test_a_killed_worker_s_trial_is_lost_without_blame_and_one_asked_by_hand_stays(script, location, monkeypatch):
+def test_a_killed_worker_s_trial_is_lost_not_failed_and_one_asked_by_hand_stays(script, location, monkeypatch):
     script("""
         study = bw.Study({"n": bw.Int(1, 4)}, budget=4, cost=lambda params: 1, storage=location)
         study.ask()

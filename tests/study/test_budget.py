@@ -8,10 +8,10 @@ import boxwise as bw
 from tests.problems import GRID, LINE, MIXED, SQUARE, bowl, drive, mixed_cost, mixed_loss, slope
 
 
-def two_dips(dear_depth):
+def two_dips(expensive_depth):
     def objective(params):
-        cheap, dear = np.exp(-(((params["x"] - np.array([0.2, 0.8])) / 0.15) ** 2))
-        return sum((params[name] - 0.4) ** 2 for name in "abcde") - cheap - dear_depth * dear
+        cheap, expensive = np.exp(-(((params["x"] - np.array([0.2, 0.8])) / 0.15) ** 2))
+        return sum((params[name] - 0.4) ** 2 for name in "abcde") - cheap - expensive_depth * expensive
 
     return objective
 
@@ -21,12 +21,12 @@ def hundredfold(params):
 
 
 @pytest.mark.parametrize("known", [None, hundredfold])
-def test_of_two_equal_optima_the_cheap_one_gets_most_spend_and_a_better_dear_one_is_found(known):
+def test_of_two_equal_optima_the_cheap_one_gets_most_spend_and_a_better_expensive_one_is_found(known):
     space, cheap_shares, found = dict.fromkeys("xabcde", bw.Float(0, 1)), [], []
     for seed in range(5):
         equal, unequal = (bw.Study(space, budget=budget, cost=known, seed=seed) for budget in (150, 4000))
         drive(equal, two_dips(1), hundredfold, most=150)
-        # Once the cheap optimum is solved, what is left rightly goes on a look at the dear side.
+        # Once the cheap optimum is solved, what is left rightly goes on a look at the expensive side.
         solved = next(trial.number for trial in equal.trials if trial.value < -0.98)
         searching = [trial for trial in equal.trials[: solved + 1] if trial.origin == "pbgi"]
         cheap_shares.append(sum(t.cost for t in searching if t.params["x"] < 0.5) / sum(t.cost for t in searching))
@@ -115,7 +115,7 @@ def test_a_small_affordable_corner_is_found():
     assert study.ask().expected_cost <= 1.5
 
 
-def test_doubt_about_cost_does_not_leave_most_of_a_budget_unspent():
+def test_uncertainty_about_cost_does_not_leave_most_of_a_budget_unspent():
     study = bw.Study({name: bw.Choice(list("abc")) for name in "xy"}, budget=3.5, seed=0)
     assert len(drive(study, lambda params: ord(params["x"]))) == 3
 

@@ -10,7 +10,7 @@ from tests.problems import LINE, bowl
 
 
 def keywords(function):
-    parameters = inspect.signature(function).parameters.values()
+    parameters = inspect.signature(function, eval_str=True).parameters.values()
     assert not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters)
     return {one.name: (one.annotation, one.default) for one in parameters if one.default is not one.empty}
 
@@ -45,6 +45,7 @@ def test_a_search_passes_every_keyword_on(search, monkeypatch):
         (lambda: bw.Study(LINE).optimize(bowl, ntrials=3), "did you mean 'n_trials'"),
         (lambda: bw.load("missing.db", budjet=3), "did you mean 'budget'"),
         (lambda: bw.minimize(bowl, LINE, budjet=3), "did you mean 'budget'"),
+        (lambda: bw.minimize(bowl, LINE, n_jobs=3), "use one of .*'workers'.*'summary'"),
         (lambda: bw.maximize(bowl, LINE, worker=3), "did you mean 'workers'"),
     ],
 )

@@ -1,1 +1,1 @@
-"""What policies and stopping rules build on: the context, acquisition functions and their optimiser."""
+"""What policies and stopping rules build on: the context, acquisition functions and their optimizer."""

@@ -1,4 +1,4 @@
-"""The one estimate of future gain, behind the stop, the advice and the forecast.
+"""The expected-gain model shared by the stopping rule, the advice and the forecast.
 
     E gain(extra) = scale * log(1 + extra / spend)
 
@@ -36,7 +36,7 @@ _MIN_COST = 1e-4  # of the usual cost: free trials must not divide by zero
 class GainFeatures(NamedTuple):
     """Ratios with no unit. As exponents, the same fields make a product of powers."""
 
-    constant: float  # e as a feature, so its exponent is the log of a constant factor
+    constant: float  # the intercept, stored as e so that log(feature) = 1
     model_ratio: float  # the surrogate's best EI per cost, times the spend, over the gap between the top results
     results: float  # their number, in tens
     age: float  # the share of the results that came after the top ones
@@ -44,7 +44,7 @@ class GainFeatures(NamedTuple):
 
 
 class GainModel(NamedTuple):
-    scale: GainFeatures  # exponents that give the scale of the gain, in gaps
+    scale: GainFeatures  # exponents that give the scale of the gain, in units of top_gap()
     odds: GainFeatures  # exponents that give the odds of any gain, for each unit of log(1 + extra / spend)
     tail: float  # given a gain, its size is proportional to an exponential variable to this power
 
@@ -133,7 +133,7 @@ def is_too_early(context: Context, min_results: int = MIN_RESULTS) -> bool:
 def is_on_plateau(context: Context) -> bool:
     """Whether all results so far are almost equal, so that they say nothing about how large a gain could be.
 
-    Differences that are worth the spend at the user's price are real ones, however large the values are.
+    It is no plateau if the range of the results exceeds min_gain_per_cost * spend, however large the values are.
     """
     history, results = context.history, context.observations.results
     if len(results) < 2 or history.states[State.COMPLETE] >= max_trials_without_signal(context):

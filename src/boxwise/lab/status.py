@@ -18,8 +18,11 @@ def status_lines(campaign: Campaign) -> list[Line]:
         lines = [("Best so far", f"{campaign.metric} {best.value:.6g} in {campaign.id_of(best.number)}")]
         lines += [("", campaign.describe_params(best))]
         if (trusted := study.recommended) and trusted.params != best.params:
-            belief = f"the model expects {trusted.predicted:.4g} from {campaign.id_of(trusted.number)}"
-            lines += [("Recommended", f"{belief}, as results are noisy"), ("", campaign.describe_params(trusted))]
+            prediction_text = f"the model expects {trusted.predicted:.4g} from {campaign.id_of(trusted.number)}"
+            lines += [
+                ("Recommended", f"{prediction_text}, as results are noisy"),
+                ("", campaign.describe_params(trusted)),
+            ]
     lines += [*passed_over(history), ("Spent", format_spend(history))]
     if pending := [campaign.id_of(trial.number) for trial in campaign.waiting]:
         lines += [("Waiting for", format_list(pending))]

@@ -72,7 +72,7 @@ class PES(ScoredPolicy):
     Parameters
     ----------
     samples : int, default 8
-        The number of sampled maximisers.
+        The number of sampled maximizers.
 
     Raises
     ------

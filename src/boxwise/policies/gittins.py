@@ -167,5 +167,5 @@ class PBGIDecay(_Index):
     def _decays(self, context: Context) -> int:
         if (last := context.recall(self)) is None:
             return 0
-        has_news = context.history.states[State.COMPLETE] > last["results"]
-        return int(last["decays"] + (has_news and last["index"] < np.nanmax(context.observations.scores)))
+        has_new_result = context.history.states[State.COMPLETE] > last["results"]
+        return int(last["decays"] + (has_new_result and last["index"] < np.nanmax(context.observations.scores)))

@@ -28,7 +28,7 @@ def _negative_log_ratio(maximum: float, alpha: float) -> AcquisitionFunction:
 
 
 def best_mixture(regret: Array, information: Array) -> tuple[int, int, float]:
-    """The two points, and the probability of the second, that minimise (E regret)^2 / E information."""
+    """The two points, and the probability of the second, that minimize (E regret)^2 / E information."""
     front = pareto_front(information, regret)
     regret, information = regret[front], information[front]
     more_regret, more_information = regret - regret[:, None], information - information[:, None]

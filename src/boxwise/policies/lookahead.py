@@ -1,7 +1,7 @@
 """Multi-step expected improvement, with or without a budget (Astudillo et al., arXiv 2111.06537).
 
 The first trial is valued by simulating the next few on a shortlist of points. Later trials are chosen greedily in
-each simulation, where the papers optimise the whole tree at once, so the value is a lower bound on theirs.
+each simulation, where the papers optimize the whole tree at once, so the value is a lower bound on theirs.
 Without a discount, the plan "any point now, and the best point next" wins at every step, so the best point never runs.
 """
 
@@ -69,7 +69,7 @@ class MultiStepEI(ModelPolicy):
     """Choose the point with the highest expected improvement over the next few trials. Its name is `"multistep-ei"`.
 
     The future is simulated on a shortlist of about 48 points, and later trials are chosen greedily. The paper
-    (Astudillo et al., arXiv 2111.06537) optimises the whole tree at once. Cost is ignored.
+    (Astudillo et al., arXiv 2111.06537) optimizes the whole tree at once. Cost is ignored.
 
     Parameters
     ----------

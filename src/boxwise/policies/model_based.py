@@ -51,7 +51,7 @@ class ModelPolicy(ValidatedOptions, ABC):
 
 
 class ScoredPolicy(ModelPolicy):
-    """Base class for a policy that maximises an acquisition function of whole points. Implement `score`.
+    """Base class for a policy that maximizes an acquisition function of whole points. Implement `score`.
 
     The base class runs the initial design, and then finds the allowed point with the highest score. If the score
     needs only the mean, the standard deviation and the cost, use `FormulaPolicy`.
@@ -128,7 +128,7 @@ class FormulaPolicy(ScoredPolicy):
         context : Context
             The decision. `context.objective.best` is the score to beat.
         mean, sd : numpy.ndarray
-            The posterior mean and standard deviation, in the model's units. Larger is better, also when minimising.
+            The posterior mean and standard deviation, in the model's units. Larger is better, also when minimizing.
         log_cost : numpy.ndarray
             The log of the expected cost, relative to `context.costs.unit`.
 

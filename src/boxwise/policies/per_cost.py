@@ -105,7 +105,7 @@ class AlphaEI(_PerCost):
 class EICool(_PerCost):
     """Cost-cooled expected improvement (CArBO; Lee et al., arXiv 2003.10870). Its name is `"ei-cool"`.
 
-    It starts with its own design of cheap, well-spread points. Then it maximises `EI / cost ** alpha`, where `alpha`
+    It starts with its own design of cheap, well-spread points. Then it maximizes `EI / cost ** alpha`, where `alpha`
     falls from 1 to 0 as the budget is spent.
 
     Parameters

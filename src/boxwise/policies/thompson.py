@@ -10,7 +10,7 @@ from boxwise.policies.model_based import ScoredPolicy
 
 @dataclass(frozen=True)
 class Thompson(ScoredPolicy):
-    """Draw one function from the posterior, and choose its maximiser. Its name is `"thompson"`.
+    """Draw one function from the posterior, and choose its maximizer. Its name is `"thompson"`.
 
     With the GP, the function is a sum of 1,024 Fourier features, corrected by the data. Cost is ignored.
 

@@ -146,7 +146,11 @@ class SQLStore:
             return names[0]
         if not names:
             raise StorageError(f"{self} holds no boxwise study; check the path")
-        problem = f"has no study named {name!r}" if name else "holds several studies, so a name is needed"
+        problem = (
+            f"has no study named {name!r}"
+            if name
+            else "holds several studies, so give name= (--name on the command line)"
+        )
         raise StorageError(f"{self} {problem}; {one_of(name, names)}")
 
 

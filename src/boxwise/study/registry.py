@@ -139,7 +139,7 @@ class Parts:
             part_spec = replace(spec, part_label=f"{role} {name_of(role, part)!r}")
             if self.settings.fidelity and not getattr(part, "uses_fidelity", False):
                 remedy = "use policy 'mf-mes' or 'boca'" if role == "policy" else "use a budget or a target"
-                raise part_spec.refuse(f"would take low-fidelity values for results; {remedy}, or remove fidelity")
+                raise part_spec.refuse(f"does not support fidelity; {remedy}, or remove fidelity")
             if hasattr(part, "validate"):
                 part.validate(part_spec)
         if self.settings.cost_is_known and ("cost_model" in self.settings.parts or self.settings.cost_prior):

@@ -1,5 +1,7 @@
 """`minimize`, `maximize` and `load`: the functions that create a study."""
 
+from __future__ import annotations  # so that help() shows each type by its short name
+
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress

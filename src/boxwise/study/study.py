@@ -1,5 +1,7 @@
 """The `Study` class: the public API and its documentation. The logic is in the other modules of this folder."""
 
+from __future__ import annotations  # so that help() shows each type by its short name
+
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -1204,7 +1206,7 @@ class Study:
         """
         return summary_json(self.history, self.recommended, get_advice(self._state))
 
-    def to_dataframe(self) -> "pd.DataFrame":
+    def to_dataframe(self) -> pd.DataFrame:
         """Return the trials as a table.
 
         Returns
@@ -1252,7 +1254,7 @@ class Study:
 
         return write_report(self, path)
 
-    def figures(self) -> "dict[str, Figure]":
+    def figures(self) -> dict[str, Figure]:
         """Return the figures of the report, for use in a notebook.
 
         Returns

@@ -55,8 +55,9 @@ def _recent_spans(history: History) -> list[_Span]:
 def _from_order(spans: list[_Span], starts: Array) -> Array:
     """The cost so far of trials that started at these times, if all trials add cost at the same rate.
 
-    Results then drive a clock in units of cost: each one moves it to that trial's start plus its cost. The bounds are
-    scaled down by as much as earlier bounds were too high. So they vanish if the order says nothing about cost.
+    Elapsed cost is inferred from the order of completion: each result moves a shared clock to that trial's start plus
+    its cost. The bounds are scaled down by as much as earlier bounds were too high. So they vanish if the order says
+    nothing about cost.
     """
     if not spans:
         return np.zeros(len(starts))

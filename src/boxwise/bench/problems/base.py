@@ -1,4 +1,4 @@
-"""What a benchmark problem is. Every problem is maximised."""
+"""What a benchmark problem is. Every problem is maximized."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -19,7 +19,7 @@ _MAX_STDERR = 1e3  # in standard deviations of the targets
 
 
 class OutputWarps:
-    """The standardised scores under each of w warps: `targets` and their `log_slopes`, both of shape (n, w)."""
+    """The standardized scores under each of w warps: `targets` and their `log_slopes`, both of shape (n, w)."""
 
     def __init__(self, scores: Array, nonlinear: bool) -> None:
         self._best = float(scores.max())
