@@ -50,6 +50,7 @@ def resumed(db):
 
 @pytest.mark.parametrize("workers", [1, 4])
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_ends_a_python_search_cleanly(stop, workers, tmp_path, db):
     with script(tmp_path, ASLEEP, workers) as search:
         until(lambda: len(marks(tmp_path, "pid")) == 2 * workers)
@@ -79,6 +80,7 @@ def test_sigterm_does_not_wait_for_native_code(workers, tmp_path, db):
     assert not bw.load(db).history.pending
 
 
+@pytest.mark.slow
 def test_a_killed_search_leaves_no_worker_and_its_trials_are_freed_at_once(tmp_path, db):
     with script(tmp_path, HANGING.replace("{hang}", "import ctypes; ctypes.PyDLL(None).pause()"), 2) as search:
         until(lambda: len(marks(tmp_path, "pid")) == 4)
@@ -91,6 +93,7 @@ def test_a_killed_search_leaves_no_worker_and_its_trials_are_freed_at_once(tmp_p
     assert study.stop_reason.evidence == {"trials": [by_hand.number]}
 
 
+@pytest.mark.slow
 def test_a_killed_search_leaves_no_process_that_an_inline_objective_started(tmp_path):
     with script(tmp_path, ASLEEP, 1) as search:
         until(lambda: len(marks(tmp_path, "pid")) == 2)
@@ -350,6 +353,7 @@ def test_a_search_in_two_parts_gives_the_same_trials(db):
     assert run(30, None) == (run(7, db) and run(23, db))
 
 
+@pytest.mark.slow
 def test_a_module_that_searches_when_imported_does_not_start_workers_without_end(tmp_path):
     (tmp_path / "tuning.py").write_text(
         "import boxwise as bw\ndef train(params): return 1.0\n"

@@ -45,6 +45,7 @@ def script(python, location):
     return run
 
 
+@pytest.mark.slow
 def test_workers_with_one_seed_get_their_own_trials_before_and_after_the_design(script, location):
     said = script("""
         together = forks.Barrier(8, timeout=120)
@@ -72,6 +73,7 @@ def test_a_restart_in_another_process_changes_no_suggestion(script, location):
     assert first + rest == drive(bw.Study(MIXED, budget=1000, seed=3), mixed_loss, mixed_cost, most=30)
 
 
+@pytest.mark.slow
 def test_sixteen_writers_and_a_reader_outlive_one_that_is_killed_in_mid_write(script, location):
     *acknowledged, exits = script("""
         bw.Study(LINE, storage=location, policy="random")

@@ -76,6 +76,7 @@ def test_results_survive_a_kill_and_the_trial_in_flight_is_released(db, python):
     assert (study.trials[0].state, study.trials[4].state, study.spent) == ("pending", "lost", 7)
 
 
+@pytest.mark.slow
 def test_processes_share_a_new_file_without_losing_or_repeating_trials(db):
     code = """if True:
         import sys, boxwise as bw
