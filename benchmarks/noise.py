@@ -71,7 +71,8 @@ def run_boxwise(problem, seed, with_stderr=False, **settings):
     study = search(problem.space, problem.measure, TRIALS, seed, with_stderr * problem.noise, **settings)
     recommended = study.recommended
     regret = problem.regret(recommended.params)
-    return regret, problem.regret(study.best.params), (regret - recommended.predicted) / problem.noise
+    optimism = (regret - recommended.predicted) / problem.noise
+    return regret, problem.regret(study.best.params), optimism, recommended.low <= regret <= recommended.high
 
 
 def run_tpe(problem, seed):
@@ -128,7 +129,7 @@ def main():
                 print(f"| {name} | {method} | {mean:.3f} |", *(f"{share:.0%} |" for share in shares), flush=True)
         return
     problems = (HELD_OUT if arguments.held_out else TUNED).values()
-    print("| Noise | Method | Regret of `recommended` | Regret of `best` | Optimism, in sd of the noise |")
+    print("| Noise | Method | Regret of `recommended` | Regret of `best` | Optimism, in sd of the noise | Coverage |")
     for noise in LEVELS:
         for method in arguments.methods:
             runs = [METHODS[method](Problem(*problem, noise, seed), seed) for problem in problems for seed in seeds]

@@ -111,11 +111,14 @@ class NoiseAverage:
         return total
 
     def signal_share(self, features: Array) -> float:
-        """The share of a surprise in a new result at this one point that would be real, and not luck."""
+        """The share of the gain from a trial at this one point that is left when its result is noisy.
+
+        An exact result moves the posterior mean by sd on average, and a noisy one by sd^2 / sqrt(sd^2 + noise^2).
+        """
         share = 0.0
         for member in self._members:
             signal = float(self._latent(member, features[None])[1][0]) * self._unit(member)
-            share += member.weight * (signal / (math.hypot(signal, self._noise_of(member)) or 1.0)) ** 2
+            share += member.weight * signal / (math.hypot(signal, self._noise_of(member)) or 1.0)
         return share if math.isfinite(share) else 1.0
 
     def _latent(self, member: _Member, features: Array) -> tuple[Array, Array]:
