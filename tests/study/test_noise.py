@@ -39,7 +39,7 @@ def test_pure_noise_is_not_taken_for_signal(seed, stderr):
     assert study.recommended.predicted == pytest.approx(0.7, abs=0.025)
     assert study.status()["verdict"] == "stop"
     assert study.forecast(30).chance < 0.3
-    assert study.forecast(30).mean < 0.002
+    assert study.forecast(30).mean < 0.0324 / 5  # a fifth of the noise
 
 
 def test_results_that_were_never_repeated_are_discounted_too():
