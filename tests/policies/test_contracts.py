@@ -199,7 +199,7 @@ def test_settings_can_be_written_after_a_name():
         ({"fidelity": {"layers": 8}}, "policy 'pbgi' does not support fidelity"),
         (
             {"policy": "boca", "budget": 9, "fidelity": {"layers": 8}, "min_gain_per_cost": 1},
-            "stopping 'gittins' would",
+            "stopping 'gittins' does not",
         ),
         ({"policy": "boca", "budget": 9, "fidelity": {"layer": 8}}, "did you mean 'layers'?"),
         ({"policy": "boca", "budget": 9, "fidelity": {"layers": 9}}, "layers is 9"),
