@@ -54,7 +54,11 @@ def test_a_converged_search_is_not_worth_continuing_and_every_output_says_so(box
 def test_without_a_price_the_gain_is_judged_against_the_gain_so_far(monkeypatch, best, gain, start, end):
     with_forecast(monkeypatch, gain)
     advice = along_a_line(parabola(best)).advice()
-    assert (advice.startswith(start), advice.endswith(end), "The gain so far is 0.3;" in advice) == (True, True, True)
+    assert (advice.startswith(start), advice.endswith(end), "gain so far is 0.3 over the" in advice) == (
+        True,
+        True,
+        True,
+    )
 
 
 @pytest.mark.parametrize(("gain", "verdict"), [(0.015, "stop"), (0.1, "continue")])

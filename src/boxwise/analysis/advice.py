@@ -125,7 +125,7 @@ def _advise(context: Context, rule: StoppingRule | None) -> Advice:
     if forecast is None or gain_so_far is None:
         return advice
     figures = [describe_forecast(history, forecast)] if forecast.chance else []
-    scale = f"The gain so far is {format_rough(gain_so_far)}"
+    scale = f"The gain so far is {format_rough(gain_so_far)} over the median of the first five results"
     figures += [
         f"{scale}, and the noise is about {format_rough(noise)}." if noise else f"{scale}; no noise has been detected."
     ]
