@@ -1,4 +1,4 @@
-"""The acquisition optimiser: local search over discrete parameters, then gradient ascent over continuous ones."""
+"""The acquisition optimizer: local search over discrete parameters, then gradient ascent over continuous ones."""
 
 from typing import NamedTuple, Protocol
 

@@ -1,6 +1,6 @@
 """Giving every value of a Choice a trial, where the budget can pay for that.
 
-A surrogate knows nothing about a value that has not run, and a few poor results can keep it from ever asking.
+A surrogate knows nothing about a value that has not run, and a few poor results can keep it from ever being suggested.
 """
 
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Untried:
 
 
 def untried_values(context: Context) -> Untried:
-    """Those of each Choice for which the budget can pay to try them all."""
+    """The untried values of each Choice, if the budget covers them all."""
     history, layout = context.history, context.space.layout
     if not layout.categorical.any():
         return Untried({})

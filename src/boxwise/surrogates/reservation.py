@@ -41,7 +41,7 @@ class Reservation:
 
     @cached_property
     def probed(self) -> ProbedRegions | None:
-        """Where a second trial would double a risk to the budget that a pending one is already taking."""
+        """Regions whose cost is unmeasured, and that already have a pending trial."""
         history = self._history
         if not self._is_uncertain or not history.settings.budget:
             return None
