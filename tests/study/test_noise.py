@@ -38,6 +38,7 @@ def test_pure_noise_is_not_taken_for_signal(seed, stderr):
     assert study.best.value == max(trial.value for trial in study.trials) > 0.74
     assert study.recommended.predicted == pytest.approx(0.7, abs=0.025)
     assert study.status()["verdict"] == "stop"
+    assert study.status()["gain_so_far"] < 0.02
     assert study.forecast(30).chance < 0.3
     assert study.forecast(30).mean < 0.0324 / 5  # a fifth of the noise
 

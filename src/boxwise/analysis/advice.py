@@ -19,6 +19,7 @@ from boxwise.formatting import format_number, format_rough, round_significant
 from boxwise.history.history import History
 from boxwise.history.trials import State, StopReason
 from boxwise.stopping import StoppingRule
+from boxwise.surrogates.leaders import rate_leaders
 from boxwise.surrogates.metric_bounds import has_reached_limit
 from boxwise.values import count_of, format_params, typed_value_key
 
@@ -130,7 +131,7 @@ def _advise(context: Context, rule: StoppingRule | None) -> Advice:
         f"{scale}, and the noise is about {format_rough(noise)}." if noise else f"{scale}; no noise has been detected."
     ]
     reasons = (*advice.reasons, *figures) if stop else (*figures, *advice.reasons)
-    ends = ranges_to_widen(unlimited, _SMALL * gain_so_far)
+    ends = ranges_to_widen(unlimited, _SMALL * max(gain_so_far, noise or 0.0))
     return replace(advice, reasons=reasons, ranges_to_widen=tuple(ends))
 
 
@@ -269,5 +270,10 @@ def _gain_so_far(context: Context) -> float | None:
     if uses_curves(context) and (model := final_score_model(context)):  # only good runs finish, so predict the others
         features = context.observations.features[:_BASELINE_RESULTS]
         first = model.to_score(model.predict(features).mean).tolist()
-    gain = max(history.score(history.best) - statistics.median(first), 0.0)
+    best, average = history.score(history.best), context.surrogates.noise_average
+    if average and average.is_noisy and not uses_curves(context):  # the best observed value is partly luck
+        numbers = [trial.number for trial in history.trials if history.is_eligible(trial)][:_BASELINE_RESULTS]
+        first = average.predict(context.observations.features[numbers])[0].tolist()
+        best = float(rate_leaders(context.observations, average).mean.max())
+    gain = max(best - statistics.median(first), 0.0)
     return gain if math.isfinite(gain) else None

@@ -117,7 +117,10 @@ class NoiseAverage:
         """
         share = 0.0
         for member in self._members:
-            signal = float(self._latent(member, features[None])[1][0]) * self._unit(member)
+            # Any sd beyond the prior's is that of the level, which all points share, so it is no gain.
+            prior_variance = member.gp.amplitude * np.max(member.gp.kernel.variance(self.input_warp(features[None])))
+            sd = min(float(self._latent(member, features[None])[1][0]), math.sqrt(prior_variance))
+            signal = sd * self._unit(member)
             share += member.weight * signal / (math.hypot(signal, self._noise_of(member)) or 1.0)
         return share if math.isfinite(share) else 1.0
 
