@@ -19,7 +19,6 @@ from boxwise.surrogates.costs import KnownCosts
 from boxwise.surrogates.metric_bounds import infer_metric_bounds
 
 INTERVAL = (0.1, 0.9)  # the quantiles that every `low` and `high` stand for
-_OVERCONFIDENCE = 20  # a model fitted to this many results predicts only half of the true variance
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ def prediction_interval(posterior: Posterior, features: Array, history: History)
     """The median of a new result at each point, and the low and high ends of its interval, in the user's units."""
     prediction = posterior.predict(features)
     results = history.sign * np.array([trial.value for trial in history.trials if trial.value is not None])
-    variance = (prediction.sd**2 + getattr(posterior, "noise_variance", 0.0)) * (1 + _OVERCONFIDENCE / len(results))
+    variance = prediction.sd**2 + getattr(posterior, "noise_variance", 0.0)
     spread = ndtri(INTERVAL[1]) * np.sqrt(variance)
     middle, low, high = (posterior.to_score(prediction.mean + side * spread) for side in (0, -1, 1))
     # If the top results nearly tie, the output warp makes intervals near them far too narrow.
