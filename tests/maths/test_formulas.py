@@ -73,3 +73,9 @@ def test_partials_match_finite_differences(formula, which):
     step = 1e-5 * np.eye(3)[which][:, None]
     expected = (formula(*(inputs + step)).value - formula(*(inputs - step)).value) / 2e-5
     assert np.broadcast_to(formula(*inputs)[1 + which], 5) == pytest.approx(expected, rel=1e-4, abs=1e-7)
+
+
+def test_the_index_of_a_cost_beyond_the_largest_float_is_finite_and_lowest():
+    values = formulas.gittins(np.zeros(2), np.ones(2), np.array([50.0, 5000.0])).value
+    assert np.isfinite(values).all()
+    assert values[1] < values[0]

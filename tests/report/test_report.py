@@ -135,7 +135,7 @@ def test_the_forecast_is_the_studys_own(direction):
     study = search(bw.Study(LINE, direction=direction, seed=0), 14)
     drawn, sign = trace(study.figures()["progress"], "forecast"), 1 if direction == "maximize" else -1
     assert (drawn.x[0], drawn.y[0]) == pytest.approx((study.spent, study.best.value))
-    gain = study.forecasts([x - study.spent for x in drawn.x[1:]])[-1].gain
+    gain = study.forecasts([x - study.spent for x in drawn.x[1:]])[-1].mean
     assert sign * (drawn.y[-1] - study.best.value) == pytest.approx(gain, rel=1e-3)
 
 

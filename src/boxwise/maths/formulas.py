@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from boxwise.errors import InputError
 from boxwise.maths.numerics import LINEAR_ABOVE, Array, Indices, inverse_log_h, normal_tail
 
+_MAX_LOG = math.log(np.finfo(float).max)  # the mean of a very uncertain cost can be larger than any float
+
 
 class Partials(NamedTuple):
     """A formula's value and its derivatives by its three inputs. None marks an input that it ignores."""
@@ -51,7 +53,7 @@ def gittins(mean: Array, sd: Array, log_cost: Array) -> Partials:
     z, at_z = inverse_log_h(np.minimum(log_ratio, math.log(LINEAR_ABOVE)))
     offset, by_log_cost = sd * z, -sd * at_z.h_over_cdf
     if (certain := log_ratio > math.log(LINEAR_ABOVE)).any():
-        offset[certain] = np.exp(log_cost[certain])
+        offset[certain] = np.exp(np.minimum(log_cost[certain], _MAX_LOG))
         by_log_cost[certain] = -offset[certain]
     return Partials(mean - offset, 1.0, at_z.pdf_over_cdf, by_log_cost)
 

@@ -45,7 +45,7 @@ def progress(view: View) -> Section:
         sentence += f", after {view.cost_text(x[best.number])} of the {view.cost_text(spent)} spent" if spent else ""
         extra = history.remaining if spent / 2 < history.remaining < 2 * spent else spent
         if spent and (forecasts := view.study.forecasts((extra * _SHARES).tolist())):
-            gains = np.array([(0, 0, 0), *((one.gain, one.low, one.high) for one in forecasts)]).T
+            gains = np.array([(0, 0, 0), *((one.mean, one.low, one.high) for one in forecasts)]).T
             horizon, levels = extra, view.values[best.number] + view.sign * gains
             scale = scale.including(np.maximum(levels, scale.low / 10) if scale.log else levels)
             traces += _forecast_traces(view, horizon, levels, scale)
