@@ -9,7 +9,6 @@ from itertools import compress
 from boxwise.acquisition.context import Context
 from boxwise.acquisition.gain import MIN_RESULTS, is_on_plateau
 from boxwise.analysis.break_even import break_even_price
-from boxwise.analysis.estimate import cost_unit
 from boxwise.analysis.forecast import Forecast, forecasts
 from boxwise.analysis.prediction import final_score_model, uses_curves
 from boxwise.analysis.range_ends import RangeEnd, ranges_to_widen
@@ -174,7 +173,7 @@ def _describe_stop(history: History, reason: StopReason) -> str:
 
 
 def _describe_rate(history: History, rate: float) -> str:
-    price, unit = history.settings.min_gain_per_cost or 0.0, cost_unit(history)
+    price, unit = history.settings.min_gain_per_cost or 0.0, history.cost_unit
     return (
         f"The best next trial should gain {format_number(rate)} per {unit}, {'above' if rate > price else 'below'} "
         f"your minimum of {format_number(price, 6)} per {unit}."

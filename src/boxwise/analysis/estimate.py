@@ -93,15 +93,6 @@ def estimate(context: Context, n_trials: int, workers: int, samples_evenly: bool
     return Estimate(count, workers, cost, low, high, _wall_seconds(history, recent, cost / count, count, workers))
 
 
-def cost_is_seconds(history: History) -> bool:
-    return history.settings.in_seconds or history.is_timed
-
-
-def cost_unit(history: History) -> str:
-    """The word after "per" in a rate."""
-    return "second" if cost_is_seconds(history) else "unit of cost"
-
-
 def _cost_bounds(remaining: RemainingTrials, costs: Array, count: int) -> tuple[float, float]:
     """The least and the most that `count` trials can cost, if costs are known."""
     if not isinstance(remaining.context.costs, KnownCosts):
@@ -127,7 +118,7 @@ def _purchase_cost(remaining: RemainingTrials, shares: Array, count: int) -> flo
 
 def _wall_seconds(history: History, recent: list[Trial], per_trial: float, count: int, workers: int) -> float | None:
     rounds = math.ceil(count / workers)
-    if cost_is_seconds(history):
+    if history.cost_is_seconds:
         return rounds * per_trial
     if not recent:
         return None

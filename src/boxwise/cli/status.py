@@ -49,7 +49,6 @@ def status(
 
 
 def _describe_break_even(history: "History", price: float | None) -> str:
-    from boxwise.analysis.estimate import cost_unit
     from boxwise.formatting import format_number
     from boxwise.lab.campaign import LabSettings
     from boxwise.lab.status import break_even
@@ -60,9 +59,7 @@ def _describe_break_even(history: "History", price: float | None) -> str:
         return break_even(history, price)
     if not price:
         return "no further gain is expected at any cost"
-    return (
-        f"continuing pays if you accept a gain of {format_number(price)} per {cost_unit(history)} (min_gain_per_cost)"
-    )
+    return f"continuing pays if you accept a gain of {format_number(price)} per {history.cost_unit} (min_gain_per_cost)"
 
 
 def _describe_estimate(history: "History", estimate: "Estimate | None") -> str:

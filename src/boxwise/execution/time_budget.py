@@ -77,7 +77,7 @@ class TimeBudgetMonitor:
         """Seconds, summed over the running trials. Until there is a result, no trial is cut short."""
         history = self._recorder.history
         budget = history.settings.budget
-        is_time = history.can_be_timed and (history.settings.in_seconds or history.is_timed)
+        is_time = history.can_be_timed and history.cost_is_seconds
         if not (budget and is_time and history.states[State.COMPLETE]):
             return math.inf
         return share * budget - history.spent - sum(self._elapsed().values()) - self._seconds_in_other_searches(history)

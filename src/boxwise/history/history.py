@@ -103,6 +103,15 @@ class History:
         return not self.cost_is_known and self._cost_source == CostSource.MEASURED
 
     @property
+    def cost_is_seconds(self) -> bool:
+        return self.settings.in_seconds or self.is_timed
+
+    @property
+    def cost_unit(self) -> str:
+        """The word after "per" in a rate."""
+        return "second" if self.cost_is_seconds else "unit of cost"
+
+    @property
     def takes_reported_cost(self) -> bool:
         """Whether a reported cost can be charged without mixing its unit with seconds that count toward a limit."""
         has_limit = self.settings.budget or self.settings.min_gain_per_cost
@@ -130,7 +139,7 @@ class History:
         return [name for name in limited if name not in trial.outcomes] + late
 
     def format_cost(self, cost: float) -> str:
-        return format_cost(cost, self.settings.in_seconds or self.is_timed or self.charged_overhead > 0)
+        return format_cost(cost, self.cost_is_seconds or self.charged_overhead > 0)
 
     def apply(self, event: Event) -> None:
         match event:

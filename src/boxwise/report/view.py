@@ -10,7 +10,6 @@ from typing import Protocol
 import numpy as np
 
 from boxwise.acquisition.context import Context
-from boxwise.analysis.estimate import cost_is_seconds
 from boxwise.formatting import round_significant
 from boxwise.history.history import History
 from boxwise.history.trials import CostSource, Recommendation, State, Trial
@@ -63,7 +62,7 @@ class View:
             self.fits = Fits(context, history)
         self.study, self.trials, self.best, self.sign = study, history.trials, history.best, history.sign
         self.metric = history.settings.metric or "value"
-        self.in_seconds = cost_is_seconds(history)
+        self.in_seconds = history.cost_is_seconds
         self.values = np.array([trial.value for trial in self.trials], dtype=float)
         self.costs = np.array([None if t.cost_source == CostSource.ESTIMATED else t.cost for t in self.trials], float)
         self.kinds = np.array([self.kind_of(trial) for trial in self.trials], dtype=str)

@@ -40,15 +40,10 @@ def _at_limit(value: float) -> StopReason:
     )
 
 
-def _cost_unit(context: Context) -> str:
-    history = context.history
-    return "second" if history.settings.in_seconds or history.is_timed else "unit of cost"
-
-
 def _not_worth_its_cost(context: Context, rate: float, cost: float, price: float) -> StopReason:
     return StopReason(
         f"no trial is worth its cost: the best one is expected to gain {rate * cost:.3g} for a cost of "
-        f"{context.history.format_cost(cost)}, or {rate:.3g} per {_cost_unit(context)}, "
+        f"{context.history.format_cost(cost)}, or {rate:.3g} per {context.history.cost_unit}, "
         f"which is under min_gain_per_cost = {price:g}",
         "gain",
         {"gain": rate * cost, "cost": cost, "gain_per_cost": rate, "min_gain_per_cost": price},
@@ -162,7 +157,7 @@ class PublishedGittins(WarmupRule, _NeedsPrice):
         if self.window == 1:
             return _not_worth_its_cost(context, rate, context.costs.expected(found.point) or 0.0, price)
         text = (
-            f"the best expected gain has averaged {mean_rate:.3g} per {_cost_unit(context)}, "
+            f"the best expected gain has averaged {mean_rate:.3g} per {context.history.cost_unit}, "
             f"which is under min_gain_per_cost = {price:g}"
         )
         return StopReason(text, "gain", {"gain_per_cost": mean_rate, "min_gain_per_cost": price})

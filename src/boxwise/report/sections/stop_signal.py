@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from boxwise.analysis.estimate import cost_unit
 from boxwise.formatting import format_number
 from boxwise.report.axes import AxisScale, value_scale
 from boxwise.report.drawing import BLUE, RED, Section, dashed_line, dots, figure, hover_text, label, sampled, scatter
@@ -25,7 +24,7 @@ def stop_signal(view: View) -> Section:
         if view.history.settings.has_steps and not price:
             return Section(_TITLE, "A study with steps records this only if it has min_gain_per_cost.")
         return Section(_TITLE, "No trial has been chosen by its expected gain and cost yet.")
-    rates, unit = rates[numbers], cost_unit(view.history)
+    rates, unit = rates[numbers], view.history.cost_unit
     final = reason.evidence.get("gain_per_cost") if reason else None
     threshold = price or view.study.break_even_price
     scale = value_scale(rates, 1.0, float(np.sort(rates)[len(rates) // 2]), log=True)
