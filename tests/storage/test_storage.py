@@ -197,8 +197,8 @@ def test_format_1_opens_whole_and_goes_on(db):
     assert (priced.trials[5].expected_gain, priced.trials[5].chance) == pytest.approx((0.005674, 0.305), rel=1e-3)
 
 
-@pytest.mark.parametrize("version", [2, 3])
-def test_formats_2_and_3_open_whole_and_go_on(version, db):
+@pytest.mark.parametrize("version", [2, 3, 4])
+def test_later_formats_open_whole_and_go_on(version, db):
     restore(version, db)
     study = bw.load(db, "reshaped", cost=mixed_cost, where=lambda params: True)
     assert [trial.state for trial in study.trials] == ["complete"] * 3 + ["failed", "lost", "pending"]
@@ -208,7 +208,7 @@ def test_formats_2_and_3_open_whole_and_go_on(version, db):
     assert study.ask().params == {"layers": 3, "batch": 64, "sizes": (8,), "decay": 0.001}
     runs = bw.load(db, "steps")
     assert (runs.best.curve, runs.best.step_costs, runs.spent) == ((4, 3, 2, 1), (1, 1, 1, 1), 4.5)
-    if version == 3:
+    if version >= 3:
         assert (runs.best.outcomes, runs.best.constraints) == ({"size": 9}, {"memory": -1, "size": -1})
         assert runs.status()["program"] == "train --lr {x}"
     assert runs.ask()

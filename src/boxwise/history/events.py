@@ -12,7 +12,7 @@ from typing import Any, get_args
 from boxwise.history.masking import masked_data
 from boxwise.values import Params
 
-FORMAT = 3
+FORMAT = 4
 
 
 def _mask(event: object, *names: str) -> None:

@@ -43,7 +43,7 @@ def has_other_tables(connection: sql.Connection) -> bool:
 def upgrade(connection: sql.Connection) -> int:
     """Create what is missing, in the caller's transaction, and return the version that is then stored.
 
-    Format 2 adds kinds of event, fields with defaults and the leases, and format 3 more fields with defaults. So
+    Format 2 adds kinds of event, fields with defaults and the leases, and later formats more of both. So
     earlier events stay as they are, and the version only keeps earlier releases from misreading the new ones.
     """
     if (version := version_of(connection)) >= FORMAT:
