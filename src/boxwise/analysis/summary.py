@@ -25,7 +25,7 @@ def summary_text(history: History, recommended: Recommendation | None, advice: A
     else:
         lines = [("Best observed", f"{best.value:.6g} in trial {best.number}"), ("", format_params(best.params))]
         if history.constraints:
-            met = (f"{one} with {best.outcomes[one.outcome]:.6g}" for one in history.constraints)
+            met = (f"{one} with {history.measurements(best)[one.outcome]:.6g}" for one in history.constraints)
             lines += [("Meets", ", ".join(met))]
         lines += _recommendation_lines(best, recommended, is_noisy=bool(advice.noise)) if recommended else []
     lines += passed_over(history)
@@ -156,7 +156,7 @@ def passed_over(history: History) -> list[Line]:
 def _describe_violation(history: History, trial: Trial, name: str, by: float) -> str:
     if by == math.inf:
         return f"{name} was not measured"
-    value = trial.outcomes.get(name)
+    value = history.measurements(trial).get(name)
     is_under = value is not None and any(
         one.outcome == name and one.is_floor and one.excess(value) > 0 for one in history.constraints
     )

@@ -58,6 +58,8 @@ class Configured:
     constraints: list[str] = field(default_factory=list)  # limits on outcomes, such as "memory <= 300"
     program: str | None = None  # a name for what produces the results
     comparable_trials: int = 0  # this many first trials were confirmed as comparable with later ones
+    other_objectives: dict[str, str] = field(default_factory=dict)  # the direction of each objective after `metric`
+    thresholds: dict[str, float] = field(default_factory=dict)  # by objective, the worst value of interest
 
     def __post_init__(self) -> None:
         _mask(self, "program")
@@ -65,6 +67,11 @@ class Configured:
     @property
     def cost_is_known(self) -> bool:
         return self.cost_function or self.cost_column is not None
+
+    @property
+    def objective_names(self) -> tuple[str, ...]:
+        """Empty if there is one objective, and it has no name."""
+        return (self.metric, *self.other_objectives) if self.metric else ()
 
     @property
     def has_steps(self) -> bool:

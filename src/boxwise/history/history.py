@@ -20,6 +20,7 @@ from boxwise.history.events import (
     Stepped,
     Stopped,
 )
+from boxwise.history.objectives import Objective, objectives_of
 from boxwise.history.trials import NON_MODEL_ORIGINS, CostSource, Spell, State, StopReason, Trial, replace_trial
 from boxwise.spaces import Space
 from boxwise.values import Params, format_cost, is_subset, typed_value_key
@@ -43,6 +44,7 @@ class History:
         self.space, self.direction = space, direction
         self.sign = 1.0 if direction == "maximize" else -1.0  # value * sign is a score: larger is better
         self.settings = Configured()
+        self.objectives: list[Objective] = objectives_of(self.settings, direction)
         self.constraints: list[Constraint] = []  # those of the settings
         self.reported: dict[int, Measured] = {}  # by trial, the constraints that the objective itself gave
         self.left_out: set[int] = set()  # the trials that lie outside the current space
@@ -71,7 +73,12 @@ class History:
         self._may_mix_units = False  # the user confirmed that reported costs can be added to measured seconds
 
     @property
+    def has_several_objectives(self) -> bool:
+        return len(self.objectives) > 1
+
+    @property
     def best(self) -> Trial | None:
+        """The eligible trial with the best `value`. With several objectives, history/front.py has the best results."""
         return None if self.best_number is None else self.trials[self.best_number]
 
     @property
@@ -126,8 +133,14 @@ class History:
         return self.meets_settings(trial) and trial.number not in self.left_out
 
     def meets_settings(self, trial: Trial) -> bool:
-        """Whether a trial is feasible and of full fidelity, even if it is outside the current space."""
-        return trial.feasible and is_subset(self.settings.fidelity or {}, trial.params)
+        """Whether a trial is feasible, has every objective and is of full fidelity, even if outside the space."""
+        has_objectives = not self.has_several_objectives or None not in trial.values.values()
+        return trial.feasible and has_objectives and is_subset(self.settings.fidelity or {}, trial.params)
+
+    def measurements(self, trial: Trial) -> Measured:
+        """What constraints can limit: the outcomes, and each of several objectives."""
+        has_first = self.has_several_objectives and trial.value is not None
+        return trial.outcomes | {self.objectives[0].name: trial.value} if has_first else trial.outcomes
 
     def unmeasured(self, trial: Trial) -> list[str]:
         """The constraints that a complete trial did not measure. It is not feasible, but it did not break them."""
@@ -136,7 +149,7 @@ class History:
         limited = dict.fromkeys(constraint.outcome for constraint in self.constraints)
         reported = limited | self.reported.get(trial.number, {})
         late = [name for name in self._late_constraints.missing(trial.number) if name not in reported]
-        return [name for name in limited if name not in trial.outcomes] + late
+        return [name for name in limited if name not in self.measurements(trial)] + late
 
     def format_cost(self, cost: float) -> str:
         return format_cost(cost, self.cost_is_seconds or self.charged_overhead > 0)
@@ -178,14 +191,17 @@ class History:
         self.memos = self.memos if event.parts == old.parts else {}
         if self._cost_source == CostSource.MEASURED and event.comparable_trials > old.comparable_trials:
             self._may_mix_units = True
-        if event.constraints != old.constraints:
+        self.objectives = objectives_of(event, self.direction)
+        if is_renamed := event.objective_names != old.objective_names:
+            self.trials[:] = [replace_trial(trial, objectives=event.objective_names) for trial in self.trials]
+        if event.constraints != old.constraints or is_renamed:
             self.constraints = [parse_constraint(text) for text in event.constraints]
             self.memos = {role: memo for role, memo in self.memos.items() if role != "feasibility"}
             self._reapply_limits()
 
     def _with_limits(self, trial: Trial) -> Trial:
         """The trial under the current limits. A limit of the study replaces a reported constraint of the same name."""
-        constraints = self.reported.get(trial.number, {}) | excesses(self.constraints, trial.outcomes)
+        constraints = self.reported.get(trial.number, {}) | excesses(self.constraints, self.measurements(trial))
         constraints |= dict.fromkeys(self.unmeasured(trial))
         return trial if constraints == trial.constraints else replace_trial(trial, constraints=constraints)
 
@@ -210,6 +226,7 @@ class History:
             notes={},
             constraints={},
             outcomes={},
+            objectives=self.settings.objective_names,
             row=event.row,
             origin=event.origin,
             expected_cost=event.expected_cost,

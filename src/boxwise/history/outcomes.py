@@ -16,7 +16,8 @@ def read_value(label: str, value: Any) -> tuple[float | None, str | None]:
     """A finite value, or else the error to record for a failed trial."""
     number = value if value is None or type(value) is float else as_number(value)
     if number is None and value is not None:
-        raise InputError(f"the value of {label} is {value!r:.200}; report one number, or a bw.Result")
+        several = ". For several, give the study objectives= and report a dict" * isinstance(value, Mapping | tuple)
+        raise InputError(f"the value of {label} is {value!r:.200}; report one number, or a bw.Result" + several)
     return (number, None) if number is not None and math.isfinite(number) else (None, f"its value was {number}")
 
 

@@ -1,7 +1,7 @@
 """The public data types: trials, results and stop reasons."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
@@ -74,7 +74,7 @@ class Trial:
     state : State
         Equal to `"pending"`, `"paused"`, `"complete"`, `"failed"` or `"lost"`.
     value : float or None
-        The objective's value. It is None unless the trial is complete.
+        The objective's value, or the first of several. It is None unless the trial is complete.
     cost : float or None
         What it has cost so far.
     notes : object
@@ -127,6 +127,8 @@ class Trial:
         The other measurements that it reported, such as `{"memory": 890}`.
     stderr : float or None
         The standard error of `value`, if one was reported.
+    objectives : tuple of str
+        The names of the study's objectives, if they have names. `values` gives the value of each.
 
     Examples
     --------
@@ -167,6 +169,20 @@ class Trial:
     spells: tuple[Spell, ...] = field(default=(), repr=False)
     outcomes: dict[str, float | None] = field(default_factory=dict, repr=False)
     stderr: float | None = field(default=None, repr=False)
+    objectives: tuple[str, ...] = field(default=(), repr=False, compare=False)
+
+    @property
+    def values(self) -> dict[str, float | None]:
+        """The value of each objective by name, or None where there is none. An unnamed objective is `"value"`."""
+        first, *others = self.objectives or ("value",)
+        value = self.outcomes.get(first) if others and self.value is None else self.value
+        return {first: value} | {name: self.outcomes.get(name) for name in others}
+
+    def __repr__(self) -> str:
+        shown = {one.name: getattr(self, one.name) for one in fields(self) if one.repr}
+        if len(self.objectives) > 1:
+            shown = dict(("values", self.values) if item[0] == "value" else item for item in shown.items())
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
     @property
     def feasible(self) -> bool:
@@ -174,21 +190,21 @@ class Trial:
         return self.state == State.COMPLETE and all(v is not None and v <= 0 for v in self.constraints.values())
 
 
-def replace_trial(trial: Trial, **fields: Any) -> Trial:
+def replace_trial(trial: Trial, **changes: Any) -> Trial:
     """`dataclasses.replace` in a tenth of the time, which matters when a long log is replayed."""
     copy = object.__new__(Trial)
-    vars(copy).update(vars(trial), **fields)
+    vars(copy).update(vars(trial), **changes)
     return copy
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Recommendation(Trial):
     """The complete trial that the model rates highest. `Study.recommended` returns it.
 
     It has every attribute of `Trial`: `number`, `params`, `state`, `value`, `cost`, `notes`, `error`, `row`, `origin`,
     `expected_cost`, `expected_gain`, `chance`, `stop_signal`, `cost_source`, `charged`, `overhead`, `started`,
     `finished`, `owner`, `constraints`, `timed_out`, `steps`, `step`, `until`, `curve`, `step_costs`, `spells`,
-    `outcomes` and `stderr`.
+    `outcomes`, `stderr` and `objectives`.
 
     Attributes
     ----------
@@ -223,8 +239,9 @@ class Result:
 
     Parameters
     ----------
-    value : float or None
-        The objective's value. None, NaN or an infinity marks the trial as failed.
+    value : float, dict or None
+        The objective's value, or a dict with a value for each of the study's `objectives`. None, NaN or an infinity
+        marks the trial as failed.
     cost : float, optional
         What the trial cost, in your own unit. In a generator, it is the cost of this step. By default the known cost
         is charged, or else the running time in seconds.
@@ -249,7 +266,7 @@ class Result:
     (3.0, {'memory': 590.0}, False)
     """
 
-    value: float | None
+    value: float | Mapping[str, float | None] | None
     _: KW_ONLY
     cost: float | None = None
     constraints: Mapping[str, float | None] | Sequence[float | None] | None = None

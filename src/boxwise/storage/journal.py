@@ -28,8 +28,10 @@ class Journal:
     One thread at a time may call it. `history` is replaced by another object when the space changes.
     """
 
-    def __init__(self, store: Store, space: Space | None, direction: str | None) -> None:
-        self.store, self._direction = store, direction
+    def __init__(
+        self, store: Store, space: Space | None, direction: str | None, default_direction: str = "minimize"
+    ) -> None:
+        self.store, self._direction, self._default_direction = store, direction, default_direction
         self._requested_space = space  # until it is in the log
         self._needs_shared_parameter, self._keeps_results = True, False
         self._is_shared = False  # whether another writer has been seen
@@ -142,7 +144,7 @@ class Journal:
             setup_events: list[Event] = []
             if not events:
                 assert space is not None
-                setup_events = [Created(space.to_json(), self._direction or "minimize")]
+                setup_events = [Created(space.to_json(), self._direction or self._default_direction)]
             else:
                 self._check_direction(events[0])
                 stored = next(event.space for event in reversed(events) if isinstance(event, Created | Reshaped))

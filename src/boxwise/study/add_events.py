@@ -7,9 +7,10 @@ from dataclasses import replace
 from boxwise.errors import InputError
 from boxwise.history.events import Event, Finished, Released, Started, Stepped
 from boxwise.history.history import History
+from boxwise.history.objectives import fail_without_number
 from boxwise.history.outcomes import read_constraints, read_cost, read_outcomes, read_stderr, read_value
 from boxwise.history.trials import UNFINISHED, CostSource, State, Trial, replace_trial
-from boxwise.study.raw_result import EvaluatedParams
+from boxwise.study.raw_result import EvaluatedParams, RawResult
 from boxwise.study.tell_events import GetLedger, note_events, or_raise
 from boxwise.surrogates.costs import KnownCosts
 from boxwise.surrogates.purchases import has_bought
@@ -36,12 +37,14 @@ def add_events(history: History, trials: list[Trial], get_ledger: GetLedger) -> 
 
 def _checked(history: History, number: int, trial: Trial) -> Trial:
     params, row = history.space.check(trial.params, trial.params if isinstance(trial.params, EvaluatedParams) else None)
+    names = history.settings.objective_names
+    trial = _with_objectives(trial, names)
     state, value, error = State(trial.state), None, trial.error
+    outcomes, limited = or_raise(read_outcomes(_LABEL, trial.outcomes)), {one.outcome for one in history.constraints}
     if state == State.COMPLETE or (state == State.PENDING and trial.value is not None):
-        value, error = read_value(_LABEL, trial.value)
+        value, error, outcomes = fail_without_number(*read_value(_LABEL, trial.value), outcomes, names)
         state = State.FAILED if error else State.COMPLETE
     cost = None if trial.cost is None else read_cost(_LABEL, trial.cost)
-    outcomes, limited = or_raise(read_outcomes(_LABEL, trial.outcomes)), {one.outcome for one in history.constraints}
     constraints = {  # leave out those that this study computes from its own limits on outcomes
         name: excess
         for name, excess in or_raise(read_constraints(_LABEL, trial.constraints)).items()
@@ -61,6 +64,19 @@ def _checked(history: History, number: int, trial: Trial) -> Trial:
         constraints=constraints,
         outcomes=outcomes,
     )
+
+
+def _with_objectives(trial: Trial, names: tuple[str, ...]) -> Trial:
+    """With this study's first objective as its value. It may come from a study that lists them in another order."""
+    if names and trial.objectives[1:] and trial.objectives[0] != names[0] and trial.state == State.COMPLETE:
+        return _with_objectives(
+            replace_trial(
+                trial, value=trial.outcomes | trial.values, outcomes={}, objectives=(), stderr=None, curve=()
+            ),
+            names,
+        )
+    raw = RawResult(trial.state, trial.value, outcomes=trial.outcomes).with_one_value("the added trial", names, False)
+    return replace_trial(trial, value=raw.value, outcomes=raw.outcomes)
 
 
 def _lacks_cost(trial: Trial) -> bool:

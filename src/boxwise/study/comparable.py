@@ -33,6 +33,10 @@ def _differences(
     old, condition = history.settings, "the old results can still be compared with new ones"
     if history.trials and old.metric is not None and old.metric.lower() != str(new.metric).lower():
         yield f"metric is {new.metric!r}, but the stored results are for {old.metric!r}", condition
+    keeps_price = old.min_gain_per_cost and new.min_gain_per_cost == old.min_gain_per_cost
+    if history.trials and keeps_price and bool(old.other_objectives) != bool(new.other_objectives):
+        problem = "min_gain_per_cost is in the value's units for one objective, but a share of the hypervolume for more"
+        yield problem, "the same number is right for both"
     # A program that never gave a value, such as a mistyped command, can always be replaced.
     if old.program not in (None, new.program) and any(map(_has_result, history.trials)):
         yield f"the program is `{new.program}`, but the stored results are from `{old.program}`", condition

@@ -1,10 +1,11 @@
 """A result as the user gives it: a number, a Result, or a list of either with one for each step."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from boxwise.errors import InputError
+from boxwise.history.objectives import check_has_first, split_values
 from boxwise.history.trials import Result, State
 from boxwise.values import count_of, finite_number
 
@@ -52,6 +53,18 @@ class RawResult:
             parts["cost"] = [0.0 if one.cost is None else one.cost for one in results]
         value = [one.value for one in results] if has_steps else results[0].value
         return replace(self, value=value, **{name: part for name, part in parts.items() if getattr(self, name) is None})
+
+    def with_one_value(self, label: str, names: Sequence[str], has_steps: bool) -> "RawResult":
+        """Move every objective but the first from `value` to `outcomes`. With steps, a list has one item for each."""
+        is_each_step = has_steps and isinstance(self.value, list | tuple)
+        given = (
+            self.value.tolist() if getattr(self.value, "ndim", 0) == 1 and not has_steps and names[1:] else self.value
+        )
+        values, outcomes = list(given) if is_each_step else [given], self.outcomes
+        check_has_first(f"the result of {label}", values[-1] if values else None, names)
+        for step, one in enumerate(values):
+            values[step], outcomes = split_values(one, outcomes, names)
+        return replace(self, value=values if is_each_step else values[0], outcomes=outcomes)
 
 
 def is_list(value: Any) -> bool:

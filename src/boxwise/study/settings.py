@@ -20,6 +20,7 @@ from boxwise.spaces import Space
 from boxwise.stopping import StoppingRule
 from boxwise.study import registry
 from boxwise.study.comparable import check_comparable
+from boxwise.study.objectives import check_objectives, objective_fields, parse_objectives, parse_thresholds
 from boxwise.surrogates.costs import CostFunction
 from boxwise.values import Params, finite_number, parse_budget, to_builtin, whole_number
 
@@ -32,6 +33,8 @@ Budget = float | str | timedelta
 class Settings(TypedDict, total=False):
     """The settings that can change during a study. One that is left out or None keeps its stored value."""
 
+    objectives: Mapping[str, str] | None
+    thresholds: Mapping[str, float] | None
     budget: Budget | None
     min_gain_per_cost: float | None
     cost: CostFunction | str | None
@@ -65,6 +68,9 @@ class SettingsUpdate:
         given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
         self.parts = {role: registry.resolve(role, given[role]) for role in registry.REGISTRY if role in given}
         self._fields: dict[str, Any] = {}
+        self._objectives = parse_objectives(given["objectives"]) if "objectives" in given else {}
+        if "thresholds" in given:
+            self._fields["thresholds"] = parse_thresholds(given["thresholds"])
         if "budget" in given:
             size, is_duration = parse_budget(given["budget"])
             self._fields |= {"budget": size, "in_seconds": is_duration} if size < math.inf else {"budget": None}
@@ -105,17 +111,27 @@ class SettingsUpdate:
             self._fields["program"] = given["program"]
         self._fidelity, self._cost_prior = given.get("fidelity"), given.get("cost_prior")
 
+    @property
+    def direction(self) -> str:
+        """That of a new study for which none was given."""
+        first = self._fields.get("metric", next(iter(self._objectives), ""))
+        return self._objectives.get(first, "minimize")
+
     def apply_to(self, stored: Configured, space: Space, history: History | None = None) -> Configured:
         """The stored settings with these changes. Raises if they do not fit the results in `history`."""
         fields: dict[str, Any] = self._fields | {
             "parts": stored.parts | {role: registry.to_json(role, part) for role, part in self.parts.items()},
             "notes": stored.notes | self._notes,
         }
+        if self._objectives:
+            direction = history.direction if history else self.direction
+            fields = objective_fields(self._objectives, fields.get("metric"), stored, direction) | fields
         if self._fidelity is not None:
             fields["fidelity"] = _parse_fidelity(self._fidelity, space)
         if self._cost_prior is not None:
             fields["cost_prior"] = _parse_cost_prior(self._cost_prior, space)
         settings = replace(stored, **fields)
+        check_objectives(settings)
         if settings.purchases and not settings.cost_is_known:
             raise InputError("purchases needs a known cost; give cost= too, such as lambda params: 0.0")
         if settings.has_steps and settings.fidelity:

@@ -32,6 +32,8 @@ def minimize(
     *,
     storage: Location | None = None,
     name: str | None = None,
+    objectives: Mapping[str, str] | None = None,
+    thresholds: Mapping[str, float] | None = None,
     budget: Budget | None = None,
     min_gain_per_cost: float | None = None,
     cost: CostFunction | str | None = None,
@@ -82,6 +84,8 @@ def minimize(
         The total cost allowed: a number in your own unit, or a duration such as `"2h"`.
     min_gain_per_cost : float, optional
         Stop when no trial is expected to improve the value by this much per unit of cost.
+    objectives, thresholds : dict, optional
+        Several objectives with their directions, and the worst value of interest for each. See `Study`.
     cost, purchases, cost_prior : optional
         What is known about cost in advance. See `Study`.
     steps, where, constraints, replicates : optional
@@ -136,6 +140,8 @@ def maximize(
     *,
     storage: Location | None = None,
     name: str | None = None,
+    objectives: Mapping[str, str] | None = None,
+    thresholds: Mapping[str, float] | None = None,
     budget: Budget | None = None,
     min_gain_per_cost: float | None = None,
     cost: CostFunction | str | None = None,
@@ -186,6 +192,8 @@ def maximize(
         The total cost allowed: a number in your own unit, or a duration such as `"2h"`.
     min_gain_per_cost : float, optional
         Stop when no trial is expected to improve the value by this much per unit of cost.
+    objectives, thresholds : dict, optional
+        Several objectives with their directions, and the worst value of interest for each. See `Study`.
     cost, purchases, cost_prior : optional
         What is known about cost in advance. See `Study`.
     steps, where, constraints, replicates : optional
@@ -237,6 +245,8 @@ def load(
     name: str | None = None,
     *,
     direction: str | None = None,
+    objectives: Mapping[str, str] | None = None,
+    thresholds: Mapping[str, float] | None = None,
     budget: Budget | None = None,
     min_gain_per_cost: float | None = None,
     cost: CostFunction | str | None = None,
@@ -274,6 +284,8 @@ def load(
         The total cost allowed: a number in your own unit, or a duration such as `"2h"`.
     min_gain_per_cost : float, optional
         Stop when no trial is expected to improve the value by this much per unit of cost.
+    objectives, thresholds : dict, optional
+        Several objectives with their directions, and the worst value of interest for each. See `Study`.
     cost, purchases, cost_prior : optional
         What is known about cost in advance. See `Study`.
     steps, where, constraints, replicates : optional

@@ -18,6 +18,7 @@ from boxwise.analysis.prediction import Prediction, predictions
 from boxwise.analysis.summary import format_spend, summary_json
 from boxwise.analysis.what_if import without_budget
 from boxwise.execution.options import Duration, parse_run_options
+from boxwise.history.front import pareto_front, pick
 from boxwise.history.history import History
 from boxwise.history.trials import Recommendation, Result, State, StopReason, Trial, copy_trial
 from boxwise.models import CostModel, Model
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 Callback = Callable[["Study", Trial], object]
+Value = float | Mapping[str, float | None] | Result | None
 
 
 class Study:
@@ -68,12 +70,20 @@ class Study:
         memory.
     name : str, optional
         The study's name in the storage, which can hold several.
+    objectives : dict, optional
+        Up to four objectives by name, each with its direction: `{"accuracy": "maximize", "latency": "minimize"}`. A
+        result is then a dict with a value for each, and `best_trials` is the Pareto front. One entry is the same as
+        `metric` with `direction`. All but the first can be added or removed later.
+    thresholds : dict, optional
+        For any of several objectives, the worst value that is of interest, such as `{"latency": 50}`. The search
+        seeks only results within them, and `best_trials` has no others. `{}` removes stored thresholds.
     budget : float, str or timedelta, optional
         The total cost allowed, summed over all trials: a number in your own unit, or a duration such as `"90s"` or
         `"2h"`. `math.inf` removes a stored budget.
     min_gain_per_cost : float, optional
         The improvement in the value that one unit of cost is worth to you. The study stops when no trial is expected
-        to give that much. 0 removes a stored setting.
+        to give that much. With several objectives, it is a share of the front's hypervolume, such as 0.001. 0 removes
+        a stored setting.
     cost : callable or str, optional
         The cost of a trial, if it is known in advance: a function of params, or a column of a `Pool`. By default
         cost is learned from the costs that trials report, or else from their running time in seconds.
@@ -153,6 +163,8 @@ class Study:
         direction: str | None = None,
         storage: Location | None = None,
         name: str | None = None,
+        objectives: Mapping[str, str] | None = None,
+        thresholds: Mapping[str, float] | None = None,
         budget: Budget | None = None,
         min_gain_per_cost: float | None = None,
         cost: CostFunction | str | None = None,
@@ -177,7 +189,9 @@ class Study:
         check_direction(direction)
         new_space = None if space is None and storage is not None else as_space(space or {})
         self.storage, self.name = without_password(storage), name
-        self._journal = Journal(open_store(storage, name, create=new_space is not None), new_space, direction)
+        self._journal = Journal(
+            open_store(storage, name, create=new_space is not None), new_space, direction, update.direction
+        )
         self._state = StudyState(self._journal)
         self._suggester = TrialSuggester(self._state)
         self._runner = SearchRunner(self._state, self.storage)
@@ -213,7 +227,8 @@ class Study:
         Parameters
         ----------
         objective : callable
-            Takes a dict of params, and returns a number or a `Result`. With `steps`, it yields one after each step.
+            Takes a dict of params, and returns a number, a dict of the `objectives`, or a `Result`. With `steps`, it
+            yields one after each step.
         n_trials : int, optional
             The maximum number of trials to start in this call. A lost trial does not count.
         workers : int, optional
@@ -388,7 +403,7 @@ class Study:
     def tell(
         self,
         trial: Trial | int,
-        value: float | Result | Sequence[float | Result | None] | None,
+        value: Value | Sequence[Value],
         cost: float | Sequence[float] | None = None,
         *,
         params: Mapping[str, Any] | None = None,
@@ -408,9 +423,9 @@ class Study:
         ----------
         trial : Trial or int
             The trial, or its number.
-        value : float, Result, list or None
-            The objective's value. None, NaN or an infinity marks the trial as failed. With `steps`, give a list with
-            one value for each step that ran, or only the last value.
+        value : float, dict, Result, list or None
+            The objective's value, or a dict with a value for each of the `objectives`. None, NaN or an infinity marks
+            the trial as failed. With `steps`, give a list with one value for each step that ran, or only the last.
         cost : float or list of float, optional
             What the trial cost. By default the known cost is charged, or else `seconds`. With `steps`, give the cost
             of each step that ran, or their total.
@@ -704,7 +719,7 @@ class Study:
     def add(
         self,
         params: Mapping[str, Any],
-        value: float | Result | None,
+        value: Value,
         cost: float | None = None,
         *,
         charge: bool = True,
@@ -721,8 +736,8 @@ class Study:
         ----------
         params : dict
             A value for each parameter.
-        value : float, Result or None
-            The objective's value. None, NaN or an infinity marks the trial as failed.
+        value : float, dict, Result or None
+            The objective's value, or a dict of the `objectives`. None, NaN or an infinity marks the trial as failed.
         cost : float, optional
             What the trial cost. The default is the known cost, if the study has one.
         charge : bool, default True
@@ -814,7 +829,7 @@ class Study:
     def correct(
         self,
         trial: Trial | int,
-        value: float | Result | None,
+        value: Value,
         cost: float | None = None,
         *,
         params: Mapping[str, Any] | None = None,
@@ -829,8 +844,8 @@ class Study:
         ----------
         trial : Trial or int
             The trial, or its number.
-        value : float, Result or None
-            The correct value. None, NaN or an infinity marks the trial as failed.
+        value : float, dict, Result or None
+            The correct value, or a dict of the objectives to correct. None, NaN or an infinity marks a failure.
         cost, params, constraints, outcomes, stderr, notes : optional
             As for `tell`. What you leave out stays as it was. `constraints` and `outcomes` are replaced as a whole.
 
@@ -896,6 +911,8 @@ class Study:
     def configure(
         self,
         *,
+        objectives: Mapping[str, str] | None = None,
+        thresholds: Mapping[str, float] | None = None,
         budget: Budget | None = None,
         min_gain_per_cost: float | None = None,
         cost: CostFunction | str | None = None,
@@ -924,6 +941,8 @@ class Study:
             The total cost allowed: a number in your own unit, or a duration such as `"2h"`.
         min_gain_per_cost : float, optional
             Stop when no trial is expected to improve the value by this much per unit of cost.
+        objectives, thresholds : dict, optional
+            Several objectives with their directions, and the worst value of interest for each. See `Study`.
         cost, purchases, cost_prior : optional
             What is known about cost in advance. See `Study`.
         steps, where, constraints, replicates : optional
@@ -1003,7 +1022,8 @@ class Study:
         """The trial with the best observed value, or None if there is none yet.
 
         Only complete trials count that meet the constraints and lie in the current space. If results are noisy, the
-        best one is partly luck: see `recommended`.
+        best one is partly luck: see `recommended`. With several objectives it is `pick()`, the compromise that weights
+        them equally: see `best_trials` for the others.
 
         Examples
         --------
@@ -1014,8 +1034,66 @@ class Study:
         >>> study.best.params, study.best.value
         ({'x': 0.7}, 0.1)
         """
-        best = self.history.best
+        history = self.history
+        best = pick(history) if history.has_several_objectives else history.best
         return best and copy_trial(best)
+
+    @property
+    def best_trials(self) -> list[Trial]:
+        """The Pareto front: the results that no other result matches in every objective and beats in one.
+
+        Only complete trials count that meet the constraints and the thresholds, and lie in the current space. Equal
+        results are all kept. They are sorted by the first objective, best first.
+
+        Examples
+        --------
+        >>> import boxwise as bw
+        >>> study = bw.Study({"x": bw.Float(0, 1)}, objectives={"accuracy": "maximize", "latency": "minimize"})
+        >>> for x, accuracy, latency in [(0.1, 0.80, 5), (0.5, 0.78, 9), (0.9, 0.93, 40)]:
+        ...     _ = study.add({"x": x}, {"accuracy": accuracy, "latency": latency}, cost=1)
+        >>> [trial.values for trial in study.best_trials]
+        [{'accuracy': 0.93, 'latency': 40.0}, {'accuracy': 0.8, 'latency': 5.0}]
+        """
+        return [copy_trial(trial) for trial in pareto_front(self.history)]
+
+    @suggest_keywords
+    def pick(
+        self, *, weights: Mapping[str, float] | None = None, limits: str | Sequence[str] | None = None
+    ) -> Trial | None:
+        """Choose one result by weights on the objectives, by limits, or by both.
+
+        Parameters
+        ----------
+        weights : dict, optional
+            How much each objective counts. Each is first scaled from 0 for its worst value in `best_trials` to 1 for
+            its best, so units do not matter. One that is left out has the weight 0. By default, the objectives that
+            have no limit count equally.
+        limits : str or list of str, optional
+            Limits on objectives or outcomes, such as `"latency<=20"`.
+
+        Returns
+        -------
+        Trial or None
+            The result within the limits that has the highest weighted sum. None if there is none.
+
+        Raises
+        ------
+        InputError
+            If a name is unknown, or a weight or a limit is invalid.
+
+        Examples
+        --------
+        >>> import boxwise as bw
+        >>> study = bw.Study({"x": bw.Float(0, 1)}, objectives={"accuracy": "maximize", "latency": "minimize"})
+        >>> for x, accuracy, latency in [(0.1, 0.80, 5), (0.5, 0.91, 12), (0.9, 0.93, 40)]:
+        ...     _ = study.add({"x": x}, {"accuracy": accuracy, "latency": latency}, cost=1)
+        >>> study.pick(limits="latency<=20").params
+        {'x': 0.5}
+        >>> study.pick(weights={"accuracy": 10, "latency": 1}).params
+        {'x': 0.9}
+        """
+        picked = pick(self.history, weights, limits)
+        return picked and copy_trial(picked)
 
     @property
     def recommended(self) -> Recommendation | None:
@@ -1051,8 +1129,20 @@ class Study:
         return [copy_trial(trial) for trial in self.history.trials]
 
     @property
+    def objectives(self) -> dict[str, str]:
+        """The direction of each objective, by name. One that has no name is called `"value"`.
+
+        Examples
+        --------
+        >>> import boxwise as bw
+        >>> bw.Study({"x": bw.Float(0, 1)}, metric="accuracy", direction="maximize").objectives
+        {'accuracy': 'maximize'}
+        """
+        return {objective.name: objective.direction for objective in self.history.objectives}
+
+    @property
     def direction(self) -> str:
-        """`"minimize"` or `"maximize"`.
+        """`"minimize"` or `"maximize"`. With several objectives, it is that of the first.
 
         Examples
         --------
@@ -1540,6 +1630,10 @@ class Study:
 
     def __repr__(self) -> str:
         history = self.history
+        if history.has_several_objectives:
+            goal = " and ".join(f"{one.direction} {one.name}" for one in history.objectives)
+            counts = f"{len(history.trials)} trials, {len(pareto_front(history))} on the front"
+            return f"<Study to {goal}: {counts}, spent {format_spend(history)}>"
         best = history.best and history.best.value
         return (
             f"<Study to {history.direction}: {len(history.trials)} trials, best {best}, spent {format_spend(history)}>"

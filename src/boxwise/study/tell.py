@@ -1,6 +1,6 @@
 """Writing results to the journal. tell_events.py and add_events.py check them and build the events."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,12 +8,14 @@ from boxwise.errors import InputError, StorageError
 from boxwise.history.events import Event
 from boxwise.history.history import History
 from boxwise.history.masking import masked
+from boxwise.history.objectives import missing_objective, remedy
 from boxwise.history.trials import Trial, copy_trial, replace_trial
 from boxwise.storage.journal import EventBuilder
 from boxwise.study.add_events import add_events
 from boxwise.study.raw_result import RawResult
 from boxwise.study.state import StudyState
 from boxwise.study.tell_events import find_trial, tell_events
+from boxwise.values import finite_number
 
 
 def record_result(state: StudyState, trial: Trial | int, raw: RawResult) -> Trial:
@@ -50,6 +52,11 @@ def update_trial(state: StudyState, trial: Trial | int, build_events: EventBuild
 
 
 def add_result(state: StudyState, params: Any, raw: RawResult, charge: bool) -> Trial:
+    given, names = raw.value, state.history.settings.objective_names
+    raw = raw.with_one_value("the added trial", names, has_steps=False)
+    missing = missing_objective(raw.outcomes if isinstance(raw.outcomes, Mapping) else {}, names)
+    if missing and finite_number(raw.value) is not None:
+        raise InputError(f"the added result is {given!r:.200}, with no {missing!r}; {remedy(names)}")
     measured = {"constraints": raw.constraints, "outcomes": raw.outcomes, "stderr": raw.stderr}
     trial = Trial(0, params, raw.state, raw.value, raw.cost, raw.notes, **measured)
     return add_trials(state, [trial], bool(charge))[0]

@@ -11,6 +11,7 @@ import numpy as np
 from boxwise.errors import InputError
 from boxwise.history.events import Event, Finished, Noted, Released, Stepped
 from boxwise.history.history import History
+from boxwise.history.objectives import fail_without_number, missing_objective, remedy
 from boxwise.history.outcomes import (
     is_new_outcome,
     read_constraints,
@@ -54,6 +55,7 @@ def note_events(number: int, notes: object) -> list[Event]:
 
 def tell_events(history: History, given: Trial | int, raw: RawResult, get_ledger: GetLedger) -> TellEvents:
     trial = find_trial(history, given)
+    raw = raw.with_one_value(f"trial {trial.number}", history.settings.objective_names, trial.steps is not None)
     # Another process started it. For a lost trial, the time since then may be downtime, so it is not counted.
     if raw.seconds is None and raw.state != State.LOST:
         since = history.pending[trial.number].at if trial.number in history.pending else trial.started
@@ -94,12 +96,20 @@ def tell_events(history: History, given: Trial | int, raw: RawResult, get_ledger
 
 
 def _check_outcomes_reported(history: History, events: list[Event]) -> InputError | None:
-    """An error for a constraint on an outcome that no trial reports, since no result could ever be feasible."""
+    """An error for a missing objective, or for a constraint on an outcome that no trial reports."""
+    names = history.settings.objective_names
     for result in (event for event in events if isinstance(event, Finished) and event.state == State.COMPLETE):
         outcomes = result.outcomes or {}
+        if missing := missing_objective(outcomes, names):
+            others = f", but has {', '.join(outcomes):.200}" if outcomes else ""
+            return InputError(
+                f"trial {result.number} has no {missing!r}{others}; {remedy(names)}. "
+                "The result was kept, but cannot be among the best until you call correct()"
+            )
         for constraint in history.constraints:
             name = constraint.outcome
-            if name not in outcomes and not any(name in trial.outcomes for trial in reversed(history.trials)):
+            is_reported = name in outcomes or (history.has_several_objectives and name in names)
+            if not is_reported and not any(name in trial.outcomes for trial in reversed(history.trials)):
                 others = f", only {', '.join(outcomes):.200}" if outcomes else ""
                 return InputError(
                     f"the study has the constraint {constraint}, but trial {result.number} reported no outcome "
@@ -117,7 +127,14 @@ def correction_events(history: History, given: Trial | int, raw: RawResult) -> l
     if raw.cost is not None:
         cost, source = read_cost(label, raw.cost), CostSource.REPORTED
     constraints = history.reported[trial.number] if raw.constraints is None else raw.constraints
-    outcomes = trial.outcomes if raw.outcomes is None else raw.outcomes
+    names, outcomes = history.settings.objective_names, trial.outcomes if raw.outcomes is None else raw.outcomes
+    if history.has_several_objectives and isinstance(outcomes, Mapping):  # an objective that is left out is kept
+        kept = {name: trial.outcomes[name] for name in names[1:] if name in trial.outcomes}
+        outcomes = kept | {name: value for name, value in outcomes.items() if name != names[0]}
+    if names and isinstance(raw.value, Mapping):
+        raw = replace(raw, value={names[0]: trial.values[names[0]], **raw.value})
+    raw = replace(raw, outcomes=outcomes).with_one_value(label, names, has_steps=False)
+    outcomes = raw.outcomes
     constraints, outcomes = or_raise(read_constraints(label, constraints)), or_raise(read_outcomes(label, outcomes))
     stderr = trial.stderr if raw.stderr is None else or_raise(read_stderr(label, raw.stderr))
     finished = _finished_event(history, trial, replace(raw, constraints=constraints, outcomes=outcomes, stderr=stderr))
@@ -169,7 +186,7 @@ def _step_events(history: History, trial: Trial, asked: Trial, raw: RawResult, g
 
     paid, source, deferred_error = _step_costs(history, trial, asked, raw, first, last, get_ledger)
     events: list[Event] = [
-        Stepped(trial.number, first, values, paid, source, time.time(), finished.constraints, finished.outcomes)
+        Stepped(trial.number, first, values, paid, source, time.time(), finished.constraints, raw.outcomes or None)
     ]
     if last == trial.steps or raw.finished or values[-1] is None:
         events.append(replace(finished, cost=(trial.cost or 0.0) + sum(one or 0.0 for one in paid), cost_source=source))
@@ -228,6 +245,7 @@ def _known_cost(trial: Trial, params: Params, share: float, get_ledger: GetLedge
 def _finished_event(history: History, trial: Trial, raw: RawResult) -> Finished:
     """The event without its cost. The constraints, outcomes and stderr in `raw` must already be checked."""
     value, error = read_value(f"trial {trial.number}", raw.value) if raw.state == State.COMPLETE else (None, raw.error)
+    value, error, outcomes = fail_without_number(value, error, raw.outcomes, history.settings.objective_names)
     ran, row = None, None
     if raw.params is not None and not (
         isinstance(raw.params, Mapping) and is_subset(raw.params, trial.params, typed=True)
@@ -248,7 +266,7 @@ def _finished_event(history: History, trial: Trial, raw: RawResult) -> Finished:
         row=row,
         constraints=raw.constraints or None,
         timed_out=raw.timed_out,
-        outcomes=raw.outcomes or None,
+        outcomes=outcomes or None,
         stderr=None if value is None else raw.stderr,
     )
 
