@@ -3,6 +3,7 @@ from . import models as models
 from . import pandora as pandora
 from . import policies as policies
 from . import stopping as stopping
+from .analysis.baseline import Baseline as Baseline
 from .analysis.estimate import Estimate as Estimate
 from .analysis.forecast import Forecast as Forecast
 from .analysis.prediction import Prediction as Prediction

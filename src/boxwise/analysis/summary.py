@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from boxwise.analysis.advice import Advice
+from boxwise.analysis.baseline import Baseline, baseline_lines
 from boxwise.formatting import Line, format_lines
 from boxwise.history.history import History
 from boxwise.history.trials import Recommendation, State, Trial
@@ -19,7 +20,9 @@ def format_spend(history: History) -> str:
     return history.format_cost(history.spent) + (f" of {history.format_cost(budget)}" if budget else "")
 
 
-def summary_text(history: History, recommended: Recommendation | None, advice: Advice) -> str:
+def summary_text(
+    history: History, recommended: Recommendation | None, advice: Advice, baseline: Baseline | None
+) -> str:
     if (best := history.best) is None:
         lines = _lines_without_best(history)
     else:
@@ -28,7 +31,7 @@ def summary_text(history: History, recommended: Recommendation | None, advice: A
             met = (f"{one} with {history.measurements(best)[one.outcome]:.6g}" for one in history.constraints)
             lines += [("Meets", ", ".join(met))]
         lines += _recommendation_lines(best, recommended, is_noisy=bool(advice.noise)) if recommended else []
-    lines += passed_over(history)
+    lines += baseline_lines(history, baseline) + passed_over(history)
     counts = ", ".join(f"{count:,} {state}" for state in State if (count := history.states[state]))
     lines += [("Trials", counts or "none"), ("Spent", _describe_spend(history))]
     if history.paused:

@@ -86,8 +86,10 @@ class Scheduler:
             self._recorder.release_trial(trial.number, self.owners.__contains__, saved=result.saved)
         elif result.status == TaskStatus.PAUSED:
             self._paused[result.task.slot, trial.number] = result.task
-        elif result.status == TaskStatus.KILLED and trial.state == State.LOST and trial.origin != "enqueued":
-            self._with_retry(lambda: self._study.enqueue(trial.params))
+        elif result.status == TaskStatus.KILLED and trial.state == State.LOST:
+            is_offered_again = trial.origin == "enqueued" or trial.number in self._study.history.baseline_trials
+            if not is_offered_again:
+                self._with_retry(lambda: self._study.enqueue(trial.params))
 
     def halve_max_paused(self) -> None:
         self._max_paused = self._max_paused and self._max_paused // 2

@@ -59,6 +59,8 @@ class Configured:
     program: str | None = None  # a name for what produces the results
     comparable_trials: int = 0  # this many first trials were confirmed as comparable with later ones
     other_objectives: dict[str, str] = field(default_factory=dict)  # the direction of each objective after `metric`
+    baseline: Params | None = None  # today's settings, which may lie outside the space
+    baseline_row: int | None = None
     thresholds: dict[str, float] = field(default_factory=dict)  # by objective, the worst value of interest
 
     def __post_init__(self) -> None:

@@ -54,6 +54,7 @@ class History:
         self.pending: dict[int, Assignment] = {}
         self.paused: dict[int, Assignment] = {}
         self.replaced: dict[int, tuple[Params, int | None]] = {}  # the suggestion, if other params ran
+        self.baseline_trials: list[int] = []  # those that were given the baseline's params, or ran them
         self.queue: list[Enqueued] = []
         self.memos: dict[str, Any] = {}
         self.states: Counter[State] = Counter()
@@ -142,6 +143,10 @@ class History:
         has_first = self.has_several_objectives and trial.value is not None
         return trial.outcomes | {self.objectives[0].name: trial.value} if has_first else trial.outcomes
 
+    def is_baseline(self, params: Params) -> bool:
+        baseline = self.settings.baseline
+        return baseline is not None and len(params) == len(baseline) and is_subset(params, baseline, typed=True)
+
     def unmeasured(self, trial: Trial) -> list[str]:
         """The constraints that a complete trial did not measure. It is not feasible, but it did not break them."""
         if trial.state != State.COMPLETE or not (self.constraints or self._late_constraints.since):
@@ -191,6 +196,12 @@ class History:
         self.memos = self.memos if event.parts == old.parts else {}
         if self._cost_source == CostSource.MEASURED and event.comparable_trials > old.comparable_trials:
             self._may_mix_units = True
+        if typed_value_key(event.baseline) != typed_value_key(old.baseline):
+            self.changes += self.baseline_trials
+            self.baseline_trials = []
+            for trial in self.trials:
+                self._check_for_baseline(trial)
+            self._reapply_limits()
         self.objectives = objectives_of(event, self.direction)
         if is_renamed := event.objective_names != old.objective_names:
             self.trials[:] = [replace_trial(trial, objectives=event.objective_names) for trial in self.trials]
@@ -198,6 +209,14 @@ class History:
             self.constraints = [parse_constraint(text) for text in event.constraints]
             self.memos = {role: memo for role, memo in self.memos.items() if role != "feasibility"}
             self._reapply_limits()
+
+    def _check_for_baseline(self, trial: Trial) -> None:
+        """Today's settings are always an option, so they can be the best wherever they lie."""
+        suggested = self.replaced.get(trial.number, (trial.params,))[0]
+        if trial.number not in self.baseline_trials and (self.is_baseline(trial.params) or self.is_baseline(suggested)):
+            self.baseline_trials.append(trial.number)
+            self.left_out.discard(trial.number)
+            self.changes.append(trial.number)
 
     def _with_limits(self, trial: Trial) -> Trial:
         """The trial under the current limits. A limit of the study replaces a reported constraint of the same name."""
@@ -241,6 +260,7 @@ class History:
         )
         self.trials.append(trial)
         self.changes.append(trial.number)
+        self._check_for_baseline(trial)
         self.states[State.PENDING] += 1
         self.most_steps = max(self.most_steps, event.steps or 0)
         self._assign(trial.number, event)
@@ -317,6 +337,7 @@ class History:
         )
         if event.params is not None:
             self.replaced.setdefault(trial.number, (old.params, old.row))
+            self._check_for_baseline(trial)
         self.reported[trial.number] = reported = event.constraints or {}
         changes_others = trial.state == State.COMPLETE and self._late_constraints.add(trial.number, reported)
         self._replace(trial := self._with_limits(trial))

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 
 from boxwise.values import Params, to_builtin
 
-NON_MODEL_ORIGINS = ("design", "enqueued", "added", "repeat")  # trials that the acquisition function did not choose
+BASELINE = "baseline"  # the origin of the trial that runs it
+NON_MODEL_ORIGINS = ("design", "enqueued", "added", "repeat", BASELINE)  # not chosen by the acquisition function
 
 
 class State(StrEnum):
@@ -84,8 +85,8 @@ class Trial:
     row : int or None
         Its position in a `Pool`.
     origin : str
-        `"design"` (the initial design), `"enqueued"`, `"added"`, `"repeat"` (a leader that is measured again), or the
-        name of the policy that chose it.
+        `"design"` (the initial design), `"baseline"`, `"enqueued"`, `"added"`, `"repeat"` (a leader that is measured
+        again), or the name of the policy that chose it.
     expected_cost : float or None
         The cost that was expected when it was chosen.
     expected_gain : float or None

@@ -40,6 +40,8 @@ class Data:
         The features and log costs of the trials, if their costs differ.
     stderrs : numpy.ndarray of shape (n,), or None
         The standard error of each value, if any trial reported one above 0. A trial with none has the median.
+    baseline : numpy.ndarray of shape (d,), or None
+        The features of the study's baseline.
 
     Examples
     --------
@@ -59,6 +61,7 @@ class Data:
     seed: int = 0
     costs: tuple[Array, Array] | None = None
     stderrs: Array | None = None
+    baseline: Array | None = None
 
 
 class GaussianPrediction(NamedTuple):

@@ -18,6 +18,7 @@ _SAFE_SHARE, _SMALL_SHARE = 1 / 16, 1 / 100  # of the budget
 _COST_WEIGHT = 0.3
 _MAX_COST_RATIO = 2.5  # to the cheapest candidate
 _FAR_ENOUGH = 0.25  # a squared distance, for each parameter
+_NEAR_BASELINE = 0.03  # likewise
 _N_GLOBAL, _N_LOCAL, _MAX_TRIED = 128, 64, 200
 
 
@@ -28,7 +29,10 @@ def needs_initial_design(context: Context, trials: int = _TRIALS) -> bool:
 
 
 def initial_design(context: Context) -> Proposal:
-    """The first trial is near a first guess, and each later one far from those before, for what it costs."""
+    """The first trial is near a first guess, and each later one far from those before, for what it costs.
+
+    After a baseline, every second trial is a moderate step from it instead.
+    """
     rng, layout = context.rng("design"), context.space.layout
     tried, everywhere = context.observations.features[-_MAX_TRIED:], np.ones(len(layout.categorical))
     near = (
@@ -36,9 +40,14 @@ def initial_design(context: Context) -> Proposal:
         if len(tried)
         else LocalSampling(_first_guess(layout, rng)[None], _N_LOCAL, everywhere / 1e9)
     )
-    outlook, allowed = _candidates(context, context.space.sample(rng, _N_GLOBAL, near))
+    baseline = context.observations.baseline if len(context.history.trials) % 2 else None
+    local = near if baseline is None else LocalSampling(baseline[None], _N_GLOBAL, everywhere)
+    outlook, allowed = _candidates(context, context.space.sample(rng, _N_GLOBAL, local))
     squares = squared_distances(context, outlook.features, near.centres).min(axis=1)
-    if len(tried):
+    if baseline is not None:
+        step, to_baseline = len(baseline) * _NEAR_BASELINE, squared_distances(context, outlook.features, local.centres)
+        spacing = np.log(np.clip(squares, 1e-12, step)) - np.log(np.maximum(to_baseline[:, 0], step))
+    elif len(tried):
         # Far enough is enough: the farthest points are corners. Ties go to the first candidate, a uniform draw.
         spacing = 0.5 * np.log(np.clip(squares, 1e-12, len(layout.categorical) * _FAR_ENOUGH))
         spacing += QuadraticMean(layout, getattr(context.surrogates.model, "favours_middle", True))(outlook.features)

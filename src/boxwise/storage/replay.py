@@ -74,6 +74,9 @@ class Replay:
             case Configured():
                 purchases = [bought for bought in event.purchases or [] if _is_available(space, *bought[:2])]
                 prior = [[translate(params, None).params, cost] for params, cost in event.cost_prior or []]
+                if event.baseline is not None:
+                    params, row = translate(event.baseline, event.baseline_row)
+                    event = replace(event, baseline=params, baseline_row=row)
                 return replace(event, purchases=purchases or None, cost_prior=prior or None)
         return event
 

@@ -36,7 +36,11 @@ def add_events(history: History, trials: list[Trial], get_ledger: GetLedger) -> 
 
 
 def _checked(history: History, number: int, trial: Trial) -> Trial:
-    params, row = history.space.check(trial.params, trial.params if isinstance(trial.params, EvaluatedParams) else None)
+    if isinstance(trial.params, dict) and history.is_baseline(trial.params):
+        params, row = to_builtin(trial.params), history.settings.baseline_row
+    else:
+        has_run = isinstance(trial.params, EvaluatedParams)
+        params, row = history.space.check(trial.params, trial.params if has_run else None)
     names = history.settings.objective_names
     trial = _with_objectives(trial, names)
     state, value, error = State(trial.state), None, trial.error

@@ -11,6 +11,7 @@ from boxwise.history.history import History
 from boxwise.history.trials import UNFINISHED, State, StopReason, Trial, copy_trial
 from boxwise.maths.threads import one_blas_thread
 from boxwise.study.add_events import check_trial_limit
+from boxwise.study.baseline import decide_baseline, resume_baseline
 from boxwise.study.decide import Decision, decide, decide_extension
 from boxwise.study.leases import expire_leases
 from boxwise.study.state import StudyState
@@ -35,7 +36,8 @@ class TrialSuggester:
 
         def choose(history: History) -> Decision:
             check_trial_limit(history, 1)
-            return decide(self._surrogates(history, request), self._state.parts())
+            surrogates = self._surrogates(history, request)
+            return decide_baseline(surrogates, self._state.functions()) or decide(surrogates, self._state.parts())
 
         with self._state.lock:
             expire_leases(self._state)
@@ -53,7 +55,8 @@ class TrialSuggester:
                     raise InputError(f"same names {name!r}, which is not a parameter; {one_of(name, names)}")
             while len(batch) < size and (trial := self.ask(parse_request(fixed))):
                 batch.append(trial)
-                fixed = {**(fixed or {}), **{name: trial.params[name] for name in same if name in trial.params}}
+                if space.contains(trial.params, trial.row):  # a baseline may have values that no other trial can share
+                    fixed = {**(fixed or {}), **{name: trial.params[name] for name in same if name in trial.params}}
         return batch
 
     def extend(self, trial: Trial | int, resume: bool, new: bool) -> Trial | None:
@@ -67,6 +70,8 @@ class TrialSuggester:
             def choose(history: History) -> Decision:
                 if number not in history.paused:  # another process has just resumed it
                     return None
+                if resumed := resume_baseline(history, request, number):
+                    return resumed
                 return decide_extension(self._surrogates(history, request), self._state.parts(), number)
 
             return self._grant(choose, assignment.owner, assignment.lease)

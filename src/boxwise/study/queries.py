@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from boxwise.analysis.advice import Advice, advise
+from boxwise.analysis.baseline import Baseline, compare_to_baseline
 from boxwise.analysis.estimate import Estimate, estimate
 from boxwise.analysis.forecast import Forecast, forecasts
 from boxwise.analysis.recommendation import recommendation
@@ -34,6 +35,11 @@ def recommend(state: StudyState) -> Recommendation | None:
         return recommendation(observations, posterior, history.best)
 
 
+def get_baseline(state: StudyState) -> Baseline | None:
+    with state.lock:
+        return None if state.history.settings.baseline is None else compare_to_baseline(state.observations())
+
+
 def rate_paused_trials(state: StudyState) -> dict[int, float]:
     with state.context() as context:
         paused = context.runs.paused
@@ -46,7 +52,7 @@ def get_advice(state: StudyState) -> Advice:
 
 
 def summarize(state: StudyState) -> str:
-    return summary_text(state.history, recommend(state), get_advice(state))
+    return summary_text(state.history, recommend(state), get_advice(state), get_baseline(state))
 
 
 def forecast_gains(state: StudyState, extra_budgets: Iterable[Budget], limit: float | None) -> list[Forecast] | None:

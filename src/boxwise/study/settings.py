@@ -17,6 +17,7 @@ from boxwise.history.trials import CostSource, State, Trial
 from boxwise.models import CostModel, Model
 from boxwise.policies import Policy
 from boxwise.spaces import Space
+from boxwise.spaces.baseline import complete_baseline
 from boxwise.stopping import StoppingRule
 from boxwise.study import registry
 from boxwise.study.comparable import check_comparable
@@ -44,6 +45,7 @@ class Settings(TypedDict, total=False):
     constraints: str | Sequence[str] | None
     notes: Mapping[str, Any] | None
     replicates: bool | None
+    baseline: Mapping[str, Any] | None
     seed: int | None
     metric: str | None
     program: str | None
@@ -109,6 +111,7 @@ class SettingsUpdate:
             if not isinstance(given["program"], str):
                 raise InputError(f"program is {given['program']!r:.60}; give a name as a string, such as 'train v2'")
             self._fields["program"] = given["program"]
+        self._baseline = given.get("baseline")
         self._fidelity, self._cost_prior = given.get("fidelity"), given.get("cost_prior")
 
     @property
@@ -126,6 +129,8 @@ class SettingsUpdate:
         if self._objectives:
             direction = history.direction if history else self.direction
             fields = objective_fields(self._objectives, fields.get("metric"), stored, direction) | fields
+        if self._baseline is not None:
+            fields["baseline"], fields["baseline_row"] = complete_baseline(space, self._baseline)
         if self._fidelity is not None:
             fields["fidelity"] = _parse_fidelity(self._fidelity, space)
         if self._cost_prior is not None:

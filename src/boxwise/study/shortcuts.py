@@ -43,6 +43,7 @@ def minimize(
     where: Callable[[Params], bool] | None = None,
     constraints: str | Sequence[str] | None = None,
     replicates: bool | None = None,
+    baseline: Mapping[str, Any] | None = None,
     seed: int | None = None,
     metric: str | None = None,
     program: str | None = None,
@@ -88,6 +89,8 @@ def minimize(
         Several objectives with their directions, and the worst value of interest for each. See `Study`.
     cost, purchases, cost_prior : optional
         What is known about cost in advance. See `Study`.
+    baseline : dict, optional
+        Today's settings. They run first, and the summary shows the gain over them. See `Study`.
     steps, where, constraints, replicates : optional
         The steps in a full run, and which params and results are allowed. See `Study`.
     seed, metric, program, comparable, notes : optional
@@ -151,6 +154,7 @@ def maximize(
     where: Callable[[Params], bool] | None = None,
     constraints: str | Sequence[str] | None = None,
     replicates: bool | None = None,
+    baseline: Mapping[str, Any] | None = None,
     seed: int | None = None,
     metric: str | None = None,
     program: str | None = None,
@@ -196,6 +200,8 @@ def maximize(
         Several objectives with their directions, and the worst value of interest for each. See `Study`.
     cost, purchases, cost_prior : optional
         What is known about cost in advance. See `Study`.
+    baseline : dict, optional
+        Today's settings. They run first, and the summary shows the gain over them. See `Study`.
     steps, where, constraints, replicates : optional
         The steps in a full run, and which params and results are allowed. See `Study`.
     seed, metric, program, comparable, notes : optional
@@ -256,6 +262,7 @@ def load(
     where: Callable[[Params], bool] | None = None,
     constraints: str | Sequence[str] | None = None,
     replicates: bool | None = None,
+    baseline: Mapping[str, Any] | None = None,
     seed: int | None = None,
     metric: str | None = None,
     program: str | None = None,
@@ -288,6 +295,8 @@ def load(
         Several objectives with their directions, and the worst value of interest for each. See `Study`.
     cost, purchases, cost_prior : optional
         What is known about cost in advance. See `Study`.
+    baseline : dict, optional
+        Today's settings. They run first, and the summary shows the gain over them. See `Study`.
     steps, where, constraints, replicates : optional
         The steps in a full run, and which params and results are allowed. See `Study`.
     seed, metric, program, comparable, notes : optional

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from boxwise.acquisition.candidates import THOROUGH_EFFORT
 from boxwise.acquisition.context import Context
+from boxwise.analysis.baseline import Baseline, baseline_json
 from boxwise.analysis.break_even import break_even_price
 from boxwise.analysis.estimate import Estimate
 from boxwise.analysis.forecast import Forecast
@@ -32,7 +33,15 @@ from boxwise.study.ask import TrialSuggester, enqueue_events, parse_request, rew
 from boxwise.study.keywords import suggest_keywords
 from boxwise.study.leases import renew_leases
 from boxwise.study.optimize import SearchRunner
-from boxwise.study.queries import estimate_cost, forecast_gains, get_advice, rate_paused_trials, recommend, summarize
+from boxwise.study.queries import (
+    estimate_cost,
+    forecast_gains,
+    get_advice,
+    get_baseline,
+    rate_paused_trials,
+    recommend,
+    summarize,
+)
 from boxwise.study.raw_result import RawResult
 from boxwise.study.settings import Budget, SettingsUpdate, check_direction, select_settings
 from boxwise.study.state import StudyState
@@ -103,6 +112,9 @@ class Study:
     replicates : bool, optional
         Whether the same params may be suggested again. By default, only the leaders of a noisy objective are, and never
         the rows of a `Pool`. False forbids all repeats, and True allows any.
+    baseline : dict, optional
+        Today's settings. They run first, once and exactly as given, even if they lie outside the space. The search
+        starts near them, and `Study.baseline` has the gain over them. A parameter that is left out takes its `default`.
     seed : int, optional
         Makes the suggestions repeatable, if trials run one at a time and cost is known or reported.
     metric : str, optional
@@ -174,6 +186,7 @@ class Study:
         where: Callable[[Params], bool] | None = None,
         constraints: str | Sequence[str] | None = None,
         replicates: bool | None = None,
+        baseline: Mapping[str, Any] | None = None,
         seed: int | None = None,
         metric: str | None = None,
         program: str | None = None,
@@ -922,6 +935,7 @@ class Study:
         where: Callable[[Params], bool] | None = None,
         constraints: str | Sequence[str] | None = None,
         replicates: bool | None = None,
+        baseline: Mapping[str, Any] | None = None,
         seed: int | None = None,
         metric: str | None = None,
         program: str | None = None,
@@ -945,6 +959,8 @@ class Study:
             Several objectives with their directions, and the worst value of interest for each. See `Study`.
         cost, purchases, cost_prior : optional
             What is known about cost in advance. See `Study`.
+        baseline : dict, optional
+            Today's settings. They run first, and the summary shows the gain over them. See `Study`.
         steps, where, constraints, replicates : optional
             The steps in a full run, and which params and results are allowed. See `Study`.
         seed, metric, program, comparable, notes : optional
@@ -1114,6 +1130,22 @@ class Study:
         return recommend(self._state)
 
     @property
+    def baseline(self) -> Baseline | None:
+        """The baseline's result, the gain over it, and whether that is more than the noise. None without `baseline`.
+
+        Examples
+        --------
+        >>> import boxwise as bw
+        >>> study = bw.Study({"l2": bw.Float(0.001, 10, log=True)}, baseline={"l2": 0}, seed=0)
+        >>> study.tell(study.ask(), 0.5).params
+        {'l2': 0}
+        >>> _ = study.tell(study.ask(), 0.25)
+        >>> study.baseline.value, study.baseline.gain
+        (0.5, 0.25)
+        """
+        return get_baseline(self._state)
+
+    @property
     def trials(self) -> list[Trial]:
         """A snapshot of every trial, in order of number.
 
@@ -1278,7 +1310,7 @@ class Study:
               `ranges_to_widen`.
             - Results: `best`, `recommended`, `indistinguishable` (trials that may really be better than the best),
               `partial` (the leading unfinished run), `better_outside` (a better trial outside the current space),
-              `paused`.
+              `paused`, `baseline` (the fields of `Baseline`, with its trial's `number` and a `text`).
             - Counts: `trials` (by state), `infeasible`, `unmeasured` (results that lack a constrained outcome).
             - Cost: `budget`, `spent`, `remaining`, `overshoot`, `overhead_seconds`.
             - Stop: `stop_reason`, `stop_kind`, `stop_evidence`.
@@ -1294,7 +1326,8 @@ class Study:
         >>> status["best"]["value"], status["trials"]["complete"], status["remaining"]
         (0.1, 2, 3.0)
         """
-        return summary_json(self.history, self.recommended, get_advice(self._state))
+        status = summary_json(self.history, self.recommended, get_advice(self._state))
+        return status | {"baseline": baseline_json(self.baseline)}
 
     def to_dataframe(self) -> pd.DataFrame:
         """Return the trials as a table.

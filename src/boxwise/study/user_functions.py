@@ -44,7 +44,7 @@ class UserFunctions:
         if not settings.cost_is_known:
             return None
         if "cost" not in self._cache:
-            source = settings.cost_column or self._function("cost")
+            source = settings.cost_column or self.function("cost")
             self._cache["cost"] = KnownCosts(self.space, source, settings.purchases)
         costs: KnownCosts = self._cache["cost"]
         return costs
@@ -52,7 +52,7 @@ class UserFunctions:
     def steps(self, points: Array) -> Indices:
         if self.settings.steps is not None:
             return np.full(len(points), self.settings.steps)
-        function = self._function("steps")
+        function = self.function("steps")
 
         def checked(params: Params) -> int:
             steps = function(dict(params))
@@ -63,7 +63,7 @@ class UserFunctions:
         return self._evaluate("steps", checked, points).astype(np.intp)
 
     def passes_where(self, points: Array) -> Mask:
-        function = self._function("where")
+        function = self.function("where")
 
         def checked(params: Params) -> bool:
             if (is_allowed := function(dict(params))) is None:
@@ -85,7 +85,7 @@ class UserFunctions:
         cached[rows[is_missing]] = [function(params) for params in self.space.decode(points[is_missing])]
         return cached.take(rows)
 
-    def _function(self, name: str) -> Any:
+    def function(self, name: str) -> Any:
         if name not in self.given:
             raise InputError(f"this study's {name} is a function, which is not stored; pass it again as {name}=")
         return self.given[name]

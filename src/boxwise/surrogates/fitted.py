@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -33,6 +33,7 @@ def fit_objective(model: Model, history: History, observations: Observations, fa
     features, costs = observations.features[numbers], _differing_costs(history, observations)
     layout, stderrs = history.space.layout, observations.stderrs(numbers)
     data = Data(features, scores, layout, fast_mode, history.sign, history.settings.seed, costs, stderrs)
+    data = replace(data, baseline=observations.baseline)
     memo = history.memos.get("objective")
     if type(model) is not GP:  # a user's model may have state of its own
         return model.fit(data, memo)

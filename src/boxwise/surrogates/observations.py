@@ -8,6 +8,7 @@ from boxwise.history.history import History
 from boxwise.history.trials import UNFINISHED, CostSource, State
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.spaces.base import point_keys
+from boxwise.spaces.baseline import baseline_features
 from boxwise.surrogates.curves import CurveData
 from boxwise.surrogates.fit_cache import FitCache
 
@@ -38,6 +39,8 @@ class Observations:
             self._table = np.resize(self._table, (2 * len(history.trials), self._table.shape[1]))
         trials = [history.trials[number] for number in numbers]
         self._table[numbers, _FEATURES] = space.encode([trial.params for trial in trials])
+        for number in set(history.baseline_trials).intersection(numbers):
+            self._table[number, _FEATURES] = baseline_features(space, history.trials[number].params)
         self._table[numbers, : _FEATURES.start] = [
             (
                 math.nan if trial.value is None else history.sign * trial.value,
@@ -75,6 +78,13 @@ class Observations:
     @property
     def features(self) -> Array:
         return self._table[: len(self.history.trials), _FEATURES]
+
+    @property
+    def baseline(self) -> Array | None:
+        """The features of the baseline, once it has started, and unless it has failed."""
+        history = self.history
+        usable = [n for n in history.baseline_trials if history.trials[n].state not in (State.FAILED, State.LOST)]
+        return self.features[usable[0]].copy() if usable else None
 
     @property
     def scores(self) -> Array:

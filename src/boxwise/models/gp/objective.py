@@ -9,6 +9,7 @@ import numpy as np
 from boxwise.errors import InputError
 from boxwise.maths.numerics import Array, Indices
 from boxwise.models.base import Data, GaussianPrediction, JointPosterior, Memo, Paths
+from boxwise.models.gp.baseline_mean import BaselineMean
 from boxwise.models.gp.builder import Means, Refit, Targets, build_gp
 from boxwise.models.gp.cholesky import BLOCK
 from boxwise.models.gp.cost_trend import CostTrend
@@ -118,9 +119,12 @@ class GP(ValidatedOptions):
 
     def _mean(self, data: Data, prior: ObjectivePrior) -> "_PriorMean":
         layout, heights = data.layout, (prior.range_height, prior.ordinal_height) if self.favours_middle else (0, 0)
+        warp, quadratic = InputWarp(layout, prior.input_power if self.warp else None), QuadraticMean(layout, *heights)
+        if self.warp and data.baseline is not None:
+            quadratic = BaselineMean(quadratic, data, warp(data.baseline[None])[0])
         return _PriorMean(
-            InputWarp(layout, prior.input_power if self.warp else None),
-            QuadraticMean(layout, *heights),
+            warp,
+            quadratic,
             CostTrend(layout, *data.costs, prior.cost_height) if self.warp and data.costs else None,
         )
 
