@@ -60,6 +60,10 @@ class StorageError(BoxwiseError):
     """
 
 
+class StudyUnavailableError(StorageError):
+    """The study, its file or its server is not there, but may be later."""
+
+
 class NoSuccessError(BoxwiseError, RuntimeError):
     """The search ended because its trials kept failing. It is also a `RuntimeError`.
 

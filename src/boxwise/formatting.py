@@ -7,9 +7,16 @@ from boxwise.values import one_line
 
 Line = tuple[str, str]  # a label and its text
 
+_LABEL_WIDTH = 17
+
 
 def format_lines(lines: Iterable[Line]) -> str:
-    return "\n".join(f"{label:<17}{one_line(text)}" for label, text in lines)
+    return "\n".join(f"{label:<{_LABEL_WIDTH}}{one_line(text)}" for label, text in lines)
+
+
+def parse_lines(text: str) -> list[Line]:
+    """The reverse of `format_lines`."""
+    return [(line[:_LABEL_WIDTH].rstrip(), line[_LABEL_WIDTH:]) for line in text.split("\n")]
 
 
 def round_significant(number: float, digits: int) -> float:
@@ -29,3 +36,9 @@ def format_number(number: float, digits: int = 3) -> str:
     if "e+" in text and abs(number) < 1e7:
         return f"{number:,.0f}"
     return text.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+
+
+def shortened(text: object, limit: int) -> str:
+    """On one line, with the middle cut out if it is too long."""
+    whole = one_line(str(text))
+    return whole if len(whole) <= limit else f"{whole[: limit * 2 // 3]}…{whole[-(limit // 3 - 1) :]}"

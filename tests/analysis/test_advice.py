@@ -90,12 +90,17 @@ def test_the_verdict_is_for_the_rest_of_the_budget_unless_little_is_left(budget,
     [
         ([1.0, 2.0, 3.0], "A forecast needs about 8 different results, and the study has 3."),
         ([1.0] * 12, "All 12 results are the same."),
-        ([None] * 4, "There is no result yet, and 4 trials failed. Check the errors before you continue."),
     ],
 )
 @pytest.mark.parametrize("price", [None, 0.1])
 def test_it_says_why_it_is_too_early(values, reason, price):
     assert along_a_line(values, min_gain_per_cost=price).advice() == f"Too early to say. {reason}"
+
+
+@pytest.mark.parametrize("price", [None, 0.1])
+def test_after_only_failures_it_points_to_the_errors(price):
+    advice = along_a_line([None] * 4, min_gain_per_cost=price).advice()
+    assert advice == "Check the errors before you continue. There is no result yet, and 4 trials failed."
 
 
 @pytest.mark.parametrize(("budget", "unit"), [("1h", "second"), (3600, "unit of cost")])

@@ -99,6 +99,10 @@ def describe_no_best(history: History) -> str:
     return f"No result meets the study's {unmet} yet." if unmet else "There is no result yet."
 
 
+def has_only_failures(history: History) -> bool:
+    return bool(history.states[State.FAILED]) and not history.states[State.COMPLETE] and not history.paused
+
+
 def _advise(context: Context, rule: StoppingRule | None) -> Advice:
     history, unlimited = context.history, without_budget(context)
     noise, gain_so_far = _noise(unlimited), _gain_so_far(unlimited)
@@ -109,6 +113,9 @@ def _advise(context: Context, rule: StoppingRule | None) -> Advice:
 
     if stop := _stop(context, rule):
         advice = stop
+    elif has_only_failures(history):
+        reason = f"There is no result yet, and {count_of(history.states[State.FAILED], 'trial')} failed."
+        advice = Advice(Action.TOO_EARLY, "Check the errors before you continue", (reason,))
     elif history.settings.min_gain_per_cost:
         advice = _judge_by_price(context)
     elif forecast:
@@ -234,8 +241,6 @@ def _too_early(reason: str) -> Advice:
 def _why_too_early(context: Context) -> str:
     history = context.history
     values = [trial.value for trial in history.trials if trial.state == State.COMPLETE]
-    if not values and (failed := history.states[State.FAILED]):
-        return f"There is no result yet, and {count_of(failed, 'trial')} failed. Check the errors before you continue."
     if values and history.best is None:
         return describe_no_best(history)
     if history.paused:

@@ -12,7 +12,7 @@ from typing import Literal, TypeVar
 import sqlalchemy as sql
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
-from boxwise.errors import StorageError
+from boxwise.errors import StorageError, StudyUnavailableError
 from boxwise.storage import retry
 
 T = TypeVar("T")
@@ -97,6 +97,10 @@ class Database:
                 with suppress(SQLAlchemyError):  # a lost connection holds nothing
                     held[1].close()
 
+    def _is_lost(self, error: BaseException) -> bool:
+        """Whether the error means that there is no connection to the server."""
+        return False
+
     def _run(self, verb: str, work: Work[T], then: Literal["read", "commit", "hold"], study: str | None = None) -> T:
         try:
             return retry.call_with_retry(
@@ -110,7 +114,8 @@ class Database:
         except SQLAlchemyError as failure:
             error = _driver_error(failure)
         # Raised outside the handler, so that the driver's error, which may quote a password, is not attached.
-        raise StorageError(f"cannot {verb} {self.label}: {self._without_secrets(error)}; {self._remedy(error)}")
+        kind = StudyUnavailableError if self._is_lost(error) else StorageError
+        raise kind(f"cannot {verb} {self.label}: {self._without_secrets(error)}; {self._remedy(error)}")
 
     def _attempt(self, work: Work[T], then: str, study: str | None) -> T:
         held, self._held.transaction = self._held.transaction, None

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sql
 from sqlalchemy.exc import SQLAlchemyError
 
-from boxwise.errors import InputError, StorageError, one_of
+from boxwise.errors import InputError, StorageError, StudyUnavailableError, one_of
 from boxwise.history.events import FORMAT, Event, from_record, to_record
 from boxwise.storage import locations, schema
 from boxwise.storage.database import Database, DuplicateKeyError
@@ -130,8 +130,10 @@ class SQLStore:
         return version
 
     def _create_tables(self, create: bool) -> None:
-        if not create or (isinstance(self._database, SQLite) and self._database.read(schema.has_other_tables)):
+        if isinstance(self._database, SQLite) and self._database.read(schema.has_other_tables):
             raise StorageError(f"{self} holds no boxwise study; {'choose a new file' if create else 'check the path'}")
+        if not create:
+            raise StudyUnavailableError(f"{self} holds no boxwise study; check the path")
         self._database.prepare()
         with suppress(DuplicateKeyError):
             self._upgrade()
@@ -145,13 +147,13 @@ class SQLStore:
         if name is None and len(names) == 1:
             return names[0]
         if not names:
-            raise StorageError(f"{self} holds no boxwise study; check the path")
+            raise StudyUnavailableError(f"{self} holds no boxwise study; check the path")
         problem = (
             f"has no study named {name!r}"
             if name
             else "holds several studies, so give name= (--name on the command line)"
         )
-        raise StorageError(f"{self} {problem}; {one_of(name, names)}")
+        raise (StudyUnavailableError if name else StorageError)(f"{self} {problem}; {one_of(name, names)}")
 
 
 def _connect(text: str, create: bool) -> Database:

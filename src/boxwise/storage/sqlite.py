@@ -12,7 +12,7 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from boxwise.errors import InputError, StorageError
+from boxwise.errors import InputError, StorageError, StudyUnavailableError
 from boxwise.storage.database import Database
 
 _BUSY_WAIT = 0.02  # seconds; SQLite's own pauses grow, which would favour new writers over waiting ones
@@ -41,7 +41,7 @@ class SQLite(Database):
             raise StorageError(f"{url.database} is a folder; give the path of a file, such as {path / 'tune.db'}")
         if not (path.parent.is_dir() if create else path.exists()):
             missing = f"folder {path.parent}" if create else f"file {url.database}"
-            raise StorageError(f"there is no {missing}; check the path")
+            raise StudyUnavailableError(f"there is no {missing}; check the path")
         pooling: dict[str, Any] = {"poolclass": sql.NullPool} if _is_read_only(path) else {}
         engine = sql.create_engine(
             sql.URL.create("sqlite", database=str(path)), creator=lambda: _connect(path), **pooling
