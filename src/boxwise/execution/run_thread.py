@@ -1,13 +1,13 @@
-"""A thread for one run, so that thread-local state, such as a `torch.no_grad()` block, stays with that run."""
+"""A thread for one run. It can wait at any depth of the user's code, and thread-local state stays with that run."""
 
 import ctypes
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from contextlib import suppress
 from contextvars import copy_context
-from queue import SimpleQueue
-from typing import Any, TypeVar
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, Generic, TypeVar
 
 from boxwise.execution.process_tree import GRACE_SECONDS
 
@@ -16,16 +16,31 @@ _POLL = 0.1  # seconds; only the main thread runs signal handlers, and only when
 T = TypeVar("T")
 
 
-class RunThread:
+def raise_in_thread(ident: int, kind: type[BaseException]) -> None:
+    """The exception is raised when that thread next runs Python code."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(kind))
+
+
+class RunThread(Generic[T]):
     """Calls run in a copy of the caller's context variables, and in the caller's thread unless `is_separate`."""
 
     def __init__(self, name: str, is_separate: bool) -> None:
         self._context = copy_context()
-        self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        self._calls: SimpleQueue[Callable[[], T] | None] = SimpleQueue()
+        self._replies: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+        self._wakeups: SimpleQueue[bool] = SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
-        self._is_ended = False
+        self._is_ended = self._is_suspended = False
         if is_separate:
             self._thread.start()
+
+    @property
+    def is_separate(self) -> bool:
+        return self._thread.is_alive() and not self._is_ended
+
+    @property
+    def is_suspended(self) -> bool:
+        return self._is_suspended and not self._is_ended
 
     @property
     def is_stuck(self) -> bool:
@@ -33,31 +48,50 @@ class RunThread:
         return self._is_ended and self._thread.is_alive()
 
     def call(self, function: Callable[[], T]) -> T:
+        """Returns what the function returns, or what it passes to `suspend`."""
         if not self._thread.is_alive():
             return self._context.run(function)
-        future = Future[T]()
-        try:
-            self._calls.put((function, future))
-            while not wait([future], _POLL).done:
-                pass
-        except BaseException as interrupt:
-            ident, kind = ctypes.c_ulong(self._thread.ident or 0), ctypes.py_object(type(interrupt))
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, kind)
-            self.end()
-            raise
-        return future.result()
+        return self._hand_over(partial(self._calls.put, function))
+
+    def suspend(self, reply: T) -> bool:
+        """From inside a call: let `call` return, and wait. True after `resume`, and False after `end`."""
+        self._is_suspended = True
+        self._replies.put((reply, None))
+        is_resumed = self._wakeups.get()
+        self._is_suspended = False
+        return is_resumed
+
+    def resume(self) -> T:
+        """Continue the suspended call. It returns as `call` does."""
+        return self._hand_over(partial(self._wakeups.put, True))
 
     def end(self) -> None:
-        if not self._is_ended and self._thread.is_alive():
+        if self.is_separate:
             self._is_ended = True
+            self._wakeups.put(False)
             self._calls.put(None)
             self._thread.join(GRACE_SECONDS / 2)  # its worker may itself have only GRACE_SECONDS
 
+    def _hand_over(self, wake: Callable[[], None]) -> T:
+        try:
+            wake()
+            reply = None
+            while reply is None:
+                with suppress(Empty):
+                    reply = self._replies.get(timeout=_POLL)
+        except BaseException as interrupt:
+            raise_in_thread(self._thread.ident or 0, type(interrupt))
+            self.end()
+            raise
+        value: T = reply[0]
+        if reply[1]:
+            raise reply[1]
+        return value
+
     def _serve(self) -> None:
         with suppress(BaseException):  # an interrupt that comes between two calls
-            while call := self._calls.get():
-                function, future = call
+            while function := self._calls.get():
                 try:
-                    future.set_result(self._context.run(function))
+                    self._replies.put((self._context.run(function), None))
                 except BaseException as error:
-                    future.set_exception(error)
+                    self._replies.put((None, error))

@@ -1,11 +1,13 @@
-"""Calling the objective, and keeping its paused generators. Every pool runs its tasks through a TrialRunner."""
+"""Calling the objective, and keeping its paused runs. Every pool runs its tasks through a TrialRunner."""
 
 import gc
+import inspect
 import math
 import os
+import threading
 import time
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +16,8 @@ from boxwise.execution.checkpoint_steps import CheckpointStepTracker
 from boxwise.execution.checkpoints import Checkpoint, CheckpointCommit
 from boxwise.execution.current_trial import CurrentTrial, set_current_trial
 from boxwise.execution.exceptions import is_disk_full, without_frames
+from boxwise.execution.random_state import set_aside_random_state
+from boxwise.execution.relay import RunDropped, Save
 from boxwise.execution.run_thread import RunThread
 from boxwise.execution.tasks import (
     ExternalObjective,
@@ -36,19 +40,35 @@ OnStep = Callable[[Step], None]
 COMMIT_INTERVAL = 60.0  # seconds between commits while a run does not pause, so that a crash costs little
 _COPYING_SHARE = 0.02  # of the time, at most
 _FLAG_POLL = 0.01  # seconds
+_LONG_RUN = 10.0  # seconds, beside which a full garbage collection is cheap
 _NEVER_RESUMES = (
     "The objective writes to its checkpoint folder but never reads current_trial().step, "
     "so a run that loses its state starts again. Read step, or call start_at, even on a fresh start."
 )
 _SAVES_LATE = (
-    "The objective saved only logs or metrics before it yielded, so the step of its checkpoint is not known, "
-    "and a run that loses its state repeats steps. Save before each yield, or always call start_at."
+    "The objective saved only logs or metrics before its first step ended, so the step of its checkpoint is not known, "
+    "and a run that loses its state repeats steps. Save before each yield or report, or always call start_at."
 )
-_EXTRA_STEPS = (
-    "The objective yields more than its {} steps. Each run is ended at the last, and its value is taken there."
+_EXTRA_STEPS = "The objective {} more than its {} steps. Each run is ended at the last, and its value is taken there."
+_NOT_A_NUMBER = "The objective returns a {}, which is not a number. Each run's value is that of its last step."
+_OWN_THREAD = "A run with steps runs in its own thread. If the objective needs the main thread, {}."
+_NO_STEPS = "The objective reports steps, but no run is paused. Give the study steps=, the reports in a full run."
+_IGNORES_DROP = (
+    "The objective caught the GeneratorExit that drops a run, and went on. That work is not recorded. "
+    "Catch Exception, not BaseException, or raise it again."
 )
-_NOT_A_NUMBER = "The objective returns a {}, which is not a number. Each run's value is the last one that it yielded."
-_OWN_THREAD = "A run with steps runs in its own thread. If the objective needs the main thread, give max_paused=0."
+_CLEANUP_RAISED = "The cleanup of trial {} raised {}: {}"
+
+
+@dataclass
+class _Turn:
+    """The task that a run is working on."""
+
+    task: Task
+    until: int
+    on_step: OnStep
+    pause_at: float
+    next_poll: float = 0.0
 
 
 @dataclass
@@ -61,7 +81,15 @@ class _Run:
     outcomes: Any = None
     stderr: Any = None
     values: Iterator[Any] | None = None
-    thread: RunThread | None = None  # in which `values` runs
+    thread: RunThread[TaskStatus | None] | None = None  # in which the objective runs
+    turn: _Turn = field(init=False)
+    reporting: threading.RLock = field(default_factory=threading.RLock)  # the objective may have several threads
+    ending: TaskStatus | Exception | None = None  # why `report` is unwinding the objective
+    restore_random_state: Callable[[], None] | None = None
+    seconds: float = 0.0
+    saves_on_request: bool = False  # it gives `report` a function that saves
+    unsaved_seconds: float = 0.0
+    save_after: float = 0.0  # of those seconds, if that is more than COMMIT_INTERVAL
     saves: CheckpointStepTracker | None = None
     last_cost: Any = None
     returned: Result | None = None
@@ -107,11 +135,15 @@ class _Run:
 
 
 class TrialRunner:
-    """`interleaves` says that other trials may run while one is paused."""
+    """`continues` says that a paused run may get another task here, and `interleaves` that others may run first."""
 
-    def __init__(self, objective: Objective, interleaves: bool = False) -> None:
+    def __init__(self, objective: Objective, interleaves: bool = False, continues: bool = True) -> None:
         self._objective, self._is_external = objective, isinstance(objective, ExternalObjective)
         self._interleaves = interleaves
+        # A generator can wait without a thread, but a call of `report` cannot.
+        self._needs_thread = interleaves or (
+            continues and not self._is_external and not inspect.isgeneratorfunction(objective)
+        )
         self._runs: dict[int, _Run] = {}
         self._yields_extra_steps = False  # a generator has been seen to yield after its last step
 
@@ -122,10 +154,13 @@ class TrialRunner:
     def run(self, task: Task, on_step: OnStep) -> TaskResult:
         """Steps go to `on_step` as they come, so that they survive a crash. The result omits them."""
         was_held, promotions = task.number in self._runs, _gc_promotions()
+        earlier_seconds = self._runs[task.number].seconds if was_held else 0.0
         result = self._run(task, on_step)
         if result.cause:  # a model with reference cycles would keep its memory from the next trial
             # A full collection can take a second, and is needed only if the trial's objects may have grown old.
             gc.collect(2 if was_held or _gc_promotions() > promotions else 1)
+        elif task.steps and task.number not in self._runs and earlier_seconds + result.seconds > _LONG_RUN:
+            gc.collect()
         return result
 
     def _run(self, task: Task, on_step: OnStep) -> TaskResult:
@@ -139,8 +174,9 @@ class TrialRunner:
             else:
                 run = run if run and task.is_closing else self._resume_or_start(task, since)
                 until = (task.steps or 0) if task.is_closing else max(task.until, task.n_reported + 1)
+                run.turn = _Turn(task, until, on_step, run.since + task.pause_after)
                 with set_current_trial(run.trial):
-                    result.status = self._advance(run, task, until, on_step)
+                    result.status = self._advance(run)
                 result.cost = run.last_cost
                 if run.returned:
                     result.value, result.notes = run.returned.value, run.returned.notes
@@ -156,11 +192,13 @@ class TrialRunner:
             ):
                 result.status = TaskStatus.DISK_FULL
             without_frames(result.cause)
+        had_thread = run and run.thread and run.thread.is_separate
         result.hint = self._end_task(task.number, result.status, on_step)
-        if self._interleaves and run and run.thread and task.steps and " thread" in result.error:
-            result.hint = _OWN_THREAD
+        if run and had_thread and " thread" in result.error:
+            result.hint = _OWN_THREAD.format(f"{'' if run.values else 'make it a generator and '}give max_paused=0")
         result.seconds = time.perf_counter() - since
         if run:
+            run.seconds += result.seconds
             result.reached, result.saved = run.step, run.saved
             result.constraints, result.outcomes, result.stderr = run.constraints, run.outcomes, run.stderr
         return result
@@ -180,16 +218,22 @@ class TrialRunner:
     def close(self, number: int) -> str:
         """End a run so that its cleanup happens. Returns a warning for the user if the cleanup raised."""
         run = self._runs.pop(number, None)
-        if run is None or run.thread is None or run.thread.is_stuck:
+        if run is None or run.thread is None:
             return ""
         try:
-            if isinstance(run.values, Generator):
-                with set_current_trial(run.trial):
+            with set_current_trial(run.trial):
+                if run.thread.is_suspended:
+                    run.ending = TaskStatus.CLOSED
+                    run.thread.resume()
+                    return run.trial.hint
+                if isinstance(run.values, Generator) and not run.thread.is_stuck:
                     run.thread.call(run.values.close)
         except Exception as error:
-            return f"The cleanup of trial {number} raised {type(error).__name__}: {error}"
+            return _CLEANUP_RAISED.format(number, type(error).__name__, error)
         finally:
+            run.ending = run.ending or TaskStatus.CLOSED
             run.thread.end()
+            run.trial.detach()
         return ""
 
     def close_all(self) -> None:
@@ -205,7 +249,7 @@ class TrialRunner:
                 checkpoint.claim(attempt_id)
                 if not (commit := checkpoint.last_commit()).step:
                     checkpoint.clear()
-            trial = CurrentTrial(task.number, task.slot, task.steps, task.folder, commit.step)
+            trial = CurrentTrial(task.number, task.slot, task.steps, task.folder, commit.step, task.direction)
             run = _Run(trial, checkpoint, since, attempt_id, commit.constraints, commit.outcomes, saved=commit.step)
             self._runs[task.number] = run
             if task.steps and not self._is_external:
@@ -222,66 +266,141 @@ class TrialRunner:
             run.saved = 0
         run.next_commit = began + max(COMMIT_INTERVAL, (time.perf_counter() - began) / _COPYING_SHARE)
 
-    def _advance(self, run: _Run, task: Task, until: int, on_step: OnStep) -> TaskStatus:
-        if run.values is None:
-            outcome = self._objective(to_builtin(task.params))
-            if not isinstance(outcome, Iterator):
-                on_step(_step(run, outcome))
-                return TaskStatus.RETURNED
-            is_separate = self._interleaves and task.steps is not None
-            run.values, run.thread = outcome, RunThread(f"boxwise trial {task.number}", is_separate)
-        assert run.thread
-        return run.thread.call(partial(self._take_steps, run, task, until, on_step))
+    def _advance(self, run: _Run) -> TaskStatus:
+        task, status = run.turn.task, None
+        if run.restore_random_state:
+            run.restore_random_state()
+        if run.thread is None:
+            run.thread = RunThread(f"boxwise trial {task.number}", self._needs_thread and task.steps is not None)
+            status = run.thread.call(partial(_until_dropped, self._call_objective, run))
+        elif run.thread.is_suspended:
+            status = run.thread.resume()
+        if status is None:  # it is a generator
+            if not self._interleaves:
+                run.thread.end()
+            status = run.thread.call(partial(_until_dropped, self._take_yields, run))
+        if status == TaskStatus.PAUSED and self._interleaves:
+            run.restore_random_state = set_aside_random_state()
+        assert status
+        return status
 
-    def _take_steps(self, run: _Run, task: Task, until: int, on_step: OnStep) -> TaskStatus:
-        values, pause_at, next_poll = _yielded(run), run.since + task.pause_after, 0.0
-        for outcome in values:
+    def _call_objective(self, run: _Run) -> TaskStatus | None:
+        run.trial.attach(partial(self._take_report, run), threading.get_ident())
+        outcome = self._objective(to_builtin(run.turn.task.params))
+        if isinstance(outcome, Iterator):
+            run.values = outcome
+            return None
+        if run.ending:
+            return None
+        if not run.step:
+            run.turn.on_step(_step(run, outcome))
+            return TaskStatus.RETURNED
+        if run.trial.steps is None and run.taken > 1:
+            run.trial.hint = _NO_STEPS
+        _keep_returned(run, outcome)
+        return TaskStatus.FINISHED
+
+    def _take_yields(self, run: _Run) -> TaskStatus:
+        run.trial.attach(partial(self._take_report, run), threading.get_ident())
+        for outcome in _yielded(run):
             if isinstance(outcome, TrailingResult):
                 run.measure(outcome)
                 run.last_cost = outcome.cost
-                continue
-            run.trial.has_stepped = True
-            if task.steps and run.trial.resumes and not run.checkpoint.is_claimed_by(run.attempt_id):
-                raise KilledError("another worker has taken over its checkpoint")
-            on_step(step := _step(run, outcome))
-            if run.since > next_poll:
-                if task.cancel and task.cancel.is_set:
-                    return TaskStatus.CANCELLED
-                pause_at = -math.inf if task.pause and task.pause.is_set else pause_at
-                next_poll = run.since + _FLAG_POLL
-            if task.steps is None:
-                if run.since > pause_at and run.taken > 1:  # a generator that yields once acts as a plain function
-                    return TaskStatus.OVER_BUDGET
-                continue
-            run.check_saves(step.value is not None)
-            if step.value is not None and not (isinstance(step.value, float) and math.isfinite(step.value)):
+            elif run.step == run.trial.steps:
+                self._yields_extra_steps, run.trial.hint = True, _EXTRA_STEPS.format("yields", run.step)
                 return TaskStatus.FINISHED
-            if step.number >= task.steps:
-                # The code after the last yield may save the model. An endless generator costs one spare step, once.
-                if not self._yields_extra_steps and any(True for _ in values):
-                    self._yields_extra_steps, run.trial.hint = True, _EXTRA_STEPS.format(task.steps)
+            elif status := self._take_step(run, outcome):
+                return status
+            elif run.step == run.trial.steps and self._yields_extra_steps:  # so only one run costs a spare step
                 return TaskStatus.FINISHED
-            if (
-                (step.number >= until or run.since > pause_at)
-                and step.value is not None
-                and not isinstance(outcome, OverrunStep)
-            ):
-                return TaskStatus.PAUSED
-            if run.since > run.next_commit and step.value is not None and run.commit():
-                self._protect(run)
         if run.returned and run.returned.value is not None and not run.step:  # it never yielded
-            on_step(_step(run, Result(run.returned.value, stderr=run.stderr)))
+            run.turn.on_step(_step(run, Result(run.returned.value, stderr=run.stderr)))
             return TaskStatus.RETURNED
         return TaskStatus.FINISHED
+
+    def _take_report(self, run: _Run, message: Result | TrialError, save: Save | None) -> None:
+        """It runs in the thread that reports, so a step that needs no decision costs no switch of threads."""
+        with run.reporting:
+            if run.ending is None:
+                try:
+                    status = self._report(run, message, save if run.trial.resumes and run.trial.steps else None)
+                    run.ending = run.ending or status
+                except Exception as error:  # it must not be caught by the objective
+                    run.ending = error
+            if run.ending:
+                raise RunDropped
+
+    def _report(self, run: _Run, message: Result | TrialError, save: Save | None) -> TaskStatus | None:
+        if isinstance(message, TrialError):
+            raise message
+        if run.step == run.trial.steps:
+            run.trial.hint = _EXTRA_STEPS.format("reports", run.step)
+            return TaskStatus.FINISHED
+        if save:
+            run.saves_on_request, run.saves = True, None
+        since, status = run.since, self._take_step(run, message)
+        run.unsaved_seconds += run.since - since
+        if message.value is None or run.step == run.trial.steps or status not in (None, TaskStatus.PAUSED):
+            return status
+        if save and run.unsaved_seconds > max(COMMIT_INTERVAL, run.save_after):
+            self._save(run, save)
+        assert run.thread
+        if status and run.thread.is_separate and run.thread.suspend(status) and not run.ending:
+            return None
+        if status and save and run.saved != run.step:
+            self._save(run, save)
+        return status
+
+    def _save(self, run: _Run, save: Save) -> None:
+        """A run that cannot be saved keeps its curve, and goes back to its earlier checkpoint if it is dropped."""
+        began = time.perf_counter()
+        try:
+            if run.checkpoint.is_claimed_by(run.attempt_id):
+                self._protect(run)
+                save()
+                run.commit()
+        except Exception as error:
+            run.trial.hint = f"The checkpoint of trial {run.trial.number} could not be saved: {error!r}"
+        run.unsaved_seconds, run.save_after = 0.0, (time.perf_counter() - began) / _COPYING_SHARE
+
+    def _take_step(self, run: _Run, outcome: Any) -> TaskStatus | None:
+        """Record what was yielded or reported. None if the run goes on."""
+        turn, task = run.turn, run.turn.task
+        run.trial.has_stepped = True
+        may_have_saved = task.steps and run.trial.resumes and not run.saves_on_request
+        if may_have_saved and not run.checkpoint.is_claimed_by(run.attempt_id):
+            raise KilledError("another worker has taken over its checkpoint")
+        turn.on_step(step := _step(run, outcome))
+        if run.since > turn.next_poll:
+            if task.cancel and task.cancel.is_set:
+                return TaskStatus.CANCELLED
+            turn.pause_at = -math.inf if task.pause and task.pause.is_set else turn.pause_at
+            turn.next_poll = run.since + _FLAG_POLL
+        if task.steps is None:  # an objective with one step acts as a plain function
+            return TaskStatus.OVER_BUDGET if run.since > turn.pause_at and run.taken > 1 else None
+        run.check_saves(step.value is not None)
+        if step.value is None:
+            return None
+        if not (isinstance(step.value, float) and math.isfinite(step.value)):
+            return TaskStatus.FINISHED
+        if step.number >= task.steps:  # the code after the last step may save the model
+            return None
+        if (step.number >= turn.until or run.since > turn.pause_at) and not isinstance(outcome, OverrunStep):
+            return TaskStatus.PAUSED
+        if may_have_saved and run.since > run.next_commit and run.commit():
+            self._protect(run)
+        return None
 
     def _end_task(self, number: int, status: TaskStatus, on_step: OnStep) -> str:
         if (run := self._runs.get(number)) is None:
             return ""
-        hint = "" if status == TaskStatus.PAUSED else self.close(number) or run.trial.hint
+        hint = "" if status == TaskStatus.PAUSED and not run.ending else self.close(number) or run.trial.hint
         for outcome in run.trial.overrun:
             on_step(_step(run, outcome))
         try:
-            if status == TaskStatus.PAUSED or (status == TaskStatus.CLOSED and self._is_external):
+            if (status == TaskStatus.PAUSED and not run.saves_on_request) or (
+                status == TaskStatus.CLOSED and self._is_external
+            ):
                 if not run.commit() and run.checkpoint.is_used and run.checkpoint.is_claimed_by(run.attempt_id):
                     hint = (
                         _SAVES_LATE if run.trial.resumes else getattr(self._objective, "no_resume_hint", _NEVER_RESUMES)
@@ -291,6 +410,23 @@ class TrialRunner:
         except OSError as error:
             hint = f"The checkpoint of trial {number} could not be kept: {error}"
         return hint
+
+
+def _until_dropped(work: Callable[[_Run], TaskStatus | None], run: _Run) -> TaskStatus | None:
+    """Once `report` has begun to unwind the objective, nothing that the objective does changes the status."""
+    try:
+        status = work(run)
+        if run.ending is None:
+            return status
+        run.trial.hint = _IGNORES_DROP
+    except (RunDropped, Exception) as error:
+        if run.ending is None:
+            raise
+        if not isinstance(error, RunDropped):
+            run.trial.hint = _CLEANUP_RAISED.format(run.trial.number, type(error).__name__, error)
+    if isinstance(run.ending, Exception):
+        raise run.ending
+    return run.ending
 
 
 def _gc_promotions() -> int:
@@ -305,11 +441,13 @@ def _yielded(run: _Run) -> Iterator[Any]:
         while True:
             yield next(run.values)
     except StopIteration as end:
-        if end.value is not None:
-            _keep_returned(run, end.value if isinstance(end.value, Result) else Result(end.value))
+        _keep_returned(run, end.value)
 
 
-def _keep_returned(run: _Run, result: Result) -> None:
+def _keep_returned(run: _Run, outcome: Any) -> None:
+    if outcome is None or run.ending:
+        return
+    result = outcome if isinstance(outcome, Result) else Result(outcome)
     number = None if isinstance(result.value, bool) else as_number(result.value)
     if number is None and result.value is not None:
         run.trial.hint = _NOT_A_NUMBER.format(type(result.value).__name__)
@@ -326,7 +464,8 @@ def _step(run: _Run, outcome: Any) -> Step:
     seconds, run.since, run.taken = now - run.since, now, run.taken + 1
     run.measure(result)
     value = to_builtin(result.value, or_text=True) if number is None else number
-    return Step(run.step, value, _plain_number(result.cost), seconds, to_builtin(result.notes, or_text=True))
+    notes, stderr = to_builtin(result.notes, or_text=True), _plain_number(result.stderr)
+    return Step(run.step, value, _plain_number(result.cost), seconds, notes, stderr)
 
 
 def _plain_number(given: Any) -> Any:

@@ -41,7 +41,7 @@ class Scheduler:
         self.awaited = 0  # trials of other processes
         self._paused: dict[tuple[int, int], Task] = {}  # by slot and number
         self._refused = -math.inf  # when an ask last gave no trial, unless something has changed since
-        self._is_whole = False  # the objective is a plain function, which cannot pause
+        self._is_whole: bool | None = None  # the objective neither yields nor reports, so it cannot pause
 
     def dispatch(self) -> bool:
         """Start tasks in the idle slots. False once there is nothing to start, and no other process to wait for."""
@@ -76,7 +76,10 @@ class Scheduler:
         """Free the result's slot. True if paused runs shared it."""
         self.running.pop(result.task.slot, None)
         self._refused = -math.inf
-        self._is_whole |= result.status == TaskStatus.RETURNED and result.task.steps is not None
+        if result.status in (TaskStatus.PAUSED, TaskStatus.FINISHED):
+            self._is_whole = False  # it may still return at once for some params
+        elif self._is_whole is None and result.status == TaskStatus.RETURNED and result.task.steps is not None:
+            self._is_whole = True
         return any(task.slot == result.task.slot for task in self._paused.values())
 
     def follow(self, result: TaskResult, trial: Trial) -> None:
@@ -113,6 +116,7 @@ class Scheduler:
         task = Task(
             number, trial.params, slot, self._recorder.folder(number), trial.steps, trial.step, trial.until or 0, told
         )
+        task = replace(task, direction=self._recorder.history.direction)
         return self._begin(task, self._limits.grant(trial, number in held))
 
     def _ask(self, slot: int) -> Trial | None:
@@ -121,7 +125,7 @@ class Scheduler:
             trial = self._ask_resumable(slot, new=False)
             if trial or not may_start:
                 return trial
-        return self._ask_resumable(slot, whole=self._is_whole)
+        return self._ask_resumable(slot, whole=bool(self._is_whole))
 
     def _ask_resumable(self, slot: int, **how: Any) -> Trial | None:
         """If a run turns out to have lost its state, the choice is made again at its true cost."""

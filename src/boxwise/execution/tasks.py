@@ -77,6 +77,7 @@ class Task:
     pause: Flag | None = None  # pause at the next step
     end: Flag | None = None  # end now, where that can be done
     cancel: Flag | None = None  # its search has ended, and no result will be collected
+    direction: str | None = None
 
 
 class Step(NamedTuple):
@@ -87,6 +88,7 @@ class Step(NamedTuple):
     cost: Any
     seconds: float
     notes: Any = None
+    stderr: Any = None
 
 
 class TaskStatus(StrEnum):
@@ -114,7 +116,7 @@ class TaskResult:
     constraints: Any = None  # the latest of each that the run has given
     outcomes: Any = None  # likewise
     stderr: Any = None  # of its latest value
-    value: float | None = None  # and `notes`: what a generator returned after its steps
+    value: float | None = None  # and `notes`: what the objective returned after its steps
     notes: Any = None
     error: str = ""
     cause: BaseException | None = None

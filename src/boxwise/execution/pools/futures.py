@@ -152,10 +152,8 @@ def _task_result(submitted: _Submitted) -> TaskResult:
 def _run(objective: Objective | bytes, task: Task) -> TaskResult:
     if task.cancel and task.cancel.is_set:  # while it was queued; the folder may hold a later attempt's checkpoint
         return TaskResult(task, TaskStatus.CANCELLED)
-    runner, steps = (
-        TrialRunner(deserialize_objective(objective) if isinstance(objective, bytes) else objective),
-        list[Step](),
-    )
+    objective = deserialize_objective(objective) if isinstance(objective, bytes) else objective
+    runner, steps = TrialRunner(objective, continues=False), list[Step]()
     result = runner.run_in_worker(task, steps.append)
     return replace(result, steps=steps, hint=runner.close(task.number) or result.hint)
 
