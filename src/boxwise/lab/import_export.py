@@ -16,9 +16,11 @@ from boxwise.lab.price_formula import PriceFormula
 from boxwise.sheets.duplicates import additions_and_corrections
 from boxwise.sheets.export_format import StudyDefinition, write_export
 from boxwise.sheets.import_report import import_report
+from boxwise.sheets.imported import ImportedResults, ImportOptions, objectives_from, objectives_of
 from boxwise.sheets.pools import columns_of
 from boxwise.sheets.reading import File
-from boxwise.sheets.results import ImportedResults, ImportOptions, direction_and_metric, read_results
+from boxwise.sheets.results import direction_and_metric
+from boxwise.sheets.sources import Source, read_source
 from boxwise.spaces import Parameter
 from boxwise.storage import Location
 from boxwise.storage.journal import no_garbage_collection
@@ -89,7 +91,7 @@ def export_trials(study: Study, path: File, *, overwrite: bool = False) -> Path:
 
 @no_garbage_collection()
 def import_trials(
-    path: File,
+    path: Source,
     study: Study | None = None,
     *,
     minimize: str | None = None,
@@ -167,13 +169,13 @@ def import_trials(
     if storage is not None:
         study = stored_study(storage, name)
     chosen = params if isinstance(params, Mapping) else dict.fromkeys([params] if isinstance(params, str) else params)
-    options = ImportOptions(
-        *direction_and_metric(minimize, maximize), cost, chosen, [ignore] if isinstance(ignore, str) else ignore, tab
-    )
+    direction_and_metric(minimize, maximize)
+    ignored = [ignore] if isinstance(ignore, str) else ignore
+    options = ImportOptions(objectives_from(minimize, maximize, None), cost, chosen, ignored, tab)
     if study:
         apply_limits(study)
     history = study.history if study else None
-    results = read_results(path, history, options)
+    results = read_source(path, history, options)
     if study and results.ids:
         _check_not_a_batch_sheet(Campaign(study), results, path)
     known, names = history.trials if history else [], [*results.definition.space.parameters]
@@ -237,16 +239,16 @@ def _abandon_superseded(study: Study, added: list[Trial]) -> None:
 
 def _create_study(definition: StudyDefinition, is_export: bool, storage: Location | None, name: str | None) -> Study:
     stored = definition.settings
-    settings: dict[str, Any] = {"metric": stored.metric}
+    settings: dict[str, Any] = {"metric": stored.metric, "direction": definition.direction}
+    if stored.other_objectives:
+        settings = {"objectives": objectives_of(definition.direction, stored), "thresholds": stored.thresholds or None}
     if is_export:
         kept = ("min_gain_per_cost", "replicates", "seed", "fidelity", "steps", "constraints", "program", "notes")
         settings |= {name: getattr(stored, name) for name in kept}
         settings["budget"] = timedelta(seconds=stored.budget) if stored.budget and stored.in_seconds else stored.budget
         parts = Parts(stored, {}).with_default_parts()
         settings |= {role: parts[role] for role in stored.parts}
-    return Study(
-        as_pool_or_tree(definition.space), direction=definition.direction, storage=storage, name=name, **settings
-    )
+    return Study(as_pool_or_tree(definition.space), storage=storage, name=name, **settings)
 
 
 def _restore_pricing(study: Study, definition: StudyDefinition) -> None:

@@ -8,8 +8,8 @@ from boxwise.history.history import History
 from boxwise.history.trials import Trial
 from boxwise.sheets.duplicates import Edit
 from boxwise.sheets.formatting import format_list, format_space
+from boxwise.sheets.imported import ImportedResults
 from boxwise.sheets.option_names import option
-from boxwise.sheets.results import ImportedResults
 from boxwise.values import count_of
 
 
@@ -23,11 +23,12 @@ def import_report(
     if results.kept_as_notes:
         lines += [("Kept as notes", format_list(results.kept_as_notes))]
     lines += [("Added", _counts(added, n_known=len(results.trials) - len(added)))]
-    if results.skipped_rows:
-        lines += [("Skipped", f"row {format_list(results.skipped_rows)}, with no result")]
+    if results.skipped:
+        lines += [("Skipped", f"{results.unit} {format_list(results.skipped)}, with no result")]
     lines += _costs(history, added, results.cost_rule)
     missing = Counter(name for trial in added for name in history.unmeasured(history.trials[trial.number]))
     lines += [("Note", f"{count_of(n, 'result')} with no {name} cannot be the best") for name, n in missing.items()]
+    lines += [("Note", remark) for remark in results.remarks]
     if edits:
         lines += [("Corrected", f"trial {format_list([edit.old.number for edit in edits])}")]
     return lines

@@ -21,7 +21,7 @@ def option(keyword: str, value: str | bool | None = None) -> str:
     """For example, `option("ignore", "mass")` is `ignore='mass'` in Python and `--ignore mass` in a command."""
     if not _use_flags.get():
         return f"{keyword}=" + ("..." if value is None else repr(value))
-    flag = "param" if keyword == "params" else keyword
+    flag = "param" if keyword == "params" else keyword.replace("_", "-")
     if isinstance(value, str):
         return f"--{flag} {shlex.quote(value)}"
     return f"--no-{flag}" if value is False else f"--{flag}"

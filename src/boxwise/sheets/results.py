@@ -1,7 +1,5 @@
 """Reading a results file in any supported format as validated trials, for a new or an existing study."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from boxwise.errors import InputError
@@ -10,45 +8,21 @@ from boxwise.history.history import History
 from boxwise.history.trials import State, Trial
 from boxwise.sheets import export_format, formats
 from boxwise.sheets.cells import column_key, is_absent, match_names
-from boxwise.sheets.columns import ChosenParameters
 from boxwise.sheets.duplicates import compare_trials
 from boxwise.sheets.export_format import StudyDefinition
 from boxwise.sheets.formats import PlainFormat, ResultsFormat
 from boxwise.sheets.grids import Row
+from boxwise.sheets.imported import ImportedResults, ImportOptions, check_direction, metric_mismatch, with_overrides
 from boxwise.sheets.infer_space import infer_parameters
 from boxwise.sheets.option_names import option, option_name
 from boxwise.sheets.pools import columns_of, descriptors, matches_descriptors, rows_of, with_descriptors
 from boxwise.sheets.reading import File, Sheet, read_sheet
-from boxwise.spaces import Pool, Space, TreeSpace
+from boxwise.spaces import Space, TreeSpace
 from boxwise.spaces.parameters import UNSET
 from boxwise.spaces.tree import is_active
 from boxwise.values import Params
 
 _ID_NAMES = ("id", "experimentid")
-
-
-@dataclass(frozen=True)
-class ImportOptions:
-    """The user's options for reading a file."""
-
-    direction: str | None = None
-    metric: str | None = None
-    cost: str | None = None
-    params: ChosenParameters = field(default_factory=dict)
-    ignore: Sequence[str] = ()
-    tab: str | None = None
-
-
-@dataclass(frozen=True)
-class ImportedResults:
-    definition: StudyDefinition  # of the study that is to hold them
-    trials: list[Trial]
-    kind: str
-    cost_rule: str | None = None
-    kept_as_notes: Sequence[str] = ()
-    skipped_rows: Sequence[int] = ()  # the numbers of rows that have no result
-    is_export: bool = False
-    ids: Sequence[str] = ()  # the cells of the id column
 
 
 def direction_and_metric(minimize: str | None, maximize: str | None) -> tuple[str | None, str | None]:
@@ -62,8 +36,8 @@ def direction_and_metric(minimize: str | None, maximize: str | None) -> tuple[st
 
 
 def read_results(file: File, history: History | None, options: ImportOptions) -> ImportedResults:
-    metric = options.metric or (history.settings.metric if history else None)
-    names = [*options.params, *(history.space.parameters if history else ())]
+    metric = options.metric or (history.settings.metric if history else options.expected.metric)
+    names = [*options.params, *(history.space.parameters if history else options.expected.params)]
     sheet = read_sheet(
         file,
         [*filter(None, [metric, options.cost]), *export_format.SIGNATURE_COLUMNS, *formats.SIGNATURE_COLUMNS, *names],
@@ -73,17 +47,18 @@ def read_results(file: File, history: History | None, options: ImportOptions) ->
         return _read_export(sheet, history, options)
     file_format = formats.detect_format(sheet, metric, options.cost, names, options.ignore)
     _check_metric(file_format, history)
-    direction = _direction(sheet, options.direction or file_format.direction, history)
+    direction = _direction(sheet, options.direction or file_format.direction or options.expected.direction, history)
     outcomes = dict(zip((row.number for row in sheet.rows), sheet.each(file_format.outcome), strict=True))
     if not (rows := [row for row in sheet.rows if outcomes[row.number][0] != State.PENDING]):
         raise InputError(f"{sheet.path} has no results under {sheet.label(file_format.value_column)!r}; fill some in")
     ignored = {file_format.column(name) for name in options.ignore}
     used = {file_format.value_column, file_format.cost_column, *ignored}
     if history:
-        space = _with_overrides(history.space, options.params)
+        space = with_overrides(history.space, options.params)
         columns = {name: index for name in space.parameters if (index := file_format.find(name)) is not None}
     else:
-        columns = file_format.find_parameters(rows, options.params, used)
+        expected = dict.fromkeys(name for name in options.expected.params if file_format.find(name) is not None)
+        columns = file_format.find_parameters(rows, options.params or expected, used)
         if isinstance(file_format, PlainFormat):  # a run that crashed at once may have logged no settings
             rows = [
                 row
@@ -132,34 +107,15 @@ def _check_metric(file_format: ResultsFormat, history: History | None) -> None:
     """A file may call the study's metric by another name, but not if it has that column too."""
     sheet, metric = file_format.sheet, history.settings.metric if history else None
     if metric and isinstance(file_format, PlainFormat) and sheet.find(metric) not in (None, file_format.value_column):
-        raise _metric_mismatch(sheet, sheet.label(file_format.value_column), metric)
-
-
-def _metric_mismatch(sheet: Sheet, from_file: str, study_metric: str) -> InputError:
-    return InputError(
-        f"{sheet.path} would give results for {from_file!r}, but the study's are for {study_metric!r}; "
-        "import into another study"
-    )
+        raise metric_mismatch(sheet.path, sheet.label(file_format.value_column), metric)
 
 
 def _direction(sheet: Sheet, given: str | None, history: History | None) -> str:
-    if history and given not in (None, history.direction):
-        raise InputError(
-            f"the results in {sheet.path} are to {given}, but the study's direction is {history.direction}; "
-            "import them into another study"
-        )
+    check_direction(sheet.path, given, history)
     if (direction := history.direction if history else given) is None:
         remedy = f"add {option('maximize', 'value')} or {option('minimize', 'value')}"
         raise InputError(f"{sheet.path} does not say whether higher or lower is better; {remedy}")
     return direction
-
-
-def _with_overrides(space: Space, chosen: ChosenParameters) -> Space:
-    given = {name: parameter for name, parameter in chosen.items() if parameter}
-    if not given:
-        return space
-    parameters = {**space.parameters, **given}
-    return Pool(rows_of(space), parameters) if isinstance(space, Pool) else TreeSpace(parameters)
 
 
 def _read_export(sheet: Sheet, history: History | None, options: ImportOptions) -> ImportedResults:
@@ -172,7 +128,7 @@ def _read_export(sheet: Sheet, history: History | None, options: ImportOptions) 
     _direction(sheet, from_file.direction, history)
     study_metric, metric = history.settings.metric if history else None, from_file.settings.metric
     if study_metric and metric and column_key(study_metric) != column_key(metric):
-        raise _metric_mismatch(sheet, metric, study_metric)
+        raise metric_mismatch(sheet.path, metric, study_metric)
     if options.direction and options.direction != from_file.direction:
         remedy = f"remove {option_name(options.direction)}"
         raise InputError(f"{sheet.path} is from a study with direction {from_file.direction}; {remedy}")
@@ -182,7 +138,7 @@ def _read_export(sheet: Sheet, history: History | None, options: ImportOptions) 
         raise InputError(
             f"{sheet.path} is a boxwise export of {metric or 'values'} with fixed columns; remove {unused}"
         )
-    space = _with_overrides(history.space if history else from_file.space, options.params)
+    space = with_overrides(history.space if history else from_file.space, options.params)
     read = export_format.read_exported_trials(sheet, columns_of(space))
     # An export may hold trials from before its space changed. Those are not checked against the space.
     outside_space = set(from_file.outside)

@@ -26,9 +26,10 @@ from boxwise.integrations.optuna.costs import (
     budget_start,
     has_died,
 )
-from boxwise.integrations.optuna.reports import ReportScale, reports_of
 from boxwise.integrations.optuna.search_space import InferredSpace, with_planned_choices
 from boxwise.integrations.optuna.storage import StudyStorage
+from boxwise.sheets.optuna.reading import constraints_of
+from boxwise.sheets.optuna.reports import ReportScale, reports_of
 from boxwise.spaces import Space
 from boxwise.study import Study
 from boxwise.study.settings import step_count
@@ -166,7 +167,7 @@ class StudyMirror:
             cost_source=source,
             charged=charged,
             overhead=(trial.system_attrs.get(CLOCK) or {}).get("overhead", 0.0) if charged else 0.0,
-            constraints=_constraints_of(trial),
+            constraints=constraints_of(trial),
         )
         return with_curve(run, [self._scale(report) for report in reports_of(trial)] if steps else [], steps)
 
@@ -248,13 +249,6 @@ class StudyMirror:
         with suppress(KeyError):
             return step_count(self.given_steps(self.inferred.with_constants(params)))
         return max(self._max_reports, 2)
-
-
-def _constraints_of(trial: FrozenTrial) -> dict[str, float | None]:
-    if hasattr(trial, "constraints"):
-        return dict(trial.constraints)
-    # Optuna 4 has only the list that a sampler's `constraints_func` leaves.
-    return {str(index): value for index, value in enumerate(trial.system_attrs.get("constraints") or ())}
 
 
 def _state_of(trial: FrozenTrial) -> State:

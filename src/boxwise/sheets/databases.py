@@ -1,0 +1,75 @@
+"""Telling what a path or URL holds, without changing it."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from boxwise.errors import StorageError
+from boxwise.storage.locations import checked, invalid_url, is_server, without_password
+
+
+def is_url(text: str) -> bool:
+    return "://" in text or is_server(text)
+
+
+def is_sqlite(text: str) -> bool:
+    return _first_bytes(text).startswith(b"SQLite format 3\0")
+
+
+def is_journal(text: str) -> bool:
+    return _first_bytes(text).startswith(b'{"op_code":')
+
+
+def sqlite_path(text: str) -> Path | None:
+    """The file that a path or a SQLite URL names, or None for a server."""
+    if not is_url(text):
+        return Path(text).expanduser()
+    return Path(text.partition(":///")[2].partition("?")[0]).expanduser() if text.startswith("sqlite") else None
+
+
+def engine_arguments(text: str, *, read_only: bool) -> tuple[str, dict[str, Any]]:
+    """The URL and keywords for SQLAlchemy's `create_engine`."""
+    if (path := sqlite_path(checked(text))) is None:
+        scheme, _, rest = text.partition("://")
+        # SQLAlchemy's default driver may be psycopg2, but the `postgres` extra installs psycopg.
+        return f"postgresql+psycopg://{rest}" if scheme in ("postgres", "postgresql") else text, {}
+    if read_only and not path.is_file():
+        raise StorageError(f"there is no file {path}; check the path")
+    uri = f"{path.resolve().as_uri()}?mode={'ro' if read_only else 'rwc'}"
+    return "sqlite:///file", {"creator": lambda: sqlite3.connect(uri, uri=True, check_same_thread=False)}
+
+
+def table_names(text: str) -> list[str]:
+    import sqlalchemy as sql  # slow to import
+
+    url, keywords = engine_arguments(text, read_only=True)
+    with database_errors(text, "read"), sql.create_engine(url, poolclass=sql.NullPool, **keywords).connect() as link:
+        return sql.inspect(link).get_table_names()
+
+
+@contextmanager
+def database_errors(text: str, verb: str) -> Iterator[None]:
+    import sqlalchemy as sql
+
+    try:
+        yield
+    except ImportError as error:
+        raise StorageError(f"the database URL needs the {error.name} package; install it") from None
+    except sql.exc.ArgumentError:
+        raise invalid_url() from None
+    except sql.exc.SQLAlchemyError as error:
+        problem = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+        if is_server(text) and (password := sql.make_url(text).password):
+            problem = problem.replace(password, "***")
+        raise StorageError(f"cannot {verb} {without_password(text)}: {problem}; check it, and try again") from None
+
+
+def _first_bytes(text: str) -> bytes:
+    # The sheet reader explains a file that cannot be opened. A pipe can be read only once, so it is left to it too.
+    with suppress(OSError, ValueError):
+        if (path := Path(text).expanduser()).is_file():
+            with path.open("rb") as file:
+                return file.read(16)
+    return b""
