@@ -138,6 +138,19 @@ def test_a_report_takes_a_result_and_nan_fails_the_run():
         bw.minimize(lambda params: train({"x": np.nan}), ONE, steps=2, **QUIET)
 
 
+def test_the_stderr_of_each_step_is_stored(db):
+    stderrs = (*[None] * 5, 0.0, 0.2, None, *[0.1] * 4)
+
+    def train(params):
+        for value, stderr in zip(curve(params), stderrs, strict=True):
+            bw.current_trial().report(value, stderr=stderr)
+
+    one_run(4, 7, 8, storage=db).optimize(train, progress=False)
+    (copy := bw.Study(ONE, steps=STEPS)).add_trials(bw.load(db).trials)
+    assert (copy.best.step_stderrs, copy.best.stderr) == (stderrs, 0.1)
+    assert one_run(4).optimize(fit, progress=False).best.step_stderrs == ()
+
+
 def test_one_run_that_returns_at_once_does_not_end_the_pausing():
     def train(params):
         return bw.Result(9.0, cost=1) if bw.current_trial().number == 0 else fit(params)

@@ -12,7 +12,7 @@ from boxwise.execution.folders import TrialFolders
 from boxwise.execution.study_protocol import StudyProtocol
 from boxwise.execution.tasks import Step, TaskResult, TaskStatus, merge_updates
 from boxwise.history.history import History
-from boxwise.history.trials import CostSource, State, Trial
+from boxwise.history.trials import CostSource, Result, State, Trial
 from boxwise.storage.retry import SearchRetry
 from boxwise.values import finite_number
 
@@ -36,7 +36,7 @@ class Recorder:
         trial, grant = history.trials[number], history.pending.get(number) or history.paused.get(number)
         is_taken = grant.owner not in (owner, None) if grant else trial.state != State.LOST
         if result.value is not None and result.steps:
-            result.steps[-1] = result.steps[-1]._replace(value=result.value)
+            result.steps[-1] = result.steps[-1]._replace(value=result.value, stderr=result.stderr)
         if trial.steps is None:
             return self._record_whole(trial, result)
         if is_taken:
@@ -114,7 +114,7 @@ class Recorder:
             costs = [0.0 if step.cost is None else step.cost for step in steps]
         seconds = [*(step.seconds for step in steps[:-1]), steps[-1].seconds + rest]
         is_over = result.status in (TaskStatus.FINISHED, TaskStatus.RETURNED)
-        values = [step.value for step in steps]
+        values = [step.value if step.stderr is None else Result(step.value, stderr=step.stderr) for step in steps]
         return self._tell(trial, result, values, costs, seconds=seconds, reached=steps[-1].number, finished=is_over)
 
     def _finish_without_a_step(self, trial: Trial, result: TaskResult) -> Trial:

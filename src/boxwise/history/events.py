@@ -118,6 +118,7 @@ class Stepped:
     at: float
     constraints: dict[str, float | None] | None = None  # the latest of each so far
     outcomes: dict[str, float | None] | None = None  # likewise
+    stderrs: list[float | None] | None = None  # the standard error of each value
 
 
 @dataclass(frozen=True)

@@ -288,6 +288,10 @@ class History:
     def _step(self, event: Stepped) -> None:
         old, step = self.trials[event.number], event.step + len(event.values)
         assignment = self.pending.pop(old.number, None) or self.paused.get(old.number) or Assignment(at=event.at)
+        stderrs = old.step_stderrs
+        if stderrs or event.stderrs:
+            known, new = stderrs or (None,) * len(old.curve), event.stderrs or [None] * len(event.values)
+            stderrs = (*known[: event.step], *new, *known[step:])
         trial = replace_trial(
             old,
             state=State.PAUSED,
@@ -298,6 +302,7 @@ class History:
             outcomes=event.outcomes or old.outcomes,
             curve=old.curve[: event.step] + tuple(event.values) + old.curve[step:],
             step_costs=old.step_costs[: event.step] + tuple(event.costs) + old.step_costs[step:],
+            step_stderrs=stderrs,
             spells=(*old.spells, Spell(event.step, step, assignment.at, event.at, assignment.owner)),
         )
         if event.constraints:

@@ -128,6 +128,8 @@ class Trial:
         The other measurements that it reported, such as `{"memory": 890}`.
     stderr : float or None
         The standard error of `value`, if one was reported.
+    step_stderrs : tuple
+        The standard error of each value in `curve`, or None where there is none. It is empty if no step had one.
     objectives : tuple of str
         The names of the study's objectives, if they have names. `values` gives the value of each.
 
@@ -170,6 +172,7 @@ class Trial:
     spells: tuple[Spell, ...] = field(default=(), repr=False)
     outcomes: dict[str, float | None] = field(default_factory=dict, repr=False)
     stderr: float | None = field(default=None, repr=False)
+    step_stderrs: tuple[float | None, ...] = field(default=(), repr=False)
     objectives: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     @property
@@ -205,7 +208,7 @@ class Recommendation(Trial):
     It has every attribute of `Trial`: `number`, `params`, `state`, `value`, `cost`, `notes`, `error`, `row`, `origin`,
     `expected_cost`, `expected_gain`, `chance`, `stop_signal`, `cost_source`, `charged`, `overhead`, `started`,
     `finished`, `owner`, `constraints`, `timed_out`, `steps`, `step`, `until`, `curve`, `step_costs`, `spells`,
-    `outcomes`, `stderr` and `objectives`.
+    `outcomes`, `stderr`, `step_stderrs` and `objectives`.
 
     Attributes
     ----------
@@ -236,7 +239,7 @@ class Recommendation(Trial):
 
 @dataclass(frozen=True)
 class Result:
-    """What an objective returns or yields to report more than a value.
+    """What an objective returns, yields or reports to give more than a value.
 
     Parameters
     ----------
@@ -244,7 +247,7 @@ class Result:
         The objective's value, or a dict with a value for each of the study's `objectives`. None, NaN or an infinity
         marks the trial as failed.
     cost : float, optional
-        What the trial cost, in your own unit. In a generator, it is the cost of this step. By default the known cost
+        What the trial cost, in your own unit. With steps, it is the cost of this step. By default the known cost
         is charged, or else the running time in seconds.
     constraints : dict or list, optional
         Constraint values that the objective computes itself, such as `{"memory": used - limit}`. Each is met if it
@@ -256,7 +259,7 @@ class Result:
         meets no limit.
     stderr : float, optional
         The standard error of `value`, such as that of a mean over test cases. The model then trusts the value no more
-        than it should. In a generator, only that of the final value is used.
+        than it should. With steps, it is that of this step's value.
 
     Examples
     --------

@@ -107,7 +107,11 @@ def _events(trial: Trial) -> Iterator[Event]:
                 f"{_LABEL} has a curve of {len(values)} values, {len(costs)} step_costs and steps={trial.steps}; "
                 "give one cost for each value, and at least that many steps"
             )
-        yield Stepped(number, 0, values, costs, trial.cost_source, trial.finished or now, constraints, outcomes)
+        stderrs = [or_raise(read_stderr(_LABEL, one)) for one in trial.step_stderrs] or None
+        if stderrs and len(stderrs) != len(values):
+            raise InputError(f"{_LABEL} has {len(stderrs)} step_stderrs for {len(values)} values; give one for each")
+        at = trial.finished or now
+        yield Stepped(number, 0, values, costs, trial.cost_source, at, constraints, outcomes, stderrs)
         if trial.state in UNFINISHED:
             # Its state is not here, so it restarts at step 0. Stepped always charges its steps, so this cost
             # adjusts the total to the trial's own cost, or to 0 if the trial is not charged.

@@ -31,6 +31,7 @@ class RawResult:
     finished: bool = False
     outcomes: Any = None
     stderr: Any = None
+    step_stderrs: list[Any] | None = None
 
     def unpacked(self) -> "RawResult":
         """If `value` is a Result or a list of them, move their fields into this object's fields."""
@@ -45,6 +46,8 @@ class RawResult:
             for name in ("cost", "notes", "constraints", "outcomes")
         }
         parts["stderr"] = results[-1].stderr  # that of an earlier step is not that of the final value
+        if has_steps and any(one.stderr is not None for one in results):
+            parts["step_stderrs"] = [one.stderr for one in results]
         for kind in ("constraints", "outcomes"):
             if isinstance(parts[kind], Mapping):  # each name may be reported at a different step
                 named = (part for one in results if isinstance(part := getattr(one, kind), Mapping))

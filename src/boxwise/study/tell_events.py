@@ -185,9 +185,14 @@ def _step_events(history: History, trial: Trial, asked: Trial, raw: RawResult, g
         return TellEvents([replace(finished, cost=trial.cost, cost_source=trial.cost_source)] if ends_now else [])
 
     paid, source, deferred_error = _step_costs(history, trial, asked, raw, first, last, get_ledger)
-    events: list[Event] = [
-        Stepped(trial.number, first, values, paid, source, time.time(), finished.constraints, raw.outcomes or None)
-    ]
+    stderrs = [read_stderr(label, one) for one in raw.step_stderrs or [None] * len(values)][:-1]
+    if bad_stderr := next((error for _, error in stderrs if error), None):
+        deferred_error = deferred_error or InputError(f"{bad_stderr}. The values were kept")
+    known = [*(stderr for stderr, _ in stderrs), finished.stderr]
+    stepped = Stepped(
+        trial.number, first, values, paid, source, time.time(), finished.constraints, raw.outcomes or None
+    )
+    events: list[Event] = [replace(stepped, stderrs=known) if any(one is not None for one in known) else stepped]
     if last == trial.steps or raw.finished or values[-1] is None:
         events.append(replace(finished, cost=(trial.cost or 0.0) + sum(one or 0.0 for one in paid), cost_source=source))
     elif finished.params is not None:
