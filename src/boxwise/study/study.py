@@ -17,15 +17,17 @@ from boxwise.analysis.estimate import Estimate
 from boxwise.analysis.forecast import Forecast
 from boxwise.analysis.prediction import Prediction, predictions
 from boxwise.analysis.summary import format_spend, summary_json
+from boxwise.analysis.summary_display import Summary, lines_html
 from boxwise.analysis.what_if import without_budget
 from boxwise.execution.options import Duration, parse_run_options
+from boxwise.formatting import parse_lines, shortened
 from boxwise.history.front import pareto_front, pick
 from boxwise.history.history import History
 from boxwise.history.trials import Recommendation, Result, State, StopReason, Trial, copy_trial
 from boxwise.models import CostModel, Model
 from boxwise.policies import Policy
 from boxwise.policies.per_cost import NextTrialOption, next_trial_options
-from boxwise.spaces import SpaceLike, as_space
+from boxwise.spaces import Parameter, Pool, SpaceLike, as_space
 from boxwise.stopping import StoppingRule
 from boxwise.storage import Location, open_store, without_password
 from boxwise.storage.journal import Journal
@@ -1173,6 +1175,21 @@ class Study:
         return {objective.name: objective.direction for objective in self.history.objectives}
 
     @property
+    def space(self) -> dict[str, Parameter] | Pool:
+        """The current search space: a new dict of its parameters, or its `Pool`. `Study` and `reshape` accept it.
+
+        Examples
+        --------
+        >>> import boxwise as bw
+        >>> study = bw.Study({"x": bw.Float(0, 1)})
+        >>> study.reshape(study.space | {"depth": bw.Int(1, 8, default=3)})
+        >>> study.space
+        {'x': Float(0.0, 1.0), 'depth': Int(1, 8, default=3)}
+        """
+        space = self.history.space
+        return space if isinstance(space, Pool) else dict(space.parameters)
+
+    @property
     def direction(self) -> str:
         """`"minimize"` or `"maximize"`. With several objectives, it is that of the first.
 
@@ -1296,7 +1313,7 @@ class Study:
                        x=0.7
         ...
         """
-        return summarize(self._state)
+        return Summary(summarize(self._state))
 
     def status(self) -> dict[str, Any]:
         """Return the summary as plain data, which `json.dumps` accepts.
@@ -1362,7 +1379,7 @@ class Study:
         Returns
         -------
         Path
-            The file that was written.
+            The file that was written. As the last line of a notebook cell, it shows the report.
 
         Examples
         --------
@@ -1660,6 +1677,13 @@ class Study:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _repr_html_(self) -> str:
+        history = self.history
+        goal = " and ".join(f"{one.direction} {one.name}" for one in history.objectives)
+        space = f"{len(history.space.parameters):,}: {shortened(', '.join(history.space.parameters), 200)}"
+        title = f"{self.name}, to {goal}" if self.name else f"to {goal}"
+        return lines_html([("Study", title), ("Parameters", space), *parse_lines(self.summary())])
 
     def __repr__(self) -> str:
         history = self.history
