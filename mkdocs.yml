@@ -47,6 +47,7 @@ nav:
       - guides/budget.md
       - guides/stopping.md
       - guides/spaces.md
+      - guides/baseline.md
       - guides/constraints.md
       - guides/noise.md
       - guides/ask-and-tell.md
@@ -77,6 +78,7 @@ nav:
       - reference/api/functions.md
       - reference/api/study.md
       - reference/api/spaces.md
+      - reference/api/presets.md
       - reference/api/results.md
       - reference/api/errors.md
       - reference/api/policies.md
@@ -100,5 +102,6 @@ nav:
       - benchmarks/forecast.md
       - benchmarks/speed.md
       - benchmarks/adapters.md
+      - benchmarks/presets.md
       - benchmarks/published.md
       - benchmarks/botorch.md

@@ -12,7 +12,7 @@ LAYERS = [
     {"errors", "files", "version"},
     {"maths", "values"},
     {"formatting", "options", "pandora", "spaces"},
-    {"history", "models"},
+    {"history", "models", "presets"},
     {"storage", "surrogates"},
     {"acquisition"},
     {"policies", "stopping"},

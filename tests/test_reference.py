@@ -20,6 +20,7 @@ MODULES = [
     "boxwise.models",
     "boxwise.pandora",
     "boxwise.policies",
+    "boxwise.presets",
     "boxwise.stopping",
     "boxwise.integrations.optuna",
     "boxwise.integrations.sklearn",

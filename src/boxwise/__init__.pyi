@@ -2,6 +2,7 @@ from . import integrations as integrations
 from . import models as models
 from . import pandora as pandora
 from . import policies as policies
+from . import presets as presets
 from . import stopping as stopping
 from .analysis.baseline import Baseline as Baseline
 from .analysis.estimate import Estimate as Estimate

@@ -254,7 +254,7 @@ def test_it_needs_no_target():
         ({"space": {"alpha": []}}, "'alpha' is an empty list"),
         ({"space": {"alpha": randint(5, 5)}}, "which has no values"),
         ({"space": {"alhpa": [1, 2]}}, "Invalid parameter 'alhpa'"),
-        ({"space": None}, "space is None"),
+        ({"space": None}, "there is no preset for Ridge; give a space"),
         ({"param_distributions": ALPHA}, "give only one"),
         ({"budget": "soon"}, "budget is 'soon'"),
         ({"n_iter": 0}, "'n_iter' parameter"),

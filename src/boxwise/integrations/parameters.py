@@ -24,6 +24,11 @@ class ParameterAdapter:
     def to_internal(self, value: Any) -> Any:
         return value
 
+    def to_baseline(self, value: Any) -> Any:
+        """Like `to_internal`, for a value that may lie outside the parameter, and may be any object."""
+        internal = self.to_internal(value)
+        return internal if _is_plain(internal) or self.parameter.contains(internal) else _label(-1, value)
+
     def only_when(self, when: Mapping[str, Any]) -> Parameter:
         return replace(self.parameter, when=when or None)
 
@@ -70,6 +75,9 @@ class QuantileAdapter(ParameterAdapter):
 
     def to_internal(self, value: Any) -> Any:
         return min(max(float(self._distribution.cdf(value)), _TAIL), 1 - _TAIL)
+
+    def to_baseline(self, value: Any) -> Any:
+        return _label(-1, value) if finite_number(value) is None else self.to_internal(value)
 
 
 def range_adapter(

@@ -26,6 +26,7 @@ class FeatureLayout:
     categorical: Mask  # unordered: two values are equal or not, and have no distance
     is_integer: Mask  # integers are usually sizes, so cost tends to rise with them
     cheap: Array  # the position where the user says trials cost least, or NaN
+    cost_slopes: Array  # how much the user expects log cost to rise over the range, or NaN
     levels: Array  # how many values there are; infinite if continuous
     zero: Array  # the position that 0 would have, for a positive range on a linear scale; otherwise NaN
     names: list[str]

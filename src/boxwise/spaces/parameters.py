@@ -113,6 +113,11 @@ class Parameter(ABC):
         """The position of 0 for a positive range on a linear scale, so that a model can take logs. Else NaN."""
         return math.nan
 
+    @property
+    def cost_slope(self) -> float:
+        """How much the user expects log cost to rise from position 0 to 1, or NaN."""
+        return math.nan
+
     def to_json(self) -> dict[str, Any]:
         stored = {"type": type(self).__name__} | {field.name: getattr(self, field.name) for field in fields(self)}
         if (default := stored.pop("default")) is not UNSET:

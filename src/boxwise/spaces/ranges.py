@@ -16,6 +16,7 @@ from boxwise.spaces.parameters import UNLISTED_OFFSET, Parameter
 from boxwise.values import finite_number
 
 _DIGITS = 6  # a continuous value is rounded to this many digits of its range, so the printed value is the one that ran
+_MAX_COST_POWER = 5
 MAX_INT = 2**64  # large enough for any 64-bit seed
 
 
@@ -26,6 +27,7 @@ class _Range(Parameter):
     _: KW_ONLY
     log: bool = False
     step: float | None = None
+    cost_power: float | None = None
 
     _tolerance: ClassVar[float] = 1e-12  # for rounding at the bounds, relative to their size
 
@@ -43,6 +45,14 @@ class _Range(Parameter):
             raise InputError(f"{self} is on a log scale, which needs low above 0; raise low, or drop log")
         if self.step is not None and (self.step <= 0 or self.step > self.high - self.low > 0):
             raise InputError(f"step of {self} is {self.step}; give one above 0 and at most high - low")
+        if self.cost_power is not None:
+            power = finite_number(self.cost_power)
+            if power is None or abs(power) > _MAX_COST_POWER or self.low <= 0:
+                raise InputError(
+                    f"cost_power of {self} is {self.cost_power!r}; give a number from -{_MAX_COST_POWER} to "
+                    f"{_MAX_COST_POWER}, for a range whose low is above 0"
+                )
+            self._set(cost_power=power)
         self._set(log=bool(self.log))
         super().__post_init__()
 
@@ -56,6 +66,14 @@ class _Range(Parameter):
     @property
     def zero(self) -> float:
         return -self.low / self._start_and_span[1] if self.low > 0 and not self.log else math.nan
+
+    @property
+    def cost_slope(self) -> float:
+        return math.nan if self.cost_power is None else self.cost_power * (math.log(self.high) - math.log(self.low))
+
+    def to_json(self) -> dict[str, Any]:
+        """Without an unset `cost_power`, so that a space stored in an earlier format is still the same space."""
+        return {key: item for key, item in super().to_json().items() if key != "cost_power" or item is not None}
 
     def check(self, name: str, value: Any) -> float:
         number = self._number(name, value)
@@ -171,6 +189,9 @@ class Float(_Range):
     cheap : optional
         The value at which trials cost least. The first trial uses it, and the cost model expects higher costs
         away from it.
+    cost_power : float, optional
+        A guess at how cost grows with this parameter: 1 if it is proportional, 0.5 for its square root, 0 for no
+        effect, and below 0 if it falls. The cost model starts from this. It needs `low > 0`.
     when : dict, optional
         Makes the parameter conditional: `{parent: value or list of values}`. It appears in `params` only when every
         parent has one of those values. A parent must be discrete.
@@ -213,6 +234,9 @@ class Int(_Range):
     cheap : optional
         The value at which trials cost least. The first trial uses it, and the cost model expects higher costs
         away from it.
+    cost_power : float, optional
+        A guess at how cost grows with this parameter: 1 if it is proportional, 0.5 for its square root, 0 for no
+        effect, and below 0 if it falls. The cost model starts from this. It needs `low > 0`.
     when : dict, optional
         Makes the parameter conditional: `{parent: value or list of values}`. It appears in `params` only when every
         parent has one of those values. A parent must be discrete.

@@ -41,6 +41,7 @@ class TreeSpace:
             categorical=np.array([parameter.categorical for parameter in self._columns]),
             is_integer=np.array([isinstance(parameter, Int) for parameter in self._columns]),
             cheap=np.array([math.nan if p.cheap is None else p.encode([p.cheap])[0] for p in self._columns]),
+            cost_slopes=np.array([parameter.cost_slope for parameter in self._columns]),
             levels=self._levels,
             zero=np.array([parameter.zero for parameter in self._columns]),
             names=self._names,

@@ -19,7 +19,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from boxwise.history.trials import State, StopReason, Trial
 from boxwise.study import Study
-from boxwise.values import Params, count_of
+from boxwise.values import count_of
 
 FoldResult = dict[str, Any]  # what scikit-learn's _fit_and_score returns
 
@@ -29,10 +29,15 @@ _MAX_FAILURES = 30  # candidates, while none has succeeded and there is no n_ite
 @dataclass
 class FoldScheduler:
     study: Study
-    task: Callable[[Params, int], Callable[[], FoldResult]]  # fits and scores a candidate on one fold, in any process
+    # Fits and scores a candidate on one fold, in any process. It gets the result of the first fold, if there is one.
+    task: Callable[[Trial, int, FoldResult | None], Callable[[], FoldResult]]
     score_of: Callable[[FoldResult], float]
     n_iter: int | None
     on_result: Callable[[Trial], None]
+    needs_first_fold: Callable[[Trial], bool]  # whether a candidate's other folds must wait for it
+    first_fold: tuple[FoldResult, float] | None = (
+        None  # of the first candidate, with its seconds, if it has already run
+    )
     results: defaultdict[int, dict[int, FoldResult]] = field(default_factory=lambda: defaultdict(dict))
     _running: dict[int, Trial] = field(default_factory=dict)
     _seconds: dict[tuple[int, int], float] = field(default_factory=dict)
@@ -63,7 +68,11 @@ class FoldScheduler:
 
     def _ask(self) -> Trial | None:
         with self._lock:
-            return None if self._all_failed() else self.study.ask(new=len(self.study.history.trials) != self.n_iter)
+            history = self.study.history
+            if self._all_failed():
+                return None
+            trial = self.study.ask(new=len(history.trials) != self.n_iter, whole=history.settings.steps == 1)
+        return replace(trial, until=1) if trial and not trial.step and self.needs_first_fold(trial) else trial
 
     def _tasks(self, trial: Trial | None, folds_per_round: float) -> Iterator[Any]:
         while trial:
@@ -73,8 +82,13 @@ class FoldScheduler:
 
     def _calls(self, trial: Trial, until: int | None) -> list[Any]:
         self._running[trial.number] = replace(trial, until=until)
-        folds = range(trial.step, until or 0)
-        return [delayed(_timed)(trial.number, fold, self.task(trial.params, fold)) for fold in folds]
+        number, first = trial.number, self.results[trial.number].get(0)
+        return [
+            delayed(tuple)((number, fold, *self.first_fold))
+            if self.first_fold and number == fold == 0
+            else delayed(_timed)(number, fold, self.task(trial, fold, first))
+            for fold in range(trial.step, until or 0)
+        ]
 
     def _receive(self, number: int, fold: int, result: FoldResult, seconds: float) -> None:
         trial, results = self._running[number], self.results[number]

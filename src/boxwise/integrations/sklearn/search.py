@@ -3,10 +3,11 @@
 It has its own `fit`, since the base class can only run a candidate on every fold, and redraws the folds each time.
 """
 
+import math
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from functools import partial
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -15,21 +16,25 @@ from sklearn.base import _fit_context, clone, is_classifier
 from sklearn.metrics._scorer import _MultimetricScorer
 from sklearn.model_selection import check_cv
 from sklearn.model_selection._search import BaseSearchCV
-from sklearn.model_selection._validation import _fit_and_score, _insert_error_scores, _warn_or_raise_about_fit_failures
+from sklearn.model_selection._validation import _insert_error_scores, _warn_or_raise_about_fit_failures
 from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import _check_method_params
 
-from boxwise.errors import InputError
-from boxwise.history.trials import State, Trial
+from boxwise.errors import InputError, one_of
+from boxwise.history.trials import BASELINE, State, Trial
+from boxwise.integrations.sklearn.candidates import FoldFitter
 from boxwise.integrations.sklearn.folds import FoldResult, FoldScheduler
+from boxwise.integrations.sklearn.presets import Preset, current_settings, preset_for
 from boxwise.integrations.sklearn.space import Distributions
 from boxwise.integrations.sklearn.table import rank_finished_first, select_rows, tabulate
 from boxwise.study import Study
 from boxwise.study.settings import Budget
-from boxwise.values import Params, format_params
+from boxwise.values import Params, format_params, parse_budget
 
 _DEFAULT_N_ITER = 10
+_BASELINE_RUNS = 60  # a preset search uses only as many folds as let the budget pay for this many runs of the baseline
+_MAX_CANDIDATE_SHARE = 0.2  # of the budget: boosting stops at the round that would take more
 
 
 class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
@@ -42,8 +47,13 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
     ----------
     estimator : estimator object
         The estimator or pipeline to tune.
-    space : dict or list of dict
-        Maps parameter names to lists, SciPy distributions or boxwise parameters.
+    space : dict or list of dict, optional
+        Maps parameter names to lists, SciPy distributions or boxwise parameters. By default, the estimator's preset.
+    preset : bool, default False
+        Use the preset even though there is a `space`. That then replaces or adds parameters, and None drops one.
+    baseline : bool or dict, optional
+        True runs the estimator as it is first, on every fold, and starts the search near it. A dict changes some of
+        its settings for that run. The default is True with a preset, and otherwise False.
     budget : float, str or datetime.timedelta, optional
         The time allowed for fitting, scoring and choosing, summed over jobs: seconds, or a duration such as `"10m"`.
         The final refit is extra.
@@ -60,6 +70,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         Refit the best candidate on all the data. A callable sees only the results of finished candidates.
     cv : int, cross-validation generator or iterable, optional
         As in `RandomizedSearchCV`. The folds are drawn once, so every candidate sees the same ones.
+        By default, a search with a preset and a short `budget` uses only some of the five folds.
     verbose : int, default 0
         Above 0, print each candidate's progress.
     pre_dispatch : int or str, default "2*n_jobs"
@@ -80,6 +91,8 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
     best_estimator_ : estimator object
         As in `RandomizedSearchCV`. So are `best_params_`, `best_score_`, `best_index_`, `scorer_`, `n_splits_` and
         `refit_time_`.
+    baseline_ : Baseline or None
+        The baseline's score, the gain over it, and whether that is more than the noise. It is candidate 0.
     spent_ : float
         The seconds that were charged to the search.
     stop_reason_ : StopReason
@@ -101,6 +114,8 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         **BaseSearchCV._parameter_constraints,
         "space": "no_validation",
         "param_distributions": "no_validation",
+        "preset": ["boolean"],
+        "baseline": ["boolean", Mapping, None],
         "budget": "no_validation",
         "min_gain_per_cost": [Interval(Real, 0, None, closed="left"), None],
         "n_iter": [Interval(Integral, 1, None, closed="left"), None],
@@ -112,6 +127,8 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         estimator: Any,
         space: Any = None,
         *,
+        preset: bool = False,
+        baseline: bool | Mapping[str, Any] | None = None,
         budget: Budget | None = None,
         min_gain_per_cost: float | None = None,
         n_iter: int | None = None,
@@ -139,7 +156,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         )
         self.space, self.param_distributions = space, param_distributions
         self.budget, self.min_gain_per_cost, self.n_iter = budget, min_gain_per_cost, n_iter
-        self.random_state = random_state
+        self.preset, self.baseline, self.random_state = preset, baseline, random_state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -167,16 +184,21 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         Raises
         ------
         InputError
-            If the space or the budget is invalid, or `cv` gives no splits.
+            If the space or the budget is invalid, the estimator has no preset, or `cv` gives no splits.
         ValueError
             If every fit fails.
         """
         if self.space is not None and self.param_distributions is not None:
             raise InputError("space and param_distributions are two names for one argument; give only one")
-        distributions = Distributions(self.param_distributions if self.space is None else self.space)
         scorers, _ = self._get_scorers()
         X, y = indexable(X, y)
         routed = self._get_routed_params_for_fit(_check_method_params(X, params=params))
+        space, preset = self.param_distributions if self.space is None else self.space, None
+        if self.preset or space is None:
+            preset = preset_for(self.estimator, space, can_stop_early=not routed.estimator.fit)
+            space = preset.space
+        todays = self._baseline_settings(space, preset)
+        distributions = Distributions(space, todays)
         splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         splits = list(splitter.split(X, y, **routed.splitter.split))
         if not splits:
@@ -191,23 +213,56 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
             "verbose": self.verbose,
         }
 
-        def task(params: Params, fold: int) -> Callable[[], FoldResult]:
-            split = {"train": splits[fold][0], "test": splits[fold][1], "split_progress": (fold, len(splits))}
-            candidate = distributions.candidate(params)
-            return partial(_fit_a_clone, self.estimator, X, y, parameters=candidate, **split, **shared)
+        fitter = FoldFitter(self.estimator, X, y, shared, preset)
 
+        def split(fold: int) -> dict[str, Any]:
+            return {"train": splits[fold][0], "test": splits[fold][1], "split_progress": (fold, len(splits))}
+
+        def candidate(trial: Trial, first_fold: FoldResult | None = None) -> Params:
+            if todays is not None and trial.origin == BASELINE:
+                return todays
+            return fitter.with_rounds(distributions.candidate(trial.params), first_fold)
+
+        def task(trial: Trial, fold: int, first_fold: FoldResult | None) -> Callable[[], FoldResult]:
+            seconds = min(_MAX_CANDIDATE_SHARE * budget, study.history.remaining) / len(splits)
+            return fitter.task(candidate(trial, first_fold), split(fold), seconds)
+
+        def print_progress(trial: Trial) -> None:
+            self._print_progress(trial, candidate(trial, folds.results[trial.number][0]))
+
+        budget, timed = math.inf if self.budget is None else parse_budget(self.budget)[0], None
+        if preset and todays is not None and self.cv is None and budget < math.inf:
+            start = time.perf_counter()
+            timed = fitter.task(todays, split(0), budget)(), time.perf_counter() - start
+            splits = splits[: max(int(budget / (_BASELINE_RUNS * max(timed[1], 1e-6))), 1)]
         study = self._study(distributions, len(splits))
+        for params in preset.starts if preset else []:
+            study.enqueue(params)
         has_limit = study.budget or self.min_gain_per_cost
         n_iter = self.n_iter or (None if has_limit else _DEFAULT_N_ITER)
-        folds = FoldScheduler(study, task, self._score_of, n_iter, partial(self._print_progress, distributions))
+        folds = FoldScheduler(
+            study, task, self._score_of, n_iter, print_progress, lambda one: fitter.needs_rounds(candidate(one)), timed
+        )
         folds.run(self.n_jobs, self.pre_dispatch)
 
+        self.baseline_ = (baseline := study.baseline) and replace(baseline, params=dict(todays or {}))
         self.n_splits_, self.spent_, self.stop_reason_ = len(splits), study.spent, study.stop_reason
         self.scorer_ = scorers._scorers if isinstance(scorers, _MultimetricScorer) else scorers
-        self._store_results(folds, distributions)
+        self._store_results(folds, [candidate(trial, folds.results[trial.number][0]) for trial in study.trials])
         if self.refit:
             self._refit(X, y, routed.estimator.fit)
         return self
+
+    def _baseline_settings(self, space: Any, preset: Preset | None) -> Params | None:
+        is_wanted = preset is not None if self.baseline is None else isinstance(self.baseline, Mapping) or self.baseline
+        if not is_wanted:
+            return None
+        dicts = space if isinstance(space, list | tuple) else [space]
+        names = [name for one in dicts if isinstance(one, Mapping) for name in one]
+        changes = dict(self.baseline) if isinstance(self.baseline, Mapping) else {}
+        for name in changes.keys() - set(names):
+            raise InputError(f"baseline names {name!r}, which is not in the space; {one_of(name, names)}")
+        return current_settings(self.estimator, names) | changes
 
     def _study(self, distributions: Distributions, n_splits: int) -> Study:
         return Study(
@@ -216,6 +271,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
             budget=self.budget,
             min_gain_per_cost=self.min_gain_per_cost,
             steps=n_splits,
+            baseline=distributions.baseline,
             seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
         )
 
@@ -230,20 +286,19 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         scores = fold["test_scores"]
         return float(scores[self._metric(scores)] if isinstance(scores, Mapping) else scores)
 
-    def _print_progress(self, distributions: Distributions, trial: Trial) -> None:
+    def _print_progress(self, trial: Trial, candidate: Params) -> None:
         if self.verbose:
             outcome = "failed" if trial.curve[-1] is None else f"has a mean of {trial.curve[-1]:.4g}"
-            settings = format_params(distributions.candidate(trial.params))
+            settings = format_params(candidate)
             print(f"Candidate {trial.number} {outcome} after {len(trial.curve)} of {trial.steps} folds: {settings}")
 
-    def _store_results(self, folds: FoldScheduler, distributions: Distributions) -> None:
+    def _store_results(self, folds: FoldScheduler, candidates: list[Params]) -> None:
         trials = folds.study.trials
         runs = [[fold for _, fold in sorted(folds.results[trial.number].items())] for trial in trials]
         every_fold = [fold for run in runs for fold in run]
         _warn_or_raise_about_fit_failures(every_fold, self.error_score)
         if callable(self.scoring):
             _insert_error_scores(every_fold, self.error_score)
-        candidates = [distributions.candidate(trial.params) for trial in trials]
         table = self.cv_results_ = tabulate(self._format_results, candidates, runs, self.n_splits_)
         self.multimetric_ = isinstance(every_fold[0]["test_scores"], dict)
         metric = self._metric(every_fold[0]["test_scores"])
@@ -267,8 +322,3 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         self.refit_time_ = time.perf_counter() - start
         if hasattr(self.best_estimator_, "feature_names_in_"):
             self.feature_names_in_ = self.best_estimator_.feature_names_in_
-
-
-def _fit_a_clone(estimator: Any, X: Any, y: Any, **options: Any) -> FoldResult:
-    fold: FoldResult = _fit_and_score(clone(estimator), X, y, **options)
-    return fold

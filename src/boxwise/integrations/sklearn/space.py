@@ -17,9 +17,12 @@ _MAX_CHOICES = 100  # distinct draws to keep, unless they are numbers
 
 
 class Distributions:
-    """A list of dicts becomes a choice between them, with each dict's parameters conditional on it."""
+    """A list of dicts becomes a choice between them, with each dict's parameters conditional on it.
 
-    def __init__(self, given: Any) -> None:
+    `baseline` is the params that stand for `todays` settings, which may lie outside the space.
+    """
+
+    def __init__(self, given: Any, todays: Params | None = None) -> None:
         dicts = [given] if isinstance(given, Mapping) else given
         if not isinstance(dicts, Sequence) or not dicts or not all(isinstance(one, Mapping) for one in dicts):
             raise InputError(
@@ -30,10 +33,20 @@ class Distributions:
         for branch, adapters in enumerate(self._branches):
             parents = {parent for adapter in adapters.values() for parent in adapter.parameter.when or {}}
             for name, adapter in adapters.items():
-                if adapter.parameter.levels > 1 or adapter.parameter.when or name in parents:
+                is_varied = adapter.parameter.levels > 1 or not _fits({name: adapter}, todays or {})
+                if is_varied or adapter.parameter.when or name in parents:
                     self.space[self._name(branch, name)] = adapter.only_when(self._condition(branch, name))
         if len(dicts) > 1 or not self.space:
             self.space[_BRANCH] = Choice(range(len(dicts)))
+        self.baseline = None if todays is None else self._to_baseline(todays)
+
+    def _to_baseline(self, todays: Params) -> Params:
+        branch = next((index for index, adapters in enumerate(self._branches) if _fits(adapters, todays)), 0)
+        adapters = self._branches[branch]
+        params = {
+            self._name(branch, name): adapters[name].to_baseline(todays[name]) for name in todays if name in adapters
+        }
+        return {name: value for name, value in (params | {_BRANCH: branch}).items() if name in self.space}
 
     def candidate(self, params: Params) -> Params:
         """What to pass to `set_params`."""
@@ -60,6 +73,10 @@ class Distributions:
                 internal = [adapters[parent].to_internal(one) for one in wanted]
             when[self._name(branch, parent)] = internal
         return when
+
+
+def _fits(adapters: Mapping[str, ParameterAdapter], settings: Params) -> bool:
+    return all(one.parameter.contains(one.to_baseline(settings[n])) for n, one in adapters.items() if n in settings)
 
 
 class _OpenRange(ParameterAdapter):

@@ -1,6 +1,6 @@
 """The default model of cost: a Gaussian process on log cost, about a linear trend."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ _PRIOR = HyperparameterPrior(
     trend=80.0,
 )
 _HINTED_SLOPE, _INTEGER_SLOPE = 2.0, 1.0
+_HINTED_PRIOR = replace(_PRIOR, trend=8.0)  # where the slopes are given, only their errors are left to learn
 _MAX_POINTS, _FAST_POINTS = 150, 40
 _GROWTH = 0.25
 
@@ -31,7 +32,8 @@ class LogCostGP:
     """The default cost model: a Gaussian process on log cost, with a linear trend and a Matern-5/2 kernel.
 
     A power law in a log-scaled parameter is a straight line in log cost, so the trend extrapolates it. Before any
-    data, cost is expected to rise away from a parameter's `cheap` value, and more gently with each `Int`.
+    data, cost is expected to follow a parameter's `cost_power`. Without one, it is expected to rise away from a `cheap`
+    value, and more gently with each `Int`.
 
     Examples
     --------
@@ -48,16 +50,18 @@ class LogCostGP:
         rows = subsample_rows(count, _FAST_POINTS if data.fast_mode else _MAX_POINTS)
         slopes, features = expected_slopes(data.layout), data.features[rows]
         targets, means = Targets.unwarped(data.values[rows]), Means.single(features @ slopes)
-        fitted = build_gp(features, data.layout.categorical, _PRIOR, targets, Refit(memo, count, _GROWTH), means)
+        has_hints = np.isfinite(data.layout.cost_slopes)
+        prior = _HINTED_PRIOR if has_hints.any() and (has_hints | (data.layout.levels == 1)).all() else _PRIOR
+        fitted = build_gp(features, data.layout.categorical, prior, targets, Refit(memo, count, _GROWTH), means)
         return _LogCost(fitted.gp, slopes, fitted.memo)
 
 
 def expected_slopes(layout: FeatureLayout) -> Array:
-    """Before any evidence, cost rises away from a `cheap` end, and more gently with whole numbers."""
+    """Before any evidence, cost follows `cost_power`, or rises away from a `cheap` end, or gently with an Int."""
     slopes = np.where(
         np.isnan(layout.cheap), _INTEGER_SLOPE * layout.is_integer, _HINTED_SLOPE * (1 - 2 * layout.cheap)
     )
-    return np.where(layout.categorical, 0.0, slopes)
+    return np.where(layout.categorical, 0.0, np.where(np.isnan(layout.cost_slopes), slopes, layout.cost_slopes))
 
 
 @dataclass(frozen=True)
