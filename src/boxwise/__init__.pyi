@@ -5,6 +5,7 @@ from . import policies as policies
 from . import presets as presets
 from . import stopping as stopping
 from .analysis.baseline import Baseline as Baseline
+from .analysis.earlier_studies import EarlierStudy as EarlierStudy
 from .analysis.estimate import Estimate as Estimate
 from .analysis.forecast import Forecast as Forecast
 from .analysis.prediction import Prediction as Prediction

@@ -12,6 +12,7 @@ from boxwise.acquisition.scores import AcquisitionFunction, Outlook
 from boxwise.maths.numerics import Array, Scores
 from boxwise.models.base import Posterior
 from boxwise.spaces import LocalSampling
+from boxwise.spaces.slices import into_slice
 from boxwise.surrogates.feasibility import PosteriorWithIncumbent
 from boxwise.surrogates.fitted import Surrogates
 from boxwise.surrogates.runs import Runs, RunSurrogates
@@ -96,7 +97,10 @@ class CandidateSearch:
         if self.all_points is not None:
             return self.outlook(self.all_points)
         surrogates = self.surrogates
-        return self.outlook(surrogates.space.sample(surrogates.rng("candidates"), self.effort.n_global, self._local()))
+        points = surrogates.space.sample(surrogates.rng("candidates"), self.effort.n_global, self._local())
+        if len(earlier := surrogates.observations.earlier.best_points):
+            points = np.vstack([into_slice(surrogates.space, earlier), points])
+        return self.outlook(points)
 
     def allowed_among(self, points: Array) -> Outlook:
         """These points if any of them is allowed, and otherwise the candidates."""

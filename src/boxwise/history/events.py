@@ -81,6 +81,13 @@ class Configured:
 
 
 @dataclass(frozen=True)
+class WarmStarted:
+    """The earlier studies from now on, each as `EarlierRecord.to_json` gives it."""
+
+    studies: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
 class Enqueued:
     params: Params
     row: int | None
@@ -188,7 +195,20 @@ class Stopped:
         _mask(self, "text", "evidence")
 
 
-Event = Created | Reshaped | Configured | Enqueued | Started | Stepped | Resumed | Released | Finished | Noted | Stopped
+Event = (
+    Created
+    | Reshaped
+    | Configured
+    | WarmStarted
+    | Enqueued
+    | Started
+    | Stepped
+    | Resumed
+    | Released
+    | Finished
+    | Noted
+    | Stopped
+)
 
 _BY_KIND = {kind.__name__.lower(): kind for kind in get_args(Event)}
 

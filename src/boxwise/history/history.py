@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, assert_never
 
 from boxwise.history.constraints import Constraint, LateConstraints, Measured, excesses, parse_constraint
+from boxwise.history.earlier import EarlierRecord
 from boxwise.history.events import (
     Configured,
     Created,
@@ -19,6 +20,7 @@ from boxwise.history.events import (
     Started,
     Stepped,
     Stopped,
+    WarmStarted,
 )
 from boxwise.history.objectives import Objective, objectives_of
 from boxwise.history.trials import NON_MODEL_ORIGINS, CostSource, Spell, State, StopReason, Trial, replace_trial
@@ -45,6 +47,7 @@ class History:
         self.sign = 1.0 if direction == "maximize" else -1.0  # value * sign is a score: larger is better
         self.settings = Configured()
         self.objectives: list[Objective] = objectives_of(self.settings, direction)
+        self.earlier: list[EarlierRecord] = []  # the studies of a warm start
         self.constraints: list[Constraint] = []  # those of the settings
         self.reported: dict[int, Measured] = {}  # by trial, the constraints that the objective itself gave
         self.left_out: set[int] = set()  # the trials that lie outside the current space
@@ -175,6 +178,8 @@ class History:
                 self.was_reshaped |= isinstance(event, Reshaped)
             case Configured():
                 self._configure(event)
+            case WarmStarted(studies):
+                self.earlier, self.memos, self.stop_reason = [*map(EarlierRecord.from_json, studies)], {}, None
             case Enqueued():
                 self.queue.append(replace(event, params=self.space.restore(event.params)))
                 self.stop_reason = None

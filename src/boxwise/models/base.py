@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from boxwise.maths.numerics import Array
+from boxwise.maths.numerics import Array, Scores
 from boxwise.spaces import FeatureLayout
 
 # The state that warm-starts the next fit. It is stored in the study's log, so it must be JSON.
@@ -15,6 +15,20 @@ Memo = dict[str, Any]
 # Sample paths of a posterior. `paths(features, gradient)` returns their values (m, count), and the first path's
 # gradient (m, d) if it was asked for and the model has one.
 Paths = Callable[[Array, bool], tuple[Array, Array | None]]
+
+
+class Belief(Protocol):
+    """What earlier studies say about the objective, on the scale of its standardised results."""
+
+    @property
+    def default_share(self) -> float:
+        """The share of a model's usual prior mean that still applies."""
+
+    def mean(self, features: Array, gradient: bool = False) -> Scores:
+        """A prior mean to add, up to a constant, and on request its gradient."""
+
+    def adjust(self, prior: Any) -> Any:
+        """The `HyperparameterPrior` of a Gaussian process for what this mean leaves unexplained."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +54,9 @@ class Data:
         The features and log costs of the trials, if their costs differ.
     stderrs : numpy.ndarray of shape (n,), or None
         The standard error of each value, if any trial reported one above 0. A trial with none has the median.
+    belief : object or None
+        With a warm start, what the earlier studies say. `belief.mean(features).values` is a prior mean for the
+        standardised values.
     baseline : numpy.ndarray of shape (d,), or None
         The features of the study's baseline.
 
@@ -61,6 +78,7 @@ class Data:
     seed: int = 0
     costs: tuple[Array, Array] | None = None
     stderrs: Array | None = None
+    belief: Belief | None = None
     baseline: Array | None = None
 
 

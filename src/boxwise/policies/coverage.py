@@ -44,12 +44,16 @@ def untried_values(context: Context) -> Untried:
     if history.replaced:  # a value that was suggested has had its turn, even if the user ran another
         tried = np.vstack([tried, history.space.encode([params for params, _ in history.replaced.values()])])
 
+    n_tried = len(tried)
+    if belief := context.surrogates.belief:  # so has one that ran in an earlier study, while that is trusted
+        tried = np.vstack([tried, *context.observations.earlier.trusted_features(belief)])
+
     candidates = context.candidates
     features, costs = (
         candidates.features[candidates.new],
         candidates.cost_to_start(median=True)[candidates.new],
     )
-    left = context.available if history.settings.budget else (NOMINAL_TRIALS - len(tried)) * context.costs.unit
+    left = context.available if history.settings.budget else (NOMINAL_TRIALS - n_tried) * context.costs.unit
     found = {}
     for column in columns:
         is_untried = (features[:, column] >= 0) & ~np.isin(features[:, column], tried[:, column])

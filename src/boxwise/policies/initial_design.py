@@ -10,6 +10,7 @@ from boxwise.maths.numerics import Array, Mask, round_mantissa
 from boxwise.models.gp.means import QuadraticMean
 from boxwise.policies.base import Proposal
 from boxwise.policies.coverage import NOMINAL_TRIALS, Untried
+from boxwise.policies.warm_design import warm_design
 from boxwise.spaces import FeatureLayout, LocalSampling
 
 MIN_INITIAL_TRIALS = 5  # for the published designs, and runs with steps
@@ -33,6 +34,8 @@ def initial_design(context: Context) -> Proposal:
 
     After a baseline, every second trial is a moderate step from it instead.
     """
+    if belief := context.surrogates.belief:
+        return warm_design(context, belief)
     rng, layout = context.rng("design"), context.space.layout
     tried, everywhere = context.observations.features[-_MAX_TRIED:], np.ones(len(layout.categorical))
     near = (

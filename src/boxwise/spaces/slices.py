@@ -17,6 +17,11 @@ def slice_space(space: Space, fixed: Params) -> Space:
     return cast(Space, _PoolSlice(space, fixed) if isinstance(space, Pool) else _Slice(space, fixed))
 
 
+def into_slice(space: Space, points: Array) -> Array:
+    """Points of the full space, with the fixed values if `space` is a slice."""
+    return space._project(points) if isinstance(space, _Slice) else points
+
+
 def has_values(space: Space, fixed: Params, params: Params) -> bool:
     """Whether params lie in the slice. 1 matches 1.0, unless the space has both."""
     if not is_subset(fixed, params):

@@ -1,7 +1,7 @@
 """A store in a SQL database: one row of JSON for each event. The primary key detects conflicting writes."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from typing import Any
 
 import sqlalchemy as sql
@@ -24,6 +24,7 @@ _READ = (
     .where(_events.c.study == sql.bindparam("study"), _events.c.position >= sql.bindparam("after"))
     .order_by(_events.c.position)
 )
+_NAMES = sql.select(_events.c.study).where(_events.c.position == 0)
 _APPEND = _events.insert()
 
 
@@ -39,6 +40,13 @@ class SQLStore:
         except StorageError:
             self.close()
             raise
+
+    @staticmethod
+    def names_in(location: locations.Location) -> list[str]:
+        with closing(_connect(locations.checked(location), False)) as database:
+            if not database.read(schema.version_of, "open"):
+                raise StorageError(f"{database.label} holds no boxwise study; check the path")
+            return database.read(lambda connection: sorted(connection.scalars(_NAMES)))
 
     def __str__(self) -> str:
         return self._database.label
@@ -140,10 +148,9 @@ class SQLStore:
         self._read_version()
 
     def _existing(self, name: str | None) -> str:
-        first_events = sql.select(_events.c.study).where(_events.c.position == 0)
-        if name is not None and self._database.read(lambda c: c.scalar(first_events.where(_events.c.study == name))):
+        if name is not None and self._database.read(lambda c: c.scalar(_NAMES.where(_events.c.study == name))):
             return name
-        names: list[str] = self._database.read(lambda connection: sorted(connection.scalars(first_events)))
+        names: list[str] = self._database.read(lambda connection: sorted(connection.scalars(_NAMES)))
         if name is None and len(names) == 1:
             return names[0]
         if not names:

@@ -22,6 +22,7 @@ from boxwise.stopping import StoppingRule
 from boxwise.study import registry
 from boxwise.study.comparable import check_comparable
 from boxwise.study.objectives import check_objectives, objective_fields, parse_objectives, parse_thresholds
+from boxwise.study.warm_start import WarmStart, listed
 from boxwise.surrogates.costs import CostFunction
 from boxwise.values import Params, finite_number, parse_budget, to_builtin, whole_number
 
@@ -52,6 +53,7 @@ class Settings(TypedDict, total=False):
     comparable: bool | None
     fidelity: Mapping[str, Any] | None
     cost_prior: Sequence[Trial] | None
+    warm_start: WarmStart | None
     policy: str | Policy | None
     stopping: str | StoppingRule | Sequence[str | StoppingRule] | None
     model: str | Model | None
@@ -113,6 +115,7 @@ class SettingsUpdate:
             self._fields["program"] = given["program"]
         self._baseline = given.get("baseline")
         self._fidelity, self._cost_prior = given.get("fidelity"), given.get("cost_prior")
+        self.warm_start = listed(given["warm_start"]) if "warm_start" in given else None
 
     @property
     def direction(self) -> str:

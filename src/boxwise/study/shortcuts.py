@@ -19,6 +19,7 @@ from boxwise.storage import Location
 from boxwise.study.keywords import suggest_keywords
 from boxwise.study.settings import Budget, select_settings
 from boxwise.study.study import Callback, Study
+from boxwise.study.warm_start import WarmStart
 from boxwise.surrogates.costs import CostFunction
 from boxwise.values import Params
 
@@ -39,6 +40,7 @@ def minimize(
     cost: CostFunction | str | None = None,
     purchases: Mapping[str, Mapping[Any, float]] | None = None,
     cost_prior: Sequence[Trial] | None = None,
+    warm_start: WarmStart | None = None,
     steps: int | Callable[[Params], int] | None = None,
     where: Callable[[Params], bool] | None = None,
     constraints: str | Sequence[str] | None = None,
@@ -89,6 +91,8 @@ def minimize(
         Several objectives with their directions, and the worst value of interest for each. See `Study`.
     cost, purchases, cost_prior : optional
         What is known about cost in advance. See `Study`.
+    warm_start : optional
+        Earlier studies to learn from. See `Study`.
     baseline : dict, optional
         Today's settings. They run first, and the summary shows the gain over them. See `Study`.
     steps, where, constraints, replicates : optional
@@ -150,6 +154,7 @@ def maximize(
     cost: CostFunction | str | None = None,
     purchases: Mapping[str, Mapping[Any, float]] | None = None,
     cost_prior: Sequence[Trial] | None = None,
+    warm_start: WarmStart | None = None,
     steps: int | Callable[[Params], int] | None = None,
     where: Callable[[Params], bool] | None = None,
     constraints: str | Sequence[str] | None = None,
@@ -200,6 +205,8 @@ def maximize(
         Several objectives with their directions, and the worst value of interest for each. See `Study`.
     cost, purchases, cost_prior : optional
         What is known about cost in advance. See `Study`.
+    warm_start : optional
+        Earlier studies to learn from. See `Study`.
     baseline : dict, optional
         Today's settings. They run first, and the summary shows the gain over them. See `Study`.
     steps, where, constraints, replicates : optional
@@ -258,6 +265,7 @@ def load(
     cost: CostFunction | str | None = None,
     purchases: Mapping[str, Mapping[Any, float]] | None = None,
     cost_prior: Sequence[Trial] | None = None,
+    warm_start: WarmStart | None = None,
     steps: int | Callable[[Params], int] | None = None,
     where: Callable[[Params], bool] | None = None,
     constraints: str | Sequence[str] | None = None,
@@ -295,6 +303,8 @@ def load(
         Several objectives with their directions, and the worst value of interest for each. See `Study`.
     cost, purchases, cost_prior : optional
         What is known about cost in advance. See `Study`.
+    warm_start : optional
+        Earlier studies to learn from. See `Study`.
     baseline : dict, optional
         Today's settings. They run first, and the summary shows the gain over them. See `Study`.
     steps, where, constraints, replicates : optional

@@ -20,6 +20,7 @@ from boxwise.study.registry import Parts
 from boxwise.study.settings import SettingsUpdate
 from boxwise.study.stopwatch import Stopwatch
 from boxwise.study.user_functions import UserFunctions
+from boxwise.study.warm_start import warm_start_events
 from boxwise.surrogates.fitted import Surrogates
 from boxwise.surrogates.observations import Observations
 from boxwise.surrogates.purchases import PurchaseLedger
@@ -66,7 +67,8 @@ class StudyState:
             has_changed = self.journal.is_new or to_record(settings) != to_record(stored)
             if has_changed or update.parts or self.journal.is_reshaping:
                 Parts(settings, self._given_parts | update.parts).validate(history.space)
-            return [settings] if has_changed else []
+            earlier = [] if update.warm_start is None else warm_start_events(update.warm_start, history)
+            return [settings, *earlier] if has_changed else earlier
 
         with self.lock:
             if space is None:
@@ -74,6 +76,9 @@ class StudyState:
             else:
                 self.journal.reshape(space, build_events, keep_results)
             self._given_parts, self._functions = self._given_parts | update.parts, functions
+            if update.warm_start:  # now, so that the first trial is not charged for this fit
+                with one_blas_thread():
+                    self.observations().earlier.sources()
 
     @contextmanager
     def context(self, effort: SearchEffort = DEFAULT_EFFORT, *, strict: bool = False) -> Iterator[Context]:

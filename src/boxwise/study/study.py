@@ -13,6 +13,7 @@ from boxwise.acquisition.candidates import THOROUGH_EFFORT
 from boxwise.acquisition.context import Context
 from boxwise.analysis.baseline import Baseline, baseline_json
 from boxwise.analysis.break_even import break_even_price
+from boxwise.analysis.earlier_studies import EarlierStudy, rate_earlier_studies
 from boxwise.analysis.estimate import Estimate
 from boxwise.analysis.forecast import Forecast
 from boxwise.analysis.prediction import Prediction, predictions
@@ -49,6 +50,7 @@ from boxwise.study.settings import Budget, SettingsUpdate, check_direction, sele
 from boxwise.study.state import StudyState
 from boxwise.study.tell import add_result, add_trials, record_result, update_trial
 from boxwise.study.tell_events import correction_events, find_trial, note_events
+from boxwise.study.warm_start import WarmStart
 from boxwise.surrogates.costs import CostFunction
 from boxwise.values import Params
 
@@ -102,7 +104,12 @@ class Study:
         One-time costs on top of a known `cost`, by parameter and value, such as `{"ligand": {"XPhos": 120}}`. The
         first trial that uses the value pays.
     cost_prior : list of Trial, optional
-        The trials of an earlier study with the same parameters. The cost model starts from their costs.
+        The trials of an earlier study with the same parameters. It is a warm start from their costs alone.
+    warm_start : Study, Optuna study, str, Path or list, optional
+        Earlier studies to learn from: objects, the path or URL of a boxwise or Optuna storage, or sheets of results.
+        They show where good params lie, what trials cost and where they fail. They are never this study's results,
+        best or spend. Their scales and spaces may differ. `earlier_studies` shows how far each is trusted. What is
+        needed of them is stored, and `[]` removes it.
     steps : int or callable, optional
         The number of steps, such as epochs, in a full run, or a function of params that returns it. Runs can then be
         paused and resumed. At most 1,000,000.
@@ -184,6 +191,7 @@ class Study:
         cost: CostFunction | str | None = None,
         purchases: Mapping[str, Mapping[Any, float]] | None = None,
         cost_prior: Sequence[Trial] | None = None,
+        warm_start: WarmStart | None = None,
         steps: int | Callable[[Params], int] | None = None,
         where: Callable[[Params], bool] | None = None,
         constraints: str | Sequence[str] | None = None,
@@ -933,6 +941,7 @@ class Study:
         cost: CostFunction | str | None = None,
         purchases: Mapping[str, Mapping[Any, float]] | None = None,
         cost_prior: Sequence[Trial] | None = None,
+        warm_start: WarmStart | None = None,
         steps: int | Callable[[Params], int] | None = None,
         where: Callable[[Params], bool] | None = None,
         constraints: str | Sequence[str] | None = None,
@@ -961,6 +970,8 @@ class Study:
             Several objectives with their directions, and the worst value of interest for each. See `Study`.
         cost, purchases, cost_prior : optional
             What is known about cost in advance. See `Study`.
+        warm_start : optional
+            Earlier studies to learn from. See `Study`.
         baseline : dict, optional
             Today's settings. They run first, and the summary shows the gain over them. See `Study`.
         steps, where, constraints, replicates : optional
@@ -1112,6 +1123,21 @@ class Study:
         """
         picked = pick(self.history, weights, limits)
         return picked and copy_trial(picked)
+
+    @property
+    def earlier_studies(self) -> list[EarlierStudy]:
+        """The studies of the warm start, each with the trust that this study's results give it.
+
+        Examples
+        --------
+        >>> import boxwise as bw
+        >>> space = {"x": bw.Float(0, 1)}
+        >>> earlier = bw.minimize(lambda p: (p["x"] - 0.3) ** 2, space, n_trials=8, progress=False)
+        >>> [(one.trials, one.verdict) for one in bw.Study(space, warm_start=earlier).earlier_studies]
+        [(8, 'untested')]
+        """
+        with self._state.context() as context:
+            return rate_earlier_studies(context)
 
     @property
     def recommended(self) -> Recommendation | None:

@@ -13,9 +13,11 @@ from boxwise.maths.numerics import Array, Indices
 from boxwise.models.base import CostModel, Data
 from boxwise.surrogates.costs import Costs, EqualCosts, KnownCosts, LearnedCosts, ScaledCosts, relative_logs
 from boxwise.surrogates.curves import StepCosts
+from boxwise.surrogates.earlier_costs import corrected_costs
 from boxwise.surrogates.observations import Observations
 
 _MIN_TIMEOUT_EXCESS = 0.3  # in log cost, over the cost at the timeout: the model cannot foresee the first one
+_MAX_EARLIER_SHARE = 0.25  # of the budget, for the typical cost in earlier studies to be taken as it is
 _NEGLIGIBLE_COST = 1e-6  # of the mean cost
 
 
@@ -76,8 +78,8 @@ class CostFit:
     ) -> Costs:
         features = self.observations.features[[*numbers, *overdue]]
         costs = np.append(costs, [*overdue.values()])
-        if self.history.settings.cost_prior:
-            features, costs = self._with_earlier_study(features, costs)
+        if earlier := self.observations.earlier.costs:
+            features, costs = self._with_earlier_studies(earlier, features, costs)
         if len(costs) == 0:
             return EqualCosts(None)
         if not costs.any() or not self.cost_matters or self._is_constant(features, costs):
@@ -102,15 +104,14 @@ class CostFit:
         bounds = learned.unit * np.exp(np.maximum(expected, log_bounds + _MIN_TIMEOUT_EXCESS))
         return self._learned(np.vstack([features, timed_out]), np.concatenate([costs, bounds]))
 
-    def _with_earlier_study(self, features: Array, costs: Array) -> tuple[Array, Array]:
-        """Add the costs of `cost_prior`, rescaled by one factor, since the data or the machine may have changed."""
-        params, earlier_costs = zip(*self.history.settings.cost_prior or [], strict=True)
-        earlier_features, scaled = self.history.space.encode(list(params)), np.array(earlier_costs)
+    def _with_earlier_studies(self, earlier: tuple[Array, Array], features: Array, costs: Array) -> tuple[Array, Array]:
+        """Add the costs of earlier studies, corrected by those of this one."""
+        history, (earlier_features, earlier_costs) = self.history, earlier
         if costs.any():
-            earlier = self._learned(earlier_features, scaled)
-            predicted = earlier.unit * np.exp(earlier.log_cost.predict(features[costs > 0]).mean)
-            scaled = scaled * np.median(costs[costs > 0] / predicted)
-        return np.vstack([earlier_features, features]), np.concatenate([scaled, costs])
+            earlier_costs = corrected_costs(history.space.layout, earlier, features[costs > 0], costs[costs > 0])
+        elif not history.settings.cost_prior and np.median(earlier_costs) > _MAX_EARLIER_SHARE * history.remaining:
+            return features, costs  # they may be in another unit, and must not keep the first trial from running
+        return np.vstack([earlier_features, features]), np.concatenate([earlier_costs, costs])
 
     def _is_constant(self, features: Array, costs: Array) -> bool:
         """Whether to treat all costs as equal.

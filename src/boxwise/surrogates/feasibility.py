@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_ndtr
 
-from boxwise.maths.numerics import Array, Indices, Scores, round_mantissa
+from boxwise.maths.numerics import Array, Scores, round_mantissa
 from boxwise.models.base import Memo, Posterior
 from boxwise.models.gp.builder import Refit, Targets, build_gp
 from boxwise.models.gp.exact import ExactGP, OutputScalePrior
@@ -48,18 +48,22 @@ class Feasibility:
 
 def fit_feasibility(observations: Observations, memo: Memo | None) -> Feasibility | None:
     """None while nothing has failed and no constraint has been reported."""
-    conditions: dict[str, tuple[HyperparameterPrior, Indices, Array]] = {
-        f"constraint {name}": (_MARGIN, numbers, _normalized(-values))
+    features = observations.features
+    conditions: dict[str, tuple[HyperparameterPrior, Array, Array]] = {
+        f"constraint {name}": (_MARGIN, features[numbers], _normalized(-values))
         for name, (numbers, values) in observations.constraints().items()
     }
     numbers, worked = observations.attempts()
     if not worked.all():
-        conditions["success"] = (_SUCCESS, numbers, 2.0 * worked - 1)
+        conditions["success"] = (_SUCCESS, features[numbers], 2.0 * worked - 1)
+    if earlier := observations.earlier.attempts_beside(features[numbers], worked):
+        conditions["earlier success"] = (_SUCCESS, earlier[0], 2.0 * earlier[1] - 1)
+        conditions.pop("success", None)  # the new attempts are among them
     margins, memos = [], {}
-    for name, (prior, numbers, values) in conditions.items():
-        rows, old = subsample_rows(len(numbers), _MAX_POINTS, np.argsort(values, kind="stable")), (memo or {}).get(name)
-        inputs, categorical = observations.features[numbers[rows]], observations.history.space.layout.categorical
-        fitted = build_gp(inputs, categorical, prior, Targets.unwarped(values[rows]), Refit(old, len(numbers), _GROWTH))
+    for name, (prior, inputs, values) in conditions.items():
+        rows, old = subsample_rows(len(values), _MAX_POINTS, np.argsort(values, kind="stable")), (memo or {}).get(name)
+        inputs, categorical = inputs[rows], observations.history.space.layout.categorical
+        fitted = build_gp(inputs, categorical, prior, Targets.unwarped(values[rows]), Refit(old, len(values), _GROWTH))
         memos[name] = fitted.memo
         margins.append(fitted.gp)
     return Feasibility(margins, memos) if margins else None

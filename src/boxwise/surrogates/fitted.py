@@ -14,6 +14,7 @@ from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.models.base import CostModel, Data, Model, Posterior
 from boxwise.models.gp.noise_average import NoiseAverage, repeats_differ
 from boxwise.models.gp.objective import GP
+from boxwise.models.gp.transfer import TransferBelief
 from boxwise.spaces import Space
 from boxwise.spaces.slices import slice_space
 from boxwise.surrogates.cost_fitting import CostFit
@@ -32,7 +33,8 @@ def fit_objective(model: Model, history: History, observations: Observations, fa
     numbers, scores = observations.scored()
     features, costs = observations.features[numbers], _differing_costs(history, observations)
     layout, stderrs = history.space.layout, observations.stderrs(numbers)
-    data = Data(features, scores, layout, fast_mode, history.sign, history.settings.seed, costs, stderrs)
+    belief = observations.earlier.belief(features, scores)
+    data = Data(features, scores, layout, fast_mode, history.sign, history.settings.seed, costs, stderrs, belief)
     data = replace(data, baseline=observations.baseline)
     memo = history.memos.get("objective")
     if type(model) is not GP:  # a user's model may have state of its own
@@ -109,6 +111,12 @@ class Surrogates:
         top = numbers[is_candidate][np.argsort(-sign * scores[is_candidate], kind="stable")[:_N_INCUMBENT_CANDIDATES]]
         means = posterior.predict(observations.features[top]).mean
         return cast(Posterior, PosteriorWithIncumbent(posterior, sign * float((sign * means).max())))
+
+    @cached_property
+    def belief(self) -> TransferBelief | None:
+        """What the earlier studies say about the objective, given the results so far. None without a warm start."""
+        numbers, scores = self.observations.scored()
+        return self.observations.earlier.belief(self.observations.features[numbers], scores)
 
     @property
     def noise_average(self) -> NoiseAverage | None:

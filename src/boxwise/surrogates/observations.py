@@ -10,6 +10,7 @@ from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.spaces.base import point_keys
 from boxwise.spaces.baseline import baseline_features
 from boxwise.surrogates.curves import CurveData
+from boxwise.surrogates.earlier import EarlierStudies
 from boxwise.surrogates.fit_cache import FitCache
 
 # The columns of the table
@@ -27,6 +28,7 @@ class Observations:
         self._changes_read = 0
         self._constraints: dict[str, dict[int, float]] = {}
         self._curves = CurveData(history)
+        self._earlier = EarlierStudies(history)
         self._trials_at: dict[bytes, set[int]] = {}  # the trials that were suggested, or ran, at each point
 
     def update(self) -> None:
@@ -70,6 +72,12 @@ class Observations:
     def curves(self) -> CurveData:
         self._curves.update()
         return self._curves
+
+    @property
+    def earlier(self) -> EarlierStudies:
+        if not self._earlier.is_current:
+            self._earlier, self.objective_fit, self.curves_fit = EarlierStudies(self.history), FitCache(), FitCache()
+        return self._earlier
 
     def are_new(self, points: Array) -> Mask:
         trials_at = self._trials_at

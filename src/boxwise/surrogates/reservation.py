@@ -78,8 +78,11 @@ class Reservation:
         fit, history = self.cost_fit, self._history
         numbers = fit.observations.costed()[0]
         numbers = np.union1d(numbers, fit.step_costs.numbers) if fit.steps_of else numbers
-        earlier = history.space.encode([params for params, _ in history.settings.cost_prior or []])
-        return np.vstack([earlier, fit.observations.features[numbers]])
+        measured, earlier = fit.observations.features[numbers], fit.observations.earlier.costs
+        # Until this study has measured a cost, those of a warm start have an unknown scale.
+        return (
+            np.vstack([earlier[0], measured]) if earlier and (len(numbers) or history.settings.cost_prior) else measured
+        )
 
     @cached_property
     def _work_shares(self) -> Array:

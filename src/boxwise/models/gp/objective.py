@@ -8,7 +8,7 @@ import numpy as np
 
 from boxwise.errors import InputError
 from boxwise.maths.numerics import Array, Indices
-from boxwise.models.base import Data, GaussianPrediction, JointPosterior, Memo, Paths
+from boxwise.models.base import Belief, Data, GaussianPrediction, JointPosterior, Memo, Paths
 from boxwise.models.gp.baseline_mean import BaselineMean
 from boxwise.models.gp.builder import Means, Refit, Targets, build_gp
 from boxwise.models.gp.cholesky import BLOCK
@@ -126,11 +126,13 @@ class GP(ValidatedOptions):
             warp,
             quadratic,
             CostTrend(layout, *data.costs, prior.cost_height) if self.warp and data.costs else None,
+            data.belief if self.warp else None,
         )
 
     def _hyperprior(self, data: Data, warps: OutputWarps, prior: ObjectivePrior) -> HyperparameterPrior:
         if self.warp:
             hyperprior = prior.of_hyperparameters(data.layout.categorical)
+            hyperprior = data.belief.adjust(hyperprior) if data.belief else hyperprior
         else:
             scale, unit, centre = _TEXTBOOK.scale, warps.unit(0, 0.0), float(warps.to_score(0, np.zeros(1))[0])
             scale = scale if self.sd is None else OutputScalePrior((self.sd / unit) ** 2, amplitude_is_known=True)
@@ -154,14 +156,19 @@ class _PriorMean:
     input_warp: InputWarp
     quadratic: QuadraticMean  # of the warped features
     cost_trend: CostTrend | None
+    belief: Belief | None
 
     def __call__(self, features: Array, inputs: Array) -> Array:
-        return self.quadratic(inputs) + self.cost_trend(features) if self.cost_trend else self.quadratic(inputs)
+        mean = self.quadratic(inputs) + self.cost_trend(features) if self.cost_trend else self.quadratic(inputs)
+        return self.belief.default_share * mean + self.belief.mean(features).values if self.belief else mean
 
     def gradient_with(self, features: Array, inputs: Array, by_inputs: Array) -> Array:
         """By the features, of this mean plus a function whose gradient by the warped features is given."""
-        gradient = self.input_warp.pull_back(features, by_inputs + self.quadratic.gradient(inputs))
-        return gradient + self.cost_trend.slopes if self.cost_trend else gradient
+        share = self.belief.default_share if self.belief else 1.0
+        gradient = self.input_warp.pull_back(features, by_inputs + share * self.quadratic.gradient(inputs))
+        if self.belief and (slopes := self.belief.mean(features, True).gradient) is not None:
+            gradient = gradient + slopes
+        return gradient + share * self.cost_trend.slopes if self.cost_trend else gradient
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,91 @@
+"""How far each earlier study of a warm start is trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from boxwise.acquisition.context import Context
+from boxwise.values import count_of
+
+_MIN_RESULTS = 3
+_TRUSTED, _IGNORED, _REVERSED = 0.8, 0.3, 0.7  # probabilities
+_MAX_LISTED = 5
+
+
+@dataclass(frozen=True)
+class EarlierStudy:
+    """One study of a warm start, and what the new results say about it. `Study.earlier_studies` lists them.
+
+    Attributes
+    ----------
+    name : str
+        Its storage and its name, or its position in `warm_start`.
+    trials : int
+        The number of its trials that were kept.
+    trust : float
+        The probability that it ranks params much as this study does, given this study's results so far.
+    weight : float
+        Its share of the surrogate's prior mean, from -1 to 1. A negative weight uses it upside down.
+    verdict : str
+        `"untested"` before 3 results, and then `"trusted"`, `"unclear"`, `"ignored"` or `"reversed"`.
+    missing : tuple of str
+        The parameters of this study that it says nothing about.
+
+    Examples
+    --------
+    >>> import boxwise as bw
+    >>> space, options = {"x": bw.Float(0, 1)}, {"n_trials": 10, "seed": 0, "progress": False}
+    >>> last_week = bw.minimize(lambda p: (p["x"] - 0.30) ** 2, space, **options)
+    >>> this_week = bw.minimize(lambda p: (p["x"] - 0.32) ** 2, space, warm_start=last_week, **options)
+    >>> this_week.earlier_studies[0].verdict
+    'trusted'
+    """
+
+    name: str
+    trials: int
+    trust: float
+    weight: float
+    verdict: str
+    missing: tuple[str, ...]
+
+
+def rate_earlier_studies(context: Context) -> list[EarlierStudy]:
+    history, earlier = context.history, context.observations.earlier
+    if not history.earlier:
+        return []
+    trust, reversal, weights = np.zeros((3, len(history.earlier)))
+    positions = earlier.sources()[0]
+    if belief := context.surrogates.belief:
+        trust[positions], reversal[positions] = belief.trust, belief.reversal
+        weights[positions] = belief.shares
+    is_tested, names = bool(belief and belief.n_results >= _MIN_RESULTS), np.array(history.space.layout.names)
+    return [
+        EarlierStudy(
+            record.name,
+            len(record.trials),
+            float(trust[i]),
+            float(weights[i]),
+            _verdict(trust[i], reversal[i]) if is_tested or i not in positions else "untested",
+            tuple(names[~earlier.known[i]].tolist()),
+        )
+        for i, record in enumerate(history.earlier)
+    ]
+
+
+def _verdict(trust: float, reversal: float) -> str:
+    if trust >= _TRUSTED:
+        return "trusted"
+    if reversal >= _REVERSED:
+        return "reversed"
+    return "ignored" if trust <= _IGNORED else "unclear"
+
+
+def describe_earlier_studies(studies: list[EarlierStudy]) -> list[str]:
+    """A line for each of those with the most weight, for the summary."""
+    ranked = sorted(studies, key=lambda study: -abs(study.weight))
+    lines = [
+        f"{study.name}, {count_of(study.trials, 'trial')}: {study.verdict}"
+        + (study.verdict != "untested") * f" ({study.trust:.0%} likely to rank params as this study does)"
+        for study in ranked[:_MAX_LISTED]
+    ]
+    return lines + [f"and {len(ranked) - _MAX_LISTED} more"] * (len(ranked) > _MAX_LISTED)

@@ -1,0 +1,133 @@
+"""The posterior means of earlier studies, which transfer learning calls sources.
+
+Sources share their kernel and one set of inducing points, so any weighted sum of them costs as much as one small GP.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve
+from scipy.special import ndtri
+
+from boxwise.maths.numerics import Array, Mask, Scores
+from boxwise.models.gp.hyperparameters import GPRegression, HyperparameterPrior, minimize_loss, subsample_rows
+from boxwise.models.gp.input_warping import InputWarp
+from boxwise.models.gp.kernels import Kernel
+from boxwise.models.gp.objective_prior import FITTED
+from boxwise.spaces import FeatureLayout
+
+_MAX_INDUCING, _MIN_INDUCING = 300, 40  # points in all, and for one group of sources
+_MAX_SOURCES_TO_FIT, _MAX_POINTS_TO_FIT = 8, 64
+_JITTER = 1e-7
+
+
+class Source(NamedTuple):
+    features: Array  # in the new study's space
+    scores: Array  # on any scale; larger is better
+    known: Mask  # the columns of the parameters that it varied
+
+
+class _Group(NamedTuple):
+    """Sources that know the same columns. Their means are constant along the others."""
+
+    members: list[int]
+    columns: Mask
+    kernel: Kernel  # at the inducing points
+    coefficients: Array  # (inducing points, members)
+    theta: Array
+    amplitude: float
+
+
+def normal_scores(scores: Array) -> Array:
+    """Standardised normal quantiles of the ranks, which are the same on every scale."""
+    ordered = np.sort(scores)
+    ranks = (np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")) / 2
+    quantiles: Array = ndtri(ranks / len(scores))
+    return (quantiles - quantiles.mean()) / (quantiles.std() or 1.0)
+
+
+class SourceMeans:
+    """Each of k sources' predicted normal scores, up to a constant."""
+
+    def __init__(self, layout: FeatureLayout, sources: Sequence[Source]) -> None:
+        self.count, self._warp = len(sources), InputWarp(layout, FITTED.input_power)
+        self._categorical, self._prior = layout.categorical, FITTED.of_hyperparameters(layout.categorical)
+        alike = defaultdict[bytes, list[int]](list)
+        for position, source in enumerate(sources):
+            alike[source.known.tobytes()].append(position)
+        self._groups = [self._fit(sources, members) for members in alike.values()]
+
+        d, shares = len(layout.names), np.array([len(group.members) / self.count for group in self._groups])
+        thetas = np.tile(self._prior.median(d), (len(shares), 1))
+        for theta, group in zip(thetas, self._groups, strict=True):
+            theta[np.append(group.columns, [True, True])] = group.theta
+        self.theta: Array = shares @ thetas  # the log hyperparameters of a typical source
+        self._amplitude = float(shares @ [group.amplitude for group in self._groups])
+        self.noise_variance = self._amplitude * float(np.exp(self.theta[-2]))
+
+    def __call__(self, features: Array) -> Array:
+        """Shape (m, k)."""
+        inputs, means = self._warp(features), np.empty((len(features), self.count))
+        for group in self._groups:
+            means[:, group.members] = group.kernel(inputs[:, group.columns])[0] @ group.coefficients
+        return means
+
+    def weighted(self, weights: Array, features: Array, gradient: bool = False) -> Scores:
+        inputs, total, slopes = self._warp(features), np.zeros(len(features)), np.zeros_like(features)
+        for group in self._groups:
+            known, coefficients = inputs[:, group.columns], group.coefficients @ weights[group.members]
+            covariance, slope = group.kernel(known, gradient)
+            total += covariance @ coefficients
+            if slope is not None:
+                slopes[:, group.columns] += group.kernel.point_gradient(known, slope, coefficients)
+        return Scores(total, self._warp.pull_back(features, slopes) if gradient else None)
+
+    def prior_covariance(self, these: Array, those: Array) -> Array:
+        """Of a function that is as rough as the sources, and unrelated to them."""
+        kernel = self._prior.kernel(self._warp(those), self._categorical, np.exp(self.theta))
+        return self._amplitude * kernel(self._warp(these))[0]
+
+    def _fit(self, sources: Sequence[Source], members: list[int]) -> _Group:
+        columns = sources[members[0]].known
+        categorical = self._categorical[columns]
+        prior, regressions = FITTED.of_hyperparameters(categorical), []
+        for features, scores, _ in (sources[member] for member in members):
+            targets = normal_scores(scores)[:, None]
+            inputs = self._warp(features)[:, columns]
+            regressions.append(GPRegression(inputs, categorical, targets, np.zeros_like(targets), prior))
+        theta = _shared_hyperparameters(regressions, prior)
+        limit = max(_MAX_INDUCING * len(members) // self.count, _MIN_INDUCING)
+        kernel = prior.kernel(_inducing_points(regressions, limit), categorical, np.exp(theta))
+        gps, covariance = [regression.gp(theta) for regression in regressions], kernel(kernel.features)[0]
+        means = np.column_stack([gp.predict(kernel.features).mean - gp.level for gp in gps])
+        covariance[np.diag_indices_from(covariance)] *= 1 + _JITTER
+        amplitude = float(np.mean([gp.fitted_amplitude for gp in gps]))
+        return _Group(members, columns, kernel, solve(covariance, means, assume_a="pos"), theta, amplitude)
+
+
+def _shared_hyperparameters(regressions: list[GPRegression], prior: HyperparameterPrior) -> Array:
+    """The MAP estimate from all sources together. A few dozen trials alone say little about length scales."""
+    largest = sorted(regressions, key=lambda one: -len(one.targets))[:_MAX_SOURCES_TO_FIT]
+    samples = [one.on(subsample_rows(len(one.targets), _MAX_POINTS_TO_FIT)) for one in largest]
+
+    def loss(theta: Array) -> tuple[float, Array]:
+        density, gradient = prior.log_density(theta)
+        for gp in (sample.gp(theta, slope=True) for sample in samples):
+            density, gradient = density + gp.log_likelihood, gradient + gp.log_likelihood_gradient()
+        return -density / len(samples), -gradient / len(samples)
+
+    d = len(regressions[0].categorical)
+    return minimize_loss(loss, prior.median(d), prior.bounds(d)).round(6)
+
+
+def _inducing_points(regressions: list[GPRegression], limit: int) -> Array:
+    """Every trial if there are few, and the means are then exact. Otherwise each source's best, and a sample."""
+    points = np.vstack([one.features for one in regressions])
+    if len(distinct := np.unique(points, axis=0)) <= limit:
+        return distinct
+    ranks = np.concatenate([np.argsort(np.argsort(-one.targets[:, 0], kind="stable")) for one in regressions])
+    best, others = np.split(np.argsort(ranks, kind="stable"), [limit // 3])
+    sample = np.random.default_rng(0).choice(others, limit - len(best), replace=False)
+    return np.unique(points[np.concatenate([best, sample])], axis=0)

@@ -1,0 +1,131 @@
+"""How far to trust earlier studies, learned from the new results by Bayesian model averaging.
+
+    target = level + scale * (slope * guide(x) + spread * residual(x) + noise)
+
+The guide is one source's mean, the average of all, or that of all but one. A relation gives the slope and the spread.
+The level and the scale are free, so only the shape is compared. All combinations have a closed-form likelihood.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from boxwise.maths.numerics import Array, Scores
+from boxwise.models.gp.hyperparameters import HyperparameterPrior, subsample_rows
+from boxwise.models.gp.source_means import SourceMeans, normal_scores
+from boxwise.models.gp.warping import OutputWarps
+
+
+class Relation(NamedTuple):
+    probability: float  # before any result
+    slope: float
+    spread: float  # of what the guide leaves unexplained, against a function that is unrelated to it
+
+
+@dataclass(frozen=True)
+class TransferPrior:
+    relations: tuple[Relation, ...] = (
+        Relation(0.25, 1.0, 0.3),  # the same task, after a drift
+        Relation(0.5, 0.9, 0.7),  # a similar task
+        Relation(0.17, 0.0, 1.0),  # an unrelated one
+        Relation(0.08, -0.9, 0.6),  # upside down
+    )
+    consensus: float = 0.7  # the probability that the guide is an average, and not one source
+    log_scale: float = 0.3  # results in a good region vary less than the whole space does
+    log_scale_sd: float = 1.0
+    least_noise: float = 0.03
+    lengthscale_share: float = 0.7  # how far the prior's length scales move to those of the sources
+    amplitude_power: float = 1.0
+    fade: float = 1.0
+    ranks: bool = False
+
+
+PRIOR = TransferPrior()
+_SCALES = np.geomspace(0.3, 30, 16)
+_MAX_POINTS = 48
+_FREE_LEVEL = 1e6  # the prior variance of the level
+
+
+@dataclass(frozen=True)
+class TransferBelief:
+    """What the sources say about the new objective, on the scale of its standardised results."""
+
+    sources: SourceMeans
+    weights: Array  # of each source
+    trust: Array  # the probability that each source, taken alone, ranks params as the new results do
+    reversal: Array  # and that it ranks them the other way round
+    default_share: float
+    residual_variance: float
+    n_results: int
+
+    @property
+    def shares(self) -> Array:
+        """The weights, scaled so that their sizes and `default_share` add up to 1."""
+        shares: Array = self.weights * (1 - self.default_share) / (np.abs(self.weights).sum() or 1.0)
+        return shares
+
+    def mean(self, features: Array, gradient: bool = False) -> Scores:
+        return self.sources.weighted(self.weights, features, gradient)
+
+    def adjust(self, prior: HyperparameterPrior) -> HyperparameterPrior:
+        d = len(self.sources.theta) - 2
+        share = PRIOR.lengthscale_share * (1 - self.default_share)
+        factors = np.exp(share * (self.sources.theta[:d] - prior.median(d)[:d]))
+        scale = prior.scale._replace(amplitude=prior.scale.amplitude * self.residual_variance**PRIOR.amplitude_power)
+        return replace(prior, lengthscale_factors=prior.lengthscale_factors * factors, scale=scale)
+
+
+def infer_belief(sources: SourceMeans, features: Array, scores: Array) -> TransferBelief:
+    """The belief after these results. With fewer than two that differ, it is the prior."""
+    k, (probabilities, slopes, spreads) = sources.count, np.array(PRIOR.relations).T
+    guides, guide_probabilities = _guides(k)
+    log_scale_prior = -0.5 * ((np.log(_SCALES) - PRIOR.log_scale) / PRIOR.log_scale_sd) ** 2
+    logs = np.zeros((len(guides), 1, 1)) + np.log(probabilities)[:, None] + log_scale_prior  # guide, relation, scale
+    if len(scores) and scores.min() < scores.max():
+        logs = logs + _log_likelihoods(sources, guides, features, scores)
+    alone = softmax(logs[:k], axis=(1, 2)).sum(axis=2)
+    joint = softmax(logs + np.log(guide_probabilities)[:, None, None])
+    by_relation, log_variances = joint.sum(axis=0), 2 * np.log(spreads[:, None] * _SCALES)
+    return TransferBelief(
+        sources,
+        weights=((joint @ _SCALES) @ slopes) @ guides,
+        trust=alone @ (slopes > 0),
+        reversal=alone @ (slopes < 0),
+        default_share=1 - PRIOR.fade * abs(float(by_relation.sum(axis=1) @ np.sign(slopes))),
+        residual_variance=float(np.exp((by_relation * log_variances).sum())),
+        n_results=len(scores),
+    )
+
+
+def _guides(k: int) -> tuple[Array, Array]:
+    """The weights of the sources in each guide, shape (g, k), with each source alone first. And their probabilities."""
+    guides, shares = [np.eye(k), np.full((1, k), 1 / k)], [np.full(k, (1 - PRIOR.consensus) / k), [PRIOR.consensus / 2]]
+    if k > 2:
+        guides.append((1 - np.eye(k)) / (k - 1))
+        shares.append(np.full(k, PRIOR.consensus / 2 / k))
+    return np.vstack(guides), np.concatenate(shares)
+
+
+def _log_likelihoods(sources: SourceMeans, guides: Array, features: Array, scores: Array) -> Array:
+    """Shape (guides, relations, scales). The output warp is averaged out."""
+    rows, (_, slopes, spreads) = subsample_rows(len(scores), _MAX_POINTS), np.array(PRIOR.relations).T
+    if PRIOR.ranks:
+        targets, log_weights = normal_scores(scores)[rows, None], np.zeros(1)
+    else:
+        warps = OutputWarps(scores, True)
+        targets = warps.targets[rows]
+        log_weights = warps.log_slopes[rows].sum(axis=0) - 0.5 * ((warps.log_bends - 0.14) / 1.8) ** 2
+    # In the eigenvectors of the residual's covariance, the results are independent. The last one is the level.
+    eigenvalues, basis = np.linalg.eigh(sources.prior_covariance(features[rows], features[rows]) + _FREE_LEVEL)
+    targets, guided = basis[:, :-1].T @ targets, guides @ sources(features[rows]).T @ basis[:, :-1]
+    precisions = 1 / (spreads[:, None] ** 2 * eigenvalues[:-1] + max(sources.noise_variance, PRIOR.least_noise))
+    target_squares = (precisions @ targets**2)[:, None]  # relation, 1, warp
+    products = ((guided[:, None] * precisions * slopes[:, None]) @ targets)[:, :, None]  # guide, relation, 1, warp
+    guide_squares = (guided**2 @ precisions.T * slopes**2)[:, :, None, None]
+    scales = _SCALES[:, None]
+    logs = log_weights - 0.5 * (target_squares / scales**2 - 2 * products / scales + guide_squares)
+    logs += 0.5 * np.log(precisions).sum(axis=1)[:, None, None] - len(targets) * np.log(scales)
+    total: Array = np.log(np.exp(logs - logs.max()).sum(axis=3) + 1e-300)
+    return total

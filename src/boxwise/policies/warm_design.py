@@ -1,0 +1,42 @@
+"""The first trials of a study with a warm start: where the earlier studies did well, and not all in one place."""
+
+import numpy as np
+
+from boxwise.acquisition.context import Context
+from boxwise.maths.numerics import Array, round_mantissa
+from boxwise.models.gp.transfer import TransferBelief
+from boxwise.policies.base import Proposal
+
+_COST_WEIGHT = 2.0  # in standard deviations of the scores, for a trial that takes the whole budget
+_OPTIMISM = 1.0
+_SPREAD = 0.6
+_NOISE = 0.05
+_MAX_TRIED = 100
+_PROBE = 0
+
+
+def warm_design(context: Context, belief: TransferBelief) -> Proposal:
+    """The highest upper confidence bound of the prior, given where trials have been placed, less a cost."""
+    context = context.likely_feasible()
+    candidates, sources = context.candidates, belief.sources
+    weights = belief.weights / np.abs(belief.weights).sum()
+    score = sources(candidates.features) @ weights
+    if len(tried := context.observations.features[-_MAX_TRIED:]):
+        score -= _OPTIMISM * _explained_sd(belief, candidates.features, tried)
+    if budget := context.history.settings.budget:
+        score -= _COST_WEIGHT * round_mantissa(candidates.cost.median / budget)
+    return Proposal(candidates.points[np.where(candidates.allowed, score, -np.inf).argmax()], "design")
+
+
+def _explained_sd(belief: TransferBelief, features: Array, tried: Array) -> Array:
+    """How much of the prior's standard deviation at each point the trials at `tried` will remove."""
+    sources, points = belief.sources, np.vstack([features, tried])
+    # The new objective differs from the sources' average as they differ from each other, and in new ways too.
+    means = sources(points)
+    deviations = (means - means.mean(axis=1, keepdims=True)) / np.sqrt(sources.count)
+    covariance = deviations @ deviations.T + _SPREAD**2 * sources.prior_covariance(points, points)
+    m = len(features)
+    prior, cross = covariance.diagonal()[:m], covariance[m:, :m]
+    explained = (cross * np.linalg.solve(covariance[m:, m:] + _NOISE * np.eye(len(tried)), cross)).sum(axis=0)
+    removed: Array = np.sqrt(prior) - np.sqrt(np.maximum(prior - explained, 0))
+    return removed
