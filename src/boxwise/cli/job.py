@@ -10,6 +10,8 @@ from typing import Any
 
 import msgspec
 
+from boxwise import presets
+from boxwise.cli.params import parse_params
 from boxwise.cli.syntax import (
     OPTIONS,
     build_list,
@@ -20,7 +22,7 @@ from boxwise.cli.syntax import (
     split_flag,
 )
 from boxwise.errors import InputError, one_of
-from boxwise.spaces import Parameter
+from boxwise.spaces import Parameter, TreeSpace
 from boxwise.study import load
 from boxwise.study.settings import step_count
 from boxwise.values import Params, parse_number
@@ -54,6 +56,9 @@ class _JobFile(msgspec.Struct):
     cost_prior: str | None = None
     cost_name: str | None = None
     fidelity: dict[str, Any] | None = None
+    baseline: str | dict[str, Any] | None = None
+    enqueue: list[str | dict[str, Any]] | None = None
+    preset: str | None = None
     seed: int | None = None
     replicates: bool | None = None
 
@@ -67,6 +72,7 @@ class Job:
     space: dict[str, Parameter]
     optimize_options: dict[str, Any]  # for optimize
     settings: dict[str, Any]  # for Study
+    enqueued: list[Params]
 
 
 def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -> Job:
@@ -91,9 +97,17 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
     for name, values in map(split_flag, param_flags):
         if from_flags.setdefault(name, values) != values:
             raise InputError(f"--param {name} is given twice; keep one")
-    if not (written := given.pop("params") | from_flags):
+    written, preset = given.pop("params") | from_flags, given.pop("preset", None)
+    if not (written or preset):
         raise InputError("there are no parameters; add one, as in --param lr=1e-5..1e-1:log or a [params] table")
     space = {name: _parameter(name, spec) for name, spec in written.items()}
+    if preset:
+        space = _preset_space(preset, command, space)
+    if given.get("baseline") is not None:
+        given["baseline"] = parse_params(given["baseline"], "--baseline", space)
+    enqueued = [
+        TreeSpace(space).fill(parse_params(one, "--enqueue", space)).params for one in given.pop("enqueue", None) or []
+    ]
     optimize_options = {name: given.pop(name, None) for name in _OPTIMIZE_OPTIONS}
     optimize_options["finish_running"] = bool(given.pop("finish_running", None))
     if optimize_options["gpus"] is not None:
@@ -118,7 +132,15 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
         space,
         optimize_options,
         given | {"direction": direction, "metric": metric.strip()},
+        enqueued,
     )
+
+
+def _preset_space(name: str, command: list[str], changes: dict[str, Parameter]) -> dict[str, Parameter]:
+    """The preset's parameters that the command has placeholders for. If it has none, all of them."""
+    whole = presets.space(name, **changes)
+    used = [key for key in whole if any(f"{{{key}}}" in word for word in command)]
+    return {key: one for key, one in whole.items() if key in used or key in changes or not used}
 
 
 def _steps(given: int | str, space: dict[str, Parameter]) -> float | Callable[[Params], int]:

@@ -76,6 +76,12 @@ def suggest(
     fix: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="Fix a parameter's value for this batch only.")
     ] = None,
+    baseline: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE,...", help="Today's conditions. They come first in the batch, and the gain is shown."
+        ),
+    ] = None,
     more: Annotated[bool, typer.Option("--more", help="Suggest a new batch while another is waiting.")] = False,
     prices: Annotated[
         Path | None, typer.Option(metavar="SHEET", help="Write every candidate's price here, instead of a batch.")
@@ -98,6 +104,7 @@ def suggest(
     boxwise suggest lab.db --maximize yield --candidates reactions.xlsx --budget 500
     boxwise suggest lab.db
     """
+    from boxwise.cli.params import split_pairs
     from boxwise.cli.syntax import split_flag
     from boxwise.formatting import format_lines
     from boxwise.lab import suggest_batch
@@ -124,6 +131,7 @@ def suggest(
         size=batch,
         suffix=output.suffix.lower() if output else None,
         worth=worth,
+        baseline=split_pairs(baseline, "--baseline") if baseline else None,
         settings={"budget": budget, "replicates": replicates, "policy": policy, "stopping": stopping, "seed": seed},
     )
     campaign, lines = set_up(storage, name, given)

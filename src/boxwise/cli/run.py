@@ -27,8 +27,24 @@ def run(
         typer.Option(
             metavar="NAME=VALUES",
             help="A parameter; repeat for each: lr=1e-5..1e-1:log, depth=2..12 or opt=adam,sgd. "
-            "Also :step=0.1, :cheap=2, :default=4, :when=opt=sgd, :ordinal and :choice.",
+            "Also :step=0.1, :cheap=2, :cost_power=1, :default=4, "
+            ":when=opt=sgd, :ordinal and :choice.",
         ),
+    ] = None,
+    preset: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A ready space, such as lightgbm: its parameters that the command uses."),
+    ] = None,
+    baseline: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE,...",
+            help="Today's settings, as in lr=0.1,depth=6, or 'defaults'. They run first, and the gain is shown.",
+        ),
+    ] = None,
+    enqueue: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE,...", help="Settings to try next, unless they have run; repeat for each."),
     ] = None,
     constraint: Annotated[
         list[str] | None,
@@ -127,6 +143,7 @@ def run(
         --storage tune.db -- python train.py --lr {lr}
     """
     from boxwise.cli.job import read_job
+    from boxwise.cli.params import enqueue_new
     from boxwise.cli.resume import open_study, recover_outcomes, stored_history, undo_unprinted_limits, unknown_limits
     from boxwise.programs.program import Program
 
@@ -142,10 +159,12 @@ def run(
     flags |= {"workers": workers, "gpus": gpus, "timeout": timeout, "deadline": deadline}
     flags |= {"constraints": constraint or None, "steps": steps, "checkpoints": checkpoints}
     flags |= {"finish_running": finish_running, "comparable": comparable}
+    flags |= {"preset": preset, "baseline": baseline or None, "enqueue": enqueue or None}
     job = read_job(target or [], param or [], flags)
     program = Program(job.command, job.metric, job.cost_name, job.space, job.folder)
     before = stored_history(job)
     with open_study(job, program, before) as study:
+        enqueue_new(study, job.enqueued)
         if old_constraint:
             recover_outcomes(study, old_constraint)
         if not quiet and (names := unknown_limits(study.history)):

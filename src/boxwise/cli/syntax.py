@@ -8,8 +8,8 @@ from boxwise.errors import InputError, one_of
 from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter
 from boxwise.values import finite_number, parse_number
 
-OPTIONS = ("log", "step", "cheap", "default", "when", "ordinal", "choice")
-_OPTIONS_WITH_VALUES = ("step", "cheap", "default")
+OPTIONS = ("log", "step", "cheap", "cost_power", "default", "when", "ordinal", "choice")
+_OPTIONS_WITH_VALUES = ("step", "cheap", "cost_power", "default")
 _OPTION = re.compile(rf":\s*(?=(?:{'|'.join(OPTIONS)})\s*(?:[:=]|$))", re.IGNORECASE)
 _RANGE = re.compile(r"([^/\\]*?)\.\.(?![/\\])([^/\\:]*)(?::(.*))?")  # a path such as ../a.csv is not a range
 _USAGE = "write a range such as 2..12 or 1e-5..1e-1:log, or a list such as adam,sgd"
@@ -74,7 +74,7 @@ def build_range(low: float, high: float, **options: Any) -> Parameter:
 
 def build_list(values: list[Any], **options: Any) -> Parameter:
     """Numbers are ordered by size, and anything else is unordered, unless an option says otherwise."""
-    _reject_options(options, ("log", "step"), "a range")
+    _reject_options(options, ("log", "step", "cost_power"), "a range")
     ordinal, choice = options.pop("ordinal", False), options.pop("choice", False)
     if not (ordinal or choice) and all(finite_number(parse_number(str(value))) is not None for value in values):
         return Ordinal(sorted(values, key=float), **options)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,7 +21,7 @@ from boxwise.lab.campaign import (
 from boxwise.lab.candidates import read_candidates
 from boxwise.lab.constraints import apply_limits, check_is_on_outcome, read_limits
 from boxwise.lab.price_formula import PriceFormula
-from boxwise.lab.purchases import read_purchases
+from boxwise.lab.purchases import listed_value, read_purchases
 from boxwise.sheets.cells import column_key, match_names, read_number
 from boxwise.sheets.columns import ChosenParameters
 from boxwise.sheets.formatting import format_space
@@ -52,6 +53,7 @@ class SuggestFlags:
     size: int | None = None
     suffix: str | None = None
     worth: str | None = None
+    baseline: Mapping[str, str] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # for Study
 
 
@@ -94,6 +96,8 @@ def set_up(storage: Location, name: str | None, flags: SuggestFlags) -> tuple[Ca
             settings["budget"] = read_number(budget.strip()) or budget  # such as $500
         if flags.worth is not None:
             settings["min_gain_per_cost"] = _gain_per_cost(flags.worth)
+        if flags.baseline is not None:
+            settings["baseline"] = _read_baseline(flags.baseline, space)
         if study is None:
             study = Study(as_pool_or_tree(space), direction=flags.direction, storage=storage, name=name, **settings)
         else:
@@ -226,6 +230,17 @@ def _read_pricing(
         for params in space.decode(representative_points(space)):
             cost(params)
     return replace(lab_settings, purchases=list(purchases.values())), {"cost": cost, "purchases": bought}
+
+
+def _read_baseline(written: Mapping[str, str], space: Space) -> dict[str, Any]:
+    """Names and listed values are matched as in a sheet. Any other value is kept, since a baseline may lie outside."""
+    baseline, available = dict[str, Any](), available_values(space)
+    for given, text in written.items():
+        name, number = resolve_parameter_name(given, space, "--baseline"), parse_number(text)
+        baseline[name] = text if number is None else number
+        with suppress(InputError):
+            baseline[name] = listed_value(name, text, available[name] or [])
+    return baseline
 
 
 def _parse_range(text: str) -> list[float]:

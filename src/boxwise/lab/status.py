@@ -23,6 +23,9 @@ def status_lines(campaign: Campaign) -> list[Line]:
                 ("Recommended", f"{prediction_text}, as results are noisy"),
                 ("", campaign.describe_params(trusted)),
             ]
+    if baseline := study.baseline:
+        text = baseline.describe(campaign.id_of(baseline.trial.number) if baseline.trial else "")
+        lines += [("Baseline", text if baseline.value is None else f"{campaign.metric} {text}")]
     lines += [*passed_over(history), ("Spent", format_spend(history))]
     if pending := [campaign.id_of(trial.number) for trial in campaign.waiting]:
         lines += [("Waiting for", format_list(pending))]

@@ -40,7 +40,7 @@ def baseline_features(space: Space, params: Params) -> Array:
     features: Array = space.encode([params])[0]
     for column, (name, parameter) in enumerate(space.parameters.items()):
         if isinstance(parameter, Float | Int) and name in params and not parameter.contains(params[name]):
-            if params[name] is None or (params[name] == -1 and parameter.low >= 0):
+            if str(params[name]).lower() in ("none", "null") or (params[name] == -1 and parameter.low >= 0):
                 features[column] = 1 + UNLISTED_OFFSET
             elif params[name] == 0 and parameter.log:
                 features[column] = -UNLISTED_OFFSET

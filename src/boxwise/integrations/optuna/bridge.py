@@ -13,6 +13,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from boxwise.history.trials import State, StopReason, Trial, replace_trial
 from boxwise.integrations.external_trials import cancel_trial, sync_trial
+from boxwise.integrations.optuna.baseline import claim_baseline, is_marked
 from boxwise.integrations.optuna.costs import CLOCK, PLAN, CostSettings, check_names
 from boxwise.integrations.optuna.mirror import StudyMirror
 from boxwise.integrations.optuna.search_space import to_stored, with_planned_choices
@@ -41,16 +42,24 @@ class OptunaBridge(StudyMirror):
         self.positions: dict[int, Params] = {}  # by trial: each dynamic range's suggested position, 0 to 1
         self.stop_reason: StopReason | None = None
         self._reserved: dict[Hashable, _Reserved] = {}
+        self.own_baseline: int | None = None  # the trial in which this process runs the baseline
+        self._baseline_has_run = False  # so that the storage need not be searched at every trial
         self._started: set[int] = set()  # the running trials that this process started
 
-    def start(self, trial: FrozenTrial) -> None:
+    def start(self, trial: FrozenTrial, baseline: Params | None = None) -> None:
         self.start_budget(trial)
+        is_chosen = bool(trial.params) or "fixed_params" in trial.system_attrs
+        if baseline is not None and not (is_chosen or self._baseline_has_run) and self.study.history.remaining > 0:
+            if claim_baseline(self.storage, trial, baseline):
+                self.own_baseline = trial.number
+            else:
+                self._baseline_has_run = bool(self.study.history.baseline_trials)
         self._started.add(trial.number)
         if self.study.history.is_timed:  # a trial that was reserved long ago would seem to have run ever since
             for after, reserved in list(self._reserved.items()):
                 if time.time() - reserved.trial.started > _MAX_RESERVED_SECONDS:
                     self.release(after)
-        if trial.params or "fixed_params" in trial.system_attrs:  # it may never call the sampler, and so get no plan
+        if is_chosen or trial.number == self.own_baseline:  # it may never get a plan
             self.storage.write(trial, CLOCK, None)
 
     def propose(self, trial: FrozenTrial, fixed: Params, *, ignore_limits: bool) -> Params | None:
@@ -119,7 +128,11 @@ class OptunaBridge(StudyMirror):
     def should_continue(self, trial: FrozenTrial, *, is_sampler: bool) -> bool:
         """Whether to run the next step. It competes with a new trial only if boxwise is the sampler."""
         linked, reports = self.linked_trial(trial.number), len(trial.intermediate_values)
-        if not reports or (linked and linked.state == State.PENDING and reports < (linked.until or 0)):
+        if (
+            not reports
+            or is_marked(trial)
+            or (linked and linked.state == State.PENDING and reports < (linked.until or 0))
+        ):
             return True
         self.sync()
         trial = with_planned_choices(trial)

@@ -16,6 +16,7 @@ from optuna.trial import FrozenTrial, TrialState
 from boxwise.errors import InputError
 from boxwise.history.trials import State, Trial
 from boxwise.integrations.external_trials import cancel_trial, sync_trial, with_curve
+from boxwise.integrations.optuna.baseline import is_marked
 from boxwise.integrations.optuna.costs import (
     BUDGET_START,
     CLOCK,
@@ -124,10 +125,15 @@ class StudyMirror:
             self.unlink(trial.number)
         for trial in trials:
             if trial.state.is_finished():
-                sync_trial(self.study, self.links.get(trial.number), self.convert(trial))
+                self._adopt_baseline(trial, sync_trial(self.study, self.links.get(trial.number), self.convert(trial)))
                 self.links.pop(trial.number, None)
             elif trial.number not in self.links:
                 self.link(trial)
+
+    def _adopt_baseline(self, trial: FrozenTrial, number: int) -> None:
+        """The study learns of the baseline only once it has a result, so that it never suggests it a second time."""
+        if is_marked(trial) and (run := self.study.history.trials[number]).state in (State.COMPLETE, State.FAILED):
+            self.study.configure(baseline=run.params)
 
     def link(self, trial: FrozenTrial) -> None:
         """Make a running trial pending, if anything is known of its params."""
@@ -227,6 +233,8 @@ class StudyMirror:
             **self.settings.limits,
         )
         self.study.add_trials([self.convert(trial) for trial in ended])
+        for number, trial in enumerate(ended):
+            self._adopt_baseline(trial, number)
         for trial in self.running.values():
             self.link(trial)
         if inferred.space != inferred.wide_space:

@@ -2,7 +2,7 @@
 
 import secrets
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import optuna
@@ -10,6 +10,7 @@ from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler, PartialFixedSampler
 from optuna.trial import FrozenTrial, TrialState
 
+from boxwise.integrations.optuna.baseline import check_storable, parse_baseline
 from boxwise.integrations.optuna.bridge import BridgeOwner
 from boxwise.integrations.optuna.costs import PLAN, Cost, CostSettings
 from boxwise.integrations.optuna.search_space import adapter_for, to_stored, value_at
@@ -37,6 +38,9 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
     cost : callable or str, optional
         A function of params, or the name of the user attribute in which each trial reports its cost. By default a
         trial costs its seconds, or its attribute "cost" if it sets one and the limit is not a duration.
+    baseline : dict, optional
+        Today's settings. The first trial uses them, and the search starts near them. `as_boxwise(study).baseline` has
+        the gain over them. A number may lie outside its range, if Optuna can store it.
 
     Attributes
     ----------
@@ -66,9 +70,11 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
         budget: Budget | None = None,
         min_gain_per_cost: float | None = None,
         cost: Cost = None,
+        baseline: Mapping[str, Any] | None = None,
     ) -> None:
         seed = secrets.randbits(32) if seed is None else whole_number("seed", seed)
         super().__init__(CostSettings(budget, min_gain_per_cost, cost), seed)
+        self._baseline = parse_baseline(baseline)
 
     def as_boxwise(self, study: optuna.Study) -> Study:
         """Return the study as boxwise sees it, to read its `spent`, `summary`, `forecast` or `report`.
@@ -98,18 +104,20 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
     def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:
         if len(study.directions) == 1:  # refused at the first `suggest`, where Optuna fails the trial properly
             with (bridge := self._bridge(study)).locked(trial):
-                bridge.start(trial)
+                bridge.start(trial, self._baseline)
 
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
         with (bridge := self._bridge(study)).locked(trial):
             bridge.inferred.set_fixed(unwrap_sampler(study)[1])
             bridge.sync(skip=trial.number)
-            return dict(bridge.inferred.ranges)
+            return {} if trial.number == bridge.own_baseline else dict(bridge.inferred.ranges)
 
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
         with (bridge := self._bridge(study)).locked(trial):
+            if trial.number == bridge.own_baseline:
+                return {}
             values = bridge.propose(trial, unwrap_sampler(study)[1], ignore_limits=not self._can_stop(study))
         if values is None and self._can_stop(study):
             study.stop()
@@ -123,6 +131,10 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
     ) -> Any:
         """Sample a parameter whose range is dynamic, has changed, or is new."""
         with (bridge := self._bridge(study)).locked(trial):
+            is_baseline = trial.number == bridge.own_baseline
+            if is_baseline and self._baseline and param_name in self._baseline:
+                check_storable(bridge.storage, trial, param_name, self._baseline[param_name], param_distribution)
+                return self._baseline[param_name]
             if (position := bridge.positions.get(trial.number, {}).get(param_name)) is not None:
                 return value_at(param_name, param_distribution, position)
             is_first = param_name not in bridge.inferred.ranges and not bridge.running.keys() - {trial.number}
@@ -131,7 +143,7 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
                 {"x": adapter.parameter}, seed=zlib.crc32(seed.encode()), policy=None if is_first else "random"
             )
             [asked] = single.ask_batch(1)
-            value = adapter.to_external(asked.params["x"])
+            value = adapter.to_external((single.history.space.fill({}) if is_baseline else asked).params["x"])
             if (stored := to_stored(param_distribution, value)) != param_distribution.to_internal_repr(value):
                 plan = trial.system_attrs.get(PLAN, {})
                 bridge.storage.write(trial, PLAN, plan | {"params": plan.get("params", {}) | {param_name: stored}})
@@ -141,6 +153,9 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
         self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
     ) -> None:
         with (bridge := self._bridge(study)).locked():
+            has_run_baseline = trial.number == bridge.own_baseline and state == TrialState.COMPLETE
+            if has_run_baseline and (unused := sorted((self._baseline or {}).keys() - trial.params.keys())):
+                _logger.warning(f"The baseline has {', '.join(unused)}, which its trial did not use; check the names.")
             bridge.finish(trial, state, values)
             if self._can_stop(study) and (reason := bridge.check_stop(trial.number, unwrap_sampler(study)[1])):
                 stop(study, reason)

@@ -66,6 +66,9 @@ class BoxwiseSearcher(Searcher):
         Makes the suggestions repeatable, given the same results in the same order.
     points_to_evaluate : list of dict, optional
         Configs to try first. They may leave out parameters.
+    baseline : dict, optional
+        Today's config. It runs first and as given, even outside the space, and the search starts near it. It may leave
+        out parameters. `study.baseline` has the gain over it.
 
     Raises
     ------
@@ -104,7 +107,10 @@ class BoxwiseSearcher(Searcher):
         steps: int | None = None,
         seed: int | None = None,
         points_to_evaluate: Iterable[Mapping[str, Any]] | None = None,
+        baseline: Mapping[str, Any] | None = None,
     ) -> None:
+        if not isinstance(baseline, Mapping | None):
+            raise InputError(f"baseline is {baseline!r:.60}; give a config, such as {{'lr': 0.1}}")
         if mode not in (None, *_DIRECTIONS):
             raise InputError(f"mode is {mode!r}; {one_of(mode, _DIRECTIONS)}")
         super().__init__(metric, mode)
@@ -114,6 +120,7 @@ class BoxwiseSearcher(Searcher):
         self._constants: Params = {}
         self._num_samples: int | None = None  # Tune passes 1 for a restored run, whatever the user gave
         self._cost, self._points_to_evaluate = cost, list(points_to_evaluate or [])
+        self._baseline = baseline
         self._saved = _SearcherState()
         self._evaluated: list[tuple[Params, Trial]] = []  # evaluated configs, until the space is known
         self._asked_at: dict[str, float] = {}  # of the trials that are running now
@@ -128,6 +135,8 @@ class BoxwiseSearcher(Searcher):
         known = self._known_cost if self._is_cost_known else None
         # Tune reports the best observed trial, which a repeat cannot improve.
         settings = self._settings | {"cost": known, "replicates": False}
+        if self._baseline is not None:
+            settings["baseline"] = self._space.baseline(self._baseline)
         study = Study(self._space.space, direction=_DIRECTIONS[self.mode], **settings)
         # The time between saving and restoring does not count as running time.
         now = time.time()
@@ -163,7 +172,7 @@ class BoxwiseSearcher(Searcher):
         if trial is None:
             return None if self._asked_at or self._unreported else Searcher.FINISHED
         self._saved.runs[trial_id], self._asked_at[trial_id] = TrialReports(trial.number), time.monotonic()
-        return self._space.config(trial.params)
+        return self._config(trial.params)
 
     def on_trial_result(self, trial_id: str, result: Params) -> None:
         """Called by Tune with each result that a trial reports."""
@@ -244,7 +253,7 @@ class BoxwiseSearcher(Searcher):
         """A trial's reports. `restart_errored` reruns a failed trial under a new id, so match that by its config."""
         if trial_id not in self._saved.runs and result:
             failed = [trial for trial in self.study.history.trials if trial.state == State.FAILED]
-            matches = [trial for trial in failed if _is_result_of(result, self._space.config(trial.params))]
+            matches = [trial for trial in failed if _is_result_of(result, self._config(trial.params))]
             if matches and all(is_subset(trial.params, matches[0].params) for trial in matches):
                 self._saved.runs[trial_id] = TrialReports(matches[-1].number)
         return self._saved.runs.get(trial_id)
@@ -304,8 +313,12 @@ class BoxwiseSearcher(Searcher):
             return False
         return True
 
+    def _config(self, params: Params) -> Params:
+        is_baseline = "study" in vars(self) and self.study.history.is_baseline(params)
+        return self._space.config(params, self._baseline if is_baseline else None)
+
     def _full_config(self, params: Params) -> Params:
-        config = self._space.config(params)
+        config = self._config(params)
         return merge_dicts(self._constants, config) if self._has_own_space else self._constants | config
 
     def _known_cost(self, params: Params) -> float:

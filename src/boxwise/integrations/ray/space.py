@@ -8,7 +8,7 @@ from typing import Any
 from ray.tune.search import sample
 from scipy.stats import norm
 
-from boxwise.errors import InputError
+from boxwise.errors import InputError, one_of
 from boxwise.integrations.parameters import ListAdapter, ParameterAdapter, QuantileAdapter, range_adapter
 from boxwise.spaces import Parameter
 from boxwise.values import Params
@@ -28,16 +28,25 @@ class ParamSpace:
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self.space: dict[str, Parameter] = {}
+        self._keys = set(config)
         template = {key: self._to_template(str(key), value, {}) for key, value in config.items()}
         self._template = {key: value for key, value in template.items() if value is not config[key]}
 
-    def config(self, params: Params) -> Params:
-        """The config's entries that contain parameters, with their values filled in."""
-        config: Params = _fill_template(self._template, params)
+    def config(self, params: Params, exact: Mapping[str, Any] | None = None) -> Params:
+        """The config's entries that contain parameters, with their values filled in. Those of `exact` are kept."""
+        given = {} if exact is None else {ref.name: value for ref, value in _read_values(self._template, exact)}
+        config: Params = _fill_template(self._template, params, given)
         return config
 
+    def baseline(self, config: Mapping[str, Any]) -> Params:
+        """The params that stand for a config that may lie outside the space."""
+        values = {ref.name: ref.adapter.to_baseline(value) for ref, value in _read_values(self._template, config)}
+        for key in config.keys() - self._keys:
+            raise InputError(f"baseline names {key!r}, which is not in the space; {one_of(key, self._keys)}")
+        return values
+
     def params(self, config: Mapping[str, Any]) -> Params:
-        return dict(_read_params(self._template, config))
+        return {ref.name: ref.adapter.to_internal(value) for ref, value in _read_values(self._template, config)}
 
     def _to_template(self, name: str, given: Any, when: Params) -> Any:
         """`given` with each parameter replaced by a reference, or `given` itself if it has no parameter."""
@@ -65,30 +74,31 @@ def _rebuilt(given: Any, children: dict[Any, Any]) -> Any:
     return children if isinstance(given, dict) else type(given)(children.values())
 
 
-def _fill_template(template: Any, params: Params) -> Any:
+def _fill_template(template: Any, params: Params, exact: Params) -> Any:
     if isinstance(template, _ParameterRef):
         value = params[template.name]
-        is_nested = template.options and value in template.options
-        return _fill_template(template.options[value], params) if is_nested else template.adapter.to_external(value)
+        if template.options and value in template.options:
+            return _fill_template(template.options[value], params, exact)
+        return exact[template.name] if template.name in exact else template.adapter.to_external(value)
     children = {
-        key: _fill_template(child, params)
+        key: _fill_template(child, params, exact)
         for key, child in _children(template).items()
         if not isinstance(child, _ParameterRef) or child.name in params
     }
     return _rebuilt(template, children) if _children(template) else template
 
 
-def _read_params(template: Any, config: Any) -> Iterator[tuple[str, Any]]:
+def _read_values(template: Any, config: Any) -> Iterator[tuple[_ParameterRef, Any]]:
     if not isinstance(template, _ParameterRef):
         given = _children(config)
         for key, child in _children(template).items():
-            yield from _read_params(child, given[key]) if key in given else ()
+            yield from _read_values(child, given[key]) if key in given else ()
         return
     for label, option in template.options.items():
         if _matches(option, config):
-            yield from [(template.name, label), *_read_params(option, config)]
+            yield from [(template, template.adapter.to_external(label)), *_read_values(option, config)]
             return
-    yield template.name, template.adapter.to_internal(config)
+    yield template, config
 
 
 def _matches(template: Any, config: Any) -> bool:

@@ -12,7 +12,6 @@ from sklearn.utils import _safe_indexing
 ROUNDS = "n_estimators"
 EARLY_STOPPING = "early stopping"  # its value in the space
 _MAX_ROUNDS = 10_000
-_MIN_PATIENCE, _PATIENCE = 30, 2.0  # the rounds to wait for a gain: the first, plus the second over the learning rate
 
 
 def fit_until_no_gain(estimator: Any, X: Any, y: Any, train: Any, test: Any, library: str, seconds: float) -> int:
@@ -27,32 +26,44 @@ def fit_until_no_gain(estimator: Any, X: Any, y: Any, train: Any, test: Any, lib
         head = estimator[:-1]
         X_train, X_test = head.fit_transform(X_train, y_train), head.transform(X_test)
         estimator.steps[:-1] = head.steps  # with `memory`, it fits copies
-    patience = _MIN_PATIENCE + math.ceil(_PATIENCE / (model.learning_rate or 0.3))
     model.set_params(**{ROUNDS: _MAX_ROUNDS})
     fit = _fit_lightgbm if library == "lightgbm" else _fit_xgboost
-    return fit(model, (X_train, y_train), (X_test, y_test), patience, lambda: time.perf_counter() > deadline)
+    return fit(model, (X_train, y_train), (X_test, y_test), lambda: time.perf_counter() > deadline)
 
 
-def _fit_lightgbm(model: Any, train: Any, test: Any, patience: int, is_late: Callable[[], bool]) -> int:
-    from lightgbm import EarlyStopException, early_stopping
+def _patience(rounds: int) -> int:
+    """How many rounds to wait for a gain. A loss that has fallen for long falls slowly, with long pauses."""
+    return 30 + rounds // 5
 
-    def stop_in_time(state: Any) -> None:
-        if is_late():
-            raise EarlyStopException(state.iteration, state.evaluation_result_list)
+
+def _fit_lightgbm(model: Any, train: Any, test: Any, is_late: Callable[[], bool]) -> int:
+    from lightgbm import EarlyStopException
+
+    best_loss, best_round = math.inf, 0
+
+    def stop(state: Any) -> None:
+        nonlocal best_loss, best_round
+        value, is_higher_better = state.evaluation_result_list[0][2:4]
+        if (loss := -value if is_higher_better else value) < best_loss:
+            best_loss, best_round = loss, state.iteration
+        is_last = state.iteration + 1 == state.end_iteration
+        if state.iteration - best_round >= _patience(state.iteration) or is_last or is_late():
+            raise EarlyStopException(best_round, state.evaluation_result_list)
 
     is_recent = "eval_X" in inspect.signature(model.fit).parameters  # LightGBM 4.7 deprecates eval_set
     validation = {"eval_X": test[0], "eval_y": test[1]} if is_recent else {"eval_set": [test]}
-    model.fit(*train, **validation, callbacks=[early_stopping(patience, verbose=False), stop_in_time])
-    return int(model.best_iteration_ or model.n_estimators_)
+    model.fit(*train, **validation, callbacks=[stop])
+    return best_round + 1
 
 
-def _fit_xgboost(model: Any, train: Any, test: Any, patience: int, is_late: Callable[[], bool]) -> int:
-    from xgboost.callback import TrainingCallback
+def _fit_xgboost(model: Any, train: Any, test: Any, is_late: Callable[[], bool]) -> int:
+    from xgboost.callback import EarlyStopping
 
-    class StopInTime(TrainingCallback):
+    class Stop(EarlyStopping):
         def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
-            return epoch > 0 and is_late()  # the best round is known only after the first
+            self.rounds = _patience(epoch)
+            return super().after_iteration(model, epoch, evals_log) or is_late()
 
-    model.set_params(early_stopping_rounds=patience, callbacks=[*(model.callbacks or []), StopInTime()])
+    model.set_params(callbacks=[*(model.callbacks or []), Stop(rounds=_patience(0))])
     model.fit(*train, eval_set=[test], verbose=False)
     return int(model.best_iteration) + 1

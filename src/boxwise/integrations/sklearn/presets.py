@@ -44,17 +44,17 @@ _ALIASES = {
     "bagging_freq": "subsample_freq",
     "lambda_l2": "reg_lambda",
 }
-# The first candidates after the baseline: small trees, which suit noisy data, and then large ones.
-_SHARED = {"learning_rate": 0.07, "subsample": 0.85, "reg_lambda": 1.0}
-_STARTS: dict[str, list[Params]] = {
-    "lightgbm": [
-        _SHARED | {"num_leaves": 7, "min_child_samples": 8, "colsample_bytree": 0.6},
-        _SHARED | {"num_leaves": 40, "min_child_samples": 8, "colsample_bytree": 0.8},
-    ],
-    "xgboost": [
-        _SHARED | {"max_depth": 3, "min_child_weight": 2.0, "colsample_bytree": 0.6},
-        _SHARED | {"max_depth": 7, "min_child_weight": 2.0, "colsample_bytree": 0.8},
-    ],
+# The first candidates after the baseline: many small trees, larger trees, and strong regularization for noisy data.
+_SHARED = ("learning_rate", "colsample_bytree", "subsample", "reg_lambda")
+_STARTS = {
+    "lightgbm": (
+        ("num_leaves", "min_child_samples", *_SHARED),
+        [(9, 6, 0.1, 0.9, 1.0, 1.0), (32, 10, 0.06, 0.7, 1.0, 1.0), (6, 20, 0.04, 0.5, 0.8, 5.0)],
+    ),
+    "xgboost": (
+        ("max_depth", "min_child_weight", *_SHARED),
+        [(4, 1.0, 0.1, 0.9, 1.0, 1.0), (7, 3.0, 0.06, 0.7, 0.9, 1.0), (3, 5.0, 0.04, 0.5, 0.8, 5.0)],
+    ),
 }
 
 
@@ -99,9 +99,14 @@ def preset_for(estimator: Any, changes: Any, can_stop_early: bool) -> Preset:
         if prefix and key in settings:
             raise InputError(f"space names {key!r}, which the pipeline does not have; write {prefix + key!r}")
     full = {key: one for key, one in (full | dict(changes)).items() if one is not None}
+    keys, rows = _STARTS[name] if stops_early else ((), [])
     starts = [
-        {prefix + key: value for key, value in start.items() if key in space and prefix + key not in changes}
-        for start in (_STARTS[name] if stops_early else [])
+        {
+            prefix + key: value
+            for key, value in zip(keys, row, strict=True)
+            if key in space and prefix + key not in changes
+        }
+        for row in rows
     ]
     is_talkative = name == "lightgbm" and not settings.keys() & {"verbose", "verbosity"}
     return Preset(name, full, starts, {prefix + "verbose": -1} if is_talkative else {})
