@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from boxwise.errors import require
@@ -66,7 +68,19 @@ class BoxwiseCallback(MetricReporter, Callback):  # type: ignore[misc]
 
     def _report_epoch(self, trainer: Any, metrics: dict[str, Metric] | None) -> None:
         if not _validates_within_epochs(trainer) and trainer.current_epoch > self._starts[id(trainer)][0]:
-            self._report(metrics, trainer.save_checkpoint)
+            self._report(metrics, partial(_save_between_epochs, trainer))
+
+
+def _save_between_epochs(trainer: Any, path: Path) -> None:
+    """Lightning already counts the next epoch as ready, and would take the last one's batches for its own."""
+    counts = trainer.fit_loop.epoch_progress.total, trainer.fit_loop.epoch_progress.current
+    ready = [count.ready for count in counts]
+    try:
+        for count in counts:
+            count.ready = count.started
+        trainer.save_checkpoint(path)
+    finally:
+        counts[0].ready, counts[1].ready = ready
 
 
 def _validates_within_epochs(trainer: Any) -> bool:
