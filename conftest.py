@@ -1,15 +1,22 @@
 """Runs the `>>>` examples of the docstrings in src/. The fixtures of the other tests are in tests/conftest.py."""
 
+import os
 from pathlib import Path
 
 import pytest
 
 SOURCE = Path(__file__).parent / "src" / "boxwise"
-NEEDS_SLOW_EXTRA = SOURCE / "integrations" / "ray"  # cannot be imported with only the `test` extra
+NEED_SLOW_EXTRA = {"keras", "lightgbm", "lightning", "ray", "transformers", "xgboost"}  # not in the `test` extra
+
+os.environ.update(KERAS_BACKEND="torch", HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
+
+
+def _needs_slow_extra(path):
+    return any(path.with_suffix("").is_relative_to(SOURCE / "integrations" / name) for name in NEED_SLOW_EXTRA)
 
 
 def pytest_ignore_collect(collection_path, config):
-    if collection_path.is_relative_to(NEEDS_SLOW_EXTRA) and config.getoption("markexpr") == "not slow":
+    if _needs_slow_extra(collection_path) and config.getoption("markexpr") == "not slow":
         return True
     if collection_path.is_relative_to(SOURCE) and collection_path.suffix == ".py":
         return ">>>" not in collection_path.read_text(encoding="utf-8") or None
@@ -17,7 +24,7 @@ def pytest_ignore_collect(collection_path, config):
 
 
 def pytest_itemcollected(item):
-    if item.path.is_relative_to(NEEDS_SLOW_EXTRA):
+    if _needs_slow_extra(item.path):
         item.add_marker(pytest.mark.slow)
 
 

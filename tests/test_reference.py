@@ -24,7 +24,10 @@ MODULES = [
     "boxwise.stopping",
     "boxwise.integrations.optuna",
     "boxwise.integrations.sklearn",
-    pytest.param("boxwise.integrations.ray", marks=pytest.mark.slow),
+    *(
+        pytest.param(f"boxwise.integrations.{name}", marks=pytest.mark.slow)
+        for name in ("keras", "lightgbm", "lightning", "ray", "transformers", "xgboost")
+    ),
 ]
 STUDY_MEMBERS = {name: member for name, member in inspect.getmembers(bw.Study) if not name.startswith("_")}
 

@@ -1,4 +1,4 @@
-"""Adapters for Optuna, scikit-learn and Ray Tune. Each loads its library on first use."""
+"""Adapters for Optuna, scikit-learn, Ray Tune and training frameworks. Each loads its library on first use."""
 
 import lazy_loader
 
