@@ -6,6 +6,7 @@
   python benchmarks/versus curves FOLDER
   python benchmarks/versus smooth
   python benchmarks/versus calibration FOLDER
+  python benchmarks/versus warm transfer FOLDER
 
 Two more peers run only if --tuner names them: syne-tune-cqr (pip install syne-tune huggingface-hub) and hebo
 (see benchmarks/versus/hebo-requirements.txt). Runs from several environments can share one --out folder.
@@ -83,6 +84,14 @@ def parser():
 
     calibration = modes.add_parser("calibration", parents=[shared], help="predicted gains against realised ones")
     calibration.add_argument("folder", type=Path)
+
+    warm = modes.add_parser("warm", parents=[shared], help="warm starts, against Optuna and against cold starts")
+    warm.add_argument("protocol", choices=["transfer", "misleading", "drift", "live", "speed"])
+    warm.add_argument("folder", type=Path, nargs="?", help="of tables; without it, drift uses test functions")
+    warm.add_argument("--tasks", type=positive(int), default=4, help="of each family, by name (default: 4)")
+    warm.add_argument("--held-out", **many, metavar="FAMILY", help="also report these families and the rest apart")
+    warm.add_argument("--budget", type=positive(float), default=10.0, help="seconds for a cold live run (default: 10)")
+    warm.add_argument("--scale", type=positive(float), default=1.0, help="multiplies the live training rows")
     return top
 
 

@@ -25,10 +25,10 @@ def estimate(values):
     return np.vstack([even, resampled]) @ np.asarray(values, dtype=float)
 
 
-def saving(ours, target):
-    """How many times less budget reaches the regret `target`, where `ours` holds a regret for each of SHARES.
+def saving(ours, target, shares=SHARES):
+    """How many times less budget reaches the regret `target`, where `ours` holds a regret for each of `shares`.
 
-    Between shares it is interpolated on log scales, and it cannot exceed 4. If the whole budget falls short, it is the
+    It is interpolated on log scales, and cannot go beyond the last share. If the whole budget falls short, it is the
     ratio of the two regrets instead, which is under 1.
     """
 
@@ -36,7 +36,7 @@ def saving(ours, target):
         if regrets[0] > goal:
             return goal / regrets[0]
         rising = np.log(np.maximum.accumulate(regrets) + 1e-12)
-        return np.exp(np.interp(np.log(goal + 1e-12), rising, -np.log(SHARES)))
+        return np.exp(np.interp(np.log(goal + 1e-12), rising, -np.log(shares)))
 
     return np.array([once(regrets, goal) for regrets, goal in zip(ours, target, strict=True)])
 

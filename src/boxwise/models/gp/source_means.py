@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve
-from scipy.special import ndtri
 
 from boxwise.maths.numerics import Array, Mask, Scores
 from boxwise.models.gp.hyperparameters import GPRegression, HyperparameterPrior, minimize_loss, subsample_rows
 from boxwise.models.gp.input_warping import InputWarp
 from boxwise.models.gp.kernels import Kernel
 from boxwise.models.gp.objective_prior import FITTED
+from boxwise.models.gp.warping import OutputWarps
 from boxwise.spaces import FeatureLayout
 
 _MAX_INDUCING, _MIN_INDUCING = 300, 40  # points in all, and for one group of sources
@@ -40,16 +40,14 @@ class _Group(NamedTuple):
     amplitude: float
 
 
-def normal_scores(scores: Array) -> Array:
-    """Standardised normal quantiles of the ranks, which are the same on every scale."""
-    ordered = np.sort(scores)
-    ranks = (np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")) / 2
-    quantiles: Array = ndtri(ranks / len(scores))
-    return (quantiles - quantiles.mean()) / (quantiles.std() or 1.0)
+def standardised(scores: Array) -> Array:
+    """Scores under the output warp that bends at their median, which is the same on every linear scale."""
+    warps = OutputWarps(scores, True)
+    return warps.targets[:, np.abs(warps.log_bends).argmin()]
 
 
 class SourceMeans:
-    """Each of k sources' predicted normal scores, up to a constant."""
+    """Each of k sources' predicted standardised scores, up to a constant."""
 
     def __init__(self, layout: FeatureLayout, sources: Sequence[Source]) -> None:
         self.count, self._warp = len(sources), InputWarp(layout, FITTED.input_power)
@@ -94,7 +92,7 @@ class SourceMeans:
         categorical = self._categorical[columns]
         prior, regressions = FITTED.of_hyperparameters(categorical), []
         for features, scores, _ in (sources[member] for member in members):
-            targets = normal_scores(scores)[:, None]
+            targets = standardised(scores)[:, None]
             inputs = self._warp(features)[:, columns]
             regressions.append(GPRegression(inputs, categorical, targets, np.zeros_like(targets), prior))
         theta = _shared_hyperparameters(regressions, prior)

@@ -14,7 +14,8 @@ from scipy.special import softmax
 
 from boxwise.maths.numerics import Array, Scores
 from boxwise.models.gp.hyperparameters import HyperparameterPrior, subsample_rows
-from boxwise.models.gp.source_means import SourceMeans, normal_scores
+from boxwise.models.gp.objective_prior import FITTED
+from boxwise.models.gp.source_means import SourceMeans
 from boxwise.models.gp.warping import OutputWarps
 
 
@@ -38,8 +39,12 @@ class TransferPrior:
     least_noise: float = 0.03
     lengthscale_share: float = 0.7  # how far the prior's length scales move to those of the sources
     amplitude_power: float = 1.0
+    noise: float = 2.0
+    short: float = 1.0
+    trend: float = 1.0
     fade: float = 1.0
-    ranks: bool = False
+    amplitude: float = 1.0
+    noise_share: float = 0.0
 
 
 PRIOR = TransferPrior()
@@ -73,8 +78,9 @@ class TransferBelief:
         d = len(self.sources.theta) - 2
         share = PRIOR.lengthscale_share * (1 - self.default_share)
         factors = np.exp(share * (self.sources.theta[:d] - prior.median(d)[:d]))
-        scale = prior.scale._replace(amplitude=prior.scale.amplitude * self.residual_variance**PRIOR.amplitude_power)
-        return replace(prior, lengthscale_factors=prior.lengthscale_factors * factors, scale=scale)
+        scale = prior.scale._replace(amplitude=PRIOR.amplitude * prior.scale.amplitude * self.residual_variance**PRIOR.amplitude_power)
+        noise = prior.noise ** (1 - PRIOR.noise_share) * (np.exp(self.sources.theta[-2]) * PRIOR.noise) ** PRIOR.noise_share
+        return replace(prior, lengthscale_factors=prior.lengthscale_factors * factors * PRIOR.short, scale=scale, noise=noise, trend=prior.trend * PRIOR.trend)
 
 
 def infer_belief(sources: SourceMeans, features: Array, scores: Array) -> TransferBelief:
@@ -111,12 +117,9 @@ def _guides(k: int) -> tuple[Array, Array]:
 def _log_likelihoods(sources: SourceMeans, guides: Array, features: Array, scores: Array) -> Array:
     """Shape (guides, relations, scales). The output warp is averaged out."""
     rows, (_, slopes, spreads) = subsample_rows(len(scores), _MAX_POINTS), np.array(PRIOR.relations).T
-    if PRIOR.ranks:
-        targets, log_weights = normal_scores(scores)[rows, None], np.zeros(1)
-    else:
-        warps = OutputWarps(scores, True)
-        targets = warps.targets[rows]
-        log_weights = warps.log_slopes[rows].sum(axis=0) - 0.5 * ((warps.log_bends - 0.14) / 1.8) ** 2
+    warps = OutputWarps(scores, True)
+    log_warp_prior = -0.5 * ((warps.log_bends - FITTED.log_bend) / FITTED.log_bend_sd) ** 2
+    targets, log_weights = warps.targets[rows], warps.log_slopes[rows].sum(axis=0) + log_warp_prior
     # In the eigenvectors of the residual's covariance, the results are independent. The last one is the level.
     eigenvalues, basis = np.linalg.eigh(sources.prior_covariance(features[rows], features[rows]) + _FREE_LEVEL)
     targets, guided = basis[:, :-1].T @ targets, guides @ sources(features[rows]).T @ basis[:, :-1]
