@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from boxwise.acquisition.context import Context
-from boxwise.values import count_of
+from boxwise.formatting import Line
+from boxwise.values import count_of, one_line
 
 _MIN_RESULTS = 3
 _TRUSTED, _IGNORED, _REVERSED = 0.8, 0.3, 0.7  # probabilities
@@ -80,7 +81,7 @@ def _verdict(trust: float, reversal: float) -> str:
     return "ignored" if trust <= _IGNORED else "unclear"
 
 
-def describe_earlier_studies(studies: list[EarlierStudy]) -> list[str]:
+def earlier_study_lines(studies: list[EarlierStudy]) -> list[Line]:
     """A line for each of those with the most weight, for the summary."""
     ranked = sorted(studies, key=lambda study: -abs(study.weight))
     lines = [
@@ -88,4 +89,5 @@ def describe_earlier_studies(studies: list[EarlierStudy]) -> list[str]:
         + (study.verdict != "untested") * f" ({study.trust:.0%} likely to rank params as this study does)"
         for study in ranked[:_MAX_LISTED]
     ]
-    return lines + [f"and {len(ranked) - _MAX_LISTED} more"] * (len(ranked) > _MAX_LISTED)
+    lines += [f"and {len(ranked) - _MAX_LISTED} more"] * (len(ranked) > _MAX_LISTED)
+    return [("" if place else "Warm start", one_line(text)) for place, text in enumerate(lines)]

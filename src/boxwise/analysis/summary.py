@@ -6,6 +6,7 @@ from typing import Any
 
 from boxwise.analysis.advice import Advice
 from boxwise.analysis.baseline import Baseline, baseline_lines
+from boxwise.analysis.earlier_studies import EarlierStudy, earlier_study_lines
 from boxwise.formatting import Line, format_lines
 from boxwise.history.history import History
 from boxwise.history.trials import Recommendation, State, Trial
@@ -21,7 +22,11 @@ def format_spend(history: History) -> str:
 
 
 def summary_text(
-    history: History, recommended: Recommendation | None, advice: Advice, baseline: Baseline | None
+    history: History,
+    recommended: Recommendation | None,
+    advice: Advice,
+    baseline: Baseline | None,
+    earlier: list[EarlierStudy],
 ) -> str:
     if (best := history.best) is None:
         lines = _lines_without_best(history)
@@ -31,7 +36,7 @@ def summary_text(
             met = (f"{one} with {history.measurements(best)[one.outcome]:.6g}" for one in history.constraints)
             lines += [("Meets", ", ".join(met))]
         lines += _recommendation_lines(best, recommended, is_noisy=bool(advice.noise)) if recommended else []
-    lines += baseline_lines(history, baseline) + passed_over(history)
+    lines += baseline_lines(history, baseline) + earlier_study_lines(earlier) + passed_over(history)
     counts = ", ".join(f"{count:,} {state}" for state in State if (count := history.states[state]))
     lines += [("Trials", counts or "none"), ("Spent", _describe_spend(history))]
     if history.paused:

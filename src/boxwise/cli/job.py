@@ -56,6 +56,7 @@ class _JobFile(msgspec.Struct):
     cost_prior: str | None = None
     cost_name: str | None = None
     fidelity: dict[str, Any] | None = None
+    warm_start: str | list[str] | None = None
     baseline: str | dict[str, Any] | None = None
     enqueue: list[str | dict[str, Any]] | None = None
     preset: str | None = None
@@ -115,8 +116,9 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
     if given.get("steps") is not None:
         given["steps"] = _steps(given["steps"], space)
     cost_name = given.pop("cost_name", None)
-    if given.get("constraints") in ("none", ["none"]):
-        given["constraints"] = []
+    for name in ("constraints", "warm_start"):
+        if given.get(name) in ("none", ["none"]):
+            given[name] = []
     if flags["fidelity"]:
         given["fidelity"] = {
             name: parse_value(value) for name, value in (split_flag(flag, "--fidelity") for flag in flags["fidelity"])
@@ -179,9 +181,15 @@ def _read_file(path: Path) -> dict[str, Any]:
     except (msgspec.ValidationError, ValueError) as error:
         raise InputError(f"{path}: {str(error).replace('$.', '')}; correct that setting") from None
     for name in ("storage", "cost_prior", "checkpoints"):
-        if given[name] and "://" not in given[name]:
-            given[name] = str(path.parent / Path(given[name]).expanduser())
+        given[name] = given[name] and _beside(path, given[name])
+    if (sources := given["warm_start"]) not in (None, "none"):
+        given["warm_start"] = [_beside(path, one) for one in ([sources] if isinstance(sources, str) else sources)]
     return given
+
+
+def _beside(file: Path, location: str) -> str:
+    """A path in a settings file is relative to that file."""
+    return location if "://" in location else str(file.parent / Path(location).expanduser())
 
 
 def _known_keys(table: dict[str, Any], allowed: Iterable[str]) -> dict[str, Any]:

@@ -76,6 +76,10 @@ def suggest(
     fix: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="Fix a parameter's value for this batch only.")
     ] = None,
+    warm_start: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="An earlier campaign or sheet to learn from; repeat for each."),
+    ] = None,
     baseline: Annotated[
         list[str] | None,
         typer.Option(
@@ -132,7 +136,8 @@ def suggest(
         suffix=output.suffix.lower() if output else None,
         worth=worth,
         baseline=split_pairs(baseline, "--baseline") if baseline else None,
-        settings={"budget": budget, "replicates": replicates, "policy": policy, "stopping": stopping, "seed": seed},
+        settings={"budget": budget, "replicates": replicates, "policy": policy, "stopping": stopping, "seed": seed}
+        | {"warm_start": [] if warm_start == ["none"] else warm_start or None},
     )
     campaign, lines = set_up(storage, name, given)
     with campaign.study:

@@ -35,6 +35,12 @@ def run(
         str | None,
         typer.Option(metavar="NAME", help="A ready space, such as lightgbm: its parameters that the command uses."),
     ] = None,
+    warm_start: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE", help="An earlier study or sheet to learn from; repeat for each. none removes them."
+        ),
+    ] = None,
     baseline: Annotated[
         list[str] | None,
         typer.Option(
@@ -159,6 +165,7 @@ def run(
     flags |= {"workers": workers, "gpus": gpus, "timeout": timeout, "deadline": deadline}
     flags |= {"constraints": constraint or None, "steps": steps, "checkpoints": checkpoints}
     flags |= {"finish_running": finish_running, "comparable": comparable}
+    flags |= {"warm_start": warm_start or None}
     flags |= {"preset": preset, "baseline": baseline or None, "enqueue": enqueue or None}
     job = read_job(target or [], param or [], flags)
     program = Program(job.command, job.metric, job.cost_name, job.space, job.folder)

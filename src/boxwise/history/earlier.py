@@ -1,5 +1,6 @@
 """What a study keeps of the earlier studies that it starts from. They are evidence, and never its own trials."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from boxwise.values import Params
@@ -22,6 +23,9 @@ class EarlierRecord(NamedTuple):
     name: str
     objectives: dict[str, str]  # the direction of each, by name
     trials: list[EarlierTrial]
+
+    def with_params(self, convert: Callable[[Params], Params]) -> "EarlierRecord":
+        return self._replace(trials=[trial._replace(params=convert(trial.params)) for trial in self.trials])
 
     def to_json(self) -> dict[str, Any]:
         trials = [[*trial[:-1], [list(reading) for reading in trial.curve]] for trial in self.trials]

@@ -1,5 +1,6 @@
 """A campaign's status, and advice on whether to continue, in the lab's units."""
 
+from boxwise.analysis.earlier_studies import earlier_study_lines
 from boxwise.analysis.summary import format_spend, passed_over
 from boxwise.formatting import Line, format_number
 from boxwise.history.history import History
@@ -26,7 +27,7 @@ def status_lines(campaign: Campaign) -> list[Line]:
     if baseline := study.baseline:
         text = baseline.describe(campaign.id_of(baseline.trial.number) if baseline.trial else "")
         lines += [("Baseline", text if baseline.value is None else f"{campaign.metric} {text}")]
-    lines += [*passed_over(history), ("Spent", format_spend(history))]
+    lines += [*earlier_study_lines(study.earlier_studies), *passed_over(history), ("Spent", format_spend(history))]
     if pending := [campaign.id_of(trial.number) for trial in campaign.waiting]:
         lines += [("Waiting for", format_list(pending))]
     return [("Advice", study.advice()), *lines, *_worth_and_budget(campaign)]

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from boxwise.analysis.advice import Advice, advise
 from boxwise.analysis.baseline import Baseline, compare_to_baseline
+from boxwise.analysis.earlier_studies import EarlierStudy, rate_earlier_studies
 from boxwise.analysis.estimate import Estimate, estimate
 from boxwise.analysis.forecast import Forecast, forecasts
 from boxwise.analysis.recommendation import recommendation
@@ -51,8 +52,15 @@ def get_advice(state: StudyState) -> Advice:
         return advise(context, state.parts().with_default_parts().rule)
 
 
+def get_earlier_studies(state: StudyState) -> list[EarlierStudy]:
+    with state.context() as context:
+        return rate_earlier_studies(context)
+
+
 def summarize(state: StudyState) -> str:
-    return summary_text(state.history, recommend(state), get_advice(state), get_baseline(state))
+    return summary_text(
+        state.history, recommend(state), get_advice(state), get_baseline(state), get_earlier_studies(state)
+    )
 
 
 def forecast_gains(state: StudyState, extra_budgets: Iterable[Budget], limit: float | None) -> list[Forecast] | None:

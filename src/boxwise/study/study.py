@@ -5,6 +5,7 @@ from __future__ import annotations  # so that help() shows each type by its shor
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -13,7 +14,7 @@ from boxwise.acquisition.candidates import THOROUGH_EFFORT
 from boxwise.acquisition.context import Context
 from boxwise.analysis.baseline import Baseline, baseline_json
 from boxwise.analysis.break_even import break_even_price
-from boxwise.analysis.earlier_studies import EarlierStudy, rate_earlier_studies
+from boxwise.analysis.earlier_studies import EarlierStudy
 from boxwise.analysis.estimate import Estimate
 from boxwise.analysis.forecast import Forecast
 from boxwise.analysis.prediction import Prediction, predictions
@@ -41,6 +42,7 @@ from boxwise.study.queries import (
     forecast_gains,
     get_advice,
     get_baseline,
+    get_earlier_studies,
     rate_paused_trials,
     recommend,
     summarize,
@@ -794,6 +796,9 @@ class Study:
     def add_trials(self, trials: Iterable[Trial], *, charge: bool | None = None) -> list[Trial]:
         """Add several trials, such as those of another study. Either all are added or none.
 
+        They count as this study's own results, and are not measured again. If the data, the code or the machine has
+        changed since they ran, give that study as `warm_start` instead.
+
         Parameters
         ----------
         trials : iterable of Trial
@@ -1136,8 +1141,7 @@ class Study:
         >>> [(one.trials, one.verdict) for one in bw.Study(space, warm_start=earlier).earlier_studies]
         [(8, 'untested')]
         """
-        with self._state.context() as context:
-            return rate_earlier_studies(context)
+        return get_earlier_studies(self._state)
 
     @property
     def recommended(self) -> Recommendation | None:
@@ -1370,7 +1374,10 @@ class Study:
         (0.1, 2, 3.0)
         """
         status = summary_json(self.history, self.recommended, get_advice(self._state))
-        return status | {"baseline": baseline_json(self.baseline)}
+        return status | {
+            "baseline": baseline_json(self.baseline),
+            "earlier_studies": [*map(asdict, self.earlier_studies)],
+        }
 
     def to_dataframe(self) -> pd.DataFrame:
         """Return the trials as a table.

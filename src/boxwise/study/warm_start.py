@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +38,32 @@ class _Found(NamedTuple):
     identity: object = None  # see `_identity`
 
 
+class Wanted(NamedTuple):
+    """What the new study is about. It settles what a sheet leaves open."""
+
+    params: Sequence[str] = ()
+    metric: str | None = None
+    direction: str = "minimize"
+    stored: Sequence[EarlierRecord] = ()  # they stand in for a file that is gone
+
+
+def read_studies(sources: list[Any], wanted: Wanted) -> list[EarlierRecord]:
+    """For an adapter, which converts their params before it passes them to a study as `warm_start`."""
+    found = [one for position, source in enumerate(sources, 1) for one in _read(source, position, wanted)]
+    _check_count(len(found))
+    return [_thinned(one.record) for one in found if one.record.trials]
+
+
+def read_objects(given: WarmStart) -> list[Any]:
+    """The sources in a form that can be pickled. Files are read later, once the direction is known."""
+    sources: list[Any] = []
+    for position, source in enumerate(listed(given), 1):
+        is_file = isinstance(source, str | os.PathLike)
+        found = [] if is_file else _read(source, position, Wanted())
+        sources += [source] if is_file else [_thinned(one.record) for one in found if one.record.trials]
+    return sources
+
+
 def listed(given: WarmStart) -> list[Any]:
     is_list = isinstance(given, Iterable) and not (
         isinstance(given, str | bytes | Mapping) or hasattr(given, "columns")
@@ -46,15 +73,17 @@ def listed(given: WarmStart) -> list[Any]:
     return sources
 
 
-def warm_start_events(sources: list[Any], history: History) -> list[Event]:
+def warm_start_events(sources: list[Any], history: History, metric: str | None = None) -> list[Event]:
     """No event if the study already has exactly these earlier studies."""
+    wanted = Wanted([*history.space.parameters], metric, history.direction, history.earlier)
     records: list[EarlierRecord] = []
     for position, source in enumerate(sources, 1):
-        for record in _usable(list(_read(source, position, history)), history):
+        is_read = isinstance(source, EarlierRecord)  # by an adapter, whose space may still be growing
+        for record in [source] if is_read else _usable(list(_read(source, position, wanted)), history):
             if all(record[1:] != other[1:] for other in records):
                 records.append(record)
         _check_count(len(records))
-    text = json.dumps([record.to_json() for record in records])
+    text = json.dumps([record.with_params(partial(to_builtin, or_text=True)).to_json() for record in records])
     if len(text) > MAX_BYTES:
         raise InputError(f"warm_start would store over {MAX_BYTES // 10**6} MB; give fewer earlier studies")
     stored = json.loads(text)
@@ -66,13 +95,15 @@ def _check_count(count: int) -> None:
         raise InputError(f"warm_start has over {MAX_STUDIES} earlier studies; give the latest or the most similar ones")
 
 
-def _read(source: Any, position: int, history: History) -> Iterator[_Found]:
-    if isinstance(earlier := getattr(source, "history", None), History):
+def _read(source: Any, position: int, wanted: Wanted) -> Iterator[_Found]:
+    if isinstance(source, EarlierRecord):
+        yield _Found(source)
+    elif isinstance(earlier := getattr(source, "history", None), History):
         yield _from_history(_label(source.storage, source.name) or f"study {position}", earlier)
     elif isinstance(source, str | os.PathLike):
-        yield from _read_location(os.fspath(source), history)
+        yield from _read_location(os.fspath(source), wanted)
     elif _is_optuna(source):
-        yield from _read_imported(source, None, history)
+        yield from _read_imported(source, None, wanted)
     else:
         raise InputError(
             f"warm_start has {source!r:.60}; give a Study, an Optuna study, the path or URL of their storage, "
@@ -80,11 +111,11 @@ def _read(source: Any, position: int, history: History) -> Iterator[_Found]:
         )
 
 
-def _read_location(location: str, history: History) -> Iterator[_Found]:
+def _read_location(location: str, wanted: Wanted) -> Iterator[_Found]:
     shown = without_password(location)
     if "://" not in location and not Path(location).is_file():
         # The command that began a study also resumes it, even if its earlier studies are gone.
-        kept = [record for record in history.earlier if record.name == shown or record.name.startswith(f"{shown} (")]
+        kept = [record for record in wanted.stored if record.name == shown or record.name.startswith(f"{shown} (")]
         if not kept:
             raise InputError(f"warm_start has {shown!r}, which is not a file; check the path")
         yield from map(_Found, kept)
@@ -97,7 +128,7 @@ def _read_location(location: str, history: History) -> Iterator[_Found]:
                 with closing(open_store(location, name, create=False)) as store:
                     yield _from_history(_label(shown, name), Journal(store, None, None).history)
         else:
-            yield from _read_imported(location, shown, history)
+            yield from _read_imported(location, shown, wanted)
     except (InputError, StorageError) as error:
         raise type(error)(f"warm_start: {error}") from None
 
@@ -108,7 +139,7 @@ def _is_optuna(source: Any) -> bool:
     return is_optuna_source(source)
 
 
-def _read_imported(source: Any, location: str | None, history: History) -> Iterator[_Found]:
+def _read_imported(source: Any, location: str | None, wanted: Wanted) -> Iterator[_Found]:
     """A sheet, an Optuna study, or every study in an Optuna storage."""
     from boxwise.sheets.sources import optuna_study_names, read_earlier_results
 
@@ -116,9 +147,7 @@ def _read_imported(source: Any, location: str | None, history: History) -> Itera
     _check_count(len(names))
     for name in names:
         try:
-            read = read_earlier_results(
-                source, [*history.space.parameters], history.settings.metric, history.direction, name
-            )
+            read = read_earlier_results(source, wanted.params, wanted.metric, wanted.direction, name)
         except InputError as error:
             if len(names) == 1:
                 raise
@@ -160,7 +189,7 @@ def _thinned(record: EarlierRecord) -> EarlierRecord:
     losses = np.array([trial.outcomes.get(name, np.nan) for trial in record.trials])
     ranked = np.argsort(-losses if direction == "maximize" else losses, kind="stable")
     trials = [record.trials[row] for row in subsample_rows(len(losses), MAX_TRIALS, ranked)]
-    return record._replace(trials=[trial._replace(params=to_builtin(trial.params, or_text=True)) for trial in trials])
+    return record._replace(trials=trials)
 
 
 def _from_history(name: str, history: History) -> _Found:

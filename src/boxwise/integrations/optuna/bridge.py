@@ -6,7 +6,7 @@ import time
 from collections.abc import Hashable, Sequence
 from datetime import datetime
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
@@ -37,8 +37,10 @@ class _Reserved(NamedTuple):
 
 
 class OptunaBridge(StudyMirror):
-    def __init__(self, study: optuna.Study, settings: CostSettings, seed: int) -> None:
-        super().__init__(study, settings, seed)
+    def __init__(
+        self, study: optuna.Study, settings: CostSettings, seed: int, warm_start: list[Any] | None = None
+    ) -> None:
+        super().__init__(study, settings, seed, warm_start)
         self.positions: dict[int, Params] = {}  # by trial: each dynamic range's suggested position, 0 to 1
         self.stop_reason: StopReason | None = None
         self._reserved: dict[Hashable, _Reserved] = {}
@@ -206,8 +208,8 @@ class OptunaBridge(StudyMirror):
 class BridgeOwner:
     """Keeps the bridge to the study that it last served. A pickled copy has none, and reads the study again."""
 
-    def __init__(self, settings: CostSettings, seed: int) -> None:
-        self._settings, self._seed = settings, seed
+    def __init__(self, settings: CostSettings, seed: int, warm_start: list[Any] | None = None) -> None:
+        self._settings, self._seed, self._warm_start = settings, seed, warm_start
         self._bridges: dict[int, OptunaBridge] = {}
 
     def __getstate__(self) -> dict[str, object]:
@@ -222,4 +224,4 @@ class BridgeOwner:
         if (bridge := self._bridges.get(0)) and not bridge.storage.is_of(study):
             self._bridges, bridge = {}, None
         # If threads race to make one, setdefault gives them all the same.
-        return bridge or self._bridges.setdefault(0, OptunaBridge(study, self._settings, self._seed))
+        return bridge or self._bridges.setdefault(0, OptunaBridge(study, self._settings, self._seed, self._warm_start))

@@ -8,7 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import cached_property
 from statistics import median
+from typing import Any
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
@@ -29,6 +31,7 @@ from boxwise.integrations.optuna.costs import (
 )
 from boxwise.integrations.optuna.search_space import InferredSpace, with_planned_choices
 from boxwise.integrations.optuna.storage import StudyStorage
+from boxwise.integrations.optuna.warm_start import earlier_records, first_params
 from boxwise.sheets.optuna.reading import constraints_of
 from boxwise.sheets.optuna.reports import ReportScale, reports_of
 from boxwise.spaces import Space
@@ -44,7 +47,9 @@ Steps = int | Callable[[Params], int] | None
 class StudyMirror:
     """Use it inside `locked`. Trial numbers are Optuna's; `links` maps them to those of the boxwise study."""
 
-    def __init__(self, study: optuna.Study, settings: CostSettings, seed: int) -> None:
+    def __init__(
+        self, study: optuna.Study, settings: CostSettings, seed: int, warm_start: list[Any] | None = None
+    ) -> None:
         if len(study.directions) > 1:
             raise InputError(
                 f"the study has {len(study.directions)} objectives, and boxwise optimizes one; "
@@ -61,8 +66,14 @@ class StudyMirror:
         self._scale, self._scale_trials, self._scale_count = ReportScale(), list[FrozenTrial](), 0
         self.costs.study_attrs = self.storage.study_attrs()
         self.last_poll = datetime.max  # when an ask-and-tell loop last checked whether to stop
+        self._earlier = earlier_records(study, warm_start)
         self._lock, self._is_consistent = threading.RLock(), True
         self._rebuild()
+
+    @cached_property
+    def first_params(self) -> Params:
+        """The values that the earlier studies suggest, for parameters that no trial has used yet."""
+        return first_params(self._earlier, self.seed)
 
     @contextmanager
     def locked(self, trial: FrozenTrial | None = None) -> Iterator[None]:
@@ -239,6 +250,8 @@ class StudyMirror:
             self.link(trial)
         if inferred.space != inferred.wide_space:
             self.study.reshape(inferred.space)
+        if self._earlier:
+            self.study.configure(warm_start=[record.with_params(inferred.from_earlier) for record in self._earlier])
 
     def _known_cost(self, ended: list[FrozenTrial]) -> Callable[[Params], float] | None:
         if not callable(cost := self.settings.cost):

@@ -13,9 +13,11 @@ from optuna.trial import FrozenTrial, TrialState
 from boxwise.integrations.optuna.baseline import check_storable, parse_baseline
 from boxwise.integrations.optuna.bridge import BridgeOwner
 from boxwise.integrations.optuna.costs import PLAN, Cost, CostSettings
-from boxwise.integrations.optuna.search_space import adapter_for, to_stored, value_at
+from boxwise.integrations.optuna.search_space import adapter_for, nearest_value, to_stored, value_at
+from boxwise.spaces.parameters import UNSET
 from boxwise.study import Study
 from boxwise.study.settings import Budget
+from boxwise.study.warm_start import WarmStart, read_objects
 from boxwise.values import Params, whole_number
 
 _logger = optuna.logging.get_logger("optuna.boxwise")
@@ -41,6 +43,9 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
     baseline : dict, optional
         Today's settings. The first trial uses them, and the search starts near them. `as_boxwise(study).baseline` has
         the gain over them. A number may lie outside its range, if Optuna can store it.
+    warm_start : optuna.Study, Study, str, Path or list, optional
+        Earlier studies to learn from, as for `boxwise.Study`. They are stored in the Optuna study, and
+        `as_boxwise(study).earlier_studies` shows how far each is trusted.
 
     Attributes
     ----------
@@ -71,9 +76,11 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
         min_gain_per_cost: float | None = None,
         cost: Cost = None,
         baseline: Mapping[str, Any] | None = None,
+        warm_start: WarmStart | None = None,
     ) -> None:
         seed = secrets.randbits(32) if seed is None else whole_number("seed", seed)
-        super().__init__(CostSettings(budget, min_gain_per_cost, cost), seed)
+        sources = None if warm_start is None else read_objects(warm_start)
+        super().__init__(CostSettings(budget, min_gain_per_cost, cost), seed, sources)
         self._baseline = parse_baseline(baseline)
 
     def as_boxwise(self, study: optuna.Study) -> Study:
@@ -139,6 +146,10 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
                 return value_at(param_name, param_distribution, position)
             is_first = param_name not in bridge.inferred.ranges and not bridge.running.keys() - {trial.number}
             adapter, seed = adapter_for(param_name, param_distribution), f"{self._seed} {trial.number} {param_name}"
+            if is_first and not is_baseline and param_name in bridge.first_params:
+                nearest = nearest_value(adapter.parameter, adapter.to_internal(bridge.first_params[param_name]))
+                if nearest is not UNSET:
+                    return adapter.to_external(nearest)
             single = Study(
                 {"x": adapter.parameter}, seed=zlib.crc32(seed.encode()), policy=None if is_first else "random"
             )

@@ -15,6 +15,7 @@ from boxwise.integrations.optuna.costs import PLAN
 from boxwise.integrations.parameters import ListAdapter, ParameterAdapter, range_adapter
 from boxwise.spaces import Float, Int, Parameter
 from boxwise.spaces.conditions import When, infer_condition, satisfies
+from boxwise.spaces.parameters import UNSET
 from boxwise.values import Params
 
 _RANGE_WINDOW = 8  # trials; a range that changes twice within so many depends on the trial
@@ -133,11 +134,13 @@ class InferredSpace:
         """Fixed values as params of the space. Optuna allows a number outside its range; the nearest one stands in."""
         params = Params()
         for name, value in self.to_boxwise(values, self.ranges).items():
-            if (parameter := self.space[name]).contains(value):
-                params[name] = parameter.check(name, value)
-            elif isinstance(parameter, Float | Int):
-                params[name] = parameter.decode(parameter.snap(parameter.encode_any([value]).clip(0, 1)))[0]
+            if (nearest := nearest_value(self.space[name], value)) is not UNSET:
+                params[name] = nearest
         return params
+
+    def from_earlier(self, values: Mapping[str, Any]) -> Params:
+        """The params of an earlier study's trial. Its value of a dynamic parameter has no known position."""
+        return self.to_boxwise({name: value for name, value in values.items() if name not in self.dynamic}, {})
 
     def with_constants(self, params: Params) -> Params:
         """What the objective would see, for the user's functions of params."""
@@ -152,6 +155,15 @@ class InferredSpace:
             self.is_stale = True
             if sum(self._changes[name]) > 1 and not isinstance(distribution, CategoricalDistribution):
                 self.dynamic.add(name)
+
+
+def nearest_value(parameter: Parameter, value: Any) -> Any:
+    """UNSET if the parameter lists its values, and this is not one of them."""
+    if parameter.contains(value):
+        return parameter.check("", value)
+    if isinstance(parameter, Float | Int):
+        return parameter.decode(parameter.snap(parameter.encode_any([value]).clip(0, 1)))[0]
+    return UNSET
 
 
 def value_at(name: str, distribution: BaseDistribution, position: float) -> Any:

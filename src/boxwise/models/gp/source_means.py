@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import solve
 
 from boxwise.maths.numerics import Array, Mask, Scores
+from boxwise.models.gp.builder import Targets
 from boxwise.models.gp.hyperparameters import GPRegression, HyperparameterPrior, minimize_loss, subsample_rows
 from boxwise.models.gp.input_warping import InputWarp
 from boxwise.models.gp.kernels import Kernel
@@ -40,10 +41,11 @@ class _Group(NamedTuple):
     amplitude: float
 
 
-def standardised(scores: Array) -> Array:
-    """Scores under the output warp that bends at their median, which is the same on every linear scale."""
+def warped_targets(scores: Array) -> Targets:
+    """Standardised scores under each output warp. They are the same on every linear scale."""
     warps = OutputWarps(scores, True)
-    return warps.targets[:, np.abs(warps.log_bends).argmin()]
+    log_prior = -0.5 * ((warps.log_bends - FITTED.log_bend) / FITTED.log_bend_sd) ** 2
+    return Targets(warps.targets, warps.log_slopes, log_prior)
 
 
 class SourceMeans:
@@ -92,9 +94,9 @@ class SourceMeans:
         categorical = self._categorical[columns]
         prior, regressions = FITTED.of_hyperparameters(categorical), []
         for features, scores, _ in (sources[member] for member in members):
-            targets = standardised(scores)[:, None]
+            targets, log_slopes, log_prior, _ = warped_targets(scores)
             inputs = self._warp(features)[:, columns]
-            regressions.append(GPRegression(inputs, categorical, targets, np.zeros_like(targets), prior))
+            regressions.append(GPRegression(inputs, categorical, targets, log_slopes, prior, log_prior))
         theta = _shared_hyperparameters(regressions, prior)
         limit = max(_MAX_INDUCING * len(members) // self.count, _MIN_INDUCING)
         kernel = prior.kernel(_inducing_points(regressions, limit), categorical, np.exp(theta))

@@ -14,9 +14,7 @@ from scipy.special import softmax
 
 from boxwise.maths.numerics import Array, Scores
 from boxwise.models.gp.hyperparameters import HyperparameterPrior, subsample_rows
-from boxwise.models.gp.objective_prior import FITTED
-from boxwise.models.gp.source_means import SourceMeans
-from boxwise.models.gp.warping import OutputWarps
+from boxwise.models.gp.source_means import SourceMeans, warped_targets
 
 
 class Relation(NamedTuple):
@@ -28,15 +26,16 @@ class Relation(NamedTuple):
 @dataclass(frozen=True)
 class TransferPrior:
     relations: tuple[Relation, ...] = (
-        Relation(0.25, 1.0, 0.3),  # the same task, after a drift
-        Relation(0.5, 0.9, 0.7),  # a similar task
-        Relation(0.17, 0.0, 1.0),  # an unrelated one
-        Relation(0.08, -0.9, 0.6),  # upside down
+        Relation(0.07, 1.0, 0.08),  # the same task
+        Relation(0.15, 1.0, 0.3),  # the same task, after a drift
+        Relation(0.6, 0.9, 0.7),  # a similar task
+        Relation(0.12, 0.0, 1.0),  # an unrelated one
+        Relation(0.06, -0.9, 0.6),  # upside down
     )
     consensus: float = 0.7  # the probability that the guide is an average, and not one source
     log_scale: float = 0.3  # results in a good region vary less than the whole space does
-    log_scale_sd: float = 1.0
-    least_noise: float = 0.03
+    log_scale_sd: float = 1.5
+    least_noise: float = 0.05
     lengthscale_share: float = 0.7  # how far the prior's length scales move to those of the sources
     amplitude_power: float = 1.0
     noise: float = 2.0
@@ -48,7 +47,7 @@ class TransferPrior:
 
 
 PRIOR = TransferPrior()
-_SCALES = np.geomspace(0.3, 30, 16)
+_SCALES = np.geomspace(0.3, 300, 28)
 _MAX_POINTS = 48
 _FREE_LEVEL = 1e6  # the prior variance of the level
 
@@ -78,9 +77,19 @@ class TransferBelief:
         d = len(self.sources.theta) - 2
         share = PRIOR.lengthscale_share * (1 - self.default_share)
         factors = np.exp(share * (self.sources.theta[:d] - prior.median(d)[:d]))
-        scale = prior.scale._replace(amplitude=PRIOR.amplitude * prior.scale.amplitude * self.residual_variance**PRIOR.amplitude_power)
-        noise = prior.noise ** (1 - PRIOR.noise_share) * (np.exp(self.sources.theta[-2]) * PRIOR.noise) ** PRIOR.noise_share
-        return replace(prior, lengthscale_factors=prior.lengthscale_factors * factors * PRIOR.short, scale=scale, noise=noise, trend=prior.trend * PRIOR.trend)
+        scale = prior.scale._replace(
+            amplitude=PRIOR.amplitude * prior.scale.amplitude * self.residual_variance**PRIOR.amplitude_power
+        )
+        noise = (
+            prior.noise ** (1 - PRIOR.noise_share) * (np.exp(self.sources.theta[-2]) * PRIOR.noise) ** PRIOR.noise_share
+        )
+        return replace(
+            prior,
+            lengthscale_factors=prior.lengthscale_factors * factors * PRIOR.short,
+            scale=scale,
+            noise=noise,
+            trend=prior.trend * PRIOR.trend,
+        )
 
 
 def infer_belief(sources: SourceMeans, features: Array, scores: Array) -> TransferBelief:
@@ -117,13 +126,14 @@ def _guides(k: int) -> tuple[Array, Array]:
 def _log_likelihoods(sources: SourceMeans, guides: Array, features: Array, scores: Array) -> Array:
     """Shape (guides, relations, scales). The output warp is averaged out."""
     rows, (_, slopes, spreads) = subsample_rows(len(scores), _MAX_POINTS), np.array(PRIOR.relations).T
-    warps = OutputWarps(scores, True)
-    log_warp_prior = -0.5 * ((warps.log_bends - FITTED.log_bend) / FITTED.log_bend_sd) ** 2
-    targets, log_weights = warps.targets[rows], warps.log_slopes[rows].sum(axis=0) + log_warp_prior
+    warped = warped_targets(scores)
+    targets, log_weights = warped.values[rows], warped.log_slopes[rows].sum(axis=0) + warped.log_prior
     # In the eigenvectors of the residual's covariance, the results are independent. The last one is the level.
     eigenvalues, basis = np.linalg.eigh(sources.prior_covariance(features[rows], features[rows]) + _FREE_LEVEL)
     targets, guided = basis[:, :-1].T @ targets, guides @ sources(features[rows]).T @ basis[:, :-1]
-    precisions = 1 / (spreads[:, None] ** 2 * eigenvalues[:-1] + max(sources.noise_variance, PRIOR.least_noise))
+    precisions = 1 / (
+        spreads[:, None] ** 2 * eigenvalues[:-1] + sources.noise_variance + PRIOR.least_noise * spreads[:, None] ** 2
+    )
     target_squares = (precisions @ targets**2)[:, None]  # relation, 1, warp
     products = ((guided[:, None] * precisions * slopes[:, None]) @ targets)[:, :, None]  # guide, relation, 1, warp
     guide_squares = (guided**2 @ precisions.T * slopes**2)[:, :, None, None]
