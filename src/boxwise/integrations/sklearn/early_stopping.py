@@ -1,7 +1,6 @@
 """Choosing a candidate's number of boosting rounds on its first fold. Its other folds and the refit use that number."""
 
 import inspect
-import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +11,7 @@ from sklearn.utils import _safe_indexing
 ROUNDS = "n_estimators"
 EARLY_STOPPING = "early stopping"  # its value in the space
 _MAX_ROUNDS = 10_000
+_FLAT = 3e-5  # a relative change in the loss
 
 
 def fit_until_no_gain(estimator: Any, X: Any, y: Any, train: Any, test: Any, library: str, seconds: float) -> int:
@@ -36,18 +36,25 @@ def _patience(rounds: int) -> int:
     return 30 + rounds // 5
 
 
+def _is_flat(losses: list[float]) -> bool:
+    """Once the training rows are fitted, the loss can go on falling for ever, by nothing that matters."""
+    window = _patience(len(losses))
+    return len(losses) > window and abs(losses[-1] - losses[-1 - window]) <= _FLAT * abs(losses[-1])
+
+
 def _fit_lightgbm(model: Any, train: Any, test: Any, is_late: Callable[[], bool]) -> int:
     from lightgbm import EarlyStopException
 
-    best_loss, best_round = math.inf, 0
+    losses: list[float] = []
+    best_round = 0
 
     def stop(state: Any) -> None:
-        nonlocal best_loss, best_round
+        nonlocal best_round
         value, is_higher_better = state.evaluation_result_list[0][2:4]
-        if (loss := -value if is_higher_better else value) < best_loss:
-            best_loss, best_round = loss, state.iteration
+        losses.append(-value if is_higher_better else value)
+        best_round = state.iteration if losses[-1] < losses[best_round] else best_round
         is_last = state.iteration + 1 == state.end_iteration
-        if state.iteration - best_round >= _patience(state.iteration) or is_last or is_late():
+        if state.iteration - best_round >= _patience(state.iteration) or is_last or _is_flat(losses) or is_late():
             raise EarlyStopException(best_round, state.evaluation_result_list)
 
     is_recent = "eval_X" in inspect.signature(model.fit).parameters  # LightGBM 4.7 deprecates eval_set
@@ -62,7 +69,8 @@ def _fit_xgboost(model: Any, train: Any, test: Any, is_late: Callable[[], bool])
     class Stop(EarlyStopping):
         def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
             self.rounds = _patience(epoch)
-            return super().after_iteration(model, epoch, evals_log) or is_late()
+            *_, losses = evals_log["validation_0"].values()  # it stops by the last metric
+            return super().after_iteration(model, epoch, evals_log) or _is_flat(losses) or is_late()
 
     model.set_params(callbacks=[*(model.callbacks or []), Stop(rounds=_patience(0))])
     model.fit(*train, eval_set=[test], verbose=False)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sklearn.pipeline import Pipeline
 
 from boxwise import presets
-from boxwise.errors import InputError
+from boxwise.errors import InputError, one_of
 from boxwise.integrations.sklearn.early_stopping import EARLY_STOPPING, ROUNDS
 from boxwise.spaces import Choice, Float, Parameter
 from boxwise.spaces.parameters import UNSET
@@ -98,6 +98,8 @@ def preset_for(estimator: Any, changes: Any, can_stop_early: bool) -> Preset:
     for key in changes.keys() - estimator.get_params().keys():
         if prefix and key in settings:
             raise InputError(f"space names {key!r}, which the pipeline does not have; write {prefix + key!r}")
+        if changes[key] is None:
+            raise InputError(f"space drops {key!r}, which the estimator does not have; {one_of(key, full)}")
     full = {key: one for key, one in (full | dict(changes)).items() if one is not None}
     keys, rows = _STARTS[name] if stops_early else ((), [])
     starts = [
