@@ -7,6 +7,9 @@
   python benchmarks/versus smooth
   python benchmarks/versus calibration FOLDER
   python benchmarks/versus warm transfer FOLDER
+  python benchmarks/versus front FOLDER
+  python benchmarks/versus front_functions
+  python benchmarks/versus front_speed
 
 Two more peers run only if --tuner names them: syne-tune-cqr (pip install syne-tune huggingface-hub) and hebo
 (see benchmarks/versus/hebo-requirements.txt). Runs from several environments can share one --out folder.
@@ -44,7 +47,9 @@ def positive(kind):
 def parser():
     many = {"nargs": "+", "action": "extend"}
     shared = argparse.ArgumentParser(add_help=False)
-    shared.add_argument("--tuner", **many, choices=TUNERS | stages.TUNERS, help="run only these")
+    shared.add_argument(
+        "--tuner", **many, choices=[*TUNERS | stages.TUNERS, "logehvi", "parego"], help="run only these"
+    )
     shared.add_argument("--seeds", type=positive(int), default=10, help="how many (default: 10)")
     shared.add_argument("--first-seed", type=int, default=0)
     shared.add_argument("--jobs", type=positive(int), default=1, help="runs at a time; each needs a core to itself")
@@ -92,6 +97,14 @@ def parser():
     warm.add_argument("--held-out", **many, metavar="FAMILY", help="also report these families and the rest apart")
     warm.add_argument("--budget", type=positive(float), default=10.0, help="seconds for a cold live run (default: 10)")
     warm.add_argument("--scale", type=positive(float), default=1.0, help="multiplies the live training rows")
+
+    front = modes.add_parser("front", parents=[shared], help="replay the tables that have a second objective")
+    front.add_argument("folder", type=Path)
+    front.add_argument("--task", **many, help="use only the tables whose FAMILY/NAME contains one of these")
+    front.add_argument("--tasks-per-family", type=positive(int), help="use only each family's first tables, by name")
+    front.add_argument("--held-out", **many, metavar="FAMILY", help="also report these families and the rest apart")
+    modes.add_parser("front_functions", parents=[shared], help="ZDT1 and DTLZ2 at equal trial counts")
+    modes.add_parser("front_speed", parents=[shared], help="time a suggestion with several objectives")
     return top
 
 

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from boxwise.acquisition import optimize
+from boxwise.acquisition.improvement import HypervolumeImprovement, Improvement, ValueImprovement
 from boxwise.acquisition.optimize import OptimizerEffort, Optimum
 from boxwise.acquisition.scores import AcquisitionFunction, Outlook
 from boxwise.maths.numerics import Array, Scores
@@ -18,6 +19,7 @@ from boxwise.surrogates.fitted import Surrogates
 from boxwise.surrogates.runs import Runs, RunSurrogates
 
 _N_CENTRES = 3  # local candidates are drawn around this many of the best trials
+_N_FRONT_CENTRES = 16  # or, with several objectives, around this many trials on the front
 _MIN_FEASIBILITY_RATIO = 0.75  # of the highest probability of a usable result among the candidates
 
 
@@ -78,6 +80,12 @@ class CandidateSearch:
         counts &= log_feasibility >= feasibility_threshold(log_feasibility[counts])
         best = min(posterior.best, float(candidates.objective.mean[counts].max()))
         return cast(Posterior, PosteriorWithIncumbent(posterior, best))
+
+    @cached_property
+    def improvement(self) -> Improvement:
+        if self.surrogates.history.has_several_objectives:
+            return HypervolumeImprovement(self.surrogates.front(self.fantasize_pending))
+        return ValueImprovement(self.objective)
 
     def outlook(self, points: Array, gradient: bool = False) -> Outlook:
         return Outlook(
@@ -146,6 +154,10 @@ class CandidateSearch:
         surrogates, observations = self.surrogates, self.surrogates.observations
         if surrogates.is_multistage and self.runs.has_model:
             best, lengthscales = np.array(self.runs.leaders), np.minimum(self.runs.posterior.lengthscales, 1.0)
+        elif surrogates.has_model and surrogates.history.has_several_objectives:
+            centres = surrogates.rng("centres").permutation(surrogates.front(False).leaders)[:_N_FRONT_CENTRES]
+            centres = centres if len(centres) else observations.ranked()[:_N_CENTRES]
+            return LocalSampling(observations.features[centres], self.effort.n_local, self._lengthscales)
         elif surrogates.has_model:
             best, lengthscales = observations.ranked(), self._lengthscales
         else:
@@ -157,4 +169,5 @@ class CandidateSearch:
         surrogates = self.surrogates
         if not surrogates.has_model:
             return np.ones(len(surrogates.space.layout.names))
-        return np.minimum(surrogates.posterior(self.fantasize_pending).lengthscales, 1.0)
+        shortest: Array = np.min([posterior.lengthscales for posterior in surrogates.objectives], axis=0, initial=1.0)
+        return shortest

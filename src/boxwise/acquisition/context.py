@@ -6,10 +6,10 @@ from typing import Any, cast
 import numpy as np
 
 from boxwise.acquisition.candidates import THOROUGH_EFFORT, CandidateSearch, feasibility_threshold
+from boxwise.acquisition.improvement import Improvement
 from boxwise.acquisition.optimize import Optimum
-from boxwise.acquisition.scores import AcquisitionFunction, Outlook, acquisition_from_formula
+from boxwise.acquisition.scores import AcquisitionFunction, Outlook
 from boxwise.history.history import History
-from boxwise.maths.formulas import log_expected_improvement
 from boxwise.maths.numerics import Array, round_mantissa
 from boxwise.models.base import JointPosterior, Posterior
 from boxwise.spaces import Space
@@ -124,16 +124,20 @@ class Context:
         return self.search.runs
 
     @property
+    def improvement(self) -> Improvement:
+        """What a trial may gain: a better value, or with several objectives more hypervolume."""
+        return self.search.improvement
+
+    @property
     def log_ei(self) -> AcquisitionFunction:
-        """The log of expected improvement, as an acquisition function."""
-        best = self.objective.best
-        return acquisition_from_formula(lambda mean, sd, _: log_expected_improvement(mean, sd, best))
+        """The log of expected improvement, as an acquisition function. With several objectives, of hypervolume."""
+        return self.improvement.log_expected()
 
     def log_rate(self, rate: float | None) -> float:
         """Convert a gain per cost from the user's units to a log in the model's. None and 0 give minus infinity."""
         if not rate:
             return -np.inf
-        return float(np.log(round_mantissa(np.clip(rate * self.costs.unit / self.objective.unit, 1e-300, 1e100))))
+        return float(np.log(round_mantissa(np.clip(rate * self.costs.unit / self.improvement.unit, 1e-300, 1e100))))
 
     # The search
 

@@ -7,6 +7,7 @@ user's price. The surrogate's own best EI per cost can be ten times off on real 
 mean of it and of the gap between the top results. benchmarks/forecast.py fits the exponents to real continuations.
 
 That gain is in the best observed value. Once noise has been measured, only the share of it that is not luck counts.
+With several objectives, it is a share of the front's hypervolume.
 """
 
 import math
@@ -16,12 +17,14 @@ from typing import NamedTuple
 import numpy as np
 
 from boxwise.acquisition.context import Context
+from boxwise.acquisition.improvement import PredictedGain
 from boxwise.acquisition.multistage import MultiStageAcquisition
 from boxwise.acquisition.optimize import Optimum
-from boxwise.acquisition.scores import AcquisitionFunction, acquisition_from_formula
+from boxwise.acquisition.scores import AcquisitionFunction
+from boxwise.history.hypervolume import ObservedVolume
 from boxwise.history.trials import State
-from boxwise.maths.formulas import log_improvement_per_cost
-from boxwise.maths.numerics import Array, normal_tail
+from boxwise.maths.numerics import Array
+from boxwise.maths.pareto import non_dominated
 
 MIN_RESULTS = 8
 _MIN_TRIALS_WITHOUT_SIGNAL, _TRIALS_PER_PARAMETER = 50, 10
@@ -73,19 +76,15 @@ class GainEstimate:
         return self.signal_share * self.gap * float(power_product(np.array(self.features), FITTED.scale)) / self.spend
 
 
-class PredictedGain(NamedTuple):
-    """What the surrogate alone expects of one trial."""
-
-    expected_gain: float | None = None  # over the best so far, in the user's units
-    chance: float | None = None  # of any gain
+class _TopResults(NamedTuple):
+    count: int  # of all results
+    gap: float  # the typical step between the top ones
+    position: float  # their mean, in order of arrival
+    ties: int
 
 
 def predicted_gain(context: Context, point: Array) -> PredictedGain:
-    posterior, prediction = context.objective, context.outlook(point[None]).objective
-    at_z = normal_tail((prediction.mean - posterior.best) / prediction.sd)
-    h = float(np.exp(at_z.log_h[0]))
-    gain = float(prediction.sd[0]) * h * posterior.unit
-    return PredictedGain(gain, h / float(at_z.h_over_cdf[0])) if 0 < gain < math.inf else PredictedGain()
+    return context.improvement.predicted(context.outlook(point[None]))
 
 
 def estimate_gain(context: Context, thorough: bool = True) -> GainEstimate | None:
@@ -95,15 +94,15 @@ def estimate_gain(context: Context, thorough: bool = True) -> GainEstimate | Non
     """
     if (found := _best_run(context) if context.is_multistage else _best_trial(context, thorough)) is None:
         return None
-    (rate, next_cost, signal_share), scores, spend = found, _scores(context), _spend(context)
-    with np.errstate(over="ignore"):
-        gap = top_gap(scores) or rate * next_cost or math.ulp(0.0)
+    (rate, next_cost, signal_share), spend = found, _spend(context)
+    top = _top_of_front(context) if context.history.has_several_objectives else _top_scores(_scores(context))
+    gap = top.gap or rate * next_cost or math.ulp(0.0)
     features = GainFeatures(
         constant=math.e,
         model_ratio=float(np.clip(rate * spend / gap, *_MODEL_RATIO_BOUNDS)),
-        results=len(scores) / 10,
-        age=1 - float(np.argsort(-scores, kind="stable")[:_N_TOP_GAPS].mean()) / len(scores),
-        ties=float(np.count_nonzero(scores == scores.max())),
+        results=top.count / 10,
+        age=1 - top.position / top.count,
+        ties=float(top.ties),
     )
     return GainEstimate(features, gap, spend, rate, next_cost, signal_share)
 
@@ -126,7 +125,9 @@ def is_too_early(context: Context, min_results: int = MIN_RESULTS) -> bool:
         latest = context.runs.latest_scores
         has_few_runs = len(np.unique(latest)) < _RUNS_PER_RESULT * min_results and len(latest) < patience
         return has_few_runs or len(results) < _MIN_FINISHED_RUNS
-    ties = int(np.unique(results, return_counts=True)[1].max()) - 1
+    if history.has_several_objectives and not context.surrogates.front(False).volume:
+        return True  # no result is within the thresholds yet
+    ties = int(np.unique(_result_table(context), axis=0, return_counts=True)[1].max()) - 1
     return complete - ties < min_results or is_on_plateau(context)
 
 
@@ -136,7 +137,11 @@ def is_on_plateau(context: Context) -> bool:
     It is no plateau if the range of the results exceeds min_gain_per_cost * spend, however large the values are.
     """
     history, results = context.history, context.observations.results
-    if len(results) < 2 or history.states[State.COMPLETE] >= max_trials_without_signal(context):
+    if (
+        history.has_several_objectives
+        or len(results) < 2
+        or history.states[State.COMPLETE] >= max_trials_without_signal(context)
+    ):
         return False
     spread, price = float(results.max()) - float(results.min()), history.settings.min_gain_per_cost
     return spread < _PLATEAU * abs(float(results.max())) and not (price and spread > price * _spend(context))
@@ -154,12 +159,11 @@ def top_gap(scores: Array) -> float:
 
 
 def log_ei_per_cost(context: Context) -> AcquisitionFunction:
-    best = context.objective.best
-    return acquisition_from_formula(lambda mean, sd, log_cost: log_improvement_per_cost(mean, sd, log_cost, best))
+    return context.improvement.log_expected(cost_exponent=1.0)
 
 
 def rate_in_users_units(context: Context, log_rate: float) -> float:
-    return math.exp(log_rate) * context.objective.unit / context.costs.unit
+    return math.exp(log_rate) * context.improvement.unit / context.costs.unit
 
 
 def _best_trial(context: Context, thorough: bool) -> tuple[float, float, float] | None:
@@ -185,6 +189,30 @@ def _best_run(context: Context) -> tuple[float, float, float] | None:
         return None
     position, rate = acquisition.best_rate()
     return rate * context.runs.unit, float(acquisition.runs.remaining_cost[position]), 1.0
+
+
+def _result_table(context: Context) -> Array:
+    return context.observations.score_table[context.observations.result_numbers]
+
+
+def _top_scores(scores: Array) -> _TopResults:
+    position = float(np.argsort(-scores, kind="stable")[:_N_TOP_GAPS].mean())
+    with np.errstate(over="ignore"):
+        return _TopResults(len(scores), top_gap(scores), position, int(np.count_nonzero(scores == scores.max())))
+
+
+def _top_of_front(context: Context) -> _TopResults:
+    """The top results are the first fronts, each behind the one before. Their scores are their hypervolumes."""
+    observed = ObservedVolume.of(context.history)
+    assert observed is not None
+    left, fronts, volumes = np.arange(len(observed.points)), [], []
+    while len(left) and len(fronts) <= _N_TOP_GAPS:
+        is_front = non_dominated(observed.points[left])
+        fronts, volumes = [*fronts, left[is_front]], [*volumes, observed.volume(left[is_front])]
+        left = left[~is_front]
+    ties = len(fronts[0]) // len(np.unique(observed.points[fronts[0]], axis=0))
+    position = float(np.mean([front.mean() for front in fronts[:_N_TOP_GAPS]]))
+    return _TopResults(len(observed.points), top_gap(np.array(volumes) / (volumes[0] or 1.0)), position, ties)
 
 
 def _scores(context: Context) -> Array:

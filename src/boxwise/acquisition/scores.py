@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from boxwise.maths.formulas import Partials
 from boxwise.maths.numerics import Array, Mask, Scores
-from boxwise.models.base import GaussianPrediction
+from boxwise.models.base import GaussianPrediction, Predictor
 from boxwise.surrogates.costs import CostPrediction
 from boxwise.surrogates.fitted import Surrogates
 
@@ -41,6 +41,13 @@ class Outlook:
     @cached_property
     def objective(self) -> GaussianPrediction:
         return self.surrogates.posterior(self.fantasize_pending).predict(self.features, self.gradient)
+
+    @cached_property
+    def objectives(self) -> GaussianPrediction:
+        """With several objectives: their predictions of shape (m, k), and gradients of shape (m, k, d)."""
+        posteriors = self.surrogates.front(self.fantasize_pending).posteriors
+        parts = zip(*(posterior.predict(self.features, self.gradient) for posterior in posteriors), strict=True)
+        return GaussianPrediction(*(np.stack(part, axis=1) for part in parts if part[0] is not None))
 
     @cached_property
     def cost(self) -> CostPrediction:
@@ -109,15 +116,19 @@ AcquisitionFunction = Callable[[Outlook], Scores]
 AcquisitionFormula = Callable[[Array, Array, Array], Partials | Array]
 
 
-def acquisition_from_formula(formula: AcquisitionFormula, power: float = 1.0) -> AcquisitionFunction:
+def acquisition_from_formula(
+    formula: AcquisitionFormula, power: float = 1.0, of: Predictor | None = None
+) -> AcquisitionFunction:
     """Apply a formula to an outlook's predictions, with gradients by the chain rule.
 
     The formula gets the log of E[cost^power]^(1/power): the mean cost by default, and the median at 0. If it returns no
     partial derivatives, they come from finite differences in its three inputs, which need no more model predictions.
+    `of` is a model to use in place of the objective's.
     """
 
     def score(outlook: Outlook) -> Scores:
-        prediction, (log_cost, log_cost_gradient) = outlook.objective, outlook.cost.log_moment(power)
+        prediction = outlook.objective if of is None else of.predict(outlook.features, outlook.gradient)
+        log_cost, log_cost_gradient = outlook.cost.log_moment(power)
         result = formula(prediction.mean, prediction.sd, log_cost)
         if prediction.mean_gradient is None:
             return Scores(result.value if isinstance(result, Partials) else result)

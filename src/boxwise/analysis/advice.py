@@ -4,6 +4,7 @@ import math
 import statistics
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import partial
 from itertools import compress
 
 from boxwise.acquisition.context import Context
@@ -15,7 +16,9 @@ from boxwise.analysis.range_ends import RangeEnd, ranges_to_widen
 from boxwise.analysis.remaining_trials import remaining_trials
 from boxwise.analysis.what_if import without_budget
 from boxwise.formatting import format_number, format_rough, round_significant
+from boxwise.history.front import pareto_front
 from boxwise.history.history import History
+from boxwise.history.hypervolume import ObservedVolume
 from boxwise.history.trials import State, StopReason
 from boxwise.stopping import StoppingRule
 from boxwise.surrogates.leaders import rate_leaders
@@ -26,6 +29,7 @@ from boxwise.values import count_of, format_params, typed_value_key
 _FINAL_STOPS = ("target", "flat", "infeasible", "gain", "limit", "converged")
 _BASELINE_RESULTS = 5  # the gain so far is counted from the median of this many first results
 _MAX_NAMED = 5
+_HYPERVOLUME = "the front's hypervolume"
 _NEGLIGIBLE = 0.001  # of the gain so far
 _SMALL = 0.01  # of both the gain so far and the best value
 
@@ -72,18 +76,23 @@ def default_extra_budget(history: History) -> float:
     return _total_cost(history)
 
 
+def format_gain(history: History, gain: float) -> str:
+    return f"{format_rough(100 * gain)}%" if history.has_several_objectives else format_rough(gain)
+
+
 def describe_forecast(history: History, forecast: Forecast) -> str:
     """The forecast as a sentence."""
     spending = f"Spending {history.format_cost(round_significant(forecast.extra, 3))} more"
-    metric = history.settings.metric or "the best value"
+    metric = _HYPERVOLUME if history.has_several_objectives else history.settings.metric or "the best value"
+    amount = partial(format_gain, history)
     assumption = "" if forecast.limit is None else f", if {forecast.limit:g} is the best possible"
     if not forecast.chance:
         return f"{spending} would not improve {metric}{assumption}."
     chance = min(max(forecast.chance, 0.01), 0.99)
     low = forecast.low if forecast.low >= forecast.high / 100 else 0.0
     return (
-        f"{spending} should improve {metric} by about {format_rough(forecast.mean)} "
-        f"({chance:.0%} chance of any gain; 80% interval {format_rough(low)} to {format_rough(forecast.high)})"
+        f"{spending} should improve {metric} by about {amount(forecast.mean)} "
+        f"({chance:.0%} chance of any gain; 80% interval {amount(low)} to {amount(forecast.high)})"
         f"{assumption}."
     )
 
@@ -92,6 +101,8 @@ def describe_no_best(history: History) -> str:
     """Why a study has no best, naming only what the study has."""
     applies = {
         "constraints": history.constraints or any(history.reported.values()),
+        "objectives": history.has_several_objectives
+        and any(None in one.values.values() for one in history.trials if one.feasible),
         "ranges": history.left_out,
         "fidelity": history.settings.fidelity,
     }
@@ -132,13 +143,17 @@ def _advise(context: Context, rule: StoppingRule | None) -> Advice:
     if forecast is None or gain_so_far is None:
         return advice
     figures = [describe_forecast(history, forecast)] if forecast.chance else []
-    scale = f"The gain so far is {format_rough(gain_so_far)} over the median of the first five results"
-    figures += [
-        f"{scale}, and the noise is about {format_rough(noise)}." if noise else f"{scale}; no noise has been detected."
-    ]
+    figures += [_describe_gain_so_far(history, gain_so_far, noise)]
     reasons = (*advice.reasons, *figures) if stop else (*figures, *advice.reasons)
     ends = ranges_to_widen(unlimited, _SMALL * max(gain_so_far, noise or 0.0))
     return replace(advice, reasons=reasons, ranges_to_widen=tuple(ends))
+
+
+def _describe_gain_so_far(history: History, gain: float, noise: float | None) -> str:
+    if history.has_several_objectives:
+        return f"{format_gain(history, gain)} of the hypervolume so far came after the first five results."
+    text = f"The gain so far is {format_rough(gain)} over the median of the first five results"
+    return f"{text}, and the noise is about {format_rough(noise)}." if noise else f"{text}; no noise has been detected."
 
 
 def _stop(context: Context, rule: StoppingRule | None) -> Advice | None:
@@ -181,9 +196,10 @@ def _describe_stop(history: History, reason: StopReason) -> str:
 
 def _describe_rate(history: History, rate: float) -> str:
     price, unit = history.settings.min_gain_per_cost or 0.0, history.cost_unit
+    of_what = f" of {_HYPERVOLUME}" * history.has_several_objectives
     return (
-        f"The best next trial should gain {format_number(rate)} per {unit}, {'above' if rate > price else 'below'} "
-        f"your minimum of {format_number(price, 6)} per {unit}."
+        f"The best next trial should gain {format_number(rate)}{of_what} per {unit}, "
+        f"{'above' if rate > price else 'below'} your minimum of {format_number(price, 6)} per {unit}."
     )
 
 
@@ -200,7 +216,7 @@ def _judge_by_price(context: Context) -> Advice:
 
 def _judge_by_gain(history: History, forecast: Forecast, noise: float | None, gain_so_far: float) -> Advice:
     """Without a price, a gain is worth having unless it is lost in the noise or tiny beside the gain so far."""
-    best = abs(history.best.value or 0.0) if history.best else 0.0
+    best = 1.0 if history.has_several_objectives else abs(history.best.value or 0.0) if history.best else 0.0
     if not forecast.chance:
         reason = describe_forecast(history, forecast)
     elif noise and forecast.mean < noise / 2:
@@ -240,9 +256,11 @@ def _too_early(reason: str) -> Advice:
 
 def _why_too_early(context: Context) -> str:
     history = context.history
-    values = [trial.value for trial in history.trials if trial.state == State.COMPLETE]
+    values = [tuple(trial.values.values()) for trial in history.trials if trial.state == State.COMPLETE]
     if values and history.best is None:
         return describe_no_best(history)
+    if history.best and history.settings.thresholds and not pareto_front(history):
+        return "No result is within the thresholds yet."
     if history.paused:
         return "Too few runs have finished."
     if len(values) > 1 and len(set(values)) == 1:
@@ -261,7 +279,7 @@ def _total_cost(history: History) -> float:
 
 def _noise(context: Context) -> float | None:
     """The standard deviation of repeated results near the best, in user units. None if the model finds no noise."""
-    average = context.surrogates.noise_average
+    average = None if context.history.has_several_objectives else context.surrogates.noise_average
     return average.noise if average and average.is_noisy and math.isfinite(average.noise) else None
 
 
@@ -270,6 +288,8 @@ def _gain_so_far(context: Context) -> float | None:
     history = context.history
     if history.best is None:
         return None
+    if history.has_several_objectives and (observed := ObservedVolume.of(history)):
+        return 1 - observed.volume(slice(_BASELINE_RESULTS)) / volume if (volume := observed.volume()) else 0.0
     first = [history.score(trial) for trial in history.trials if history.is_eligible(trial)][:_BASELINE_RESULTS]
     if uses_curves(context) and (model := final_score_model(context)):  # only good runs finish, so predict the others
         features = context.observations.features[:_BASELINE_RESULTS]

@@ -24,7 +24,8 @@ _ROUNDING = 1 + 1e-9
 class Forecast:
     """How much the best value should improve if you spend `extra` more. `Study.forecast` returns it.
 
-    Gains are in the objective's units, and never below 0.
+    Gains are in the objective's units, and never below 0. With several objectives they are shares of the front's
+    hypervolume, so 0.02 means that it grows by 2%.
 
     Parameters
     ----------
@@ -63,6 +64,11 @@ class Forecast:
 
 def forecasts(context: Context, extras: Sequence[float], limit: float | None = None) -> list[Forecast] | None:
     history = context.history
+    if history.has_several_objectives and limit is not None:
+        raise InputError(
+            f"limit is {limit!r}, but with several objectives the forecast is of hypervolume; leave it out"
+        )
+    limit = math.inf if history.has_several_objectives else limit
     ceiling = infer_metric_bounds(history).best if limit is None else history.sign * limit
     ceiling = math.inf if math.isinf(ceiling) else ceiling
     room = ceiling - (history.sign * (history.best.value or 0.0) if history.best else -math.inf)

@@ -35,6 +35,8 @@ class RangeEnd:
 def ranges_to_widen(context: Context, min_gain: float) -> list[RangeEnd]:
     """The range ends where one more step (about a tenth of the range) should gain over `min_gain`, in user units."""
     history, space = context.history, context.history.space
+    if history.has_several_objectives:  # a trade-off puts the best of one objective at the end of a range
+        return []
     # A pool is a fixed list of candidates, so it has no ranges.
     if history.best is None or not isinstance(space, TreeSpace) or (model := final_score_model(context)) is None:
         return []

@@ -1,13 +1,16 @@
 """The state of a study and its best result: text for people, and JSON for programs."""
 
 import math
+from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
 from boxwise.analysis.advice import Advice
 from boxwise.analysis.baseline import Baseline, baseline_lines
 from boxwise.analysis.earlier_studies import EarlierStudy, earlier_study_lines
+from boxwise.analysis.front import front_lines, reference_values
 from boxwise.formatting import Line, format_lines
+from boxwise.history.front import best_trial, pareto_front
 from boxwise.history.history import History
 from boxwise.history.trials import Recommendation, State, Trial
 from boxwise.values import count_of, format_cost, format_params
@@ -30,6 +33,8 @@ def summary_text(
 ) -> str:
     if (best := history.best) is None:
         lines = _lines_without_best(history)
+    elif history.has_several_objectives:
+        lines = front_lines(history, recommended)
     else:
         lines = [("Best observed", f"{best.value:.6g} in trial {best.number}"), ("", format_params(best.params))]
         if history.constraints:
@@ -54,7 +59,7 @@ def summary_json(history: History, recommended: Recommendation | None, advice: A
         shown = ("number", "params", "value", "stderr", "cost", "row", "outcomes", *_PREDICTED)
         if trial is None:
             return None
-        fields = {name: value for name, value in asdict(trial).items() if name in shown}
+        fields = {name: value for name, value in asdict(trial).items() if name in shown} | {"values": trial.values}
         # A prediction overflows if results are near the largest float, and JSON has no infinity.
         return fields | {name: None for name in _PREDICTED if not math.isfinite(fields.get(name, 0.0))}
 
@@ -67,7 +72,13 @@ def summary_json(history: History, recommended: Recommendation | None, advice: A
         "gain_so_far": advice.gain_so_far,
         "ranges_to_widen": [asdict(end) for end in advice.ranges_to_widen],
         "direction": history.direction,
-        "best": trial_json(history.best),
+        "objectives": {objective.name: objective.direction for objective in history.objectives},
+        "thresholds": history.settings.thresholds,
+        "reference": reference_values(history),
+        "best": trial_json(best_trial(history)),
+        "best_trials": [trial_json(trial) for trial in pareto_front(history)]
+        if history.has_several_objectives
+        else None,
         "recommended": trial_json(recommended),
         "indistinguishable": list(recommended.indistinguishable) if recommended else [],
         "partial": partial and {"number": partial.number, "params": partial.params, **progress_of(partial)},
@@ -155,7 +166,11 @@ def passed_over(history: History) -> list[Line]:
         text = f"{count_of(len(unmeasured), 'result')} with no measured {names} cannot be the best"
         is_better = history.best is None or history.score(top) > history.score(history.best)
         lines += [("Not measured", text + f", such as {top.value:.6g} in trial {top.number}" * is_better)]
-    if better := _better_outside(history):
+    if history.has_several_objectives:
+        lacking = [name for one in _results(history) for name, value in one.values.items() if value is None]
+        for name, count in Counter(lacking).items():
+            lines += [("Not measured", f"{count_of(count, 'result')} with no {name} cannot be on the front")]
+    elif better := _better_outside(history):
         lines += [("Out of range", f"{better.value:.6g} in trial {better.number}, from before the space changed")]
         lines += [("", format_params(better.params))]
     return lines

@@ -14,8 +14,10 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from boxwise.analysis.front import format_values
 from boxwise.analysis.summary import format_spend
 from boxwise.execution.tasks import Task, TaskResult, TaskStatus
+from boxwise.history.front import front_among, pareto_front
 from boxwise.history.history import History
 from boxwise.history.trials import State, Trial
 from boxwise.values import count_of, format_cost, format_params, one_line
@@ -32,6 +34,7 @@ class Progress:
         self._spinner, self._awaited = Spinner("dots"), 0
         self._running: dict[int, tuple[Task, float]] = {}  # by slot, with the time it began
         self._lead = -math.inf
+        self._front = pareto_front(history) if shown and history.has_several_objectives else []
         self._warned: set[str] = set()
         # Redirecting sends the objective's prints above the bar, which is right only if they go to the terminal.
         self._live = Live(
@@ -84,6 +87,11 @@ class Progress:
             self.warn(f"{head} lost: {result.error} ({params})")
         elif trial.state == State.FAILED:
             self.warn(f"{head} failed: {trial.error} ({params})")
+        elif history.has_several_objectives:
+            earlier = [history.trials[one.number] for one in self._front if one.number != trial.number]
+            self._front = front_among(history, [*earlier, trial])
+            if trial in self._front:
+                self.print(one_line(f"{head} front {format_values(trial)}  {params}"))
         elif trial.number == history.best_number:
             self.print(one_line(f"{head} best {trial.value:<11.6g} {params}"))
         elif result.status == TaskStatus.PAUSED and history.best is None:
@@ -109,6 +117,7 @@ class Progress:
         if total is None:
             done, total = len(history.trials) - self._first, self._n_trials
         best = f"best {history.best.value:.6g}" if history.best else "no result yet"
+        best = f"{len(self._front):,} on the front" if history.best and history.has_several_objectives else best
         running = list(self._running.values())
         counts = {"running": len(running) if len(running) > 1 else 0, "paused": len(history.paused)}
         states = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)

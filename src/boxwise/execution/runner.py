@@ -6,7 +6,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -32,6 +32,7 @@ from boxwise.execution.tasks import (
     TrailingResult,
     merge_updates,
 )
+from boxwise.history.objectives import split_values
 from boxwise.history.trials import Result
 from boxwise.values import as_number, finite_number, to_builtin
 
@@ -447,7 +448,7 @@ def _yielded(run: _Run) -> Iterator[Any]:
 def _keep_returned(run: _Run, outcome: Any) -> None:
     if outcome is None or run.ending:
         return
-    result = outcome if isinstance(outcome, Result) else Result(outcome)
+    result = _as_result(run, outcome)
     number = None if isinstance(result.value, bool) else as_number(result.value)
     if number is None and result.value is not None:
         run.trial.hint = _NOT_A_NUMBER.format(type(result.value).__name__)
@@ -459,13 +460,24 @@ def _keep_returned(run: _Run, outcome: Any) -> None:
 
 
 def _step(run: _Run, outcome: Any) -> Step:
-    result = outcome if isinstance(outcome, Result) else Result(outcome)
+    result = _as_result(run, outcome)
     number, now = as_number(result.value), time.perf_counter()
     seconds, run.since, run.taken = now - run.since, now, run.taken + 1
     run.measure(result)
     value = to_builtin(result.value, or_text=True) if number is None else number
     notes, stderr = to_builtin(result.notes, or_text=True), _plain_number(result.stderr)
     return Step(run.step, value, _plain_number(result.cost), seconds, notes, stderr)
+
+
+def _as_result(run: _Run, outcome: Any) -> Result:
+    """With the first objective as its value, and any others as outcomes, which a run may report at any step."""
+    result, names = outcome if isinstance(outcome, Result) else Result(outcome), run.turn.task.objectives
+    if names and isinstance(result.value, Mapping) and names[0] not in result.value:
+        is_part_of_run = run.values is not None or run.step
+        if not (is_part_of_run and result.value.keys() <= set(names)):
+            return result  # a mistake, which the study will name
+    value, outcomes = split_values(result.value, result.outcomes, names)
+    return result if value is result.value else replace(result, value=value, outcomes=outcomes)
 
 
 def _plain_number(given: Any) -> Any:

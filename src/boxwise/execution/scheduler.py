@@ -116,7 +116,8 @@ class Scheduler:
         task = Task(
             number, trial.params, slot, self._recorder.folder(number), trial.steps, trial.step, trial.until or 0, told
         )
-        task = replace(task, direction=self._recorder.history.direction)
+        history = self._recorder.history
+        task = replace(task, direction=history.direction, objectives=history.settings.objective_names)
         return self._begin(task, self._limits.grant(trial, number in held))
 
     def _ask(self, slot: int) -> Trial | None:

@@ -78,6 +78,7 @@ class Task:
     end: Flag | None = None  # end now, where that can be done
     cancel: Flag | None = None  # its search has ended, and no result will be collected
     direction: str | None = None
+    objectives: tuple[str, ...] = ()  # their names, if they have any
 
 
 class Step(NamedTuple):

@@ -48,6 +48,11 @@ def pick(history: History, weights: Any = None, limits: Any = None) -> Trial | N
     return within[best_compromise(score_table(history, within), score_table(history, front), weighting)]
 
 
+def best_trial(history: History) -> Trial | None:
+    """The best result or, with several objectives, the compromise that weights them equally."""
+    return pick(history) if history.has_several_objectives else history.best
+
+
 def best_compromise(scores: Array, front: Array, weights: Array) -> int:
     """The first row of `scores` with the highest weighted sum, where each objective runs from 0 to 1 on `front`."""
     low, span = front.min(axis=0) / 2, np.ptp(front / 2, axis=0)  # halved, so that the widest floats cannot overflow

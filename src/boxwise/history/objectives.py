@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from boxwise.errors import InputError
 from boxwise.history.constraints import MAX_FINITE, Measured
 from boxwise.history.events import Configured
+from boxwise.history.trials import Result
 
 MAX_OBJECTIVES = 4
 
@@ -34,7 +35,8 @@ def split_values(given: Any, outcomes: Any, names: Sequence[str]) -> tuple[Any, 
 
     Anything else is passed on as it is, and so is a dict if the study's objective has no name.
     """
-    if len(names) > 1 and isinstance(given, list | tuple) and len(given) == len(names):
+    is_row = isinstance(given, list | tuple) and not any(isinstance(one, Mapping | Result) for one in given)
+    if is_row and 1 < len(names) == len(given):
         given = dict(zip(names, given, strict=True))
     if not names or not isinstance(given, Mapping):
         return given, outcomes

@@ -4,6 +4,7 @@ from boxwise.policies.base import Policy, Proposal, Resumption
 from boxwise.policies.entropy import MES, PES
 from boxwise.policies.gittins import PBGI, PBGIDecay, PBGIFixed
 from boxwise.policies.halving import ASHA
+from boxwise.policies.hypervolume import LogEHVI, ParEGO
 from boxwise.policies.improvement import PI, UCB, LogEI
 from boxwise.policies.information_directed import IDS, CostIDS
 from boxwise.policies.knowledge_gradient import KnowledgeGradient
@@ -32,12 +33,14 @@ __all__ = [
     "FormulaPolicy",
     "Grid",
     "KnowledgeGradient",
+    "LogEHVI",
     "LogEI",
     "ModelPolicy",
     "MultiFidelityMES",
     "MultiStepEI",
     "PBGIDecay",
     "PBGIFixed",
+    "ParEGO",
     "Policy",
     "Proposal",
     "Random",

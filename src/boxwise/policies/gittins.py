@@ -13,9 +13,8 @@ import numpy as np
 from boxwise.acquisition.context import Context
 from boxwise.acquisition.gain import is_on_plateau
 from boxwise.acquisition.multistage import DEFAULT_HORIZON, MultiStageAcquisition
-from boxwise.acquisition.scores import AcquisitionFunction, acquisition_from_formula, restrict_acquisition
+from boxwise.acquisition.scores import AcquisitionFunction, restrict_acquisition
 from boxwise.history.trials import State, StopReason
-from boxwise.maths.formulas import gittins
 from boxwise.maths.numerics import Array, Scores
 from boxwise.options import between, positive
 from boxwise.policies.base import Proposal
@@ -39,10 +38,7 @@ class _Index(ScoredPolicy):
     cost_power: ClassVar[float] = 1.0  # which moment of an uncertain cost counts: 1 for the mean, 0 for the median
 
     def score(self, context: Context) -> AcquisitionFunction:
-        log_lambda = self.log_lambda(context)
-        return acquisition_from_formula(
-            lambda mean, sd, log_cost: gittins(mean, sd, log_lambda + log_cost), self.cost_power
-        )
+        return context.improvement.index(self.log_lambda(context), self.cost_power, context.candidates)
 
     @abstractmethod
     def log_lambda(self, context: Context) -> float: ...
@@ -61,6 +57,9 @@ class PBGI(_Index, MultiStagePolicy):
     Every value of a `Choice` gets a trial, if the budget can pay for that. If the results look noisy, up to an
     eighth of the spend goes to measuring the leaders again.
 
+    With several objectives, improvement is in hypervolume, and a point's index is the shift of the front at which its
+    expected improvement equals lambda times its cost.
+
     Examples
     --------
     >>> import boxwise as bw
@@ -71,6 +70,7 @@ class PBGI(_Index, MultiStagePolicy):
 
     cost_power: ClassVar[float] = 0.0
     repeats_leaders: ClassVar[bool] = True
+    several_objectives: ClassVar[bool] = True
 
     def propose(self, context: Context) -> Proposal | StopReason:
         # On a plateau the surrogate would only follow its tilt, for gains that are not worth the price.
@@ -123,6 +123,8 @@ class PBGIFixed(_Index, MultiStagePolicy):
     """
 
     multiplier: float = positive(1e-4)
+
+    several_objectives: ClassVar[bool] = True
 
     def log_lambda(self, context: Context) -> float:
         return context.log_rate(self.multiplier)

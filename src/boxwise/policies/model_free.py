@@ -33,6 +33,8 @@ class Random:
     10
     """
 
+    several_objectives: ClassVar[bool] = True
+
     def propose(self, context: Context) -> Proposal:
         rng = context.rng("random")
         outlook = context.search.allowed_among(context.space.sample(rng, 64))
@@ -55,6 +57,8 @@ class Sobol:
     >>> len(study.trials)
     10
     """
+
+    several_objectives: ClassVar[bool] = True
 
     def propose(self, context: Context) -> Proposal:
         from scipy.stats import qmc  # slow to import
@@ -93,6 +97,8 @@ class Grid(ValidatedOptions):
     resolution: int = between(2, _MAX_GRID, 5)
 
     is_finite: ClassVar[bool] = True
+
+    several_objectives: ClassVar[bool] = True
 
     def validate(self, setup: StudySpec) -> None:
         if setup.space.grid(self.resolution, _MAX_GRID) is None:

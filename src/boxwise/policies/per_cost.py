@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,12 +12,11 @@ from boxwise.acquisition.context import Context
 from boxwise.acquisition.scores import (
     AcquisitionFunction,
     Outlook,
-    acquisition_from_formula,
     negative_log_cost,
     restrict_acquisition,
 )
 from boxwise.history.trials import StopReason
-from boxwise.maths.formulas import log_improvement_per_cost, pareto_front
+from boxwise.maths.formulas import pareto_front
 from boxwise.maths.numerics import Array, Scores, round_mantissa
 from boxwise.options import among, between
 from boxwise.policies.base import Proposal
@@ -34,11 +33,10 @@ class _PerCost(ScoredPolicy):
 
     moment: str = among("mean", "median", "inverse")
 
+    several_objectives: ClassVar[bool] = True
+
     def _score(self, context: Context, alpha: float) -> AcquisitionFunction:
-        best, power = context.objective.best, {"mean": 1.0, "median": 0.0, "inverse": -alpha}[self.moment]
-        return acquisition_from_formula(
-            lambda mean, sd, log_cost: log_improvement_per_cost(mean, sd, log_cost, best, alpha), power
-        )
+        return context.improvement.log_expected(alpha, {"mean": 1.0, "median": 0.0, "inverse": -alpha}[self.moment])
 
 
 @dataclass(frozen=True)
@@ -222,13 +220,15 @@ def next_trial_options(context: Context) -> list[NextTrialOption]:
     """The allowed points that no other beats in both EI and cost, cheapest first."""
     if not context.has_model or not context.candidates.allowed.any():
         return []
-    optima = [context.maximize(AlphaEI(alpha).score(context)).point for alpha in (0, 0.1, 0.3, 1)]
+    optima = [context.maximize(context.improvement.log_expected(alpha)).point for alpha in (0, 0.1, 0.3, 1)]
     outlook = context.with_candidates(*optima).candidates
     points = outlook.points[outlook.allowed]
     log_ei = context.log_ei(outlook).values[outlook.allowed]
     costs = np.exp(outlook.cost.log_mean[outlook.allowed])
     front = pareto_front(log_ei, round_mantissa(costs))
     return [
-        NextTrialOption(params, context.objective.unit * math.exp(log_ei[i]), context.costs.expected(points[i]) or 0.0)
+        NextTrialOption(
+            params, context.improvement.unit * math.exp(log_ei[i]), context.costs.expected(points[i]) or 0.0
+        )
         for params, i in zip(context.space.decode(points[front]), front, strict=True)
     ]

@@ -41,7 +41,7 @@ def _is_due(context: Context) -> bool:
     if number % _PERIOD or history.states[State.COMPLETE] < _MIN_RESULTS or history.best is None:
         return False
     is_allowed = history.best.row is None if settings.replicates is None else settings.replicates
-    if not is_allowed or settings.has_steps or context.request.fixed:
+    if not is_allowed or settings.has_steps or context.request.fixed or history.has_several_objectives:
         return False
     # Until noise is measured, look ever more rarely: twice for each doubling of the trials.
     return context.surrogates.has_measured_noise or number % (_PERIOD << (number // (4 * _PERIOD)).bit_length()) == 0

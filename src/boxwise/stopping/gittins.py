@@ -41,8 +41,9 @@ def _at_limit(value: float) -> StopReason:
 
 
 def _not_worth_its_cost(context: Context, rate: float, cost: float, price: float) -> StopReason:
+    of_what = " of the front's hypervolume" * context.history.has_several_objectives
     return StopReason(
-        f"no trial is worth its cost: the best one is expected to gain {rate * cost:.3g} for a cost of "
+        f"no trial is worth its cost: the best one is expected to gain {rate * cost:.3g}{of_what} for a cost of "
         f"{context.history.format_cost(cost)}, or {rate:.3g} per {context.history.cost_unit}, "
         f"which is under min_gain_per_cost = {price:g}",
         "gain",
@@ -52,6 +53,7 @@ def _not_worth_its_cost(context: Context, rate: float, cost: float, price: float
 
 class _NeedsPrice:
     uses_price: ClassVar[bool] = True
+    several_objectives: ClassVar[bool] = True
 
     def validate(self, setup: StudySpec) -> None:
         if not setup.settings.min_gain_per_cost:
@@ -183,6 +185,8 @@ class LogEIPCMedian(MedianRule):
     >>> bw.minimize(loss, {"x": bw.Float(0, 1)}, stopping=rule, seed=0, progress=False).stop_reason.kind
     'converged'
     """
+
+    several_objectives: ClassVar[bool] = True
 
     _meaning = "the best expected gain per unit of cost"
 

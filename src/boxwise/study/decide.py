@@ -8,9 +8,11 @@ import numpy as np
 from boxwise.acquisition.budget import out_of_budget
 from boxwise.acquisition.candidates import DEFAULT_EFFORT, FAST_EFFORT, MULTISTAGE_EFFORT, CandidateSearch
 from boxwise.acquisition.context import Context
-from boxwise.acquisition.gain import PredictedGain, predicted_gain
+from boxwise.acquisition.gain import predicted_gain
+from boxwise.acquisition.improvement import PredictedGain
 from boxwise.acquisition.scores import negative_log_cost
 from boxwise.history.events import Resumed, Started
+from boxwise.history.hypervolume import hypervolume_curve
 from boxwise.history.trials import StopReason
 from boxwise.policies import Proposal, Resumption
 from boxwise.policies.repeats import REPEAT, leader_to_repeat
@@ -263,6 +265,8 @@ def _check_free_trials(context: Context) -> StopReason | None:
     since_best = history.trials[max((history.best_number or 0) + 1, len(history.trials) - _MAX_FREE_TRIALS) :]
     free = _FREE_BUDGET_SHARE * (history.settings.budget or -1.0)
     if len(since_best) < _MAX_FREE_TRIALS or any(trial.cost is None or trial.cost > free for trial in since_best):
+        return None
+    if history.has_several_objectives and max(hypervolume_curve(history), default=-1) >= since_best[0].number:
         return None
     if context.search.is_enumerated and not history.settings.replicates:
         return None

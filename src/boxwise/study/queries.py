@@ -9,10 +9,11 @@ from boxwise.analysis.baseline import Baseline, compare_to_baseline
 from boxwise.analysis.earlier_studies import EarlierStudy, rate_earlier_studies
 from boxwise.analysis.estimate import Estimate, estimate
 from boxwise.analysis.forecast import Forecast, forecasts
-from boxwise.analysis.recommendation import recommendation
+from boxwise.analysis.recommendation import recommendation, recommended_compromise
 from boxwise.analysis.summary import summary_text
 from boxwise.analysis.what_if import without_budget
 from boxwise.errors import InputError
+from boxwise.history.front import best_trial
 from boxwise.history.trials import Recommendation
 from boxwise.maths.threads import one_blas_thread
 from boxwise.policies import Grid, Random, Sobol
@@ -26,14 +27,17 @@ from boxwise.values import finite_number, parse_budget, whole_number
 def recommend(state: StudyState) -> Recommendation | None:
     with state.lock, one_blas_thread():
         history = state.history
-        if history.best is None:
+        if (best := best_trial(history)) is None:
             return None
         observations = state.observations()
         try:
-            posterior = fit_objective(state.parts()["model"], history, observations)
+            model = state.parts()["model"]
         except MissingPartError:
             return None
-        return recommendation(observations, posterior, history.best)
+        posteriors = [fit_objective(model, history, observations, False, one) for one in range(len(history.objectives))]
+        if history.has_several_objectives:
+            return recommended_compromise(observations, posteriors, best)
+        return recommendation(observations, posteriors[0], best)
 
 
 def get_baseline(state: StudyState) -> Baseline | None:

@@ -33,6 +33,8 @@ REGISTRY: dict[str, dict[str, type]] = {
         "cost-ids": policies.CostIDS,
         "mf-mes": policies.MultiFidelityMES,
         "boca": policies.BOCA,
+        "logehvi": policies.LogEHVI,
+        "parego": policies.ParEGO,
         "random": policies.Random,
         "sobol": policies.Sobol,
         "grid": policies.Grid,
@@ -140,6 +142,10 @@ class Parts:
             if self.settings.fidelity and not getattr(part, "uses_fidelity", False):
                 remedy = "use policy 'mf-mes' or 'boca'" if role == "policy" else "use a budget or a target"
                 raise part_spec.refuse(f"does not support fidelity; {remedy}, or remove fidelity")
+            if self.settings.other_objectives and not getattr(part, "several_objectives", False):
+                able = [name for name, kind in REGISTRY[role].items() if getattr(kind, "several_objectives", False)]
+                own = "" if type(part) in REGISTRY[role].values() else ", or give your class several_objectives = True"
+                raise part_spec.refuse(f"does not support several objectives; use one of {', '.join(able)}{own}")
             if hasattr(part, "validate"):
                 part.validate(part_spec)
         if self.settings.cost_is_known and ("cost_model" in self.settings.parts or self.settings.cost_prior):

@@ -23,7 +23,7 @@ from boxwise.analysis.summary_display import Summary, lines_html
 from boxwise.analysis.what_if import without_budget
 from boxwise.execution.options import Duration, parse_run_options
 from boxwise.formatting import parse_lines, shortened
-from boxwise.history.front import pareto_front, pick
+from boxwise.history.front import best_trial, pareto_front, pick
 from boxwise.history.history import History
 from boxwise.history.trials import Recommendation, Result, State, StopReason, Trial, copy_trial
 from boxwise.models import CostModel, Model
@@ -1068,8 +1068,7 @@ class Study:
         >>> study.best.params, study.best.value
         ({'x': 0.7}, 0.1)
         """
-        history = self.history
-        best = pick(history) if history.has_several_objectives else history.best
+        best = best_trial(self.history)
         return best and copy_trial(best)
 
     @property
@@ -1148,7 +1147,8 @@ class Study:
         """The complete trial that the model rates highest, with its `predicted` value.
 
         It differs from `best` only if the results are noisy. It is None while `best` is None, or if the study was
-        loaded without its custom model.
+        loaded without its custom model. With several objectives it is the compromise that weights them equally once
+        their noise is taken out, and `predicted` is for the first objective.
 
         Examples
         --------
@@ -1358,6 +1358,8 @@ class Study:
             - Results: `best`, `recommended`, `indistinguishable` (trials that may really be better than the best),
               `partial` (the leading unfinished run), `better_outside` (a better trial outside the current space),
               `paused`, `baseline` (the fields of `Baseline`, with its trial's `number` and a `text`).
+            - Several objectives: `objectives`, `thresholds`, `best_trials`, `reference` (the point from which
+              hypervolume is measured).
             - Counts: `trials` (by state), `infeasible`, `unmeasured` (results that lack a constrained outcome).
             - Cost: `budget`, `spent`, `remaining`, `overshoot`, `overhead_seconds`.
             - Stop: `stop_reason`, `stop_kind`, `stop_evidence`.
@@ -1502,6 +1504,8 @@ class Study:
 
     def forecast(self, extra_budget: Budget, *, limit: float | None = None) -> Forecast | None:
         """Forecast how much the best value would improve with more spending.
+
+        With several objectives, the gain is a share of the front's hypervolume.
 
         Parameters
         ----------

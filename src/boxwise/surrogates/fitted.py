@@ -9,7 +9,6 @@ from typing import Any, cast
 import numpy as np
 
 from boxwise.history.history import History
-from boxwise.history.trials import State
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.models.base import CostModel, Data, Model, Posterior
 from boxwise.models.gp.noise_average import NoiseAverage, repeats_differ
@@ -21,6 +20,7 @@ from boxwise.surrogates.cost_fitting import CostFit
 from boxwise.surrogates.costs import Costs, KnownCosts, LearnedCosts, ScaledCosts, relative_logs
 from boxwise.surrogates.curves import StepCosts
 from boxwise.surrogates.feasibility import Feasibility, PosteriorWithIncumbent, fit_feasibility
+from boxwise.surrogates.front import FrontModel
 from boxwise.surrogates.observations import Observations
 from boxwise.surrogates.request import AskRequest
 from boxwise.surrogates.reservation import Reservation
@@ -29,17 +29,25 @@ _N_INCUMBENT_CANDIDATES = 50  # the best results, among which the highest poster
 _MAX_OVERHEAD_SHARE = 0.2  # of the time spent; if decisions take more, they switch to fast mode
 
 
-def fit_objective(model: Model, history: History, observations: Observations, fast_mode: bool = False) -> Posterior:
-    numbers, scores = observations.scored()
+def fit_objective(
+    model: Model, history: History, observations: Observations, fast_mode: bool = False, objective: int = 0
+) -> Posterior:
+    """`objective` is a position among the study's objectives. Standard errors are those of the first."""
+    numbers, scores = observations.scored(objective)
     features, costs = observations.features[numbers], _differing_costs(history, observations)
-    layout, stderrs = history.space.layout, observations.stderrs(numbers)
-    belief = observations.earlier.belief(features, scores)
-    data = Data(features, scores, layout, fast_mode, history.sign, history.settings.seed, costs, stderrs, belief)
+    layout, stderrs = history.space.layout, None if objective else observations.stderrs(numbers)
+    name, sign = history.objectives[objective].name, history.objectives[objective].sign
+    belief = observations.earlier.belief(features, scores, (name, sign) if objective else None)
+    data = Data(features, scores, layout, fast_mode, sign, history.settings.seed, costs, stderrs, belief)
     data = replace(data, baseline=observations.baseline)
-    memo = history.memos.get("objective")
+    memo = history.memos.get(_memo_key(history, objective))
     if type(model) is not GP:  # a user's model may have state of its own
         return model.fit(data, memo)
-    return observations.objective_fit.of(data, (model, memo), lambda: model.fit(data, memo))
+    return observations.objective_fits[objective].of(data, (model, memo), lambda: model.fit(data, memo))
+
+
+def _memo_key(history: History, objective: int) -> str:
+    return f"objective {history.objectives[objective].name}" if objective else "objective"
 
 
 def _differing_costs(history: History, observations: Observations) -> tuple[Array, Array] | None:
@@ -95,8 +103,9 @@ class Surrogates:
     @cached_property
     def has_model(self) -> bool:
         """Whether two scores differ. Until then there is nothing to fit."""
-        scores = self.observations.scores
-        return self.history.states[State.COMPLETE] >= 2 and bool(np.fmax.reduce(scores) > np.fmin.reduce(scores))
+        scores = self.observations.score_table
+        scores = scores[~np.isnan(scores).any(axis=1)]
+        return bool((scores != scores[:1]).any())
 
     @cached_property
     def objective(self) -> Posterior:
@@ -117,6 +126,24 @@ class Surrogates:
         """What the earlier studies say about the objective, given the results so far. None without a warm start."""
         numbers, scores = self.observations.scored()
         return self.observations.earlier.belief(self.observations.features[numbers], scores)
+
+    @cached_property
+    def objectives(self) -> list[Posterior]:
+        others = range(1, len(self.history.objectives))
+        fitted = (fit_objective(self.model, self.history, self.observations, self.fast_mode, one) for one in others)
+        return [self.objective, *fitted]
+
+    def front(self, fantasize_pending: bool) -> FrontModel:
+        """For a study with several objectives."""
+        return self._fantasized_front if fantasize_pending and self.history.pending else self._front
+
+    @cached_property
+    def _front(self) -> FrontModel:
+        return FrontModel.of(self.objectives, self.observations)
+
+    @cached_property
+    def _fantasized_front(self) -> FrontModel:
+        return self._front.fantasize(self.observations.features[list(self.history.pending)])
 
     @property
     def noise_average(self) -> NoiseAverage | None:
@@ -184,5 +211,6 @@ class Surrogates:
         objective, costs = self.objective if self.has_fitted else None, vars(self).get("costs")
         costs = costs.whole if isinstance(costs, ScaledCosts) else costs
         fits = {"objective": objective, "cost": costs.log_cost if isinstance(costs, LearnedCosts) else None}
+        fits |= {_memo_key(self.history, place): fit for place, fit in enumerate(vars(self).get("objectives", []))}
         memos = {role: fit.memo for role, fit in fits.items() if fit and fit.memo} | self.memo_updates
         return {key: memo for key, memo in memos.items() if memo != self.history.memos.get(key)}

@@ -38,7 +38,7 @@ def has_reached_limit(history: History) -> bool:
     A metric can hit 0, 1 or 100 by chance, especially a count. So whole numbers must hit the bound several times.
     """
     best, limit = history.best, infer_metric_bounds(history).best
-    if best is None or best.value is None or history.sign * best.value != limit:
+    if history.has_several_objectives or best is None or best.value is None or history.sign * best.value != limit:
         return False
     values = [trial.value for trial in history.trials if trial.value is not None]
     if len(values) < _MIN_RESULTS_TO_STOP or len(set(values)) < _MIN_DISTINCT_VALUES:

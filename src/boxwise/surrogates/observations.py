@@ -1,10 +1,13 @@
 """A history as the arrays that models read, updated one trial at a time."""
 
 import math
+from collections import defaultdict
 
 import numpy as np
 
+from boxwise.history.front import score_table
 from boxwise.history.history import History
+from boxwise.history.objectives import MAX_OBJECTIVES
 from boxwise.history.trials import UNFINISHED, CostSource, State
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.spaces.base import point_keys
@@ -23,7 +26,10 @@ class Observations:
 
     def __init__(self, history: History) -> None:
         self.history = history
-        self.objective_fit, self.curves_fit = FitCache(), FitCache()
+        self.objective_fits: defaultdict[int, FitCache] = defaultdict(FitCache)
+        self.curves_fit = FitCache()
+        self._objectives = history.objectives
+        self._others = np.empty((0, MAX_OBJECTIVES - 1))  # the scores of the objectives after the first
         self._table = np.empty((0, _FEATURES.start + len(history.space.layout.categorical)))
         self._changes_read = 0
         self._constraints: dict[str, dict[int, float]] = {}
@@ -33,12 +39,15 @@ class Observations:
 
     def update(self) -> None:
         history, space = self.history, self.history.space
+        if history.objectives != self._objectives:
+            self._objectives, self._changes_read = history.objectives, 0
         numbers = sorted(set(history.changes[self._changes_read :]))
         self._changes_read = len(history.changes)
         if not numbers:
             return
         if len(history.trials) > len(self._table):
             self._table = np.resize(self._table, (2 * len(history.trials), self._table.shape[1]))
+            self._others = np.resize(self._others, (len(self._table), self._others.shape[1]))
         trials = [history.trials[number] for number in numbers]
         self._table[numbers, _FEATURES] = space.encode([trial.params for trial in trials])
         for number in set(history.baseline_trials).intersection(numbers):
@@ -54,6 +63,9 @@ class Observations:
             )
             for trial in trials
         ]
+        if history.has_several_objectives:
+            scores = score_table(history, trials)
+            self._others[numbers, : scores.shape[1] - 1] = scores[:, 1:] + 0 * self._table[numbers, _SCORE, None]
         for trial in trials:
             for reported in self._constraints.values():
                 reported.pop(trial.number, None)
@@ -99,6 +111,16 @@ class Observations:
         return self._table[: len(self.history.trials), _SCORE]
 
     @property
+    def score_table(self) -> Array:
+        """Shape (trials, objectives). The first column is `scores`."""
+        return np.column_stack([self.scores, self._others[: len(self.scores), : len(self._objectives) - 1]])
+
+    @property
+    def result_numbers(self) -> Indices:
+        """The complete trials that have every objective, met their constraints, and lie in the space."""
+        return np.flatnonzero(~np.isnan(self.score_table).any(axis=1) & ~self.broke_constraint)
+
+    @property
     def results(self) -> Array:
         """The scores of the complete trials that met their constraints, and lie in the space."""
         return self.scores[~np.isnan(self.scores) & ~self.broke_constraint]
@@ -113,10 +135,11 @@ class Observations:
         order = np.lexsort((-scores, self.broke_constraint | np.isnan(scores), np.isnan(scores)))
         return order[: self.history.states[State.COMPLETE]]
 
-    def scored(self) -> tuple[Indices, Array]:
+    def scored(self, objective: int = 0) -> tuple[Indices, Array]:
         """The trials to model the objective on. A failure says nothing of the score; it has its own model."""
-        numbers = np.flatnonzero(~np.isnan(self.scores))
-        return numbers, self.scores[numbers]
+        scores = self.score_table[:, objective] if objective else self.scores
+        numbers = np.flatnonzero(~np.isnan(scores))
+        return numbers, scores[numbers]
 
     def stderrs(self, numbers: Indices) -> Array | None:
         """The standard errors of these trials, with the median where one has none. None unless one is above 0."""

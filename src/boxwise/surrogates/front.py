@@ -1,0 +1,115 @@
+"""The front as the models see it: the results with their noise taken out, and the region that they leave open."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from boxwise.history.front import threshold_scores
+from boxwise.history.hypervolume import Lengths
+from boxwise.maths.hypervolume_improvement import Axis, OpenRegion
+from boxwise.maths.numerics import Array, Indices, Mask
+from boxwise.maths.pareto import hypervolume, non_dominated
+from boxwise.models.base import Posterior
+from boxwise.surrogates.observations import Observations
+
+_MAX_RESULTS = 300  # the leading results, among which the front of the posterior means is sought
+_RESOLUTION = 2.0**-24  # on a model's scale
+_INNER_KNOTS = np.linspace(0, 1, 7)  # from the reference to the top, to follow the bend of an output warp
+_OUTER_KNOTS = np.array([0.3, 1.0, 2.0])  # above the top
+_WIDE_GRID = np.sinh(np.linspace(-12, 12, 97))
+
+
+@dataclass(frozen=True)
+class FrontModel:
+    """Levels are on each model's own scale. Volume is measured in scores, so that no output warp distorts it."""
+
+    posteriors: Sequence[Posterior]
+    scales: Sequence["VolumeScale"]
+    numbers: Indices  # of the results that may be on the front
+    means: Array  # (n, k): their posterior means, and then those of any pending trials
+
+    @classmethod
+    def of(cls, posteriors: Sequence[Posterior], observations: Observations) -> "FrontModel":
+        scores, results = observations.score_table, observations.result_numbers
+        complete = np.flatnonzero(~np.isnan(scores).any(axis=1))
+        lengths = Lengths.of(scores[complete], np.isin(complete, results), threshold_scores(observations.history))
+        scales = [VolumeScale.of(posterior, lengths, objective) for objective, posterior in enumerate(posteriors)]
+        numbers = _leading(scores, results)
+        return cls(posteriors, scales, numbers, _means(posteriors, observations.features[numbers]))
+
+    def fantasize(self, features: Array) -> "FrontModel":
+        """The model if trials at `features` returned exactly their predicted means."""
+        means = np.vstack([self.means, _means(self.posteriors, features)])
+        return FrontModel([one.fantasize(features) for one in self.posteriors], self.scales, self.numbers, means)
+
+    @cached_property
+    def is_on_front(self) -> Mask:
+        return non_dominated(self.means) & (self.means > self._reference).all(axis=1)
+
+    @property
+    def leaders(self) -> Indices:
+        """The numbers of the results whose means are on the front."""
+        return self.numbers[self.is_on_front[: len(self.numbers)]]
+
+    @cached_property
+    def region(self) -> OpenRegion:
+        front = self.means[self.is_on_front]
+        return OpenRegion(front, [scale.axis(levels) for scale, levels in zip(self.scales, front.T, strict=True)])
+
+    @cached_property
+    def volume(self) -> float:
+        front = self.means[self.is_on_front]
+        sides = np.column_stack([scale.length(levels) for scale, levels in zip(self.scales, front.T, strict=True)])
+        return hypervolume(sides, np.zeros(len(self.scales)))
+
+    @property
+    def _reference(self) -> Array:
+        return np.array([scale.reference for scale in self.scales])
+
+
+class VolumeScale(NamedTuple):
+    """Turns a level on one model's scale into a length, which is 0 at the level `reference`."""
+
+    length: Callable[[Array], Array]
+    reference: float
+
+    @classmethod
+    def of(cls, posterior: Posterior, lengths: Lengths, objective: int) -> "VolumeScale":
+        if not lengths.half_span[objective]:  # nothing is known of the scale, so the model's own stands in
+            return cls(lambda levels: levels + 1, -1.0)
+
+        def length(levels: Array) -> Array:
+            return lengths(posterior.to_score(levels), objective)
+
+        grid = _WIDE_GRID
+        for _ in range(3):  # a posterior has no inverse of to_score
+            above = min(max(int(np.searchsorted(length(grid), 0.0)), 1), len(grid) - 1)
+            grid = np.linspace(grid[above - 1], grid[above], len(grid))
+        return cls(length, float(grid[0]))
+
+    def axis(self, front: Array) -> Axis:
+        top = front.max(initial=self.reference)
+        inner = self.reference + _INNER_KNOTS[:-1] * (top - self.reference)
+        knots = np.unique(np.concatenate([inner, front, top + _OUTER_KNOTS]))
+        return Axis(knots[:-1], np.diff(self.length(knots)) / np.diff(knots))
+
+
+def _means(posteriors: Sequence[Posterior], features: Array) -> Array:
+    if not len(features):
+        return np.empty((0, len(posteriors)))
+    means: Array = np.rint(np.column_stack([one.predict(features).mean for one in posteriors]) / _RESOLUTION)
+    return means * _RESOLUTION
+
+
+def _leading(scores: Array, numbers: Indices) -> Indices:
+    """The front of these results, and as many of the layers behind it as fit."""
+    if len(numbers) <= _MAX_RESULTS:
+        return numbers
+    kept = np.empty(0, dtype=np.intp)
+    while len(kept) < _MAX_RESULTS:
+        is_front = non_dominated(scores[numbers])
+        kept, numbers = np.append(kept, numbers[is_front]), numbers[~is_front]
+    return kept
