@@ -218,13 +218,12 @@ def test_a_name_is_one_choice_however_its_spaces_and_accents_were_typed(tmp_path
     assert bw.import_trials(path, minimize="y").study.history.space.parameters["solvent"].values == ["dry \u00e9ther"]
 
 
-def test_what_was_measured_over_a_grid_is_not_a_parameter(tmp_path):
-    rows = [[a, b, math.exp(a + b / 7), a * b] for a in range(6) for b in range(5)]
-    with (tmp_path / "grid.csv").open("w", newline="") as file:
-        csv.writer(file).writerows([["a", "b", "elapsed", "y"], *rows])
-    assert list(bw.import_trials(tmp_path / "grid.csv", minimize="y").study.best.params) == ["a", "b"]
-    named = bw.import_trials(tmp_path / "grid.csv", minimize="y", params=["a", "elapsed"])
-    assert list(named.study.best.params) == ["a", "elapsed"]
+def test_a_running_time_is_the_cost_unless_it_is_named_as_a_parameter(tmp_path):
+    (path := tmp_path / "a.csv").write_text("a,b,elapsed,y\n1,1,1.5,3\n1,2,2.5,4\n")
+    best = bw.import_trials(path, minimize="y").study.best
+    assert (best.params, best.cost) == ({"a": 1, "b": 1}, 1.5)
+    best = bw.import_trials(path, minimize="y", params=["a", "elapsed"]).study.best
+    assert (best.params, best.cost) == ({"a": 1, "elapsed": 1.5}, None)
 
 
 def test_export_replaces_a_file_only_when_asked(boxwise, tmp_path):
@@ -257,8 +256,10 @@ def test_outcomes_labels_and_second_units_are_not_parameters(tmp_path):
 @pytest.mark.parametrize(
     ("name", "column", "sign"),
     [
-        ("mass", lambda frame: frame["yield"] * 1.7, "highly correlated"),
-        ("time", [math.pi * i for i in range(12)], "timing"),
+        ("mass", lambda frame: frame["yield"] * 1.7, "12 different numbers in 12 rows"),
+        ("time", [math.pi * i for i in range(12)], "12 different numbers"),
+        ("signal", [0.12345678, 0.87654321] * 6, "many digits"),
+        ("label", [f"flask {i}" for i in range(12)], "another text in every row"),
     ],
 )
 def test_a_column_that_may_have_been_measured_needs_a_decision(name, column, sign, tmp_path):
@@ -459,7 +460,7 @@ def test_a_run_that_is_corrected_to_killed_needs_a_decision_only_once(tmp_path):
         (SCREEN, {}, "maximize=...", "--maximize"),
         (SCREEN, {"maximize": "yield"}, "charge=True", "--charge"),
         (SCREEN, {"maximize": "yield", "tab": "runs"}, "tab='runs'", "--tab runs"),
-        (SCREEN, {"maximize": "yield", "minimize": "cost"}, "minimize='cost'", "--minimize cost"),
+        (SCREEN, {"maximize": "cost", "minimize": "cost"}, "minimize='cost'", "--minimize cost"),
         (SCREEN.replace("3,DBU", "3,"), {"maximize": "yield"}, "ignore='Base'", "--ignore Base"),
         (RUNS.replace("KILLED", "odd"), {"minimize": "loss"}, "params='State'", "--param State"),
     ],
@@ -480,3 +481,57 @@ def test_an_imported_running_time_is_reported_with_its_unit(tmp_path):
     study = bw.Study({"x": bw.Float(0, 1)}, budget="1h")
     study.add({"x": 0.5}, 1.0, cost=12)
     assert "12s counts as spent" in str(bw.import_trials(bw.export_trials(study, tmp_path / "a.csv")))
+
+
+def test_random_settings_need_a_decision_only_if_their_names_say_nothing(boxwise, tmp_path):
+    columns = {"learning_rate": [i / 70 for i in range(12)], "HPLC area": range(12), "knob": range(12, 0, -1)}
+    screen(tmp_path / "a.csv", **columns)
+    error = boxwise("import", "lab.db", "a.csv", "--maximize", "yield")[2]
+    assert "--ignore knob, or list the parameters with --param base --param 'T (C)' --param learning_rate" in error
+    study = bw.import_trials("a.csv", maximize="yield", ignore="knob").study
+    assert list(study.history.space.parameters) == ["base", "T (C)", "learning_rate"]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "kept"),
+    [
+        ("SMILES,base", ["[OH-].[K+],KOH", "CC[O-],EtO"], ["base"]),
+        ("ligand,angle", ["A,10", "B,20", "C,15"] * 2, ["ligand"]),
+        ("base,solvent", ["KOH,DMF", "DBU,THF"] * 2, ["base", "solvent"]),  # two values may match by chance
+        ("dose (min),dose (s)", ["1,61", "1,65", "2,120"], ["dose (s)"]),
+        ("loading (Pd),loading (ligand)", ["1,2", "1,4", "2,2"], ["loading (Pd)", "loading (ligand)"]),
+    ],
+)
+def test_columns_that_change_together_are_one_parameter(header, rows, kept, tmp_path):
+    (path := tmp_path / "a.csv").write_text("\n".join([f"{header},y", *(f"{row},{i}" for i, row in enumerate(rows))]))
+    imported = bw.import_trials(path, minimize="y")
+    assert list(imported.study.best.params) == kept
+    assert ("so they are one parameter" in str(imported)) == (len(kept) == 1)
+
+
+FRONT = "n,accuracy,latency,accuracy SE\n1,0.7,2,0.01\n2,0.8,5,\n3,0.75,9,0.02\n4,0.9,,\n5,0.95,failed,\n"
+
+
+def test_several_objectives_come_from_a_sheet_and_survive_an_export(boxwise, tmp_path):
+    (tmp_path / "a.csv").write_text(FRONT)
+    out = boxwise("import", "a.db", "a.csv", "--maximize", "accuracy", "--minimize", "latency")[1]
+    assert "to maximize accuracy and minimize latency" in out
+    with bw.load("a.db") as study:
+        assert [trial.values for trial in study.best_trials] == [
+            {"accuracy": 0.8, "latency": 5},
+            {"accuracy": 0.7, "latency": 2},
+        ]
+        assert [(trial.state, trial.stderr) for trial in study.trials[::2]] == [
+            ("complete", 0.01),
+            ("complete", 0.02),
+            ("failed", None),
+        ]
+        assert bw.import_trials("a.csv", study).added == []
+        assert bw.import_trials("a.csv", study, objectives={"latency": "minimize", "accuracy": "maximize"}).added == []
+        study.configure(thresholds={"latency": 4})
+        copy = bw.import_trials(bw.export_trials(study, "b.csv")).study
+        assert (facts(copy), copy.objectives, len(copy.best_trials)) == (facts(study), study.objectives, 1)
+        with pytest.raises(bw.InputError, match="but the study is to maximize accuracy and minimize latency"):
+            bw.import_trials("a.csv", study, maximize=["accuracy", "latency"])
+    with pytest.raises(bw.InputError, match="but the study is to maximize accuracy;"):
+        bw.import_trials("b.csv", bw.Study({"n": bw.Int(1, 5)}, direction="maximize", metric="accuracy"))

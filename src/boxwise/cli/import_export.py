@@ -1,6 +1,6 @@
 """boxwise import and boxwise export"""
 
-from pathlib import Path
+import shlex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -20,19 +20,25 @@ Tab = Annotated[str | None, typer.Option(metavar="NAME", help="The tab to read, 
 
 def import_(
     storage: Storage,
-    sheet: Annotated[Path, typer.Argument(metavar="SHEET", help="A .csv or .xlsx file of results.")],
-    maximize: Maximize = None,
-    minimize: Minimize = None,
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="A .csv or .xlsx file, or an Optuna database, URL or journal.")
+    ],
+    maximize: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A column to maximize. Repeat for several objectives.")
+    ] = None,
+    minimize: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A column to minimize. Repeat for several objectives.")
+    ] = None,
     param: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME[=VALUES]",
-            help="A parameter column, optionally with its range. Repeat for each. Default: all other columns.",
+            help="A parameter column, optionally with its range. Repeat for each.",
         ),
     ] = None,
     ignore: Ignore = None,
     cost: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The cost column. Default: cost, price or duration.")
+        str | None, typer.Option(metavar="COLUMN", help="The cost column. Default: the running time, cost or price.")
     ] = None,
     charge: Annotated[
         bool | None, typer.Option(help="Whether that cost counts against the budget. Default: no.", show_default=False)
@@ -42,21 +48,25 @@ def import_(
         typer.Option(help="Whether an edited row replaces the result imported before.", show_default=False),
     ] = None,
     tab: Tab = None,
+    optuna_study: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The Optuna study to read, if the source holds several.")
+    ] = None,
     name: Name = None,
 ) -> None:
     """Add earlier results to a study, or start one from them.
 
-    It reads exports from boxwise, Optuna and scikit-learn, and any sheet with named columns. If one row is invalid,
-    nothing is added. Rows that the study already has are skipped.
+    It reads Optuna's databases and journals, the exports of boxwise and of common tuners and trackers, and any sheet
+    with named columns. If one row is invalid, nothing is added. Rows that the study already has are skipped.
 
     \b
     boxwise import lab.db screen.xlsx --maximize yield
-    boxwise import tune.db optuna.csv --minimize value
+    boxwise import tune.db optuna.db
+    boxwise import tune.db runs.csv --maximize accuracy --minimize latency
     """
     from boxwise.lab.import_export import import_trials
 
     imported = import_trials(
-        sheet,
+        source,
         minimize=minimize,
         maximize=maximize,
         params=chosen_params(param),
@@ -65,6 +75,7 @@ def import_(
         charge=charge,
         correct=correct,
         tab=tab,
+        optuna_study=optuna_study,
         storage=storage,
         name=name,
     )
@@ -74,20 +85,42 @@ def import_(
 
 def export(
     storage: Storage,
-    sheet: Annotated[Path | None, typer.Argument(metavar="SHEET", help="The .csv or .xlsx file to write.")] = None,
-    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="SHEET", help="The same as SHEET.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
+    target: Annotated[
+        str | None,
+        typer.Argument(metavar="TARGET", help="A .csv or .xlsx file, or for Optuna a .db file, URL or .log journal."),
+    ] = None,
+    output: Annotated[str | None, typer.Option("-o", "--output", metavar="TARGET", help="The same as TARGET.")] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the sheet, or an earlier export in an Optuna storage.")
+    ] = False,
+    optuna_study: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The Optuna study's name. Default: --name, or boxwise.")
+    ] = None,
     name: Name = None,
 ) -> None:
-    """Write a study's trials to a sheet that boxwise import can restore exactly."""
-    from boxwise.lab.import_export import export_trials
+    """Write a study's trials to a sheet that boxwise import can restore exactly, or to an Optuna storage.
+
+    \b
+    boxwise export tune.db trials.csv
+    boxwise export tune.db optuna.db
+    """
+    from boxwise.lab.import_export import DEFAULT_OPTUNA_STUDY, export_trials
+    from boxwise.sheets.databases import is_optuna_target, is_sqlite
+    from boxwise.storage import without_password
     from boxwise.study import load
 
-    if not (path := sheet or output) or (sheet and output):
-        raise InputError("name one sheet to write, as in boxwise export tune.db trials.csv")
+    if not (path := target or output) or (target and output):
+        raise InputError("name one file to write, as in boxwise export tune.db trials.csv")
+    if is_optuna := is_optuna_target(path):
+        optuna_study = optuna_study or name or DEFAULT_OPTUNA_STUDY
     with load(storage, name) as study:
-        export_trials(study, path, overwrite=overwrite)
-        print(f"Wrote {count_of(len(study.history.trials), 'trial')} to {one_line(str(path))}")
+        export_trials(study, path, overwrite=overwrite, optuna_study=optuna_study)
+        count, shown = count_of(len(study.history.trials), "trial"), one_line(without_password(path))
+    if is_optuna:
+        url = shlex.quote(f"sqlite:///{shown}" if is_sqlite(path) else shown)
+        print(f"Wrote {count} to the Optuna study {optuna_study!r} in {shown}\nTo view it, run: optuna-dashboard {url}")
+    else:
+        print(f"Wrote {count} to {shown}")
 
 
 def chosen_params(flags: list[str] | None) -> "dict[str, Parameter | None]":

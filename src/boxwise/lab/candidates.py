@@ -6,21 +6,13 @@ from typing import Any
 
 from boxwise.errors import InputError
 from boxwise.lab.constraints import limit_on_parameters_error
-from boxwise.sheets.cells import column_key, is_absent, match_names, normalize_text
-from boxwise.sheets.checks import check_no_summary_row
-from boxwise.sheets.columns import (
-    COST_NAMES,
-    MAX_LEVELS,
-    ChosenParameters,
-    are_numbers,
-    column_values,
-    distinct,
-    is_row_id_column,
-    names_an_outcome,
-    parameter_columns,
-)
+from boxwise.sheets.cells import column_key, is_absent, looks_numeric, match_names, normalize_text
+from boxwise.sheets.columns import MAX_LEVELS, ChosenParameters, are_numbers, column_values, distinct
 from boxwise.sheets.grids import Row
+from boxwise.sheets.names import COST_NAMES, names_an_outcome
 from boxwise.sheets.reading import File, Sheet, read_sheet
+from boxwise.sheets.roles import chosen_columns, is_row_id_column, parameter_columns
+from boxwise.sheets.states import state_columns
 from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter, Pool
 from boxwise.spaces.parameters import ABSENT
 from boxwise.spaces.pool import MAX_ROWS, infer_parameter
@@ -37,6 +29,7 @@ class Candidates:
     unused: list[str]  # columns
     excluded: int
     repeated: int
+    remark_rows: list[int]
 
 
 def read_candidates(
@@ -62,9 +55,15 @@ def read_candidates(
     taken = {exclude_column, *map(sheet.find, outcomes), *map(sheet.find, ignore), *map(sheet.column, must_have)}
     price_index = _price_column(sheet, price, taken)
     taken |= {price_index} | (set() if chosen else set(map(sheet.find, COST_NAMES)))
-    columns = parameter_columns(sheet, rows, chosen, taken)
-    for summed in columns.values() if price_index is None else [price_index]:
-        check_no_summary_row(sheet, summed)
+    metric = sheet.find(outcomes[0])
+    has_run = metric is not None and any(looks_numeric(row.cells[metric]) for row in rows)
+    known = {index for name in earlier or () if (index := sheet.find(name)) is not None}
+    taken |= set(state_columns(sheet, {*known, *map(sheet.find, chosen)}))
+    if chosen:
+        columns, tied = chosen_columns(sheet, chosen, taken)
+    else:
+        columns, tied = parameter_columns(sheet, rows, taken, known, has_run=has_run, keep_numbers=True)
+    columns |= {name: index for name in tied if (index := sheet.column(name)) in known}
     for name in outcomes[1:]:
         index = None if names_an_outcome(name) or match_names(name, ignore) else sheet.find(name)
         if index is not None and (
@@ -88,7 +87,8 @@ def read_candidates(
     labels = {
         f"candidate {name}" if column_key(name) == "id" else name: index
         for index, name in enumerate(sheet.header)
-        if index not in {*taken, *columns.values()} and is_row_id_column(name, [row.cells[index] for row in rows])
+        if index not in {*taken, *columns.values()}
+        and (name in tied or is_row_id_column(name, [row.cells[index] for row in rows]))
     }
     values = {name: [str(sheet.text(row, index)) for row in rows] for name, index in labels.items()} | values
 
@@ -106,7 +106,7 @@ def read_candidates(
     used = {exclude_column, price_index, *columns.values(), *labels.values()}
     unused = [name for index, name in enumerate(sheet.header) if name and index not in used]
     pool = Pool([params for _, params in candidates.values()], parameters)
-    return Candidates(pool, prices, unused, sum(excluded), len(rows) - len(candidates))
+    return Candidates(pool, prices, unused, sum(excluded), len(rows) - len(candidates), sheet.remark_rows)
 
 
 def _looks_like_parameter(rows: list[Row], column: int, parameter_indices: list[int]) -> bool:

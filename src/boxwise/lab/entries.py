@@ -13,11 +13,11 @@ from boxwise.lab.constraints import outcome_names
 from boxwise.lab.suggest_batch import PREDICTION_COLUMNS
 from boxwise.sheets.cells import is_absent
 from boxwise.sheets.columns import are_numbers
-from boxwise.sheets.formats import outcome_in
 from boxwise.sheets.formatting import cell_value
 from boxwise.sheets.grids import Row
 from boxwise.sheets.pools import descriptors, matches_descriptors, rows_of, with_descriptors
 from boxwise.sheets.reading import Sheet, is_near
+from boxwise.sheets.states import ResultColumns, outcome_in
 from boxwise.spaces import Choice, Ordinal, Pool
 from boxwise.spaces.parameters import UNSET
 from boxwise.spaces.tree import is_active
@@ -42,6 +42,8 @@ class SheetEntry:
     notes: dict[str, Any]
     outcomes: Measured  # those that the row states
     is_repriced: bool = False
+    stderr: float | None = None
+    error: str | None = None  # why it has no result
 
 
 class EntryReader:
@@ -59,11 +61,14 @@ class EntryReader:
         self._outcomes = {
             name: index for name in outcome_names(self._history) if (index := sheet.find(name)) is not None
         }
-        used = {ids, self._results, self._costs, *self._parameter_columns.values(), *self._outcomes.values()}
+        used = {ids, self._costs, *self._parameter_columns.values(), *self._outcomes.values()}
+        # The person typed each result, so it stands beside a state that boxwise does not know, such as "checked".
+        self._result_columns = ResultColumns(sheet, self._results, used, lenient=range(len(sheet.header)))
+        used |= {self._results, self._result_columns.stderr_column}
         used |= {sheet.find(campaign.heading(name)) for name in PREDICTION_COLUMNS}
         self._notes = {index: sheet.label(index) for index in range(len(sheet.header)) if index not in used}
         self._descriptors = descriptors(rows_of(self._history.space))
-        for index in (self._results, *self._outcomes.values()):
+        for index in self._outcomes.values():
             sheet.check_percentages(index)
 
     @property
@@ -103,7 +108,7 @@ class EntryReader:
 
     def _entry(self, row: Row) -> SheetEntry:
         sheet, trial = self._sheet, self._trial(row)
-        state, value, _ = outcome_in(sheet, row, self._results)
+        state, value, error = self._result_columns.outcome(row)
         notes = {name: sheet.note(row, index) for index, name in self._notes.items() if row.cells[index]}
         outcomes: Measured = {}
         for name, index in self._outcomes.items():
@@ -117,7 +122,8 @@ class EntryReader:
         params = self._actual_params(row, suggested, changed) if changed or (has_run and not trial) else suggested
         cost = sheet.amount(row, self._costs)
         is_repriced = cost is None and self._price_was_edited(row, trial)
-        return SheetEntry(row, trial, state, value, cost, params, changed, notes, outcomes, is_repriced)
+        stderr = self._result_columns.stderr(row) if state == State.COMPLETE else None
+        return SheetEntry(row, trial, state, value, cost, params, changed, notes, outcomes, is_repriced, stderr, error)
 
     def _trial(self, row: Row) -> Trial | None:
         if is_absent(text := self._sheet.text(row, self._ids)):

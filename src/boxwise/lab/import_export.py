@@ -1,5 +1,6 @@
 """Importing trials from a file into a study, and exporting them."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -13,13 +14,14 @@ from boxwise.history.trials import CostSource, State, Trial, replace_trial
 from boxwise.lab.campaign import Campaign, LabSettings, as_pool_or_tree, restore_formula, stored_study
 from boxwise.lab.constraints import apply_limits, legacy_limits, with_noted_outcomes
 from boxwise.lab.price_formula import PriceFormula
+from boxwise.sheets.databases import is_optuna_target, is_url
 from boxwise.sheets.duplicates import additions_and_corrections
 from boxwise.sheets.export_format import StudyDefinition, write_export
 from boxwise.sheets.import_report import import_report
 from boxwise.sheets.imported import ImportedResults, ImportOptions, objectives_from, objectives_of
+from boxwise.sheets.option_names import option_name
 from boxwise.sheets.pools import columns_of
 from boxwise.sheets.reading import File
-from boxwise.sheets.results import direction_and_metric
 from boxwise.sheets.sources import Source, read_source
 from boxwise.spaces import Parameter
 from boxwise.storage import Location
@@ -28,6 +30,8 @@ from boxwise.study import Study
 from boxwise.study.raw_result import EvaluatedParams
 from boxwise.study.registry import Parts
 from boxwise.values import value_key
+
+DEFAULT_OPTUNA_STUDY = "boxwise"
 
 
 @dataclass(frozen=True)
@@ -52,29 +56,35 @@ class ImportResult:
         return format_lines(self.lines)
 
 
-def export_trials(study: Study, path: File, *, overwrite: bool = False) -> Path:
-    """Write a study's trials to a spreadsheet, one row for each trial.
+def export_trials(study: Study, path: File, *, overwrite: bool = False, optuna_study: str | None = None) -> Path | str:
+    """Write a study's trials to a spreadsheet, or to an Optuna database or journal.
 
-    The file also holds the search space and the study's settings, so `import_trials` can restore the trials exactly.
+    A spreadsheet has one row for each trial. It also holds the search space and the study's settings, so
+    `import_trials` can restore the trials exactly. An Optuna storage is for Optuna's tools, such as optuna-dashboard.
 
     Parameters
     ----------
     study : Study
         The study to export.
     path : str or path
-        The file to write. Its name must end in `.csv`, `.tsv` or `.xlsx`.
+        A `.csv`, `.tsv` or `.xlsx` file for a spreadsheet. For Optuna, a database URL, a `.db` or `.sqlite3` file, or a
+        `.log` or `.journal` file. The study is added to an Optuna storage that exists.
     overwrite : bool, default False
-        Replace the file if it exists.
+        Replace the spreadsheet if it exists. In an Optuna storage, replace an earlier export of the same name, unless
+        trials or notes have been added to it. Nothing else there is ever replaced.
+    optuna_study : str, optional
+        The name of the Optuna study. The default is `"boxwise"`.
 
     Returns
     -------
-    Path
-        The file that was written.
+    Path or str
+        The file that was written, or the URL.
 
     Raises
     ------
     InputError
-        If the file exists and `overwrite` is False, its suffix is not supported, or it cannot be written.
+        If the file or Optuna study exists and may not be replaced, the suffix is not supported, or the file cannot be
+        written.
 
     Examples
     --------
@@ -85,6 +95,13 @@ def export_trials(study: Study, path: File, *, overwrite: bool = False) -> Path:
     >>> bw.import_trials(path).study.best.params
     {'lr': 0.01}
     """
+    if is_optuna_target(text := os.fspath(path)):
+        from boxwise.sheets.optuna.export import write_study
+
+        write_study(study.history, text, optuna_study or DEFAULT_OPTUNA_STUDY, overwrite)
+        return text if is_url(text) else Path(path)
+    if optuna_study is not None:
+        raise InputError(f"{option_name('optuna_study')} is only for Optuna's databases and journals; remove it")
     write_export(study.history, Path(path), overwrite)
     return Path(path)
 
@@ -94,39 +111,44 @@ def import_trials(
     path: Source,
     study: Study | None = None,
     *,
-    minimize: str | None = None,
-    maximize: str | None = None,
+    minimize: str | Sequence[str] | None = None,
+    maximize: str | Sequence[str] | None = None,
+    objectives: Mapping[str, str] | None = None,
     params: Mapping[str, Parameter | None] | Iterable[str] = (),
     cost: str | None = None,
     ignore: Sequence[str] = (),
     charge: bool | None = None,
     correct: bool | None = None,
     tab: str | None = None,
+    optuna_study: str | None = None,
     storage: Location | None = None,
     name: str | None = None,
 ) -> ImportResult:
-    """Add the results in a spreadsheet to a study, or create a study from them.
+    """Add earlier results to a study, or create a study from them.
 
-    The file can be a boxwise export, Optuna's `trials_dataframe()`, scikit-learn's `cv_results_`, or any sheet with
-    named columns. If one row is invalid, nothing is imported. Rows that the study already has are skipped, so it is
-    safe to import a file again after it has grown.
+    The source can be an Optuna study, database or journal, which is only read. It can also be a spreadsheet: a boxwise
+    export, the export of a tuner or tracker such as Ray Tune, MLflow or Weights & Biases, or any sheet with named
+    columns. If one row is invalid, nothing is imported. Rows that the study already has are skipped, so it is safe to
+    import a source again after it has grown.
 
     Parameters
     ----------
-    path : str or path
-        A `.csv`, `.tsv` or `.xlsx` file.
+    path : str, path or optuna.Study
+        A `.csv`, `.tsv` or `.xlsx` file, or an Optuna study, SQLite file, database URL or journal file.
     study : Study, optional
         The study to add to. Without it or `storage`, a new study is created in memory. A new study's search space is
-        inferred from the file.
-    minimize, maximize : str, optional
-        The column that holds the metric. Give at most one. It is not needed if the file or the study already names
-        the metric and its direction.
+        taken from the source.
+    minimize, maximize : str or list of str, optional
+        The column that holds the metric. Several columns give a study with several objectives. Neither is needed if
+        the source or the study already names the metric and its direction.
+    objectives : dict, optional
+        Each objective's direction by its name, as for `Study`. Use it to set the order of several objectives.
     params : list of str, or dict of str to Parameter, optional
         The columns that are parameters. A dict also gives their ranges, and None as a value infers the range. By
-        default, every column is a parameter except the metric, costs, ids, notes and other measurements.
+        default they are found from the export's layout or the columns' names, and an unclear column raises an error.
     cost : str, optional
-        The column that holds each trial's cost. The default is a column named `actual cost`, `cost` or `price`, or
-        the duration in seconds for Optuna and scikit-learn.
+        The column, or Optuna user attribute, that holds each trial's cost. The default is the running time in seconds
+        for a tuner or tracker, and otherwise a column named `actual cost`, `cost`, `price` or `runtime`.
     ignore : list of str, optional
         Columns that are not parameters.
     charge : bool, optional
@@ -137,6 +159,8 @@ def import_trials(
         earlier result, and False keeps both as replicates. By default, such a row raises an error.
     tab : str, optional
         The tab to read, if a workbook has several that fit.
+    optuna_study : str, optional
+        The study to read, if an Optuna database or journal holds several.
     storage : str or path, optional
         A SQLite file or database URL, in place of `study`. The study there is opened, or created if there is none.
     name : str, optional
@@ -169,9 +193,8 @@ def import_trials(
     if storage is not None:
         study = stored_study(storage, name)
     chosen = params if isinstance(params, Mapping) else dict.fromkeys([params] if isinstance(params, str) else params)
-    direction_and_metric(minimize, maximize)
     ignored = [ignore] if isinstance(ignore, str) else ignore
-    options = ImportOptions(objectives_from(minimize, maximize, None), cost, chosen, ignored, tab)
+    options = ImportOptions(objectives_from(minimize, maximize, objectives), cost, chosen, ignored, tab, optuna_study)
     if study:
         apply_limits(study)
     history = study.history if study else None
@@ -179,7 +202,9 @@ def import_trials(
     if study and results.ids:
         _check_not_a_batch_sheet(Campaign(study), results, path)
     known, names = history.trials if history else [], [*results.definition.space.parameters]
-    additions, edits = additions_and_corrections(path, results.trials, known, names, correct)
+    additions, edits = additions_and_corrections(
+        results.kind if results.unit == "trial" else path, results.trials, known, names, correct
+    )
     additions = [_prepare_trial(trial, results, history, charge) for trial in additions]
     is_new = study is None
     if study is None:
@@ -242,8 +267,9 @@ def _create_study(definition: StudyDefinition, is_export: bool, storage: Locatio
     settings: dict[str, Any] = {"metric": stored.metric, "direction": definition.direction}
     if stored.other_objectives:
         settings = {"objectives": objectives_of(definition.direction, stored), "thresholds": stored.thresholds or None}
+    settings["constraints"] = stored.constraints
     if is_export:
-        kept = ("min_gain_per_cost", "replicates", "seed", "fidelity", "steps", "constraints", "program", "notes")
+        kept = ("min_gain_per_cost", "replicates", "seed", "fidelity", "steps", "baseline", "program", "notes")
         settings |= {name: getattr(stored, name) for name in kept}
         settings["budget"] = timedelta(seconds=stored.budget) if stored.budget and stored.in_seconds else stored.budget
         parts = Parts(stored, {}).with_default_parts()

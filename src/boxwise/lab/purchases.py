@@ -5,8 +5,8 @@ from typing import Any
 
 from boxwise.errors import InputError, one_of
 from boxwise.sheets.cells import match_names, normalize_text, read_number
-from boxwise.sheets.columns import COST_NAMES
 from boxwise.sheets.grids import Row
+from boxwise.sheets.names import COST_NAMES
 from boxwise.sheets.reading import is_near, read_sheet
 from boxwise.sheets.writing import SUFFIXES
 from boxwise.values import parse_number

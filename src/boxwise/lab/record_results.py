@@ -11,6 +11,7 @@ from boxwise.history.trials import CostSource, State, Trial
 from boxwise.lab.campaign import Campaign
 from boxwise.lab.constraints import with_noted_outcomes
 from boxwise.lab.entries import RESULT_STATES, EntryReader, SheetEntry
+from boxwise.sheets.cells import looks_numeric
 from boxwise.sheets.formatting import format_list
 from boxwise.sheets.reading import is_near, read_sheet
 from boxwise.study.raw_result import EvaluatedParams
@@ -32,6 +33,10 @@ def record(campaign: Campaign, path: Path, tab: str | None = None) -> list[Line]
     if rows := [entry.row.number for entry in entries if entry.is_repriced and entry.state in RESULT_STATES]:
         remedy = f"to have it charged, write it under {campaign.heading('actual cost')!r}"
         lines += [("Note", f"the price in row {format_list(rows)} was changed, but is not read; {remedy}")]
+    results = sheet.column(campaign.metric)
+    for entry in entries:
+        if entry.value is None and looks_numeric(entry.row.cells[results]):
+            lines += [("Note", f"row {entry.row.number} is not a result, because {entry.error}; if it is, change that")]
     if reader.missing_parameters:
         lines += [
             (
@@ -57,7 +62,9 @@ def _apply(campaign: Campaign, entry: SheetEntry) -> tuple[str, list[Line]]:
         outcomes = dict.fromkeys(campaign.outcomes) | earlier | entry.outcomes
     if trial is None:
         error = None if entry.state == State.COMPLETE else "it failed"
-        new = Trial(0, actual, entry.state, entry.value, entry.cost, entry.notes, error, outcomes=outcomes)
+        new = Trial(
+            0, actual, entry.state, entry.value, entry.cost, entry.notes, error, outcomes=outcomes, stderr=entry.stderr
+        )
         [trial] = study.add_trials([new])
         added = f"row {entry.row.number} as {campaign.id_of(trial.number)}: {campaign.describe_params(trial)}"
         return "added", [("Added", added), *_missing_outcome_lines(campaign, trial)]
@@ -66,7 +73,7 @@ def _apply(campaign: Campaign, entry: SheetEntry) -> tuple[str, list[Line]]:
         early = {name: one for name, one in entry.outcomes.items() if one not in (None, old_notes.get(name))}
         study.note(trial, (notes or {}) | early or None)
         if entry.state == State.LOST and trial.state == State.PENDING:
-            study.abandon(trial, entry.cost, error="it was skipped")
+            study.abandon(trial, entry.cost, error=entry.error)
             return "skipped", [("Skipped", f"{campaign.id_of(trial.number)}; it may come up again unless excluded")]
         return "still empty" if trial.state == State.PENDING else "unchanged", []
 
@@ -75,7 +82,9 @@ def _apply(campaign: Campaign, entry: SheetEntry) -> tuple[str, list[Line]]:
         if entry.state == State.FAILED and params is None:
             updated = study.fail(trial, entry.cost, notes=notes)
         else:
-            updated = study.tell(trial, entry.value, entry.cost, params=params, outcomes=outcomes, notes=notes)
+            updated = study.tell(
+                trial, entry.value, entry.cost, params=params, outcomes=outcomes, notes=notes, stderr=entry.stderr
+            )
         swaps = ", ".join(f"{n}={v} instead of {trial.params.get(n, 'nothing')}" for n, v in entry.changed.items())
         lines = [("Changed", f"{trial_id}: {swaps}")] if params else []
         return "result" if entry.state == State.COMPLETE else "failed", [
@@ -86,7 +95,9 @@ def _apply(campaign: Campaign, entry: SheetEntry) -> tuple[str, list[Line]]:
         study.note(trial, notes)
         return "unchanged" if notes is None else "with new notes", []
     cost = _corrected_price(campaign, trial, params) if params and entry.cost is None else entry.cost
-    updated = study.correct(trial, entry.value, cost, params=params, outcomes=outcomes, notes=notes)
+    updated = study.correct(
+        trial, entry.value, cost, params=params, outcomes=outcomes, notes=notes, stderr=entry.stderr
+    )
     return "corrected", [("Corrected", f"{trial_id}: {'; '.join(changes)}"), *_missing_outcome_lines(campaign, updated)]
 
 
@@ -107,6 +118,7 @@ def _changes(campaign: Campaign, entry: SheetEntry, trial: Trial) -> list[str]:
     before, after = ("failed" if value is None else value for value in (trial.value, entry.value))
     pairs: list[tuple[str, object, object]] = [(campaign.metric, before, after)]
     pairs += [("cost", trial.cost, entry.cost)] if entry.cost is not None else []
+    pairs += [("stderr", trial.stderr, entry.stderr)] if entry.stderr is not None else []
     pairs += [(name, trial.params.get(name, "nothing"), value) for name, value in entry.params.items()]
     pairs += [(name, trial.outcomes.get(name), value) for name, value in entry.outcomes.items()]
     return [

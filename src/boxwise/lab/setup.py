@@ -24,7 +24,7 @@ from boxwise.lab.price_formula import PriceFormula
 from boxwise.lab.purchases import listed_value, read_purchases
 from boxwise.sheets.cells import column_key, match_names, read_number
 from boxwise.sheets.columns import ChosenParameters
-from boxwise.sheets.formatting import format_space
+from boxwise.sheets.formatting import format_list, format_space
 from boxwise.spaces import Pool, Space, TreeSpace
 from boxwise.spaces.parameters import UNSET
 from boxwise.storage import Location
@@ -152,6 +152,7 @@ def _read_space(
             f"{len(found.pool):,}",
             *(f"{count_of(n, f'{why} row')} left out" for why, n in skipped_rows.items() if n),
         ]
+        counts += [f"row {format_list(found.remark_rows)} left out as units or remarks"] if found.remark_rows else []
         lines = [("Candidates", "; ".join(counts)), ("Parameters", format_space(found.pool))]
         lines += [("Not used", ", ".join(found.unused))] if found.unused else []
         if (

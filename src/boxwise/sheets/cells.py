@@ -1,13 +1,17 @@
 """Parsing one cell: matching names, and reading numbers in the formats that people and spreadsheets use."""
 
+import ast
+import json
 import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from boxwise.errors import InputError
+from boxwise.values import to_builtin
 
 Value = TypeVar("Value")
 
@@ -34,6 +38,12 @@ _DIGITS_BY_DECIMAL_MARK = {
 }
 # Unicode minus, full-width forms
 _AS_ASCII = {0x2212: "-"} | {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
+_NOT_LITERAL = re.compile(
+    r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|np\.\w+\(([-+.\de]+)\)|(-?\b(?:nan|inf)\b|np\.\w+\([-\w]+\))"""
+)
+_BARE_UNIT = re.compile(
+    r"[(\[][^\d,()\[\]]{1,12}[)\]]|[%$€£]|°[CF]|mol ?%|[mµu]?(g|L|l|M|mol|s)|min|h|K|bar|equiv|USD|EUR"
+)
 _UNIT = re.compile(r"(\([^()]*\)|\[[^][]*\]|[%$€£])$")
 
 
@@ -70,6 +80,10 @@ def without_unit(name: str) -> str:
     return _UNIT.sub("", name)
 
 
+def is_unit(text: str) -> bool:
+    return bool(_BARE_UNIT.fullmatch(text))
+
+
 def match_names(name: str, names: Iterable[str]) -> list[int]:
     """The indices of the best matches for `name`: exact, else with the same key, else the same apart from a unit."""
     listed, wanted = list(names), column_key(name)
@@ -86,6 +100,17 @@ def is_absent(text: str) -> bool:
 
 def looks_numeric(text: str) -> bool:
     return _split_number(text) is not None
+
+
+def literal_in(text: str) -> Any:
+    """The list, tuple or dict that Python or JSON wrote as this text. Any other text is returned as it is."""
+    if text[:1] in ("(", "[", "{"):
+        # Python prints NumPy's numbers, NaN and infinities in forms that are not literals.
+        plain = _NOT_LITERAL.sub(lambda found: found[1] or found[2] or repr(found[3]), text)
+        for parse, written in ((json.loads, text), (ast.literal_eval, plain)):
+            with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+                return to_builtin(parse(written))
+    return text
 
 
 def escape_formulas(text: str) -> str:

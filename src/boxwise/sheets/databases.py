@@ -9,6 +9,8 @@ from typing import Any
 from boxwise.errors import StorageError
 from boxwise.storage.locations import checked, invalid_url, is_server, without_password
 
+DATABASE_SUFFIXES, JOURNAL_SUFFIXES = (".db", ".sqlite", ".sqlite3"), (".log", ".journal", ".jsonl")
+
 
 def is_url(text: str) -> bool:
     return "://" in text or is_server(text)
@@ -20,6 +22,11 @@ def is_sqlite(text: str) -> bool:
 
 def is_journal(text: str) -> bool:
     return _first_bytes(text).startswith(b'{"op_code":')
+
+
+def is_optuna_target(text: str) -> bool:
+    """Whether an export to this path or URL is for Optuna."""
+    return is_url(text) or text.lower().endswith(DATABASE_SUFFIXES + JOURNAL_SUFFIXES)
 
 
 def sqlite_path(text: str) -> Path | None:
@@ -37,8 +44,14 @@ def engine_arguments(text: str, *, read_only: bool) -> tuple[str, dict[str, Any]
         return f"postgresql+psycopg://{rest}" if scheme in ("postgres", "postgresql") else text, {}
     if read_only and not path.is_file():
         raise StorageError(f"there is no file {path}; check the path")
-    uri = f"{path.resolve().as_uri()}?mode={'ro' if read_only else 'rwc'}"
-    return "sqlite:///file", {"creator": lambda: sqlite3.connect(uri, uri=True, check_same_thread=False)}
+    return "sqlite:///file", {"creator": lambda: _connect(path, read_only)}
+
+
+def _connect(path: Path, read_only: bool) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, check_same_thread=False)
+    # With mode=ro instead, SQLite would leave the files of its write-ahead log behind.
+    connection.execute(f"PRAGMA query_only = {read_only}")
+    return connection
 
 
 def table_names(text: str) -> list[str]:

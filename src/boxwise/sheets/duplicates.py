@@ -9,7 +9,7 @@ from boxwise.formatting import round_significant
 from boxwise.history.constraints import Measured
 from boxwise.history.trials import State, Trial
 from boxwise.sheets.cells import column_key, without_unit
-from boxwise.sheets.columns import names_an_outcome
+from boxwise.sheets.names import names_an_outcome
 from boxwise.sheets.option_names import option
 from boxwise.sheets.reading import File
 from boxwise.values import finite_number, format_params, value_key
@@ -91,16 +91,23 @@ def compare_trials(trials: Sequence[Trial], known: Sequence[Trial], names: Seque
     def start(trial: Trial) -> Hashable:
         return round(trial.started, 3), params(trial)
 
-    def take_pairs(key: Callable[[Trial], Hashable], accept: Callable[[Trial, Trial], bool]) -> list[Edit]:
-        """Pair trials that have the same key, and remove them from `rows` and `stored`."""
+    def take_pairs(
+        key: Callable[[Trial], Hashable], accept: Callable[[Trial, Trial], bool] | None = None, is_timed: bool = False
+    ) -> list[Edit]:
+        """Pair trials that have the same key, and remove them from `rows` and `stored`.
+
+        Without `accept`, any row pairs with any trial that it can correct.
+        """
         nonlocal rows, stored
         groups: dict[Hashable, deque[Trial]] = {}
-        for old in stored if rows else []:
-            groups.setdefault(key(old), deque()).append(old)
+        news = [new for new in rows if (new.started if is_timed else accept or not new.started)]
+        for old in stored if news else []:
+            if accept or _is_correctable(old):
+                groups.setdefault(key(old), deque()).append(old)
         pairs = []
-        for new in rows if groups else []:
+        for new in news if groups else []:
             group = groups.get(key(new), deque())
-            if (index := next((i for i, old in enumerate(group) if accept(new, old)), None)) is not None:
+            if (index := next((i for i, old in enumerate(group) if not accept or accept(new, old)), None)) is not None:
                 pairs.append(Edit(new, group[index]))
                 del group[index]
         paired_rows, paired_stored = {id(pair.new) for pair in pairs}, {id(pair.old) for pair in pairs}
@@ -108,15 +115,19 @@ def compare_trials(trials: Sequence[Trial], known: Sequence[Trial], names: Seque
         stored = [trial for trial in stored if id(trial) not in paired_stored]
         return pairs
 
-    take_pairs(start, lambda new, old: bool(new.started) and (new.value is None or old.value is not None))
+    take_pairs(start, lambda new, old: new.value is None or old.value is not None, is_timed=True)
     take_pairs(result, lambda new, old: not (_can_correct(new, old) and Edit(new, old).changes()))
     unknown = rows
-    detail_edits = take_pairs(result, _can_correct)
-    return Comparison(unknown, take_pairs(params, _can_correct), detail_edits)
+    detail_edits = take_pairs(result)
+    return Comparison(unknown, take_pairs(params), detail_edits)
 
 
 def _can_correct(new: Trial, old: Trial) -> bool:
-    return not new.started and old.origin == "added" and old.state in (State.COMPLETE, State.FAILED)
+    return not new.started and _is_correctable(old)
+
+
+def _is_correctable(trial: Trial) -> bool:
+    return trial.origin == "added" and trial.state in (State.COMPLETE, State.FAILED)
 
 
 def _measurements(trial: Trial) -> dict[str, tuple[str, float]]:
@@ -124,7 +135,10 @@ def _measurements(trial: Trial) -> dict[str, tuple[str, float]]:
     notes = trial.notes if isinstance(trial.notes, dict) else {}
     noted = {name: value for name, value in notes.items() if names_an_outcome(name)}
     outcomes = noted | trial.outcomes if trial.state == State.COMPLETE else {}
-    keyed = {_outcome_key(name): (name, value) for name, value in outcomes.items()} | {"": ("cost", trial.cost)}
+    keyed = {_outcome_key(name): (name, value) for name, value in outcomes.items()} | {
+        "": ("cost", trial.cost),
+        " ": ("stderr", trial.stderr),
+    }
     return {key: (name, number) for key, (name, value) in keyed.items() if (number := finite_number(value)) is not None}
 
 

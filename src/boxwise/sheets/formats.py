@@ -1,46 +1,33 @@
 """Result files from other sources: Optuna's and scikit-learn's exports, and any sheet with named columns."""
 
-import ast
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
-from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 from boxwise.errors import InputError, any_of
 from boxwise.history.trials import State
-from boxwise.sheets.cells import column_key, is_absent, normalize_text, plain_number
-from boxwise.sheets.checks import check_no_summary_row, checked_parameter_columns
-from boxwise.sheets.columns import COST_NAMES, ChosenParameters, are_numbers, column_values, parameter_columns, words_of
+from boxwise.sheets.cells import column_key, is_absent, literal_in, looks_numeric, normalize_text, plain_number
+from boxwise.sheets.columns import ChosenParameters, are_numbers, column_values
 from boxwise.sheets.grids import Row
+from boxwise.sheets.names import COST_NAMES, TIME_COST_NAMES, names_a_cost
 from boxwise.sheets.option_names import option
 from boxwise.sheets.reading import Sheet
-from boxwise.sheets.states import state_columns, state_in
+from boxwise.sheets.roles import ParameterColumns, chosen_columns, parameter_columns
+from boxwise.sheets.states import Outcome, ResultColumns
+from boxwise.sheets.times import is_duration, moment_in, seconds_in
 
 SIGNATURE_COLUMNS = ("state", "datetime_start", "params", "mean_fit_time")  # columns that identify those exports
 
-Outcome = tuple[State, float | None, str | None]  # state, value and error
-
-_FAILED = {"failed", "fail", "failure", "error", "crashed"}
-_NOT_RUN = {"skipped", "skip", "not run", "cancelled", "canceled"}
 _INTEGER_PARAM = re.compile(r"'([^']+)': (?:np\.\w+\()?(-?\d+(?:\.0)?)\)?[,}]")
 
 
-def outcome_in(sheet: Sheet, row: Row, column: int) -> Outcome:
-    """Read a result that a person typed. An empty cell, a failure and a result of zero are three different things."""
-    if (number := sheet.number(row, column)) is not None:
-        return State.COMPLETE, float(number), None
-    word = normalize_text(text := row.cells[column])
-    if word in _FAILED:
-        return State.FAILED, None, "it failed"
-    if word in _NOT_RUN:
-        return State.LOST, None, "it was skipped"
-    if is_absent(text):
-        return State.PENDING, None, None
-    remedy = "write a number (0 is a result too), failed or skipped, or leave it empty if there is no result yet"
-    raise sheet.problem(row, column, f"{text!r:.60} is not a result; {remedy}")
+def literal_value(sheet: Sheet, row: Row, column: int) -> Any:
+    """A parameter's value as a program printed it. An Ellipsis marks an empty cell."""
+    if not isinstance(value := literal_in(text := row.cells[column]), str):
+        return value
+    return ... if not text else None if text == "None" else sheet.typed(row, column)
 
 
 def _metric_needed(sheet: Sheet, names: Iterable[str]) -> InputError:
@@ -53,6 +40,8 @@ class ResultsFormat(ABC):
     direction: str | None = None  # if the format implies one
     cost_rule: str | None = None  # describes the format's default cost, if it has one
     has_types = False  # whether the file reliably distinguishes 1 from 1.0
+    stderr_column: int | None = None
+    remarks: Sequence[str] = ()  # decisions that the user should check
 
     def __init__(self, sheet: Sheet, metric: str | None, cost: str | None) -> None:
         self.sheet = sheet
@@ -64,10 +53,12 @@ class ResultsFormat(ABC):
 
     @abstractmethod
     def outcome(self, row: Row) -> Outcome:
-        """The row's result. The state PENDING means that the row has nothing to import."""
+        """The row's result. A row that has not run has nothing to import."""
 
     @abstractmethod
-    def find_parameters(self, rows: Sequence[Row], chosen: ChosenParameters, taken: set[int | None]) -> dict[str, int]:
+    def find_parameters(
+        self, rows: Sequence[Row], chosen: ChosenParameters, taken: set[int | None]
+    ) -> ParameterColumns:
         """The columns of a new study's parameters."""
 
     @abstractmethod
@@ -93,7 +84,27 @@ class ResultsFormat(ABC):
         return self.sheet.column(name) if (index := self.find(name)) is None else index
 
     def cost(self, row: Row) -> float | None:
-        return self.sheet.amount(row, self.cost_column)
+        if self.cost_column is None or not self.cost_has_units:
+            return self.sheet.amount(row, self.cost_column)
+        if looks_numeric(text := row.cells[self.cost_column]) and self.sheet.number(row, self.cost_column):
+            raise self.sheet.problem(row, self.cost_column, f"{text!r} has no unit, but other rows do; write {text}s")
+        return seconds_in(self.sheet, row, self.cost_column)
+
+    @cached_property
+    def cost_has_units(self) -> bool:
+        """Whether the cost column holds durations such as 2.5h, which are read as seconds."""
+        column = self.cost_column
+        return column is not None and any(is_duration(row.cells[column]) for row in self.sheet.rows)
+
+    def stderr(self, row: Row) -> float | None:
+        return None
+
+    def find_result(self, name: str) -> int | None:
+        """The column of an objective or a limited outcome."""
+        return self.sheet.find(name)
+
+    def finished(self, row: Row) -> float | None:
+        return None
 
     def started(self, row: Row) -> float:
         """The start time in seconds since 1970, or 0 if it is unknown."""
@@ -110,14 +121,19 @@ class PlainFormat(ResultsFormat):
         self, sheet: Sheet, metric: str | None, cost: str | None, params: Collection[str], ignore: Collection[str]
     ) -> None:
         super().__init__(sheet, metric, cost)
-        self._states = state_columns(sheet, {self.value_column, *map(sheet.find, params)})
-        self._ignored = set(map(sheet.find, ignore))
-        sheet.check_percentages(self.value_column)
-        check_no_summary_row(sheet, self.value_column)
+        self.ignored, self._parameters = set(map(self.find, ignore)), set(map(self.find, params))
+        self._results = ResultColumns(sheet, self.value_column, self._parameters, lenient=self.ignored)
+        self.stderr_column = None if self._results.stderr_column in self.ignored else self._results.stderr_column
         if cost is None:
-            found = [index for name in COST_NAMES if (index := sheet.find(name)) not in (None, self.value_column)]
-            filled = (index for index in found if index is not None and any(row.cells[index] for row in sheet.rows))
-            self.cost_column = next(filled, None)
+            self.cost_column = self.default_cost_column()
+
+    def default_cost_column(self) -> int | None:
+        return self.filled_column([*COST_NAMES, *TIME_COST_NAMES], self._parameters | self.ignored)
+
+    def filled_column(self, names: Iterable[str], excluded: Collection[int | None] = ()) -> int | None:
+        """The first of these columns that is not empty and is not the metric."""
+        found = (index for name in names if (index := self.sheet.find(name)) not in (self.value_column, *excluded))
+        return next((i for i in found if i is not None and any(row.cells[i] for row in self.sheet.rows)), None)
 
     def _value_column(self, metric: str | None) -> int:
         if metric is None:
@@ -125,30 +141,24 @@ class PlainFormat(ResultsFormat):
         return self.sheet.column(metric)
 
     def outcome(self, row: Row) -> Outcome:
-        if unfinished := self._unfinished(row):  # its value, if it has one, is partial
-            state, column = unfinished
-            partial = f", at {text}" if not is_absent(text := row.cells[self.value_column]) else ""
-            return state, None, f"its {self.sheet.header[column]} was {row.cells[column]}{partial}"
-        state, value, error = outcome_in(self.sheet, row, self.value_column)
-        return State.PENDING if state == State.LOST else state, value, error
+        return self._results.outcome(row)
+
+    def stderr(self, row: Row) -> float | None:
+        return None if self.stderr_column is None else self._results.stderr(row)
 
     def may_lack_params(self, row: Row) -> bool:
-        return self._unfinished(row) is not None
+        return self._results.unfinished(row) is not None
 
-    def _unfinished(self, row: Row) -> tuple[State, int] | None:
-        """The state of a run that did not finish, and the column that says so."""
-        for column in self._states:
-            state = state_in(self.sheet, row, column, strict=column not in self._ignored)
-            if state and state != State.COMPLETE:
-                return state, column
-        return None
+    def non_parameters(self) -> set[int]:
+        """The columns of costs and states."""
+        return {*self._results.states, *(index for index, name in enumerate(self.sheet.header) if names_a_cost(name))}
 
-    def find_parameters(self, rows: Sequence[Row], chosen: ChosenParameters, taken: set[int | None]) -> dict[str, int]:
+    def find_parameters(
+        self, rows: Sequence[Row], chosen: ChosenParameters, taken: set[int | None]
+    ) -> ParameterColumns:
         if chosen:
-            return parameter_columns(self.sheet, rows, chosen, taken)
-        prices = {index for index, name in enumerate(self.sheet.header) if {"cost", "price"} & set(words_of(name))}
-        columns = parameter_columns(self.sheet, rows, {}, {*taken, *prices, *self._states})
-        return checked_parameter_columns(self.sheet, rows, columns, self.value_column)
+            return chosen_columns(self.sheet, chosen, taken)
+        return parameter_columns(self.sheet, rows, taken | self.non_parameters())
 
     def values(self, rows: Sequence[Row], column: int) -> list[Any]:
         return column_values(self.sheet, rows, column)
@@ -173,13 +183,16 @@ class _DataFrameFormat(ResultsFormat):
     def find(self, name: str) -> int | None:
         return self.sheet.find(self.prefix + name)
 
-    def find_parameters(self, rows: Sequence[Row], chosen: ChosenParameters, taken: set[int | None]) -> dict[str, int]:
+    def find_parameters(
+        self, rows: Sequence[Row], chosen: ChosenParameters, taken: set[int | None]
+    ) -> ParameterColumns:
         if chosen:
-            return {name: self.column(name) for name in chosen}
-        return {name: index for name, index in self._columns_with_prefix(self.prefix).items() if index not in taken}
+            return ParameterColumns({name: self.column(name) for name in chosen}, {})
+        columns = self._columns_with_prefix(self.prefix)
+        return ParameterColumns({name: index for name, index in columns.items() if index not in taken}, {})
 
     def values(self, rows: Sequence[Row], column: int) -> list[Any]:
-        values = self.sheet.each(lambda row: self._literal(row, column), rows)
+        values = self.sheet.each(lambda row: literal_value(self.sheet, row, column), rows)
         if self.has_types or not are_numbers(numbers := [value for value in values if value is not ...]):
             return values
         if any(isinstance(number, float) for number in numbers):
@@ -188,18 +201,11 @@ class _DataFrameFormat(ResultsFormat):
             return [value if value is ... else int(value) if is_whole else float(value) for value in values]
         return values
 
-    def _literal(self, row: Row, column: int) -> Any:
-        if (text := row.cells[column])[:1] in ("(", "[", "{"):
-            with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-                if not isinstance(value := ast.literal_eval(text), set):
-                    return value
-        return ... if not text else None if text == "None" else self.sheet.typed(row, column)
-
     def _result(self, row: Row) -> Outcome:
         if (number := self.sheet.number(row, self.value_column)) is not None:
-            return State.COMPLETE, float(number), None
+            return Outcome(State.COMPLETE, float(number), None)
         if is_absent(text := row.cells[self.value_column]) or text.lower() in ("inf", "-inf"):
-            return State.FAILED, None, f"its value was {text or 'nan'}"
+            return Outcome(State.FAILED, None, f"its value was {text or 'nan'}")
         raise self.sheet.problem(row, self.value_column, f"{text!r:.60} is not a number; correct it")
 
     def _single_metric_column(self, columns: list[int]) -> int:
@@ -214,53 +220,51 @@ class OptunaFormat(_DataFrameFormat):
 
     kind, prefix, cost_rule = "Optuna's trials", "params_", "the duration in seconds"
 
+    def __init__(self, sheet: Sheet, metric: str | None, cost: str | None) -> None:
+        attribute = cost and sheet.find(cost) is None and sheet.find(f"user_attrs_{cost}") is not None
+        super().__init__(sheet, metric, f"user_attrs_{cost}" if attribute else cost)
+        self._state, self._duration = sheet.column("state"), sheet.find("duration")
+        self._start, self._end = sheet.find("datetime_start"), sheet.find("datetime_complete")
+        self._constraints = self._columns_with_prefix("system_attrs_constraints:")
+        self._listed_constraints = sheet.find("system_attrs_constraints")  # before Optuna 5
+
+    def find_result(self, name: str) -> int | None:
+        return self.sheet.find(*(prefix + name for prefix in ("", "value_", "values_", "user_attrs_")))
+
     def _value_column(self, metric: str | None) -> int:
-        names = [f"{prefix}{metric}" for prefix in ("", "value_", "values_", "user_attrs_")] if metric else []
-        if (found := self.sheet.find(*names)) is not None:
+        if metric and (found := self.find_result(metric)) is not None:
             return found
         return self._single_metric_column(
             [index for index, name in enumerate(self.sheet.header) if column_key(name).startswith("value")]
         )
 
     def outcome(self, row: Row) -> Outcome:
-        state = row.cells[column := self.sheet.column("state")].upper().removeprefix("TRIALSTATE.")
+        state = row.cells[column := self._state].upper().removeprefix("TRIALSTATE.")
         if state == "COMPLETE":
             return self._result(row)
         if state == "PRUNED":  # its value is that of an unfinished run
-            return State.LOST, None, f"it was pruned at {row.cells[self.value_column] or 'its start'}"
+            return Outcome(State.LOST, None, f"it was pruned at {row.cells[self.value_column] or 'its start'}")
         if state not in ("FAIL", "RUNNING", "WAITING"):
             states = any_of(["COMPLETE", "PRUNED", "FAIL", "RUNNING", "WAITING"])
             raise self.sheet.problem(row, column, f"{state!r:.60} is not an Optuna trial state; {states}")
-        return (State.FAILED, None, "it failed") if state == "FAIL" else (State.PENDING, None, None)
+        return Outcome(State.FAILED, error="it failed") if state == "FAIL" else Outcome(State.PENDING)
 
     def cost(self, row: Row) -> float | None:
         if self.cost_column is not None:
             return super().cost(row)
-        if (column := self.sheet.find("duration")) is None:
-            return None
-        if ":" not in (text := normalize_text(self.sheet.text(row, column))):
-            return None if text == "nat" else self.sheet.amount(row, column)
-        import pandas as pd
-
-        with suppress(ValueError, OverflowError):
-            duration = pd.Timedelta(re.sub(r",(?=\d+$)", ".", text))  # pandas would skip a decimal comma
-            if (seconds := duration / pd.Timedelta(seconds=1)) >= 0:
-                return seconds
-        raise self.sheet.problem(
-            row, column, f"{text!r:.60} is not a duration; write seconds, or a time such as 01:30:00"
-        )
+        return None if self._duration is None else seconds_in(self.sheet, row, self._duration)
 
     def started(self, row: Row) -> float:
-        if (column := self.sheet.find("datetime_start")) is not None:
-            with suppress(ValueError, OverflowError, OSError):
-                return datetime.fromisoformat(row.cells[column]).timestamp()
-        return 0.0
+        return moment_in(row, self._start) or 0.0
+
+    def finished(self, row: Row) -> float | None:
+        return moment_in(row, self._end)
 
     def constraints(self, row: Row) -> dict[str, float | None]:
-        columns = self._columns_with_prefix("system_attrs_constraints:")
+        columns = self._constraints
         values = {name: self.sheet.number(row, index) for name, index in columns.items() if row.cells[index]}
-        if (listed := self.sheet.find("system_attrs_constraints")) is not None:  # before Optuna 5
-            given = self._literal(row, listed)
+        if (listed := self._listed_constraints) is not None:
+            given = literal_value(self.sheet, row, listed)
             values |= {str(i): one for i, one in enumerate(given if isinstance(given, list | tuple) else [])}
         return dict(values)
 
@@ -296,8 +300,11 @@ class ScikitLearnFormat(_DataFrameFormat):
                 if name in columns and plain_number(row.cells[columns[name]]) == float(written):
                     row.cells[columns[name]] = written
 
+    def find_result(self, name: str) -> int | None:
+        return self.sheet.find(name, f"mean_test_{name}")
+
     def _value_column(self, metric: str | None) -> int:
-        found = self.sheet.find(metric, f"mean_test_{metric}") if metric else None
+        found = self.find_result(metric) if metric else None
         return (
             self._single_metric_column(list(self._columns_with_prefix("mean_test_").values()))
             if found is None
@@ -307,8 +314,8 @@ class ScikitLearnFormat(_DataFrameFormat):
     def outcome(self, row: Row) -> Outcome:
         state, value, error = self._result(row)
         if state == State.COMPLETE and (used := self.sheet.amount(row, self._resources)) and used < self._full_size:
-            return State.LOST, None, f"it scored {value} on only {used:g} of {self._full_size:g} samples"
-        return state, value, error
+            return Outcome(State.LOST, None, f"it scored {value} on only {used:g} of {self._full_size:g} samples")
+        return Outcome(state, value, error)
 
     @cached_property
     def _full_size(self) -> float:
@@ -347,9 +354,7 @@ class ScikitLearnFormat(_DataFrameFormat):
         ]
 
 
-def detect_format(
-    sheet: Sheet, metric: str | None, cost: str | None, params: Collection[str], ignore: Collection[str]
-) -> ResultsFormat:
+def dataframe_format(sheet: Sheet, metric: str | None, cost: str | None) -> ResultsFormat | None:
     def has(mark: str, prefix: str) -> bool:
         return sheet.find(mark) is not None and any(
             re.match(f"{prefix}[-_ ].", normalize_text(name)) for name in sheet.header
@@ -357,6 +362,4 @@ def detect_format(
 
     if has("state", "params"):
         return OptunaFormat(sheet, metric, cost)
-    if has("mean_fit_time", "param"):
-        return ScikitLearnFormat(sheet, metric, cost)
-    return PlainFormat(sheet, metric, cost, params, ignore)
+    return ScikitLearnFormat(sheet, metric, cost) if has("mean_fit_time", "param") else None

@@ -8,7 +8,7 @@ from boxwise.history.history import History
 from boxwise.history.trials import Trial
 from boxwise.sheets.duplicates import Edit
 from boxwise.sheets.formatting import format_list, format_space
-from boxwise.sheets.imported import ImportedResults
+from boxwise.sheets.imported import ImportedResults, describe_objectives
 from boxwise.sheets.option_names import option
 from boxwise.values import count_of
 
@@ -18,7 +18,8 @@ def import_report(
 ) -> list[Line]:
     lines = [("Read", results.kind)]
     if is_new_study:
-        lines += [("New study", f"to {history.direction} {history.settings.metric or 'the value'}")]
+        objectives = {history.settings.metric or "the value": history.direction, **history.settings.other_objectives}
+        lines += [("New study", f"to {describe_objectives(objectives)}")]
         lines += [("Parameters", format_space(history.space))]
     if results.kept_as_notes:
         lines += [("Kept as notes", format_list(results.kept_as_notes))]

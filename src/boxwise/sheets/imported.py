@@ -7,6 +7,7 @@ from boxwise.errors import InputError
 from boxwise.history.events import Configured
 from boxwise.history.history import History
 from boxwise.history.trials import Trial
+from boxwise.sheets.cells import column_key
 from boxwise.sheets.columns import ChosenParameters
 from boxwise.sheets.export_format import StudyDefinition
 from boxwise.sheets.option_names import option
@@ -76,6 +77,15 @@ def objectives_from(
 
 def objectives_of(direction: str, settings: Configured) -> dict[str, str]:
     return {settings.metric or "value": direction, **settings.other_objectives}
+
+
+def check_same_objectives(label: object, given: Mapping[str, str], stored: Mapping[str, str]) -> None:
+    first, second = ({column_key(name): direction for name, direction in one.items()} for one in (given, stored))
+    if first != second:
+        raise InputError(
+            f"the results in {label} are to {describe_objectives(given)}, but the study is to "
+            f"{describe_objectives(stored)}; name the same objectives, or import into another study"
+        )
 
 
 def describe_objectives(objectives: Mapping[str, str]) -> str:

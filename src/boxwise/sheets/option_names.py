@@ -1,7 +1,7 @@
 """Naming an option in a message as its reader would type it: a keyword in Python, and a flag in a command."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -25,6 +25,13 @@ def option(keyword: str, value: str | bool | None = None) -> str:
     if isinstance(value, str):
         return f"--{flag} {shlex.quote(value)}"
     return f"--no-{flag}" if value is False else f"--{flag}"
+
+
+def options(keyword: str, values: Sequence[str]) -> str:
+    """An option with several values: a list in Python, and a repeated flag in a command."""
+    if _use_flags.get() or len(values) == 1:
+        return " ".join(option(keyword, value) for value in values)
+    return f"{keyword}={list(values)!r}"
 
 
 def option_name(keyword: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -16,6 +17,8 @@ from boxwise.sheets.cells import (
     column_key,
     escape_formulas,
     is_absent,
+    is_unit,
+    literal_in,
     looks_numeric,
     marks_in,
     match_names,
@@ -27,6 +30,7 @@ from boxwise.sheets.cells import (
     without_unit,
 )
 from boxwise.sheets.grids import MAX_CELLS, MAX_ROWS, Grid, Row, grids
+from boxwise.sheets.names import names_a_summary
 from boxwise.sheets.option_names import option
 from boxwise.spaces import Choice, Ordinal, Parameter
 from boxwise.values import finite_number
@@ -59,6 +63,7 @@ class Sheet:
         self, path: Path, header: list[str], rows: list[Row], separator: str | None, wanted: Sequence[str]
     ) -> None:
         self.path, self.header, self.rows, self._separator = path, header, rows, separator
+        self.remark_rows: list[int] = []  # the numbers of the rows that are left out as remarks
         self._wanted = set(wanted)  # so that T and t can both be columns, where both are expected
         self._kinds: dict[int, _Kind] = {}  # by column
         self._notations: dict[int, Notation] = {}  # by column
@@ -82,6 +87,12 @@ class Sheet:
         if (index := self.find(name)) is None:
             raise InputError(f"{self.path} has no column named {name!r}; {one_of(name, filter(None, self.header))}")
         return index
+
+    def add_columns(self, names: list[str], cells: list[list[str]]) -> None:
+        _check_cell_count(self.path, len(self.header) + len(names), len(self.rows))
+        self.header += names
+        for row, more in zip(self.rows, cells, strict=True):
+            row.cells.extend(more)
 
     def label(self, column: int) -> str:
         return self.header[column] or f"column {column + 1}"
@@ -127,12 +138,12 @@ class Sheet:
         with self.locate_errors(row, column):
             return read_number(text) if isinstance(text, NumericCell) else read_number(text, self._notation_for(column))
 
-    def amount(self, row: Row, column: int | None) -> float | None:
-        """A cost or a price, or None if there is none."""
+    def amount(self, row: Row, column: int | None, what: str = "cost") -> float | None:
+        """A number of 0 or more, such as a price, or None if there is none."""
         if column is None or is_absent(text := row.cells[column]):
             return None
         if (number := self.number(row, column)) is None or number < 0:
-            raise self.problem(row, column, f"{text!r:.60} is not a valid cost; write a number of 0 or more")
+            raise self.problem(row, column, f"{text!r:.60} is not a valid {what}; write a number of 0 or more")
         return float(number)
 
     def check_percentages(self, column: int) -> None:
@@ -180,7 +191,7 @@ class Sheet:
         if len(near) == 1:
             return near[0]
         is_numeric = number is not None and None not in map(finite_number, parameter.values)
-        return number if is_numeric else self.typed(row, column)
+        return number if is_numeric else literal_in(text) if text[0] in "([{" else self.typed(row, column)
 
     def checked(self, row: Row, column: int, parameter: Parameter) -> Any:
         value = self.parameter_value(row, column, parameter)
@@ -277,10 +288,12 @@ def _is_code_for(value: Any, number: float | None) -> bool:
     return isinstance(value, str) and number is not None and plain_number(value) == number
 
 
-def read_sheet(file: File, wanted: Sequence[str] = (), tab: str | None = None, max_rows: int = MAX_ROWS) -> Sheet:
+def read_sheet(
+    file: File, wanted: Sequence[str] = (), tab: str | None = None, max_rows: int = MAX_ROWS, hints: Sequence[str] = ()
+) -> Sheet:
     """Read a file's table.
 
-    The header is the top row that has the most `wanted` names; ties go to the row with the most text cells.
+    The header is the top row that has the most `wanted` names and `hints`; ties go to the row with the most text cells.
     """
     path = Path(file)
     found = [grid for grid in grids(path, max_rows) if grid.top]
@@ -291,7 +304,7 @@ def read_sheet(file: File, wanted: Sequence[str] = (), tab: str | None = None, m
             raise InputError(f"{path} has no tab {tab!r}; {remedy}")
     if not found:
         raise InputError(f"{path} is empty; give a sheet with a row of column names, and rows under it")
-    keys = set(map(column_key, wanted))
+    keys = set(map(column_key, [*wanted, *hints]))
     ranked = [
         ((_count_wanted(row, keys), grid.regularity, _count_names(row)), grid, row)
         for grid in found
@@ -319,7 +332,12 @@ def _sheet_below(path: Path, grid: Grid, header: Row, wanted: Sequence[str]) -> 
         is_comment = row.cells[0].startswith("#") and not any(row.cells[1:]) and len(names) > 1
         return row.number > header.number and not is_comment and row.cells != header.cells
 
-    rows = list(filter(is_data, grid.rows))
+    rows, remarks = list[Row](), list[int]()
+    for row in filter(is_data, grid.rows):
+        if _is_remark(row, len(names)) or (not rows and _is_units(row)):
+            remarks.append(row.number)
+        else:
+            rows.append(row)
     for row in rows:
         if grid.separator and any(row.cells[len(names) :]):
             remedy = f"name every column, and put quotation marks around any cell that has {grid.separator!r} in it"
@@ -327,11 +345,54 @@ def _sheet_below(path: Path, grid: Grid, header: Row, wanted: Sequence[str]) -> 
         while len(row.cells) > len(names) and not row.cells[-1]:
             row.cells.pop()
     width = max([len(names), *(len(row.cells) for row in rows)])
-    if width * len(rows) > MAX_CELLS:
-        raise InputError(f"{path} has over {MAX_CELLS:,} cells; keep only the rows and columns that you need")
+    _check_cell_count(path, width, len(rows))
     for cells in (names, *(row.cells for row in rows)):
         cells += [""] * (width - len(cells))
     sheet = Sheet(path, names, rows, grid.separator, wanted)
+    sheet.remark_rows = remarks
     for index in range(len(header.cells)):
         sheet.text(header, index)
+    _check_no_summary_row(sheet)
     return sheet
+
+
+def _is_remark(row: Row, width: int) -> bool:
+    """Whether it is a heading or footnote: some words in the first cell, and nothing else."""
+    return width > 2 and " " in row.cells[0] and not any(row.cells[1:]) and not looks_numeric(row.cells[0])
+
+
+def _is_units(row: Row) -> bool:
+    return all(is_absent(cell) or is_unit(cell) for cell in row.cells) and any(map(is_unit, row.cells))
+
+
+def _check_cell_count(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_CELLS:
+        raise InputError(f"{path} has over {MAX_CELLS:,} cells; keep only the rows and columns that you need")
+
+
+def _check_no_summary_row(sheet: Sheet) -> None:
+    """Reject a total or average in the last rows.
+
+    A word such as "mean" can also be a parameter's value, so the row must hold a sum or mean of the numbers above,
+    and either no other number or a gap that no row above has.
+    """
+    for index in range(max(len(sheet.rows) - 4, 2), len(sheet.rows)):
+        row, above = sheet.rows[index], sheet.rows[:index]
+        first = next(column for column, cell in enumerate(row.cells) if cell)
+        if not names_a_summary(label := row.cells[first]) or any(one.cells[first] == label for one in above):
+            continue
+        has_gap = any(not cell and all(one.cells[column] for one in above) for column, cell in enumerate(row.cells))
+        sums = [_sums_up(sheet, row, above, column) for column, cell in enumerate(row.cells) if looks_numeric(cell)]
+        if True in sums and (has_gap or False not in sums):
+            problem = "it is a total or average of the rows above; delete it, or move it up if it is a trial"
+            raise sheet.problem(row, None, problem)
+
+
+def _sums_up(sheet: Sheet, row: Row, above: list[Row], column: int) -> bool | None:
+    """Whether the cell is the sum, mean or median of those above. None if they are all equal to it."""
+    numbers = [number for one in above if (number := finite_number(sheet.note(one, column))) is not None]
+    if (value := finite_number(sheet.note(row, column))) is None or set(numbers) <= {value}:
+        return None
+    return any(
+        math.isclose(value, summary(numbers), rel_tol=0.01) for summary in (sum, statistics.fmean, statistics.median)
+    )

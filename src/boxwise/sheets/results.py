@@ -1,22 +1,35 @@
 """Reading a results file in any supported format as validated trials, for a new or an existing study."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from boxwise.errors import InputError
 from boxwise.history.events import Configured
 from boxwise.history.history import History
 from boxwise.history.trials import State, Trial
-from boxwise.sheets import export_format, formats
-from boxwise.sheets.cells import column_key, is_absent, match_names
+from boxwise.sheets import export_format, formats, layouts
+from boxwise.sheets.cells import column_key, is_absent
 from boxwise.sheets.duplicates import compare_trials
 from boxwise.sheets.export_format import StudyDefinition
 from boxwise.sheets.formats import PlainFormat, ResultsFormat
 from boxwise.sheets.grids import Row
-from boxwise.sheets.imported import ImportedResults, ImportOptions, check_direction, metric_mismatch, with_overrides
+from boxwise.sheets.imported import (
+    ImportedResults,
+    ImportOptions,
+    check_direction,
+    check_same_objectives,
+    metric_mismatch,
+    objectives_of,
+    with_overrides,
+)
 from boxwise.sheets.infer_space import infer_parameters
 from boxwise.sheets.option_names import option, option_name
 from boxwise.sheets.pools import columns_of, descriptors, matches_descriptors, rows_of, with_descriptors
 from boxwise.sheets.reading import File, Sheet, read_sheet
+from boxwise.sheets.roles import describe_ties
+from boxwise.sheets.states import outcome_in
+from boxwise.sheets.trackers import TrackerFormat
 from boxwise.spaces import Space, TreeSpace
 from boxwise.spaces.parameters import UNSET
 from boxwise.spaces.tree import is_active
@@ -36,45 +49,51 @@ def direction_and_metric(minimize: str | None, maximize: str | None) -> tuple[st
 
 
 def read_results(file: File, history: History | None, options: ImportOptions) -> ImportedResults:
-    metric = options.metric or (history.settings.metric if history else options.expected.metric)
+    objectives = _objectives(file, history, options)
+    metric = next(iter(objectives), None) or (history.settings.metric if history else options.expected.metric)
     names = [*options.params, *(history.space.parameters if history else options.expected.params)]
-    sheet = read_sheet(
-        file,
-        [*filter(None, [metric, options.cost]), *export_format.SIGNATURE_COLUMNS, *formats.SIGNATURE_COLUMNS, *names],
-        options.tab,
-    )
+    signatures = [*export_format.SIGNATURE_COLUMNS, *formats.SIGNATURE_COLUMNS]
+    wanted = [*filter(None, [metric, options.cost]), *objectives, *signatures, *names]
+    sheet = read_sheet(file, wanted, options.tab, hints=layouts.SIGNATURE_COLUMNS)
     if export_format.is_export(sheet):
         return _read_export(sheet, history, options)
-    file_format = formats.detect_format(sheet, metric, options.cost, names, options.ignore)
+    file_format = _detect_format(sheet, metric, options.cost, names, options.ignore)
     _check_metric(file_format, history)
-    direction = _direction(sheet, options.direction or file_format.direction or options.expected.direction, history)
+    given = next(iter(objectives.values()), None) or file_format.direction or options.expected.direction
+    direction = _direction(sheet, given, history)
+    others = {name: _result_column(file_format, name) for name in list(objectives)[1:]}
     outcomes = dict(zip((row.number for row in sheet.rows), sheet.each(file_format.outcome), strict=True))
-    if not (rows := [row for row in sheet.rows if outcomes[row.number][0] != State.PENDING]):
+    if not (rows := [row for row in sheet.rows if outcomes[row.number].has_run]):
         raise InputError(f"{sheet.path} has no results under {sheet.label(file_format.value_column)!r}; fill some in")
     ignored = {file_format.column(name) for name in options.ignore}
-    used = {file_format.value_column, file_format.cost_column, *ignored}
+    used = {file_format.value_column, file_format.cost_column, file_format.stderr_column, *others.values(), *ignored}
+    tied: dict[str, str] = {}
     if history:
         space = with_overrides(history.space, options.params)
         columns = {name: index for name in space.parameters if (index := file_format.find(name)) is not None}
     else:
         expected = dict.fromkeys(name for name in options.expected.params if file_format.find(name) is not None)
-        columns = file_format.find_parameters(rows, options.params or expected, used)
-        if isinstance(file_format, PlainFormat):  # a run that crashed at once may have logged no settings
-            rows = [
-                row
-                for row in rows
-                if all(row.cells[col] for col in columns.values()) or not file_format.may_lack_params(row)
-            ]
-        whole = [outcomes[row.number][0] == State.COMPLETE for row in rows]
+        columns, tied = file_format.find_parameters(rows, options.params or expected, used)
+        # A run that crashed at once may have logged no settings. Only an export has inactive parameters.
+        has_params = all if type(file_format) is PlainFormat else any
+        rows = [
+            row
+            for row in rows
+            if has_params(row.cells[col] for col in columns.values()) or not file_format.may_lack_params(row)
+        ]
+        whole = [outcomes[row.number].state == State.COMPLETE for row in rows]
         space = TreeSpace(infer_parameters(file_format, rows, whole, columns, options.params))
+        columns = {name: index for name, index in columns.items() if name in space.parameters}
     reader = _ParamsReader(sheet, space, columns)
     used |= set(reader.columns.values())
-    others, limited = file_format.notes(), [limit.outcome for limit in history.constraints] if history else []
-    measured = {name: list(others.values())[found[0]] for name in limited if (found := match_names(name, others))}
-    for index in measured.values():
+    limited = [limit.outcome for limit in history.constraints] if history else []
+    measured = {name: index for name in limited if (index := file_format.find_result(name)) is not None}
+    for index in (*measured.values(), *others.values()):
         sheet.check_percentages(index)
     noted = {
-        name: index for name, index in others.items() if index not in used and any(row.cells[index] for row in rows)
+        name: index
+        for name, index in file_format.notes().items()
+        if index not in used and any(row.cells[index] for row in rows)
     }
 
     def read(row: Row) -> Trial | None:
@@ -82,31 +101,77 @@ def read_results(file: File, history: History | None, options: ImportOptions) ->
         if (params := reader.params(row, file_format.may_lack_params(row))) is None:
             return None
         numbers = {name: number for name, index in measured.items() if (number := sheet.number(row, index)) is not None}
-        notes = {name: sheet.note(row, index) for name, index in noted.items() if not is_absent(row.cells[index])}
-        more: dict[str, Any] = {"outcomes": numbers, "constraints": file_format.constraints(row)}
+        for name, index in others.items() if state == State.COMPLETE else ():
+            if (other := outcome_in(sheet, row, index)).value is not None:
+                numbers[name] = other.value
+            elif other.state == State.FAILED:
+                state, value, error = State.FAILED, None, f"its {name} failed"
         return Trial(
-            0, params, state, value, file_format.cost(row), notes, error, started=file_format.started(row), **more
+            0,
+            params,
+            state,
+            value,
+            file_format.cost(row),
+            {name: sheet.note(row, index) for name, index in noted.items() if not is_absent(row.cells[index])},
+            error,
+            started=file_format.started(row),
+            finished=file_format.finished(row),
+            constraints=file_format.constraints(row),
+            outcomes=dict(numbers),
+            stderr=file_format.stderr(row) if state == State.COMPLETE else None,
         )
 
     trials = {row.number: trial for row, trial in zip(rows, sheet.each(read, rows), strict=True) if trial}
-    column = file_format.cost_column
+    name = file_format.metric(options.metric) or (options.metric if others else None)
     return ImportedResults(
-        StudyDefinition(space, direction, Configured(metric=file_format.metric(options.metric))),
+        StudyDefinition(space, direction, Configured(metric=name, other_objectives={n: objectives[n] for n in others})),
         list(trials.values()),
         file_format.kind,
-        file_format.cost_rule if column is None else f"the column {sheet.header[column]!r}",
+        _cost_rule(file_format),
         list(noted),
-        [row.number for row in sheet.rows if row.number not in trials],
+        sorted([*sheet.remark_rows, *(row.number for row in sheet.rows if row.number not in trials)]),
         ids=[
             row.cells[index] for index, name in enumerate(sheet.header) if column_key(name) in _ID_NAMES for row in rows
         ],
+        remarks=[*file_format.remarks, *describe_ties(tied)],
     )
+
+
+def _objectives(file: File, history: History | None, options: ImportOptions) -> Mapping[str, str]:
+    """Those that the user gave. A study that has several keeps its own, in its own order."""
+    if history is None or not (history.settings.other_objectives or len(options.objectives) > 1):
+        return options.objectives
+    stored = objectives_of(history.direction, history.settings)
+    if options.objectives:
+        check_same_objectives(file, options.objectives, stored)
+    return stored
+
+
+def _detect_format(
+    sheet: Sheet, metric: str | None, cost: str | None, params: Sequence[str], ignore: Sequence[str]
+) -> ResultsFormat:
+    if layout := layouts.layout_of(sheet):
+        return TrackerFormat(layout, sheet, metric, cost, params, ignore)
+    return formats.dataframe_format(sheet, metric, cost) or PlainFormat(sheet, metric, cost, params, ignore)
+
+
+def _result_column(file_format: ResultsFormat, name: str) -> int:
+    index = file_format.find_result(name)
+    if index == file_format.value_column:
+        raise InputError(f"{name!r} is given twice as an objective, in two spellings; keep one")
+    return file_format.sheet.column(name) if index is None else index
+
+
+def _cost_rule(file_format: ResultsFormat) -> str | None:
+    if (column := file_format.cost_column) is None:
+        return file_format.cost_rule
+    return f"the column {file_format.sheet.header[column]!r}" + ", in seconds" * file_format.cost_has_units
 
 
 def _check_metric(file_format: ResultsFormat, history: History | None) -> None:
     """A file may call the study's metric by another name, but not if it has that column too."""
     sheet, metric = file_format.sheet, history.settings.metric if history else None
-    if metric and isinstance(file_format, PlainFormat) and sheet.find(metric) not in (None, file_format.value_column):
+    if metric and file_format.find_result(metric) not in (None, file_format.value_column):
         raise metric_mismatch(sheet.path, sheet.label(file_format.value_column), metric)
 
 
@@ -129,6 +194,12 @@ def _read_export(sheet: Sheet, history: History | None, options: ImportOptions) 
     study_metric, metric = history.settings.metric if history else None, from_file.settings.metric
     if study_metric and metric and column_key(study_metric) != column_key(metric):
         raise metric_mismatch(sheet.path, metric, study_metric)
+    exported = objectives_of(from_file.direction, from_file.settings)
+    if history and (history.settings.other_objectives or len(exported) > 1):
+        check_same_objectives(sheet.path, exported, objectives_of(history.direction, history.settings))
+    if len(options.objectives) > 1 or (options.objectives and len(exported) > 1):
+        check_same_objectives(sheet.path, exported, options.objectives)
+        options = replace(options, objectives={})
     if options.direction and options.direction != from_file.direction:
         remedy = f"remove {option_name(options.direction)}"
         raise InputError(f"{sheet.path} is from a study with direction {from_file.direction}; {remedy}")

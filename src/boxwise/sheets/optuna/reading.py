@@ -19,7 +19,7 @@ from boxwise.sheets.imported import (
     ImportedResults,
     ImportOptions,
     check_direction,
-    describe_objectives,
+    check_same_objectives,
     metric_mismatch,
     objectives_of,
     with_overrides,
@@ -27,7 +27,7 @@ from boxwise.sheets.imported import (
 from boxwise.sheets.option_names import option, option_name
 from boxwise.sheets.optuna.reports import ReportScale, reports_of
 from boxwise.sheets.optuna.space import has_all_params, parameters_of, params_of
-from boxwise.sheets.optuna.storage import DETAILS, EXPORTED, opened, study_names
+from boxwise.sheets.optuna.storage import DETAILS, EXPORTED, METRIC_NAMES, opened, study_names
 from boxwise.spaces import Space, TreeSpace
 from boxwise.spaces.parameters import UNSET
 from boxwise.spaces.tree import is_active
@@ -41,7 +41,7 @@ class _Stored:
     directions: list[str]
     names: list[str] | None  # of the objectives
     trials: list[FrozenTrial]
-    is_export: bool
+    setup: dict[str, Any]  # what a boxwise export stored, if it is one
 
 
 class _Objective(NamedTuple):
@@ -57,7 +57,7 @@ def read_study(source: Any, history: History | None, options: ImportOptions) -> 
     ended = [trial for trial in stored.trials if trial.state.is_finished() and trial.params]
     if not ended:
         raise InputError(f"{stored.label} has no finished trial with parameters; run some first")
-    space = _space(stored.label, ended, history, options)
+    space = _space(stored, ended, history, options)
     costs, curves = _Costs(stored, options.cost), _Curves(ended, first, history)
     limited = [limit.outcome for limit in history.constraints] if history else []
     trials: dict[int, Trial] = {}
@@ -69,7 +69,13 @@ def read_study(source: Any, history: History | None, options: ImportOptions) -> 
             raise InputError(f"{stored.label}, trial {frozen.number}: {error}. {remedy}") from None
         if params is not None:
             trials[frozen.number] = curves.add_to(_convert(frozen, params, objectives, limited, costs, stored), frozen)
-    settings = Configured(metric=first.name, other_objectives={one.name or "": one.direction for one in others})
+    names = [one.name for one in objectives]
+    settings = Configured(
+        metric=first.name,
+        other_objectives={one.name or "": one.direction for one in others},
+        constraints=stored.setup.get("constraints", []),
+        thresholds={name: one for name, one in stored.setup.get("thresholds", {}).items() if name in names},
+    )
     return ImportedResults(
         StudyDefinition(space, first.direction, settings),
         list(trials.values()),
@@ -114,9 +120,9 @@ def _snapshot(storage: optuna.storages.BaseStorage, name: str, place: str) -> _S
     return _Stored(
         f"the Optuna study {name!r}{place}",
         [direction.name.lower() for direction in storage.get_study_directions(number)],
-        attrs.get("study:metric_names"),
+        attrs.get(METRIC_NAMES),
         storage.get_all_trials(number, deepcopy=False),
-        EXPORTED in attrs,
+        attrs.get(EXPORTED, {}),
     )
 
 
@@ -154,9 +160,7 @@ def _objectives(stored: _Stored, history: History | None, options: ImportOptions
     if history and history.settings.metric:
         by_key = {column_key(one.name or ""): one for one in found}
         if len(existing) > 1 or len(found) > 1:
-            if {key: one.direction for key, one in by_key.items()} != {column_key(n): d for n, d in existing.items()}:
-                given = describe_objectives({one.name or "": one.direction for one in found})
-                raise metric_mismatch(stored.label, given, describe_objectives(existing))
+            check_same_objectives(stored.label, {one.name or "": one.direction for one in found}, existing)
             found = [by_key[column_key(name)]._replace(name=name) for name in existing]
         elif not by_key.keys() & {"value", column_key(history.settings.metric)}:
             raise metric_mismatch(stored.label, found[0].name or "", history.settings.metric)
@@ -165,7 +169,8 @@ def _objectives(stored: _Stored, history: History | None, options: ImportOptions
     return [found[0]._replace(name=None)] if len(found) == 1 and found[0].name == "value" else found
 
 
-def _space(label: str, ended: list[FrozenTrial], history: History | None, options: ImportOptions) -> Space:
+def _space(stored: _Stored, ended: list[FrozenTrial], history: History | None, options: ImportOptions) -> Space:
+    label = stored.label
     names = list(dict.fromkeys(name for trial in ended for name in trial.params))
     for name in (name for name in (*options.params, *options.ignore) if name not in names):
         raise InputError(f"{label} has no parameter {name!r}; {one_of(name, names)}")
@@ -174,7 +179,9 @@ def _space(label: str, ended: list[FrozenTrial], history: History | None, option
     # A name with a range changes that range. A name alone selects, as in a sheet.
     is_selection = None in options.params.values()
     dropped = {name for name in names if name in options.ignore or (is_selection and name not in options.params)}
-    parameters = {name: one for name, one in parameters_of(ended).items() if name not in dropped}
+    parameters = {
+        name: one for name, one in parameters_of(ended, stored.setup.get("choices", {})).items() if name not in dropped
+    }
     for name, parent in ((name, parent) for name, one in parameters.items() for parent in one.when or ()):
         if parent in dropped:
             raise InputError(f"{name!r} depends on {parent!r} in {label}; keep both, or leave out both")
@@ -196,7 +203,7 @@ def _checked_params(trial: FrozenTrial, space: Space) -> Params | None:
 class _Costs:
     def __init__(self, stored: _Stored, key: str | None) -> None:
         keys = list({name: 0 for trial in stored.trials for name in trial.user_attrs})
-        if key is None and stored.is_export:
+        if key is None and stored.setup:
             key = "cost"
         elif key is not None and key not in keys:
             if key != "duration":

@@ -1,7 +1,7 @@
 """The search space that an Optuna study's trials ran in."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +9,10 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState
 
 from boxwise.sheets.columns import are_numbers
+from boxwise.sheets.optuna.storage import DETAILS
 from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter
 from boxwise.spaces.conditions import When, infer_condition
-from boxwise.spaces.parameters import ABSENT
+from boxwise.spaces.parameters import ABSENT, untag_tuples
 from boxwise.spaces.ranges import MAX_INT
 from boxwise.values import Params, to_builtin, typed_value_key
 
@@ -22,11 +23,15 @@ def has_all_params(trial: FrozenTrial) -> bool:
 
 
 def params_of(trial: FrozenTrial) -> Params:
-    return {name: _plain(value) for name, value in trial.params.items()}
+    exact = trial.system_attrs.get(DETAILS, {}).get("params", {})
+    return {name: untag_tuples(exact[name]) if name in exact else _plain(one) for name, one in trial.params.items()}
 
 
-def parameters_of(trials: Sequence[FrozenTrial]) -> dict[str, Parameter]:
-    """Where a range changed during the study, the parameter covers all of its ranges."""
+def parameters_of(trials: Sequence[FrozenTrial], choices: Mapping[str, Any]) -> dict[str, Parameter]:
+    """Where a range changed during the study, the parameter covers all of its ranges.
+
+    `choices` are the lists that an export stored. Optuna may have only their labels.
+    """
     distributions: dict[str, list[Any]] = {}
     for trial in trials:
         for name, distribution in trial.distributions.items():
@@ -37,7 +42,8 @@ def parameters_of(trials: Sequence[FrozenTrial]) -> dict[str, Parameter]:
     space: dict[str, Parameter] = {}
     # A parent is in more trials than its child. A database does not keep the order in which they were suggested.
     for name in sorted(distributions, key=lambda name: -sum(name in params for params in ran)):
-        parameter = _covering(distributions[name], [params[name] for params in ran if name in params])
+        listed = untag_tuples(choices[name]) if name in choices else None
+        parameter = _covering(distributions[name], [params[name] for params in ran if name in params], listed)
         if any(name not in params for params in full):
             when = _condition(name, ran, full, space)
             parameter = replace(parameter, when=when) if when else replace(parameter, default=ABSENT)
@@ -55,9 +61,9 @@ def _condition(name: str, ran: list[Params], full: list[Params], parents: dict[s
     return infer_condition(active, inactive, lists, max_parents=1)
 
 
-def _covering(distributions: list[BaseDistribution], values: list[Any]) -> Parameter:
+def _covering(distributions: list[BaseDistribution], values: list[Any], listed: list[Any] | None) -> Parameter:
     """An enqueued value may lie outside its distribution, so `values` count too."""
-    listed = [_plain(choice) for one in distributions for choice in getattr(one, "choices", ())]
+    listed = listed or [_plain(choice) for one in distributions for choice in getattr(one, "choices", ())]
     ranges = [one for one in distributions if isinstance(one, FloatDistribution | IntDistribution)]
     if any(isinstance(one, CategoricalDistribution) for one in distributions):
         levels = list({typed_value_key(value): value for value in (*listed, *values)}.values())

@@ -11,6 +11,8 @@ from boxwise.errors import BoxwiseError, StorageError
 from boxwise.sheets.databases import database_errors, engine_arguments, is_journal
 from boxwise.storage import without_password
 
+METRIC_NAMES = "study:metric_names"  # Optuna's own system attribute
+
 # System attributes that an export adds
 EXPORTED = "boxwise:exported"  # of the study
 DETAILS = "boxwise:trial"  # of each trial: what Optuna has no field for

@@ -1,0 +1,183 @@
+"""The columns that common tuners and trackers export. To support another, add a row to `LAYOUTS`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, Literal
+
+from boxwise.sheets.cells import NumericCell, column_key, literal_in
+from boxwise.sheets.grids import Row
+from boxwise.sheets.reading import Sheet
+
+
+@dataclass(frozen=True)
+class Layout:
+    kind: str
+    signatures: Sequence[Sequence[str]]  # a file has this layout if it has every column of one signature
+    bookkeeping: Sequence[str] = ()
+    bookkeeping_pattern: str = "(?!)"
+    parameter_prefix: str | None = None  # a pattern; without it, parameters and metrics are told apart by `order`
+    metric_prefixes: Sequence[str] = ()
+    order: Literal["unknown", "sorted", "metrics first", "parameters only"] = "unknown"
+    sorted_if: str = ""  # the column that shows that the user has not rearranged the table
+    metric: str | None = None
+    direction: str | None = None
+    durations: Mapping[str, float] = field(default_factory=dict)  # with the seconds in each one's unit
+    start: Sequence[str] = ()
+    end: Sequence[str] = ()
+    nested: Sequence[str] = ()  # columns whose cells are dicts
+
+    def is_bookkeeping(self, name: str) -> bool:
+        own = (*self.bookkeeping, *self.durations, *self.start, *self.end, *self.nested)
+        return name in own or name.title() in own or bool(re.match(self.bookkeeping_pattern, name))
+
+
+def _listed(text: str) -> list[str]:
+    return text.split(", ")
+
+
+RAY = Layout(
+    "Ray Tune's results",
+    [("training_iteration", "time_total_s"), ("trial_id", "time_total_s")],
+    parameter_prefix="config[/.]",
+    durations={"time_total_s": 1},
+)
+HYPEROPT = Layout(
+    "Hyperopt's trials",
+    [("tid", "result", "misc")],
+    parameter_prefix=r"misc\.vals\.",
+    metric_prefixes=["result."],
+    metric="result.loss",
+    direction="minimize",
+    start=["book_time"],
+    end=["refresh_time"],
+    nested=["result", "misc"],
+)
+NEPTUNE = Layout(
+    "Neptune's runs",
+    [("sys/id",), ("sys/running_time",)],
+    bookkeeping_pattern="(sys|monitoring|source_code)/",
+    parameter_prefix="(.*/)?(parameters|params|hyperparams|hyperparameters|hparams|config)/",
+    metric_prefixes=["metrics/"],
+    durations={"sys/monitoring_time": 1, "sys/running_time": 1},
+    start=["sys/creation_time"],
+)
+LAYOUTS = (
+    RAY,
+    HYPEROPT,
+    NEPTUNE,
+    Layout(
+        "MLflow's search_runs",
+        [("run_id", "experiment_id", "status"), ("run_id", "artifact_uri"), ("run_id", "start_time", "end_time")],
+        parameter_prefix=r"params\.",
+        metric_prefixes=["metrics."],
+        start=["start_time"],
+        end=["end_time"],
+    ),
+    Layout(
+        "MLflow's runs",
+        [("Run ID", "Source Type"), ("Run ID", "Start Time", "Duration")],
+        _listed("Run ID, Name, Run Name, Source Type, Source Name, User, Status, Version, Dataset, Models"),
+        order="sorted",
+        sorted_if="Source Type",
+        durations={"Duration": 1},
+        start=["Start Time"],
+    ),
+    Layout(
+        "Weights & Biases runs",
+        [("Name", "Runtime", "Created"), ("Name", "Runtime", "State"), ("Name", "Sweep"), ("_runtime", "_step")],
+        _listed(
+            "Name, State, Notes, User, Tags, Sweep, ID, Id, Updated, Agent, Commit, Description, GitHub, GPU Count, "
+            "GPU Type, Group, Hostname, Job Type, End Time"
+        ),
+        "_",
+        order="sorted",
+        sorted_if="Sweep",
+        durations={"Runtime": 1, "_runtime": 1},
+        start=["Created"],
+    ),
+    Layout(
+        "Weights & Biases runs",
+        [("summary", "config", "name")],
+        parameter_prefix=r"config\.",
+        metric_prefixes=["summary."],
+        durations={"summary._runtime": 1, "summary._wandb.runtime": 1},
+        nested=["summary", "config"],
+    ),
+    Layout(
+        "Ax's trials",
+        [("trial_index", "arm_name")],
+        _listed(
+            "trial_index, arm_name, trial_status, generation_method, generation_node, fail_reason, status_reason, "
+            "reason, is_feasible"
+        ),
+        order="metrics first",
+    ),
+    Layout(
+        "SageMaker's tuning jobs",
+        [("TrainingJobName", "FinalObjectiveValue")],
+        bookkeeping_pattern="(Training|Tuning)Job|FinalObjectiveValue",
+        order="parameters only",
+        metric="FinalObjectiveValue",
+        durations={"TrainingElapsedTimeSeconds": 1},
+        start=["TrainingStartTime"],
+        end=["TrainingEndTime"],
+    ),
+    Layout(
+        "Comet's experiments",
+        [("experimentKey",), ("experiment_key",)],
+        _listed(
+            "experimentKey, experiment_key, experimentName, Name, startTimeMillis, endTimeMillis, running, archived"
+        ),
+        durations={"durationMillis": 1e-3},
+    ),
+)
+SIGNATURE_COLUMNS = list(dict.fromkeys(name for layout in LAYOUTS for names in layout.signatures for name in names))
+
+
+def layout_of(sheet: Sheet) -> Layout | None:
+    keys = set(map(_key, sheet.header))
+    return next((one for one in LAYOUTS if any(keys.issuperset(map(_key, names)) for names in one.signatures)), None)
+
+
+def _key(name: str) -> str:
+    return "_" * name.startswith("_") + column_key(name)  # `_step` is the tracker's, and `step` the user's
+
+
+def expand_nested(sheet: Sheet, names: Sequence[str]) -> None:
+    """Replace each column of dicts by a column for each key, named as `pandas.json_normalize` names them."""
+    for name in names:
+        column = sheet.column(name)
+        records = sheet.each(lambda row, index=column: _flat_cell(sheet, row, index))  # type: ignore[misc]
+        keys = list(dict.fromkeys(key for record in records for key in record))
+        sheet.add_columns([f"{name}.{key}" for key in keys], [[one.get(key, "") for key in keys] for one in records])
+        for row in sheet.rows:
+            row.cells[column] = ""
+
+
+def _flat_cell(sheet: Sheet, row: Row, column: int) -> dict[str, str]:
+    if not isinstance(record := literal_in(text := sheet.text(row, column) or "{}"), dict):
+        raise sheet.problem(row, column, f"{text!r:.60} is not a dict of plain values; correct it, or delete the row")
+    return _flattened(record)
+
+
+def _flattened(record: dict[Any, Any]) -> dict[str, str]:
+    flat = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner}": text for inner, text in _flattened(value).items()}
+        else:
+            flat[str(key)] = NumericCell(value) if type(value) in (int, float) else str(value)
+    return flat
+
+
+def sorted_runs(sheet: Sheet, columns: Sequence[int]) -> list[list[int]]:
+    """Split the columns wherever their names stop being in alphabetical order."""
+    runs = [list(columns[:1])]
+    for before, index in pairwise(columns):
+        first, second = sheet.header[before], sheet.header[index]
+        if first > second and first.lower() > second.lower():
+            runs.append([])
+        runs[-1].append(index)
+    return runs

@@ -1,0 +1,224 @@
+"""Reading the export of a tuner or tracker by its `Layout`."""
+
+import re
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import Any
+
+from boxwise.errors import InputError
+from boxwise.history.trials import State
+from boxwise.sheets.cells import NumericCell, column_key, is_absent, match_names
+from boxwise.sheets.columns import ChosenParameters, unify_number_types
+from boxwise.sheets.formats import PlainFormat, literal_value
+from boxwise.sheets.grids import Row
+from boxwise.sheets.layouts import HYPEROPT, NEPTUNE, RAY, Layout, expand_nested, sorted_runs
+from boxwise.sheets.names import names_a_parameter, names_an_outcome, names_bookkeeping
+from boxwise.sheets.option_names import option
+from boxwise.sheets.reading import Sheet
+from boxwise.sheets.roles import ParameterColumns, are_numeric, parameter_columns
+from boxwise.sheets.states import Outcome
+from boxwise.sheets.times import moment_in, seconds_in
+
+_NOT_FINITE = ("nan", "inf", "-inf", "infinity", "-infinity")
+
+
+class TrackerFormat(PlainFormat):
+    def __init__(
+        self,
+        layout: Layout,
+        sheet: Sheet,
+        metric: str | None,
+        cost: str | None,
+        params: Collection[str],
+        ignore: Collection[str],
+    ) -> None:
+        self._layout, self.kind, self.direction = layout, layout.kind, layout.direction
+        expand_nested(sheet, layout.nested)
+        self._prefixed = _prefixed_columns(sheet, layout.parameter_prefix)
+        _clean_cells(sheet, self._prefixed.values() if layout is HYPEROPT else ())
+        super().__init__(sheet, metric, cost, params, ignore)
+        if layout is HYPEROPT and metric and self.value_column != sheet.find(layout.metric or ""):
+            self.direction = None
+        self._start, self._end = sheet.find(*layout.start), sheet.find(*layout.end)
+        self._duration = self.filled_column(layout.durations)
+        self._is_timed = self.cost_column is None
+        if self._duration is not None:
+            self.cost_rule = f"the column {sheet.header[self._duration]!r}, in seconds"
+        elif self._start is not None and self._end is not None:
+            self.cost_rule = "the seconds from start to end"
+
+    def default_cost_column(self) -> int | None:
+        """A logged `cost` is often a loss, so the tracker's own time comes first."""
+        return None if self._layout.durations or self._layout.end else super().default_cost_column()
+
+    def _value_column(self, metric: str | None) -> int:
+        found = None if metric is None else self.find_result(metric)
+        if found is None and self._layout.metric:
+            return self.sheet.column(self._layout.metric)
+        return super()._value_column(metric) if found is None else found
+
+    def find_result(self, name: str) -> int | None:
+        return self.sheet.find(*(prefix + name for prefix in self._layout.metric_prefixes), name)
+
+    def metric(self, given: str | None) -> str | None:
+        if given is None or column_key(given) in ("value", "finalobjectivevalue"):
+            return None
+        return next((given.removeprefix(one) for one in self._layout.metric_prefixes if given.startswith(one)), given)
+
+    def find(self, name: str) -> int | None:
+        found = match_names(name, self._prefixed)
+        return list(self._prefixed.values())[found[0]] if found else self.sheet.find(name)
+
+    def outcome(self, row: Row) -> Outcome:
+        if unfinished := self._unfinished(row):
+            return unfinished
+        if (text := row.cells[self.value_column]).lower() in _NOT_FINITE:  # a program logged it, so the run diverged
+            return Outcome(State.FAILED, error=f"its value was {text}")
+        return super().outcome(row)
+
+    def may_lack_params(self, row: Row) -> bool:
+        return self.outcome(row).state != State.COMPLETE
+
+    def _unfinished(self, row: Row) -> Outcome | None:
+        if self._layout is RAY:
+            return self._stopped_early(row)
+        for name, word, state in self._flags:
+            if row.cells[name].lower() == word:
+                return Outcome(state, error=f"its {self.sheet.header[name]} was {row.cells[name]}")
+        return None
+
+    @cached_property
+    def _flags(self) -> list[tuple[int, str, State]]:
+        """Columns that give a state in other words than the usual ones."""
+        neptune = [("sys/failed", "true", State.FAILED), ("sys/state", "active", State.PENDING)]
+        flags = neptune if self._layout is NEPTUNE else [("running", "true", State.PENDING)]
+        return [(index, word, state) for name, word, state in flags if (index := self.sheet.find(name)) is not None]
+
+    def _stopped_early(self, row: Row) -> Outcome | None:
+        """Ray Tune sets `done` when a scheduler stops a trial. Its last result is then partial."""
+        if not self._iterations or row.cells[self._iterations[1]].lower() != "true":
+            return None
+        column, _, most = self._iterations
+        if (count := self.sheet.amount(row, column) or most) == most:
+            return None
+        return Outcome(
+            State.LOST, error=f"it scored {row.cells[self.value_column]} after {count:g} of {most:g} iterations"
+        )
+
+    @cached_property
+    def _iterations(self) -> tuple[int, int, float] | None:
+        """The columns `training_iteration` and `done`, and a full run's length. None if trials may differ in length."""
+        sheet = self.sheet
+        column, done = sheet.find("training_iteration"), sheet.find("done")
+        if column is None or done is None or column in self.ignored:
+            return None
+        counts = [sheet.amount(row, column) or 0.0 for row in sheet.rows]
+        ran = [(row, count) for row, count in zip(sheet.rows, counts, strict=True) if count]
+        if any(all(sheet.note(row, index) == count for row, count in ran) for index in self._prefixed.values()):
+            return None
+        if min((count for _, count in ran), default=0) < max(counts):
+            remedy = f"{option('ignore', 'training_iteration')} counts them as complete"
+            self.remarks = [f"trials that Ray Tune stopped before iteration {max(counts):g} are lost; {remedy}"]
+        return column, done, max(counts)
+
+    def cost(self, row: Row) -> float | None:
+        return self._seconds(row) if self._is_timed else super().cost(row)
+
+    def _seconds(self, row: Row) -> float | None:
+        if self._duration is not None:
+            seconds = seconds_in(self.sheet, row, self._duration)
+            return seconds and seconds * self._layout.durations.get(self.sheet.header[self._duration], 1)
+        start, end = moment_in(row, self._start), moment_in(row, self._end)
+        if start is not None and end is not None:
+            return max(round(end - start, 6), 0.0)
+        for column in (self._start, self._end):
+            if column is not None and not is_absent(text := row.cells[column]) and moment_in(row, column) is None:
+                remedy = f"write it as 2024-01-31 14:05:09, or name a cost column with {option('cost')}"
+                raise self.sheet.problem(row, column, f"{text!r:.60} is not a date and time; {remedy}")
+        return None
+
+    def started(self, row: Row) -> float:
+        return moment_in(row, self._start) or 0.0
+
+    def finished(self, row: Row) -> float | None:
+        start = self.started(row)
+        return start + (self._seconds(row) or 0.0) if start and self._is_timed else moment_in(row, self._end)
+
+    def find_parameters(
+        self, rows: Sequence[Row], chosen: ChosenParameters, taken: set[int | None]
+    ) -> ParameterColumns:
+        if chosen:
+            return ParameterColumns({name: self.column(name) for name in chosen}, {})
+        sheet = self.sheet
+        own = {index for index, name in enumerate(sheet.header) if self._layout.is_bookkeeping(name)}
+        columns = [index for index in range(len(sheet.header)) if index not in own and sheet.header[index]]
+        sure, others = self._known_roles(rows, columns)
+        unused = {*taken, *own, *others, *self.non_parameters() - sure}
+        # A tracker records every option of a program. Those that never changed are no part of the search.
+        fixed = {index for index in columns if len({row.cells[index] for row in rows} - {""}) < 2}
+        fixed -= {
+            i for i in fixed if self._prefixed and not all(r.cells[i] for r in rows if not self.may_lack_params(r))
+        }
+        found = parameter_columns(sheet, rows, unused | fixed if set(columns) - unused - fixed else unused, sure)
+        short = {index: name for name, index in self._prefixed.items()}
+        return found._replace(columns={short.get(index, name): index for name, index in found.columns.items()})
+
+    def _known_roles(self, rows: Sequence[Row], columns: list[int]) -> tuple[set[int], set[int]]:
+        """The columns that the layout shows to be parameters, and those that it shows to be none."""
+        sheet, layout, value = self.sheet, self._layout, self.value_column
+        if self._prefixed:
+            return set(self._prefixed.values()), set(columns) - set(self._prefixed.values())
+        if layout.order == "parameters only":
+            return set(columns), set()
+
+        def is_clear(index: int) -> bool:
+            name = sheet.header[index]
+            is_text = not are_numeric([row.cells[index] for row in rows]) and not names_bookkeeping(name)
+            return is_text or (names_a_parameter(name) and not names_an_outcome(name))
+
+        before, after = [i for i in columns if i < value], [i for i in columns if i > value]
+        if layout.order == "metrics first" and after:
+            first = next((index for index in after if is_clear(index)), after[-1])
+            return {index for index in after if index >= first}, set(before)
+        if layout.order == "sorted" and sheet.find(layout.sorted_if) is not None and before:
+            # Parameters, metrics and tags follow each other, and each group is sorted by name.
+            runs = sorted_runs(sheet, [*before, value])
+            if len(runs) == 2:
+                return set(runs[0]), {*after, *(index for index in runs[1] if not is_clear(index))}
+            if len(runs) == 1:
+                last = max((index for index in before if is_clear(index)), default=before[0])
+                return {i for i in before if i <= last and not names_an_outcome(sheet.header[i])}, set(after)
+        return set(), set()
+
+    def values(self, rows: Sequence[Row], column: int) -> list[Any]:
+        return unify_number_types(self.sheet.each(lambda row: literal_value(self.sheet, row, column), rows))
+
+    def notes(self) -> dict[str, int]:
+        notes = super().notes()
+        for prefix in self._layout.metric_prefixes:  # so that a later limit finds the metric by its own name
+            notes = {
+                name if name.removeprefix(prefix) in notes else name.removeprefix(prefix): index
+                for name, index in notes.items()
+            }
+        return notes
+
+
+def _prefixed_columns(sheet: Sheet, pattern: str | None) -> dict[str, int]:
+    found = {index: re.match(pattern, name, re.I) for index, name in enumerate(sheet.header)} if pattern else {}
+    columns: dict[str, int] = {}
+    for index, prefix in found.items():
+        if prefix and columns.setdefault(name := sheet.header[index][prefix.end() :], index) != index:
+            raise InputError(f"{sheet.path} has two columns for the parameter {name!r}; rename or delete one")
+    return columns
+
+
+def _clean_cells(sheet: Sheet, listed: Collection[int]) -> None:
+    """Weights & Biases writes - for no value, SageMaker quotes its choices, and Hyperopt has each value in a list."""
+    for row in sheet.rows:
+        for index, text in enumerate(row.cells):
+            if text == "-":
+                row.cells[index] = ""
+            elif index in listed:
+                row.cells[index] = NumericCell(text[1:-1])
+            elif len(text) > 2 and text[0] == text[-1] == '"' and text.count('"') == 2:
+                row.cells[index] = text[1:-1]
