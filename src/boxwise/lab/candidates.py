@@ -11,7 +11,7 @@ from boxwise.sheets.columns import MAX_LEVELS, ChosenParameters, are_numbers, co
 from boxwise.sheets.grids import Row
 from boxwise.sheets.names import COST_NAMES, names_an_outcome
 from boxwise.sheets.reading import File, Sheet, read_sheet
-from boxwise.sheets.roles import chosen_columns, is_row_id_column, parameter_columns
+from boxwise.sheets.roles import check_are_parameters, chosen_columns, is_row_id_column, parameter_columns
 from boxwise.sheets.states import state_columns
 from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter, Pool
 from boxwise.spaces.parameters import ABSENT
@@ -55,14 +55,12 @@ def read_candidates(
     taken = {exclude_column, *map(sheet.find, outcomes), *map(sheet.find, ignore), *map(sheet.column, must_have)}
     price_index = _price_column(sheet, price, taken)
     taken |= {price_index} | (set() if chosen else set(map(sheet.find, COST_NAMES)))
-    metric = sheet.find(outcomes[0])
-    has_run = metric is not None and any(looks_numeric(row.cells[metric]) for row in rows)
     known = {index for name in earlier or () if (index := sheet.find(name)) is not None}
     taken |= set(state_columns(sheet, {*known, *map(sheet.find, chosen)}))
     if chosen:
         columns, tied = chosen_columns(sheet, chosen, taken)
     else:
-        columns, tied = parameter_columns(sheet, rows, taken, known, has_run=has_run, keep_numbers=True)
+        columns, tied = parameter_columns(sheet, rows, taken, known, keep_numbers=True)
     columns |= {name: index for name in tied if (index := sheet.column(name)) in known}
     for name in outcomes[1:]:
         index = None if names_an_outcome(name) or match_names(name, ignore) else sheet.find(name)
@@ -70,6 +68,13 @@ def read_candidates(
             match_names(name, earlier or []) or _looks_like_parameter(rows, index, [*columns.values()])
         ):
             raise limit_on_parameters_error(name)
+    # Until some row has a result, no column can hold a measurement.
+    if (
+        not chosen
+        and (metric := sheet.find(outcomes[0])) is not None
+        and any(looks_numeric(r.cells[metric]) for r in rows)
+    ):
+        check_are_parameters(sheet, rows, columns, known)
 
     values, parameters = dict[str, list[Any]](), dict[str, Parameter]()
     for written, index in columns.items():

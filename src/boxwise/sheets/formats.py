@@ -14,7 +14,7 @@ from boxwise.sheets.grids import Row
 from boxwise.sheets.names import COST_NAMES, TIME_COST_NAMES, names_a_cost
 from boxwise.sheets.option_names import option
 from boxwise.sheets.reading import Sheet
-from boxwise.sheets.roles import ParameterColumns, chosen_columns, parameter_columns
+from boxwise.sheets.roles import ParameterColumns, check_are_parameters, chosen_columns, parameter_columns
 from boxwise.sheets.states import Outcome, ResultColumns
 from boxwise.sheets.times import is_duration, moment_in, seconds_in
 
@@ -158,7 +158,9 @@ class PlainFormat(ResultsFormat):
     ) -> ParameterColumns:
         if chosen:
             return chosen_columns(self.sheet, chosen, taken)
-        return parameter_columns(self.sheet, rows, taken | self.non_parameters())
+        found = parameter_columns(self.sheet, rows, taken | self.non_parameters())
+        check_are_parameters(self.sheet, rows, found.columns)
+        return found
 
     def values(self, rows: Sequence[Row], column: int) -> list[Any]:
         return column_values(self.sheet, rows, column)

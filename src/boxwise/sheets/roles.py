@@ -49,12 +49,11 @@ def parameter_columns(
     taken: Collection[int | None],
     sure: Collection[int] = (),
     *,
-    has_run: bool = True,
     keep_numbers: bool = False,
 ) -> ParameterColumns:
     """All but the columns that are `taken`, or are named like bookkeeping or a measurement.
 
-    The `sure` columns are parameters whatever they hold. If no row `has_run`, no column can hold a measurement.
+    The `sure` columns are parameters whatever they hold.
     With `keep_numbers`, numbers that a name determines stay parameters: they let similar candidates share results.
     """
     cells = {
@@ -72,10 +71,16 @@ def parameter_columns(
             raise InputError(f"{sheet.path} has {count} columns named {name!r}; rename all but one")
     tied = _tied_columns(sheet, rows, cells, keep_numbers)
     columns = {sheet.header[index]: index for index in cells if index not in tied}
-    doubts = {name: _doubt(name, cells[index]) for name, index in columns.items() if index not in sure}
-    if has_run and len(columns) > 1 and (unclear := {name: doubt for name, doubt in doubts.items() if doubt}):
-        raise _unclear_error(sheet, list(columns), unclear)
     return ParameterColumns(columns, {sheet.header[index]: sheet.header[kept] for index, kept in tied.items()})
+
+
+def check_are_parameters(
+    sheet: Sheet, rows: Sequence[Row], columns: Mapping[str, int], sure: Collection[int] = ()
+) -> None:
+    """Raise if a column may be a measurement or a label. The only candidate for a parameter is one."""
+    doubts = {name: _doubt(name, [row.cells[i] for row in rows]) for name, i in columns.items() if i not in sure}
+    if len(columns) > 1 and (unclear := {name: doubt for name, doubt in doubts.items() if doubt}):
+        raise _unclear_error(sheet, list(columns), unclear)
 
 
 def describe_ties(tied: Mapping[str, str]) -> list[str]:

@@ -15,7 +15,7 @@ from boxwise.sheets.layouts import HYPEROPT, NEPTUNE, RAY, Layout, expand_nested
 from boxwise.sheets.names import names_a_parameter, names_an_outcome, names_bookkeeping
 from boxwise.sheets.option_names import option
 from boxwise.sheets.reading import Sheet
-from boxwise.sheets.roles import ParameterColumns, are_numeric, parameter_columns
+from boxwise.sheets.roles import ParameterColumns, are_numeric, check_are_parameters, parameter_columns
 from boxwise.sheets.states import Outcome
 from boxwise.sheets.times import moment_in, seconds_in
 
@@ -161,7 +161,9 @@ class TrackerFormat(PlainFormat):
         }
         found = parameter_columns(sheet, rows, unused | fixed if set(columns) - unused - fixed else unused, sure)
         short = {index: name for name, index in self._prefixed.items()}
-        return found._replace(columns={short.get(index, name): index for name, index in found.columns.items()})
+        named = {short.get(index, name): index for name, index in found.columns.items()}
+        check_are_parameters(sheet, rows, named, sure)
+        return found._replace(columns=named)
 
     def _known_roles(self, rows: Sequence[Row], columns: list[int]) -> tuple[set[int], set[int]]:
         """The columns that the layout shows to be parameters, and those that it shows to be none."""
