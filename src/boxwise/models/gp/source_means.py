@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve
 
 from boxwise.maths.numerics import Array, Mask, Scores
 from boxwise.models.gp.builder import Targets
-from boxwise.models.gp.hyperparameters import GPRegression, HyperparameterPrior, minimize_loss, subsample_rows
+from boxwise.models.gp.cholesky import inverse_cholesky
+from boxwise.models.gp.exact import ExactGP
+from boxwise.models.gp.hyperparameters import GPRegression, subsample_rows
 from boxwise.models.gp.input_warping import InputWarp
 from boxwise.models.gp.kernels import Kernel
 from boxwise.models.gp.objective_prior import FITTED
@@ -21,7 +22,9 @@ from boxwise.spaces import FeatureLayout
 
 _MAX_INDUCING, _MIN_INDUCING = 300, 40  # points in all, and for one group of sources
 _MAX_SOURCES_TO_FIT, _MAX_POINTS_TO_FIT = 8, 64
-_JITTER = 1e-7
+_LOG_NOISES = np.log([1e-4, 3e-3, 0.03, 0.3, 3, 30])
+_LEAST_VARIANCE = 0.1
+_JITTER = 1e-9
 
 
 class Source(NamedTuple):
@@ -38,7 +41,7 @@ class _Group(NamedTuple):
     kernel: Kernel  # at the inducing points
     coefficients: Array  # (inducing points, members)
     theta: Array
-    amplitude: float
+    noise_variance: float
 
 
 def warped_targets(scores: Array) -> Targets:
@@ -64,8 +67,12 @@ class SourceMeans:
         for theta, group in zip(thetas, self._groups, strict=True):
             theta[np.append(group.columns, [True, True])] = group.theta
         self.theta: Array = shares @ thetas  # the log hyperparameters of a typical source
-        self._amplitude = float(shares @ [group.amplitude for group in self._groups])
-        self.noise_variance = self._amplitude * float(np.exp(self.theta[-2]))
+        self.noise_variance = float(shares @ [group.noise_variance for group in self._groups])
+        self._typical = np.exp((self.theta + self._prior.median(d)) / 2)
+        sample = np.vstack([source.features for source in sources])
+        sample, self._amplitude = sample[subsample_rows(len(sample), _MAX_POINTS_TO_FIT)], 1.0
+        covariance = self.prior_covariance(sample, sample)
+        self._amplitude = 1 / max(float(covariance.diagonal().mean() - covariance.mean()), _LEAST_VARIANCE)
 
     def __call__(self, features: Array) -> Array:
         """Shape (m, k)."""
@@ -85,8 +92,8 @@ class SourceMeans:
         return Scores(total, self._warp.pull_back(features, slopes) if gradient else None)
 
     def prior_covariance(self, these: Array, those: Array) -> Array:
-        """Of a function that is as rough as the sources, and unrelated to them."""
-        kernel = self._prior.kernel(self._warp(those), self._categorical, np.exp(self.theta))
+        """Of a function that is unrelated to the sources, but varies as much over their trials."""
+        kernel = self._prior.kernel(self._warp(those), self._categorical, self._typical)
         return self._amplitude * kernel(self._warp(these))[0]
 
     def _fit(self, sources: Sequence[Source], members: list[int]) -> _Group:
@@ -97,29 +104,29 @@ class SourceMeans:
             targets, log_slopes, log_prior, _ = warped_targets(scores)
             inputs = self._warp(features)[:, columns]
             regressions.append(GPRegression(inputs, categorical, targets, log_slopes, prior, log_prior))
-        theta = _shared_hyperparameters(regressions, prior)
+        theta = _shared_hyperparameters(regressions)
         limit = max(_MAX_INDUCING * len(members) // self.count, _MIN_INDUCING)
         kernel = prior.kernel(_inducing_points(regressions, limit), categorical, np.exp(theta))
-        gps, covariance = [regression.gp(theta) for regression in regressions], kernel(kernel.features)[0]
+        gps, covariance = [_with_own_noise(one, theta) for one in regressions], kernel(kernel.features)[0]
         means = np.column_stack([gp.predict(kernel.features).mean - gp.level for gp in gps])
-        covariance[np.diag_indices_from(covariance)] *= 1 + _JITTER
-        amplitude = float(np.mean([gp.fitted_amplitude for gp in gps]))
-        return _Group(members, columns, kernel, solve(covariance, means, assume_a="pos"), theta, amplitude)
+        whitener = inverse_cholesky(covariance, _JITTER)
+        noise = float(np.median([gp.fitted_amplitude * gp.noise for gp in gps]))
+        return _Group(members, columns, kernel, whitener.T @ (whitener @ means), theta, noise)
 
 
-def _shared_hyperparameters(regressions: list[GPRegression], prior: HyperparameterPrior) -> Array:
-    """The MAP estimate from all sources together. A few dozen trials alone say little about length scales."""
+def _shared_hyperparameters(regressions: list[GPRegression]) -> Array:
+    """The median of the sources' own estimates, which one odd source cannot move."""
     largest = sorted(regressions, key=lambda one: -len(one.targets))[:_MAX_SOURCES_TO_FIT]
-    samples = [one.on(subsample_rows(len(one.targets), _MAX_POINTS_TO_FIT)) for one in largest]
+    thetas = [one.on(subsample_rows(len(one.targets), _MAX_POINTS_TO_FIT)).fit(None) for one in largest]
+    shared: Array = np.median(thetas, axis=0).round(6)
+    return shared
 
-    def loss(theta: Array) -> tuple[float, Array]:
-        density, gradient = prior.log_density(theta)
-        for gp in (sample.gp(theta, slope=True) for sample in samples):
-            density, gradient = density + gp.log_likelihood, gradient + gp.log_likelihood_gradient()
-        return -density / len(samples), -gradient / len(samples)
 
-    d = len(regressions[0].categorical)
-    return minimize_loss(loss, prior.median(d), prior.bounds(d)).round(6)
+def _with_own_noise(regression: GPRegression, theta: Array) -> ExactGP:
+    """A source that the shared kernel does not suit counts as noisy, and its mean is then nearly flat."""
+    sample = regression.on(subsample_rows(len(regression.targets), _MAX_POINTS_TO_FIT))
+    thetas = [theta, *(np.array([*theta[:-2], noise, theta[-1]]) for noise in _LOG_NOISES if noise > theta[-2])]
+    return regression.gp(max(thetas, key=lambda one: sample.gp(one).log_likelihood))
 
 
 def _inducing_points(regressions: list[GPRegression], limit: int) -> Array:

@@ -1,0 +1,193 @@
+import math
+
+import numpy as np
+import pytest
+
+import boxwise as bw
+from boxwise.history.events import WarmStarted
+from boxwise.study import warm_start
+
+SPACE = {"x": bw.Float(0, 1), "y": bw.Float(0, 1)}
+
+
+def bowl(params):
+    return (params["x"] - 0.85) ** 2 + (params["y"] - 0.15) ** 2
+
+
+def recorded(objective=bowl, space=SPACE, count=30, cost=lambda params: 1.0, **settings):
+    study = bw.Study(space, policy="sobol", seed=0, **settings)
+    for _ in range(count):
+        trial = study.ask()
+        study.tell(trial, objective(trial.params), cost=cost(trial.params))
+    return study
+
+
+def run(study, objective=bowl, count=8, cost=lambda params: 1.0):
+    while len(study.trials) < count and (trial := study.ask()):
+        study.tell(trial, objective(trial.params), cost=cost(trial.params))
+    return study
+
+
+@pytest.fixture(scope="module")
+def earlier():
+    return recorded()
+
+
+def test_earlier_results_guide_the_search_but_are_never_its_results_best_or_spend(earlier):
+    study = bw.Study(SPACE, budget=10, warm_start=earlier, seed=0)
+    assert (study.trials, study.best, study.spent) == ([], None, 0)
+    run(study, lambda params: bowl(params) + 5, count=4)
+    assert bowl(study.trials[0].params) < 0.02
+    assert study.best.value >= 5
+    assert study.spent == 4
+
+
+def test_the_scale_and_direction_of_earlier_scores_do_not_matter(earlier):
+    other = recorded(lambda params: 7 - 1000 * bowl(params), direction="maximize")
+    first, second = (run(bw.Study(SPACE, warm_start=one, seed=0), count=5).trials for one in (earlier, other))
+    assert [one.params["x"] for one in first] == pytest.approx([one.params["x"] for one in second], abs=1e-3)
+
+
+def test_trust_tells_a_good_study_from_an_upside_down_one_and_from_noise(earlier):
+    rng = np.random.default_rng(0)
+    sources = [earlier, recorded(lambda params: -bowl(params)), recorded(lambda params: rng.random())]
+    study = bw.Study(SPACE, warm_start=sources, seed=0)
+    assert {one.verdict for one in study.earlier_studies} == {"untested"}
+    good, upside_down, noise = run(study, count=14).earlier_studies
+    assert (good.verdict, upside_down.verdict) == ("trusted", "reversed")
+    assert abs(noise.weight) < 0.2 < good.weight - upside_down.weight
+    assert "study 1, 30 trials: trusted" in study.summary()
+    assert study.status()["earlier_studies"][1]["verdict"] == "reversed"
+
+
+def test_a_misled_study_recovers():
+    study = run(bw.Study(SPACE, warm_start=recorded(lambda params: -bowl(params)), seed=0), count=14)
+    assert bowl(study.trials[0].params) > 0.5
+    assert study.best.value < 0.01
+
+
+def test_spaces_may_differ_in_ranges_values_and_parameters():
+    old = {"x": bw.Float(0.5, 3), "kind": bw.Choice(["gone", "a", "b"]), "dropped": bw.Int(1, 5)}
+    source = recorded(lambda params: abs(params["x"] - 0.85) + (params["kind"] != "b"), old, count=60)
+    study = bw.Study(SPACE | {"kind": bw.Choice(["a", "b", "new"])}, warm_start=source, seed=0)
+    first = study.ask().params
+    assert first["kind"] == "b"
+    assert first["x"] > 0.6
+    assert study.earlier_studies[0].missing == ("y",)
+    with study.context() as context:  # it claims nothing about the parameter that it lacks
+        assert np.ptp(context.surrogates.belief.mean(np.array([[0.8, y, 1] for y in (0, 0.5, 1)])).values) < 1e-12
+
+
+def test_a_study_resumes_without_its_sources_and_stores_them_once(tmp_path):
+    old, new = tmp_path / "old.db", tmp_path / "new.db"
+    recorded(storage=old).close()
+    uninterrupted = run(bw.Study(SPACE, warm_start=old, seed=0), count=6)
+    run(bw.Study(SPACE, storage=new, warm_start=[old, old], seed=0), count=2).close()
+    run(bw.Study(SPACE, storage=new, warm_start=[old, new], budget=math.inf), count=3).close()  # new is itself
+    old.unlink()
+    run(bw.Study(SPACE, storage=new, warm_start=old), count=4).close()
+    with run(bw.load(new), count=6) as study:
+        assert [trial.params for trial in study.trials] == [trial.params for trial in uninterrupted.trials]
+        assert sum(isinstance(event, WarmStarted) for event in study._journal.store.read(0)) == 1
+        study.configure(warm_start=[])
+        assert study.earlier_studies == []
+
+
+def test_a_storage_gives_all_its_studies_that_share_a_parameter(tmp_path):
+    for name, space in (("a", SPACE), ("b", SPACE | {"z": bw.Int(1, 3)}), ("other", {"q": bw.Float(0, 1)})):
+        recorded(lambda params: sum(params.values()), space, count=4, storage=tmp_path / "all.db", name=name).close()
+    names = [one.name for one in bw.Study(SPACE, warm_start=tmp_path / "all.db").earlier_studies]
+    assert names == [f"{tmp_path / 'all.db'} ({name})" for name in "ab"]
+
+
+def test_a_sheet_takes_its_metric_and_direction_from_the_new_study(tmp_path, earlier):
+    rows = [f"{t.params['x']},{t.params['y']},{t.value},{-t.value}" for t in earlier.trials]
+    (sheet := tmp_path / "runs.csv").write_text("\n".join(["x,y,loss,gain", *rows]))
+    study = bw.Study(SPACE, direction="maximize", metric="gain", warm_start=sheet, seed=0)
+    assert bowl(study.ask().params) < 0.02
+
+
+def test_under_a_price_trials_run(earlier):
+    study = run(bw.Study(SPACE, min_gain_per_cost=10, warm_start=earlier, seed=0), count=50)
+    assert study.best
+    assert study.stop_reason.kind == "gain"
+
+
+def steep(params):
+    return 100 ** params["x"]
+
+
+def test_costs_carry_over_and_are_corrected_in_scale_and_then_in_shape():
+    sources = [recorded(cost=steep), recorded(lambda p: 2 * bowl(p), cost=lambda params: 1000 * steep(params))]
+    study = bw.Study(SPACE, budget=1e9, warm_start=sources)
+    ends = [{"x": 0.1, "y": 0.5}, {"x": 0.9, "y": 0.5}]
+    study.add(middle := {"x": 0.5, "y": 0.5}, 1.0, cost=3 * steep(middle))
+    study.add({"x": 0.5, "y": 0.4}, 2.0, cost=3 * steep(middle))
+    assert [one.cost for one in study.predict(ends)] == pytest.approx([3 * steep(one) for one in ends], rel=0.15)
+    for x in np.linspace(0, 1, 6):
+        study.add({"x": x, "y": 0.6}, x, cost=30)
+    assert [one.cost for one in study.predict(ends)] == pytest.approx([30, 30], rel=0.3)
+
+
+def test_earlier_costs_in_another_unit_do_not_keep_a_study_from_starting():
+    study = run(bw.Study(SPACE, budget=5, warm_start=recorded(cost=lambda params: 1e6 * steep(params)), seed=0))
+    assert len(study.trials) >= 4
+
+
+def test_earlier_failures_are_avoided_until_the_limit_is_seen_to_be_gone():
+    source = recorded(lambda params: None if params["x"] > 0.6 else bowl(params), count=40)
+    study = run(bw.Study(SPACE, warm_start=source, seed=0), count=6)
+    assert max(trial.params["x"] for trial in study.trials) < 0.7
+    assert run(study, count=40).best.value < 0.005
+
+
+def test_this_studys_limits_apply_to_earlier_outcomes():
+    source = recorded(lambda params: bw.Result(bowl(params), outcomes={"memory": params["x"]}), count=40)
+    assert bw.Study(SPACE, warm_start=source, constraints="memory<=0.5", seed=0).ask().params["x"] <= 0.55
+
+
+def test_runs_that_were_stopped_early_are_evidence_too():
+    source = bw.Study(SPACE, steps=8)
+    curves = [(t.params, tuple(t.value + 1 / step for step in range(1, 9))) for t in recorded().trials]
+    source.add_trials(
+        bw.Trial(0, params, bw.State.PAUSED, cost=2, steps=8, curve=curve[:2], step_costs=(1, 1))
+        for params, curve in curves
+    )
+    study = bw.Study(SPACE, steps=8, budget=100, warm_start=source, seed=0)
+    assert bowl(study.ask().params) < 0.02
+
+
+def test_a_pool_and_fixed_values_start_from_the_nearest_that_they_allow(earlier):
+    pool = bw.Pool([{"x": x, "y": y} for x in np.linspace(0, 1, 50) for y in np.linspace(0, 1, 50)])
+    assert bowl(bw.Study(pool, warm_start=earlier, seed=0).ask().params) < 0.02
+    fixed = bw.Study(SPACE, warm_start=earlier, seed=0).ask(fixed={"y": 0.5}).params
+    assert fixed["y"] == 0.5
+    assert fixed["x"] > 0.6
+
+
+def test_a_first_batch_is_spread_over_the_good_region(earlier):
+    batch = [trial.params for trial in bw.Study(SPACE, warm_start=earlier, seed=0).ask_batch(5)]
+    assert min(math.dist(a.values(), b.values()) for i, a in enumerate(batch) for b in batch[:i]) > 0.03
+    assert np.mean([*map(bowl, batch)]) < 0.15
+
+
+def test_a_large_study_is_thinned_but_keeps_its_best_trials(earlier, monkeypatch):
+    monkeypatch.setattr(warm_start, "MAX_TRIALS", 9)
+    [record] = bw.Study(SPACE, warm_start=earlier).history.earlier
+    assert len(record.trials) == 9
+    assert earlier.best.params in [trial.params for trial in record.trials]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (lambda study: "missing.db", "'missing.db', which is not a file"),
+        (lambda study: study.trials, "give a Study, an Optuna study"),
+        (lambda study: True, "warm_start has True"),
+        (lambda study: [study] * 101, "over 100 earlier studies"),
+        (lambda study: recorded(lambda p: p["q"], {"q": bw.Float(0, 1)}, 2), "no parameter with values that fit"),
+    ],
+)
+def test_bad_sources_are_refused(earlier, given, message):
+    with pytest.raises(bw.InputError, match=message):
+        bw.Study(SPACE, warm_start=given(earlier))
