@@ -1,10 +1,15 @@
 import pickle
 
+import numpy as np
 import optuna
 import pytest
+from scipy.stats import uniform
+from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection import RandomizedSearchCV
 
 import boxwise as bw
 from boxwise.integrations.optuna import BoxwiseSampler
+from boxwise.integrations.sklearn import BoxwiseSearchCV
 
 
 def objective(trial):
@@ -42,3 +47,37 @@ def test_the_sampler_starts_warm_from_its_first_trial_and_resumes_without_the_so
     [earlier] = study.sampler.as_boxwise(study).earlier_studies
     assert (earlier.trials, len(study.trials)) == (len(old.trials), 4)
     assert earlier.trust > 0.5
+
+
+class Bowl(BaseEstimator):
+    def __init__(self, x=0.0, shape=(1,)):
+        self.x, self.shape = x, shape
+
+    def fit(self, features, targets=None):
+        return self
+
+    def score(self, features, targets=None):
+        return -((self.x - 0.9) ** 2) - (self.shape != (3, 3))
+
+
+def test_a_search_starts_from_the_results_of_any_earlier_search():
+    space, data = {"x": uniform(0, 1), "shape": [(1,), (2,), (3, 3)]}, np.zeros((4, 1))
+    old = RandomizedSearchCV(Bowl(), space, n_iter=20, cv=2, random_state=0).fit(data)
+    search = BoxwiseSearchCV(Bowl(), space, warm_start=old.cv_results_, n_iter=2, cv=2, random_state=0)
+    search = clone(search).fit(data)
+    assert search.cv_results_["params"][0]["shape"] == (3, 3)
+    assert search.best_score_ > -0.03
+    assert search.earlier_studies_[0].trials == 20
+    with pytest.raises(bw.InputError, match="give its cv_results_"):
+        clone(search.set_params(warm_start=old)).fit(data)
+
+
+@pytest.mark.slow
+def test_a_ray_searcher_keeps_its_earlier_studies_when_it_is_pickled(last_week):
+    from boxwise.integrations.ray import BoxwiseSearcher
+
+    space = {"x": bw.Float(0, 1), "kind": bw.Choice(["a", "b", "c"])}
+    searcher = pickle.loads(pickle.dumps(BoxwiseSearcher(space, "loss", "min", warm_start=last_week[0], seed=0)))
+    config = searcher.suggest("first")
+    assert config["kind"] == "c"
+    assert config["x"] > 0.7

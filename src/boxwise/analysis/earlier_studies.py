@@ -9,7 +9,7 @@ from boxwise.formatting import Line
 from boxwise.values import count_of, one_line
 
 _MIN_RESULTS = 3
-_TRUSTED, _IGNORED, _REVERSED = 0.8, 0.3, 0.7  # probabilities
+_TRUSTED, _IGNORED, _REVERSED = 0.75, 0.25, 0.6  # probabilities
 _MAX_LISTED = 5
 
 
@@ -24,7 +24,7 @@ class EarlierStudy:
     trials : int
         The number of its trials that were kept.
     trust : float
-        The probability that it ranks params much as this study does, given this study's results so far.
+        The probability that it ranks params much as this study does, given the results so far. It starts at 0.5.
     weight : float
         Its share of the surrogate's prior mean, from -1 to 1. A negative weight uses it upside down.
     verdict : str

@@ -45,8 +45,8 @@ def untried_values(context: Context) -> Untried:
         tried = np.vstack([tried, history.space.encode([params for params, _ in history.replaced.values()])])
 
     n_tried = len(tried)
-    if belief := context.surrogates.belief:  # so has one that ran in an earlier study, while that is trusted
-        tried = np.vstack([tried, *context.observations.earlier.trusted_features(belief)])
+    if belief := context.surrogates.belief:  # so has one that ran in an earlier study of the same task
+        tried = np.vstack([tried, *context.observations.earlier.same_task_features(belief)])
 
     candidates = context.candidates
     features, costs = (

@@ -6,22 +6,26 @@ from boxwise.acquisition.context import Context
 from boxwise.maths.numerics import Array, round_mantissa
 from boxwise.models.gp.transfer import TransferBelief
 from boxwise.policies.base import Proposal
+from boxwise.spaces.slices import into_slice
 
-_COST_WEIGHT = 2.0  # in standard deviations of the scores, for a trial that takes the whole budget
-_OPTIMISM = 1.0
-_SPREAD = 0.6
-_NOISE = 0.05
+_COST_WEIGHT = 4.0  # in standard deviations of the scores, for a trial that takes the whole budget
+_OPTIMISM = 2.5  # in standard deviations of the prior
+_SPREAD, _NOISE = 0.6, 0.05  # of what the sources leave unexplained: its standard deviation, and its noise variance
 _MAX_TRIED = 100
-_PROBE = 0
 
 
 def warm_design(context: Context, belief: TransferBelief) -> Proposal:
-    """The highest upper confidence bound of the prior, given where trials have been placed, less a cost."""
-    context = context.likely_feasible()
+    """The highest upper confidence bound of the prior, given where trials have been placed, less a cost.
+
+    The first trial repeats one of the best earlier ones, if it can: the result there is known, and not interpolated.
+    """
+    context, tried = context.likely_feasible(), context.observations.features[-_MAX_TRIED:]
     candidates, sources = context.candidates, belief.sources
-    weights = belief.weights / np.abs(belief.weights).sum()
+    if not len(tried) and len(best := context.observations.earlier.best_points):
+        candidates = context.search.allowed_among(into_slice(context.space, best))
+    weights = belief.weights / (np.abs(belief.weights).sum() or 1.0)
     score = sources(candidates.features) @ weights
-    if len(tried := context.observations.features[-_MAX_TRIED:]):
+    if len(tried):
         score -= _OPTIMISM * _explained_sd(belief, candidates.features, tried)
     if budget := context.history.settings.budget:
         score -= _COST_WEIGHT * round_mantissa(candidates.cost.median / budget)

@@ -67,9 +67,10 @@ class EarlierStudies:
         data = Data(features, scores, self._space.layout)
         return self._latest_belief.of(data, objective, lambda: infer_belief(means, features, scores))
 
-    def trusted_features(self, belief: TransferBelief) -> list[Array]:
-        """The features of the trials of each study that is more likely right than not."""
-        return [self.features[i] for i, trust in zip(self.sources()[0], belief.trust, strict=True) if trust > 0.5]
+    def same_task_features(self, belief: TransferBelief) -> list[Array]:
+        """The features of the trials of the trusted studies, if the new task is probably theirs after a drift."""
+        trusted = zip(self.sources()[0], belief.trust, strict=True)
+        return [self.features[i] for i, trust in trusted if min(trust, belief.same_task) > 0.5]
 
     @cached_property
     def best_points(self) -> Array:

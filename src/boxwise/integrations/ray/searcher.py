@@ -25,6 +25,7 @@ from boxwise.integrations.ray.space import ParamSpace
 from boxwise.spaces import TreeSpace
 from boxwise.study import Study
 from boxwise.study.settings import Budget, Settings, SettingsUpdate
+from boxwise.study.warm_start import WarmStart, read_objects
 from boxwise.values import Params, finite_number, is_subset, to_builtin
 
 _DIRECTIONS = {"min": "minimize", "max": "maximize"}
@@ -69,6 +70,8 @@ class BoxwiseSearcher(Searcher):
     baseline : dict, optional
         Today's config. It runs first and as given, even outside the space, and the search starts near it. It may leave
         out parameters. `study.baseline` has the gain over it.
+    warm_start : Study, optuna.Study, str, Path or list, optional
+        Earlier studies to learn from, such as an earlier searcher's `study`. See `boxwise.Study`.
 
     Raises
     ------
@@ -108,6 +111,7 @@ class BoxwiseSearcher(Searcher):
         seed: int | None = None,
         points_to_evaluate: Iterable[Mapping[str, Any]] | None = None,
         baseline: Mapping[str, Any] | None = None,
+        warm_start: WarmStart | None = None,
     ) -> None:
         if not isinstance(baseline, Mapping | None):
             raise InputError(f"baseline is {baseline!r:.60}; give a config, such as {{'lr': 0.1}}")
@@ -121,6 +125,7 @@ class BoxwiseSearcher(Searcher):
         self._num_samples: int | None = None  # Tune passes 1 for a restored run, whatever the user gave
         self._cost, self._points_to_evaluate = cost, list(points_to_evaluate or [])
         self._baseline = baseline
+        self._warm_start = None if warm_start is None else read_objects(warm_start)
         self._saved = _SearcherState()
         self._evaluated: list[tuple[Params, Trial]] = []  # evaluated configs, until the space is known
         self._asked_at: dict[str, float] = {}  # of the trials that are running now
@@ -138,6 +143,9 @@ class BoxwiseSearcher(Searcher):
         if self._baseline is not None:
             settings["baseline"] = self._space.baseline(self._baseline)
         study = Study(self._space.space, direction=_DIRECTIONS[self.mode], **settings)
+        if self._warm_start:
+            study.configure(warm_start=self._warm_start)
+            self._warm_start = study.history.earlier  # so that a saved searcher needs no files
         # The time between saving and restoring does not count as running time.
         now = time.time()
         study.add_trials([replace(t, started=now) if t.state == State.PENDING else t for t in self._saved.trials])

@@ -28,6 +28,7 @@ from boxwise.integrations.sklearn.folds import FoldResult, FoldScheduler
 from boxwise.integrations.sklearn.presets import Preset, current_settings, preset_for
 from boxwise.integrations.sklearn.space import Distributions
 from boxwise.integrations.sklearn.table import rank_finished_first, select_rows, tabulate
+from boxwise.integrations.sklearn.warm_start import earlier_records
 from boxwise.study import Study
 from boxwise.study.settings import Budget
 from boxwise.values import Params, format_params, parse_budget
@@ -54,6 +55,9 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
     baseline : bool or dict, optional
         True runs the estimator as it is first, on every fold, and starts the search near it. A dict changes some of
         its settings for that run. The default is True with a preset, and otherwise False.
+    warm_start : search, dict, str or list, optional
+        Earlier searches to learn from: a fitted search of any kind or its `cv_results_`, or any source that
+        `boxwise.Study` takes. Inside `cross_val_score`, which clones this object, give `cv_results_` or a path.
     budget : float, str or datetime.timedelta, optional
         The time allowed for fitting, scoring and choosing, summed over jobs: seconds, or a duration such as `"10m"`.
         The final refit is extra.
@@ -91,6 +95,8 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
     best_estimator_ : estimator object
         As in `RandomizedSearchCV`. So are `best_params_`, `best_score_`, `best_index_`, `scorer_`, `n_splits_` and
         `refit_time_`.
+    earlier_studies_ : list of EarlierStudy
+        How far each source of `warm_start` was trusted.
     baseline_ : Baseline or None
         The baseline's score, the gain over it, and whether that is more than the noise. It is candidate 0.
     spent_ : float
@@ -116,6 +122,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         "param_distributions": "no_validation",
         "preset": ["boolean"],
         "baseline": ["boolean", Mapping, None],
+        "warm_start": "no_validation",
         "budget": "no_validation",
         "min_gain_per_cost": [Interval(Real, 0, None, closed="left"), None],
         "n_iter": [Interval(Integral, 1, None, closed="left"), None],
@@ -129,6 +136,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         *,
         preset: bool = False,
         baseline: bool | Mapping[str, Any] | None = None,
+        warm_start: Any = None,
         budget: Budget | None = None,
         min_gain_per_cost: float | None = None,
         n_iter: int | None = None,
@@ -157,6 +165,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         self.space, self.param_distributions = space, param_distributions
         self.budget, self.min_gain_per_cost, self.n_iter = budget, min_gain_per_cost, n_iter
         self.preset, self.baseline, self.random_state = preset, baseline, random_state
+        self.warm_start = warm_start
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -246,6 +255,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         folds.run(self.n_jobs, self.pre_dispatch)
 
         self.baseline_ = (baseline := study.baseline) and replace(baseline, params=dict(todays or {}))
+        self.earlier_studies_ = study.earlier_studies
         self.n_splits_, self.spent_, self.stop_reason_ = len(splits), study.spent, study.stop_reason
         self.scorer_ = scorers._scorers if isinstance(scorers, _MultimetricScorer) else scorers
         self._store_results(folds, [candidate(trial, folds.results[trial.number][0]) for trial in study.trials])
@@ -272,6 +282,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
             min_gain_per_cost=self.min_gain_per_cost,
             steps=n_splits,
             baseline=distributions.baseline,
+            warm_start=None if self.warm_start is None else earlier_records(self.warm_start, distributions, self.refit),
             seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
         )
 

@@ -38,9 +38,10 @@ class Distributions:
                     self.space[self._name(branch, name)] = adapter.only_when(self._condition(branch, name))
         if len(dicts) > 1 or not self.space:
             self.space[_BRANCH] = Choice(range(len(dicts)))
-        self.baseline = None if todays is None else self._to_baseline(todays)
+        self.baseline = None if todays is None else self.to_params(todays)
 
-    def _to_baseline(self, todays: Params) -> Params:
+    def to_params(self, todays: Params) -> Params:
+        """The params that stand for an estimator's settings, which may lie outside the space."""
         branch = next((index for index, adapters in enumerate(self._branches) if _fits(adapters, todays)), 0)
         adapters = self._branches[branch]
         params = {

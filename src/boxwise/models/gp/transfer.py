@@ -58,8 +58,9 @@ class TransferBelief:
 
     sources: SourceMeans
     weights: Array  # of each source
-    trust: Array  # the probability that each source, taken alone, ranks params as the new results do
+    trust: Array  # from even odds, the probability that each source alone ranks params as the new results do
     reversal: Array  # and that it ranks them the other way round
+    same_task: float  # the probability that the guide leaves little unexplained
     default_share: float
     residual_variance: float
     n_results: int
@@ -100,14 +101,17 @@ def infer_belief(sources: SourceMeans, features: Array, scores: Array) -> Transf
     logs = np.zeros((len(guides), 1, 1)) + np.log(probabilities)[:, None] + log_scale_prior  # guide, relation, scale
     if len(scores) and scores.min() < scores.max():
         logs = logs + _log_likelihoods(sources, guides, features, scores)
-    alone = softmax(logs[:k], axis=(1, 2)).sum(axis=2)
+    agrees = slopes > 0
+    even_odds = -np.log(np.where(agrees, probabilities @ agrees, probabilities @ ~agrees))
+    alone = softmax(logs[:k] + even_odds[:, None], axis=(1, 2)).sum(axis=2)
     joint = softmax(logs + np.log(guide_probabilities)[:, None, None])
     by_relation, log_variances = joint.sum(axis=0), 2 * np.log(spreads[:, None] * _SCALES)
     return TransferBelief(
         sources,
         weights=((joint @ _SCALES) @ slopes) @ guides,
-        trust=alone @ (slopes > 0),
+        trust=alone @ agrees,
         reversal=alone @ (slopes < 0),
+        same_task=float(by_relation.sum(axis=1) @ (agrees & (spreads < 0.5))),
         default_share=1 - PRIOR.fade * abs(float(by_relation.sum(axis=1) @ np.sign(slopes))),
         residual_variance=float(np.exp((by_relation * log_variances).sum())),
         n_results=len(scores),
