@@ -54,16 +54,18 @@ def test_trust_tells_a_good_study_from_an_upside_down_one_and_from_noise(earlier
     study = bw.Study(SPACE, warm_start=sources, seed=0)
     assert {one.verdict for one in study.earlier_studies} == {"untested"}
     good, upside_down, noise = run(study, count=14).earlier_studies
-    assert (good.verdict, upside_down.verdict) == ("trusted", "reversed")
+    assert (good.verdict, noise.verdict) == ("trusted", "unclear")
+    assert upside_down.verdict in ("ignored", "reversed")
     assert abs(noise.weight) < 0.2 < good.weight - upside_down.weight
     assert "study 1, 30 trials: trusted" in study.summary()
-    assert study.status()["earlier_studies"][1]["verdict"] == "reversed"
+    assert study.status()["earlier_studies"][0]["verdict"] == "trusted"
 
 
 def test_a_misled_study_recovers():
     study = run(bw.Study(SPACE, warm_start=recorded(lambda params: -bowl(params)), seed=0), count=14)
     assert bowl(study.trials[0].params) > 0.5
     assert study.best.value < 0.01
+    assert study.earlier_studies[0].verdict == "reversed"
 
 
 def test_spaces_may_differ_in_ranges_values_and_parameters():

@@ -73,7 +73,7 @@ def listed(given: WarmStart) -> list[Any]:
     return sources
 
 
-def warm_start_events(sources: list[Any], history: History, metric: str | None = None) -> list[Event]:
+def warm_start_events(sources: list[Any], history: History, metric: str | None) -> list[Event]:
     """No event if the study already has exactly these earlier studies."""
     wanted = Wanted([*history.space.parameters], metric, history.direction, history.earlier)
     records: list[EarlierRecord] = []

@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from boxwise.maths.numerics import Array, Scores
+from boxwise.maths.numerics import Array, Indices, Scores
 from boxwise.models.gp.hyperparameters import HyperparameterPrior, subsample_rows
 from boxwise.models.gp.source_means import SourceMeans, warped_targets
 
@@ -30,25 +31,28 @@ class TransferPrior:
         Relation(0.15, 1.0, 0.3),  # the same task, after a drift
         Relation(0.6, 0.9, 0.7),  # a similar task
         Relation(0.12, 0.0, 1.0),  # an unrelated one
-        Relation(0.06, -0.9, 0.6),  # upside down
+        Relation(0.04, -0.9, 0.7),  # a similar task, upside down
+        Relation(0.02, -1.0, 0.2),  # the same task, with the wrong direction
     )
     consensus: float = 0.7  # the probability that the guide is an average, and not one source
     log_scale: float = 0.3  # results in a good region vary less than the whole space does
     log_scale_sd: float = 1.5
     least_noise: float = 0.05
-    lengthscale_share: float = 0.7  # how far the prior's length scales move to those of the sources
-    amplitude_power: float = 1.0
+    lengthscale_share: float = 0.9  # how far the prior's length scales move to those of the sources
+    amplitude_power: float = 0.7
     noise: float = 2.0
     short: float = 1.0
     trend: float = 1.0
     fade: float = 1.0
     amplitude: float = 1.0
-    noise_share: float = 0.0
+    noise_share: float = 0.7
 
 
 PRIOR = TransferPrior()
 _SCALES = np.geomspace(0.3, 300, 28)
 _MAX_POINTS = 48
+_NEAR = 0.03  # a distance between features
+_ROUGHNESS_BOUNDS = (1e-5, 0.05)  # the share of the residual's variance that is not smooth
 _FREE_LEVEL = 1e6  # the prior variance of the level
 
 
@@ -99,8 +103,8 @@ def infer_belief(sources: SourceMeans, features: Array, scores: Array) -> Transf
     guides, guide_probabilities = _guides(k)
     log_scale_prior = -0.5 * ((np.log(_SCALES) - PRIOR.log_scale) / PRIOR.log_scale_sd) ** 2
     logs = np.zeros((len(guides), 1, 1)) + np.log(probabilities)[:, None] + log_scale_prior  # guide, relation, scale
-    if len(scores) and scores.min() < scores.max():
-        logs = logs + _log_likelihoods(sources, guides, features, scores)
+    if len(np.unique(scores[rows := _distinct_rows(features)])) > 1:
+        logs = logs + _log_likelihoods(sources, guides, features[rows], *_targets(scores, rows))
     agrees = slopes > 0
     even_odds = -np.log(np.where(agrees, probabilities @ agrees, probabilities @ ~agrees))
     alone = softmax(logs[:k] + even_odds[:, None], axis=(1, 2)).sum(axis=2)
@@ -127,17 +131,29 @@ def _guides(k: int) -> tuple[Array, Array]:
     return np.vstack(guides), np.concatenate(shares)
 
 
-def _log_likelihoods(sources: SourceMeans, guides: Array, features: Array, scores: Array) -> Array:
+def _distinct_rows(features: Array) -> Indices:
+    """A sample of the results, without near repeats. Those say nothing of the shape, but would outweigh the others."""
+    rows = subsample_rows(len(features), _MAX_POINTS)
+    return rows[~np.tril(cdist(features[rows], features[rows]) < _NEAR, -1).any(axis=1)]
+
+
+def _targets(scores: Array, rows: Indices) -> tuple[Array, Array]:
+    """These rows under each output warp, standardised over all results. And the log weight of each warp."""
+    warped, order = warped_targets(scores[rows]), np.argsort(scores[rows])
+    nearest = order[np.minimum(np.searchsorted(scores[rows][order], scores), len(rows) - 1)]
+    sds = warped.values[nearest].std(axis=0) + 1e-12
+    return warped.values / sds, (warped.log_slopes - np.log(sds)).sum(axis=0) + warped.log_prior
+
+
+def _log_likelihoods(sources: SourceMeans, guides: Array, features: Array, targets: Array, log_weights: Array) -> Array:
     """Shape (guides, relations, scales). The output warp is averaged out."""
-    rows, (_, slopes, spreads) = subsample_rows(len(scores), _MAX_POINTS), np.array(PRIOR.relations).T
-    warped = warped_targets(scores)
-    targets, log_weights = warped.values[rows], warped.log_slopes[rows].sum(axis=0) + warped.log_prior
+    _, slopes, spreads = np.array(PRIOR.relations).T
     # In the eigenvectors of the residual's covariance, the results are independent. The last one is the level.
-    eigenvalues, basis = np.linalg.eigh(sources.prior_covariance(features[rows], features[rows]) + _FREE_LEVEL)
-    targets, guided = basis[:, :-1].T @ targets, guides @ sources(features[rows]).T @ basis[:, :-1]
-    precisions = 1 / (
-        spreads[:, None] ** 2 * eigenvalues[:-1] + sources.noise_variance + PRIOR.least_noise * spreads[:, None] ** 2
-    )
+    eigenvalues, basis = np.linalg.eigh(sources.prior_covariance(features, features) + _FREE_LEVEL)
+    targets, guided = basis[:, :-1].T @ targets, guides @ sources(features).T @ basis[:, :-1]
+    noise = sources.noise_variance  # the residual is as noisy as the sources suggest, beside their own noise
+    roughness = np.clip(10 * noise, *_ROUGHNESS_BOUNDS)
+    precisions = 1 / (spreads[:, None] ** 2 * (eigenvalues[:-1] + roughness) + noise)
     target_squares = (precisions @ targets**2)[:, None]  # relation, 1, warp
     products = ((guided[:, None] * precisions * slopes[:, None]) @ targets)[:, :, None]  # guide, relation, 1, warp
     guide_squares = (guided**2 @ precisions.T * slopes**2)[:, :, None, None]
