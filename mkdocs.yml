@@ -47,6 +47,7 @@ nav:
       - guides/budget.md
       - guides/stopping.md
       - guides/spaces.md
+      - guides/warm-start.md
       - guides/baseline.md
       - guides/constraints.md
       - guides/noise.md
@@ -97,6 +98,7 @@ nav:
       - benchmarks/index.md
       - benchmarks/search.md
       - benchmarks/steps.md
+      - benchmarks/warm-start.md
       - benchmarks/noise.md
       - benchmarks/budget.md
       - benchmarks/forecast.md
