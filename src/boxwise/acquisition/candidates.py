@@ -8,18 +8,21 @@ import numpy as np
 
 from boxwise.acquisition import optimize
 from boxwise.acquisition.improvement import HypervolumeImprovement, Improvement, ValueImprovement
+from boxwise.acquisition.narrow_regions import more_allowed_points
 from boxwise.acquisition.optimize import OptimizerEffort, Optimum
 from boxwise.acquisition.scores import AcquisitionFunction, Outlook
 from boxwise.maths.numerics import Array, Scores
 from boxwise.models.base import Posterior
 from boxwise.spaces import LocalSampling
-from boxwise.spaces.slices import into_slice
+from boxwise.spaces.region import moved_into
 from boxwise.surrogates.feasibility import PosteriorWithIncumbent
 from boxwise.surrogates.fitted import Surrogates
 from boxwise.surrogates.runs import Runs, RunSurrogates
 
 _N_CENTRES = 3  # local candidates are drawn around this many of the best trials
 _N_FRONT_CENTRES = 16  # or, with several objectives, around this many trials on the front
+_MIN_PASSING_WHERE = 16  # with fewer candidates that `where` allows, more are sought
+_N_WALKERS = 96
 _MIN_FEASIBILITY_RATIO = 0.75  # of the highest probability of a usable result among the candidates
 
 
@@ -107,8 +110,11 @@ class CandidateSearch:
         surrogates = self.surrogates
         points = surrogates.space.sample(surrogates.rng("candidates"), self.effort.n_global, self._local())
         if len(earlier := surrogates.observations.earlier.best_points):
-            points = np.vstack([into_slice(surrogates.space, earlier), points])
-        return self.outlook(points)
+            points = np.vstack([moved_into(surrogates.space, earlier), points])
+        sampled = self.outlook(points)
+        if surrogates.passes_where is None or sampled.new[: self.effort.n_global].sum() >= _MIN_PASSING_WHERE:
+            return sampled
+        return self.outlook(np.vstack([more_allowed_points(surrogates, _N_WALKERS), points]))
 
     def allowed_among(self, points: Array) -> Outlook:
         """These points if any of them is allowed, and otherwise the candidates."""

@@ -1,11 +1,13 @@
 """The acquisition optimizer: local search over discrete parameters, then gradient ascent over continuous ones."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from boxwise.maths.numerics import Array, Scores
 from boxwise.spaces import LocalSampling, Space
+from boxwise.spaces.region import Region
 
 _MAX_NEIGHBOURS = 512
 _N_NEARBY = 48
@@ -44,7 +46,8 @@ def maximize(
     starts[0] = best.point
     if not space.continuous(starts).any():
         return best
-    refined = gradient_ascent(score, starts, space.continuous(starts) * lengthscales, effort.n_gradient_steps)
+    project = space.project if isinstance(space, Region) and space.linear.names else None
+    refined = gradient_ascent(score, starts, space.continuous(starts) * lengthscales, effort.n_gradient_steps, project)
     if refined is None:
         return _shrinking_search(score, space, best, lengthscales, effort.n_gradient_steps // 2, rng)
     finalists = space.snap(np.vstack([refined, starts]))
@@ -79,11 +82,17 @@ def _shrinking_search(
     return best
 
 
-def gradient_ascent(score: Scorer, x: Array, lengthscales: Array, iterations: int) -> Array | None:
+def gradient_ascent(
+    score: Scorer,
+    x: Array,
+    lengthscales: Array,
+    iterations: int,
+    project: Callable[[Array, Array], Array] | None = None,
+) -> Array | None:
     """Projected gradient ascent with Barzilai-Borwein steps, in units of `lengthscales` (0 for a fixed coordinate).
 
     All starts move in one batch, since a call to `score` costs much the same for one point as for a dozen.
-    Returns None if the score has no gradient.
+    `project(points, lengthscales)` replaces the projection onto the unit cube. Returns None if there is no gradient.
     """
     value, slope = score(x, True)
     if slope is None:
@@ -92,8 +101,11 @@ def gradient_ascent(score: Scorer, x: Array, lengthscales: Array, iterations: in
     rate = _FIRST_STEP / (np.sqrt(np.einsum("ij,ij->i", metric * slope, slope)) + 1e-100)
     for _ in range(iterations):
         tried = x + _STEP_LENGTHS[:, None, None] * (rate[:, None] * metric * slope)
-        np.minimum(np.maximum(tried, 0.0, out=tried), np.maximum(x, 1.0), out=tried)
-        tried = np.where(lengthscales > 0, tried, x).reshape(-1, x.shape[1])
+        if project:
+            tried = project(tried.reshape(-1, x.shape[1]), np.tile(lengthscales, (len(_STEP_LENGTHS), 1)))
+        else:
+            np.minimum(np.maximum(tried, 0.0, out=tried), np.maximum(x, 1.0), out=tried)
+            tried = np.where(lengthscales > 0, tried, x).reshape(-1, x.shape[1])
         values, slopes = score(tried, True)
         assert slopes is not None
         length = values.reshape(-1, len(x)).argmax(axis=0)

@@ -42,6 +42,7 @@ def summary_text(
             lines += [("Meets", ", ".join(met))]
         lines += _recommendation_lines(best, recommended, is_noisy=bool(advice.noise)) if recommended else []
     lines += baseline_lines(history, baseline) + earlier_study_lines(earlier) + passed_over(history)
+    lines += [("" if place else "Where", formula) for place, formula in enumerate(history.settings.where)]
     counts = ", ".join(f"{count:,} {state}" for state in State if (count := history.states[state]))
     lines += [("Trials", counts or "none"), ("Spent", _describe_spend(history))]
     if history.paused:
@@ -86,6 +87,7 @@ def summary_json(history: History, recommended: Recommendation | None, advice: A
         "unmeasured": len(_unmeasured(history)),
         "better_outside": trial_json(_better_outside(history)),
         "constraints": history.settings.constraints,
+        "where": history.settings.where,
         "program": history.settings.program,
         "paused": [{"number": number, **progress_of(history.trials[number])} for number in sorted(history.paused)],
         "trials": {state.value: history.states[state] for state in State},

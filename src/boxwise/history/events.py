@@ -53,6 +53,7 @@ class Configured:
     steps: int | None = None
     steps_function: bool = False
     where_function: bool = False
+    where: list[str] = field(default_factory=list)  # formulas that suggested params satisfy, such as "a + b <= 1"
     purchases: list[list[Any]] | None = None  # the parameter, the value and the price of each thing bought once
     notes: dict[str, Any] = field(default_factory=dict)  # for the user, an integration or the command line
     constraints: list[str] = field(default_factory=list)  # limits on outcomes, such as "memory <= 300"

@@ -291,6 +291,7 @@ class StopReason(str):
     | `converged`, `target` | Another stopping rule ended the search. |
     | `infeasible` | Without a budget: many trials gave no feasible result, and one is unlikely. |
     | `exhausted` | Every point has been tried. |
+    | `where` | No untried point that `where` allows was found, though there may be some. |
     | `free` | 100 trials in a row cost nothing and found nothing better, so the budget would never end. |
     | `n_trials` | `optimize` ran the requested number of trials. |
     | `deadline` | The deadline was reached. |

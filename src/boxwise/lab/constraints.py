@@ -8,10 +8,12 @@ from boxwise.history.constraints import Constraint, Measured, parse_constraint
 from boxwise.history.events import Configured
 from boxwise.history.history import History
 from boxwise.history.trials import State, Trial
-from boxwise.lab.price_formula import FUNCTIONS
 from boxwise.sheets.cells import column_key, match_names, normalize_text, read_number, without_unit
+from boxwise.spaces.expressions import FUNCTIONS
 from boxwise.study import Study
 from boxwise.values import finite_number
+
+_FUNCTION_WORDS = {*FUNCTIONS, "if"} - {"count", "sum"}  # an outcome may be called "cell count"
 
 
 def read_limits(texts: Iterable[str], history: History | None) -> list[Constraint]:
@@ -47,7 +49,7 @@ def check_is_on_outcome(limit: Constraint, parameters: Iterable[str]) -> None:
     pattern = rf"(?<!\w)(\d*)(?:{'|'.join(spellings)})(?!\w)"
     rest, count = re.subn(pattern, r"\1", normalize_text(limit.outcome))
     is_name = bool(re.fullmatch(r"[\d _]*\d[\d _]*", rest))  # such as "T 90", when T is a parameter
-    if count and not is_name and set(re.findall(r"(?<![\w.])[^\W\d]\w*", rest)) <= {*FUNCTIONS, "if"}:
+    if count and not is_name and set(re.findall(r"(?<![\w.])[^\W\d]\w*", rest)) <= _FUNCTION_WORDS:
         raise limit_on_parameters_error(limit.outcome)
 
 

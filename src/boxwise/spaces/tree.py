@@ -107,7 +107,7 @@ class TreeSpace:
             return points
         # A trial of an earlier space may lack an active parameter, or have one that is now inactive.
         present = np.array([[name in one for name in self._names] for one in params], dtype=bool).reshape(points.shape)
-        return np.where(self._active(points), np.where(present, points, _MISSING_POSITION), self._inactive)
+        return np.where(self.active(points), np.where(present, points, _MISSING_POSITION), self._inactive)
 
     def rows(self, points: Array) -> list[int | None]:
         return [None] * len(points)
@@ -115,7 +115,7 @@ class TreeSpace:
     def decode(self, points: Array) -> list[Params]:
         columns = [parameter.decode(points[:, j]) for j, parameter in enumerate(self._columns)]
         decoded = [dict(zip(self._names, values, strict=True)) for values in zip(*columns, strict=True)]
-        for i, j in np.argwhere(~self._active(points)).tolist():
+        for i, j in np.argwhere(~self.active(points)).tolist():
             del decoded[i][self._names[j]]
         return decoded
 
@@ -147,7 +147,7 @@ class TreeSpace:
 
     def neighbours(self, rng: np.random.Generator, point: Array) -> Array:
         """Change one discrete parameter: to another choice, or by 1, 2, 4, ... levels."""
-        active = self._active(point[None])[0]
+        active = self.active(point[None])[0]
         moves = [(j, self._alternatives(rng, j, point[j : j + 1])) for j in self._discrete if active[j]]
         points = np.tile(point, (sum(len(column) for _, column in moves), 1))
         start = 0
@@ -157,7 +157,7 @@ class TreeSpace:
         return self._snap(points, [j for j in self._discrete if not active[j]])
 
     def continuous(self, points: Array) -> Mask:
-        return self._active(points) & self._is_continuous
+        return self.active(points) & self._is_continuous
 
     def snap(self, points: Array) -> Array:
         return self._snap(points.copy(), self._order)
@@ -169,7 +169,8 @@ class TreeSpace:
         parameter = self.parameters.get(name)
         return parameter.check(name, value) if parameter and parameter.contains(value) else value
 
-    def _active(self, points: Array) -> Mask:
+    def active(self, points: Array) -> Mask:
+        """Which parameters of each point have their conditions met."""
         active = np.ones(points.shape, dtype=bool)
         for j, conditions in self._conditions.items():
             for parent, allowed in conditions:
@@ -179,7 +180,7 @@ class TreeSpace:
     def _snap(self, points: Array, columns: list[int]) -> Array:
         for j in columns:
             points[:, j] = self._columns[j].snap(points[:, j])
-        return np.where(self._active(points), points, self._inactive) if self._conditions else points
+        return np.where(self.active(points), points, self._inactive) if self._conditions else points
 
     def _discretize(self, uniform: Array) -> Array:
         for j in self._discrete:
@@ -218,7 +219,7 @@ class TreeSpace:
     def _enumerate(self, sizes: Array, limit: int) -> Array | None:
         points = self._inactive[None].copy()
         for j in self._order:
-            active = self._active(points)[:, j]
+            active = self.active(points)[:, j]
             if not active.any():
                 continue
             if (~active).sum() + active.sum() * sizes[j] > limit:

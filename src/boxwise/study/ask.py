@@ -55,7 +55,8 @@ class TrialSuggester:
                     raise InputError(f"same names {name!r}, which is not a parameter; {one_of(name, names)}")
             while len(batch) < size and (trial := self.ask(parse_request(fixed))):
                 batch.append(trial)
-                if space.contains(trial.params, trial.row):  # a baseline may have values that no other trial can share
+                # A baseline may have values that no other trial can share.
+                if space.contains(trial.params, trial.row) and not self._state.functions().ruled_out_by(trial.params):
                     fixed = {**(fixed or {}), **{name: trial.params[name] for name in same if name in trial.params}}
         return batch
 
@@ -127,9 +128,11 @@ def parse_request(
 
 
 def enqueue_events(history: History, params: Mapping[str, Any], functions: UserFunctions) -> list[Event]:
-    point, where = history.space.fill(params), functions.given.get("where")
-    if where and not where(dict(point.params)):
-        raise InputError(f"where rules out ({format_params(point.params)}); enqueue params that it allows")
+    point = history.space.fill(params)
+    if history.settings.where and functions.ruled_out_by(point.params):
+        point = functions.formulas().complete(dict(params), point)
+    if reason := functions.ruled_out_by(point.params):
+        raise InputError(f"{reason} rules out ({format_params(point.params)}); enqueue params that it allows")
     return [Enqueued(*point)]
 
 

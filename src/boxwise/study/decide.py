@@ -53,7 +53,7 @@ def decide(surrogates: Surrogates, parts: Parts) -> Decision:
             return None
     owners = {grant.owner for grant in history.paused.values()} - {None, request.owner}
     other_decisions = (if_asked(replace(request, owner=owner)) for owner in owners)
-    other_can_resume = decision.kind in ("budget", "exhausted") and any(
+    other_can_resume = decision.kind in ("budget", "exhausted", "where") and any(
         isinstance(one, Resumed) for one in other_decisions
     )
     return None if other_can_resume else decision
@@ -240,8 +240,11 @@ def _widen_search(context: Context) -> Context | StopReason:
             points=context.rng("resort").permutation(allowed)[: context.search.effort.max_enumerated]
         )
     if not everywhere.new.any():
-        why = "`where` allows no untried point that was found" if passes_where else "every point has been tried"
-        return StopReason(f"the space is exhausted: {why}", "exhausted")
+        if passes_where and not thorough.search.is_enumerated:
+            remedy = "write it as formulas, or add a trial that it allows"
+            return StopReason(f"no untried point that `where` allows was found; {remedy}", "where")
+        which = "every point that `where` allows" if passes_where else "every point"
+        return StopReason(f"the space is exhausted: {which} has been tried", "exhausted")
     cheapest = context.with_search(
         points=thorough.maximize(negative_log_cost, affordable=False).point[None], relax_budget=True
     )

@@ -18,6 +18,7 @@ from boxwise.models import CostModel, Model
 from boxwise.policies import Policy
 from boxwise.spaces import Space
 from boxwise.spaces.baseline import complete_baseline
+from boxwise.spaces.where import Where, WhereLike, split_where
 from boxwise.stopping import StoppingRule
 from boxwise.study import registry
 from boxwise.study.comparable import check_comparable
@@ -42,7 +43,7 @@ class Settings(TypedDict, total=False):
     cost: CostFunction | str | None
     purchases: Mapping[str, Mapping[Any, float]] | None
     steps: int | Callable[[Params], int] | None
-    where: Callable[[Params], bool] | None
+    where: WhereLike | None
     constraints: str | Sequence[str] | None
     notes: Mapping[str, Any] | None
     replicates: bool | None
@@ -84,17 +85,18 @@ class SettingsUpdate:
             if not (callable(cost) or isinstance(cost, str)):
                 raise InputError(f"cost is {cost!r}; give a function of params, such as lambda params: 1.0")
             self._fields |= {"cost_function": callable(cost), "cost_column": None if callable(cost) else cost}
-        self.functions = {name: given[name] for name in ("cost", "steps", "where") if callable(given.get(name))}
+        self.functions = {name: given[name] for name in ("cost", "steps") if callable(given.get(name))}
         if "steps" in given:
             is_function = "steps" in self.functions
             steps = None if is_function else step_count(given["steps"])
             self._fields |= {"steps": steps, "steps_function": is_function}
+        self._where_fits: Space | None = None
         if "where" in given:
-            if "where" not in self.functions:
-                raise InputError(
-                    f"where is {given['where']!r}; give a function of params that returns True if they may run"
-                )
-            self._fields["where_function"] = True
+            formulas, function = split_where(given["where"])
+            self.functions |= {"where": function} if function else {}
+            self._fields["where_function"] = function is not None
+            if not callable(given["where"]):  # a function alone, as when a study is resumed, keeps stored formulas
+                self._fields["where"] = formulas
         if "constraints" in given:
             self._fields["constraints"] = _parse_constraints(given["constraints"])
         if "purchases" in given:
@@ -123,6 +125,12 @@ class SettingsUpdate:
         first = self._fields.get("metric", next(iter(self._objectives), ""))
         return self._objectives.get(first, "minimize")
 
+    def check_where(self, space: Space | None, stored: Sequence[str] = ()) -> None:
+        """Raise if the given formulas do not fit the space, or allow nothing in it."""
+        if space is not None and space is not self._where_fits and (formulas := self._fields.get("where")):
+            Where(formulas, space, stored).check()
+            self._where_fits = space
+
     def apply_to(self, stored: Configured, space: Space, history: History | None = None) -> Configured:
         """The stored settings with these changes. Raises if they do not fit the results in `history`."""
         fields: dict[str, Any] = self._fields | {
@@ -138,6 +146,7 @@ class SettingsUpdate:
             fields["fidelity"] = _parse_fidelity(self._fidelity, space)
         if self._cost_prior is not None:
             fields["cost_prior"] = _parse_cost_prior(self._cost_prior, space)
+        self.check_where(space, stored.where)
         settings = replace(stored, **fields)
         check_objectives(settings)
         if settings.purchases and not settings.cost_is_known:

@@ -14,6 +14,7 @@ from boxwise.history.trials import Trial
 from boxwise.models import CostModel, Model
 from boxwise.policies import Policy
 from boxwise.spaces import SpaceLike
+from boxwise.spaces.where import WhereLike
 from boxwise.stopping import StoppingRule
 from boxwise.storage import Location
 from boxwise.study.keywords import suggest_keywords
@@ -42,7 +43,7 @@ def minimize(
     cost_prior: Sequence[Trial] | None = None,
     warm_start: WarmStart | None = None,
     steps: int | Callable[[Params], int] | None = None,
-    where: Callable[[Params], bool] | None = None,
+    where: WhereLike | None = None,
     constraints: str | Sequence[str] | None = None,
     replicates: bool | None = None,
     baseline: Mapping[str, Any] | None = None,
@@ -156,7 +157,7 @@ def maximize(
     cost_prior: Sequence[Trial] | None = None,
     warm_start: WarmStart | None = None,
     steps: int | Callable[[Params], int] | None = None,
-    where: Callable[[Params], bool] | None = None,
+    where: WhereLike | None = None,
     constraints: str | Sequence[str] | None = None,
     replicates: bool | None = None,
     baseline: Mapping[str, Any] | None = None,
@@ -267,7 +268,7 @@ def load(
     cost_prior: Sequence[Trial] | None = None,
     warm_start: WarmStart | None = None,
     steps: int | Callable[[Params], int] | None = None,
-    where: Callable[[Params], bool] | None = None,
+    where: WhereLike | None = None,
     constraints: str | Sequence[str] | None = None,
     replicates: bool | None = None,
     baseline: Mapping[str, Any] | None = None,

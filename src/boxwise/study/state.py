@@ -64,6 +64,8 @@ class StudyState:
             settings = update.apply_to(stored, history.space, history)
             functions = self._functions.updated(history.space, settings, update)
             functions.check()
+            if settings.where and self.journal.is_reshaping:
+                functions.formulas().check()
             has_changed = self.journal.is_new or to_record(settings) != to_record(stored)
             if has_changed or update.parts or self.journal.is_reshaping:
                 Parts(settings, self._given_parts | update.parts).validate(history.space)
@@ -125,6 +127,9 @@ class StudyState:
         def longest_run(points: Array) -> Indices:
             return np.full(len(points), max(history.most_steps, 1))
 
+        passes_where = functions.passes_formulas if settings.where else None
+        if settings.where_function and can_use("where", True):
+            passes_where = functions.passes_where
         steps_of = functions.steps if can_use("steps", settings.steps_function) else longest_run
         ledger = self.ledger() if can_use("cost", settings.cost_function) else None
         # Only the model of curves learns from runs that were stopped early and will not be finished.
@@ -137,7 +142,8 @@ class StudyState:
             cost_model=parts["cost_model"],
             known_costs=ledger.for_new_trial() if ledger else None,
             request=request,
-            passes_where=functions.passes_where if settings.where_function and can_use("where", True) else None,
+            passes_where=passes_where,
+            formulas=functions.formulas() if settings.where else None,
             steps_of=steps_of if settings.has_steps else None,
             is_multistage=can_pause and hasattr(parts["policy"], "advance") and has_partial_runs,
             unreserved_cost=ledger.unreserved_cost() if ledger else 0.0,

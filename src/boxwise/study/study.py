@@ -30,6 +30,7 @@ from boxwise.models import CostModel, Model
 from boxwise.policies import Policy
 from boxwise.policies.per_cost import NextTrialOption, next_trial_options
 from boxwise.spaces import Parameter, Pool, SpaceLike, as_space
+from boxwise.spaces.where import WhereLike
 from boxwise.stopping import StoppingRule
 from boxwise.storage import Location, open_store, without_password
 from boxwise.storage.journal import Journal
@@ -115,8 +116,10 @@ class Study:
     steps : int or callable, optional
         The number of steps, such as epochs, in a full run, or a function of params that returns it. Runs can then be
         paused and resumed. At most 1,000,000.
-    where : callable, optional
-        A function of params that returns whether they may run. Other params are never suggested.
+    where : str, callable or list of them, optional
+        Constraints between parameters: formulas such as `"a + b + c == 100"` or `"count(a, b, c) <= 2"`, or a function
+        of params that returns whether they may run. Other params are never suggested. Formulas are stored. A function
+        alone keeps the stored formulas, text or a list replaces everything, and `[]` removes everything.
     constraints : str or list of str, optional
         Limits on the `outcomes` that trials report, such as `["memory<=300", "purity>=95"]`. Only a trial that meets
         them can be the best. They also apply to earlier trials. `[]` removes stored limits.
@@ -195,7 +198,7 @@ class Study:
         cost_prior: Sequence[Trial] | None = None,
         warm_start: WarmStart | None = None,
         steps: int | Callable[[Params], int] | None = None,
-        where: Callable[[Params], bool] | None = None,
+        where: WhereLike | None = None,
         constraints: str | Sequence[str] | None = None,
         replicates: bool | None = None,
         baseline: Mapping[str, Any] | None = None,
@@ -213,6 +216,7 @@ class Study:
         update = SettingsUpdate(select_settings(locals()))
         check_direction(direction)
         new_space = None if space is None and storage is not None else as_space(space or {})
+        update.check_where(new_space)
         self.storage, self.name = without_password(storage), name
         self._journal = Journal(
             open_store(storage, name, create=new_space is not None), new_space, direction, update.direction
@@ -948,7 +952,7 @@ class Study:
         cost_prior: Sequence[Trial] | None = None,
         warm_start: WarmStart | None = None,
         steps: int | Callable[[Params], int] | None = None,
-        where: Callable[[Params], bool] | None = None,
+        where: WhereLike | None = None,
         constraints: str | Sequence[str] | None = None,
         replicates: bool | None = None,
         baseline: Mapping[str, Any] | None = None,

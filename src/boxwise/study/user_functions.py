@@ -11,6 +11,7 @@ from boxwise.errors import InputError
 from boxwise.history.events import Configured
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.spaces import Pool, Space
+from boxwise.spaces.where import Where
 from boxwise.study.settings import SettingsUpdate, step_count
 from boxwise.surrogates.costs import KnownCosts
 from boxwise.values import Params, format_params
@@ -29,9 +30,7 @@ class UserFunctions:
         if space is self.space and settings is self.settings and changes is None:
             return self
         given = self.given | (changes.functions if changes else {})
-        is_same = (
-            space is self.space and given == self.given and _cost_settings(settings) == _cost_settings(self.settings)
-        )
+        is_same = space is self.space and given == self.given and _cached_for(settings) == _cached_for(self.settings)
         return UserFunctions(space, settings, given, self._cache if is_same else {})
 
     def check(self) -> None:
@@ -62,7 +61,20 @@ class UserFunctions:
 
         return self._evaluate("steps", checked, points).astype(np.intp)
 
+    def formulas(self) -> Where:
+        if "formulas" not in self._cache:
+            self._cache["formulas"] = Where(self.settings.where, self.space)
+        formulas: Where = self._cache["formulas"]
+        return formulas
+
+    def passes_formulas(self, points: Array) -> Mask:
+        formulas = self.formulas()
+        if not isinstance(self.space, Pool):
+            return formulas.region({}).passes(points)
+        return self._evaluate("passes", lambda params: not formulas.broken_by(params), points).astype(bool)
+
     def passes_where(self, points: Array) -> Mask:
+        """The function is called only for points that pass the formulas."""
         function = self.function("where")
 
         def checked(params: Params) -> bool:
@@ -72,7 +84,21 @@ class UserFunctions:
                 )
             return bool(is_allowed)
 
-        return self._evaluate("where", checked, points).astype(bool)
+        if not self.settings.where:
+            return self._evaluate("where", checked, points).astype(bool)
+        passes = self.passes_formulas(points)
+        if isinstance(self.space, Pool):
+            passes[passes] = self._evaluate("where", checked, points[passes])
+        else:
+            passes[passes] = [checked(params) for params in self.formulas().region({}).decode(points[passes])]
+        return passes
+
+    def ruled_out_by(self, params: Params) -> str | None:
+        """The part of `where` that does not allow these params, for a message. A missing function allows them."""
+        if self.settings.where and (formula := self.formulas().broken_by(params)):
+            return f"where {formula!r:.200}"
+        function = self.given.get("where") if self.settings.where_function else None
+        return "where" if function and not function(dict(params)) else None
 
     def _evaluate(self, name: str, function: Callable[[Params], Any], points: Array) -> NDArray[Any]:
         if not isinstance(self.space, Pool):
@@ -91,8 +117,8 @@ class UserFunctions:
         return self.given[name]
 
 
-def _cost_settings(settings: Configured) -> tuple[Any, ...]:
-    return settings.cost_column, settings.purchases
+def _cached_for(settings: Configured) -> tuple[Any, ...]:
+    return settings.cost_column, settings.purchases, settings.where
 
 
 def _describe_call(name: str, params: Params) -> str:

@@ -16,6 +16,7 @@ from boxwise.models.gp.objective import GP
 from boxwise.models.gp.transfer import TransferBelief
 from boxwise.spaces import Space
 from boxwise.spaces.slices import slice_space
+from boxwise.spaces.where import Where
 from boxwise.surrogates.cost_fitting import CostFit
 from boxwise.surrogates.costs import Costs, KnownCosts, LearnedCosts, ScaledCosts, relative_logs
 from boxwise.surrogates.curves import StepCosts
@@ -75,6 +76,7 @@ class Surrogates:
     known_costs: KnownCosts | None
     request: AskRequest = field(default_factory=AskRequest)
     passes_where: Callable[[Array], Mask] | None = None  # the user's `where` condition
+    formulas: Where | None = None  # the part of it that is given as text
     steps_of: Callable[[Array], Indices] | None = None  # the number of steps in a full run at each point
     is_multistage: bool = False  # the study has steps, and a policy that uses them
     unreserved_cost: float = 0.0  # what pending trials will cost beyond their `expected_cost`
@@ -82,7 +84,8 @@ class Surrogates:
 
     @cached_property
     def space(self) -> Space:
-        return slice_space(self.history.space, self.request.fixed)
+        fixed = self.request.fixed
+        return self.formulas.restrict(fixed) if self.formulas else slice_space(self.history.space, fixed)
 
     @cached_property
     def fast_mode(self) -> bool:
