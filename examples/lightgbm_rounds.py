@@ -4,6 +4,7 @@ import lightgbm
 from sklearn.datasets import make_classification
 
 import boxwise as bw
+from boxwise.integrations.lightgbm import BoxwiseCallback
 
 features, labels = make_classification(10_000, n_informative=10, n_clusters_per_class=4, random_state=0)
 common = {"objective": "binary", "verbosity": -1, "feature_pre_filter": False}
@@ -20,10 +21,7 @@ space = {
 
 def rounds(params):
     count = params.pop("rounds")
-    booster = lightgbm.Booster(params | common, train).add_valid(validation, "validation")
-    for _ in range(count):
-        booster.update()
-        yield booster.eval_valid()[0][2]  # the log loss
+    lightgbm.train(params | common, train, count, [validation], callbacks=[BoxwiseCallback("binary_logloss")])
 
 
 bw.minimize(rounds, space, steps=lambda params: params["rounds"], budget="8s")

@@ -25,7 +25,7 @@ def stderr_of_folds(deviation: float, folds: int) -> float | None:
 
 
 class MetricReporter:
-    """The base of each `BoxwiseCallback`. It looks its trial up on each use, so it can be made outside the objective."""
+    """The base of each `BoxwiseCallback`. It finds its trial on each use, so it can be made outside a search."""
 
     _FILE = ""  # in the trial's checkpoint folder
 
