@@ -2,6 +2,7 @@
 
   python benchmarks/versus live
   python benchmarks/versus stages
+  python benchmarks/versus callbacks
   python benchmarks/versus tables FOLDER
   python benchmarks/versus curves FOLDER
   python benchmarks/versus smooth
@@ -27,6 +28,7 @@ os.environ.update(
     dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"], "1")
 )
 
+import callbacks
 import stages
 from smooth import PROBLEMS
 from tasks import TASKS
@@ -48,7 +50,7 @@ def parser():
     many = {"nargs": "+", "action": "extend"}
     shared = argparse.ArgumentParser(add_help=False)
     shared.add_argument(
-        "--tuner", **many, choices=[*TUNERS | stages.TUNERS, "logehvi", "parego"], help="run only these"
+        "--tuner", **many, choices=[*TUNERS | stages.TUNERS | callbacks.TUNERS, "logehvi", "parego"], help="run only these"
     )
     shared.add_argument("--seeds", type=positive(int), default=10, help="how many (default: 10)")
     shared.add_argument("--first-seed", type=int, default=0)
@@ -67,6 +69,10 @@ def parser():
     staged = modes.add_parser("stages", parents=[shared], help="tune runs that can be stopped early, against pruners")
     staged.add_argument("--task", **many, choices=stages.TASKS, help="run only these")
     staged.add_argument("--budget", type=positive(float), default=12.0, help="seconds for each run (default: 12)")
+
+    attached = modes.add_parser("callbacks", parents=[shared], help="XGBoost and Lightning, against pruners")
+    attached.add_argument("--task", **many, choices=callbacks.TASKS, help="run only these")
+    attached.add_argument("--budget", type=positive(float), default=12.0, help="seconds for each run (default: 12)")
 
     tables = modes.add_parser("tables", parents=[shared], help="replay tables of measured trials")
     tables.add_argument("folder", type=Path)

@@ -16,6 +16,7 @@ PEER_STYLES = {
     "smac": ("SMAC3", "#cc79a7", "-"),
     "syne-tune-cqr": ("Syne Tune CQR", "#e69f00", "-"),
     "hebo": ("HEBO", "#000000", "-."),
+    "tpe-median": ("Optuna TPE with the median pruner", "#009e73", "-"),
     "tpe-asha": ("Optuna TPE with ASHA", "#0072b2", "-"),
     "tpe-hyperband": ("Optuna TPE with Hyperband", "#56b4e9", "-"),
     "random": ("Random search", "#777777", ":"),

@@ -19,6 +19,7 @@ import pytest
 
 import boxwise as bw
 from boxwise.execution import runner
+from boxwise.storage.journal import Journal
 from tests.execution.test_pausing import LINE, ONE, QUIET, STEPS, assert_true_curves, curve, loss, one_run, pausing_at
 from tests.waiting import marks
 
@@ -299,6 +300,22 @@ def test_a_long_run_frees_its_model_when_it_ends(monkeypatch):
     monkeypatch.setattr(runner, "_LONG_RUN", 0)
     one_run(4).optimize(train, progress=False)
     assert not alive
+
+
+def test_a_program_that_reports_is_tuned_by_the_command(boxwise, tmp_path):
+    code = "import boxwise as bw\nfor n in (1, 2): bw.current_trial().report({x} / n, cost=3, stderr=0.1)"
+    flags = ["--minimize", "value", "--param", "x=1..9", "--steps", 2, "--n-trials", 1, "--storage", "run.db"]
+    boxwise("run", *flags, "--", sys.executable, "-c", code)
+    best = bw.load(tmp_path / "run.db").best
+    assert (best.curve, best.cost, best.stderr) == ((best.params["x"], best.params["x"] / 2), 6, 0.1)
+
+
+def test_a_stored_study_is_not_read_again_for_every_look_at_it(db, monkeypatch):
+    study, reads = one_run(*range(1, STEPS), storage=db), []
+    sync = Journal.sync
+    monkeypatch.setattr(Journal, "sync", lambda *arguments: reads.append(1) or sync(*arguments))
+    study.optimize(fit, progress=False)
+    assert len(reads) < 12 * STEPS
 
 
 def test_a_report_outside_a_search_does_nothing_and_one_to_an_old_trial_is_refused():

@@ -3,6 +3,7 @@
 import multiprocessing
 import pickle
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import import_module
@@ -156,6 +157,13 @@ def test_lightning_reports_each_validation_within_an_epoch():
     options = {"max_epochs": 3, "val_check_interval": 2}
     best = pausing(0.3).optimize(objective("lightning", **options), progress=False).best
     assert best.curve == pytest.approx(fit("lightning", best.params, **options))
+
+
+def test_lightning_s_progress_bars_survive_runs_that_take_turns(monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    stdout, study = sys.stdout, take_turns(pausing(0.2, 0.3, 0.4), objective("lightning", enable_progress_bar=True))
+    assert [trial.error for trial in study.trials] == [None] * 3
+    assert sys.stdout is stdout
 
 
 def test_transformers_runs_keep_their_checkpoints_apart_and_need_evaluation(tmp_path):

@@ -4,7 +4,7 @@ import atexit
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -18,7 +18,7 @@ from boxwise.execution.disk import TEMPORARY_PREFIX, make_folder
 from boxwise.execution.relay import Relay, RunDropped, Save, send_to_relay
 from boxwise.execution.run_thread import raise_in_thread
 from boxwise.history.trials import Result
-from boxwise.values import to_builtin
+from boxwise.values import as_number, to_builtin
 
 Receiver = Callable[[Result | TrialError, Save | None], None]
 
@@ -107,7 +107,8 @@ class CurrentTrial:
         """Report the value after a step, from any depth of the objective. It does what `yield` does in a generator.
 
         The call waits while the run is paused. If the run is dropped, it raises `GeneratorExit`, so that `finally`
-        blocks run and `except Exception` does not catch it. Outside a search, it does nothing.
+        blocks run and `except Exception` does not catch it. Under `boxwise run` it prints the value, and outside a
+        search it does nothing.
 
         Parameters
         ----------
@@ -152,6 +153,8 @@ class CurrentTrial:
             raise message
         elif self.number is not None:
             raise InputError(f"trial {self.number} is not running; call current_trial() in each run of the objective")
+        elif (metric := os.environ.get("BOXWISE_METRIC")) and message.value is not None:
+            _print_for_command(metric, message)
 
     @property
     def runs_here(self) -> bool:
@@ -223,6 +226,14 @@ class CurrentTrial:
             self._folder = Path(tempfile.mkdtemp(prefix=TEMPORARY_PREFIX))
             atexit.register(shutil.rmtree, self._folder, ignore_errors=True)
         return make_folder(self._folder)
+
+
+def _print_for_command(metric: str, result: Result) -> None:
+    """This process is the program of `boxwise run`, which reads its output."""
+    values = result.value if isinstance(result.value, Mapping) else {metric: result.value}
+    numbers = {**values, **(result.outcomes or {}), "cost": result.cost, "stderr": result.stderr}
+    pairs = [f"{name}={as_number(number)}" for name, number in numbers.items() if number is not None]
+    print("\n" + " ".join(pairs), flush=True)  # a progress bar may have left its line open
 
 
 _current: ContextVar[CurrentTrial | None] = ContextVar("boxwise trial", default=None)

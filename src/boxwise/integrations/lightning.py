@@ -1,13 +1,14 @@
 """A callback that lets a study pause, resume and drop a Lightning `Trainer`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from boxwise.errors import require
-from boxwise.execution.current_trial import CurrentTrial
+from boxwise.execution.current_trial import CurrentTrial, current_trial
 from boxwise.integrations.ranks import torch_ranks
 from boxwise.integrations.training import Metric, MetricReporter
 
@@ -56,7 +57,8 @@ class BoxwiseCallback(MetricReporter, Callback):  # type: ignore[misc]
     def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
         is_training = trainer.state.fn == "fit" and not trainer.sanity_checking
         if is_training and _validates_within_epochs(trainer) and trainer.global_step > self._starts[id(trainer)][1]:
-            self._report(_metrics(trainer), trainer.save_checkpoint)
+            with _progress_bar_hidden(trainer):
+                self._report(_metrics(trainer), trainer.save_checkpoint)
 
     def on_train_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         # Only now has the last epoch been through the module's own hook, early stopping and ModelCheckpoint.
@@ -68,7 +70,22 @@ class BoxwiseCallback(MetricReporter, Callback):  # type: ignore[misc]
 
     def _report_epoch(self, trainer: Any, metrics: dict[str, Metric] | None) -> None:
         if not _validates_within_epochs(trainer) and trainer.current_epoch > self._starts[id(trainer)][0]:
-            self._report(metrics, partial(_save_between_epochs, trainer))
+            with _progress_bar_hidden(trainer):
+                self._report(metrics, partial(_save_between_epochs, trainer))
+
+
+@contextmanager
+def _progress_bar_hidden(trainer: Any) -> Iterator[None]:
+    """Rich's bars share one console and redirect the output, so they must end in the order in which they began."""
+    live = getattr(getattr(trainer.progress_bar_callback, "progress", None), "live", None)
+    if not (live and live.is_started and current_trial().steps):
+        yield
+        return
+    was_transient, live.transient = live.transient, True
+    live.stop()
+    yield
+    live.transient = was_transient
+    live.start()
 
 
 def _save_between_epochs(trainer: Any, path: Path) -> None:

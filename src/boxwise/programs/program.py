@@ -114,7 +114,7 @@ class Program(ExternalObjective):
             checkpoint = str(trial.checkpoint)
         except OSError as error:
             raise TrialError(f"cannot make its folder: {error}; give another with --checkpoints", fatal=True) from None
-        details = {"checkpoint": checkpoint, "trial": trial.number, "slot": trial.slot}
+        details = {"checkpoint": checkpoint, "trial": trial.number, "slot": trial.slot, "metric": self._metric}
         variables = {f"BOXWISE_{name.upper()}": str(value) for name, value in details.items()}
         if trial.steps:  # otherwise Python buffers its output until the run ends
             variables |= {"BOXWISE_STEP": str(trial.first), "BOXWISE_STEPS": str(trial.steps), "PYTHONUNBUFFERED": "1"}
