@@ -50,7 +50,10 @@ def parser():
     many = {"nargs": "+", "action": "extend"}
     shared = argparse.ArgumentParser(add_help=False)
     shared.add_argument(
-        "--tuner", **many, choices=[*TUNERS | stages.TUNERS | callbacks.TUNERS, "logehvi", "parego"], help="run only these"
+        "--tuner",
+        **many,
+        choices=[*TUNERS | stages.TUNERS | callbacks.TUNERS, "logehvi", "parego"],
+        help="run only these",
     )
     shared.add_argument("--seeds", type=positive(int), default=10, help="how many (default: 10)")
     shared.add_argument("--first-seed", type=int, default=0)

@@ -169,6 +169,7 @@ class SearchLoop:
             self._awaiting_callbacks.remove(trial.number)
             with self._signals.allowed():
                 self._hooks.on_finish(trial)
+            self._recorder.forget_history()
 
     def _requested_stop(self) -> StopReason | None:
         if self._recorder.history.space.parameters.keys() != self._names:
@@ -200,6 +201,7 @@ class SearchLoop:
                 self._record_next()
 
     def _receive(self, results: list[TaskResult], why: str = "") -> None:
+        self._recorder.forget_history()
         for result in results:
             if (has_paused_runs := self._scheduler.free_slot(result)) and is_short_of_memory(result):
                 self._scheduler.halve_max_paused()

@@ -25,13 +25,23 @@ _FAILED = (TaskStatus.FAILED, TaskStatus.TIMED_OUT)
 class Recorder:
     def __init__(self, study: StudyProtocol, folders: TrialFolders, with_retry: SearchRetry) -> None:
         self._study, self._folders, self.with_retry = study, folders, with_retry
+        self._read: tuple[int, History] | None = None  # with the number of storage calls by then
 
     @property
     def history(self) -> History:
-        return self.with_retry(lambda: self._study.history)
+        """Each read is a query, so it is repeated only after another storage call or `forget_history`."""
+        if self._read is None or self._read[0] != self.with_retry.n_calls:
+            history = self.with_retry(lambda: self._study.history)
+            self._read = self.with_retry.n_calls, history
+        return self._read[1]
+
+    def forget_history(self) -> None:
+        """Call it after waiting or running the user's code, since others may have written meanwhile."""
+        self._read = None
 
     def record(self, result: TaskResult, owner: str | None) -> Trial:
         """`owner` is the worker that was given the task. The result counts even if its lease has expired."""
+        self.forget_history()  # another process may have taken the run over
         history, number = self.history, result.task.number
         trial, grant = history.trials[number], history.pending.get(number) or history.paused.get(number)
         is_taken = grant.owner not in (owner, None) if grant else trial.state != State.LOST

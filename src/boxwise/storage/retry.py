@@ -48,8 +48,10 @@ class SearchRetry:
     def __init__(self, must_end: Callable[[], bool], warn: Callable[[str], None]) -> None:
         self.must_end, self._warn = must_end, warn
         self._has_given_up = False
+        self.n_calls = 0
 
     def __call__(self, call: Callable[[], T]) -> T:
+        self.n_calls += 1
         try:
             return call_with_retry(call, StorageError, self._retry_delay, SEARCH_RETRY_SECONDS, self.must_end)
         except StorageError:
