@@ -147,3 +147,16 @@ def test_a_tiny_non_linear_region_is_searched():
 def test_a_region_that_is_not_found_is_not_called_exhausted():
     study = bw.Study({"x": bw.Float(0, 1)}, where=lambda params: False)
     assert (study.ask(), study.stop_reason.kind) == (None, "where")
+
+
+def test_the_first_trials_of_a_mixture_are_not_its_corners():
+    space, total, _ = shares(20)
+    assert max(max(params.values()) for params in run(bw.Study(space, where=f"{total} == 1", seed=0), 3)) < 0.35
+
+
+def test_a_warm_start_from_outside_the_region_begins_at_the_nearest_allowed_point():
+    earlier = bw.Study(ABC, seed=0)
+    earlier.add({"a": 0.6, "b": 0.3, "c": 0.2}, 0.0, cost=1)
+    run(earlier, 7)
+    first = bw.Study(ABC, where="a + b + c == 0.8", warm_start=earlier, seed=0).ask().params
+    assert list(first.values()) == pytest.approx([0.5, 0.2, 0.1], abs=1e-4)

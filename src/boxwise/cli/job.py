@@ -40,6 +40,7 @@ class _JobFile(msgspec.Struct):
     min_gain_per_cost: float | None = None
     n_trials: int | None = None
     constraints: str | list[str] | None = None
+    where: str | list[str] | None = None
     workers: int | None = None
     gpus: str | int | list[int | str] | None = None
     timeout: float | str | None = None
@@ -116,7 +117,7 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
     if given.get("steps") is not None:
         given["steps"] = _steps(given["steps"], space)
     cost_name = given.pop("cost_name", None)
-    for name in ("constraints", "warm_start"):
+    for name in ("constraints", "where", "warm_start"):
         if given.get(name) in ("none", ["none"]):
             given[name] = []
     if flags["fidelity"]:

@@ -67,6 +67,10 @@ def suggest(
     limit: Annotated[
         list[str] | None, typer.Option(metavar="RULE", help='A threshold on another outcome, such as "purity>=95".')
     ] = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FORMULA", help='A constraint between parameters, such as "a + b + c == 100".'),
+    ] = None,
     bounds: Annotated[
         str | None, typer.Option("--range", metavar="LOW..HIGH", help="The range of possible results: 0..100.")
     ] = None,
@@ -130,6 +134,7 @@ def suggest(
         price=price,
         buy=buy or (),
         limits=limit or (),
+        where=where or (),
         same=same or (),
         bounds=bounds,
         size=batch,

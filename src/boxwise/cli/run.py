@@ -59,6 +59,13 @@ def run(
             help="A limit on another printed value, as in 'memory<=8000'. Limits are stored; 'none' removes them.",
         ),
     ] = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FORMULA",
+            help="A constraint between parameters, as in 'a+b<=1'. Formulas are stored; 'none' removes them.",
+        ),
+    ] = None,
     old_constraint: Annotated[
         list[str] | None,
         typer.Option(metavar="LIMIT", help="For a study from boxwise 0.2: the limit that its trials ran under."),
@@ -163,7 +170,7 @@ def run(
     flags |= {"stopping": stopping, "model": model, "cost_model": cost_model, "cost_prior": cost_prior}
     flags |= {"cost_name": cost_name, "fidelity": fidelity, "replicates": replicates}
     flags |= {"workers": workers, "gpus": gpus, "timeout": timeout, "deadline": deadline}
-    flags |= {"constraints": constraint or None, "steps": steps, "checkpoints": checkpoints}
+    flags |= {"constraints": constraint or None, "where": where or None, "steps": steps, "checkpoints": checkpoints}
     flags |= {"finish_running": finish_running, "comparable": comparable}
     flags |= {"warm_start": warm_start or None}
     flags |= {"preset": preset, "baseline": baseline or None, "enqueue": enqueue or None}

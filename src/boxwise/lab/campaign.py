@@ -130,7 +130,7 @@ def representative_points(space: Space) -> Array:
     """Every point if there are few enough, else a grid, else a sample."""
     points = space.all_points(MAX_ROWS if isinstance(space, Pool) else _MAX_ENUMERATED)
     points = space.grid(_GRID_LEVELS, _MAX_ENUMERATED) if points is None else points
-    return space.sample(np.random.default_rng(0), _N_SAMPLES) if points is None else points
+    return space.sample(np.random.default_rng(0), _N_SAMPLES) if points is None or not len(points) else points
 
 
 def check_not_a_sheet(storage: Location) -> None:

@@ -56,7 +56,7 @@ def check_is_on_outcome(limit: Constraint, parameters: Iterable[str]) -> None:
 def limit_on_parameters_error(name: str) -> InputError:
     return InputError(
         f"--limit is for measured outcomes, but {name!r} depends only on the parameters; drop that limit "
-        "(--limit none removes all), and narrow the range with --param or list only the allowed rows in --candidates"
+        "(--limit none removes all), and give it as --where instead"
     )
 
 

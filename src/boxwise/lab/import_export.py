@@ -269,7 +269,7 @@ def _create_study(definition: StudyDefinition, is_export: bool, storage: Locatio
         settings = {"objectives": objectives_of(definition.direction, stored), "thresholds": stored.thresholds or None}
     settings["constraints"] = stored.constraints
     if is_export:
-        kept = ("min_gain_per_cost", "replicates", "seed", "fidelity", "steps", "baseline", "program", "notes")
+        kept = ("min_gain_per_cost", "replicates", "seed", "fidelity", "steps", "where", "baseline", "program", "notes")
         settings |= {name: getattr(stored, name) for name in kept}
         settings["budget"] = timedelta(seconds=stored.budget) if stored.budget and stored.in_seconds else stored.budget
         parts = Parts(stored, {}).with_default_parts()

@@ -27,6 +27,8 @@ from boxwise.sheets.columns import ChosenParameters
 from boxwise.sheets.formatting import format_list, format_space
 from boxwise.spaces import Pool, Space, TreeSpace
 from boxwise.spaces.parameters import UNSET
+from boxwise.spaces.rules import WhereFormula
+from boxwise.spaces.where import Where, formula_columns
 from boxwise.storage import Location
 from boxwise.study import Study
 from boxwise.study.settings import Settings, SettingsUpdate
@@ -48,6 +50,7 @@ class SuggestFlags:
     price: str | None = None
     buy: Sequence[str] = ()
     limits: Sequence[str] = ()
+    where: Sequence[str] = ()
     same: Sequence[str] = ()
     bounds: str | None = None
     size: int | None = None
@@ -90,6 +93,10 @@ def set_up(storage: Location, name: str | None, flags: SuggestFlags) -> tuple[Ca
         lab_settings, pricing = _read_pricing(history, flags, lab_settings, space)
         settings: Any = {**flags.settings, **pricing, **lab_settings.as_settings(), "metric": flags.metric}
         settings["constraints"] = [str(limit) for limit in limits]
+        if flags.where:
+            settings["where"] = _read_where(flags.where, space)
+        elif history and history.settings.where and space is not history.space:
+            Where(history.settings.where, space).check()
         if settings.get("replicates") is None:  # an experiment is repeated only on the user's word
             settings["replicates"] = bool(history and history.settings.replicates)
         if isinstance(budget := settings.get("budget"), str):
@@ -103,6 +110,8 @@ def set_up(storage: Location, name: str | None, flags: SuggestFlags) -> tuple[Ca
         else:
             SettingsUpdate(settings).apply_to(study.history.settings, space, study.history)
             if space is not study.history.space:
+                if flags.where:  # the old formulas may not fit the new space
+                    study.configure(where=[])
                 study.reshape(as_pool_or_tree(space), keep_results=True)
             study.configure(**settings)
         apply_limits(study)
@@ -114,7 +123,7 @@ def set_up(storage: Location, name: str | None, flags: SuggestFlags) -> tuple[Ca
     has_changed = (
         lines or limits != stored or replace(lab_settings, size=0, suffix="") != replace(before, size=0, suffix="")
     )
-    return campaign, [*lines, *_describe(campaign)] if has_changed else []
+    return campaign, [*lines, *_describe(campaign)] if has_changed or flags.where else []
 
 
 def _check_goal(history: History | None, flags: SuggestFlags) -> None:
@@ -244,6 +253,12 @@ def _read_baseline(written: Mapping[str, str], space: Space) -> dict[str, Any]:
     return baseline
 
 
+def _read_where(texts: Sequence[str], space: Space) -> list[str]:
+    """Names are matched as in a sheet, and stored as the study spells them."""
+    columns = formula_columns(space)
+    return [WhereFormula(text, columns, match_names).with_exact_names() for text in texts if text != _NONE]
+
+
 def _parse_range(text: str) -> list[float]:
     low, high = (finite_number(parse_number(end)) for end in text.partition("..")[::2])
     if low is None or high is None or not low < high:
@@ -269,6 +284,7 @@ def _describe(campaign: Campaign) -> list[Line]:
         ("Goal", " with ".join([f"{history.direction} {campaign.metric}", *history.settings.constraints])),
         ("Price", price),
     ]
+    lines += [("" if place else "Where", formula) for place, formula in enumerate(history.settings.where)]
     if bought := [f"{value} for {format_number(price, 6)}" for _, value, price in lab_settings.purchases]:
         lines += [("Bought once", ", ".join(bought))]
     return lines + ([("Same in a batch", ", ".join(lab_settings.same))] if lab_settings.same else [])

@@ -75,8 +75,10 @@ def list_prices(campaign: Campaign, path: Path) -> list[Line]:
     check_destination(path, "give another name")
     with campaign.study.context() as context:
         space = context.history.space
-        points = representative_points(space)
-        prices, all_params = expected_costs(context, points, space.features(points)), space.decode(points)
+        points = representative_points(context.space)
+        if passes_where := context.surrogates.passes_where:
+            points = points[passes_where(points)]
+        prices, all_params = expected_costs(context, points, space.features(points)), context.space.decode(points)
     if prices is None:
         raise InputError("no price is known yet; give --price, or record some actual costs first")
     forecasts = _prediction_cells(campaign, all_params, prices.tolist())

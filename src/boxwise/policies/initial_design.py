@@ -12,6 +12,7 @@ from boxwise.policies.base import Proposal
 from boxwise.policies.coverage import NOMINAL_TRIALS, Untried
 from boxwise.policies.warm_design import warm_design
 from boxwise.spaces import FeatureLayout, LocalSampling
+from boxwise.spaces.region import Region
 
 MIN_INITIAL_TRIALS = 5  # for the published designs, and runs with steps
 _TRIALS = 3
@@ -47,12 +48,13 @@ def initial_design(context: Context) -> Proposal:
     local = near if baseline is None else LocalSampling(baseline[None], _N_GLOBAL, everywhere)
     outlook, allowed = _candidates(context, context.space.sample(rng, _N_GLOBAL, local))
     squares = squared_distances(context, outlook.features, near.centres).min(axis=1)
+    size = _size(context)
     if baseline is not None:
-        step, to_baseline = len(baseline) * _NEAR_BASELINE, squared_distances(context, outlook.features, local.centres)
+        step, to_baseline = size * _NEAR_BASELINE, squared_distances(context, outlook.features, local.centres)
         spacing = np.log(np.clip(squares, 1e-12, step)) - np.log(np.maximum(to_baseline[:, 0], step))
     elif len(tried):
         # Far enough is enough: the farthest points are corners. Ties go to the first candidate, a uniform draw.
-        spacing = 0.5 * np.log(np.clip(squares, 1e-12, len(layout.categorical) * _FAR_ENOUGH))
+        spacing = 0.5 * np.log(np.clip(squares, 1e-12, size * _FAR_ENOUGH))
         spacing += QuadraticMean(layout, getattr(context.surrogates.model, "favours_middle", True))(outlook.features)
     else:
         spacing = -0.5 * np.log(squares + 0.01)
@@ -63,6 +65,14 @@ def initial_design(context: Context) -> Proposal:
     safe = allowed & (needed <= max(_SAFE_SHARE, _MAX_COST_RATIO * needed[allowed].min()))
     score = spacing - _COST_WEIGHT * np.log(np.maximum(needed, _SMALL_SHARE))
     return Proposal(outlook.points[np.where(safe, score, -np.inf).argmax()], "design")
+
+
+def _size(context: Context) -> float:
+    """The number of parameters. For a region, that of a box whose random points lie as far apart, if that is less."""
+    if not isinstance(context.space, Region):
+        return context.dimensions
+    points = context.space.sample(context.rng("size"), _N_LOCAL)
+    return float(np.clip(6 * squared_distances(context, points, points).mean(), 1e-9, context.dimensions))
 
 
 def _candidates(context: Context, points: Array) -> tuple[Outlook, Mask]:

@@ -6,7 +6,7 @@ from boxwise.acquisition.context import Context
 from boxwise.maths.numerics import Array, round_mantissa
 from boxwise.models.gp.transfer import TransferBelief
 from boxwise.policies.base import Proposal
-from boxwise.spaces.slices import into_slice
+from boxwise.spaces.region import moved_into
 
 _COST_WEIGHT = 4.0  # in standard deviations of the scores, for a trial that takes the whole budget
 _OPTIMISM = 2.5  # in standard deviations of the prior
@@ -22,7 +22,7 @@ def warm_design(context: Context, belief: TransferBelief) -> Proposal:
     context, tried = context.likely_feasible(), context.observations.features[-_MAX_TRIED:]
     candidates, sources = context.candidates, belief.sources
     if not len(tried) and len(best := context.observations.earlier.best_points):
-        candidates = context.search.allowed_among(into_slice(context.space, best))
+        candidates = context.search.allowed_among(moved_into(context.space, best))
     weights = belief.weights / (np.abs(belief.weights).sum() or 1.0)
     score = sources(candidates.features) @ weights
     if len(tried):

@@ -22,7 +22,9 @@ from boxwise.integrations.external_trials import sync_trial, with_curve
 from boxwise.integrations.ray.placeholders import PlaceholderError, guarded, has_placeholder
 from boxwise.integrations.ray.reports import TrialReports
 from boxwise.integrations.ray.space import ParamSpace
+from boxwise.integrations.where import adapted_where
 from boxwise.spaces import TreeSpace
+from boxwise.spaces.where import WhereLike
 from boxwise.study import Study
 from boxwise.study.settings import Budget, Settings, SettingsUpdate
 from boxwise.study.warm_start import WarmStart, read_objects
@@ -65,6 +67,9 @@ class BoxwiseSearcher(Searcher):
         a stopped trial's last value is not taken as final.
     seed : int, optional
         Makes the suggestions repeatable, given the same results in the same order.
+    where : str, callable or list of them, optional
+        Constraints between parameters: formulas such as `"a + b <= 1"`, or a function of the config that returns
+        whether it may run. A nested parameter is written as `{model/depth}`.
     points_to_evaluate : list of dict, optional
         Configs to try first. They may leave out parameters.
     baseline : dict, optional
@@ -109,6 +114,7 @@ class BoxwiseSearcher(Searcher):
         cost: Callable[[Params], float] | str | None = None,
         steps: int | None = None,
         seed: int | None = None,
+        where: WhereLike | None = None,
         points_to_evaluate: Iterable[Mapping[str, Any]] | None = None,
         baseline: Mapping[str, Any] | None = None,
         warm_start: WarmStart | None = None,
@@ -119,12 +125,12 @@ class BoxwiseSearcher(Searcher):
             raise InputError(f"mode is {mode!r}; {one_of(mode, _DIRECTIONS)}")
         super().__init__(metric, mode)
         self._settings = Settings(budget=budget, min_gain_per_cost=min_gain_per_cost, steps=steps, seed=seed)
-        SettingsUpdate(self._settings | {"cost": cost})  # validate now, before the cluster starts
+        SettingsUpdate(self._settings | {"cost": cost, "where": where})  # validate now, before the cluster starts
         self._space, self._has_own_space = ParamSpace(space or {}), space is not None
         self._constants: Params = {}
         self._num_samples: int | None = None  # Tune passes 1 for a restored run, whatever the user gave
         self._cost, self._points_to_evaluate = cost, list(points_to_evaluate or [])
-        self._baseline = baseline
+        self._baseline, self._where = baseline, where
         self._warm_start = None if warm_start is None else read_objects(warm_start)
         self._saved = _SearcherState()
         self._evaluated: list[tuple[Params, Trial]] = []  # evaluated configs, until the space is known
@@ -142,6 +148,7 @@ class BoxwiseSearcher(Searcher):
         settings = self._settings | {"cost": known, "replicates": False}
         if self._baseline is not None:
             settings["baseline"] = self._space.baseline(self._baseline)
+        settings["where"] = adapted_where(self._where, self._space.adapters, self._space.config)
         study = Study(self._space.space, direction=_DIRECTIONS[self.mode], **settings)
         if self._warm_start:
             study.configure(warm_start=self._warm_start)

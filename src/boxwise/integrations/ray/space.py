@@ -28,6 +28,7 @@ class ParamSpace:
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self.space: dict[str, Parameter] = {}
+        self.adapters: dict[str, ParameterAdapter] = {}
         self._keys = set(config)
         template = {key: self._to_template(str(key), value, {}) for key, value in config.items()}
         self._template = {key: value for key, value in template.items() if value is not config[key]}
@@ -53,7 +54,7 @@ class ParamSpace:
         if isinstance(given, Mapping) and set(given) == {"grid_search"}:
             raise InputError(f"{name!r} is a grid_search, which a searcher cannot use; use tune.choice")
         if isinstance(given, sample.Domain | Parameter):
-            adapter = _adapter_for(name, given)
+            adapter = self.adapters[name] = _adapter_for(name, given)
             self.space[name] = adapter.only_when({**when, **(adapter.parameter.when or {})})
             options = {
                 label: option

@@ -29,6 +29,8 @@ from boxwise.integrations.sklearn.presets import Preset, current_settings, prese
 from boxwise.integrations.sklearn.space import Distributions
 from boxwise.integrations.sklearn.table import rank_finished_first, select_rows, tabulate
 from boxwise.integrations.sklearn.warm_start import earlier_records
+from boxwise.integrations.where import adapted_where
+from boxwise.spaces.where import WhereLike
 from boxwise.study import Study
 from boxwise.study.settings import Budget
 from boxwise.values import Params, format_params, parse_budget
@@ -58,6 +60,9 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
     warm_start : search, dict, str or list, optional
         Earlier searches to learn from: a fitted search of any kind or its `cv_results_`, or any source that
         `boxwise.Study` takes. Inside `cross_val_score`, which clones this object, give `cv_results_` or a path.
+    where : str, callable or list of them, optional
+        Constraints between parameters: formulas such as `"a + b <= 1"`, or a function of a candidate that returns
+        whether it may run.
     budget : float, str or datetime.timedelta, optional
         The time allowed for fitting, scoring and choosing, summed over jobs: seconds, or a duration such as `"10m"`.
         The final refit is extra.
@@ -122,6 +127,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         "param_distributions": "no_validation",
         "preset": ["boolean"],
         "baseline": ["boolean", Mapping, None],
+        "where": [str, list, tuple, callable, None],
         "warm_start": "no_validation",
         "budget": "no_validation",
         "min_gain_per_cost": [Interval(Real, 0, None, closed="left"), None],
@@ -137,6 +143,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         preset: bool = False,
         baseline: bool | Mapping[str, Any] | None = None,
         warm_start: Any = None,
+        where: WhereLike | None = None,
         budget: Budget | None = None,
         min_gain_per_cost: float | None = None,
         n_iter: int | None = None,
@@ -164,7 +171,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         )
         self.space, self.param_distributions = space, param_distributions
         self.budget, self.min_gain_per_cost, self.n_iter = budget, min_gain_per_cost, n_iter
-        self.preset, self.baseline, self.random_state = preset, baseline, random_state
+        self.preset, self.baseline, self.where, self.random_state = preset, baseline, where, random_state
         self.warm_start = warm_start
 
     def __sklearn_tags__(self) -> Any:
@@ -282,6 +289,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
             min_gain_per_cost=self.min_gain_per_cost,
             steps=n_splits,
             baseline=distributions.baseline,
+            where=adapted_where(self.where, distributions.adapters, distributions.candidate),
             warm_start=None if self.warm_start is None else earlier_records(self.warm_start, distributions, self.refit),
             seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
         )

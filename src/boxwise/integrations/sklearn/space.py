@@ -30,11 +30,13 @@ class Distributions:
             )
         self._branches = [{name: _adapter_for(name, values) for name, values in one.items()} for one in dicts]
         self.space: dict[str, Parameter] = {}
+        self.adapters: dict[str, ParameterAdapter] = {}
         for branch, adapters in enumerate(self._branches):
             parents = {parent for adapter in adapters.values() for parent in adapter.parameter.when or {}}
             for name, adapter in adapters.items():
                 is_varied = adapter.parameter.levels > 1 or not _fits({name: adapter}, todays or {})
                 if is_varied or adapter.parameter.when or name in parents:
+                    self.adapters[self._name(branch, name)] = adapter
                     self.space[self._name(branch, name)] = adapter.only_when(self._condition(branch, name))
         if len(dicts) > 1 or not self.space:
             self.space[_BRANCH] = Choice(range(len(dicts)))
