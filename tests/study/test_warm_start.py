@@ -185,7 +185,7 @@ def test_a_large_study_is_thinned_but_keeps_its_best_trials(earlier, monkeypatch
     [
         (lambda study: "missing.db", "'missing.db', which is not a file"),
         (lambda study: study.trials, "give a Study, an Optuna study"),
-        (lambda study: True, "warm_start has True"),
+        (lambda study: True, "warm_start has a bool"),
         (lambda study: [study] * 101, "over 100 earlier studies"),
         (lambda study: recorded(lambda p: p["q"], {"q": bw.Float(0, 1)}, 2), "no parameter with values that fit"),
     ],
@@ -193,3 +193,26 @@ def test_a_large_study_is_thinned_but_keeps_its_best_trials(earlier, monkeypatch
 def test_bad_sources_are_refused(earlier, given, message):
     with pytest.raises(bw.InputError, match=message):
         bw.Study(SPACE, warm_start=given(earlier))
+
+
+def test_each_of_several_objectives_is_matched_by_name():
+    source = recorded(lambda params: -params["x"], metric="time")
+    study = bw.Study(SPACE, objectives={"loss": "minimize", "time": "minimize"}, warm_start=source)
+    earlier = study._state.observations().earlier
+    assert (earlier.sources()[0], earlier.sources(("time", -1.0))[0]) == ([], [0])
+    assert study.earlier_studies[0].verdict == "untested"
+
+
+def test_values_of_a_choice_are_tried_again_unless_the_task_is_the_same():
+    space = SPACE | {"kind": bw.Choice(range(8))}
+
+    def before(params):
+        return bowl(params) + params["kind"] / 4
+
+    def after(params):
+        return math.sin(9 * params["x"]) + params["y"] - (params["kind"] == 7)
+
+    source = recorded(before, space, count=64)
+    same, changed = (run(bw.Study(space, warm_start=source, seed=0), one, count=12) for one in (before, after))
+    assert len({trial.params["kind"] for trial in same.trials}) < 8
+    assert len({trial.params["kind"] for trial in changed.trials}) == 8

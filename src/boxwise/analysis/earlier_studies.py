@@ -54,19 +54,24 @@ def rate_earlier_studies(context: Context) -> list[EarlierStudy]:
     history, earlier = context.history, context.observations.earlier
     if not history.earlier:
         return []
-    trust, reversal, weights = np.zeros((3, len(history.earlier)))
-    positions = earlier.sources()[0]
-    if belief := context.surrogates.belief:
-        trust[positions], reversal[positions] = belief.trust, belief.reversal
-        weights[positions] = belief.shares
-    is_tested, names = bool(belief and belief.n_results >= _MIN_RESULTS), np.array(history.space.layout.names)
+    # With several objectives, a study is rated by the first one that it has results for.
+    rated: dict[int, tuple[float, float, str]] = {}
+    for place, objective in enumerate(history.objectives):
+        numbers, scores = context.observations.scored(place)
+        key = (objective.name, objective.sign) if place else None
+        if belief := earlier.belief(context.observations.features[numbers], scores, key):
+            for i, trust, reversal, weight in zip(
+                earlier.sources(key)[0], belief.trust.tolist(), belief.reversal, belief.shares.tolist(), strict=True
+            ):
+                rated.setdefault(
+                    i, (trust, weight, "untested" if len(scores) < _MIN_RESULTS else _verdict(trust, reversal))
+                )
+    names = np.array(history.space.layout.names)
     return [
         EarlierStudy(
             record.name,
             len(record.trials),
-            float(trust[i]),
-            float(weights[i]),
-            _verdict(trust[i], reversal[i]) if is_tested or i not in positions else "untested",
+            *rated.get(i, (0.0, 0.0, "ignored")),
             tuple(names[~earlier.known[i]].tolist()),
         )
         for i, record in enumerate(history.earlier)

@@ -106,13 +106,14 @@ def _read(source: Any, position: int, wanted: Wanted) -> Iterator[_Found]:
         yield from _read_imported(source, None, wanted)
     else:
         raise InputError(
-            f"warm_start has {source!r:.60}; give a Study, an Optuna study, the path or URL of their storage, "
+            f"warm_start has a {type(source).__name__}; give a Study, an Optuna study, the path or URL of their storage, "
             "the path of a sheet, or a list of those"
         )
 
 
 def _read_location(location: str, wanted: Wanted) -> Iterator[_Found]:
     shown = without_password(location)
+    location = location if "://" in location else str(Path(location).expanduser())
     if "://" not in location and not Path(location).is_file():
         # The command that began a study also resumes it, even if its earlier studies are gone.
         kept = [record for record in wanted.stored if record.name == shown or record.name.startswith(f"{shown} (")]
@@ -149,6 +150,8 @@ def _read_imported(source: Any, location: str | None, wanted: Wanted) -> Iterato
         try:
             read = read_earlier_results(source, wanted.params, wanted.metric, wanted.direction, name)
         except InputError as error:
+            if names == [None] and location and not wanted.metric:
+                raise InputError(f"{error}. For a warm start, the study's own metric= names the column of results") from None
             if len(names) == 1:
                 raise
             logger.warning("warm_start leaves out %s: %s", _label(location, name), error)

@@ -18,7 +18,7 @@ from boxwise.surrogates.earlier_costs import pool_costs
 from boxwise.surrogates.fit_cache import FitCache
 from boxwise.values import finite_number
 
-_SETTINGS_READ = ("cost_prior", "constraints", "metric")
+_SETTINGS_READ = ("cost_prior", "constraints", "metric", "other_objectives")
 _N_BEST = 48  # earlier trials that are candidates in each decision, shared among the studies
 _MAX_ATTEMPTS = 64  # earlier trials that the model of failures is given
 
@@ -136,11 +136,11 @@ class EarlierStudies:
         return np.array([not trial.failed for trial in record.trials]) & (np.array(excess) <= 0)
 
     def _scores(self, record: EarlierRecord, objective: tuple[str, float] | None = None) -> Array:
-        """NaN where a trial has none. A study with one objective falls back on the earlier study's first."""
+        """NaN where a trial has none. The first objective falls back on the earlier study's first."""
         name, sign = objective or (self._settings.metric or "", self._history.sign)
         first = next(iter(record.objectives), "")
-        if objective is None and not any(name in trial.outcomes for trial in record.trials):
-            name = first
+        if objective is None and first not in self._settings.other_objectives:
+            name = name if any(name in trial.outcomes for trial in record.trials) else first
         if name in record.objectives:
             sign = 1.0 if record.objectives[name] == "maximize" else -1.0
         scores = sign * np.array([trial.outcomes.get(name, np.nan) for trial in record.trials])

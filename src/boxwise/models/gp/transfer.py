@@ -24,35 +24,22 @@ class Relation(NamedTuple):
     spread: float  # of what the guide leaves unexplained, against a function that is unrelated to it
 
 
-@dataclass(frozen=True)
-class TransferPrior:
-    relations: tuple[Relation, ...] = (
-        Relation(0.07, 1.0, 0.08),  # the same task
-        Relation(0.15, 1.0, 0.3),  # the same task, after a drift
-        Relation(0.6, 0.9, 0.7),  # a similar task
-        Relation(0.12, 0.0, 1.0),  # an unrelated one
-        Relation(0.04, -0.9, 0.7),  # a similar task, upside down
-        Relation(0.02, -1.0, 0.2),  # the same task, with the wrong direction
-    )
-    consensus: float = 0.7  # the probability that the guide is an average, and not one source
-    log_scale: float = 0.3  # results in a good region vary less than the whole space does
-    log_scale_sd: float = 1.5
-    least_noise: float = 0.05
-    lengthscale_share: float = 0.9  # how far the prior's length scales move to those of the sources
-    amplitude_power: float = 0.7
-    noise: float = 2.0
-    short: float = 1.0
-    trend: float = 1.0
-    fade: float = 1.0
-    amplitude: float = 1.0
-    noise_share: float = 0.7
-
-
-PRIOR = TransferPrior()
+RELATIONS = (
+    Relation(0.07, 1.0, 0.08),  # the same task
+    Relation(0.15, 1.0, 0.3),  # the same task, after a drift
+    Relation(0.6, 0.9, 0.7),  # a similar task
+    Relation(0.12, 0.0, 1.0),  # an unrelated one
+    Relation(0.04, -0.9, 0.7),  # a similar task, upside down
+    Relation(0.02, -1.0, 0.2),  # the same task, with the wrong direction
+)
+_CONSENSUS = 0.7  # the probability that the guide is an average, and not one source
+_LOG_SCALE, _LOG_SCALE_SD = 0.3, 1.5  # results in a good region vary less than the whole space does
+# How far, on a log scale, the surrogate's priors move to what the sources suggest
+_LENGTHSCALE_SHARE, _NOISE_SHARE, _AMPLITUDE_SHARE = 0.9, 0.7, 0.7
 _SCALES = np.geomspace(0.3, 300, 28)
 _MAX_POINTS = 48
 _NEAR = 0.03  # a distance between features
-_ROUGHNESS_BOUNDS = (1e-5, 0.05)  # the share of the residual's variance that is not smooth
+_ROUGHNESS_BOUNDS = (1e-5, 0.05)
 _FREE_LEVEL = 1e6  # the prior variance of the level
 
 
@@ -65,9 +52,8 @@ class TransferBelief:
     trust: Array  # from even odds, the probability that each source alone ranks params as the new results do
     reversal: Array  # and that it ranks them the other way round
     same_task: float  # the probability that the guide leaves little unexplained
-    default_share: float
-    residual_variance: float
-    n_results: int
+    default_share: float  # of the surrogate's usual prior mean
+    residual_variance: float  # of what the mean leaves unexplained, against a cold start
 
     @property
     def shares(self) -> Array:
@@ -79,29 +65,18 @@ class TransferBelief:
         return self.sources.weighted(self.weights, features, gradient)
 
     def adjust(self, prior: HyperparameterPrior) -> HyperparameterPrior:
-        d = len(self.sources.theta) - 2
-        share = PRIOR.lengthscale_share * (1 - self.default_share)
-        factors = np.exp(share * (self.sources.theta[:d] - prior.median(d)[:d]))
-        scale = prior.scale._replace(
-            amplitude=PRIOR.amplitude * prior.scale.amplitude * self.residual_variance**PRIOR.amplitude_power
-        )
-        noise = (
-            prior.noise ** (1 - PRIOR.noise_share) * (np.exp(self.sources.theta[-2]) * PRIOR.noise) ** PRIOR.noise_share
-        )
-        return replace(
-            prior,
-            lengthscale_factors=prior.lengthscale_factors * factors * PRIOR.short,
-            scale=scale,
-            noise=noise,
-            trend=prior.trend * PRIOR.trend,
-        )
+        theta, d, reliance = self.sources.theta, len(self.sources.theta) - 2, 1 - self.default_share
+        shifts = np.exp(_LENGTHSCALE_SHARE * reliance * (theta[:d] - prior.median(d)[:d]))
+        noise = prior.noise * float(2 * np.exp(theta[-2]) / prior.noise) ** (_NOISE_SHARE * reliance)
+        scale = prior.scale._replace(amplitude=prior.scale.amplitude * self.residual_variance**_AMPLITUDE_SHARE)
+        return replace(prior, lengthscale_factors=prior.lengthscale_factors * shifts, noise=noise, scale=scale)
 
 
 def infer_belief(sources: SourceMeans, features: Array, scores: Array) -> TransferBelief:
     """The belief after these results. With fewer than two that differ, it is the prior."""
-    k, (probabilities, slopes, spreads) = sources.count, np.array(PRIOR.relations).T
+    k, (probabilities, slopes, spreads) = sources.count, np.array(RELATIONS).T
     guides, guide_probabilities = _guides(k)
-    log_scale_prior = -0.5 * ((np.log(_SCALES) - PRIOR.log_scale) / PRIOR.log_scale_sd) ** 2
+    log_scale_prior = -0.5 * ((np.log(_SCALES) - _LOG_SCALE) / _LOG_SCALE_SD) ** 2
     logs = np.zeros((len(guides), 1, 1)) + np.log(probabilities)[:, None] + log_scale_prior  # guide, relation, scale
     if len(np.unique(scores[rows := _distinct_rows(features)])) > 1:
         logs = logs + _log_likelihoods(sources, guides, features[rows], *_targets(scores, rows))
@@ -116,18 +91,17 @@ def infer_belief(sources: SourceMeans, features: Array, scores: Array) -> Transf
         trust=alone @ agrees,
         reversal=alone @ (slopes < 0),
         same_task=float(by_relation.sum(axis=1) @ (agrees & (spreads < 0.5))),
-        default_share=1 - PRIOR.fade * abs(float(by_relation.sum(axis=1) @ np.sign(slopes))),
+        default_share=1 - abs(float(by_relation.sum(axis=1) @ np.sign(slopes))),
         residual_variance=float(np.exp((by_relation * log_variances).sum())),
-        n_results=len(scores),
     )
 
 
 def _guides(k: int) -> tuple[Array, Array]:
     """The weights of the sources in each guide, shape (g, k), with each source alone first. And their probabilities."""
-    guides, shares = [np.eye(k), np.full((1, k), 1 / k)], [np.full(k, (1 - PRIOR.consensus) / k), [PRIOR.consensus / 2]]
+    guides, shares = [np.eye(k), np.full((1, k), 1 / k)], [np.full(k, (1 - _CONSENSUS) / k), [_CONSENSUS / 2]]
     if k > 2:
         guides.append((1 - np.eye(k)) / (k - 1))
-        shares.append(np.full(k, PRIOR.consensus / 2 / k))
+        shares.append(np.full(k, _CONSENSUS / 2 / k))
     return np.vstack(guides), np.concatenate(shares)
 
 
@@ -145,15 +119,18 @@ def _targets(scores: Array, rows: Indices) -> tuple[Array, Array]:
     return warped.values / sds, (warped.log_slopes - np.log(sds)).sum(axis=0) + warped.log_prior
 
 
+def _roughness(sources: SourceMeans) -> float:
+    """The share of the residual's variance that is not smooth. It is tiny only if the sources are free of noise."""
+    return float(np.clip(10 * sources.noise_variance, *_ROUGHNESS_BOUNDS))
+
+
 def _log_likelihoods(sources: SourceMeans, guides: Array, features: Array, targets: Array, log_weights: Array) -> Array:
     """Shape (guides, relations, scales). The output warp is averaged out."""
-    _, slopes, spreads = np.array(PRIOR.relations).T
+    _, slopes, spreads = np.array(RELATIONS).T
     # In the eigenvectors of the residual's covariance, the results are independent. The last one is the level.
     eigenvalues, basis = np.linalg.eigh(sources.prior_covariance(features, features) + _FREE_LEVEL)
     targets, guided = basis[:, :-1].T @ targets, guides @ sources(features).T @ basis[:, :-1]
-    noise = sources.noise_variance  # the residual is as noisy as the sources suggest, beside their own noise
-    roughness = np.clip(10 * noise, *_ROUGHNESS_BOUNDS)
-    precisions = 1 / (spreads[:, None] ** 2 * (eigenvalues[:-1] + roughness) + noise)
+    precisions = 1 / (spreads[:, None] ** 2 * (eigenvalues[:-1] + _roughness(sources)) + sources.noise_variance)
     target_squares = (precisions @ targets**2)[:, None]  # relation, 1, warp
     products = ((guided[:, None] * precisions * slopes[:, None]) @ targets)[:, :, None]  # guide, relation, 1, warp
     guide_squares = (guided**2 @ precisions.T * slopes**2)[:, :, None, None]
