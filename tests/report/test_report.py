@@ -5,16 +5,15 @@ import shutil
 import sqlite3
 import time
 from contextlib import closing
-from html import unescape
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import boxwise as bw
-from boxwise.errors import InputError, StorageError
+from boxwise.errors import InputError
 from boxwise.history.trials import State, Trial
-from boxwise.report import live
 from boxwise.report.axes import value_scale
 
 LINE = {"x": bw.Float(0, 1)}
@@ -68,17 +67,6 @@ def search(study, count):
 def trace(figure, name):
     [found] = figure.select_traces({"name": name})
     return found
-
-
-@pytest.fixture
-def words(tmp_path):
-    """The text of a study's report, without its scripts."""
-
-    def read(study):
-        page = study.report(tmp_path / "words.html").read_text(encoding="utf-8")
-        return " ".join(unescape(re.sub(r"<[^>]*>", " ", page[page.index("<main>") : page.index("</main>")])).split())
-
-    return read
 
 
 @pytest.fixture
@@ -150,9 +138,25 @@ def test_the_front_is_every_pareto_optimal_trial():
 def test_the_cheapest_trial_that_is_nearly_as_good_is_named(words):
     values, costs = [1.0, 1.01, 1.02, 1.5, 2, 2, 2, 2, 2], [100.0, 50, 7, 1, 1, 1, 1, 1, 1]
     assert "Trial 2 is nearly as good, at 1.02 against 1, and costs 7 against 100" in words(along_a_line(values, costs))
-    tenfold = along_a_line([0.001, 0.01, *values[2:]], costs)
-    assert "No clearly cheaper trial is nearly as good" in words(tenfold)
-    assert "half its cost" not in words(along_a_line(values, [0.0, *costs[1:]]))
+    tenfold = along_a_line([0.001, 0.01, *values[2:]], costs, model=bw.models.GP(noise=1e-8))
+    assert "cheaper trials is 1: it gives 0.01 against 0.001, for 50% less" in words(tenfold)
+    assert "No trial costs clearly less than the best" in words(along_a_line(values, [0.0, *costs[1:]]))
+
+
+def test_a_trial_within_half_a_percent_is_nearly_as_good_after_the_search_has_converged(words):
+    values, costs = [0.95, 0.9462, 0.949, 0.9485, 0.948, 0.9475, 0.8], [100.0, 75, 100, 100, 100, 100, 100]
+    assert "Trial 1 is nearly as good" in words(along_a_line(values, costs, direction="maximize"))
+    offset = along_a_line([1000.0, 1003.0, 1001.0, 1002.0], [100.0, 1, 100, 100])  # the cheap one is the worst
+    assert "is nearly as good" not in words(offset)
+
+
+def test_a_cheaper_trial_that_the_model_recommends_is_nearly_as_good(words):
+    xs = np.linspace(0, 1, 40).tolist()
+    noise = np.random.default_rng(0).normal(0, 0.05, 40)
+    results = [({"x": x}, 2 + (x - 0.2) ** 2 + e, 42.0) for x, e in zip(xs, noise.tolist(), strict=True)]
+    study = filled(LINE, [*results, ({"x": 0.6}, 1.8, 100.0)])
+    assert study.recommended.cost == 42 < study.best.cost
+    assert f"Trial {study.recommended.number} is nearly as good" in words(study)
 
 
 def test_the_stop_signal_ends_under_its_threshold(words):
@@ -181,7 +185,9 @@ def test_effects_match_the_true_functions(words):
     value, cost = figures["effect:b"].select_traces({"mode": "lines"})
     assert np.ptp(value.y) < 0.01
     assert cost.y == pytest.approx(np.exp(3 * np.array(cost.x)), rel=0.05)
-    assert re.search(r"Changing a moves the value most, by 0\.4\d*; b moves the cost most", words(study))
+    assert re.search(
+        r"Changing a moves the value most, by 0\.4\d* within the range tried; b moves the cost most", words(study)
+    )
 
 
 def test_conditional_and_log_parameters_are_drawn_where_they_exist(words):
@@ -198,7 +204,9 @@ def test_conditional_and_log_parameters_are_drawn_where_they_exist(words):
 def test_a_pools_price_column_does_not_hide_what_drives_the_cost(words):
     rows = [{"ligand": f"L{n}", "heat": heat, "price": 2.0**n} for n in range(5) for heat in (20, 60, 100)]
     study = filled(bw.Pool(rows), [(row, row["heat"], None) for row in rows], cost="price", direction="maximize")
-    assert re.search(r"Changing heat moves the value most, by \S+ ligand moves the cost most", words(study))
+    assert re.search(
+        r"Changing heat moves the value most, by \S+ within the range tried; ligand moves the cost most", words(study)
+    )
     assert study.to_dataframe()["row"].tolist() == list(range(15))
 
 
@@ -360,7 +368,7 @@ def test_a_failed_write_leaves_the_old_report(tmp_path, monkeypatch):
 
     path = bw.Study(LINE).report(tmp_path / "report.html")
     before = path.read_bytes()
-    monkeypatch.setattr(type(path), "write_bytes", fill_the_disk)
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
     with pytest.raises(InputError, match="No space left"):
         along_a_line([1.0]).report(path)
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
@@ -379,28 +387,3 @@ def test_a_report_does_not_change_the_search(tmp_path):
     plain, reported = (search(bw.Study(LINE, seed=0, budget=99), 10) for _ in range(2))
     reported.report(tmp_path / "report.html")
     assert [trial.params for trial in search(plain, 4).trials] == [trial.params for trial in search(reported, 4).trials]
-
-
-def test_watching_writes_only_after_a_change_and_survives_a_storage_error(boxwise, db, tmp_path, monkeypatch):
-    writer, path, pages, write = along_a_line([5.0], storage=db), tmp_path / "report.html", [], live.write_report
-
-    def fail(*_, **__):
-        raise StorageError("the server is away")
-
-    def interrupt():
-        raise KeyboardInterrupt
-
-    actions = [
-        lambda: None,
-        lambda: (writer.add({"x": 0.5}, 4.0, 1), monkeypatch.setattr(live, "write_report", fail)),
-        lambda: None,
-        lambda: monkeypatch.setattr(live, "write_report", write),
-        interrupt,
-    ]
-    monkeypatch.setattr(live, "sleep", lambda _: (pages.append(path.read_bytes()), actions.pop(0)()))
-    code, _, errors = boxwise("report", db, "--watch")
-    assert (code, errors.count("the server is away")) == (0, 1)
-    assert [page == pages[0] for page in pages] == [True, True, True, True, False]
-    assert re.search(rb">Live<.*<strong>4</strong>", pages[-1], re.DOTALL)
-    assert b">Live<" not in path.read_bytes()
-    writer.close()

@@ -1,6 +1,6 @@
 """Views of a study: one HTML file, Plotly figures, and a DataFrame."""
 
-from boxwise.report.page import write_report
+from boxwise.report.file import write_report
 from boxwise.report.sections import figures
 from boxwise.report.table import trial_frame
 

@@ -1,7 +1,6 @@
 """Axis ranges and ticks. Values often have a long tail of bad results, and costs span orders of magnitude."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -68,8 +67,28 @@ class AxisScale:
         ticks = []
         if self.log or self.in_seconds:
             ticks = (self._log_ticks if self.log else self._duration_ticks)(low, high, max_ticks)
-        label: Callable[[float], str] = (lambda tick: format_cost(tick, True)) if self.in_seconds else format_number
-        return spec | ({"tickvals": ticks, "ticktext": [label(tick) for tick in ticks]} if len(ticks) > 1 else {})
+        return spec | ({"tickvals": ticks, "ticktext": list(map(self.tick_text, ticks))} if len(ticks) > 1 else {})
+
+    def tick_text(self, tick: float) -> str:
+        return format_cost(tick, True) if self.in_seconds else format_number(tick, self.digits)
+
+    def position(self, values: Array) -> Array:
+        """From 0 at the low end to 1 at the high end. Values outside the range are at its ends."""
+        low, high, inside = self.low, self.high, np.clip(values, self.low, self.high)
+        if self.log:
+            low, high, inside = math.log(low), math.log(high), np.log(inside)
+        return (inside - low) / (high - low) if high > low else np.full_like(inside, 0.5)
+
+    def round_values(self, count: int) -> list[float]:
+        """About `count` round values in the range, for an axis that Plotly does not label itself."""
+        low, high, ticks = self.low, self.high, []
+        if high > low and (self.log or self.in_seconds):
+            ticks = (self._log_ticks if self.log else self._duration_ticks)(low, high, count + 1)
+        elif (least := (high - low) / count) > 1e-300:
+            power = 10.0 ** math.floor(math.log10(least))
+            step = next(mantissa * power for mantissa in (1, 2, 5, 10, 20) if mantissa * power >= least)
+            ticks = [step * whole for whole in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)]
+        return ticks if len(ticks) > 1 else sorted({low, high})
 
     def _widened(self, share: float) -> tuple[float, float]:
         if self.log:

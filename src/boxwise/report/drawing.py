@@ -7,24 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from boxwise.formatting import shortened
 from boxwise.history.trials import Trial
 from boxwise.maths.numerics import Array, Indices
 from boxwise.report.axes import AxisScale, Spec
+from boxwise.report.palette import BLUE, COLOURS, EDGE, GREY, INK, LINE, MUTED, PAPER
 from boxwise.report.view import View
-from boxwise.values import count_of, one_line
+from boxwise.values import count_of
 
-INK, MUTED, GRID = "#18212f", "#5d6879", "#e9ecf1"
-BLUE, TEAL, AMBER, RED, GREY = "#2458d3", "#0b8a7a", "#c9780a", "#cf3b45", "#97a1b1"
-COLOURS = {
-    "complete": BLUE,
-    "infeasible": AMBER,
-    "low fidelity": "#7fa4ee",
-    "out of range": "#7fa4ee",
-    "paused": GREY,
-    "pending": TEAL,
-    "failed": RED,
-    "lost": "#8a5fc0",
-}
 MAX_DOTS = 1200
 
 _FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif"
@@ -38,8 +28,8 @@ _MAX_HOVERED = 8  # parameters
 # Plotly reads tags and entities in any label, %{...} in templates, and $...$ as LaTeX in a notebook.
 _ENTITIES = {ord(character): f"&#{ord(character)};" for character in "&<>%$"}
 _AXIS = {
-    "gridcolor": GRID,
-    "linecolor": "#cfd5df",
+    "gridcolor": LINE,
+    "linecolor": EDGE,
     "zeroline": False,
     "automargin": True,
     "exponentformat": "e",
@@ -49,13 +39,14 @@ _AXIS = {
 }
 _TEMPLATE = {
     "font": {"family": _FONT, "size": 12, "color": MUTED},
-    "paper_bgcolor": "white",
-    "plot_bgcolor": "white",
+    "paper_bgcolor": PAPER,
+    "plot_bgcolor": PAPER,
     "margin": {"l": 8, "r": 12, "t": 30, "b": 8},
     "hovermode": "closest",
-    "hoverlabel": {"bgcolor": "white", "bordercolor": GREY, "align": "left", "font": {"color": INK, "family": _FONT}},
+    "hoverlabel": {"bgcolor": PAPER, "bordercolor": GREY, "align": "left", "font": {"color": INK, "family": _FONT}},
+    "modebar": {"bgcolor": PAPER, "color": GREY, "activecolor": INK},
     "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "traceorder": "normal"},
-    "xaxis": _AXIS | {"showline": True, "showgrid": False, "ticks": "outside", "ticklen": 4, "tickcolor": "#cfd5df"},
+    "xaxis": _AXIS | {"showline": True, "showgrid": False, "ticks": "outside", "ticklen": 4, "tickcolor": EDGE},
     "yaxis": _AXIS,
 }
 
@@ -69,16 +60,12 @@ class Section:
     figures: dict[str, Spec] = field(default_factory=dict)
     note: str = ""  # how to read the figures
     wide: bool = False
-    captions: dict[str, tuple[str, str]] = field(default_factory=dict)  # for a grid of small figures
+    captions: dict[str, tuple[str, str]] = field(default_factory=dict)  # for a grid of small figures, or a menu
+    menu: str = ""  # the label of a menu, if only one figure is shown at a time
 
 
 def figure(traces: list[Spec], height: int = 330, **layout: Any) -> Spec:
     return {"data": traces, "layout": {"template": {"layout": _TEMPLATE}, "height": height, **layout}}
-
-
-def shortened(text: object, limit: int) -> str:
-    whole = one_line(str(text))
-    return whole if len(whole) <= limit else f"{whole[: limit * 2 // 3]}…{whole[-(limit // 3 - 1) :]}"
 
 
 def label(text: object, limit: int = 40) -> str:
@@ -93,8 +80,17 @@ def json_numbers(numbers: ArrayLike) -> list[float | None]:
     return values
 
 
-def scatter(x: ArrayLike, y: ArrayLike, mode: str, name: str = "", hover: Sequence[str] = (), **style: Any) -> Spec:
-    trace = {
+def scatter(
+    x: ArrayLike,
+    y: ArrayLike,
+    mode: str,
+    name: str = "",
+    hover: Sequence[str] = (),
+    trials: ArrayLike = (),
+    **style: Any,
+) -> Spec:
+    """`trials` has the trial of each point, whose details a click opens."""
+    trace: Spec = {
         "type": "scatter",
         "x": json_numbers(x),
         "y": json_numbers(y),
@@ -102,7 +98,12 @@ def scatter(x: ArrayLike, y: ArrayLike, mode: str, name: str = "", hover: Sequen
         "name": name,
         "showlegend": bool(name),
     }
+    trace |= {"customdata": numbers} if (numbers := np.asarray(trials).tolist()) else {}
     return trace | ({"hovertext": list(hover), "hoverinfo": "text"} if hover else {"hoverinfo": "skip"}) | style
+
+
+def trial_scatter(view: View, numbers: Indices, x: ArrayLike, y: ArrayLike, mode: str, name: str, **style: Any) -> Spec:
+    return scatter(x, y, mode, name, [hover_text(view, view.trials[number]) for number in numbers], numbers, **style)
 
 
 def dashed_line(axis: str, at: float, name: str, colour: str = MUTED) -> Spec:
@@ -123,7 +124,8 @@ def hover_text(view: View, trial: Trial, *more: str) -> str:
     """The text that appears under the pointer."""
     kind = view.kinds[trial.number]
     lines = [f"<b>Trial {trial.number}</b>" + ("" if kind == "complete" else f", {kind}"), *more]
-    lines += [] if trial.value is None else [f"{label(view.metric)} {view.scale.text(trial.value)}"]
+    for one in view.by_objective:
+        lines += [] if np.isnan(value := one.values[trial.number]) else [f"{label(one.metric)} {one.scale.text(value)}"]
     lines += [] if trial.cost is None else [f"cost {view.cost_text(trial.cost)}"]
     lines += [f"{label(name)} = {label(value)}" for name, value in list(trial.params.items())[:_MAX_HOVERED]]
     return "<br>".join(lines + ["…"] * (len(trial.params) > _MAX_HOVERED))
@@ -147,27 +149,24 @@ def dots(scale: AxisScale, values: Array, colour: str = BLUE, symbol: str = "cir
     }
 
 
-def trial_dots(view: View, numbers: Indices, x: Array, scale: AxisScale) -> list[Spec]:
+def trial_dots(view: View, numbers: Indices, x: Array, scale: AxisScale, colour: str = BLUE) -> list[Spec]:
     """A trace for each kind of finished trial among these. `x` is by trial number. Failures are at the worst edge."""
     traces = []
     for kind in ("complete", "low fidelity", "out of range", "infeasible", "failed"):
         if len(these := sampled(numbers[view.kinds[numbers] == kind])):
             these = these[np.argsort(~scale.contains(view.values[these]), kind="stable")]  # the legend uses the first
             values = view.values[these]
-            marker = dots(scale, values, COLOURS[kind], _SYMBOLS.get(kind, "circle"))
+            marker = dots(scale, values, colour if kind == "complete" else COLOURS[kind], _SYMBOLS.get(kind, "circle"))
             y = scale.for_markers(np.where(np.isnan(values), -view.sign * np.inf, values))
-            hover = [hover_text(view, view.trials[number]) for number in these]
-            traces.append(
-                scatter(x[these], y, "markers", "trial" if kind == "complete" else kind, hover, marker=marker)
-            )
+            name = "trial" if kind == "complete" else kind
+            traces.append(trial_scatter(view, these, x[these], y, "markers", name, marker=marker))
     return traces
 
 
 def highlight(view: View, trial: Trial, x: float, scale: AxisScale, name: str, colour: str = BLUE) -> Spec:
-    marker = {"color": colour, "size": 13, "symbol": "circle", "line": {"color": "white", "width": 2}}
-    return scatter(
-        [x], scale.for_markers([view.values[trial.number]]), "markers", name, [hover_text(view, trial)], marker=marker
-    )
+    marker = {"color": colour, "size": 13, "symbol": "circle", "line": {"color": PAPER, "width": 2}}
+    numbers = np.array([trial.number])
+    return trial_scatter(view, numbers, [x], scale.for_markers(view.values[numbers]), "markers", name, marker=marker)
 
 
 def dot_note(view: View, numbers: Indices, scale: AxisScale) -> str:

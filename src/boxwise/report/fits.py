@@ -1,7 +1,9 @@
 """Model outputs for the report: the partial dependence of each parameter, and cross-validated predictions."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from boxwise.acquisition.context import Context
 from boxwise.analysis.prediction import final_score_model, prediction_interval, uses_curves
 from boxwise.history.history import History
 from boxwise.maths.numerics import Array, Indices
-from boxwise.models.base import Data
+from boxwise.models.base import Data, GaussianPrediction
 from boxwise.spaces import Parameter, TreeSpace
 
 MIN_TRIALS = 6  # needed to estimate an effect
@@ -18,6 +20,9 @@ MIN_TRIALS = 6  # needed to estimate an effect
 _FOLDS, _MAX_HELD_OUT = 5, 400
 _POSITIONS, _MAX_CHOICES = 21, 24  # how many values of one parameter are evaluated
 _MAX_SETTINGS, _MAX_PREDICTIONS = 24, 8000  # rows to average over; predictions for all effects together
+_PAIR_POSITIONS, _PAIR_SETTINGS = 11, 6  # the same, for two parameters
+_SIGMAS = 3.0  # an effect is clear if it is this many times the model's standard deviation, and not negligible
+_NEGLIGIBLE = 0.1  # of the standard deviation of the predictions for the trials
 
 
 class Effect(NamedTuple):
@@ -28,6 +33,23 @@ class Effect(NamedTuple):
     settings: list[Any]
     values: Array
     costs: Array | None
+    is_clear: bool  # it is larger than the model's uncertainty
+    positions: Array  # of the settings, as features
+
+    @property
+    def size(self) -> float:
+        return float(np.ptp(np.clip(self.values, -1e300, 1e300)))
+
+
+class Interaction(NamedTuple):
+    """The predicted value on a grid, with a row for each setting of `up` and a column for each of `across`."""
+
+    across: Effect
+    up: Effect
+    values: Array
+    size: float  # the standard deviation of what is left after the two parameters' own effects
+    share: float  # the same, as a share of the variance
+    is_clear: bool
 
 
 class HeldOut(NamedTuple):
@@ -41,11 +63,8 @@ class HeldOut(NamedTuple):
 class _MeanFunction(NamedTuple):
     """A model as a function of features, on its own scale."""
 
-    mean: Callable[[Array], Array]
+    predict: Callable[[Array], GaussianPrediction]
     to_user: Callable[[Array], Array]
-
-    def averaged(self, features: Array, groups: int) -> Array:
-        return self.to_user(self.mean(features).reshape(groups, -1).mean(axis=1))
 
 
 class Fits:
@@ -58,37 +77,108 @@ class Fits:
         self._scored, scores = observations.scored()
         layout = history.space.layout
         self._data = Data(self._features[self._scored], scores, layout, sign=history.sign, seed=history.settings.seed)
-        self._objective, self._ranked = _objective(context)
+        self._first_objective: tuple[_MeanFunction | None, Indices] | None = _objective(context)
         self._costed, self._costs = _whole_costs(context)
         self._price_column = history.settings.cost_column
         # A pool seldom has rows that differ in one column alone, so its columns are varied as if they were ranges.
         self._tree = TreeSpace(history.space.parameters)
 
+    def about(self, values: Array, sign: float) -> "Fits":
+        """The same for another objective, given its values by trial number. Call it before any property is cached."""
+        fits, scored = copy(self), self._scored[~np.isnan(values[self._scored])]
+        fits._scored, fits._first_objective = scored, None
+        fits._data = replace(self._data, features=self._features[scored], values=sign * values[scored], sign=sign)
+        return fits
+
     def effects(self) -> list[Effect]:
         """Partial dependence, with the other parameters as they were in the better half of the trials."""
-        if self._objective is None or len(self._ranked) < MIN_TRIALS:
+        objective, ranked = self._objective
+        if objective is None or len(ranked) < MIN_TRIALS:
             return []
         count = int(np.clip(_MAX_PREDICTIONS // (_POSITIONS * len(self._tree.parameters)), 1, _MAX_SETTINGS))
-        effects, cost, names = [], self._cost(), self._tree.parameters.keys()
-        parents = {parent for parameter in self._tree.parameters.values() for parent in parameter.when or ()}
-        incomplete = [(number, params) for number, params in enumerate(self._params) if not names <= params.keys()]
+        effects, cost = [], self._cost()
         for column, (name, parameter) in enumerate(self._tree.parameters.items()):
-            inactive = [number for number, params in incomplete if name not in params]
-            active = self._ranked[~np.isin(self._ranked, inactive)]
-            if parameter.categorical:  # a negative feature is a choice that was removed from the space
-                active = active[self._features[active, column] >= 0]
-            if len(active) == 0 or name == self._price_column:
+            if len(active := self._having(name, ranked)) == 0 or name == self._price_column:
                 continue
             if len(positions := _positions(parameter, self._features[active, column])) == 1:
                 continue
-            others = active[np.unique(np.linspace(0, (len(active) - 1) // 2, count).astype(int))]
-            varied = self._features[np.tile(others, len(positions))]
-            varied[:, column] = np.repeat(positions, len(others))
-            varied = self._tree.snap(varied) if name in parents else varied  # a parent activates its children
-            values = self._data.sign * self._objective.averaged(varied, len(positions))
-            costs = None if cost is None else cost.averaged(varied, len(positions))
-            effects.append(Effect(name, parameter, parameter.decode(positions), values, costs))
+            varied = self._varied(active, count, {name: positions})
+            prediction = objective.predict(varied)
+            means = _average(prediction.mean, len(positions))
+            values = self._data.sign * objective.to_user(means)
+            costs = None if cost is None else cost.to_user(_average(cost.predict(varied).mean, len(positions)))
+            is_clear = self._is_clear(means, prediction)
+            effects.append(Effect(name, parameter, parameter.decode(positions), values, costs, is_clear, positions))
         return effects
+
+    def interaction(self, one: Effect, other: Effect) -> Interaction | None:
+        """Partial dependence on both. None if too few trials have both, or one decides whether the other is used."""
+        objective, ranked = self._objective
+        active = self._having(one.name, self._having(other.name, ranked))
+        is_nested = self._depends(one.name, other.name) or self._depends(other.name, one.name)
+        if objective is None or len(active) < MIN_TRIALS or is_nested:
+            return None
+        across, up = (_coarser(effect) for effect in sorted((one, other), key=self._column))
+        x, y = np.meshgrid(across.positions, up.positions)
+        prediction = objective.predict(
+            self._varied(active, _PAIR_SETTINGS, {across.name: x.ravel(), up.name: y.ravel()})
+        )
+        # Averaged in the user's units: effects that add up there do not add up on the model's scale.
+        scores = np.clip(objective.to_user(prediction.mean), -1e150, 1e150)
+        values = self._data.sign * _average(scores, x.size).reshape(x.shape)
+        rest = values - values.mean(axis=0) - values.mean(axis=1, keepdims=True) + values.mean()
+        share = float(rest.var() / values.var()) if values.var() > 0 else 0.0
+        is_clear = self._is_clear(_average(prediction.mean, x.size), prediction)
+        return Interaction(across, up, values, float(rest.std()), share, is_clear)
+
+    @cached_property
+    def _objective(self) -> tuple[_MeanFunction | None, Indices]:
+        if self._first_objective is not None:
+            return self._first_objective
+        ranked = self._scored[np.argsort(-self._data.values, kind="stable")]
+        if len(ranked) < MIN_TRIALS or np.ptp(self._data.values) == 0:
+            return None, ranked
+        posterior = self._model.fit(self._data, None)
+        return _MeanFunction(posterior.predict, posterior.to_score), ranked
+
+    @cached_property
+    def _spread(self) -> float:
+        objective, ranked = self._objective
+        return (
+            float(objective.predict(self._features[ranked[:: 1 + len(ranked) // 200]]).mean.std()) if objective else 0.0
+        )
+
+    def _is_clear(self, means: Array, prediction: GaussianPrediction) -> bool:
+        return bool(np.ptp(means) > max(_SIGMAS * float(np.median(prediction.sd)), _NEGLIGIBLE * self._spread))
+
+    def _column(self, effect: Effect) -> int:
+        return self._tree.layout.names.index(effect.name)
+
+    def _having(self, name: str, numbers: Indices) -> Indices:
+        """Those of these trials that have the parameter."""
+        inactive = [number for number in self._incomplete if name not in self._params[number]]
+        active = numbers[~np.isin(numbers, inactive)]
+        if self._tree.parameters[name].categorical:  # a negative feature is a choice that was removed from the space
+            return active[self._features[active, self._tree.layout.names.index(name)] >= 0]
+        return active
+
+    @cached_property
+    def _incomplete(self) -> list[int]:
+        names = self._tree.parameters.keys()
+        return [number for number, params in enumerate(self._params) if not names <= params.keys()]
+
+    def _depends(self, name: str, ancestor: str) -> bool:
+        parents = self._tree.parameters[name].when or ()
+        return any(parent == ancestor or self._depends(parent, ancestor) for parent in parents)
+
+    def _varied(self, ranked: Indices, count: int, positions: dict[str, Array]) -> Array:
+        """For each position in turn, the features of up to `count` of the better half, moved to that position."""
+        others = ranked[np.unique(np.linspace(0, (len(ranked) - 1) // 2, count).astype(int))]
+        varied = self._features[np.tile(others, len(next(iter(positions.values()))))]
+        for name, column in positions.items():
+            varied[:, self._tree.layout.names.index(name)] = np.repeat(column, len(others))
+        has_children = any(positions.keys() & (one.when or {}).keys() for one in self._tree.parameters.values())
+        return self._tree.snap(varied) if has_children else varied  # a parent activates its children
 
     def held_out(self) -> HeldOut:
         """Cross-validation. Each fold's model is fitted afresh, since stored hyperparameters have seen every result."""
@@ -113,9 +203,7 @@ class Fits:
         kept = np.array([name != self._price_column for name in layout.names])
         data = Data(self._features[self._costed[paid]] * kept, np.log(self._costs[paid] / mean_cost), layout)
         model = self._cost_model.fit(data, None)
-        return _MeanFunction(
-            lambda features: model.predict(features * kept).mean, lambda logs: mean_cost * np.exp(logs)
-        )
+        return _MeanFunction(lambda features: model.predict(features * kept), lambda logs: mean_cost * np.exp(logs))
 
 
 def _objective(context: Context) -> tuple[_MeanFunction | None, Indices]:
@@ -126,8 +214,21 @@ def _objective(context: Context) -> tuple[_MeanFunction | None, Indices]:
     if uses_curves(context):
         numbers = np.unique(context.runs.readings[0])
         scores = model.predict(context.observations.features[numbers]).mean
-    mean = _MeanFunction(lambda features: model.predict(features).mean, model.to_score)
-    return mean, numbers[np.argsort(-scores, kind="stable")]
+    return _MeanFunction(model.predict, model.to_score), numbers[np.argsort(-scores, kind="stable")]
+
+
+def _average(values: Array, groups: int) -> Array:
+    averages: Array = values.reshape(groups, -1).mean(axis=1)
+    return averages
+
+
+def _coarser(effect: Effect) -> Effect:
+    """With fewer settings of an ordered parameter, since a grid has the square of their number."""
+    if effect.parameter.categorical or len(effect.settings) <= _PAIR_POSITIONS:
+        return effect
+    kept = np.linspace(0, len(effect.settings) - 1, _PAIR_POSITIONS).round().astype(int)
+    settings = [effect.settings[place] for place in kept]
+    return effect._replace(settings=settings, values=effect.values[kept], costs=None, positions=effect.positions[kept])
 
 
 def _whole_costs(context: Context) -> tuple[Indices, Array]:

@@ -4,13 +4,29 @@ import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from boxwise.analysis.advice import has_only_failures
 from boxwise.analysis.summary import describe_rivals
-from boxwise.history.trials import Recommendation, Trial
-from boxwise.report.drawing import COLOURS, shortened
+from boxwise.formatting import parse_lines, shortened
+from boxwise.history.trials import Recommendation, State, Trial
+from boxwise.report.palette import COLOURS
 from boxwise.report.view import View
 from boxwise.values import count_of, format_cost, typed_value_key
 
 _MAX_VALUE_LENGTH = 200
+
+
+# The lines of the summary that the page shows in its own way. Every other line is shown as it is.
+_SHOWN_ELSEWHERE = {
+    "Advice",
+    "Best observed",
+    "Recommended",
+    "Noise",
+    "Trials",
+    "Spent",
+    "Stopped because",
+    "Waiting for",
+    "Warm start",
+}
 
 
 class FeaturedTrial(NamedTuple):
@@ -18,54 +34,98 @@ class FeaturedTrial(NamedTuple):
 
     title: str
     number: int
-    value: str
-    cost: str
     json: str
 
 
 @dataclass(frozen=True)
 class Headline:
+    title: str
     best: str | None
     featured: list[FeaturedTrial]
+    outcomes: list[tuple[str, list[str]]]  # each objective and the cost, by trial
     settings: list[tuple[str, list[tuple[str, bool]]]]  # by trial: the text, and whether it differs from the first
-    noise_note: str
+    note: str
     verdict: str
     advice: str  # the sentences that follow the verdict
     spent: str
     budget: str | None
     spent_share: float
     spend_note: str
-    counts: list[tuple[str, int, str]]  # a kind of trial, how many, and its colour
-    status: tuple[str, str]
+    counts: list[tuple[str, int]]  # a kind of trial, and how many
+    facts: list[tuple[str, list[str]]]  # a heading and its lines
 
 
 def headline(view: View) -> Headline:
     history, budget = view.history, view.history.settings.budget
-    featured, noise_note = list[tuple[str, Trial]](), ""
-    if (best := view.best) is not None:
-        featured.append(("Best observed", best))
-        if (recommended := view.study.recommended) and recommended.number != best.number:
-            featured.append(("Recommended", recommended))
-        if recommended and (recommended.number != best.number or recommended.indistinguishable):
-            noise_note = _noise_note(view, recommended)
-        if view.cheaper_alternative is not None:
-            featured.append(("Nearly as good", view.cheaper_alternative))
-    params = [trial.params for _, trial in featured]
-    verdict, _, advice = view.study.advice().partition(". ")
+    featured, note = _featured_of_front(view) if view.has_several else _featured(view)
+    trials, summary = list(featured.values()), _by_label(view.study.summary())
+    params = [trial.params for trial in trials]
+    outcomes = [(one.metric, [one.scale.text(one.values[t.number]) for t in trials]) for one in view.by_objective]
+    outcomes.append(("cost", ["unknown" if trial.cost is None else view.cost_text(trial.cost) for trial in trials]))
+    verdict, *advice = summary["Advice"]
+    title, best = _title(view)
     return Headline(
-        best=view.scale.text(best.value) if best else None,
-        featured=[_feature(view, title, trial) for title, trial in featured],
+        title=title,
+        best=best,
+        featured=[
+            FeaturedTrial(t, one.number, json.dumps(one.params, ensure_ascii=False)) for t, one in featured.items()
+        ],
+        outcomes=outcomes,
         settings=[(name, _row(name, params)) for name in dict.fromkeys(name for one in params for name in one)],
-        noise_note=noise_note,
-        verdict=verdict,
-        advice=advice,
+        note=note,
+        verdict=verdict.removesuffix("."),
+        advice=" ".join(advice),
         spent=history.format_cost(history.spent),
         budget=history.format_cost(budget) if budget else None,
         spent_share=min(history.spent / budget, 1.0) if budget else 0.0,
         spend_note=_spend_note(view),
-        counts=[(kind, n, colour) for kind, colour in COLOURS.items() if (n := int((view.kinds == kind).sum()))],
-        status=_status(view),
+        counts=[(kind, count) for kind in COLOURS if (count := int((view.kinds == kind).sum()))],
+        facts=[_status(view), *((label, lines) for label, lines in summary.items() if label not in _SHOWN_ELSEWHERE)],
     )
+
+
+def _by_label(summary: str) -> dict[str, list[str]]:
+    """A line without a label continues the one before."""
+    groups, latest = dict[str, list[str]](), ""
+    for label, text in parse_lines(summary):
+        groups.setdefault(latest := label or latest, []).append(text)
+    return groups
+
+
+def _title(view: View) -> tuple[str, str | None]:
+    """The page's heading, and the figure that follows it."""
+    states = view.history.states
+    if view.best_trials and view.has_several:
+        return "Pareto front", count_of(len(view.best_trials), "trial")
+    if view.best_trials:
+        return f"{'Highest' if view.sign > 0 else 'Lowest'} {view.metric}", view.scale.text(view.best_value)
+    if has_only_failures(view.history):
+        return f"No result: {count_of(states[State.FAILED], 'trial')} failed", None
+    return "No eligible result yet" if states[State.COMPLETE] else "No result yet", None
+
+
+def _featured(view: View) -> tuple[dict[str, Trial], str]:
+    """The trials to show by their titles, and a note about them."""
+    if (best := view.best) is None:
+        return {}, ""
+    featured, recommended, cheaper = {"Best observed": best}, view.recommended, view.cheaper_alternative
+    if recommended and recommended.number != best.number:
+        featured["Recommended"] = recommended
+    if cheaper is not None and (recommended is None or cheaper.number != recommended.number):
+        featured["Nearly as good"] = cheaper
+    if recommended and (recommended.number != best.number or recommended.indistinguishable):
+        return featured, _noise_note(view, recommended)
+    return featured, ""
+
+
+def _featured_of_front(view: View) -> tuple[dict[str, Trial], str]:
+    if view.compromise is None:
+        return {}, ""
+    featured = {"Compromise": view.compromise}
+    for one in view.by_objective:
+        if one.best and one.best_value != one.values[view.compromise.number]:
+            featured[f"Best {shortened(one.metric, 30)}"] = one.best
+    return featured, "The compromise weighs the objectives equally, each scaled to its range on the front."
 
 
 def _noise_note(view: View, recommended: Recommendation) -> str:
@@ -74,13 +134,6 @@ def _noise_note(view: View, recommended: Recommendation) -> str:
         f"The results look noisy: {describe_rivals(recommended) or 'the best one may be luck'}. The model recommends "
         f"trial {recommended.number}, and expects {expected} from running it again (80% interval for the mean: "
         f"{low} to {high})."
-    )
-
-
-def _feature(view: View, title: str, trial: Trial) -> FeaturedTrial:
-    cost = "unknown" if trial.cost is None else view.cost_text(trial.cost)
-    return FeaturedTrial(
-        title, trial.number, view.scale.text(trial.value), cost, json.dumps(trial.params, ensure_ascii=False)
     )
 
 
@@ -101,10 +154,10 @@ def _spend_note(view: View) -> str:
     return "; ".join(parts)
 
 
-def _status(view: View) -> tuple[str, str]:
+def _status(view: View) -> tuple[str, list[str]]:
     history = view.history
     if reason := history.stop_reason:
-        return "Why it stopped", f"{reason[:1].upper()}{reason[1:]}."
+        return "Why it stopped", [f"{reason[:1].upper()}{reason[1:]}."]
     if history.pending:
-        return "Status", f"The study is waiting for {count_of(len(history.pending), 'pending trial')}."
-    return "Status", "The study has not stopped, and no trial is pending." if view.trials else "No trial has started."
+        return "Status", [f"The study is waiting for {count_of(len(history.pending), 'pending trial')}."]
+    return "Status", ["The study has not stopped, and no trial is pending." if view.trials else "No trial has started."]

@@ -28,6 +28,7 @@ class ReportPath(_ConcretePath):
             if self.suffix.lower() in (".html", ".htm") and GENERATOR_TAG in (page := self.read_text("utf-8")):
                 page = _PLOTLY.sub(lambda script: _compressed(script[1]), page, count=1)
                 source = page.replace("&", "&amp;").replace("'", "&#39;").replace("<", "&lt;")
+                source = source.encode("ascii", "xmlcharrefreplace").decode()  # whatever the notebook's encoding
                 return (
                     f'<p class="tex2jax_ignore mathjax_ignore">The report is in <code>{escape(str(self))}</code>.</p>'
                     '<iframe title="boxwise report" sandbox="allow-scripts allow-downloads" allow="clipboard-write" '

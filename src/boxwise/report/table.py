@@ -1,5 +1,6 @@
 """The trials as columns: for the report's table, and as a DataFrame."""
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -8,14 +9,13 @@ import numpy as np
 
 from boxwise.analysis.summary import progress_of
 from boxwise.history.trials import Trial
-from boxwise.report.drawing import json_numbers, shortened
+from boxwise.report.drawing import json_numbers
 from boxwise.report.view import Reportable, View
 from boxwise.values import to_builtin
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_MAX_CELL_LENGTH = 300
 _MAX_EXACT_INT = 2**53  # JavaScript rounds whole numbers past this
 
 
@@ -58,38 +58,69 @@ def trial_frame(study: Reportable) -> "pd.DataFrame":
 
 
 def table(view: View) -> list[dict[str, Any]]:
-    """Columns of numbers, text and nulls. The page draws a few rows at a time, so it stays quick with any number."""
-    trials, cost = view.trials, "cost (s)" if view.in_seconds else "cost"
-    columns: list[tuple[str, str, list[Any]]] = [
-        ("number", "trial", list(range(len(trials)))),
-        ("state", "state", view.kinds.tolist()),
-        ("value", view.metric, json_numbers(view.values)),
-        ("cost", cost, [trial.cost for trial in trials]),
+    """Every cell in full. The page draws a few rows at a time, so it stays quick with any number."""
+    trials, on_front = view.trials, {trial.number for trial in view.best_trials}
+    columns = [_column("number", "trial", list(range(len(trials)))), _column("state", "state", view.kinds.tolist())]
+    if view.has_several:
+        columns.append(_column("other", "Pareto", ["front" if t.number in on_front else None for t in trials]))
+    columns += [_result_column(one, one.metric, json_numbers(one.values)) for one in view.by_objective]
+    columns.append(_column("cost", "cost (s)" if view.in_seconds else "cost", [trial.cost for trial in trials]))
+    optional = [
+        _column("text", "error", [trial.error or None for trial in trials]),
+        _column("other", "standard error", [trial.stderr for trial in trials]),
+        _column("other", "steps", [len(trial.curve) or None for trial in trials]),
+        _result_column(view, "at the latest step", [trial.curve[-1] if trial.curve else None for trial in trials]),
     ]
-    optional: list[tuple[str, str, list[Any]]] = [
-        ("other", "standard error", [trial.stderr for trial in trials]),
-        ("other", "steps", [len(trial.curve) or None for trial in trials]),
-        ("value", "at the latest step", [trial.curve[-1] if trial.curve else None for trial in trials]),
-    ]
-    for role, names in (("params", view.history.space.layout.names), ("outcomes", []), ("constraints", [])):
-        title = "constraint {}" if role == "constraints" else "{}"
-        by_name = _by_name(trials, role, names, show=_cell)
-        optional += [(role, title.format(name), cells) for name, cells in by_name.items()]
+    for name, cells in _by_name(trials, "params", view.history.space.layout.names, lambda value: (value,)).items():
+        optional.append(_params_column(name, cells))
+    objectives = {one.metric for one in view.by_objective} if view.has_several else ()
+    for role, title in (("outcomes", "{}"), ("constraints", "constraint {}")):
+        by_name = _by_name(trials, role).items()
+        optional += [
+            _column(role, title.format(name), c) for name, c in by_name if title.format(name) not in objectives
+        ]
     optional += [
-        ("other", "chosen by", [trial.origin or None for trial in trials]),
-        ("other", "worker", [_cell(view.workers[trial.owner]) or None for trial in trials]),
-        ("text", "error", [trial.error and _cell(trial.error) for trial in trials]),
-        ("text", "notes", [None if trial.notes == {} else _cell(str(trial.notes)) for trial in trials]),
+        _column("other", "chosen by", [trial.origin or None for trial in trials]),
+        _column("other", "worker", [view.workers[trial.owner] or None for trial in trials]),
+        _column("text", "notes", [None if trial.notes == {} else str(trial.notes) for trial in trials]),
     ]
-    columns += [column for column in optional if any(cell is not None for cell in column[2])]
-    return [{"role": role, "title": title, "cells": cells} for role, title, cells in columns]
+    return columns + [column for column in optional if any(cell is not None for cell in column["cells"])]
+
+
+def _column(role: str, title: str, values: list[Any]) -> dict[str, Any]:
+    """A cell is None, a number, or [index] into `texts`: prompts and errors are long, and often repeat."""
+    texts = dict[str, int]()
+    cells = [v if v is None or _is_number(v) else [texts.setdefault(str(v), len(texts))] for v in values]
+    return {"key": f"{role} {title}", "role": role, "title": title, "digits": 4, "cells": cells, "texts": list(texts)}
+
+
+def _result_column(view: View, title: str, values: list[Any]) -> dict[str, Any]:
+    return _column("value", title, values) | {"digits": view.scale.digits + 2, "sign": view.sign}
+
+
+def _params_column(name: str, wrapped: list[tuple[Any] | None]) -> dict[str, Any]:
+    """Values come in a tuple, since None is a valid one. `json` has each text as JSON, for the copy button."""
+    types = {type(one[0]) for one in wrapped if one}
+    shown, cells = dict[str, tuple[int, str]](), list[Any]()
+    for one in wrapped:
+        if one is None:
+            cells.append(None)
+        elif _is_number(value := one[0]) and not (int in types and type(value) is float and value.is_integer()):
+            cells.append(value)
+        else:
+            cells.append([shown.setdefault(json.dumps(value, ensure_ascii=False), (len(shown), str(value)))[0]])
+    texts, has_floats = [text for _, text in shown.values()], int not in types
+    fields = {"digits": 0, "cells": cells, "texts": texts, "json": list(shown), "has_floats": has_floats}
+    return _column("params", name, []) | fields
 
 
 def best_first(view: View) -> list[int]:
     """The table's initial order. Among runs without a result, those with the most steps come first."""
     latest = np.array([trial.curve[-1] if trial.curve else None for trial in view.trials], dtype=float)
     lengths = np.array([len(trial.curve) for trial in view.trials])
-    order: list[int] = np.lexsort((-view.sign * latest, -lengths, -view.sign * view.values, ~view.eligible)).tolist()
+    is_best = np.isin(np.arange(len(view.trials)), [trial.number for trial in view.best_trials])
+    keys = (-view.sign * latest, -lengths, -view.sign * view.values, ~view.eligible, ~is_best)
+    order: list[int] = np.lexsort(keys).tolist()
     return order
 
 
@@ -102,6 +133,5 @@ def _by_name(
     return {name: [show(one[name]) if name in one else None for one in dicts] for name in names}
 
 
-def _cell(value: Any) -> float | str:
-    is_number = (type(value) is float and math.isfinite(value)) or (type(value) is int and abs(value) < _MAX_EXACT_INT)
-    return value if is_number else shortened(value, _MAX_CELL_LENGTH)
+def _is_number(value: Any) -> bool:
+    return (isinstance(value, float) and math.isfinite(value)) or (type(value) is int and abs(value) < _MAX_EXACT_INT)

@@ -1,5 +1,6 @@
 """The report's figures, each with a sentence on what it shows for this study."""
 
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,10 +10,14 @@ from boxwise.report.drawing import Section, label
 from boxwise.report.sections.curves import curves
 from boxwise.report.sections.effects import effects
 from boxwise.report.sections.front import front
+from boxwise.report.sections.interactions import interactions
+from boxwise.report.sections.parallel import parallel
+from boxwise.report.sections.pareto import pareto
 from boxwise.report.sections.predictions import cost_predictions, predictions
 from boxwise.report.sections.progress import progress
 from boxwise.report.sections.stop_signal import stop_signal
 from boxwise.report.sections.timeline import timeline
+from boxwise.report.sections.warm_start import warm_start
 from boxwise.report.view import Reportable, View
 
 if TYPE_CHECKING:
@@ -21,8 +26,11 @@ if TYPE_CHECKING:
 
 def sections(view: View) -> list[Section]:
     with one_blas_thread(), np.errstate(over="ignore"):  # what overflows is drawn at the edge
-        before, after = (progress, front, stop_signal), (predictions, cost_predictions, curves, timeline)
-        return [*(draw(view) for draw in before), *effects(view), *(draw(view) for draw in after)]
+        before = (pareto, progress, front, stop_signal, warm_start)
+        after = (interactions, parallel, predictions, cost_predictions, curves, timeline)
+        overviews, *panels = zip_longest(*map(effects, view.by_objective))
+        by_parameter = [section for row in (overviews, *panels) for section in row if section]
+        return [*(draw(view) for draw in before), *by_parameter, *(draw(view) for draw in after)]
 
 
 def figures(study: Reportable) -> "dict[str, Figure]":

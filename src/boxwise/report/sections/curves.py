@@ -9,7 +9,8 @@ import numpy as np
 from boxwise.history.trials import State, Trial
 from boxwise.maths.numerics import Array
 from boxwise.report.axes import AxisScale, Spec, value_scale
-from boxwise.report.drawing import BLUE, COLOURS, MUTED, Section, dots, figure, label, sampled, scatter
+from boxwise.report.drawing import Section, dots, figure, label, sampled, scatter
+from boxwise.report.palette import BLUE, COLOURS, MUTED, PAPER
 from boxwise.report.view import View
 from boxwise.values import count_of
 
@@ -36,7 +37,7 @@ def curves(view: View) -> Section:
     if waiting := [(run, len(run.curve)) for run in shown if run.state == State.PAUSED]:
         traces.append(_pauses(waiting, scale, "left paused", MUTED))
     if resumed := _resumptions(runs, shown):
-        traces.append(_pauses(resumed, scale, "paused, then resumed", "white"))
+        traces.append(_pauses(resumed, scale, "paused, then resumed", PAPER))
 
     taken, full = sum(len(run.curve) for run in runs), sum(run.steps or len(run.curve) for run in runs)
     finished, paused = (sum(run.state == state for run in runs) for state in (State.COMPLETE, State.PAUSED))
@@ -53,12 +54,14 @@ def curves(view: View) -> Section:
 
 def _lines(runs: list[Trial], scale: AxisScale, name: str, colour: str, width: float = 1.2) -> Spec:
     x, y, hover = list[float](), list[float](), list[str]()
+    numbers = list[int | None]()
     for run in runs:
         steps, values = _points(run)
         x += [*steps, np.nan]
         y += [*scale.for_line(values), np.nan]
         hover += [*(_step_hover_text(run, int(step), scale) for step in steps), ""]
-    return scatter(x, y, "lines", name, hover, line={"color": colour, "width": width})
+        numbers += [*[run.number] * len(steps), None]
+    return scatter(x, y, "lines", name, hover, line={"color": colour, "width": width}, customdata=numbers)
 
 
 def _pauses(pauses: list[tuple[Trial, int]], scale: AxisScale, name: str, fill: str) -> Spec:

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from boxwise.formatting import format_number
+from boxwise.formatting import format_number, shortened
 from boxwise.report.axes import Spec, cost_scale, value_scale
-from boxwise.report.drawing import AMBER, BLUE, INK, Section, figure, label, sampled, shortened
+from boxwise.report.drawing import Section, figure, label, sampled
 from boxwise.report.fits import MIN_TRIALS, Effect
-from boxwise.report.sections.panel import panel
+from boxwise.report.palette import AMBER, BLUE, GREY, INK
+from boxwise.report.sections.panel import panel, setting_text
 from boxwise.report.view import View
-from boxwise.spaces import Float
 
 _TITLE = "What matters most"
 _MAX_FAILURES = 40
@@ -19,34 +19,38 @@ _MAX_BARS, _MAX_DOTS, _MAX_DOTS_IN_ALL = 12, 250, 8000
 
 def effects(view: View) -> list[Section]:
     results = np.flatnonzero(~np.isnan(view.values))
-    if not (found := view.fits.effects()):
-        return [Section(_TITLE, f"This needs {MIN_TRIALS} different results.")]
-    found.sort(key=_effect_size, reverse=True)
-    cost_driver = max(found, key=_cost_ratio)
-    change = format_number(_effect_size(found[0]))
-    sentence = f"Changing {shortened(found[0].name, 60)} moves the {view.metric} most, by {change}"
+    subject = f": {view.metric}" * view.has_several
+    if not (found := view.effects):
+        return [Section(_TITLE + subject, f"This needs {MIN_TRIALS} different results.")]
+    cost_driver, clear = max(found, key=_cost_ratio), [effect for effect in found if effect.is_clear]
+    sentence = f"Within the range tried, no parameter has a clear effect on the {view.metric}"
+    if clear:
+        name, change = shortened(clear[0].name, 60), format_number(clear[0].size)
+        sentence = f"Changing {name} moves the {view.metric} most, by {change} within the range tried"
     if cost_driver.costs is not None:
-        subject = "it also" if cost_driver is found[0] else shortened(cost_driver.name, 60)
-        sentence += f"; {subject} moves the cost most, by a factor of {format_number(_cost_ratio(cost_driver), 2)}"
+        driver = "it also" if clear and cost_driver is clear[0] else shortened(cost_driver.name, 60)
+        sentence += f"; {driver} moves the cost most, by a factor of {format_number(_cost_ratio(cost_driver), 2)}"
     # A parameter that only drives the cost is worth a bar too.
     by_cost = sorted(found, key=_cost_ratio, reverse=True)[: _MAX_BARS // 4] if cost_driver.costs is not None else []
     wanted = list(dict.fromkeys(effect.name for effect in by_cost + found))[:_MAX_BARS]
-    note = "The predicted change from the worst value of one parameter to its best."
+    note = "The predicted change from the worst value of one parameter to its best, within the range tried."
+    note += " A grey bar is within the model's uncertainty." * (len(clear) < len(found))
     note += f" These are the top {len(wanted)} of {len(found)}." if len(found) > len(wanted) else ""
-    overview = {"effects": _bars(view, [effect for effect in found if effect.name in wanted])}
+    overview = {f"effects{view.suffix}": _bars(view, [effect for effect in found if effect.name in wanted])}
 
-    results = sampled(results, min(_MAX_DOTS, _MAX_DOTS_IN_ALL // len(found)))
+    results = sampled(results, min(_MAX_DOTS, _MAX_DOTS_IN_ALL // len(found) // len(view.by_objective) + 1))
     predicted = np.concatenate([effect.values for effect in found])
     scale = value_scale(np.append(view.values[results], predicted), view.sign, bulk=0.9)
     scale = scale.including([_best_of(view, effect)[1] for effect in found])
     paid = [view.costs[results], *(effect.costs for effect in found if effect.costs is not None)]
     costs = cost_scale(np.concatenate(paid), view.in_seconds)
     results = np.append(results, sampled(np.flatnonzero(view.kinds == "failed"), _MAX_FAILURES))
-    panels = {f"effect:{effect.name}": panel(view, effect, results, scale, costs) for effect in found}
-    captions = {f"effect:{effect.name}": (effect.name, _caption(view, effect)) for effect in found}
+    panels = {f"effect:{effect.name}{view.suffix}": panel(view, effect, results, scale, costs) for effect in found}
+    captions = {f"effect:{effect.name}{view.suffix}": (effect.name, _caption(view, effect)) for effect in found}
     best_values = f"On average the {view.metric} is best with " + " and ".join(
-        f"{shortened(effect.name, 60)} {_best_setting(view, effect)}" for effect in found[:2]
+        f"{shortened(effect.name, 60)} {_best_setting(view, effect)}" for effect in clear[:2]
     )
+    best_values = best_values if clear else "No value of any parameter is clearly better than another"
     legend = (
         "Each line is the model's prediction as one parameter varies and the others are as in the better half of the "
         "trials. Dots are finished trials, crosses are failed trials, and the dashed line marks the best."
@@ -54,13 +58,9 @@ def effects(view: View) -> list[Section]:
     left_out = view.history.space.parameters.keys() - {view.history.settings.cost_column} - {e.name for e in found}
     legend += f" Not yet varied: {shortened(', '.join(sorted(left_out)), 200)}." * bool(left_out)
     return [
-        Section(_TITLE, f"{sentence}.", overview, note),
-        Section("Each parameter", f"{best_values}.", panels, legend, wide=True, captions=captions),
+        Section(_TITLE + subject, f"{sentence}.", overview, note),
+        Section(f"Each parameter{subject}", f"{best_values}.", panels, legend, wide=True, captions=captions),
     ]
-
-
-def _effect_size(effect: Effect) -> float:
-    return float(np.ptp(np.clip(effect.values, -1e300, 1e300)))
 
 
 def _cost_ratio(effect: Effect) -> float:
@@ -73,28 +73,33 @@ def _best_of(view: View, effect: Effect) -> tuple[Any, float]:
 
 
 def _best_setting(view: View, effect: Effect) -> str:
-    setting = _best_of(view, effect)[0]
-    return f"near {format_number(setting)}" if isinstance(effect.parameter, Float) else f"at {shortened(setting, 30)}"
+    return setting_text(effect, _best_of(view, effect)[0])
 
 
 def _caption(view: View, effect: Effect) -> str:
     conditions = [
         f"{parent} is {' or '.join(map(str, values))}" for parent, values in (effect.parameter.when or {}).items()
     ]
-    return f"best {_best_setting(view, effect)}" + (
+    return (f"best {_best_setting(view, effect)}" if effect.is_clear else "no clear effect") + (
         f", when {shortened(' and '.join(conditions), 60)}" * bool(conditions)
     )
 
 
 def _bars(view: View, shown: list[Effect]) -> Spec:
     sizes, ratios = (
-        np.array([_effect_size(effect) for effect in shown]),
+        np.array([effect.size for effect in shown]),
         np.array([_cost_ratio(effect) for effect in shown]),
     )
-    columns = [(sizes, [format_number(size, 2) for size in sizes], BLUE, f"change in {label(view.metric, 16)}")]
+    colours = [BLUE if effect.is_clear else GREY for effect in shown]
+    columns = [(sizes, [format_number(size, 2) for size in sizes], colours, f"change in {label(view.metric, 16)}")]
     if shown[0].costs is not None:
         columns.append(
-            (np.log(ratios), [f"\N{MULTIPLICATION SIGN}{format_number(r, 2)}" for r in ratios], AMBER, "change in cost")
+            (
+                np.log(ratios),
+                [f"\N{MULTIPLICATION SIGN}{format_number(r, 2)}" for r in ratios],
+                [AMBER] * len(shown),
+                "change in cost",
+            )
         )
     traces, layout, rows = [], dict[str, Any](), list(range(len(shown)))
     for column, (lengths, texts, colour, name) in enumerate(columns):

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from boxwise.formatting import format_number, shortened
 from boxwise.history.trials import Trial
 from boxwise.maths.numerics import Array, Indices
 from boxwise.report.axes import AxisScale, Spec
-from boxwise.report.drawing import AMBER, BLUE, GREY, RED, band, dashed_line, dots, figure, label, sampled, scatter
+from boxwise.report.drawing import band, dashed_line, dots, figure, label, sampled, scatter
 from boxwise.report.fits import Effect
+from boxwise.report.palette import AMBER, BLUE, CREAM, GREY, RED
 from boxwise.report.view import View
 from boxwise.spaces import Float, Int
 from boxwise.values import typed_value_key
@@ -31,9 +33,13 @@ class _Row:
 
 def panel(view: View, effect: Effect, numbers: Indices, scale: AxisScale, costs: AxisScale) -> Spec:
     """Draw the trials in `numbers` that have this parameter."""
-    numbers = np.array([number for number in numbers if _has(view.trials[number], effect)], dtype=np.intp)
-    x = _x_positions(effect, [view.trials[number].params[effect.name] for number in numbers])
-    layout: Spec = {"xaxis": _xaxis(effect, x), "yaxis": scale.axis(label(view.metric, 16), 5), "margin": _MARGIN}
+    numbers = np.array([number for number in numbers if has_setting(view.trials[number], effect)], dtype=np.intp)
+    x = positions_of(effect, [view.trials[number].params[effect.name] for number in numbers])
+    layout: Spec = {
+        "xaxis": parameter_axis(effect, x),
+        "yaxis": scale.axis(label(view.metric, 16), 5),
+        "margin": _MARGIN,
+    }
     if not isinstance(effect.parameter, Float | Int):
         x += _JITTER * np.random.default_rng(0).uniform(-0.5, 0.5, len(x))
 
@@ -42,11 +48,11 @@ def panel(view: View, effect: Effect, numbers: Indices, scale: AxisScale, costs:
         rows.append(_Row("y2", costs, AMBER, view.cost_text, view.costs, effect.costs))
         layout["yaxis"]["domain"], layout["xaxis"]["anchor"] = [0.42, 1], "y2"
         layout["yaxis2"] = costs.axis("cost", 4) | {"domain": [0, 0.35], "nticks": 4}
-        shapes.append(band("y2 domain", 0, 1, "#fdf8f0"))
+        shapes.append(band("y2 domain", 0, 1, CREAM))
     if (
         view.best
-        and _has(view.best, effect)
-        and np.isfinite(at := _x_positions(effect, [view.best.params[effect.name]])[0])
+        and has_setting(view.best, effect)
+        and np.isfinite(at := positions_of(effect, [view.best.params[effect.name]])[0])
     ):
         shapes.append(dashed_line("x", float(at), "", GREY))
 
@@ -55,19 +61,33 @@ def panel(view: View, effect: Effect, numbers: Indices, scale: AxisScale, costs:
         scale.for_markers(np.full(failed.sum(), -view.sign * np.inf)),
         [f"Trial {n} failed" for n in numbers[failed]],
     )
-    traces = [scatter(x[failed], edge, "markers", "", hover, marker={"symbol": "x-thin-open", "color": RED, "size": 5})]
+    traces = [
+        scatter(
+            x[failed],
+            edge,
+            "markers",
+            "",
+            hover,
+            numbers[failed],
+            marker={"symbol": "x-thin-open", "color": RED, "size": 5},
+        )
+    ]
     for row in rows:
         shown = ~failed & ~np.isnan(row.observed[numbers])
         traces += [_observed(row, numbers[shown], x[shown]), _predicted(row, effect)]
     return figure(traces, 130 + 80 * len(rows), shapes=shapes, **layout)
 
 
-def _has(trial: Trial, effect: Effect) -> bool:
+def setting_text(effect: Effect, setting: Any) -> str:
+    return f"near {format_number(setting)}" if isinstance(effect.parameter, Float) else f"at {shortened(setting, 30)}"
+
+
+def has_setting(trial: Trial, effect: Effect) -> bool:
     return effect.name in trial.params and effect.parameter.contains(trial.params[effect.name])
 
 
-def _x_positions(effect: Effect, settings: Sequence[Any]) -> Array:
-    """Where these settings lie on the horizontal axis. NaN for a choice that is not shown."""
+def positions_of(effect: Effect, settings: Sequence[Any]) -> Array:
+    """Where these settings lie on the parameter's axis. NaN for a choice that is not shown."""
     parameter = effect.parameter
     if isinstance(parameter, Float | Int):
         return np.array(settings, dtype=float)
@@ -77,8 +97,8 @@ def _x_positions(effect: Effect, settings: Sequence[Any]) -> Array:
     return np.array([slots.get(typed_value_key(setting)) for setting in settings], dtype=float)
 
 
-def _xaxis(effect: Effect, tried: Array) -> Spec:
-    parameter, x = effect.parameter, _x_positions(effect, effect.settings)
+def parameter_axis(effect: Effect, tried: Array) -> Spec:
+    parameter, x = effect.parameter, positions_of(effect, effect.settings)
     if isinstance(parameter, Float | Int):
         scale = AxisScale(float(x[0]), float(x[-1]), parameter.log).including(tried)
         is_few = isinstance(parameter, Int) and not scale.log and scale.high - scale.low < 6
@@ -92,11 +112,11 @@ def _observed(row: _Row, numbers: Indices, x: Array) -> Spec:
     seen = row.observed[numbers]
     hover = [f"<b>Trial {number}</b><br>{row.text(y)}" for number, y in zip(numbers, seen, strict=True)]
     marker = dots(row.scale, seen, row.colour, size=5) | {"opacity": 0.22}
-    return scatter(x, row.scale.for_markers(seen), "markers", "", hover, marker=marker, yaxis=row.axis)
+    return scatter(x, row.scale.for_markers(seen), "markers", "", hover, numbers, marker=marker, yaxis=row.axis)
 
 
 def _predicted(row: _Row, effect: Effect) -> Spec:
-    x, line = _x_positions(effect, effect.settings), {"color": row.colour, "width": 2.6}
+    x, line = positions_of(effect, effect.settings), {"color": row.colour, "width": 2.6}
     hover = [f"{label(one)}: about {row.text(y)}" for one, y in zip(effect.settings, row.predicted, strict=True)]
     if not effect.parameter.categorical:
         return scatter(x, row.scale.for_line(row.predicted), "lines", "", hover, yaxis=row.axis, line=line)

@@ -7,7 +7,8 @@ from boxwise.formatting import format_number
 from boxwise.history.trials import CostSource
 from boxwise.maths.numerics import Array, Indices
 from boxwise.report.axes import AxisScale, Spec, cost_scale, value_scale
-from boxwise.report.drawing import AMBER, BLUE, GREY, Section, dots, figure, hover_text, label, sampled, scatter
+from boxwise.report.drawing import Section, dots, figure, hover_text, label, sampled, scatter
+from boxwise.report.palette import AMBER, BLUE, GREY, PALE
 from boxwise.report.view import View
 
 _TITLE, _COST_TITLE = "Predicted against observed", "Expected cost against actual"
@@ -26,8 +27,9 @@ def predictions(view: View) -> Section:
     correlation = float(spearmanr(observed, predicted).statistic) if varies else 0.0
     rating = next(words for least, words in _RATINGS if correlation >= least)
     covered = np.mean((ends[0] <= observed) & (observed <= ends[1]))
+    which = f" of the {view.metric}" * view.has_several
     sentence = (
-        f"The model ranks unseen trials {rating}, with a rank correlation of {correlation:.2f}, "
+        f"The model{which} ranks unseen trials {rating}, with a rank correlation of {correlation:.2f}, "
         f"and {covered:.0%} of them fall in its 80% intervals."
     )
     scale = value_scale(observed, view.sign, bulk=0.9)
@@ -42,7 +44,7 @@ def predictions(view: View) -> Section:
     if len(numbers) <= _MAX_INTERVALS:
         x, gaps = scale.for_markers(observed), np.full(len(numbers), np.nan)
         whiskers = np.ravel([x, x, gaps], "F"), np.ravel([*scale.for_line(ends), gaps], "F")
-        drawn["data"].insert(0, scatter(*whiskers, "lines", "80% interval", line={"color": "#c6d4f4", "width": 1}))
+        drawn["data"].insert(0, scatter(*whiskers, "lines", "80% interval", line={"color": PALE, "width": 1}))
     return Section(_TITLE, sentence, {"predictions": drawn}, note)
 
 
@@ -86,6 +88,8 @@ def _predicted_against_observed(
     corners = scale.for_markers([-np.inf, np.inf])
     traces = [
         scatter(corners, corners, "lines", "perfect prediction", line={"color": GREY, "width": 1, "dash": "4px,3px"}),
-        scatter(scale.for_markers(observed), scale.for_markers(predicted), "markers", "", hover, marker=marker),
+        scatter(
+            scale.for_markers(observed), scale.for_markers(predicted), "markers", "", hover, numbers, marker=marker
+        ),
     ]
     return figure(traces, xaxis=scale.axis(f"observed {noun}"), yaxis=scale.axis(f"predicted {noun}"), showlegend=True)

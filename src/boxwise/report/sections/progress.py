@@ -6,7 +6,6 @@ from boxwise.analysis.advice import describe_no_best
 from boxwise.maths.numerics import Array, Indices
 from boxwise.report.axes import AxisScale, Spec
 from boxwise.report.drawing import (
-    BLUE,
     Section,
     dashed_line,
     dot_note,
@@ -18,6 +17,7 @@ from boxwise.report.drawing import (
     scatter,
     trial_dots,
 )
+from boxwise.report.palette import AMBER, BLUE
 from boxwise.report.view import View
 
 _TITLE = "Best result against spend"
@@ -33,6 +33,8 @@ def progress(view: View) -> Section:
     if not spent:
         x[order] = np.arange(1, len(order) + 1)
 
+    if view.has_several:
+        return Section(_TITLE, "")
     records = view.improvements(order[view.eligible[order]])
     traces, scale, horizon, sentence = (
         list[Spec](),
@@ -60,6 +62,9 @@ def progress(view: View) -> Section:
 
     budget = history.settings.budget
     shapes = [dashed_line("x", budget, "budget")] if budget and spent and budget <= 1.02 * (end + horizon) else []
+    if len(baselines := view.values[[n for n in history.baseline_trials if not np.isnan(view.values[n])]]):
+        scale = scale.including(baselines.mean()) if view.scale.contains(baselines.mean()) else scale
+        shapes.append(dashed_line("y", float(scale.for_markers(baselines.mean())), "baseline", AMBER))
     x_scale = AxisScale(0.0, end + horizon, in_seconds=view.in_seconds and spent > 0)
     drawn = figure(
         [*trial_dots(view, order, x, scale), *traces],
@@ -97,7 +102,7 @@ def _forecast_traces(view: View, horizon: float, levels: Array, scale: AxisScale
         f"80% between {scale.text(min(ends))} and {scale.text(max(ends))}"
         for extra, (mean, *ends) in zip(extras, levels.T, strict=True)
     ]
-    band: Spec = {"fill": "toself", "fillcolor": "rgba(36,88,211,0.13)", "line": {"width": 0}}
+    band: Spec = {"fill": "toself", "fillcolor": BLUE, "opacity": 0.16, "line": {"width": 0}}
     return [
         scatter([*x, *x[::-1]], [*near, *far[::-1]], "lines", **band),
         scatter(x, middle, "lines", "forecast", hover, line={"color": BLUE, "width": 2, "dash": "dot"}),

@@ -6,7 +6,8 @@ import numpy as np
 
 from boxwise.formatting import format_number
 from boxwise.report.axes import AxisScale, value_scale
-from boxwise.report.drawing import BLUE, RED, Section, dashed_line, dots, figure, hover_text, label, sampled, scatter
+from boxwise.report.drawing import Section, dashed_line, dots, figure, hover_text, label, sampled, scatter
+from boxwise.report.palette import BLUE, RED
 from boxwise.report.view import View
 
 _TITLE = "Stop signal"
@@ -36,7 +37,7 @@ def stop_signal(view: View) -> Section:
     ]
     name = "stop signal" if is_logged else "expected gain over expected cost"
     style = {"line": {"color": BLUE, "width": 1.4 if len(rates) < 300 else 0.4}, "marker": dots(scale, rates, size=6)}
-    traces = [scatter(numbers, scale.for_markers(rates), "lines+markers", name, hover, **style)]
+    traces = [scatter(numbers, scale.for_markers(rates), "lines+markers", name, hover, numbers, **style)]
     if final is not None:
         marker, text = {"color": RED, "size": 11}, f"<b>Stopped</b><br>gain of {format_number(final)} per {unit}"
         traces.append(scatter([len(view.trials)], scale.for_markers([final]), "markers", "stop", [text], marker=marker))
@@ -54,10 +55,11 @@ def stop_signal(view: View) -> Section:
     if not is_logged:
         cause = "No stop signal was logged" if price else "The study has no min_gain_per_cost"
         note = f"{cause}, so this is each chosen trial's expected gain divided by its expected cost."
+    gained = "share of hypervolume" if view.has_several else label(view.metric, 20)
     drawn = figure(
         traces,
         xaxis=AxisScale(float(numbers[0]), float(len(view.trials))).axis("trial") | {"tickformat": ",d"},
-        yaxis=scale.axis(f"gain in {label(view.metric, 20)} per {unit}"),
+        yaxis=scale.axis(f"gain in {gained} per {unit}"),
         shapes=[dashed_line("y", threshold, "min_gain_per_cost" if price else "break-even price", RED)]
         if threshold
         else [],

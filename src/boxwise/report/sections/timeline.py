@@ -9,7 +9,8 @@ import numpy as np
 from boxwise.history.trials import State
 from boxwise.maths.numerics import Array
 from boxwise.report.axes import AxisScale, Spec
-from boxwise.report.drawing import COLOURS, Section, dashed_line, figure, hover_text, label
+from boxwise.report.drawing import Section, dashed_line, figure, hover_text, label
+from boxwise.report.palette import COLOURS, PAPER
 from boxwise.report.view import View
 from boxwise.values import count_of, format_cost
 
@@ -44,11 +45,12 @@ def timeline(view: View) -> Section:
             hover = [
                 hover_text(view, view.trials[bars[i].number], took.format(format_cost(lengths[i], True))) for i in these
             ]
-            outline = {"color": "white", "width": np.where(lengths[these] > 2 * _MIN_BAR_WIDTH * span, 0.7, 0).tolist()}
+            outline = {"color": PAPER, "width": np.where(lengths[these] > 2 * _MIN_BAR_WIDTH * span, 0.7, 0).tolist()}
             traces.append(
                 {"type": "bar", "orientation": "h", "name": kind, "hovertext": hover, "hoverinfo": "text"}
                 | {"base": x[these].tolist(), "x": np.maximum(lengths[these], _MIN_BAR_WIDTH * span).tolist()}
                 | {"y": [rows[lanes[i]] for i in these], "width": 0.66, "marker": {"color": colour, "line": outline}}
+                | {"customdata": [bars[i].number for i in these]}
             )
     named = {row: owner for (owner, lane), row in rows.items() if lane == 0 and len(rows) <= _MAX_NAMED_LANES}
     drawn = figure(
