@@ -56,6 +56,7 @@ nav:
       - guides/workers.md
       - guides/clusters.md
       - guides/steps.md
+      - guides/frameworks.md
       - guides/checkpoints.md
       - guides/forecast.md
       - guides/report.md
