@@ -28,6 +28,7 @@ def contents(path, text=None):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),
+        f"```csv\n{CLEAN}```\n",
         "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
         "Screen 4, March\nyield\n\n" + CLEAN.replace("\n", "\n,,\n\n"),
         " BASE , Amount (mg),Yield %,\n KOH ,0.25, 12.5%,\n# a remark\nDBU,1 500,0,\n",
@@ -45,6 +46,15 @@ def test_a_sheet_reads_the_same_however_it_was_saved(text, tmp_path):
 )
 def test_three_digits_after_a_mark_follow_the_files_notation(others, cell, number, tmp_path):
     assert contents(tmp_path / "a.csv", f"base;amount;yield\nA;{others};1\nB;{cell};1\n")[1][1] == number
+
+
+def test_excels_unicode_text_is_read(tmp_path):
+    (path := tmp_path / "a.txt").write_text(CLEAN.replace(",", "\t").replace("KOH", "éther"), encoding="utf-16")
+    assert contents(path) == [["éther", 0.25, 12.5], ["DBU", 1500, 0]]
+
+
+def test_a_cost_with_a_decimal_comma_shows_that_a_parameter_is_no_list(tmp_path):
+    assert contents(tmp_path / "a.csv", "base;amount;yield;cost\nA;0,25;12.5;2,5\n") == [["A", 0.25, 12.5]]
 
 
 def test_between_commas_a_point_is_a_decimal_one(tmp_path):

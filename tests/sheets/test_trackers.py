@@ -146,3 +146,20 @@ def test_a_time_or_dict_that_cannot_be_read_is_refused(text, message, tmp_path):
     (path := tmp_path / "runs.csv").write_text(text)
     with pytest.raises(bw.InputError, match=message):
         bw.import_trials(path, maximize="acc")
+
+
+def test_a_changed_header_or_order_is_not_misread(tmp_path):
+    header, rows = SAGEMAKER.split("\n", 1)
+    (path := tmp_path / "runs.csv").write_text(f"{header.upper()}\n{rows}")
+    assert list(bw.import_trials(path, maximize="auc").study.best.params) == ["BATCH", "KNOB"]
+    path.write_text("\n".join(",".join(line.split(",")[::-1]) for line in MLFLOW.splitlines()))
+    with pytest.raises(bw.InputError, match="'knob' has 3 different numbers"):
+        bw.import_trials(path, maximize="score")
+
+
+def test_the_users_columns_may_be_named_like_the_trackers(tmp_path):
+    (path := tmp_path / "runs.csv").write_text(
+        WANDB.replace("act_bits", "group").replace("zeta", "_runtime").replace("device", "hat")
+    )
+    best = bw.import_trials(path, maximize="top", cost="Runtime").study.best
+    assert (best.params["group"], best.cost) == (4, 50)

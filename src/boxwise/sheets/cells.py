@@ -72,8 +72,11 @@ def normalize_text(text: str) -> str:
 
 @lru_cache(maxsize=16_384)
 def column_key(name: str) -> str:
-    """A form for comparing column names that also ignores spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]|'(?=[-=+@])", "", normalize_text(name))
+    """A form for comparing column names that also ignores spaces, hyphens and underscores.
+
+    A leading underscore stays, because trackers use it to tell their own `_runtime` from the user's `runtime`.
+    """
+    return "_" * name.startswith("_") + re.sub(r"[\s_-]|'(?=[-=+@])", "", normalize_text(name))
 
 
 def without_unit(name: str) -> str:

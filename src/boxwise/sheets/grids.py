@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import warnings
 import zipfile
@@ -56,7 +57,7 @@ def grids(path: Path, max_rows: int) -> list[Grid]:
         content = path.read_bytes()
         if path.suffix.lower() in (".xlsx", ".xlsm"):
             return _workbook_grids(path, content, max_rows)
-        content.decode("utf-8-sig")
+        content.decode(json.detect_encoding(content))  # UTF-8, or the UTF-16 of Excel's "Unicode Text"
     except PermissionError:
         raise InputError(f"{path} is locked or may not be read; close it in Excel, and try again") from None
     except OSError as error:
@@ -83,7 +84,7 @@ def _too_large(path: Path, max_rows: int) -> InputError:
 
 def _text_grid(path: Path, content: bytes, separator: str, max_rows: int) -> Grid:
     def lines(strict: bool) -> Iterator[list[str]]:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
+        text = io.TextIOWrapper(io.BytesIO(content), encoding=json.detect_encoding(content), newline="")
         reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
         count = 0
         try:

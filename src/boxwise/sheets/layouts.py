@@ -20,7 +20,7 @@ class Layout:
     parameter_prefix: str | None = None  # a pattern; without it, parameters and metrics are told apart by `order`
     metric_prefixes: Sequence[str] = ()
     order: Literal["unknown", "sorted", "metrics first", "parameters only"] = "unknown"
-    sorted_if: str = ""  # the column that shows that the user has not rearranged the table
+    order_mark: str = ""  # `order` holds if this column comes before the user's own
     metric: str | None = None
     direction: str | None = None
     durations: Mapping[str, float] = field(default_factory=dict)  # with the seconds in each one's unit
@@ -28,9 +28,18 @@ class Layout:
     end: Sequence[str] = ()
     nested: Sequence[str] = ()  # columns whose cells are dicts
 
-    def is_bookkeeping(self, name: str) -> bool:
+    def bookkeeping_columns(self, sheet: Sheet) -> set[int]:
         own = (*self.bookkeeping, *self.durations, *self.start, *self.end, *self.nested)
-        return name in own or name.title() in own or bool(re.match(self.bookkeeping_pattern, name))
+        listed = {index for name in own if (index := self.find(sheet, name)) is not None}
+        pattern = re.compile(self.bookkeeping_pattern, re.IGNORECASE)
+        return listed | {i for i, name in enumerate(sheet.header) if pattern.match(name.replace(" ", ""))}
+
+    def find(self, sheet: Sheet, *names: str) -> int | None:
+        """One of the tool's own columns. In a header as the tool wrote it, `group` is the user's and not `Group`."""
+        is_unchanged = any(set(signature) <= set(sheet.header) for signature in self.signatures)
+        key = str if is_unchanged else column_key
+        keys = [key(name) for name in sheet.header]
+        return next((keys.index(key(name)) for name in names if key(name) in keys), None)
 
 
 def _listed(text: str) -> list[str]:
@@ -80,7 +89,7 @@ LAYOUTS = (
         [("Run ID", "Source Type"), ("Run ID", "Start Time", "Duration")],
         _listed("Run ID, Name, Run Name, Source Type, Source Name, User, Status, Version, Dataset, Models"),
         order="sorted",
-        sorted_if="Source Type",
+        order_mark="Source Type",
         durations={"Duration": 1},
         start=["Start Time"],
     ),
@@ -88,12 +97,12 @@ LAYOUTS = (
         "Weights & Biases runs",
         [("Name", "Runtime", "Created"), ("Name", "Runtime", "State"), ("Name", "Sweep"), ("_runtime", "_step")],
         _listed(
-            "Name, State, Notes, User, Tags, Sweep, ID, Id, Updated, Agent, Commit, Description, GitHub, GPU Count, "
-            "GPU Type, Group, Hostname, Job Type, End Time"
+            "Name, State, Notes, User, Tags, Sweep, ID, Id, name, id, state, Updated, Agent, Commit, Description, "
+            "GitHub, GPU Count, GPU Type, Group, Hostname, Job Type, End Time"
         ),
         "_",
         order="sorted",
-        sorted_if="Sweep",
+        order_mark="Sweep",
         durations={"Runtime": 1, "_runtime": 1},
         start=["Created"],
     ),
@@ -113,11 +122,12 @@ LAYOUTS = (
             "reason, is_feasible"
         ),
         order="metrics first",
+        order_mark="arm_name",
     ),
     Layout(
         "SageMaker's tuning jobs",
         [("TrainingJobName", "FinalObjectiveValue")],
-        bookkeeping_pattern="(Training|Tuning)Job|FinalObjectiveValue",
+        bookkeeping_pattern="(Training|Tuning)_?Job|Final_?Objective_?Value",
         order="parameters only",
         metric="FinalObjectiveValue",
         durations={"TrainingElapsedTimeSeconds": 1},
@@ -137,12 +147,10 @@ SIGNATURE_COLUMNS = list(dict.fromkeys(name for layout in LAYOUTS for names in l
 
 
 def layout_of(sheet: Sheet) -> Layout | None:
-    keys = set(map(_key, sheet.header))
-    return next((one for one in LAYOUTS if any(keys.issuperset(map(_key, names)) for names in one.signatures)), None)
-
-
-def _key(name: str) -> str:
-    return "_" * name.startswith("_") + column_key(name)  # `_step` is the tracker's, and `step` the user's
+    keys = set(map(column_key, sheet.header))
+    return next(
+        (one for one in LAYOUTS if any(keys.issuperset(map(column_key, names)) for names in one.signatures)), None
+    )
 
 
 def expand_nested(sheet: Sheet, names: Sequence[str]) -> None:

@@ -30,7 +30,7 @@ from boxwise.sheets.cells import (
     without_unit,
 )
 from boxwise.sheets.grids import MAX_CELLS, MAX_ROWS, Grid, Row, grids
-from boxwise.sheets.names import names_a_summary
+from boxwise.sheets.names import COST_NAMES, names_a_summary
 from boxwise.sheets.option_names import option
 from boxwise.spaces import Choice, Ordinal, Parameter
 from boxwise.values import finite_number
@@ -226,7 +226,10 @@ class Sheet:
 
     def _kind_of(self, column: int) -> _Kind:
         cells = [row.cells[column] for row in self.rows if not row.cells[column].isdigit()]
-        lists = {cell for cell in cells if may_be_list(cell, self._notation.decimal_mark)}
+        # Between semicolons, a cost such as 2,5 shows that some of the file was typed with decimal commas.
+        costs = {index for name in COST_NAMES for index in match_names(name, self.header)}
+        has_commas = self._separator == ";" and any(one.decimal == "," and one.column in costs for one in self._marks)
+        lists = {cell for cell in cells if may_be_list(cell, "," if has_commas else self._notation.decimal_mark)}
         if not all(map(looks_numeric, lists)):
             return "lists"
         if not lists or any(looks_numeric(cell) for cell in cells if cell not in lists):
@@ -329,7 +332,7 @@ def _sheet_below(path: Path, grid: Grid, header: Row, wanted: Sequence[str]) -> 
     names = [" ".join(name.split()) for name in header.cells]
 
     def is_data(row: Row) -> bool:
-        is_comment = row.cells[0].startswith("#") and not any(row.cells[1:]) and len(names) > 1
+        is_comment = row.cells[0].startswith(("#", "```")) and not any(row.cells[1:]) and len(names) > 1
         return row.number > header.number and not is_comment and row.cells != header.cells
 
     rows, remarks = list[Row](), list[int]()

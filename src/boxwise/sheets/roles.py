@@ -1,5 +1,6 @@
 """Which columns of a sheet are parameters. Where the sheet does not show it, the user is asked."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
@@ -107,7 +108,7 @@ def _doubt(name: str, cells: list[str]) -> str | None:
     if names_a_parameter(name):
         return None
     filled = [cell for cell in cells if not is_absent(cell)]
-    values = list(dict.fromkeys(filled))
+    values = list({unicodedata.normalize("NFKC", cell): cell for cell in filled}.values())
     examples = f"({', '.join(f'{value:.20}' for value in values[:3])}{', ...' * (len(values) > 3)})"
     if not are_numeric(filled):
         is_label = len(values) == len(filled) >= _MIN_LABELLED_ROWS

@@ -39,8 +39,10 @@ class TrackerFormat(PlainFormat):
         super().__init__(sheet, metric, cost, params, ignore)
         if layout is HYPEROPT and metric and self.value_column != sheet.find(layout.metric or ""):
             self.direction = None
-        self._start, self._end = sheet.find(*layout.start), sheet.find(*layout.end)
-        self._duration = self.filled_column(layout.durations)
+        self._start, self._end = layout.find(sheet, *layout.start), layout.find(sheet, *layout.end)
+        durations = ((layout.find(sheet, name), unit) for name, unit in layout.durations.items())
+        filled = (one for one in durations if one[0] is not None and any(row.cells[one[0]] for row in sheet.rows))
+        self._duration, self._unit = next(filled, (None, 1.0))
         self._is_timed = self.cost_column is None
         if self._duration is not None:
             self.cost_rule = f"the column {sheet.header[self._duration]!r}, in seconds"
@@ -127,7 +129,7 @@ class TrackerFormat(PlainFormat):
     def _seconds(self, row: Row) -> float | None:
         if self._duration is not None:
             seconds = seconds_in(self.sheet, row, self._duration)
-            return seconds and seconds * self._layout.durations.get(self.sheet.header[self._duration], 1)
+            return seconds and seconds * self._unit
         start, end = moment_in(row, self._start), moment_in(row, self._end)
         if start is not None and end is not None:
             return max(round(end - start, 6), 0.0)
@@ -150,10 +152,10 @@ class TrackerFormat(PlainFormat):
         if chosen:
             return ParameterColumns({name: self.column(name) for name in chosen}, {})
         sheet = self.sheet
-        own = {index for index, name in enumerate(sheet.header) if self._layout.is_bookkeeping(name)}
+        own = self._layout.bookkeeping_columns(sheet)
         columns = [index for index in range(len(sheet.header)) if index not in own and sheet.header[index]]
         sure, others = self._known_roles(rows, columns)
-        unused = {*taken, *own, *others, *self.non_parameters() - sure}
+        unused = {*taken, *own, *others, *(self.non_parameters() - sure)}
         # A tracker records every option of a program. Those that never changed are no part of the search.
         fixed = {index for index in columns if len({row.cells[index] for row in rows} - {""}) < 2}
         fixed -= {
@@ -179,10 +181,12 @@ class TrackerFormat(PlainFormat):
             return is_text or (names_a_parameter(name) and not names_an_outcome(name))
 
         before, after = [i for i in columns if i < value], [i for i in columns if i > value]
+        if (mark := layout.find(sheet, layout.order_mark)) is None or not columns or mark > columns[0]:
+            return set(), set()
         if layout.order == "metrics first" and after:
             first = next((index for index in after if is_clear(index)), after[-1])
             return {index for index in after if index >= first}, set(before)
-        if layout.order == "sorted" and sheet.find(layout.sorted_if) is not None and before:
+        if layout.order == "sorted" and before:
             # Parameters, metrics and tags follow each other, and each group is sorted by name.
             runs = sorted_runs(sheet, [*before, value])
             if len(runs) == 2:
