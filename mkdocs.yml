@@ -50,6 +50,7 @@ nav:
       - guides/warm-start.md
       - guides/baseline.md
       - guides/constraints.md
+      - guides/where.md
       - guides/noise.md
       - guides/ask-and-tell.md
       - guides/storage.md
@@ -106,5 +107,6 @@ nav:
       - benchmarks/speed.md
       - benchmarks/adapters.md
       - benchmarks/presets.md
+      - benchmarks/mixtures.md
       - benchmarks/published.md
       - benchmarks/botorch.md
