@@ -122,7 +122,7 @@ def printing(text):
         (["--seed", "x"], BOWL, "--seed"),
         (["--budgte", "3"], BOWL, "--budget"),
         (["--maximize", "acc"], BOWL, "exactly one of minimize and maximize"),
-        (["--minimize", "latency"], BOWL, "--minimize is given 2 times; a study has one metric"),
+        (["--minimize", "latency"], BOWL, "--minimize is given 2 times"),
         (["--budget", "10m", "--budget=500"], BOWL, "--budget is given 2 times; keep one"),
         (["--replicates", "--no-replicates"], BOWL, "--replicates is given 2 times"),
         (["--constraint", "memory=3"], BOWL, "write NAME<=NUMBER"),

@@ -8,7 +8,7 @@ from typer.core import TyperCommand, TyperOption
 from boxwise.errors import InputError
 from boxwise.sheets.option_names import options_as_flags
 
-_GOALS = ("--minimize", "--maximize")
+_ORDER = "boxwise.flags"
 
 
 class Command(TyperCommand):
@@ -23,11 +23,11 @@ class Command(TyperCommand):
             if count > 1 and isinstance(option, TyperOption) and not option.multiple:
                 if option.is_flag and not option.secondary_opts:
                     continue  # repeating a switch is harmless
-                flag = option.opts[0]
-                remedy = (
-                    "a study has one metric, so keep one, and put a limit on the other"
-                    if flag in _GOALS
-                    else "keep one"
-                )
-                raise InputError(f"{flag} is given {count} times; {remedy}")
+                raise InputError(f"{option.opts[0]} is given {count} times; keep one")
+        ctx.meta[_ORDER] = [option.opts[0] for option in given]
         return super().parse_args(ctx, args)
+
+
+def flags_in_order(context: Any) -> list[str]:
+    """The command's flags as they were typed, with repeats."""
+    return list(context.meta[_ORDER])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from boxwise.cli.objectives import Weight, Within, front_lines, read_preference
 from boxwise.cli.shared import Json, Name, Storage
 from boxwise.values import count_of, format_cost, parse_number
 
@@ -22,6 +23,11 @@ def status(
     extra: Annotated[str | None, typer.Option("--extra", "--extra-budget", metavar="AMOUNT", help=_EXTRA)] = None,
     trials: Annotated[int, typer.Option(metavar="N", min=1, help="Estimate the cost and time of N more trials.")] = 10,
     workers: Annotated[int, typer.Option(metavar="N", min=1, help="How many of those would run at once.")] = 1,
+    front: Annotated[
+        bool, typer.Option("--front", help="List every result on the Pareto front, with its settings.")
+    ] = False,
+    weight: Weight = None,
+    within: Within = None,
     as_json: Json = False,
 ) -> None:
     """Show whether a study is worth continuing, its best parameters, its spend and why it stopped."""
@@ -30,6 +36,7 @@ def status(
     from boxwise.lab.campaign import restore_formula
     from boxwise.study import load
 
+    preference = read_preference(weight, within)
     with load(storage, name) as study:
         restore_formula(study)
         history = study.history
@@ -37,7 +44,11 @@ def status(
         forecast, estimate, price = study.forecast(amount), study.estimate(trials, workers), study.break_even_price
         if as_json:
             predictions = {"forecast": forecast and asdict(forecast), "estimate": estimate and asdict(estimate)}
-            print(json.dumps(study.status() | predictions | {"break_even_price": price}, indent=2))
+            print(
+                json.dumps(
+                    study.status() | predictions | {"break_even_price": price} | preference.json(study), indent=2
+                )
+            )
             return
         lines = [
             ("More trials", _describe_estimate(history, estimate)),
@@ -45,6 +56,7 @@ def status(
         ]
         if extra is not None:  # the advice in the summary has its own forecast
             lines += [("Forecast", describe_forecast(history, forecast) if forecast else "too early to say")]
+        lines += (front_lines(study) if front else []) + preference.lines(study)
         print(study.summary(), format_lines(lines), sep="\n")
 
 
