@@ -6,9 +6,14 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).parent / "src" / "boxwise"
-NEED_SLOW_EXTRA = {"keras", "lightgbm", "lightning", "ray", "transformers", "xgboost"}  # not in the `test` extra
+NEED_SLOW_EXTRA = {"keras", "lightgbm", "lightning", "mlflow", "ray", "transformers", "wandb", "xgboost"}
 
 os.environ.update(KERAS_BACKEND="torch", HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
+# No test may contact a tracker, whatever the developer's own settings are.
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="true")
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_ID", "MLFLOW_EXPERIMENT_NAME"):
+    os.environ.pop(name, None)
 
 
 def _needs_slow_extra(path):

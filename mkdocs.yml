@@ -61,6 +61,7 @@ nav:
       - guides/checkpoints.md
       - guides/forecast.md
       - guides/report.md
+      - guides/trackers.md
       - guides/command-line.md
       - guides/lab.md
       - guides/import-export.md

@@ -26,7 +26,7 @@ MODULES = [
     "boxwise.integrations.sklearn",
     *(
         pytest.param(f"boxwise.integrations.{name}", marks=pytest.mark.slow)
-        for name in ("keras", "lightgbm", "lightning", "ray", "transformers", "xgboost")
+        for name in ("keras", "lightgbm", "lightning", "mlflow", "ray", "transformers", "wandb", "xgboost")
     ),
 ]
 STUDY_MEMBERS = {name: member for name, member in inspect.getmembers(bw.Study) if not name.startswith("_")}

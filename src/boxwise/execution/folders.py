@@ -16,7 +16,7 @@ from boxwise.storage import Location
 
 class TrialFolders:
     def __init__(self, storage: Location | None, given: Location | None = None) -> None:
-        self._began: float | None = None
+        self._study: str | None = None
         if given is not None:
             self.root = _checked(given)
         elif storage is None:
@@ -32,8 +32,13 @@ class TrialFolders:
         """
         if (trial := history.trials[number]).origin == "added":
             return self.root / "added" / f"{number}-{_timestamp(trial.started)}"
-        self._began = self._began or next(one.started for one in history.trials if one.origin != "added")
-        return self.root / _timestamp(self._began) / str(number)
+        self._study = self._study or study_id(history)
+        return self.root / self._study / str(number)
+
+
+def study_id(history: History) -> str:
+    """The start time of the first trial that the study ran itself, or else of the first that it was given."""
+    return _timestamp(next((one for one in history.trials if one.origin != "added"), history.trials[0]).started)
 
 
 def _timestamp(seconds: float) -> str:

@@ -103,6 +103,11 @@ class SearchLoop:
             if failure:
                 raise failure
 
+    @property
+    def awaiting_callbacks(self) -> list[int]:
+        """Once it has ended: the trials that it lost, or left before their callbacks because of an error."""
+        return sorted(self._awaiting_callbacks)
+
     def _make_pool(self, objective: Objective, options: RunOptions) -> tuple[WorkerPool, int | None]:
         if options.executor is not None:
             return FuturesPool(

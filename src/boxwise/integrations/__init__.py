@@ -1,4 +1,4 @@
-"""Adapters for Optuna, scikit-learn, Ray Tune and training frameworks. Each loads its library on first use."""
+"""Adapters for Optuna, scikit-learn, Ray Tune, training frameworks and trackers. Each is loaded on first use."""
 
 import lazy_loader
 

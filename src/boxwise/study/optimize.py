@@ -2,6 +2,7 @@
 
 import math
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,14 @@ from boxwise.values import Params
 
 _CHECKPOINTS = "checkpoints"  # a key in the study's notes
 _MAX_EXHAUSTIVE_POINTS = 100_000  # a space with at most this many points may be searched with no other limit
+
+
+class Observer(ABC):
+    """A callback that never stops a search, and that must hear of every trial however the search ends."""
+
+    @abstractmethod
+    def on_search_end(self, study: Any, trials: list[Trial]) -> None:
+        """`trials` are those of this search that it has not been called with."""
 
 
 class SearchRunner:
@@ -50,7 +59,9 @@ class SearchRunner:
         for name, function in [("objective", objective), *(("a callback", callback) for callback in callbacks)]:
             if not callable(function):
                 raise InputError(f"{name} is {function!r:.60}; give a function")
-        if options.n_trials is None and options.deadline == math.inf and not callbacks and not self._ends_by_itself():
+        observers = [callback for callback in callbacks if isinstance(callback, Observer)]
+        may_be_stopped = len(callbacks) > len(observers)
+        if options.n_trials is None and options.deadline == math.inf and not (may_be_stopped or self._ends_by_itself()):
             raise InputError("nothing would end this search; give a budget, min_gain_per_cost, n_trials or a deadline")
 
         def on_finish(trial: Trial) -> None:
@@ -73,6 +84,10 @@ class SearchRunner:
                 search.run()
         finally:
             print_summary()
+            for observer in observers:
+                with suppress(StorageError):
+                    trials = state.history.trials
+                    observer.on_search_end(study, [trials[number] for number in search.awaiting_callbacks])
 
     def folder(self, trial: Trial | int) -> Path:
         history = self._state.history
