@@ -460,7 +460,6 @@ def test_a_run_that_is_corrected_to_killed_needs_a_decision_only_once(tmp_path):
         (SCREEN, {}, "maximize=...", "--maximize"),
         (SCREEN, {"maximize": "yield"}, "charge=True", "--charge"),
         (SCREEN, {"maximize": "yield", "tab": "runs"}, "tab='runs'", "--tab runs"),
-        (SCREEN, {"maximize": "cost", "minimize": "cost"}, "minimize='cost'", "--minimize cost"),
         (SCREEN.replace("3,DBU", "3,"), {"maximize": "yield"}, "ignore='Base'", "--ignore Base"),
         (RUNS.replace("KILLED", "odd"), {"minimize": "loss"}, "params='State'", "--param State"),
     ],

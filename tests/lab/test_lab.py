@@ -429,7 +429,7 @@ def test_one_bad_row_is_named_and_none_is_recorded(change, message, lab):
         ([*RANGES, "--param", "a=0..9", "--param", "b=0..9", "--limit", "a+b<=10"], "depends only on the parameters"),
         ([*RANGES, "--param", "acid_eq (mol)=0..9", "--limit", "max(2 acid eq, temperature/1e2)<=3"], "only on the"),
         ([*RANGES, "--limit", "yield>=50"], "for other outcomes"),
-        ([*RANGES, "--maximize", "purity"], "--maximize"),
+        ([*RANGES, "--threshold", "yield>=50"], "two or more objectives"),
         ([*RANGES, "--same", "plate"], "not a parameter"),
         ([*RANGES, "--worth", "0"], "above 0"),
         ([*RANGES, "-o", "batch.pdf"], ".xlsx"),

@@ -11,12 +11,12 @@ from scipy.special import ndtri
 from boxwise.acquisition.context import Context
 from boxwise.acquisition.gain import top_gap
 from boxwise.analysis.remaining_trials import expected_costs
-from boxwise.errors import InputError
+from boxwise.errors import InputError, one_of
 from boxwise.history.history import History
 from boxwise.maths.numerics import Array
 from boxwise.models.base import GaussianPrediction, Posterior
 from boxwise.surrogates.costs import KnownCosts
-from boxwise.surrogates.metric_bounds import infer_metric_bounds
+from boxwise.surrogates.metric_bounds import infer_metric_bounds, observed_scores
 
 INTERVAL = (0.1, 0.9)  # the quantiles that every `low` and `high` stand for
 
@@ -80,32 +80,40 @@ def final_score_model(context: Context) -> FinalScoreModel | None:
     return FinalScoreModel(posterior.predict, posterior.to_score)
 
 
-def predictions(context: Context, params: Iterable[Mapping[str, Any]]) -> list[Prediction] | None:
+def predictions(
+    context: Context, params: Iterable[Mapping[str, Any]], objective: str | None = None
+) -> list[Prediction] | None:
     if isinstance(params, Mapping | str) or not isinstance(params, Iterable):
         raise InputError(f"params is {params!r:.60}; give a list of dicts, one for each trial to predict")
     history, space, costs = context.history, context.history.space, context.costs
-    checked = [space.check(one).params for one in params]
+    names = [one.name for one in history.objectives]
+    if objective is not None and objective not in names:
+        raise InputError(f"objective is {objective!r:.60}, which the study does not have; {one_of(objective, names)}")
+    place, checked = names.index(objective or names[0]), [space.check(one).params for one in params]
     if not context.has_model:
         return None
     if not checked:
         return []
     features = space.encode(checked)
-    value, low, high = prediction_interval(context.objective, features, history)
+    posterior = context.surrogates.objectives[place] if place else context.objective
+    value, low, high = prediction_interval(posterior, features, history, place)
     # Params that are not a row of a pool have no point. Learned costs read only features, so pass those twice.
     prices = costs.of(checked) if isinstance(costs, KnownCosts) else expected_costs(context, features, features)
     priced = [None] * len(checked) if prices is None else prices.tolist()
     return list(map(Prediction, value.tolist(), low.tolist(), high.tolist(), priced))
 
 
-def prediction_interval(posterior: Posterior, features: Array, history: History) -> tuple[Array, Array, Array]:
+def prediction_interval(
+    posterior: Posterior, features: Array, history: History, objective: int = 0
+) -> tuple[Array, Array, Array]:
     """The median of a new result at each point, and the low and high ends of its interval, in the user's units."""
     prediction = posterior.predict(features)
-    results = history.sign * np.array([trial.value for trial in history.trials if trial.value is not None])
+    results, sign = np.array(observed_scores(history, objective)), history.objectives[objective].sign
     variance = prediction.sd**2 + getattr(posterior, "noise_variance", 0.0)
     spread = ndtri(INTERVAL[1]) * np.sqrt(variance)
     middle, low, high = (posterior.to_score(prediction.mean + side * spread) for side in (0, -1, 1))
     # If the top results nearly tie, the output warp makes intervals near them far too narrow.
     min_width = spread * top_gap(results)
     scores = [middle, np.minimum(low, middle - min_width), np.maximum(high, middle + min_width)]
-    value, *ends = history.sign * np.clip(scores, *infer_metric_bounds(history)) + 0.0  # adding 0 turns -0.0 into 0.0
+    value, *ends = sign * np.clip(scores, *infer_metric_bounds(history, objective)) + 0.0  # adding 0 turns -0.0 to 0.0
     return value, np.minimum(*ends), np.maximum(*ends)

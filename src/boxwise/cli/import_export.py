@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from boxwise.cli.objectives import objectives_in_order
 from boxwise.cli.shared import Name, Storage
 from boxwise.errors import InputError
 from boxwise.values import count_of, one_line
@@ -12,23 +13,23 @@ from boxwise.values import count_of, one_line
 if TYPE_CHECKING:
     from boxwise.spaces import Parameter
 
-Maximize = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column to maximize, such as yield.")]
-Minimize = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column to minimize.")]
+Maximize = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="A column to maximize, such as yield. Repeat for several objectives."),
+]
+Minimize = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column to minimize.")]
 Ignore = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column that is not a parameter.")]
 Tab = Annotated[str | None, typer.Option(metavar="NAME", help="The tab to read, if a workbook has several.")]
 
 
 def import_(
+    context: typer.Context,
     storage: Storage,
     source: Annotated[
         str, typer.Argument(metavar="SOURCE", help="A .csv or .xlsx file, or an Optuna database, URL or journal.")
     ],
-    maximize: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="A column to maximize. Repeat for several objectives.")
-    ] = None,
-    minimize: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="A column to minimize. Repeat for several objectives.")
-    ] = None,
+    maximize: Maximize = None,
+    minimize: Minimize = None,
     param: Annotated[
         list[str] | None,
         typer.Option(
@@ -67,8 +68,7 @@ def import_(
 
     imported = import_trials(
         source,
-        minimize=minimize,
-        maximize=maximize,
+        objectives=objectives_in_order(context, minimize, maximize),
         params=chosen_params(param),
         cost=cost,
         ignore=ignore or (),

@@ -1,12 +1,14 @@
 """boxwise suggest and boxwise record"""
 
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from boxwise.cli.import_export import Ignore, Maximize, Minimize, Tab, chosen_params
+from boxwise.cli.objectives import Threshold, objectives_in_order, read_thresholds
 from boxwise.cli.shared import Name, Storage
 from boxwise.errors import InputError
 
@@ -14,6 +16,7 @@ _MAX_BATCH = 2000
 
 
 def suggest(
+    context: typer.Context,
     storage: Storage,
     output: Annotated[
         Path | None,
@@ -34,6 +37,7 @@ def suggest(
     ] = None,
     maximize: Maximize = None,
     minimize: Minimize = None,
+    threshold: Threshold = None,
     candidates: Annotated[
         str | None,
         typer.Option(metavar="SHEET", help="A sheet with one row per possible experiment. Give it again after edits."),
@@ -62,7 +66,10 @@ def suggest(
     budget: Annotated[str | None, typer.Option(metavar="AMOUNT", help="The total budget.")] = None,
     worth: Annotated[
         str | None,
-        typer.Option(metavar="AMOUNT", help="What you would pay to improve the result by 1. It decides when to stop."),
+        typer.Option(
+            metavar="AMOUNT",
+            help="What you would pay to improve the result by 1, or a front by 1%. It decides when to stop.",
+        ),
     ] = None,
     limit: Annotated[
         list[str] | None, typer.Option(metavar="RULE", help='A threshold on another outcome, such as "purity>=95".')
@@ -72,7 +79,8 @@ def suggest(
         typer.Option(metavar="FORMULA", help='A constraint between parameters, such as "a + b + c == 100".'),
     ] = None,
     bounds: Annotated[
-        str | None, typer.Option("--range", metavar="LOW..HIGH", help="The range of possible results: 0..100.")
+        str | None,
+        typer.Option("--range", metavar="LOW..HIGH", help="The possible results of the first objective: 0..100."),
     ] = None,
     same: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A parameter that a whole batch shares, such as time.")
@@ -110,6 +118,7 @@ def suggest(
 
     \b
     boxwise suggest lab.db --maximize yield --candidates reactions.xlsx --budget 500
+    boxwise suggest lab.db --maximize yield --maximize purity --param temperature=20..100:step=5
     boxwise suggest lab.db
     """
     from boxwise.cli.params import split_pairs
@@ -117,7 +126,6 @@ def suggest(
     from boxwise.formatting import format_lines
     from boxwise.lab import suggest_batch
     from boxwise.lab.setup import SuggestFlags, set_up
-    from boxwise.sheets.results import direction_and_metric
     from boxwise.sheets.writing import check_destination
 
     fix_flags = [split_flag(flag, "--fix") for flag in fix or []]
@@ -126,7 +134,8 @@ def suggest(
     if sheet := output or prices:
         check_destination(sheet, None)
     given = SuggestFlags(
-        *direction_and_metric(minimize, maximize),
+        objectives=objectives_in_order(context, minimize, maximize),
+        read_thresholds=partial(read_thresholds, threshold) if threshold else None,
         params=chosen_params(param),
         candidates=candidates,
         tab=tab,
@@ -154,7 +163,8 @@ def suggest(
             lines += messages
             if sheet:
                 study = ["FILE" if "://" in storage else storage, str(sheet), *(["--name", name] if name else [])]
-                lines += [("Next", f"under {campaign.metric!r} write a number, failed or skipped, and then run")]
+                columns = " and ".join(map(repr, campaign.objectives))
+                lines += [("Next", f"under {columns} write a number, failed or skipped, and then run")]
                 lines += [("", shlex.join(["boxwise", "record", *study]))]
     print(format_lines(lines or [("Setup", "saved")]))
 

@@ -63,7 +63,7 @@ def status(
 def _describe_break_even(history: "History", price: float | None) -> str:
     from boxwise.formatting import format_number
     from boxwise.lab.campaign import LabSettings
-    from boxwise.lab.status import break_even
+    from boxwise.lab.goal import break_even
 
     if price is None:
         return "too early to say"

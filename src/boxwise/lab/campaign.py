@@ -15,6 +15,7 @@ import numpy as np
 from boxwise.errors import InputError, StorageError, one_of
 from boxwise.history.events import Configured
 from boxwise.history.trials import Trial
+from boxwise.lab.constraints import needed_outcomes
 from boxwise.lab.price_formula import PriceFormula
 from boxwise.maths.numerics import Array
 from boxwise.sheets.cells import column_key, match_names
@@ -62,8 +63,8 @@ class Campaign:
     def __init__(self, study: Study) -> None:
         self.study, history = study, study.history
         self.lab_settings = LabSettings.of(history.settings)
-        self.metric = history.settings.metric or "value"
-        self.outcomes = list(dict.fromkeys(limit.outcome for limit in history.constraints))
+        self.objectives = [objective.name for objective in history.objectives]
+        self.metric, self.outcomes = self.objectives[0], needed_outcomes(history)
         columns = columns_of(history.space)
         prices = history.settings.cost_column, self.lab_settings.price_column
         self.parameter_names = [name for name in columns if name in history.space.parameters or name not in prices]
@@ -73,6 +74,11 @@ class Campaign:
         """The header of a built-in column. It gets a prefix if a parameter or outcome has the same name."""
         is_taken = column_key(name) in map(column_key, [*self.parameter_names, self.metric, *self.outcomes])
         return f"experiment {name}" if is_taken else name
+
+    @property
+    def prediction_headings(self) -> list[str]:
+        labels = [f"predicted {name}" for name in self.objectives] if self.objectives[1:] else ["predicted"]
+        return [self.heading(label + end) for label in labels for end in ("", " low", " high")]
 
     @property
     def waiting(self) -> list[Trial]:

@@ -35,7 +35,8 @@ class Candidates:
 def read_candidates(
     file: File,
     *,
-    outcomes: Sequence[str],
+    objectives: Sequence[str],
+    limited: Sequence[str],
     price: str | None,
     chosen: ChosenParameters,
     ignore: Sequence[str],
@@ -43,10 +44,11 @@ def read_candidates(
     earlier: Sequence[str] | None,
     tab: str | None,
 ) -> Candidates:
-    """`outcomes` lists the metric, then the limited outcomes; their columns are never read.
+    """The columns of the `objectives` and the `limited` outcomes are never read.
 
     `earlier` lists the parameters of the existing study, if there is one.
     """
+    outcomes = [*objectives, *limited]
     sheet = read_sheet(file, [*chosen, *(earlier or ()), price or "price", "cost", *_EXCLUDE, *outcomes], tab, MAX_ROWS)
     exclude_column = sheet.find(*_EXCLUDE)
     excluded = sheet.each(lambda row: exclude_column is not None and _is_excluded(sheet, row, exclude_column))
@@ -62,7 +64,7 @@ def read_candidates(
     else:
         columns, tied = parameter_columns(sheet, rows, taken, known, keep_numbers=True)
     columns |= {name: index for name in tied if (index := sheet.column(name)) in known}
-    for name in outcomes[1:]:
+    for name in (name for name in limited if name not in objectives):
         index = None if names_an_outcome(name) or match_names(name, ignore) else sheet.find(name)
         if index is not None and (
             match_names(name, earlier or []) or _looks_like_parameter(rows, index, [*columns.values()])

@@ -1,7 +1,7 @@
 """Turning --limit flags into the study's constraints on measured outcomes."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from boxwise.errors import InputError
 from boxwise.history.constraints import Constraint, Measured, parse_constraint
@@ -16,9 +16,9 @@ from boxwise.values import finite_number
 _FUNCTION_WORDS = {*FUNCTIONS, "if"} - {"count", "sum"}  # an outcome may be called "cell count"
 
 
-def read_limits(texts: Iterable[str], history: History | None) -> list[Constraint]:
+def read_limits(texts: Iterable[str], objectives: Iterable[str], history: History | None) -> list[Constraint]:
     """An outcome keeps the spelling under which the study, or an earlier flag, has it."""
-    names, limits = outcome_names(history) if history else [], []
+    names, limits = [*objectives, *(outcome_names(history) if history else ())], []
     for text in texts:
         try:
             limit = parse_constraint(text, read_number)
@@ -31,10 +31,16 @@ def read_limits(texts: Iterable[str], history: History | None) -> list[Constrain
     return limits
 
 
+def needed_outcomes(history: History) -> list[str]:
+    """What a result needs beside the first objective: the other objectives, and the outcomes that have a limit."""
+    limited = (limit.outcome for limit in history.constraints)
+    return list(dict.fromkeys([*(one.name for one in history.objectives), *limited]))[1:]
+
+
 def outcome_names(history: History) -> list[str]:
-    """The outcomes that have a limit now, or had one when they were measured."""
-    measured = (name for trial in history.trials for name in trial.outcomes)
-    return list(dict.fromkeys([*(limit.outcome for limit in history.constraints), *measured]))
+    """The outcomes that are needed now, or were when they were measured."""
+    measured = (name for trial in history.trials for name in trial.outcomes if name != history.settings.metric)
+    return list(dict.fromkeys([*needed_outcomes(history), *measured]))
 
 
 def check_is_on_outcome(limit: Constraint, parameters: Iterable[str]) -> None:
@@ -60,16 +66,18 @@ def limit_on_parameters_error(name: str) -> InputError:
     )
 
 
-def with_noted_outcomes(trial: Trial, limits: Sequence[Constraint]) -> Measured:
-    """The trial's outcomes, including any that were stored as notes before they had a limit."""
+def with_noted_outcomes(trial: Trial, history: History) -> Measured:
+    """The trial's outcomes, including any that were stored as notes before they had a limit or were objectives."""
     notes = trial.notes if isinstance(trial.notes, dict) else {}
     noted = {
-        limit.outcome: number
-        for limit in limits
-        if (indices := match_names(limit.outcome, notes))
+        name: number
+        for name in needed_outcomes(history)
+        if (indices := match_names(name, notes))
         and (number := finite_number(list(notes.values())[indices[0]])) is not None
     }
-    return noted | trial.outcomes
+    # A limited outcome is None until it is measured. For an objective, None would mean that the trial failed.
+    unmeasured = history.settings.other_objectives if trial.state == State.COMPLETE else ()
+    return noted | {name: one for name, one in trial.outcomes.items() if one is not None or name not in unmeasured}
 
 
 def legacy_limits(settings: Configured) -> list[str]:
@@ -79,15 +87,15 @@ def legacy_limits(settings: Configured) -> list[str]:
 
 
 def apply_limits(study: Study) -> None:
-    """Turn notes that now have a limit into outcomes. This also upgrades a campaign from boxwise 0.2."""
+    """Turn notes that now have a limit, or are objectives, into outcomes. This also upgrades a campaign of 0.2."""
     settings = study.history.settings
     if old := legacy_limits(settings):
         study.configure(constraints=settings.constraints or old)
     history = study.history
-    for trial in [trial for trial in history.trials if trial.state == State.COMPLETE and history.constraints]:
+    for trial in [one for one in history.trials if one.state == State.COMPLETE] if needed_outcomes(history) else ():
         reported = history.reported.get(trial.number, {})
         kept = {name: excess for name, excess in reported.items() if name not in old}
-        if (outcomes := with_noted_outcomes(trial, history.constraints)) != trial.outcomes or kept != reported:
+        if (outcomes := with_noted_outcomes(trial, history)) != trial.outcomes or kept != reported:
             study.correct(trial, trial.value, constraints=kept, outcomes=outcomes)
     if old:  # done last, so that an interrupted upgrade runs again
         study.configure(notes={"lab": {name: one for name, one in settings.notes["lab"].items() if name != "limits"}})

@@ -10,14 +10,13 @@ from boxwise.history.constraints import Measured
 from boxwise.history.trials import State, Trial
 from boxwise.lab.campaign import Campaign
 from boxwise.lab.constraints import outcome_names
-from boxwise.lab.suggest_batch import PREDICTION_COLUMNS
-from boxwise.sheets.cells import is_absent
+from boxwise.sheets.cells import is_absent, looks_numeric
 from boxwise.sheets.columns import are_numbers
 from boxwise.sheets.formatting import cell_value
 from boxwise.sheets.grids import Row
 from boxwise.sheets.pools import descriptors, matches_descriptors, rows_of, with_descriptors
 from boxwise.sheets.reading import Sheet, is_near
-from boxwise.sheets.states import ResultColumns, outcome_in
+from boxwise.sheets.states import ResultColumns, failed_objective, outcome_in
 from boxwise.spaces import Choice, Ordinal, Pool
 from boxwise.spaces.parameters import UNSET
 from boxwise.spaces.tree import is_active
@@ -65,7 +64,7 @@ class EntryReader:
         # The person typed each result, so it stands beside a state that boxwise does not know, such as "checked".
         self._result_columns = ResultColumns(sheet, self._results, used, lenient=range(len(sheet.header)))
         used |= {self._results, self._result_columns.stderr_column}
-        used |= {sheet.find(campaign.heading(name)) for name in PREDICTION_COLUMNS}
+        used |= {self._prices, *map(sheet.find, campaign.prediction_headings)}
         self._notes = {index: sheet.label(index) for index in range(len(sheet.header)) if index not in used}
         self._descriptors = descriptors(rows_of(self._history.space))
         for index in self._outcomes.values():
@@ -113,9 +112,17 @@ class EntryReader:
         outcomes: Measured = {}
         for name, index in self._outcomes.items():
             if state in (State.COMPLETE, State.PENDING) and not is_absent(row.cells[index]):
-                outcomes[name] = outcome_in(sheet, row, index)[1]
-                if outcomes[name] is None:
+                outcome = outcome_in(sheet, row, index)
+                if outcome.value is None:
                     notes[name] = row.cells[index]
+                if outcome.value is not None or name not in self._campaign.objectives:
+                    outcomes[name] = outcome.value
+                elif outcome.state == State.FAILED and value is not None:
+                    state, value, error = failed_objective(name)
+        if state == State.FAILED:  # its numbers are no result, but they were paid for
+            measured = {self._campaign.metric: self._results, **self._outcomes}
+            notes |= {name: sheet.note(row, i) for name, i in measured.items() if looks_numeric(row.cells[i])}
+            outcomes = {}
         suggested = self._history.replaced.get(trial.number, (trial.params,))[0] if trial else {}
         has_run = state in RESULT_STATES
         changed = self._earlier_changes(row, trial, suggested) | self._changed_params(row, suggested) if has_run else {}

@@ -246,7 +246,7 @@ def _prepare_trial(trial: Trial, results: ImportedResults, history: History | No
     if history is None:
         return trial
     if history.constraints:
-        trial = replace_trial(trial, outcomes=with_noted_outcomes(trial, history.constraints))
+        trial = replace_trial(trial, outcomes=with_noted_outcomes(trial, history))
     if trial.cost is None and history.cost_is_known and not charged and trial.state != State.PENDING:
         return replace(trial, cost=0.0, cost_source=CostSource.ESTIMATED)  # it may not be a candidate that has a price
     return trial

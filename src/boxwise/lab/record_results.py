@@ -14,6 +14,7 @@ from boxwise.lab.entries import RESULT_STATES, EntryReader, SheetEntry
 from boxwise.sheets.cells import looks_numeric
 from boxwise.sheets.formatting import format_list
 from boxwise.sheets.reading import is_near, read_sheet
+from boxwise.study import Study
 from boxwise.study.raw_result import EvaluatedParams
 from boxwise.surrogates.costs import KnownCosts
 from boxwise.values import Params, count_of, is_subset
@@ -21,7 +22,7 @@ from boxwise.values import Params, count_of, is_subset
 
 def record(campaign: Campaign, path: Path, tab: str | None = None) -> list[Line]:
     """Nothing is recorded unless every row can be read."""
-    sheet = read_sheet(path, [campaign.heading("id"), campaign.metric, *campaign.parameter_names], tab)
+    sheet = read_sheet(path, [campaign.heading("id"), *campaign.objectives, *campaign.parameter_names], tab)
     reader = EntryReader(campaign, sheet)
     entries = reader.read()
     counts, lines = Counter[str](), list[Line]()
@@ -58,8 +59,9 @@ def _apply(campaign: Campaign, entry: SheetEntry) -> tuple[str, list[Line]]:
     notes = {name: value for name, value in entry.notes.items() if old_notes.get(name) != value} or None
     outcomes: Measured = {}
     if entry.state == State.COMPLETE:
-        earlier = with_noted_outcomes(trial, study.history.constraints) if trial else {}
-        outcomes = dict.fromkeys(campaign.outcomes) | earlier | entry.outcomes
+        earlier = with_noted_outcomes(trial, study.history) if trial else {}
+        limited = [name for name in campaign.outcomes if name not in campaign.objectives]
+        outcomes = dict.fromkeys(limited) | earlier | entry.outcomes
     if trial is None:
         error = None if entry.state == State.COMPLETE else "it failed"
         new = Trial(
@@ -82,9 +84,7 @@ def _apply(campaign: Campaign, entry: SheetEntry) -> tuple[str, list[Line]]:
         if entry.state == State.FAILED and params is None:
             updated = study.fail(trial, entry.cost, notes=notes)
         else:
-            updated = study.tell(
-                trial, entry.value, entry.cost, params=params, outcomes=outcomes, notes=notes, stderr=entry.stderr
-            )
+            updated = _tell(study, trial, entry, params, outcomes, notes)
         swaps = ", ".join(f"{n}={v} instead of {trial.params.get(n, 'nothing')}" for n, v in entry.changed.items())
         lines = [("Changed", f"{trial_id}: {swaps}")] if params else []
         return "result" if entry.state == State.COMPLETE else "failed", [
@@ -99,6 +99,20 @@ def _apply(campaign: Campaign, entry: SheetEntry) -> tuple[str, list[Line]]:
         trial, entry.value, cost, params=params, outcomes=outcomes, notes=notes, stderr=entry.stderr
     )
     return "corrected", [("Corrected", f"{trial_id}: {'; '.join(changes)}"), *_missing_outcome_lines(campaign, updated)]
+
+
+def _tell(
+    study: Study, trial: Trial, entry: SheetEntry, params: Params | None, outcomes: Measured, notes: Params | None
+) -> Trial:
+    try:
+        return study.tell(
+            trial, entry.value, entry.cost, params=params, outcomes=outcomes, notes=notes, stderr=entry.stderr
+        )
+    except InputError:
+        # `tell` keeps a result that lacks an objective, and then raises. In a lab, some measurements come days later.
+        if (told := study.history.trials[trial.number]).state != State.COMPLETE or None not in told.values.values():
+            raise
+        return told
 
 
 def _corrected_price(campaign: Campaign, trial: Trial, params: Params) -> float | None:
@@ -130,5 +144,6 @@ def _changes(campaign: Campaign, entry: SheetEntry, trial: Trial) -> list[str]:
 
 def _missing_outcome_lines(campaign: Campaign, trial: Trial) -> list[Line]:
     names = [name for name in campaign.outcomes if trial.state == State.COMPLETE and trial.outcomes.get(name) is None]
-    problem = f"{campaign.id_of(trial.number)} has no {' or '.join(names)}, so it cannot be the best"
+    best = "on the front" if campaign.objectives[1:] else "the best"
+    problem = f"{campaign.id_of(trial.number)} has no {' or '.join(names)}, so it cannot be {best}"
     return [("Note", f"{problem}; fill that in, and record the sheet again")] if names else []

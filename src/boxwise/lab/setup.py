@@ -1,11 +1,12 @@
 """Creating a campaign or changing its settings. Everything is validated before the study changes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from boxwise.analysis.front import describe_thresholds
 from boxwise.errors import InputError, one_of
 from boxwise.formatting import Line, format_number
 from boxwise.history.history import History
@@ -20,11 +21,13 @@ from boxwise.lab.campaign import (
 )
 from boxwise.lab.candidates import read_candidates
 from boxwise.lab.constraints import apply_limits, check_is_on_outcome, read_limits
+from boxwise.lab.goal import min_gain_per_cost, read_objectives
 from boxwise.lab.price_formula import PriceFormula
 from boxwise.lab.purchases import listed_value, read_purchases
 from boxwise.sheets.cells import column_key, match_names, read_number
 from boxwise.sheets.columns import ChosenParameters
 from boxwise.sheets.formatting import format_list, format_space
+from boxwise.sheets.imported import describe_objectives
 from boxwise.spaces import Pool, Space, TreeSpace
 from boxwise.spaces.parameters import UNSET
 from boxwise.spaces.rules import WhereFormula
@@ -41,8 +44,8 @@ _UNKNOWN, _NONE = "unknown", "none"
 class SuggestFlags:
     """The flags of `boxwise suggest`. A flag that is not given keeps its stored value."""
 
-    direction: str | None = None
-    metric: str | None = None
+    objectives: Mapping[str, str] = field(default_factory=dict)  # the direction of each
+    read_thresholds: Callable[[Mapping[str, str]], dict[str, float]] | None = None  # given the study's objectives
     params: ChosenParameters = field(default_factory=dict)
     candidates: str | None = None
     tab: str | None = None
@@ -69,21 +72,22 @@ def set_up(storage: Location, name: str | None, flags: SuggestFlags) -> tuple[Ca
             apply_limits(study)
         history = study.history if study else None
         before = LabSettings.of(history.settings) if history else LabSettings()
-        stored = history.constraints if history else []
-        limits = read_limits([text for text in flags.limits if text != _NONE], history) if flags.limits else stored
+        objectives, stored_goal = read_objectives(flags.objectives, history), history and _goal_lines(history)
+        limits = history.constraints if history else []
+        if flags.limits:
+            limits = read_limits([text for text in flags.limits if text != _NONE], objectives, history)
         lab_settings = replace(before, size=flags.size or before.size, suffix=flags.suffix or before.suffix)
         if flags.bounds:
             lab_settings = replace(lab_settings, bounds=_parse_range(flags.bounds))
-        metric = flags.metric or (history and history.settings.metric) or "value"
-        outcomes = [metric, *(limit.outcome for limit in limits)]
-        if column_key(metric) in map(column_key, outcomes[1:]):
+        metric, limited = next(iter(objectives)), [limit.outcome for limit in limits]
+        if len(objectives) == 1 and column_key(metric) in map(column_key, limited):
             remedy = "to stop once it is good enough, give --stopping target:value=N"
             raise InputError(
                 f"--limit is for other outcomes than {metric!r}; drop it (--limit none removes all); {remedy}"
             )
-        space, lab_settings, lines = _read_space(history, flags, lab_settings, outcomes)
-        if column_key(metric) in map(column_key, space.parameters):
-            raise InputError(f"{metric!r} is both a parameter and an outcome; rename one of them")
+        space, lab_settings, lines = _read_space(history, flags, lab_settings, list(objectives), limited)
+        for clash in (one for one in objectives if column_key(one) in map(column_key, space.parameters)):
+            raise InputError(f"{clash!r} is both a parameter and an outcome; rename one of them")
         for limit in limits:
             check_is_on_outcome(limit, space.parameters)
         if flags.same:
@@ -91,7 +95,9 @@ def set_up(storage: Location, name: str | None, flags: SuggestFlags) -> tuple[Ca
                 lab_settings, same=[resolve_parameter_name(one, space, "--same") for one in flags.same if one != _NONE]
             )
         lab_settings, pricing = _read_pricing(history, flags, lab_settings, space)
-        settings: Any = {**flags.settings, **pricing, **lab_settings.as_settings(), "metric": flags.metric}
+        settings: Any = {**flags.settings, **pricing, **lab_settings.as_settings()}
+        settings["objectives"] = objectives if flags.objectives else None
+        settings["thresholds"] = flags.read_thresholds and flags.read_thresholds(objectives)
         settings["constraints"] = [str(limit) for limit in limits]
         if flags.where:
             settings["where"] = _read_where(flags.where, space)
@@ -101,12 +107,13 @@ def set_up(storage: Location, name: str | None, flags: SuggestFlags) -> tuple[Ca
             settings["replicates"] = bool(history and history.settings.replicates)
         if isinstance(budget := settings.get("budget"), str):
             settings["budget"] = read_number(budget.strip()) or budget  # such as $500
-        if flags.worth is not None:
-            settings["min_gain_per_cost"] = _gain_per_cost(flags.worth)
+        settings["min_gain_per_cost"] = min_gain_per_cost(flags.worth, objectives, history)
         if flags.baseline is not None:
             settings["baseline"] = _read_baseline(flags.baseline, space)
+        if settings["thresholds"] and len(objectives) == 1:
+            raise InputError("--threshold needs two or more objectives; add one, or limit an outcome with --limit")
         if study is None:
-            study = Study(as_pool_or_tree(space), direction=flags.direction, storage=storage, name=name, **settings)
+            study = Study(as_pool_or_tree(space), storage=storage, name=name, **settings)
         else:
             SettingsUpdate(settings).apply_to(study.history.settings, space, study.history)
             if space is not study.history.space:
@@ -120,35 +127,31 @@ def set_up(storage: Location, name: str | None, flags: SuggestFlags) -> tuple[Ca
         if study:
             study.close()
         raise
-    has_changed = (
-        lines or limits != stored or replace(lab_settings, size=0, suffix="") != replace(before, size=0, suffix="")
-    )
-    return campaign, [*lines, *_describe(campaign)] if has_changed or flags.where else []
+    has_changed = replace(lab_settings, size=0, suffix="") != replace(before, size=0, suffix="")
+    is_new = has_changed or lines or flags.where or _goal_lines(study.history) != stored_goal
+    return campaign, [*lines, *_describe(campaign)] if is_new else []
 
 
 def _check_goal(history: History | None, flags: SuggestFlags) -> None:
-    if history is None and not (flags.direction and (flags.params or flags.candidates)):
+    if history is None and not (flags.objectives and (flags.params or flags.candidates)):
         raise InputError(
             "there is no such study yet; check the path, or to start one say what to improve and what to choose from, "
             "as in --maximize yield --candidates FILE, or --maximize yield --param temperature=20..100:step=5"
-        )
-    if history and flags.direction not in (None, history.direction):
-        raise InputError(
-            f"the study's direction is {history.direction}; remove --{flags.direction}, or start a new one"
         )
     if history and history.settings.has_steps:
         raise InputError("this study runs its trials in steps, which a sheet cannot hold; import them into a new one")
 
 
 def _read_space(
-    history: History | None, flags: SuggestFlags, lab_settings: LabSettings, outcomes: list[str]
+    history: History | None, flags: SuggestFlags, lab_settings: LabSettings, objectives: list[str], limited: list[str]
 ) -> tuple[Space, LabSettings, list[Line]]:
     if flags.candidates:
         chosen = flags.params or dict.fromkeys(lab_settings.chosen)
         ignore = list(flags.ignore or lab_settings.ignore)
         found = read_candidates(
             flags.candidates,
-            outcomes=outcomes,
+            objectives=objectives,
+            limited=limited,
             price=flags.price or lab_settings.price,
             chosen=chosen,
             ignore=ignore,
@@ -266,11 +269,10 @@ def _parse_range(text: str) -> list[float]:
     return [low, high]
 
 
-def _gain_per_cost(text: str) -> float:
-    worth = read_number(text.strip()) or parse_number(text)  # such as $20, or inf
-    if worth is None or not worth > 0:
-        raise InputError(f"--worth is {text}; give what you would pay to improve the result by 1, a number above 0")
-    return 1 / worth
+def _goal_lines(history: History) -> list[Line]:
+    goal = describe_objectives({one.name: one.direction for one in history.objectives})
+    lines = [("Goal", " with ".join([goal, *history.settings.constraints]))]
+    return lines + ([("Thresholds", describe_thresholds(history))] if history.settings.thresholds else [])
 
 
 def _describe(campaign: Campaign) -> list[Line]:
@@ -280,10 +282,7 @@ def _describe(campaign: Campaign) -> list[Line]:
         price = "none was given, so each experiment counts as 1; --price sets one"
     elif lab_settings.price == _UNKNOWN:
         price = f"learned from what you write under {campaign.heading('actual cost')!r}"
-    lines = [
-        ("Goal", " with ".join([f"{history.direction} {campaign.metric}", *history.settings.constraints])),
-        ("Price", price),
-    ]
+    lines = [*_goal_lines(history), ("Price", price)]
     lines += [("" if place else "Where", formula) for place, formula in enumerate(history.settings.where)]
     if bought := [f"{value} for {format_number(price, 6)}" for _, value, price in lab_settings.purchases]:
         lines += [("Bought once", ", ".join(bought))]

@@ -1,12 +1,17 @@
 """A campaign's status, and advice on whether to continue, in the lab's units."""
 
 from boxwise.analysis.earlier_studies import earlier_study_lines
+from boxwise.analysis.front import format_values
 from boxwise.analysis.summary import format_spend, passed_over
-from boxwise.formatting import Line, format_number
-from boxwise.history.history import History
+from boxwise.formatting import Line
+from boxwise.history.front import pareto_front
 from boxwise.history.trials import State
-from boxwise.lab.campaign import Campaign, LabSettings
+from boxwise.lab.campaign import Campaign
+from boxwise.lab.goal import break_even
 from boxwise.sheets.formatting import format_list
+from boxwise.values import count_of
+
+_MAX_LISTED = 8  # results of a front
 
 
 def status_lines(campaign: Campaign) -> list[Line]:
@@ -16,10 +21,12 @@ def status_lines(campaign: Campaign) -> list[Line]:
         ("Best so far", "none meets the limits and ranges yet" if history.states[State.COMPLETE] else "no result yet")
     ]
     if best := study.best:
-        lines = [("Best so far", f"{campaign.metric} {best.value:.6g} in {campaign.id_of(best.number)}")]
+        lines = _front_lines(campaign) if history.has_several_objectives else []
+        lines += [("Compromise" if lines else "Best so far", f"{format_values(best)} in {campaign.id_of(best.number)}")]
         lines += [("", campaign.describe_params(best))]
         if (trusted := study.recommended) and trusted.params != best.params:
-            prediction_text = f"the model expects {trusted.predicted:.4g} from {campaign.id_of(trusted.number)}"
+            expected = f"{campaign.metric} " * history.has_several_objectives + f"{trusted.predicted:.4g}"
+            prediction_text = f"the model expects {expected} from {campaign.id_of(trusted.number)}"
             lines += [
                 ("Recommended", f"{prediction_text}, as results are noisy"),
                 ("", campaign.describe_params(trusted)),
@@ -33,6 +40,15 @@ def status_lines(campaign: Campaign) -> list[Line]:
     return [("Advice", study.advice()), *lines, *_worth_and_budget(campaign)]
 
 
+def _front_lines(campaign: Campaign) -> list[Line]:
+    front = pareto_front(campaign.study.history)
+    text = f"{count_of(len(front), 'result')} that no other beats in every objective"
+    if len(front) > _MAX_LISTED:
+        return [("Front", f"{text}; boxwise status --front lists them")]
+    listed = (f"{format_values(one)} in {campaign.id_of(one.number)}: {campaign.describe_params(one)}" for one in front)
+    return [("Front", text), *(("", line) for line in listed)]
+
+
 def _worth_and_budget(campaign: Campaign) -> list[Line]:
     study = campaign.study
     with study.context() as context:
@@ -44,11 +60,3 @@ def _worth_and_budget(campaign: Campaign) -> list[Line]:
     if is_spent:
         lines += [("Budget", "what is left buys no experiment; to continue, raise it with suggest --budget")]
     return lines
-
-
-def break_even(history: History, rate: float) -> str:
-    """The break-even price, inverted into the unit of --worth: cost per unit of the metric."""
-    asked, metric = history.settings.min_gain_per_cost, history.settings.metric or "value"
-    yours = f"you said {1 / asked:.6g}" if asked else "say what it is worth with suggest --worth"
-    unit = " experiments" if LabSettings.of(history.settings).counts else ""
-    return f"continue if improving {metric} by 1 is worth more than {format_number(1 / rate)}{unit}; {yours}"

@@ -19,8 +19,6 @@ from boxwise.sheets.writing import Cell, check_destination, write_sheet
 from boxwise.spaces import Space
 from boxwise.values import Params, count_of, parse_number
 
-PREDICTION_COLUMNS = ("price", "predicted", "predicted low", "predicted high")
-
 _ANOTHER_NAME = "give another name, or leave out -o to have the sheets numbered"
 
 
@@ -53,7 +51,13 @@ def suggest(
 
     to_fill = [campaign.metric, *campaign.outcomes, campaign.heading("actual cost"), campaign.heading("notes")]
     to_fill = [name for name in to_fill if not (lab_settings.counts and name == campaign.heading("actual cost"))]
-    header = [campaign.heading("id"), *campaign.parameter_names, *to_fill, *map(campaign.heading, PREDICTION_COLUMNS)]
+    header = [
+        campaign.heading("id"),
+        *campaign.parameter_names,
+        *to_fill,
+        campaign.heading("price"),
+        *campaign.prediction_headings,
+    ]
     forecasts = _prediction_cells(campaign, [trial.params for trial in batch], [trial.expected_cost for trial in batch])
     rows = [
         [campaign.id_of(trial.number), *_parameter_cells(campaign, trial.params), *[None] * len(to_fill), *forecast]
@@ -85,7 +89,7 @@ def list_prices(campaign: Campaign, path: Path) -> list[Line]:
     rows = [
         [*_parameter_cells(campaign, params), *forecast] for params, forecast in zip(all_params, forecasts, strict=True)
     ]
-    write_sheet(path, [*campaign.parameter_names, *map(campaign.heading, PREDICTION_COLUMNS)], rows)
+    write_sheet(path, [*campaign.parameter_names, campaign.heading("price"), *campaign.prediction_headings], rows)
     amount = campaign.study.history.format_cost
     span = f"from {amount(prices.min())} to {amount(prices.max())}"
     return [("Prices", f"{path} lists {count_of(len(rows), 'experiment')}, {span}; nothing was reserved")]
@@ -124,17 +128,16 @@ def _parameter_cells(campaign: Campaign, params: Params) -> list[Cell]:
 
 def _prediction_cells(campaign: Campaign, all_params: list[Params], prices: Sequence[float | None]) -> list[list[Cell]]:
     space = campaign.study.history.space
-    low, high = campaign.lab_settings.bounds or (-math.inf, math.inf)
     # A batch may have been suggested before the space was narrowed.
     inside = [i for i, params in enumerate(all_params) if _is_in_space(space, params)]
-    predictions = dict(zip(inside, campaign.study.predict([all_params[i] for i in inside]) or [], strict=False))
-    return [
-        [
-            _rounded(price, 6),
-            *([_rounded(min(max(x, low), high), 4) for x in (one.value, one.low, one.high)] if one else [None] * 3),
-        ]
-        for price, one in zip(prices, map(predictions.get, range(len(all_params))), strict=True)
-    ]
+    rows = [[_rounded(price, 6)] for price in prices]
+    for name in campaign.objectives:
+        low, high = (name == campaign.metric and campaign.lab_settings.bounds) or (-math.inf, math.inf)
+        predicted = campaign.study.predict([all_params[i] for i in inside], objective=name)
+        predictions = dict(zip(inside, predicted or [], strict=False))
+        for row, one in zip(rows, map(predictions.get, range(len(rows))), strict=True):
+            row += [_rounded(min(max(x, low), high), 4) for x in (one.value, one.low, one.high)] if one else [None] * 3
+    return rows
 
 
 def _is_in_space(space: Space, params: Params) -> bool:

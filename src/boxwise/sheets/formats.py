@@ -15,11 +15,12 @@ from boxwise.sheets.names import COST_NAMES, TIME_COST_NAMES, names_a_cost
 from boxwise.sheets.option_names import option
 from boxwise.sheets.reading import Sheet
 from boxwise.sheets.roles import ParameterColumns, check_are_parameters, chosen_columns, parameter_columns
-from boxwise.sheets.states import Outcome, ResultColumns
+from boxwise.sheets.states import Outcome, ResultColumns, outcome_in
 from boxwise.sheets.times import is_duration, moment_in, seconds_in
 
 SIGNATURE_COLUMNS = ("state", "datetime_start", "params", "mean_fit_time")  # columns that identify those exports
 
+_NOT_FINITE = ("nan", "inf", "-inf", "infinity", "-infinity")
 _INTEGER_PARAM = re.compile(r"'([^']+)': (?:np\.\w+\()?(-?\d+(?:\.0)?)\)?[,}]")
 
 
@@ -40,6 +41,7 @@ class ResultsFormat(ABC):
     direction: str | None = None  # if the format implies one
     cost_rule: str | None = None  # describes the format's default cost, if it has one
     has_types = False  # whether the file reliably distinguishes 1 from 1.0
+    is_logged = True  # whether a program wrote the results
     stderr_column: int | None = None
     remarks: Sequence[str] = ()  # decisions that the user should check
 
@@ -68,6 +70,12 @@ class ResultsFormat(ABC):
     @abstractmethod
     def notes(self) -> dict[str, int]:
         """The columns to keep as notes, unless they have another use."""
+
+    def result_in(self, row: Row, column: int) -> Outcome:
+        """The cell of one objective."""
+        if self.is_logged and (text := row.cells[column]).lower() in _NOT_FINITE:  # so the run diverged
+            return Outcome(State.FAILED, error=f"its value was {text}")
+        return outcome_in(self.sheet, row, column)
 
     def may_lack_params(self, row: Row) -> bool:
         """Whether the trial may have ended before all its parameters were sampled."""
@@ -115,7 +123,7 @@ class ResultsFormat(ABC):
 
 
 class PlainFormat(ResultsFormat):
-    kind = "a sheet of results"
+    kind, is_logged = "a sheet of results", False
 
     def __init__(
         self, sheet: Sheet, metric: str | None, cost: str | None, params: Collection[str], ignore: Collection[str]
@@ -141,7 +149,7 @@ class PlainFormat(ResultsFormat):
         return self.sheet.column(metric)
 
     def outcome(self, row: Row) -> Outcome:
-        return self._results.outcome(row)
+        return self._results.unfinished(row) or self.result_in(row, self.value_column)
 
     def stderr(self, row: Row) -> float | None:
         return None if self.stderr_column is None else self._results.stderr(row)

@@ -21,6 +21,8 @@ def import_report(
         objectives = {history.settings.metric or "the value": history.direction, **history.settings.other_objectives}
         lines += [("New study", f"to {describe_objectives(objectives)}")]
         lines += [("Parameters", format_space(history.space))]
+    if results.stderr_column:
+        lines += [("Standard error", f"of {history.objectives[0].name}, from the column {results.stderr_column!r}")]
     if results.kept_as_notes:
         lines += [("Kept as notes", format_list(results.kept_as_notes))]
     lines += [("Added", _counts(added, n_known=len(results.trials) - len(added)))]
@@ -29,6 +31,9 @@ def import_report(
     lines += _costs(history, added, results.cost_rule)
     missing = Counter(name for trial in added for name in history.unmeasured(history.trials[trial.number]))
     lines += [("Note", f"{count_of(n, 'result')} with no {name} cannot be the best") for name, n in missing.items()]
+    for name in history.settings.other_objectives:
+        if n := sum(trial.value is not None and name not in trial.outcomes for trial in added):
+            lines += [("Note", f"{count_of(n, 'result')} with no {name} cannot be on the front")]
     lines += [("Note", remark) for remark in results.remarks]
     if edits:
         lines += [("Corrected", f"trial {format_list([edit.old.number for edit in edits])}")]

@@ -56,6 +56,7 @@ class ImportedResults:
     is_export: bool = False
     ids: Sequence[str] = ()  # the cells of the id column
     unit: str = "row"  # what `skipped` counts
+    stderr_column: str | None = None
     remarks: Sequence[str] = ()  # decisions that the user should check
 
 

@@ -28,7 +28,7 @@ from boxwise.sheets.option_names import option, option_name
 from boxwise.sheets.pools import columns_of, descriptors, matches_descriptors, rows_of, with_descriptors
 from boxwise.sheets.reading import File, Sheet, read_sheet
 from boxwise.sheets.roles import describe_ties
-from boxwise.sheets.states import outcome_in
+from boxwise.sheets.states import failed_objective
 from boxwise.sheets.trackers import TrackerFormat
 from boxwise.spaces import Space, TreeSpace
 from boxwise.spaces.parameters import UNSET
@@ -36,16 +36,6 @@ from boxwise.spaces.tree import is_active
 from boxwise.values import Params
 
 _ID_NAMES = ("id", "experimentid")
-
-
-def direction_and_metric(minimize: str | None, maximize: str | None) -> tuple[str | None, str | None]:
-    if minimize and maximize:
-        raise InputError(
-            f"both {option('minimize', minimize)} and {option('maximize', maximize)} are given, but a study has one "
-            "metric; keep one, and put a limit on the other"
-        )
-    metric = minimize or maximize
-    return ("minimize" if minimize else "maximize", metric.strip()) if metric else (None, None)
 
 
 def read_results(file: File, history: History | None, options: ImportOptions) -> ImportedResults:
@@ -86,7 +76,7 @@ def read_results(file: File, history: History | None, options: ImportOptions) ->
         columns = {name: index for name, index in columns.items() if name in space.parameters}
     reader = _ParamsReader(sheet, space, columns)
     used |= set(reader.columns.values())
-    limited = [limit.outcome for limit in history.constraints] if history else []
+    limited = [one.outcome for one in history.constraints if one.outcome not in objectives] if history else []
     measured = {name: index for name in limited if (index := file_format.find_result(name)) is not None}
     for index in (*measured.values(), *others.values()):
         sheet.check_percentages(index)
@@ -95,6 +85,8 @@ def read_results(file: File, history: History | None, options: ImportOptions) ->
         for name, index in file_format.notes().items()
         if index not in used and any(row.cells[index] for row in rows)
     }
+    objective_name = (history and history.settings.metric) or file_format.metric(options.metric) or ""
+    objective_name = objective_name or (next(iter(objectives)) if others else "")
 
     def read(row: Row) -> Trial | None:
         state, value, error = outcomes[row.number]
@@ -102,10 +94,11 @@ def read_results(file: File, history: History | None, options: ImportOptions) ->
             return None
         numbers = {name: number for name, index in measured.items() if (number := sheet.number(row, index)) is not None}
         for name, index in others.items() if state == State.COMPLETE else ():
-            if (other := outcome_in(sheet, row, index)).value is not None:
+            if (other := file_format.result_in(row, index)).value is not None:
                 numbers[name] = other.value
-            elif other.state == State.FAILED:
-                state, value, error = State.FAILED, None, f"its {name} failed"
+            elif other.state == State.FAILED and value is not None:
+                numbers[objective_name] = value  # as `tell` keeps it
+                state, value, error = failed_objective(name)
         return Trial(
             0,
             params,
@@ -122,9 +115,9 @@ def read_results(file: File, history: History | None, options: ImportOptions) ->
         )
 
     trials = {row.number: trial for row, trial in zip(rows, sheet.each(read, rows), strict=True) if trial}
-    name = file_format.metric(options.metric) or (options.metric if others else None)
+    settings = Configured(metric=objective_name or None, other_objectives={name: objectives[name] for name in others})
     return ImportedResults(
-        StudyDefinition(space, direction, Configured(metric=name, other_objectives={n: objectives[n] for n in others})),
+        StudyDefinition(space, direction, settings),
         list(trials.values()),
         file_format.kind,
         _cost_rule(file_format),
@@ -133,6 +126,7 @@ def read_results(file: File, history: History | None, options: ImportOptions) ->
         ids=[
             row.cells[index] for index, name in enumerate(sheet.header) if column_key(name) in _ID_NAMES for row in rows
         ],
+        stderr_column=None if file_format.stderr_column is None else sheet.label(file_format.stderr_column),
         remarks=[*file_format.remarks, *describe_ties(tied)],
     )
 

@@ -49,6 +49,11 @@ def outcome_in(sheet: Sheet, row: Row, column: int) -> Outcome:
     raise sheet.problem(row, column, f"{text!r:.60} is not a result; {remedy}")
 
 
+def failed_objective(name: str) -> Outcome:
+    """With several objectives, a run fails if any of them does."""
+    return Outcome(State.FAILED, error=f"its {name} failed")
+
+
 def state_columns(sheet: Sheet, excluded: Collection[int | None]) -> list[int]:
     """The columns that give a run's state.
 

@@ -19,10 +19,10 @@ from boxwise.sheets.roles import ParameterColumns, are_numeric, check_are_parame
 from boxwise.sheets.states import Outcome
 from boxwise.sheets.times import moment_in, seconds_in
 
-_NOT_FINITE = ("nan", "inf", "-inf", "infinity", "-infinity")
-
 
 class TrackerFormat(PlainFormat):
+    is_logged = True
+
     def __init__(
         self,
         layout: Layout,
@@ -72,11 +72,7 @@ class TrackerFormat(PlainFormat):
         return list(self._prefixed.values())[found[0]] if found else self.sheet.find(name)
 
     def outcome(self, row: Row) -> Outcome:
-        if unfinished := self._unfinished(row):
-            return unfinished
-        if (text := row.cells[self.value_column]).lower() in _NOT_FINITE:  # a program logged it, so the run diverged
-            return Outcome(State.FAILED, error=f"its value was {text}")
-        return super().outcome(row)
+        return self._unfinished(row) or super().outcome(row)
 
     def may_lack_params(self, row: Row) -> bool:
         return self.outcome(row).state != State.COMPLETE

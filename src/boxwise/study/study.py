@@ -1624,13 +1624,15 @@ class Study:
         """
         return estimate_cost(self._state, n_trials, workers)
 
-    def predict(self, params: Iterable[Mapping[str, Any]]) -> list[Prediction] | None:
+    def predict(self, params: Iterable[Mapping[str, Any]], objective: str | None = None) -> list[Prediction] | None:
         """Predict the value and the cost of trials without running them.
 
         Parameters
         ----------
         params : list of dict
             The params of each trial.
+        objective : str, optional
+            Which of several objectives to predict. The default is the first.
 
         Returns
         -------
@@ -1653,7 +1655,7 @@ class Study:
         2.0
         """
         with self.context() as context:
-            return predictions(without_budget(context), params)
+            return predictions(without_budget(context), params, objective)
 
     def next_trial_options(self) -> list[NextTrialOption]:
         """List the possible next trials with the best trade-offs between expected improvement and cost.

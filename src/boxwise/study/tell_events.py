@@ -130,6 +130,8 @@ def correction_events(history: History, given: Trial | int, raw: RawResult) -> l
     names, outcomes = history.settings.objective_names, trial.outcomes if raw.outcomes is None else raw.outcomes
     if history.has_several_objectives and isinstance(outcomes, Mapping):  # an objective that is left out is kept
         kept = {name: trial.outcomes[name] for name in names[1:] if name in trial.outcomes}
+        if trial.state == State.COMPLETE:  # None is then from before it was an objective, and means "not measured"
+            kept = {name: value for name, value in kept.items() if value is not None}
         outcomes = kept | {name: value for name, value in outcomes.items() if name != names[0]}
     if names and isinstance(raw.value, Mapping):
         raw = replace(raw, value={names[0]: trial.values[names[0]], **raw.value})

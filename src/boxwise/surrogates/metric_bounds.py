@@ -21,8 +21,15 @@ class MetricBounds(NamedTuple):
     best: float = math.inf
 
 
-def infer_metric_bounds(history: History) -> MetricBounds:
-    scores = [history.sign * trial.value for trial in history.trials if trial.value is not None]
+def observed_scores(history: History, objective: int = 0) -> list[float]:
+    """`objective` is a position among the study's objectives."""
+    name, sign = history.objectives[objective].name, history.objectives[objective].sign
+    values = (one.outcomes.get(name) if objective else one.value for one in history.trials if one.value is not None)
+    return [sign * value for value in values if value is not None]
+
+
+def infer_metric_bounds(history: History, objective: int = 0) -> MetricBounds:
+    scores = observed_scores(history, objective)
     if len(scores) < _MIN_RESULTS or min(scores) < 0 < max(scores) or not any(scores):
         return MetricBounds()
     if (top := max(scores)) <= 0:
