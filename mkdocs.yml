@@ -50,6 +50,7 @@ nav:
       - guides/warm-start.md
       - guides/baseline.md
       - guides/constraints.md
+      - guides/objectives.md
       - guides/where.md
       - guides/noise.md
       - guides/ask-and-tell.md
