@@ -24,16 +24,33 @@ def random_study(count: int, dimensions: int) -> bw.Study:
     return study
 
 
+def trade_off(count: int, dimensions: int, objectives: int) -> bw.Study:
+    """Each objective is the squared distance from a point of its own."""
+    rng = np.random.default_rng(0)
+    space, names = {f"x{column}": bw.Float(0, 1) for column in range(dimensions)}, [f"y{n}" for n in range(objectives)]
+    study, centres = (
+        bw.Study(space, objectives=dict.fromkeys(names, "minimize"), seed=0),
+        rng.random((objectives, dimensions)),
+    )
+    for point in rng.random((count, dimensions)).round(6):
+        values = dict(zip(names, ((point - centres) ** 2).sum(axis=1).tolist(), strict=True))
+        study.add(dict(zip(space, point.tolist(), strict=True)), values, cost=50 ** point[-1])
+    return study
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, nargs="+", default=[200, 5000, 50_000])
+    parser.add_argument("--trials", type=int, nargs="+", default=[200, 2000, 50_000])
     parser.add_argument("--parameters", type=int, default=8)
+    parser.add_argument("--objectives", type=int, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "report.html"
         random_study(10, 2).report(path)  # imports are not timed
         for count in options.trials:
-            study, began = random_study(count, options.parameters), time.process_time()
+            shape = (count, options.parameters)
+            study = random_study(*shape) if options.objectives == 1 else trade_off(*shape, options.objectives)
+            began = time.process_time()
             size = study.report(path).stat().st_size
             print(f"{count:>7,} trials  {time.process_time() - began:5.2f} s  {size / 1e6:5.1f} MB")
 

@@ -230,6 +230,7 @@ def test_curves_show_pauses_and_paused_runs_inform_the_effects(words):
     assert sorted(trace(figures["curves"], "left paused").x) == sorted(len(trial.curve) for trial in paused) != []
     assert sum(len(bars.x) for bars in figures["timeline"].data) == sum(len(trial.spells) for trial in study.trials)
     assert trace(figures["progress"], "best so far").x[-1] == study.spent
+    assert set(trace(figures["parallel"], "paused").customdata) - {None} == {trial.number for trial in paused}
     assert float(re.search(r"best with x near ([\d.]+\d)", words(study))[1]) == pytest.approx(0.3, abs=0.12)
 
 

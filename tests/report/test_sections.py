@@ -38,6 +38,7 @@ def test_when_every_trial_failed_it_says_so_and_shows_the_whole_error(words):
     assert "No result: 3 trials failed" in text
     assert "too early" not in text.lower()
     assert f"{' '.join(ERROR.split())} Trials 0 2 1 \N{MULTIPLICATION SIGN} out of memory" in text
+    assert text.index("out of memory") < text.index("Workers")
 
 
 def test_without_an_eligible_result_it_shows_the_nearest(words):
@@ -107,6 +108,34 @@ def test_the_front_of_several_objectives_is_drawn(objectives, pairs, words):
     assert np.polyfit(latency.x, latency.y, 1)[0] == pytest.approx(9, rel=0.1)
 
 
+def test_the_front_is_compared_with_the_baseline_and_its_hypervolume_is_drawn(words):
+    objectives, thresholds = {"a": "minimize", "b": "minimize"}, {"a": 10, "b": 10}
+    study = bw.Study(LINE, objectives=objectives, thresholds=thresholds, baseline={"x": 0.5}, seed=0)
+    for a, b in ((6, 6), (5, 4), (2, 8), (9, 9), (8, 7), (7, 900)):
+        study.tell(study.ask(), {"a": a, "b": b}, cost=2)
+    figures, text = study.figures(), words(study)
+    assert "One of them is at least as good as the baseline in every objective" in text
+    assert "no other beats" not in text  # the summary's list of the front
+    assert trace(figures["pareto"], "baseline").customdata == (0,)
+    others = trace(figures["pareto"], "trial")
+    assert dict(zip(others.customdata, others.marker.symbol, strict=True))[5] == "triangle-right"
+    line = trace(figures["progress"], "so far")
+    assert line.x[:4] == (2, 4, 6, 8)
+    assert line.y[:4] == pytest.approx([16 / 36, 30 / 36, 1, 1])
+    assert "90% of its present hypervolume after 6 of the 12 spent" in text
+
+
+def test_predictions_keep_to_the_formulas_of_a_mixture(words):
+    rows = np.random.default_rng(0).dirichlet([1, 1, 1], 20).tolist()
+    results = [(dict(zip("abc", row, strict=True)), row[0] + 2 * row[1], 1.0) for row in rows]
+    study = filled({name: bw.Float(0, 1) for name in "abc"}, results, where="a + b + c == 1")
+    surface = study.figures()["interaction:a:b"].data[0]
+    (a, b), drawn = np.meshgrid(surface.x, surface.y), np.array(surface.z, dtype=float)
+    assert (np.isnan(drawn) == (a + b > 1)).all()
+    assert np.nanmax(np.abs(drawn - a - 2 * b)) < 0.05
+    assert "Where a + b + c == 1" in words(study)
+
+
 def test_several_objectives_without_a_front_are_drawn(words):
     assert "No result yet" in words(trade_off(count=0))
     study = trade_off(count=9, thresholds={"latency": 0.5})
@@ -119,7 +148,9 @@ def test_the_baseline_is_drawn_with_the_gain_over_it(words):
     study = bw.Study(LINE, baseline={"x": 0.9}, seed=0)
     for value in (0.75, 0.5, 0.6):
         study.tell(study.ask(), value, cost=1, stderr=0.01)
-    assert "the best is 0.25 better (33%), which is more than the noise" in words(study)
+    text = words(study)
+    assert "0.5 Baseline: 0.75 in trial 0; the best is 0.25 better (33%), which is more than the noise." in text
+    assert re.search(r"Baseline trial 0 . copy value 0.5 0.75 cost 1 1 x \S+ 0.9 ", text)
     assert [shape.y0 for shape in study.figures()["progress"].layout.shapes if shape.name == "baseline"] == [0.75]
 
 

@@ -62,6 +62,7 @@ class Section:
     wide: bool = False
     captions: dict[str, tuple[str, str]] = field(default_factory=dict)  # for a grid of small figures, or a menu
     menu: str = ""  # the label of a menu, if only one figure is shown at a time
+    is_folded: bool = False  # the grid is hidden until the reader asks for it
 
 
 def figure(traces: list[Spec], height: int = 330, **layout: Any) -> Spec:

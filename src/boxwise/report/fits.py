@@ -11,9 +11,10 @@ import numpy as np
 from boxwise.acquisition.context import Context
 from boxwise.analysis.prediction import final_score_model, prediction_interval, uses_curves
 from boxwise.history.history import History
-from boxwise.maths.numerics import Array, Indices
+from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.models.base import Data, GaussianPrediction
 from boxwise.spaces import Parameter, TreeSpace
+from boxwise.spaces.where import Where
 
 MIN_TRIALS = 6  # needed to estimate an effect
 
@@ -21,6 +22,7 @@ _FOLDS, _MAX_HELD_OUT = 5, 400
 _POSITIONS, _MAX_CHOICES = 21, 24  # how many values of one parameter are evaluated
 _MAX_SETTINGS, _MAX_PREDICTIONS = 24, 8000  # rows to average over; predictions for all effects together
 _PAIR_POSITIONS, _PAIR_SETTINGS = 11, 6  # the same, for two parameters
+_MIN_ALLOWED = 0.2  # of their grid; if `where` allows less, the two are tied together
 _SIGMAS = 3.0  # an effect is clear if it is this many times the model's standard deviation, and not negligible
 _NEGLIGIBLE = 0.1  # of the standard deviation of the predictions for the trials
 
@@ -46,7 +48,7 @@ class Interaction(NamedTuple):
 
     across: Effect
     up: Effect
-    values: Array
+    values: Array  # NaN where the formulas of `where` allow nothing
     size: float  # the standard deviation of what is left after the two parameters' own effects
     share: float  # the same, as a share of the variance
     is_clear: bool
@@ -82,6 +84,9 @@ class Fits:
         self._price_column = history.settings.cost_column
         # A pool seldom has rows that differ in one column alone, so its columns are varied as if they were ranges.
         self._tree = TreeSpace(history.space.parameters)
+        formulas = history.settings.where if isinstance(history.space, TreeSpace) else None
+        self._region = Where(formulas, self._tree).region({}) if formulas else None
+        self.follows_where = self._region is not None
 
     def about(self, values: Array, sign: float) -> "Fits":
         """The same for another objective, given its values by trial number. Call it before any property is cached."""
@@ -103,6 +108,9 @@ class Fits:
             if len(positions := _positions(parameter, self._features[active, column])) == 1:
                 continue
             varied = self._varied(active, count, {name: positions})
+            if (allowed := self._allowed(varied, len(positions))).sum() < 2:
+                continue
+            varied, positions = varied[np.repeat(allowed, len(varied) // len(positions))], positions[allowed]
             prediction = objective.predict(varied)
             means = _average(prediction.mean, len(positions))
             values = self._data.sign * objective.to_user(means)
@@ -120,16 +128,23 @@ class Fits:
             return None
         across, up = (_coarser(effect) for effect in sorted((one, other), key=self._column))
         x, y = np.meshgrid(across.positions, up.positions)
-        prediction = objective.predict(
-            self._varied(active, _PAIR_SETTINGS, {across.name: x.ravel(), up.name: y.ravel()})
-        )
+        varied = self._varied(active, _PAIR_SETTINGS, {across.name: x.ravel(), up.name: y.ravel()})
+        if (allowed := self._allowed(varied, x.size).reshape(x.shape)).mean() < _MIN_ALLOWED:
+            return None
+        prediction = objective.predict(varied)
         # Averaged in the user's units: effects that add up there do not add up on the model's scale.
         scores = np.clip(objective.to_user(prediction.mean), -1e150, 1e150)
         values = self._data.sign * _average(scores, x.size).reshape(x.shape)
-        rest = values - values.mean(axis=0) - values.mean(axis=1, keepdims=True) + values.mean()
-        share = float(rest.var() / values.var()) if values.var() > 0 else 0.0
-        is_clear = self._is_clear(_average(prediction.mean, x.size), prediction)
-        return Interaction(across, up, values, float(rest.std()), share, is_clear)
+        rest, variance = _beyond_additive(values, allowed), values[allowed].var()
+        share = float(rest.var() / variance) if variance > 0 else 0.0
+        is_clear = self._is_clear(_average(prediction.mean, x.size)[allowed.ravel()], prediction)
+        return Interaction(across, up, np.where(allowed, values, np.nan), float(rest.std()), share, is_clear)
+
+    def _allowed(self, varied: Array, groups: int) -> Mask:
+        """For each position, whether the formulas of `where` allow it with any of the other settings."""
+        if self._region is None:
+            return np.ones(groups, dtype=bool)
+        return _average(self._region.passes(varied).astype(float), groups) > 0
 
     @cached_property
     def _objective(self) -> tuple[_MeanFunction | None, Indices]:
@@ -175,8 +190,10 @@ class Fits:
         """For each position in turn, the features of up to `count` of the better half, moved to that position."""
         others = ranked[np.unique(np.linspace(0, (len(ranked) - 1) // 2, count).astype(int))]
         varied = self._features[np.tile(others, len(next(iter(positions.values()))))]
-        for name, column in positions.items():
-            varied[:, self._tree.layout.names.index(name)] = np.repeat(column, len(others))
+        columns = np.array([self._tree.layout.names.index(name) for name in positions])
+        varied[:, columns] = np.repeat(np.column_stack(list(positions.values())), len(others), axis=0)
+        if self._region is not None:  # in a mixture, one share cannot change alone
+            return self._region.vary(varied, columns, varied[:, columns])
         has_children = any(positions.keys() & (one.when or {}).keys() for one in self._tree.parameters.values())
         return self._tree.snap(varied) if has_children else varied  # a parent activates its children
 
@@ -220,6 +237,14 @@ def _objective(context: Context) -> tuple[_MeanFunction | None, Indices]:
 def _average(values: Array, groups: int) -> Array:
     averages: Array = values.reshape(groups, -1).mean(axis=1)
     return averages
+
+
+def _beyond_additive(values: Array, allowed: Mask) -> Array:
+    """What is left of the allowed cells after the best fit of one term for each row and one for each column."""
+    terms = np.hstack([np.eye(size)[places] for size, places in zip(values.shape, np.nonzero(allowed), strict=True)])
+    centred = values[allowed] - values[allowed].mean()
+    rest: Array = centred - terms @ np.linalg.lstsq(terms, centred, rcond=None)[0]
+    return rest
 
 
 def _coarser(effect: Effect) -> Effect:

@@ -1,6 +1,7 @@
 """The top of the report: whether to continue, the parameters to use, the spend and why the study stopped."""
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,7 +19,10 @@ _MAX_VALUE_LENGTH = 200
 # The lines of the summary that the page shows in its own way. Every other line is shown as it is.
 _SHOWN_ELSEWHERE = {
     "Advice",
+    "Baseline",
     "Best observed",
+    "Compromise",
+    "Hypervolume",
     "Recommended",
     "Noise",
     "Trials",
@@ -41,6 +45,7 @@ class FeaturedTrial(NamedTuple):
 class Headline:
     title: str
     best: str | None
+    baseline: str  # its result, and the gain over it
     featured: list[FeaturedTrial]
     outcomes: list[tuple[str, list[str]]]  # each objective and the cost, by trial
     settings: list[tuple[str, list[tuple[str, bool]]]]  # by trial: the text, and whether it differs from the first
@@ -58,15 +63,19 @@ class Headline:
 def headline(view: View) -> Headline:
     history, budget = view.history, view.history.settings.budget
     featured, note = _featured_of_front(view) if view.has_several else _featured(view)
+    if featured and view.baseline and all(trial.number != view.baseline.number for trial in featured.values()):
+        featured["Baseline"] = view.baseline
     trials, summary = list(featured.values()), _by_label(view.study.summary())
+    hidden = _SHOWN_ELSEWHERE | ({"Front"} if view.best_trials else set())  # or it says why there is none
     params = [trial.params for trial in trials]
-    outcomes = [(one.metric, [one.scale.text(one.values[t.number]) for t in trials]) for one in view.by_objective]
+    outcomes = [(one.metric, [_value_text(one, trial) for trial in trials]) for one in view.by_objective]
     outcomes.append(("cost", ["unknown" if trial.cost is None else view.cost_text(trial.cost) for trial in trials]))
     verdict, *advice = summary["Advice"]
     title, best = _title(view)
     return Headline(
         title=title,
         best=best,
+        baseline=summary.get("Baseline", [""])[0],
         featured=[
             FeaturedTrial(t, one.number, json.dumps(one.params, ensure_ascii=False)) for t, one in featured.items()
         ],
@@ -80,8 +89,12 @@ def headline(view: View) -> Headline:
         spent_share=min(history.spent / budget, 1.0) if budget else 0.0,
         spend_note=_spend_note(view),
         counts=[(kind, count) for kind in COLOURS if (count := int((view.kinds == kind).sum()))],
-        facts=[_status(view), *((label, lines) for label, lines in summary.items() if label not in _SHOWN_ELSEWHERE)],
+        facts=[_status(view), *((label, lines) for label, lines in summary.items() if label not in hidden)],
     )
+
+
+def _value_text(view: View, trial: Trial) -> str:
+    return "unknown" if math.isnan(value := view.values[trial.number]) else view.scale.text(value)
 
 
 def _by_label(summary: str) -> dict[str, list[str]]:
@@ -122,10 +135,14 @@ def _featured_of_front(view: View) -> tuple[dict[str, Trial], str]:
     if view.compromise is None:
         return {}, ""
     featured = {"Compromise": view.compromise}
+    note = "The compromise weighs the objectives equally, each scaled to its range on the front."
+    if view.recommended and view.recommended.number != view.compromise.number:
+        featured["Recommended"] = view.recommended
+        note += f" Given the noise, the model recommends trial {view.recommended.number}."
     for one in view.by_objective:
         if one.best and one.best_value != one.values[view.compromise.number]:
             featured[f"Best {shortened(one.metric, 30)}"] = one.best
-    return featured, "The compromise weighs the objectives equally, each scaled to its range on the front."
+    return featured, note
 
 
 def _noise_note(view: View, recommended: Recommendation) -> str:

@@ -63,7 +63,7 @@ def study_page(study: Reportable, *, is_live: bool = False) -> Page:
         "figure_names": list(figures),
         "columns": table(view),
         "order": best_first(view),
-        "order_text": "The front comes first." if view.has_several else "The best come first.",
+        "order_text": ("The front comes first." if view.has_several else "The best come first.") * bool(view.best),
         "best": [trial.number for trial in view.best_trials],
     }
     names = {"view": view, "headline": headline(view), "sections": drawn, "errors": failures(view)}

@@ -131,8 +131,14 @@ class View:
     @cached_property
     def recommended(self) -> Recommendation | None:
         """None if the study has moved on since the snapshot."""
-        found = self.study.recommended if self.best and not self.has_several else None
+        found = self.study.recommended if self.best else None
         return found if found and found.number < len(self.trials) and self.eligible[found.number] else None
+
+    @cached_property
+    def baseline(self) -> Trial | None:
+        """The first run of the baseline that gave a result."""
+        runs = (self.trials[number] for number in self.history.baseline_trials)
+        return next((run for run in runs if run.value is not None), None)
 
     @cached_property
     def effects(self) -> list[Effect]:

@@ -55,11 +55,20 @@ def effects(view: View) -> list[Section]:
         "Each line is the model's prediction as one parameter varies and the others are as in the better half of the "
         "trials. Dots are finished trials, crosses are failed trials, and the dashed line marks the best."
     )
+    legend += " The others move if the formulas of where need that." * view.fits.follows_where
     left_out = view.history.space.parameters.keys() - {view.history.settings.cost_column} - {e.name for e in found}
     legend += f" Not yet varied: {shortened(', '.join(sorted(left_out)), 200)}." * bool(left_out)
     return [
         Section(_TITLE + subject, f"{sentence}.", overview, note),
-        Section(f"Each parameter{subject}", f"{best_values}.", panels, legend, wide=True, captions=captions),
+        Section(
+            f"Each parameter{subject}",
+            f"{best_values}.",
+            panels,
+            legend,
+            wide=True,
+            captions=captions,
+            is_folded=bool(view.suffix),  # after the first objective, or the page would be very long
+        ),
     ]
 
 

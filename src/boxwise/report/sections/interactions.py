@@ -39,6 +39,7 @@ def interactions(view: View) -> Section:
         sentence = f"For the {strong[0][0].metric}, the strongest interaction is between {_names(strong[0][1])}."
     note = "The model's prediction over the range tried, with the other parameters as in the better half of the trials."
     note += " Dots are trials; far from them it is a guess."
+    note += " The formulas of where rule out any blank area." * any(np.isnan(pair.values).any() for _, pair in found)
     return Section(_TITLE, sentence, figures, note, wide=True, captions=captions, menu="Parameters")
 
 
@@ -54,7 +55,7 @@ def _names(pair: Interaction) -> str:
 def _caption(view: View, pair: Interaction) -> str:
     if not pair.is_clear:
         return "These two have no clear effect."
-    row, column = np.unravel_index((view.sign * pair.values).argmax(), pair.values.shape)
+    row, column = np.unravel_index(np.nanargmax(view.sign * pair.values), pair.values.shape)
     best = " and ".join(
         f"{shortened(effect.name, 40)} {setting_text(effect, effect.settings[place])}"
         for effect, place in ((pair.across, column), (pair.up, row))
@@ -72,7 +73,7 @@ def _figure(view: View, pair: Interaction) -> Spec:
     trials = [view.trials[number] for number in sampled(results, _MAX_DOTS)]
     values = pair.values
     # The colours cover the better predictions, where the differences matter.
-    low, high = sorted(view.sign * np.quantile(view.sign * values, [0.15, 1.0]))
+    low, high = sorted(view.sign * np.nanquantile(view.sign * values, [0.15, 1.0]))
     surface: Spec = {
         "type": "heatmap" if across.parameter.categorical or up.parameter.categorical else "contour",
         "x": json_numbers(positions_of(across, across.settings)),
@@ -84,6 +85,8 @@ def _figure(view: View, pair: Interaction) -> Spec:
         "reversescale": view.sign < 0,
         "colorbar": {"title": {"text": label(view.metric, 30), "side": "right"}, "thickness": 10, "outlinewidth": 0},
         "hoverinfo": "x+y+z",
+        "connectgaps": False,
+        "hoverongaps": False,
         "zhoverformat": f".{view.scale.digits}~g",
     }
     surface |= {"line": {"width": 0.5, "color": PAPER}, "ncontours": 14} if surface["type"] == "contour" else {}

@@ -36,7 +36,7 @@ def parallel(view: View) -> Section:
     groups = _groups(view)
     numbers = np.concatenate([these for _, these, _ in groups])
     if len(numbers) < 2 or np.isnan(view.values).all():
-        return Section(_TITLE, "This needs two results.")
+        return Section(_TITLE, "This needs a result and one more trial.")
     trials, parameters = [view.trials[number] for number in numbers], view.history.space.parameters
     kept = list(dict.fromkeys([*(effect.name for effect in view.effects), *parameters]))[:_MAX_PARAMETERS]
     axes = [_parameter_axis(name, parameter, trials) for name, parameter in parameters.items() if name in kept]
@@ -85,7 +85,7 @@ def parallel(view: View) -> Section:
         meta=meta,
     )
     note = "With a mouse, drag along an axis to keep the lines in that range. Select a line at an axis for its details."
-    finished = int(np.count_nonzero(~np.isnan(view.values) | (view.kinds == "failed")))
+    finished = int(np.count_nonzero(~np.isnan(view.values) | np.isin(view.kinds, ["paused", "failed"])))
     note += f" The lines are a sample of {len(numbers)} trials." * (len(numbers) < finished)
     note += f" These are the top {len(kept)} of {len(parameters)} parameters." * (len(kept) < len(parameters))
     sentence = "Each line is one trial. Where the best lines run close together, that value matters."
@@ -102,7 +102,7 @@ def _groups(view: View) -> list[tuple[str, Indices, Spec]]:
         top, middle, rest = np.split(others, [-(-len(others) // 10), len(others) // 2 + 1])
         groups = [("best", best, TEAL, 3.2), ("top 10%", top, BLUE, 1.5), ("top half", middle, SKY, 0.8)]
         groups.append(("the rest", rest, GREY, 0.5))
-    for kind in ("infeasible", "low fidelity", "out of range", "failed"):
+    for kind in ("infeasible", "low fidelity", "out of range", "paused", "failed"):
         groups.append((kind, np.flatnonzero(view.kinds == kind), COLOURS[kind], 0.6))
     return [(name, sampled(these, _MAX_LINES), {"color": c, "width": width}) for name, these, c, width in groups]
 

@@ -47,15 +47,33 @@ def pareto(view: View) -> Section:
         ]
         spans = ", ".join(f"{one.metric} {text}" for one, text in zip(views, ranges, strict=True))
         sentence = f"The front has {count_of(len(front), 'trial')}, with {spans}."
-    note = "No other trial is better in one objective and as good in the rest. "
+        sentence += _against_baseline(view, numbers, front)
+    note = "A trial is on the front if no other is better in one objective and as good in the rest. "
     note += "Select a point for its params, or use the arrow keys and Enter."
+    if not all(_scale(one, front).contains(one.values[numbers]).all() for one in views):
+        note += " Triangles mark results outside the axis range."
     return Section(_TITLE, sentence, figures, note, wide=True, captions=captions, menu="Objectives")
+
+
+def _against_baseline(view: View, numbers: Indices, front: Indices) -> str:
+    if view.baseline is None or view.baseline.number not in numbers:
+        return ""
+    if view.baseline.number in front:
+        return " The baseline is on it."
+    gains = np.array([one.sign * (one.values[front] - one.values[view.baseline.number]) for one in view.by_objective])
+    count = int((gains >= 0).all(axis=0).sum())
+    subject = f"{count:,} of them are" if count > 1 else "One of them is" if count else "None of them is"
+    return f" {subject} at least as good as the baseline in every objective."
 
 
 def _pair(view: View, across: View, up: View, third: View | None, numbers: Indices, front: Indices) -> Spec:
     x_scale, y_scale = _scale(across, front), _scale(up, front)
     x, y = x_scale.for_markers(across.values), y_scale.for_markers(up.values)
     traces = trial_dots(up, np.setdiff1d(numbers, front), x, y_scale, GREY)
+    for trace in traces:
+        beside, symbols = across.values[trace["customdata"]], trace["marker"]["symbol"]
+        edges = [beside > x_scale.high, beside < x_scale.low]
+        trace["marker"]["symbol"] = np.select(edges, ["triangle-right", "triangle-left"], symbols).tolist()
     shown = sampled(front[np.argsort(x[front], kind="stable")])
     marker = dots(y_scale, up.values[shown], size=10) | {"opacity": 1, "line": {"color": PAPER, "width": 1}}
     if third is not None and len(shown):
@@ -65,9 +83,13 @@ def _pair(view: View, across: View, up: View, third: View | None, numbers: Indic
     line = {"color": BLUE, "width": 1.3, "shape": "hv" if across.sign < 0 else "vh"}
     mode = "markers" if third else "lines+markers"
     traces.append(trial_scatter(view, shown, x[shown], y[shown], mode, "front", marker=marker, line=line))
-    if (picked := view.compromise) is not None:
-        ring = highlight(up, picked, x[picked.number], y_scale, "compromise")
-        traces.append(ring | {"marker": {"symbol": "circle-open", "size": 18, "color": TEAL, "line": {"width": 2.5}}})
+    for name, trial, symbol, colour in (
+        ("compromise", view.compromise, "circle-open", TEAL),
+        ("baseline", view.baseline, "square-open", AMBER),
+    ):
+        if trial is not None and trial.number in numbers:
+            ring = {"symbol": symbol, "size": 18, "color": colour, "line": {"width": 2.5}}
+            traces.append(highlight(up, trial, x[trial.number], y_scale, name) | {"marker": ring})
     limits = [(letter, one.threshold) for letter, one in (("x", across), ("y", up)) if one.threshold is not None]
     return figure(
         traces,
