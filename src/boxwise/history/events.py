@@ -52,6 +52,7 @@ class Configured:
     parts: dict[str, Any] = field(default_factory=dict)  # the policy, stopping rule and models, by role
     steps: int | None = None
     steps_function: bool = False
+    best_step: bool = False  # a run's value is that of its best step, and not of its last
     where_function: bool = False
     where: list[str] = field(default_factory=list)  # formulas that suggested params satisfy, such as "a + b <= 1"
     purchases: list[list[Any]] | None = None  # the parameter, the value and the price of each thing bought once

@@ -40,6 +40,8 @@ def _differences(
     # A program that never gave a value, such as a mistyped command, can always be replaced.
     if old.program not in (None, new.program) and any(map(_has_result, history.trials)):
         yield f"the program is `{new.program}`, but the stored results are from `{old.program}`", condition
+    if old.best_step != new.best_step and any(trial.curve and trial.value is not None for trial in history.trials):
+        yield f"best_step is {new.best_step}, but the stored results are for {old.best_step}", condition
     if run := _run_of_other_length(history, new, steps_of):
         now = f"steps is {new.steps}" if new.steps else "the steps function gives another number"
         yield (

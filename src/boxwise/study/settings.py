@@ -43,6 +43,7 @@ class Settings(TypedDict, total=False):
     cost: CostFunction | str | None
     purchases: Mapping[str, Mapping[Any, float]] | None
     steps: int | Callable[[Params], int] | None
+    best_step: bool | None
     where: WhereLike | None
     constraints: str | Sequence[str] | None
     notes: Mapping[str, Any] | None
@@ -104,8 +105,7 @@ class SettingsUpdate:
         if not isinstance(notes := given.get("notes", {}), Mapping):
             raise InputError(f"notes is {notes!r:.60}; give a dict")
         self._notes: dict[str, Any] = json.loads(json.dumps(to_builtin(notes, or_text=True)))
-        if "replicates" in given:
-            self._fields["replicates"] = _parse_bool("replicates", given["replicates"])
+        self._fields |= {name: _parse_bool(name, given[name]) for name in ("replicates", "best_step") if name in given}
         self._is_comparable = _parse_bool("comparable", given.get("comparable", False))
         if "seed" in given:
             self._fields["seed"] = whole_number("seed", given["seed"])
@@ -153,6 +153,10 @@ class SettingsUpdate:
             raise InputError("purchases needs a known cost; give cost= too, such as lambda params: 0.0")
         if settings.has_steps and settings.fidelity:
             raise InputError("steps and fidelity are two ways to run part of a trial; use only one of them")
+        if settings.best_step and not settings.has_steps:
+            raise InputError("best_step is True, but the study has no steps; give steps= too")
+        if settings.best_step and settings.other_objectives:
+            raise InputError("best_step is True, but each of several objectives has its own best step; remove it")
         if history is not None:
             check_comparable(history, settings, self.functions.get("steps"), self._is_comparable)
             if self._is_comparable:

@@ -43,6 +43,7 @@ def minimize(
     cost_prior: Sequence[Trial] | None = None,
     warm_start: WarmStart | None = None,
     steps: int | Callable[[Params], int] | None = None,
+    best_step: bool | None = None,
     where: WhereLike | None = None,
     constraints: str | Sequence[str] | None = None,
     replicates: bool | None = None,
@@ -96,8 +97,8 @@ def minimize(
         Earlier studies to learn from. See `Study`.
     baseline : dict, optional
         Today's settings. They run first, and the summary shows the gain over them. See `Study`.
-    steps, where, constraints, replicates : optional
-        The steps in a full run, and which params and results are allowed. See `Study`.
+    steps, best_step, where, constraints, replicates : optional
+        The steps in a full run, which one gives its value, and which params and results are allowed. See `Study`.
     seed, metric, program, comparable, notes : optional
         The random seed, and what the study records about itself. See `Study`.
     policy, stopping, model, cost_model, fidelity : optional
@@ -157,6 +158,7 @@ def maximize(
     cost_prior: Sequence[Trial] | None = None,
     warm_start: WarmStart | None = None,
     steps: int | Callable[[Params], int] | None = None,
+    best_step: bool | None = None,
     where: WhereLike | None = None,
     constraints: str | Sequence[str] | None = None,
     replicates: bool | None = None,
@@ -210,8 +212,8 @@ def maximize(
         Earlier studies to learn from. See `Study`.
     baseline : dict, optional
         Today's settings. They run first, and the summary shows the gain over them. See `Study`.
-    steps, where, constraints, replicates : optional
-        The steps in a full run, and which params and results are allowed. See `Study`.
+    steps, best_step, where, constraints, replicates : optional
+        The steps in a full run, which one gives its value, and which params and results are allowed. See `Study`.
     seed, metric, program, comparable, notes : optional
         The random seed, and what the study records about itself. See `Study`.
     policy, stopping, model, cost_model, fidelity : optional
@@ -268,6 +270,7 @@ def load(
     cost_prior: Sequence[Trial] | None = None,
     warm_start: WarmStart | None = None,
     steps: int | Callable[[Params], int] | None = None,
+    best_step: bool | None = None,
     where: WhereLike | None = None,
     constraints: str | Sequence[str] | None = None,
     replicates: bool | None = None,
@@ -308,8 +311,8 @@ def load(
         Earlier studies to learn from. See `Study`.
     baseline : dict, optional
         Today's settings. They run first, and the summary shows the gain over them. See `Study`.
-    steps, where, constraints, replicates : optional
-        The steps in a full run, and which params and results are allowed. See `Study`.
+    steps, best_step, where, constraints, replicates : optional
+        The steps in a full run, which one gives its value, and which params and results are allowed. See `Study`.
     seed, metric, program, comparable, notes : optional
         The random seed, and what the study records about itself. See `Study`.
     policy, stopping, model, cost_model, fidelity : optional

@@ -116,6 +116,9 @@ class Study:
     steps : int or callable, optional
         The number of steps, such as epochs, in a full run, or a function of params that returns it. Runs can then be
         paused and resumed. At most 1,000,000.
+    best_step : bool, optional
+        With `steps`, True makes a run's value that of its best step, and not of its last. Use it if you keep the best
+        checkpoint or the best number of boosting rounds.
     where : str, callable or list of them, optional
         Constraints between parameters: formulas such as `"a + b + c == 100"` or `"count(a, b, c) <= 2"`, or a function
         of params that returns whether they may run. Other params are never suggested. Formulas are stored. A function
@@ -198,6 +201,7 @@ class Study:
         cost_prior: Sequence[Trial] | None = None,
         warm_start: WarmStart | None = None,
         steps: int | Callable[[Params], int] | None = None,
+        best_step: bool | None = None,
         where: WhereLike | None = None,
         constraints: str | Sequence[str] | None = None,
         replicates: bool | None = None,
@@ -952,6 +956,7 @@ class Study:
         cost_prior: Sequence[Trial] | None = None,
         warm_start: WarmStart | None = None,
         steps: int | Callable[[Params], int] | None = None,
+        best_step: bool | None = None,
         where: WhereLike | None = None,
         constraints: str | Sequence[str] | None = None,
         replicates: bool | None = None,
@@ -983,8 +988,8 @@ class Study:
             Earlier studies to learn from. See `Study`.
         baseline : dict, optional
             Today's settings. They run first, and the summary shows the gain over them. See `Study`.
-        steps, where, constraints, replicates : optional
-            The steps in a full run, and which params and results are allowed. See `Study`.
+        steps, best_step, where, constraints, replicates : optional
+            The steps in a full run, which one gives its value, and which params and results are allowed. See `Study`.
         seed, metric, program, comparable, notes : optional
             The random seed, and what the study records about itself. See `Study`.
         policy, stopping, model, cost_model, fidelity : optional

@@ -1,7 +1,7 @@
 """Checks a reported result and builds the events that record it. Nothing here writes."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
@@ -152,7 +152,7 @@ def or_raise(read: tuple[Checked, InputError | None]) -> Checked:
 
 
 def _finish_events(history: History, trial: Trial, raw: RawResult, get_ledger: GetLedger) -> TellEvents:
-    finished = _finished_event(history, trial, raw)
+    finished = _at_best_step(history, _finished_event(history, trial, raw), trial.curve, trial.step_stderrs)
     expected = 0.0 if trial.state == State.PAUSED else trial.expected_cost
     is_stale = finished.params is not None or history.settings.purchases or expected is None
     if is_stale and raw.cost is None and raw.state != State.LOST and trial.state != State.PAUSED:
@@ -184,6 +184,7 @@ def _step_events(history: History, trial: Trial, asked: Trial, raw: RawResult, g
                 "or if these are later steps, pass the last one that ran as reached="
             )
         ends_now = raw.finished and trial.state == State.PAUSED and last == len(trial.curve)
+        finished = _at_best_step(history, finished, trial.curve, trial.step_stderrs)
         return TellEvents([replace(finished, cost=trial.cost, cost_source=trial.cost_source)] if ends_now else [])
 
     paid, source, deferred_error = _step_costs(history, trial, asked, raw, first, last, get_ledger)
@@ -196,12 +197,25 @@ def _step_events(history: History, trial: Trial, asked: Trial, raw: RawResult, g
     )
     events: list[Event] = [replace(stepped, stderrs=known) if any(one is not None for one in known) else stepped]
     if last == trial.steps or raw.finished or values[-1] is None:
+        earlier = trial.step_stderrs[:first] or [None] * first
+        finished = _at_best_step(history, finished, [*trial.curve[:first], *values], [*earlier, *known])
         events.append(replace(finished, cost=(trial.cost or 0.0) + sum(one or 0.0 for one in paid), cost_source=source))
     elif finished.params is not None:
         raise InputError(
             f"{label} has steps left, so its params cannot change; leave them out{_not_recorded(values[-1])}"
         )
     return TellEvents(events, deferred_error)
+
+
+def _at_best_step(
+    history: History, finished: Finished, curve: Sequence[float | None], stderrs: Sequence[float | None]
+) -> Finished:
+    """Apply the `best_step` setting. A value that the objective returns counts as one more step."""
+    if not history.settings.best_step or not curve or finished.value is None:
+        return finished
+    values, stderrs = [finished.value, *curve], [finished.stderr, *(stderrs or [None] * len(curve))]
+    best = int(np.nanargmax(history.sign * np.array(values, dtype=float)))
+    return replace(finished, value=values[best], stderr=stderrs[best])
 
 
 def _step_range(trial: Trial, asked: Trial, raw: RawResult) -> tuple[int, int]:

@@ -108,13 +108,10 @@ class CurveData:
     def _read_scores(self, trial: Trial) -> Array | None:
         sign, n_steps = self._history.sign, len(trial.curve)
         readings = {}
+        window = 1.0 if self._history.settings.best_step else MULTISTAGE_TUNING.smoothing_window
         for step in (*(rung for rung in rung_steps(trial.steps or 1) if rung < n_steps), n_steps) if n_steps else ():
             # Noise in a learning curve is mostly short dips, so take the best of the last few steps.
-            recent = [
-                sign * v
-                for v in trial.curve[step - 1 - int(step * MULTISTAGE_TUNING.smoothing_window) : step]
-                if v is not None
-            ]
+            recent = [sign * v for v in trial.curve[max(step - 1 - int(step * window), 0) : step] if v is not None]
             if trial.curve[step - 1] is not None:
                 readings[step] = max(recent)
         if trial.value is not None:
