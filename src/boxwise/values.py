@@ -72,7 +72,7 @@ def as_number(value: Any) -> float | None:
 
     A masked number is NaN.
     """
-    if type(value) is float:  # the usual case, and ten times quicker than the rest
+    if type(value) is float or value is None:  # the usual cases, and ten times quicker than the rest
         return value
     try:
         number = value.item() if hasattr(value, "item") else value

@@ -97,6 +97,25 @@ def test_thread_local_state_and_global_random_numbers_stay_with_their_run():
     assert "failed" not in {trial.state for trial in study.trials}
 
 
+def test_a_run_has_the_settings_of_the_thread_that_started_the_search():
+    sklearn = pytest.importorskip("sklearn")
+    with sklearn.config_context(working_memory=7):
+        study = bw.minimize(lambda params: sklearn.get_config()["working_memory"], ONE, steps=2, **QUIET)
+    assert study.best.value == 7
+
+
+def test_choosing_a_run_to_drop_counts_as_overhead(monkeypatch):
+    study = bw.minimize(fit, LINE, steps=STEPS, n_trials=3, **QUIET)
+    before, real, skipped = study.overhead, time.perf_counter, []
+    monkeypatch.setattr(time, "perf_counter", lambda: real() + sum(skipped))
+    with monkeypatch.context() as patch:
+        sync = Journal.sync
+        patch.setattr(Journal, "sync", lambda *arguments: skipped.append(100) or sync(*arguments))
+        study.prospects()
+    study.ask()
+    assert study.overhead - before > 100
+
+
 def test_unseeded_runs_do_not_draw_each_other_s_numbers():
     drawn = []
 

@@ -136,6 +136,34 @@ def test_an_estimator_that_is_saved_with_its_callback_can_be_fitted_after_the_se
     assert pickle.loads(saved[0]).fit(X, Y, eval_set=[(X, Y)], verbose=False).score(X, Y) > 0.8
 
 
+def test_a_run_starts_with_the_script_s_settings_and_its_own_changes_reach_no_other():
+    import keras
+    import torch
+    import xgboost as xgb
+
+    def settings():
+        policy = keras.config.dtype_policy().name
+        return policy, xgb.get_config()["verbosity"], torch.ones(1).device.type, torch.is_grad_enabled()
+
+    def train(params):
+        seen.append(settings())
+        xgb.set_config(verbosity=2)
+        with torch.no_grad():
+            for step in range(STEPS):
+                bw.current_trial().report(params["x"] - step)
+
+    seen = []
+    try:
+        keras.config.set_dtype_policy("mixed_bfloat16")
+        torch.set_default_device("meta")
+        with xgb.config_context(verbosity=0):
+            take_turns(pausing(0.2, 0.3), train)
+            assert [*seen, settings()] == [("mixed_bfloat16", 0, "meta", True)] * 3
+    finally:
+        keras.config.set_dtype_policy("float32")
+        torch.set_default_device(None)
+
+
 def test_keras_knows_that_accuracy_is_maximized():
     with pytest.raises(bw.InputError, match=r"use bw\.maximize"):
         bw.minimize(objective("keras", metric="val_accuracy"), ONE, steps=STEPS, **QUIET)
@@ -178,12 +206,13 @@ def test_lightning_s_spawned_ranks_pause_save_and_stop_together(tmp_path, db):
         fit("lightning", params, resumes=True, strategy="ddp_spawn", devices=2)
         (tmp_path / f"ended-{bw.current_trial().number}").touch()
 
+    others = set(multiprocessing.active_children())
     study = take_turns(pausing(0.1, 0.4, storage=db), train, callbacks=[lambda study, trial: study.stop()])
     [dropped] = [trial for trial in study.trials if trial.state == "paused"]
     assert (len(study.best.curve), marks(tmp_path, "ended")) == (STEPS, [str(study.best.number)])
     assert dropped.step == len(dropped.curve) > 0
     assert (study.folder(dropped) / "checkpoint" / "last.ckpt").exists()
-    until(lambda: not multiprocessing.active_children())
+    until(lambda: set(multiprocessing.active_children()) <= others)
 
 
 @pytest.mark.parametrize(("name", "ending"), [("xgboost", "ran 4"), ("transformers", "stopped"), ("keras", "stopped")])

@@ -12,7 +12,7 @@ import pytest
 
 import boxwise as bw
 from boxwise.integrations import tracker
-from tests.execution.test_pausing import LINE, ONE, QUIET, STEPS, one_run
+from tests.execution.test_pausing import LINE, ONE, QUIET, STEPS, one_run, pausing_at
 from tests.execution.test_report import fit
 
 SECRET = "hunter2hunter2"
@@ -36,16 +36,21 @@ def run(callback, count=3):
     return bw.minimize(lambda params: params["x"], LINE, n_trials=count, callbacks=[callback], **QUIET)
 
 
-def test_paused_and_lost_trials_are_logged_after_ctrl_c():
+def interrupt(callback):
     def train(params):
-        if bw.current_trial().number == 1:
+        if bw.current_trial().number == 2:
+            callback.log(study, 0)  # the tracker's client is now in use
             raise KeyboardInterrupt
-        fit(params)
+        fit(params, 1 if bw.current_trial().number == 0 else STEPS)
 
-    study, callback = bw.Study(LINE, steps=STEPS, budget=100, seed=0), Recording()
+    study = pausing_at(bw.Study(LINE, steps=STEPS, budget=1000, seed=0), 4)
     with pytest.raises(KeyboardInterrupt):
         study.optimize(train, callbacks=[callback], progress=False)
-    assert callback.states == {0: "paused", 1: "lost"}
+
+
+def test_paused_and_lost_trials_are_logged_after_ctrl_c():
+    interrupt(callback := Recording())
+    assert callback.states == {0: "complete", 1: "paused", 2: "lost"}
 
 
 def test_a_tracker_that_is_down_loses_nothing_and_catches_up(caplog):
@@ -193,8 +198,8 @@ def store(request):
 
 def test_every_trial_is_a_run_and_only_a_complete_one_has_a_result(store):
     def train(params):
-        fit(params, 1 if bw.current_trial().number == 1 else STEPS)
         assert bw.current_trial().number != 1, "diverged"
+        fit(params)
 
     study = bw.minimize(train, LINE, steps=STEPS, budget=30, callbacks=[store.callback()], **QUIET)
     assert {trial.state for trial in study.trials} == {"complete", "paused", "failed"}
@@ -203,7 +208,7 @@ def test_every_trial_is_a_run_and_only_a_complete_one_has_a_result(store):
         assert logged.params == {"x": str(trial.params["x"])}
         assert logged.curve == list(enumerate(trial.curve, 1))
         assert logged.metrics.pop("value", None) == trial.value
-        assert logged.metrics == {"cost": trial.cost, "steps": len(trial.curve)}
+        assert (logged.metrics.get("cost"), logged.metrics.get("steps", 0)) == (trial.cost, len(trial.curve))
 
 
 def test_a_paused_trial_keeps_its_run_after_a_restart(store, db):
@@ -217,6 +222,11 @@ def test_a_paused_trial_keeps_its_run_after_a_restart(store, db):
     assert (logged.metrics["value"], logged.metrics["cost"]) == (study.best.value, study.best.cost)
     bw.minimize(fit, ONE, callbacks=[store.callback()], **QUIET)
     assert len(store.runs()) == 2
+
+
+def test_the_client_survives_ctrl_c(store):
+    interrupt(store.callback())
+    assert [one.state for one in store.runs()] == ["complete", "paused", "lost"]
 
 
 def test_each_objective_and_outcome_is_a_metric(store):

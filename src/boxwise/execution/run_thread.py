@@ -10,6 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from boxwise.execution.process_tree import GRACE_SECONDS
+from boxwise.execution.thread_settings import copy_thread_settings
 
 _POLL = 0.1  # seconds; only the main thread runs signal handlers, and only when it wakes
 
@@ -22,7 +23,7 @@ def raise_in_thread(ident: int, kind: type[BaseException]) -> None:
 
 
 class RunThread(Generic[T]):
-    """Calls run in a copy of the caller's context variables, and in the caller's thread unless `is_separate`."""
+    """Calls run with a copy of the caller's context and settings, and in the caller's thread unless `is_separate`."""
 
     def __init__(self, name: str, is_separate: bool) -> None:
         self._context = copy_context()
@@ -32,6 +33,7 @@ class RunThread(Generic[T]):
         self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
         self._is_ended = self._is_suspended = False
         if is_separate:
+            self._settings = copy_thread_settings()
             self._thread.start()
 
     @property
@@ -92,6 +94,8 @@ class RunThread(Generic[T]):
         with suppress(BaseException):  # an interrupt that comes between two calls
             while function := self._calls.get():
                 try:
+                    while self._settings:
+                        self._settings.pop()()
                     self._replies.put((self._context.run(function), None))
                 except BaseException as error:
                     self._replies.put((None, error))

@@ -58,6 +58,7 @@ class WandbCallback(TrackerCallback):
         self._project = optional_text("project", project) or os.environ.get("WANDB_PROJECT") or "boxwise"
         self._group = optional_text("group", group) or os.environ.get("WANDB_RUN_GROUP")
         self._entity, self._tags, self._dir = optional_text("entity", entity), tags, dir
+        wandb.setup()  # starts W&B's helper process now, since Ctrl-C kills those that start during a search
 
     def _write(self, trial: TrackedTrial) -> None:
         # What W&B would record of this process is not about the trial, and the command line or output may hold secrets.

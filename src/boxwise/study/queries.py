@@ -46,7 +46,8 @@ def get_baseline(state: StudyState) -> Baseline | None:
 
 
 def rate_paused_trials(state: StudyState) -> dict[int, float]:
-    with state.context() as context:
+    # It fits the model that the next ask will reuse, so its time is overhead too.
+    with state.lock, state.stopwatch, state.context() as context:
         paused = context.runs.paused
         return dict(zip(paused.numbers.tolist(), (paused.mean + paused.sd).tolist(), strict=True))
 
