@@ -91,6 +91,8 @@ def test_it_draws_every_figure_in_the_dark_and_gives_a_points_params(firefox, tm
     study = trade_off()
     firefox.client.navigate(study.report(tmp_path / "report.html").as_uri())
     firefox.wait_for_heading(f"Pareto front: {len(study.best_trials)} trials")
+    firefox.find("details summary").click()  # the second objective's parameters
+    until(lambda: firefox.run("all('details .chart').every(chart => chart.querySelector('.trace'))"))
     assert firefox.run("all('.chart').every(chart => chart.closest('[hidden]') || chart.querySelector('.trace'))")
     assert firefox.run("all('[data-name=parallel] .js-line').length") == 30
     assert firefox.run("document.querySelector('.chart').layout.template.layout.paper_bgcolor") != "#ffffff"

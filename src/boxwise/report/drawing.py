@@ -124,7 +124,14 @@ def band(axis: str, one: float, other: float, colour: str) -> Spec:
 def hover_text(view: View, trial: Trial, *more: str) -> str:
     """The text that appears under the pointer."""
     kind = view.kinds[trial.number]
-    lines = [f"<b>Trial {trial.number}</b>" + ("" if kind == "complete" else f", {kind}"), *more]
+    if trial.number not in view.hover_texts:
+        view.hover_texts[trial.number] = _results_and_params(view, trial)
+    heading = f"<b>Trial {trial.number}</b>" + ("" if kind == "complete" else f", {kind}")
+    return "<br>".join([heading, *more, view.hover_texts[trial.number]])
+
+
+def _results_and_params(view: View, trial: Trial) -> str:
+    lines = list[str]()
     for one in view.by_objective:
         lines += [] if np.isnan(value := one.values[trial.number]) else [f"{label(one.metric)} {one.scale.text(value)}"]
     lines += [] if trial.cost is None else [f"cost {view.cost_text(trial.cost)}"]

@@ -80,6 +80,7 @@ class View:
         self.costs = np.array([None if t.cost_source == CostSource.ESTIMATED else t.cost for t in self.trials], float)
         self.kinds = np.array([self.kind_of(trial) for trial in self.trials], dtype=str)
         self.eligible = self.kinds == "complete"
+        self.hover_texts = dict[int, str]()  # by trial number; many figures show the same trials
         self.by_objective = [self]
         self.by_objective += [self._about(objective) for objective in history.objectives[1:]]
 

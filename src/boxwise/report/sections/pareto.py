@@ -62,7 +62,7 @@ def _against_baseline(view: View, numbers: Indices, front: Indices) -> str:
         return " The baseline is on it."
     gains = np.array([one.sign * (one.values[front] - one.values[view.baseline.number]) for one in view.by_objective])
     count = int((gains >= 0).all(axis=0).sum())
-    subject = f"{count:,} of them are" if count > 1 else "One of them is" if count else "None of them is"
+    subject = f"Of these, {count:,} are" if count > 1 else "One of them is" if count else "None of them is"
     return f" {subject} at least as good as the baseline in every objective."
 
 
@@ -89,7 +89,9 @@ def _pair(view: View, across: View, up: View, third: View | None, numbers: Indic
     ):
         if trial is not None and trial.number in numbers:
             ring = {"symbol": symbol, "size": 18, "color": colour, "line": {"width": 2.5}}
-            traces.append(highlight(up, trial, x[trial.number], y_scale, name) | {"marker": ring})
+            is_inside = (x_scale.contains(across.values) & y_scale.contains(up.values))[trial.number]
+            title = name if is_inside else f"{name}, beyond the axis"
+            traces.append(highlight(up, trial, x[trial.number], y_scale, title) | {"marker": ring})
     limits = [(letter, one.threshold) for letter, one in (("x", across), ("y", up)) if one.threshold is not None]
     return figure(
         traces,
