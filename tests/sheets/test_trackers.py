@@ -68,6 +68,12 @@ k1,one,1500,1700000000000,false,0.1,0.5
 k2,two,2500,1700000009000,false,0.2,0.4
 k3,three,500,1700000019000,true,0.3,0.1
 """
+FLAML = """\
+{"record_id": 0, "logged_metric": null, "trial_time": 0.5, "validation_loss": 0.1, "config": {"leaves": 4, "FLAML_sample_size": 100}, "learner": "lgbm", "sample_size": 100}
+{"record_id": 1, "logged_metric": {"pred_time": 1e-05}, "trial_time": 1.125, "validation_loss": 0.3, "config": {"leaves": 9}, "learner": "lgbm", "sample_size": 800}
+{"record_id": 2, "logged_metric": null, "trial_time": 2, "validation_loss": 0.2, "config": {"C": 1.125}, "learner": "lrl1", "sample_size": 800}
+{"curr_best_record_id": 2}
+"""  # noqa: E501
 TENSORBOARD = "Trial ID,num_units,optimizer,Accuracy\nf3a,16.0,adam,0.8\n9bc,32.0,sgd,0.7\n"
 
 CASES = {
@@ -99,6 +105,13 @@ CASES = {
     ),
     "sagemaker": (SAGEMAKER, {"maximize": "auc"}, {"batch": 32, "knob": 6}, [(0.87, 60), ("lost", 30)]),
     "hyperopt": (HYPEROPT, {}, {"kind": 1}, [(0.5, 2), (0.25, 3), ("failed", 1)]),
+    "flaml": (FLAML, {}, {"learner": "lrl1", "C": 1.125}, [("lost", 0.5), (0.3, 1.125), (0.2, 2)]),
+    "json lines": (
+        '{"net": {"depth": 2}, "acc": 0.5, "cost": 3}\r\n\r\n{"acc": 0.75, "net": {"depth": 4}}\r\n',
+        {"maximize": "acc"},
+        {"net.depth": 4},
+        [(0.5, 3), (0.75, None)],
+    ),
     "wandb api": (WANDB_API, {"maximize": "acc"}, {"net.knob": 5, "tag": "nan"}, [(0.5, 12.5), (0.75, 20)]),
     "neptune": (NEPTUNE, {"maximize": "val/acc"}, {"knob": 1}, [(0.5, 30.5), ("failed", 3.5)]),
     "comet": (COMET, {"minimize": "val_loss"}, {"lr": 0.2}, [(0.5, 1.5), (0.4, 2.5)]),
@@ -139,10 +152,13 @@ def test_a_logged_metric_is_a_limited_outcome_or_a_second_objective(tmp_path):
     [
         (SEARCH_RUNS.replace("2024-01-02 03:00:00+00:00", "02/01/2024 03:00"), "row 3, column 'start_time'"),
         (WANDB_API.replace("0.75}", "0.75"), "row 3, column 'summary'.*is not a dict"),
+        ('{"lr": 1, "acc": 2}\n{"lr": 2, "ac', "row 2 is not a JSON object"),
+        (HYPEROPT, "no column 'acc', and its 'result.loss' is to minimize"),
+        (FLAML, "no column 'acc', and its 'validation_loss' is to minimize"),
         ("lr,acc,cost\n1,2,5min\n2,3,7\n", "'7' has no unit, but other rows do"),
     ],
 )
-def test_a_time_or_dict_that_cannot_be_read_is_refused(text, message, tmp_path):
+def test_what_would_be_misread_is_refused(text, message, tmp_path):
     (path := tmp_path / "runs.csv").write_text(text)
     with pytest.raises(bw.InputError, match=message):
         bw.import_trials(path, maximize="acc")
@@ -163,3 +179,28 @@ def test_the_users_columns_may_be_named_like_the_trackers(tmp_path):
     )
     best = bw.import_trials(path, maximize="top", cost="Runtime").study.best
     assert (best.params["group"], best.cost) == (4, 50)
+
+
+def test_a_missing_state_column_is_pointed_out(tmp_path):
+    (path := tmp_path / "runs.csv").write_text(WANDB_API)
+    assert "no state column" in str(bw.import_trials(path, maximize="acc"))
+    path.write_text(WANDB)
+    assert "no state column" not in str(bw.import_trials(path, maximize="top"))
+
+
+def test_a_warm_start_says_whose_options_would_read_a_sheet(tmp_path):
+    (path := tmp_path / "runs.csv").write_text("x,acc\n0.5,1\n,2\n")
+    with pytest.raises(bw.InputError, match="import the file"):
+        bw.Study({"x": bw.Float(0, 1)}, metric="acc", warm_start=[path])
+
+
+def test_a_rounded_copy_in_another_unit_is_no_second_parameter(tmp_path):
+    (path := tmp_path / "runs.csv").write_text("T (s),T (min),y\n90,1,1\n90,2,2\n600,10,3\n600,10,4\n50,1,5\n")
+    assert list(bw.import_trials(path, maximize="y").study.best.params) == ["T (s)"]
+
+
+def test_a_run_name_among_the_settings_is_left_out_and_a_seed_is_pointed_out(tmp_path):
+    (path := tmp_path / "runs.csv").write_text(WANDB.replace("act_bits", "a_run_name").replace("width", "seed"))
+    imported = bw.import_trials(path, maximize="top")
+    assert list(imported.study.best.params) == ["hidden", "seed"]
+    assert "with ignore='seed', its runs would count as replicates" in str(imported)

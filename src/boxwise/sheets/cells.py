@@ -116,6 +116,17 @@ def literal_in(text: str) -> Any:
     return text
 
 
+def flatten_record(record: dict[Any, Any]) -> dict[str, str]:
+    """A cell for each value, named as `pandas.json_normalize` names it."""
+    flat = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner}": text for inner, text in flatten_record(value).items()}
+        else:
+            flat[str(key)] = NumericCell(value) if type(value) in (int, float) else str(value)
+    return flat
+
+
 def escape_formulas(text: str) -> str:
     """Escape text for a CSV file: add an apostrophe wherever a spreadsheet could see the start of a formula."""
     return "'" * bool(SPREADSHEET_FORMULA.match(text)) + INNER_FORMULA.sub(r"\1'\2", text)

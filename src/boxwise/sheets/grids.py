@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from boxwise.errors import InputError
-from boxwise.sheets.cells import SPREADSHEET_FORMULA, NumericCell, UnsavedFormula
+from boxwise.sheets.cells import SPREADSHEET_FORMULA, NumericCell, UnsavedFormula, flatten_record
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 1_000_000, 5_000, 20_000_000
 MAX_FILE_BYTES = 200_000_000  # also applies to a workbook's uncompressed size
@@ -26,6 +26,7 @@ _SEPARATORS = ",;\t|"
 _UNSUPPORTED_SUFFIXES = {".xls", ".xlsb", ".ods", ".numbers"}
 _ESCAPE = re.compile(r"_x(00[01][0-9a-f]|0020|005f)_", re.IGNORECASE)  # how xlsx stores a carriage return, and the like
 _FILLED_ROW = re.compile(rb"[^>]</(?:v|t></is)></c>(?:<c [^>]*/>)*</row>")
+_JSON_RECORD = re.compile(r'\s*\{\s*"[^"\n]*"\s*:')
 _STALE = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 
 
@@ -35,7 +36,7 @@ class Row(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """One way to read a file: a tab of a workbook, or a text file split at one separator."""
+    """One way to read a file: a tab of a workbook, a text file split at one separator, or lines of JSON."""
 
     top: list[Row]
     rows: Iterator[Row]  # all rows; read only if this grid is chosen
@@ -57,13 +58,15 @@ def grids(path: Path, max_rows: int) -> list[Grid]:
         content = path.read_bytes()
         if path.suffix.lower() in (".xlsx", ".xlsm"):
             return _workbook_grids(path, content, max_rows)
-        content.decode(json.detect_encoding(content))  # UTF-8, or the UTF-16 of Excel's "Unicode Text"
+        text = content.decode(json.detect_encoding(content))  # UTF-8, or the UTF-16 of Excel's "Unicode Text"
     except PermissionError:
         raise InputError(f"{path} is locked or may not be read; close it in Excel, and try again") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or as .xlsx") from None
+    if _JSON_RECORD.match(text):
+        return [_json_lines_grid(path, text, max_rows)]
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))  # a learning curve is one long cell
     return [_text_grid(path, content, separator, max_rows) for separator in _SEPARATORS]
 
@@ -95,12 +98,27 @@ def _text_grid(path: Path, content: bytes, separator: str, max_rows: int) -> Gri
             raise InputError(f"{path}, row {count + 1}: a quotation mark is out of place ({error}); fix it") from None
 
     def rows() -> Iterator[Row]:
-        deque(
-            _non_empty_lines(path, lines(True), max_rows), maxlen=0
-        )  # a quick pass that keeps nothing checks the limits
+        deque(_non_empty_lines(path, lines(True), max_rows), maxlen=0)  # a quick pass checks the limits
         yield from _rows(path, lines(True), max_rows)
 
     return Grid(list(islice(_rows(path, lines(False), max_rows), HEADER_SEARCH_ROWS)), rows(), separator=separator)
+
+
+def _json_lines_grid(path: Path, text: str, max_rows: int) -> Grid:
+    """Each line is a row, and the header lists every key."""
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if len(lines) > max_rows:
+        raise _too_large(path, max_rows)
+    records, names = dict[int, dict[str, str]](), dict[str, str]()
+    for number, line in lines:
+        try:
+            names |= records.setdefault(number, flatten_record(json.loads(line)))
+        except (ValueError, AttributeError, RecursionError):
+            raise InputError(f"{path}, row {number} is not a JSON object; give each trial one line of JSON") from None
+        if len(names) > MAX_COLUMNS or len(names) * len(lines) > MAX_CELLS:
+            raise _too_large(path, max_rows)
+    rows = (Row(number, [record.get(name, "") for name in names]) for number, record in records.items())
+    return Grid([Row(0, list(names))], (row for row in rows if any(row.cells)))
 
 
 def _workbook_grids(path: Path, content: bytes, max_rows: int) -> list[Grid]:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Literal
 
-from boxwise.sheets.cells import NumericCell, column_key, literal_in
+from boxwise.sheets.cells import column_key, flatten_record, literal_in
 from boxwise.sheets.grids import Row
 from boxwise.sheets.reading import Sheet
 
@@ -27,6 +27,8 @@ class Layout:
     start: Sequence[str] = ()
     end: Sequence[str] = ()
     nested: Sequence[str] = ()  # columns whose cells are dicts
+    fidelity: str = ""  # a run with less of it than the others is partial
+    may_run: bool = False  # whether the export lists runs that have not finished
 
     def bookkeeping_columns(self, sheet: Sheet) -> set[int]:
         own = (*self.bookkeeping, *self.durations, *self.start, *self.end, *self.nested)
@@ -50,6 +52,7 @@ RAY = Layout(
     "Ray Tune's results",
     [("training_iteration", "time_total_s"), ("trial_id", "time_total_s")],
     parameter_prefix="config[/.]",
+    fidelity="training_iteration",
     durations={"time_total_s": 1},
 )
 HYPEROPT = Layout(
@@ -77,12 +80,23 @@ LAYOUTS = (
     HYPEROPT,
     NEPTUNE,
     Layout(
+        "FLAML's log",
+        [("record_id", "trial_time", "validation_loss")],
+        parameter_prefix=r"config\.(?!FLAML_sample_size)|(?=learner$)",
+        metric_prefixes=["logged_metric."],
+        metric="validation_loss",
+        direction="minimize",
+        durations={"trial_time": 1},
+        fidelity="sample_size",
+    ),
+    Layout(
         "MLflow's search_runs",
         [("run_id", "experiment_id", "status"), ("run_id", "artifact_uri"), ("run_id", "start_time", "end_time")],
         parameter_prefix=r"params\.",
         metric_prefixes=["metrics."],
         start=["start_time"],
         end=["end_time"],
+        may_run=True,
     ),
     Layout(
         "MLflow's runs",
@@ -92,6 +106,7 @@ LAYOUTS = (
         order_mark="Source Type",
         durations={"Duration": 1},
         start=["Start Time"],
+        may_run=True,
     ),
     Layout(
         "Weights & Biases runs",
@@ -105,6 +120,7 @@ LAYOUTS = (
         order_mark="Sweep",
         durations={"Runtime": 1, "_runtime": 1},
         start=["Created"],
+        may_run=True,
     ),
     Layout(
         "Weights & Biases runs",
@@ -113,6 +129,7 @@ LAYOUTS = (
         metric_prefixes=["summary."],
         durations={"summary._runtime": 1, "summary._wandb.runtime": 1},
         nested=["summary", "config"],
+        may_run=True,
     ),
     Layout(
         "Ax's trials",
@@ -154,7 +171,7 @@ def layout_of(sheet: Sheet) -> Layout | None:
 
 
 def expand_nested(sheet: Sheet, names: Sequence[str]) -> None:
-    """Replace each column of dicts by a column for each key, named as `pandas.json_normalize` names them."""
+    """Replace each column of dicts by a column for each key."""
     for name in names:
         column = sheet.column(name)
         records = sheet.each(lambda row, index=column: _flat_cell(sheet, row, index))  # type: ignore[misc]
@@ -167,17 +184,7 @@ def expand_nested(sheet: Sheet, names: Sequence[str]) -> None:
 def _flat_cell(sheet: Sheet, row: Row, column: int) -> dict[str, str]:
     if not isinstance(record := literal_in(text := sheet.text(row, column) or "{}"), dict):
         raise sheet.problem(row, column, f"{text!r:.60} is not a dict of plain values; correct it, or delete the row")
-    return _flattened(record)
-
-
-def _flattened(record: dict[Any, Any]) -> dict[str, str]:
-    flat = {}
-    for key, value in record.items():
-        if isinstance(value, dict):
-            flat |= {f"{key}.{inner}": text for inner, text in _flattened(value).items()}
-        else:
-            flat[str(key)] = NumericCell(value) if type(value) in (int, float) else str(value)
-    return flat
+    return flatten_record(record)
 
 
 def sorted_runs(sheet: Sheet, columns: Sequence[int]) -> list[list[int]]:

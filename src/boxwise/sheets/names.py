@@ -15,9 +15,10 @@ TIME_COST_NAMES = ("runtime", "elapsed", "elapsed time", "wall time", "train tim
 
 _BOOKKEEPING = _words(
     "# id index idx no nr number entry row run trial experiment exp note remark operator unnamed:0 chemist author user "
-    "notebook eln runid trialid experimentid jobid runname trialname experimentname trialnumber starttime endtime "
+    "notebook eln trialnumber starttime endtime "
     "started finished created updated createdat startedat finishedat host hostname pid commit tags description"
 )
+_RUN_LABELS = {run + label for run in ("run", "trial", "experiment", "exp", "job") for label in ("id", "name")}
 _BOOKKEEPING_ENDINGS = _words("date datetime timestamp notes comment comments remarks path dir logdir url uri uuid")
 _LABEL_ENDINGS = _words("id index no nr entry # sample vial well")
 _IDENTIFIERS = _words("smiles inchi inchikey cas formula id code")
@@ -52,7 +53,12 @@ def words_of(name: str) -> tuple[str, ...]:
 
 
 def names_bookkeeping(name: str) -> bool:
-    return not (key := column_key(name)) or key in _BOOKKEEPING or words_of(name)[-1] in _BOOKKEEPING_ENDINGS
+    key, words = column_key(name), words_of(name)
+    return not key or key in _BOOKKEEPING or words[-1] in _BOOKKEEPING_ENDINGS or "".join(words[-2:]) in _RUN_LABELS
+
+
+def names_a_seed(name: str) -> bool:
+    return words_of(name)[-1] == "seed" or words_of(name)[-2:] == ("random", "state")
 
 
 def names_a_label(name: str) -> bool:

@@ -27,7 +27,7 @@ from boxwise.sheets.infer_space import infer_parameters
 from boxwise.sheets.option_names import option, option_name
 from boxwise.sheets.pools import columns_of, descriptors, matches_descriptors, rows_of, with_descriptors
 from boxwise.sheets.reading import File, Sheet, read_sheet
-from boxwise.sheets.roles import describe_ties
+from boxwise.sheets.roles import describe_seeds, describe_ties
 from boxwise.sheets.states import failed_objective
 from boxwise.sheets.trackers import TrackerFormat
 from boxwise.spaces import Space, TreeSpace
@@ -49,6 +49,7 @@ def read_results(file: File, history: History | None, options: ImportOptions) ->
         return _read_export(sheet, history, options)
     file_format = _detect_format(sheet, metric, options.cost, names, options.ignore)
     _check_metric(file_format, history)
+    _check_not_reversed(file_format, options)
     given = next(iter(objectives.values()), None) or file_format.direction or options.expected.direction
     direction = _direction(sheet, given, history)
     others = {name: _result_column(file_format, name) for name in list(objectives)[1:]}
@@ -74,6 +75,7 @@ def read_results(file: File, history: History | None, options: ImportOptions) ->
         whole = [outcomes[row.number].state == State.COMPLETE for row in rows]
         space = TreeSpace(infer_parameters(file_format, rows, whole, columns, options.params))
         columns = {name: index for name, index in columns.items() if name in space.parameters}
+    found = [] if history or options.params else list(columns)
     reader = _ParamsReader(sheet, space, columns)
     used |= set(reader.columns.values())
     limited = [one.outcome for one in history.constraints if one.outcome not in objectives] if history else []
@@ -127,7 +129,7 @@ def read_results(file: File, history: History | None, options: ImportOptions) ->
             row.cells[index] for index, name in enumerate(sheet.header) if column_key(name) in _ID_NAMES for row in rows
         ],
         stderr_column=None if file_format.stderr_column is None else sheet.label(file_format.stderr_column),
-        remarks=[*file_format.remarks, *describe_ties(tied)],
+        remarks=[*file_format.remarks, *describe_ties(tied), *describe_seeds(found)],
     )
 
 
@@ -167,6 +169,16 @@ def _check_metric(file_format: ResultsFormat, history: History | None) -> None:
     sheet, metric = file_format.sheet, history.settings.metric if history else None
     if metric and file_format.find_result(metric) not in (None, file_format.value_column):
         raise metric_mismatch(sheet.path, sheet.label(file_format.value_column), metric)
+
+
+def _check_not_reversed(file_format: ResultsFormat, options: ImportOptions) -> None:
+    """A name that is no column only labels the format's own metric, such as a loss, so it cannot turn it around."""
+    name, own, sheet = options.metric, file_format.direction, file_format.sheet
+    if name and own not in (None, options.direction) and file_format.find_result(name) is None:
+        raise InputError(
+            f"{sheet.path} has no column {name!r}, and its {sheet.label(file_format.value_column)!r} is to {own}; "
+            f"remove {option(options.direction or '', name)}, or name a column"
+        )
 
 
 def _direction(sheet: Sheet, given: str | None, history: History | None) -> str:

@@ -15,6 +15,7 @@ from boxwise.sheets.names import (
     names_a_label,
     names_a_logged_value,
     names_a_parameter,
+    names_a_seed,
     names_an_identifier,
     names_an_outcome,
     names_bookkeeping,
@@ -86,6 +87,13 @@ def check_are_parameters(
 
 def describe_ties(tied: Mapping[str, str]) -> list[str]:
     return [f"{name!r} changes together with {kept!r}, so they are one parameter" for name, kept in tied.items()]
+
+
+def describe_seeds(parameters: Sequence[str]) -> list[str]:
+    return [
+        f"{name!r} is searched like any parameter; with {option('ignore', name)}, its runs would count as replicates"
+        for name in filter(names_a_seed, parameters)
+    ]
 
 
 def is_row_id_column(name: str, cells: list[str]) -> bool:
@@ -167,6 +175,5 @@ def _is_other_unit(sheet: Sheet, rows: Sequence[Row], first: int, second: int) -
     """Whether the second column never falls where the first rises. It may be rounded, as minutes after seconds are."""
     numbers = [(sheet.number(row, first), sheet.number(row, second)) for row in rows]
     pairs = sorted({(one, other) for one, other in numbers if one is not None and other is not None})
-    return (
-        len(pairs) > 1 and all(a[0] < b[0] and a[1] <= b[1] for a, b in pairwise(pairs)) and pairs[0][1] < pairs[-1][1]
-    )
+    is_rising = len(pairs) > 1 and pairs[0][0] < pairs[-1][0] and pairs[0][1] < pairs[-1][1]
+    return is_rising and all(one[1] <= other[1] for one, other in pairwise(pairs))

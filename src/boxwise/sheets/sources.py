@@ -48,7 +48,12 @@ def read_earlier_results(
 ) -> ImportedResults:
     """Read a source in its own space. The caller's names and direction decide what a sheet leaves open."""
     expected = Expected(params, metric, direction)
-    return read_source(source, None, ImportOptions(optuna_study=optuna_study, expected=expected))
+    try:
+        return read_source(source, None, ImportOptions(optuna_study=optuna_study, expected=expected))
+    except InputError as error:
+        if not any(option_name(keyword) in str(error) for keyword in ("params", "ignore", "maximize")):
+            raise
+        raise InputError(f"{error}. Those options are import's: import the file, and give the study it makes") from None
 
 
 def optuna_study_names(source: str | os.PathLike[str]) -> list[str]:

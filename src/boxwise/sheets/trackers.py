@@ -37,8 +37,11 @@ class TrackerFormat(PlainFormat):
         self._prefixed = _prefixed_columns(sheet, layout.parameter_prefix)
         _clean_cells(sheet, self._prefixed.values() if layout is HYPEROPT else ())
         super().__init__(sheet, metric, cost, params, ignore)
-        if layout is HYPEROPT and metric and self.value_column != sheet.find(layout.metric or ""):
+        if layout.direction and self.value_column != sheet.find(layout.metric or ""):
             self.direction = None
+        self._full_fidelity = self._find_full_fidelity()
+        if layout.may_run and not self._results.states:
+            self.remarks = ["the file has no state column, so runs that crashed or are still running count as finished"]
         self._start, self._end = layout.find(sheet, *layout.start), layout.find(sheet, *layout.end)
         durations = ((layout.find(sheet, name), unit) for name, unit in layout.durations.items())
         filled = (one for one in durations if one[0] is not None and any(row.cells[one[0]] for row in sheet.rows))
@@ -78,7 +81,7 @@ class TrackerFormat(PlainFormat):
         return self.outcome(row).state != State.COMPLETE
 
     def _unfinished(self, row: Row) -> Outcome | None:
-        if self._layout is RAY:
+        if self._layout.fidelity:
             return self._stopped_early(row)
         for name, word, state in self._flags:
             if row.cells[name].lower() == word:
@@ -93,30 +96,27 @@ class TrackerFormat(PlainFormat):
         return [(index, word, state) for name, word, state in flags if (index := self.sheet.find(name)) is not None]
 
     def _stopped_early(self, row: Row) -> Outcome | None:
-        """Ray Tune sets `done` when a scheduler stops a trial. Its last result is then partial."""
-        if not self._iterations or row.cells[self._iterations[1]].lower() != "true":
+        if self._full_fidelity is None or is_absent(value := row.cells[self.value_column]):
             return None
-        column, _, most = self._iterations
-        if (count := self.sheet.amount(row, column) or most) == most:
+        column, done, most = self._full_fidelity
+        is_cut = done is None or row.cells[done].lower() == "true"  # Ray Tune sets it when a scheduler stops a trial
+        if not is_cut or (count := self.sheet.amount(row, column) or most) == most:
             return None
-        return Outcome(
-            State.LOST, error=f"it scored {row.cells[self.value_column]} after {count:g} of {most:g} iterations"
-        )
+        return Outcome(State.LOST, error=f"it scored {value} at {self._layout.fidelity} {count:,g} of {most:,g}")
 
-    @cached_property
-    def _iterations(self) -> tuple[int, int, float] | None:
-        """The columns `training_iteration` and `done`, and a full run's length. None if trials may differ in length."""
-        sheet = self.sheet
-        column, done = sheet.find("training_iteration"), sheet.find("done")
-        if column is None or done is None or column in self.ignored:
+    def _find_full_fidelity(self) -> tuple[int, int | None, float] | None:
+        """The fidelity's column, Ray Tune's `done`, and a full run's fidelity. None if trials may differ in it."""
+        sheet, name = self.sheet, self._layout.fidelity
+        column, done = sheet.find(name) if name else None, sheet.find("done")
+        if column is None or column in self.ignored or (done is None and self._layout is RAY):
             return None
         counts = [sheet.amount(row, column) or 0.0 for row in sheet.rows]
         ran = [(row, count) for row, count in zip(sheet.rows, counts, strict=True) if count]
-        if any(all(sheet.note(row, index) == count for row, count in ran) for index in self._prefixed.values()):
+        if not ran or any(all(sheet.note(row, i) == count for row, count in ran) for i in self._prefixed.values()):
             return None
-        if min((count for _, count in ran), default=0) < max(counts):
-            remedy = f"{option('ignore', 'training_iteration')} counts them as complete"
-            self.remarks = [f"trials that Ray Tune stopped before iteration {max(counts):g} are lost; {remedy}"]
+        if min(count for _, count in ran) < max(counts):
+            remedy = f"{option('ignore', name)} counts them as complete"
+            self.remarks = [f"trials that were stopped below a {name} of {max(counts):,g} are lost; {remedy}"]
         return column, done, max(counts)
 
     def cost(self, row: Row) -> float | None:
