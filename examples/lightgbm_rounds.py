@@ -24,4 +24,4 @@ def rounds(params):
     lightgbm.train(params | common, train, count, [validation], callbacks=[BoxwiseCallback("binary_logloss")])
 
 
-bw.minimize(rounds, space, steps=lambda params: params["rounds"], budget="8s")
+bw.minimize(rounds, space, steps=lambda params: params["rounds"], best_step=True, budget="8s")

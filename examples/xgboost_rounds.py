@@ -16,8 +16,7 @@ space = {"eta": bw.Float(0.01, 1, log=True), "max_depth": bw.Int(2, 10), "subsam
 def train(params):
     params["objective"] = "binary:logistic"
     callbacks = [BoxwiseCallback("valid-logloss")]
-    booster = xgb.train(params, data, 300, evals=evals, callbacks=callbacks, early_stopping_rounds=20, verbose_eval=0)
-    return booster.best_score
+    xgb.train(params, data, 300, evals=evals, callbacks=callbacks, early_stopping_rounds=20, verbose_eval=0)
 
 
-bw.minimize(train, space, steps=300, budget="6s")
+bw.minimize(train, space, steps=300, best_step=True, budget="6s")

@@ -30,7 +30,18 @@ def test_the_python_in_the_manual_runs_and_its_links_lead_somewhere(page, python
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize(("name", "loss"), [("mlp_epochs", 0.3), ("lightgbm_rounds", 0.4), ("cv_folds", 0.1)])
+@pytest.mark.parametrize(
+    ("name", "loss"),
+    [
+        ("mlp_epochs", 0.3),
+        ("cv_folds", 0.1),
+        ("xgboost_rounds", 0.4),
+        ("lightgbm_rounds", 0.4),
+        ("keras_epochs", 0.6),
+        ("lightning_epochs", 0.6),
+        ("transformers_evaluations", 2.8),
+    ],
+)
 def test_the_examples_with_steps_pause_runs_and_finish_a_good_one(name, loss, python):
     result = python(ROOT / "examples" / f"{name}.py")
     assert float(re.search(r"Best observed +(\S+)", result.stderr)[1]) < loss

@@ -108,7 +108,8 @@ def with_boxwise(task, fit, seconds, seed):
     space, steps, _, metric, _ = TASKS[task]()
     callback = import_module(f"boxwise.integrations.{task}").BoxwiseCallback
     options = {"steps": steps, "budget": timedelta(seconds=seconds), "seed": seed, "progress": False}
-    return bw.minimize(lambda params: fit(params, callback(metric)), space, **options).spent
+    study = bw.minimize(lambda params: fit(params, callback(metric)), space, best_step=task == "xgboost", **options)
+    return sum(trial.cost or 0.0 for trial in study.trials)
 
 
 def with_optuna(sampler, pruner, task, fit, seconds, seed):
@@ -174,7 +175,7 @@ def measure(run):
     wall, cpu = time.perf_counter() - start, time.process_time() - cpu_start
     gc.unfreeze()
     losses = [trial["loss"] for trial in trials if trial["ended"] <= run.amount]
-    record = {"trials": trials, "own_share": 1 - training / wall, "cpu_share": cpu / wall}
+    record = {"trials": trials, "wall": wall, "own_share": 1 - training / wall, "cpu_share": cpu / wall}
     return record | ({"loss": min(losses)} if losses else {})
 
 

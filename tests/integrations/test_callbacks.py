@@ -181,6 +181,47 @@ def test_lightning_reports_what_the_module_logs_at_the_end_of_an_epoch():
     assert best.curve == (1, 2, 3, 4, 5, 6)
 
 
+def test_lightning_s_callback_works_under_the_package_s_other_name():
+    import pytorch_lightning as pl
+    import torch
+
+    class Model(pl.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.ones(()))
+
+        def training_step(self, batch, index):
+            self.log("loss", loss := self.weight**2)
+            return loss
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.25)
+
+    def train(params):
+        quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
+        pl.Trainer(max_epochs=STEPS, callbacks=[callback("lightning", "loss")], **quiet).fit(Model(), [torch.ones(1)])
+
+    assert pausing(0.3).optimize(train, progress=False).best.curve == tuple(0.25**step for step in range(STEPS))
+
+
+@pytest.mark.parametrize("name", ["xgboost", "lightgbm"])
+def test_with_best_step_an_estimator_s_value_is_that_of_its_own_early_stopping(name):
+    def train(params):
+        options = {"n_estimators": 99, "learning_rate": 1.0, "early_stopping_rounds": 3}
+        data = {"X": X[:64], "y": Y[:64], "eval_set": [(X[64:], Y[64:])]}
+        if name == "xgboost":
+            model = import_module(name).XGBClassifier(**options, callbacks=[callback(name, "logloss")]).fit(**data)
+            bests.append((model.best_score, model.best_iteration + 1))
+        else:
+            model = import_module(name).LGBMClassifier(**options).fit(**data, callbacks=[callback(name)])
+            bests.append((model.best_score_["valid_0"]["binary_logloss"], model.best_iteration_))
+
+    bests = []
+    best = pausing(0.3, steps=99, best_step=True).optimize(train, progress=False).best
+    assert bests == [(best.value, best.curve.index(best.value) + 1)]
+    assert best.curve[-1] > best.value
+
+
 def test_lightning_reports_each_validation_within_an_epoch():
     options = {"max_epochs": 3, "val_check_interval": 2}
     best = pausing(0.3).optimize(objective("lightning", **options), progress=False).best

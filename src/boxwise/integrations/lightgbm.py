@@ -13,6 +13,7 @@ __all__ = ["BoxwiseCallback"]
 class BoxwiseCallback(MetricReporter):
     """Report a metric after each boosting round, in `lightgbm.train`, `lightgbm.cv` or an estimator.
 
+    Give the study `best_step=True`, so that a run's value is that of its best round.
     To resume from checkpoints, train for `rounds - callback.step` rounds with `init_model=callback.checkpoint`.
 
     Parameters

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +14,16 @@ from boxwise.execution.current_trial import CurrentTrial, current_trial
 from boxwise.integrations.ranks import torch_ranks
 from boxwise.integrations.training import Metric, MetricReporter
 
-require("lightning", "boxwise.integrations.lightning", "lightning")
-
-from lightning.pytorch import Callback  # noqa: E402
+# Lightning is published under two names, and a Trainer takes only callbacks of its own package.
+_PACKAGES = [name for name in ("lightning.pytorch", "pytorch_lightning") if find_spec(name.partition(".")[0])]
+if not _PACKAGES:
+    require("lightning", "boxwise.integrations.lightning", "lightning")
+_CALLBACKS: list[Any] = [import_module(name).Callback for name in _PACKAGES]
 
 __all__ = ["BoxwiseCallback"]
 
 
-class BoxwiseCallback(MetricReporter, Callback):  # type: ignore[misc]
+class BoxwiseCallback(MetricReporter, *_CALLBACKS):  # type: ignore[misc]
     """Report a logged metric after each epoch, or after each validation if `val_check_interval` is set.
 
     To resume from checkpoints, give `fit` the argument `ckpt_path=callback.checkpoint`.

@@ -20,6 +20,7 @@ _MINIMIZED = re.compile(r"(rmse|rmsle|mae|mape|mphe|m?logloss|m?error|quantile|\
 class BoxwiseCallback(MetricReporter, xgboost.callback.TrainingCallback):  # type: ignore[misc]
     """Report a metric after each boosting round, in `xgboost.train`, `xgboost.cv` or an estimator.
 
+    Give the study `best_step=True`, so that a run's value is that of its best round.
     To resume from checkpoints, train for `rounds - callback.step` rounds with `xgb_model=callback.checkpoint`.
 
     Parameters
