@@ -12,7 +12,8 @@ import numpy as np
 
 from boxwise.acquisition.context import Context
 from boxwise.acquisition.gain import is_on_plateau
-from boxwise.acquisition.multistage import DEFAULT_HORIZON, MultiStageAcquisition
+from boxwise.acquisition.multistage import MultiStageAcquisition
+from boxwise.acquisition.pacing import paced_log_lambda
 from boxwise.acquisition.scores import AcquisitionFunction, restrict_acquisition
 from boxwise.history.trials import State, StopReason
 from boxwise.maths.numerics import Array, Scores
@@ -23,15 +24,6 @@ from boxwise.policies.initial_design import initial_design
 from boxwise.policies.model_based import ScoredPolicy
 from boxwise.policies.multistage import MultiStagePolicy
 from boxwise.surrogates.costs import relative_logs
-from boxwise.values import is_subset
-
-
-def _share_with_fixed_values(context: Context) -> float:
-    """The share of later trials that is expected to have this request's fixed values. Only those gain by exploring."""
-    history, fixed = context.history, context.request.fixed
-    if not fixed:
-        return 1.0
-    return (1 + sum(is_subset(fixed, trial.params) for trial in history.trials)) / (1 + len(history.trials))
 
 
 class _Index(ScoredPolicy):
@@ -95,10 +87,8 @@ class PBGI(_Index, MultiStagePolicy):
         log_ei = np.where(candidates.allowed, context.log_ei(candidates).values, -np.inf)
         log_available = float(relative_logs(np.array(context.available), context.costs.unit))
         horizon = math.exp(log_available - log_cost[log_ei.argmax()])
-        log_best_rate = float((log_ei - log_cost).max())
-        horizon = (horizon if horizon < math.inf else DEFAULT_HORIZON) * _share_with_fixed_values(context)
-        paced = log_best_rate - math.log1p(horizon / 2)
-        return max(paced, min(context.log_rate(context.history.settings.min_gain_per_cost), log_best_rate))
+        log_price = context.log_rate(context.history.settings.min_gain_per_cost)
+        return paced_log_lambda(context, float((log_ei - log_cost).max()), horizon, log_price)
 
     def multistage_multiplier(self, acquisition: MultiStageAcquisition) -> float:
         return acquisition.multiplier

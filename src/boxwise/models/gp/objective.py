@@ -89,21 +89,16 @@ class GP(ValidatedOptions):
 
     def fit(self, data: Data, memo: Memo | None, prior: ObjectivePrior = FITTED) -> JointPosterior:
         count, ranked = len(data.values), np.argsort(-data.values, kind="stable")
-        warps, mean = OutputWarps(data.values, self.warp), self._mean(data, prior)
+        (warps, targets), mean = warped(self, data, prior), prior_mean_of(self, data, prior)
         inputs = mean.input_warp(data.features)
         prior_means = mean(data.features, inputs)
-        log_prior = -0.5 * ((warps.log_bends - prior.log_bend) / prior.log_bend_sd) ** 2 * self.warp
         fit_rows = subsample_rows(count, _FAST_POINTS if data.fast_mode else _MAX_POINTS_TO_FIT, ranked)
         rows = subsample_rows(count, _FAST_POINTS, ranked) if data.fast_mode else _conditioning_rows(count, ranked)
-        variances = None
-        if data.stderrs is not None:
-            variances = warps.variances(data.stderrs)
-            log_prior = np.where(warps.are_straight_over(typical_stderr(data)), log_prior, -np.inf)
         fitted = build_gp(
             inputs,
             data.layout.categorical,
-            self._hyperprior(data, warps, prior),
-            Targets(warps.targets, warps.log_slopes, log_prior, variances),
+            hyperprior_of(self, data, warps, prior),
+            targets,
             Refit(memo, count, _GROWTH, fit_rows),
             Means.single(prior_means),
             rows,
@@ -117,29 +112,40 @@ class GP(ValidatedOptions):
             fitted.gp, warps, fitted.warp, mean, fitted.regression, data, fitted.memo, average, best
         )
 
-    def _mean(self, data: Data, prior: ObjectivePrior) -> "_PriorMean":
-        layout, heights = data.layout, (prior.range_height, prior.ordinal_height) if self.favours_middle else (0, 0)
-        warp, quadratic = InputWarp(layout, prior.input_power if self.warp else None), QuadraticMean(layout, *heights)
-        if self.warp and data.baseline is not None:
-            quadratic = BaselineMean(quadratic, data, warp(data.baseline[None])[0])
-        return _PriorMean(
-            warp,
-            quadratic,
-            CostTrend(layout, *data.costs, prior.cost_height) if self.warp and data.costs else None,
-            data.belief if self.warp else None,
-        )
 
-    def _hyperprior(self, data: Data, warps: OutputWarps, prior: ObjectivePrior) -> HyperparameterPrior:
-        if self.warp:
-            hyperprior = prior.of_hyperparameters(data.layout.categorical)
-            hyperprior = data.belief.adjust(hyperprior) if data.belief else hyperprior
-        else:
-            scale, unit, centre = _TEXTBOOK.scale, warps.unit(0, 0.0), float(warps.to_score(0, np.zeros(1))[0])
-            scale = scale if self.sd is None else OutputScalePrior((self.sd / unit) ** 2, amplitude_is_known=True)
-            scale = scale if self.mean is None else scale._replace(level=(data.sign * self.mean - centre) / unit)
-            hyperprior = replace(_TEXTBOOK, scale=scale)
-        stationary = STATIONARY_KERNELS[self.kernel]
-        return replace(hyperprior, stationary=stationary, known_lengthscale=self.lengthscale, known_noise=self.noise)
+def warped(model: GP, data: Data, prior: ObjectivePrior) -> tuple[OutputWarps, Targets]:
+    warps, variances = OutputWarps(data.values, model.warp), None
+    log_prior = -0.5 * ((warps.log_bends - prior.log_bend) / prior.log_bend_sd) ** 2 * model.warp
+    if data.stderrs is not None:
+        variances = warps.variances(data.stderrs)
+        log_prior = np.where(warps.are_straight_over(typical_stderr(data)), log_prior, -np.inf)
+    return warps, Targets(warps.targets, warps.log_slopes, log_prior, variances)
+
+
+def prior_mean_of(model: GP, data: Data, prior: ObjectivePrior) -> "PriorMean":
+    layout, heights = data.layout, (prior.range_height, prior.ordinal_height) if model.favours_middle else (0, 0)
+    warp, quadratic = InputWarp(layout, prior.input_power if model.warp else None), QuadraticMean(layout, *heights)
+    if model.warp and data.baseline is not None:
+        quadratic = BaselineMean(quadratic, data, warp(data.baseline[None])[0])
+    return PriorMean(
+        warp,
+        quadratic,
+        CostTrend(layout, *data.costs, prior.cost_height) if model.warp and data.costs else None,
+        data.belief if model.warp else None,
+    )
+
+
+def hyperprior_of(model: GP, data: Data, warps: OutputWarps, prior: ObjectivePrior) -> HyperparameterPrior:
+    if model.warp:
+        hyperprior = prior.of_hyperparameters(data.layout.categorical)
+        hyperprior = data.belief.adjust(hyperprior) if data.belief else hyperprior
+    else:
+        scale, unit, centre = _TEXTBOOK.scale, warps.unit(0, 0.0), float(warps.to_score(0, np.zeros(1))[0])
+        scale = scale if model.sd is None else OutputScalePrior((model.sd / unit) ** 2, amplitude_is_known=True)
+        scale = scale if model.mean is None else scale._replace(level=(data.sign * model.mean - centre) / unit)
+        hyperprior = replace(_TEXTBOOK, scale=scale)
+    stationary = STATIONARY_KERNELS[model.kernel]
+    return replace(hyperprior, stationary=stationary, known_lengthscale=model.lengthscale, known_noise=model.noise)
 
 
 def _conditioning_rows(count: int, ranked: Indices) -> Indices:
@@ -152,7 +158,7 @@ def _conditioning_rows(count: int, ranked: Indices) -> Indices:
 
 
 @dataclass(frozen=True)
-class _PriorMean:
+class PriorMean:
     input_warp: InputWarp
     quadratic: QuadraticMean  # of the warped features
     cost_trend: CostTrend | None
@@ -176,7 +182,7 @@ class _WarpedPosterior:
     gp: ExactGP
     warps: OutputWarps
     warp: int
-    prior_mean: _PriorMean
+    prior_mean: PriorMean
     regression: GPRegression
     data: Data
     memo: Memo
