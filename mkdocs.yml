@@ -64,6 +64,7 @@ nav:
       - guides/report.md
       - guides/trackers.md
       - guides/command-line.md
+      - guides/config-files.md
       - guides/lab.md
       - guides/import-export.md
       - guides/optuna.md

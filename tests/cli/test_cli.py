@@ -10,7 +10,7 @@ import pytest
 
 import boxwise as bw
 from boxwise.cli.syntax import parse_parameter
-from boxwise.programs.program import Program
+from boxwise.programs.arguments import CommandLine
 from boxwise.study.registry import REGISTRY
 
 PYTHON = [sys.executable, "-S", "-c"]
@@ -75,12 +75,10 @@ def test_values_reach_the_program_as_text_and_no_shell(boxwise, tmp_path):
 
 
 def test_an_inactive_parameter_drops_its_flag():
-    space = dict.fromkeys("abc", bw.Int(0, 1))
-    program = Program(
-        [sys.executable, "--a", "{a}", "--b", "{b}", "--fast", "--c={c}", "{other}", "${a}"], "m", "cost", space, None
-    )
-    assert program.arguments({"a": True})[1:] == ["--a", "true", "--fast", "{other}", "${a}"]
-    assert program.arguments({"b": 1e-05, "c": "x"})[1:6] == ["--b", "1e-05", "--fast", "--c=x", "{other}"]
+    words = [sys.executable, "--a", "{a}", "--b", "{b}", "--fast", "--c={c}", "{other}", "${a}"]
+    command = CommandLine(words, {name: [] for name in "abc"})
+    assert command.fill({"a": True})[1:] == ["--a", "true", "--fast", "{other}", "${a}"]
+    assert command.fill({"b": 1e-05, "c": "x"})[1:6] == ["--b", "1e-05", "--fast", "--c=x", "{other}"]
 
 
 @pytest.mark.parametrize(
@@ -121,8 +119,8 @@ def printing(text):
         (["--budget", "soon"], BOWL, "budget is 'soon'"),
         (["--seed", "x"], BOWL, "--seed"),
         (["--budgte", "3"], BOWL, "--budget"),
-        (["--maximize", "acc"], BOWL, "exactly one of minimize and maximize"),
-        (["--minimize", "latency"], BOWL, "--minimize is given 2 times"),
+        (["--maximize", "Loss"], BOWL, "the objective Loss is given twice"),
+        (["--threshold", "loss<=1"], BOWL, "thresholds needs two or more objectives"),
         (["--budget", "10m", "--budget=500"], BOWL, "--budget is given 2 times; keep one"),
         (["--replicates", "--no-replicates"], BOWL, "--replicates is given 2 times"),
         (["--constraint", "memory=3"], BOWL, "write NAME<=NUMBER"),

@@ -14,6 +14,7 @@ import boxwise as bw
 from boxwise.execution.pools import process
 from boxwise.programs import streams
 from boxwise.programs.exits import is_own_early_stop
+from boxwise.programs.inputs import ProgramInputs
 from boxwise.programs.launch import ProgramRun
 from boxwise.programs.output import OutputNames, counter_in
 from boxwise.programs.program import Program
@@ -37,6 +38,10 @@ for step in range(done + 1, 13):
         open("stopped", "w")
         time.sleep(600)
 """
+
+
+def program_of(command, cost_name, folder):
+    return Program(ProgramInputs(command, {"x": bw.Float(0, 1)}, folder), ["loss"], cost_name)
 
 
 def test_workers_get_their_gpus_and_a_hung_program_is_timed_out(boxwise, tmp_path, db, monkeypatch):
@@ -79,7 +84,7 @@ def test_a_flood_of_output_is_logged_in_part_and_not_kept_in_memory(boxwise, db)
 def test_a_program_that_prints_without_end_is_refused(monkeypatch):
     monkeypatch.setattr(streams, "MAX_OUTPUT_BYTES", 10**6)
     with pytest.raises(bw.TrialError, match=r"printed over 0\.001 GB"):
-        Program([*PYTHON, "while True: print('y' * 999)", "{x}"], "loss", "cost", ["x"], None)({"x": 1})
+        program_of([*PYTHON, "while True: print('y' * 999)", "{x}"], "cost", None)({"x": 1})
 
 
 def test_a_helper_that_keeps_the_pipe_open_is_not_waited_for_nor_left_behind(boxwise, tmp_path):
@@ -121,7 +126,7 @@ def test_mistakes_get_one_line(flags, message, boxwise):
     ("style", "spent"), [("careful", STEPS), ("sparing", STEPS + 1), ("forgetful", STEPS + 4), ("uncounted", STEPS + 4)]
 )
 def test_a_stopped_program_goes_on_from_the_step_that_it_prints(style, spent, tmp_path, monkeypatch):
-    program = Program([*PYTHON, TRAINING, "{x}", "{checkpoint}", style], "loss", "cost", ["x"], tmp_path)
+    program = program_of([*PYTHON, TRAINING, "{x}", "{checkpoint}", style], "cost", tmp_path)
     study = one_run(4)
     extend = study.extend
     monkeypatch.setattr(study, "extend", lambda number: None if study.spent == 4 else extend(number))
@@ -144,7 +149,7 @@ def test_a_program_is_not_stopped_in_the_middle_of_a_save_and_its_last_steps_are
     study, asked = pausing_at(bw.Study(ONE, steps=1000, budget=9999), 2, 1000), []
     extend = study.extend
     monkeypatch.setattr(study, "extend", lambda number: extend(number) if asked else asked.append(number))
-    study.optimize(Program([*PYTHON, code, "{x}", "{checkpoint}"], "loss", "cost", ["x"], tmp_path), progress=False)
+    study.optimize(program_of([*PYTHON, code, "{x}", "{checkpoint}"], "cost", tmp_path), progress=False)
     assert (study.best.curve, study.spent) == (tuple(1 / step for step in range(1, 1001)), 1000)
     assert len(study.best.spells) >= 3
 
@@ -165,7 +170,7 @@ def test_a_program_that_ends_while_it_is_being_dropped_keeps_its_result(last, tm
         time.sleep(0.1)
 
     monkeypatch.setattr(study := one_run(1), "extend", drop)
-    study.optimize(Program([*PYTHON, code, "{x}"], "loss", "cost", ["x"], tmp_path), progress=False)
+    study.optimize(program_of([*PYTHON, code, "{x}"], "cost", tmp_path), progress=False)
     assert (study.best.value, study.spent) == (1 / last, last)
 
 
@@ -184,7 +189,7 @@ def test_a_misspelled_constraint_ends_a_search_with_steps_at_its_first_full_run(
             print(f"loss={1 / step} cost=1 size=3")
             while not os.path.exists("go"):
                 time.sleep(0.01)"""
-    program = Program([*PYTHON, code, "{x}"], "loss", "cost", ["x"], tmp_path)
+    program = program_of([*PYTHON, code, "{x}"], "cost", tmp_path)
     program.configure(["sise"])
     study = one_run(1)
     extend = study.extend
@@ -367,7 +372,7 @@ for epoch in range(1, 13):
     ],
 )
 def test_an_early_exit_is_complete_only_if_it_was_the_programs_own(how, stops, words, steps, starts, tmp_path):
-    program = Program([*PYTHON, ENDS_EARLY, "{x}", how, str(stops), words], "loss", None, ["x"], tmp_path)
+    program = program_of([*PYTHON, ENDS_EARLY, "{x}", how, str(stops), words], None, tmp_path)
     study = one_run(1)
     extend = study.extend
     study.extend = lambda number: (tmp_path / "seen").touch() or extend(number)
@@ -463,8 +468,6 @@ def test_a_time_budget_ends_running_programs(workers, steps, boxwise, tmp_path, 
 )
 @pytest.mark.parametrize("steps", [None, 5])
 def test_a_program_can_print_its_standard_error(lines, expected, steps):
-    program = Program(
-        [*PYTHON, "import sys; print(*sys.argv[2:], sep='\\n')", "{x}", *lines], "loss", None, ["x"], None
-    )
+    program = program_of([*PYTHON, "import sys; print(*sys.argv[2:], sep='\\n')", "{x}", *lines], None, None)
     best = bw.minimize(program, {"x": bw.Int(0, 1)}, n_trials=1, steps=steps, progress=False).best
     assert (best.value, best.stderr) == (0.5, expected)

@@ -80,8 +80,8 @@ class Context:
 
     @property
     def dimensions(self) -> int:
-        """The number of features."""
-        return len(self.space.layout.names)
+        """The number of parameters that vary, and at least 1."""
+        return max(int((self.space.layout.levels > 1).sum()), 1)
 
     @property
     def n_model_trials(self) -> int:

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from boxwise import presets
+from boxwise.cli.objectives import as_objectives, read_thresholds
 from boxwise.cli.params import parse_params
 from boxwise.cli.syntax import (
     OPTIONS,
@@ -22,19 +23,31 @@ from boxwise.cli.syntax import (
     split_flag,
 )
 from boxwise.errors import InputError, one_of
+from boxwise.programs.arguments import PLACEHOLDER
+from boxwise.programs.inputs import BUILT_IN, ProgramInputs
+from boxwise.programs.metric_file import OWN_FILE
+from boxwise.programs.template import Template
 from boxwise.spaces import Parameter, TreeSpace
 from boxwise.study import load
+from boxwise.study.objectives import parse_objectives
 from boxwise.study.settings import step_count
+from boxwise.study.study import Callback
 from boxwise.values import Params, parse_number
 
 _MAX_FILE_BYTES = 10_000_000  # bytes
 _OPTIMIZE_OPTIONS = ("n_trials", "workers", "gpus", "timeout", "deadline", "checkpoints")
+# Under [params], these are settings in the wrong place. Others, such as seed, may well be the program's own.
+_NEVER_PARAMETERS = {"command", "minimize", "maximize", "budget", "min_gain_per_cost", "n_trials", "storage"}
 
 
 class _JobFile(msgspec.Struct):
     command: str | list[str | int | float] | None = None
-    minimize: str | None = None
-    maximize: str | None = None
+    template: str | None = None
+    metric_file: str | None = None
+    minimize: str | list[str] | None = None
+    maximize: str | list[str] | None = None
+    objectives: dict[str, str] | None = None
+    thresholds: str | list[str] | dict[str, float] | None = None
     params: dict[str, Any] = {}
     budget: float | str | None = None
     min_gain_per_cost: float | None = None
@@ -47,6 +60,7 @@ class _JobFile(msgspec.Struct):
     deadline: float | str | None = None
     finish_running: bool | None = None
     steps: int | str | None = None
+    best_step: bool | None = None
     checkpoints: str | None = None
     storage: str | None = None
     name: str | None = None
@@ -61,16 +75,17 @@ class _JobFile(msgspec.Struct):
     baseline: str | dict[str, Any] | None = None
     enqueue: list[str | dict[str, Any]] | None = None
     preset: str | None = None
+    tracker: str | list[str] | None = None
     seed: int | None = None
     replicates: bool | None = None
 
 
 @dataclass(frozen=True)
 class Job:
-    command: list[str]
-    folder: Path | None  # to run the command in
-    metric: str
+    inputs: ProgramInputs
+    objectives: dict[str, str]  # each direction by name
     cost_name: str | None
+    program_flags: list[str]  # those besides the command that decide what a result means
     space: dict[str, Parameter]
     optimize_options: dict[str, Any]  # for optimize
     settings: dict[str, Any]  # for Study
@@ -83,17 +98,19 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
     if target and target[0].lower().endswith(".toml"):
         path, target = Path(target[0]), target[1:]
         given, folder = _read_file(path), None if target else path.parent
-    if flags["minimize"] or flags["maximize"]:
-        given |= {"minimize": None, "maximize": None}
+    in_file = list(given["params"])
+    if flags["objectives"] and isinstance(kept := given.get("thresholds"), dict):
+        given["thresholds"] = {name: value for name, value in kept.items() if name in flags["objectives"]}
     given |= {name: value for name, value in flags.items() if value is not None}
 
     command = given.pop("command", None)
     if not (command := target or command):
         raise InputError("there is no program to run; put it after --, or give a TOML file with a command")
-    goals = {direction: metric for direction in ("minimize", "maximize") if (metric := given.pop(direction, None))}
-    if len(goals) != 1:
-        raise InputError("give exactly one of minimize and maximize, with the name of the metric: --minimize loss")
-    [(direction, metric)] = goals.items()
+    if not (objectives := given.pop("objectives", None)):
+        raise InputError("there is no metric; name it with minimize or maximize, as in --minimize loss")
+    if isinstance(given.get("thresholds"), str | list):
+        given["thresholds"] = read_thresholds(given["thresholds"], objectives)
+    template, metric_file = given.pop("template", None), given.pop("metric_file", None)
 
     from_flags: dict[str, str] = {}
     for name, values in map(split_flag, param_flags):
@@ -102,18 +119,29 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
     written, preset = given.pop("params") | from_flags, given.pop("preset", None)
     if not (written or preset):
         raise InputError("there are no parameters; add one, as in --param lr=1e-5..1e-1:log or a [params] table")
-    space = {name: _parameter(name, spec) for name, spec in written.items()}
+    in_command = {name for word in command for name in PLACEHOLDER.findall(word)}
+    has_config = bool(template) or "config" in in_command - written.keys()
+    for name in _NEVER_PARAMETERS if has_config else _JobFile.__struct_fields__:
+        if name in in_file and name not in {one.strip("-.").replace("-", "_") for one in in_command}:
+            raise InputError(f"{name} is under [params], but the command has no {{{name}}}; move it above [params]")
+    space = {name: _parameter(name, spec, has_config) for name, spec in written.items()}
     if preset:
-        space = _preset_space(preset, command, space)
+        space = _preset_space(preset, in_command, template, has_config, space)
+    inputs = ProgramInputs(command, space, folder, Path(template) if template else None, metric_file)
     if given.get("baseline") is not None:
-        given["baseline"] = parse_params(given["baseline"], "--baseline", space)
+        given["baseline"] = parse_params(given["baseline"], "--baseline", space, has_config)
     enqueued = [
-        TreeSpace(space).fill(parse_params(one, "--enqueue", space)).params for one in given.pop("enqueue", None) or []
+        TreeSpace(space).fill(parse_params(one, "--enqueue", space, has_config)).params
+        for one in given.pop("enqueue", None) or []
     ]
     optimize_options = {name: given.pop(name, None) for name in _OPTIMIZE_OPTIONS}
     optimize_options["finish_running"] = bool(given.pop("finish_running", None))
+    trackers = given.pop("tracker", None) or []
+    optimize_options["callbacks"] = [_tracker(name) for name in ([trackers] if isinstance(trackers, str) else trackers)]
     if optimize_options["gpus"] is not None:
         optimize_options["gpus"] = parse_gpus(optimize_options["gpus"])
+    if inputs.shares_metric_file and (optimize_options["workers"] or len(optimize_options["gpus"] or ())) > 1:
+        raise InputError(f"several workers would all write to {metric_file}; {OWN_FILE}")
     if given.get("steps") is not None:
         given["steps"] = _steps(given["steps"], space)
     cost_name = given.pop("cost_name", None)
@@ -122,28 +150,38 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
             given[name] = []
     if flags["fidelity"]:
         given["fidelity"] = {
-            name: parse_value(value) for name, value in (split_flag(flag, "--fidelity") for flag in flags["fidelity"])
+            name: parse_value(value, has_config)
+            for name, value in (split_flag(flag, "--fidelity") for flag in flags["fidelity"])
         }
     if given.get("cost_prior"):
         with load(given["cost_prior"]) as earlier:
             given["cost_prior"] = earlier.trials
-    return Job(
-        command,
-        folder,
-        metric.strip(),
-        cost_name,
-        space,
-        optimize_options,
-        given | {"direction": direction, "metric": metric.strip()},
-        enqueued,
-    )
+    meaning = {"--cost-name": cost_name, "--template": template and Path(template).name, "--metric-file": metric_file}
+    program_flags = [word for flag, value in meaning.items() if value for word in (flag, value)]
+    return Job(inputs, objectives, cost_name, program_flags, space, optimize_options, given, enqueued)
 
 
-def _preset_space(name: str, command: list[str], changes: dict[str, Parameter]) -> dict[str, Parameter]:
-    """The preset's parameters that the command has placeholders for. If it has none, all of them."""
+def _preset_space(
+    name: str, in_command: set[str], template: str | None, has_config: bool, changes: dict[str, Parameter]
+) -> dict[str, Parameter]:
+    """The preset's parameters that the command or the template uses. If they use none, all of them."""
     whole = presets.space(name, **changes)
-    used = [key for key in whole if any(f"{{{key}}}" in word for word in command)]
-    return {key: one for key, one in whole.items() if key in used or key in changes or not used}
+    used = whole.keys() & (in_command | (Template(Path(template), whole.keys(), BUILT_IN).names if template else set()))
+    if not used or (has_config and not template):
+        return whole
+    return {key: one for key, one in whole.items() if key in used or key in changes}
+
+
+def _tracker(name: str) -> Callback:
+    if name == "mlflow":
+        from boxwise.integrations.mlflow import MLflowCallback
+
+        return MLflowCallback()
+    if name == "wandb":
+        from boxwise.integrations.wandb import WandbCallback
+
+        return WandbCallback()
+    raise InputError(f"tracker is {name!r}; {one_of(name, ['mlflow', 'wandb'])}")
 
 
 def _steps(given: int | str, space: dict[str, Parameter]) -> float | Callable[[Params], int]:
@@ -167,9 +205,9 @@ def _read_file(path: Path) -> dict[str, Any]:
         table = _known_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")), _JobFile.__struct_fields__)
         given = msgspec.structs.asdict(msgspec.convert(table, _JobFile, strict=False))
         command = given["command"] or []
-        for name in given["params"].keys() & _JobFile.__struct_fields__:
-            if f"{{{name}}}" not in str(command):
-                raise InputError(f"{name} is under [params], but the command has no {{{name}}}; move it above [params]")
+        given["objectives"] = _objectives(given, table)
+        if isinstance(given["thresholds"], str | list) and given["objectives"]:
+            given["thresholds"] = read_thresholds(given["thresholds"], given["objectives"])
         given["command"] = shlex.split(command) if isinstance(command, str) else [str(word) for word in command]
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
@@ -181,11 +219,20 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error}") from None
     except (msgspec.ValidationError, ValueError) as error:
         raise InputError(f"{path}: {str(error).replace('$.', '')}; correct that setting") from None
-    for name in ("storage", "cost_prior", "checkpoints"):
+    for name in ("storage", "cost_prior", "checkpoints", "template"):
         given[name] = given[name] and _beside(path, given[name])
     if (sources := given["warm_start"]) not in (None, "none"):
         given["warm_start"] = [_beside(path, one) for one in ([sources] if isinstance(sources, str) else sources)]
     return given
+
+
+def _objectives(given: dict[str, Any], order: Iterable[str]) -> dict[str, str]:
+    """Take them out of the settings, in the order in which the file has them."""
+    pairs = {"objectives": list(parse_objectives(given["objectives"]).items()) if given["objectives"] else []}
+    for direction in ("minimize", "maximize"):
+        names = given.pop(direction) or []
+        pairs[direction] = [(name, direction) for name in ([names] if isinstance(names, str) else names)]
+    return as_objectives(pair for key in order for pair in pairs.get(key, ()))
 
 
 def _beside(file: Path, location: str) -> str:
@@ -206,10 +253,10 @@ def _known_keys(table: dict[str, Any], allowed: Iterable[str]) -> dict[str, Any]
     return known
 
 
-def _parameter(name: str, spec: Any) -> Parameter:
+def _parameter(name: str, spec: Any, typed: bool) -> Parameter:
     try:
         if isinstance(spec, str):
-            return parse_parameter(spec)
+            return parse_parameter(spec, typed)
         if not isinstance(spec, dict):
             return build_list(spec if isinstance(spec, list) else [spec])
         table = _known_keys(spec, ("low", "high", "values", *OPTIONS))

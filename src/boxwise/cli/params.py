@@ -18,11 +18,13 @@ _NEXT_NAME = re.compile(r",(?=[^,=]+=)")  # a comma inside a value, as in layers
 _LOOSE_PAIR = re.compile(r"[\s;]\w+=")  # one that no comma comes before
 
 
-def parse_params(given: str | Sequence[str] | Mapping[str, Any], option: str, space: Mapping[str, Parameter]) -> Params:
+def parse_params(
+    given: str | Sequence[str] | Mapping[str, Any], option: str, space: Mapping[str, Parameter], typed: bool = False
+) -> Params:
     """From a table of a settings file, or from one or more texts of NAME=VALUE pairs."""
     if isinstance(given, Mapping):
         return dict(given)
-    return {name: _value(text, space.get(name)) for name, text in split_pairs(given, option).items()}
+    return {name: _value(text, space.get(name), typed) for name, text in split_pairs(given, option).items()}
 
 
 def split_pairs(given: str | Sequence[str], option: str) -> dict[str, str]:
@@ -47,11 +49,11 @@ def enqueue_new(study: Study, wanted: Sequence[Params]) -> None:
             study.enqueue(params)
 
 
-def _value(text: str, parameter: Parameter | None) -> Any:
+def _value(text: str, parameter: Parameter | None, typed: bool) -> Any:
     """The reading that the parameter has, if any. Otherwise as for `--param`, so the program gets it as typed."""
     if isinstance(parameter, Float | Int) and finite_number(number := parse_number(text)) is not None:
         return number
-    readings = [parse_value(text), text]
+    readings = [parse_value(text, typed), text]
     with suppress(ValueError):
         readings.append(json.loads(text))  # true, null or [64, 32]
     return next((one for one in readings if parameter and parameter.contains(one)), readings[0])

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from boxwise.cli.job import Job
 from boxwise.errors import InputError, NoSuccessError, one_of
@@ -11,7 +12,7 @@ from boxwise.history.history import History
 from boxwise.history.masking import masked
 from boxwise.history.trials import State
 from boxwise.lab.campaign import stored_study
-from boxwise.programs.program import Program, not_printed
+from boxwise.programs.program import not_printed
 from boxwise.spaces.parameters import Missing
 from boxwise.study import Study
 
@@ -26,8 +27,8 @@ def stored_history(job: Job) -> History | None:
         return earlier.history
 
 
-def open_study(job: Job, program: Program, history: History | None) -> Study:
-    text, settings = _program_text(job, job.command), job.settings
+def open_study(job: Job, history: History | None) -> Study:
+    text, settings = _program_text(job, job.inputs.command.words), job.settings | _objective_settings(job, history)
     if history is None:
         return Study(job.space, **settings, program=text)
     if history.settings.program is None and settings.get("constraints") is None and (names := unknown_limits(history)):
@@ -35,11 +36,23 @@ def open_study(job: Job, program: Program, history: History | None) -> Study:
             f"the stored trials ran with a constraint on {', '.join(names)}, whose limit was not stored; "
             "give it again with --constraint, or go on without it with --constraint none"
         )
-    if history.settings.program not in _before_new_parameters(job, program, history):
+    if history.settings.program not in _before_new_parameters(job, history):
         return Study(job.space, **settings, program=text)
     study = Study(job.space, **settings)
     study.configure(program=text, comparable=True)
     return study
+
+
+def _objective_settings(job: Job, history: History | None) -> dict[str, Any]:
+    """A stored study keeps its first objective, and its spelling of the others, in whatever order they are given."""
+    stored = history.settings.objective_names if history else ()
+    spelling = {name.lower(): name for name in stored} if len(job.objectives) > 1 else {}
+    objectives = {spelling.get(name.lower(), name): direction for name, direction in job.objectives.items()}
+    metric = next(name for name in [*stored[:1], *objectives] if name in objectives)
+    settings = {"objectives": objectives, "metric": metric, "direction": objectives[metric]}
+    if thresholds := job.settings.get("thresholds"):
+        return settings | {"thresholds": {spelling.get(name.lower(), name): one for name, one in thresholds.items()}}
+    return settings
 
 
 @contextmanager
@@ -98,13 +111,13 @@ def recover_outcomes(study: Study, old_constraints: Iterable[str]) -> None:
 
 def _program_text(job: Job, command: list[str]) -> str:
     """The program as the study stores it. Secrets are masked, so a new password does not count as a new program."""
-    return masked(shlex.join(["--cost-name", job.cost_name, "--", *command] if job.cost_name else command))
+    return masked(shlex.join([*job.program_flags, "--", *command] if job.program_flags else command))
 
 
-def _before_new_parameters(job: Job, program: Program, history: History) -> list[str]:
+def _before_new_parameters(job: Job, history: History) -> list[str]:
     """What the program could have been before new parameters were added: without their arguments, or with defaults."""
-    old = {name: f"{{{name}}}" for name in job.space if name in history.space.parameters}
-    if not (new := job.space.keys() - old.keys()):
+    old = job.space.keys() & history.space.parameters.keys()
+    if not (new := job.space.keys() - old):
         return []
     defaults = {name: default for name in new if not isinstance(default := job.space[name].default, Missing)}
-    return [_program_text(job, program.arguments(params)) for params in (old, old | defaults)]
+    return [_program_text(job, job.inputs.command.fill(params, keep=old)) for params in ({}, defaults)]

@@ -1,13 +1,20 @@
 """boxwise run"""
 
 import sys
-from typing import Annotated
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from boxwise.cli.objectives import Threshold, objectives_in_order
 from boxwise.cli.shared import Json, Name, print_summary
 from boxwise.errors import StorageError
 from boxwise.values import one_line
+
+if TYPE_CHECKING:
+    from boxwise.cli.job import Job
+    from boxwise.history.history import History
+    from boxwise.study import Study
 
 _EXIT_INTERRUPTED = 130
 _UNKNOWN_LIMITS = (
@@ -17,19 +24,36 @@ _UNKNOWN_LIMITS = (
 
 
 def run(
+    context: typer.Context,
     target: Annotated[
         list[str] | None, typer.Argument(metavar="FILE.toml | -- PROGRAM ...", show_default=False)
     ] = None,
-    minimize: Annotated[str | None, typer.Option(metavar="METRIC", help="The printed metric to minimize.")] = None,
-    maximize: Annotated[str | None, typer.Option(metavar="METRIC", help="The printed metric to maximize.")] = None,
+    minimize: Annotated[
+        list[str] | None,
+        typer.Option(metavar="METRIC", help="A printed metric to minimize. Repeat for several objectives."),
+    ] = None,
+    maximize: Annotated[
+        list[str] | None,
+        typer.Option(metavar="METRIC", help="A printed metric to maximize. Repeat for several objectives."),
+    ] = None,
+    threshold: Threshold = None,
     param: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME=VALUES",
-            help="A parameter; repeat for each: lr=1e-5..1e-1:log, depth=2..12 or opt=adam,sgd. "
+            help="A parameter; repeat for each: lr=1e-5..1e-1:log, depth=2..12, opt=adam,sgd, "
+            "hidden=[64,64],[128] or a constant, epochs=30. "
             "Also :step=0.1, :cheap=2, :cost_power=1, :default=4, "
             ":when=opt=sgd, :ordinal and :choice.",
         ),
+    ] = None,
+    template: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="The program's YAML, TOML or JSON file. {config} is a copy with the values."),
+    ] = None,
+    metric_file: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="Read the results from this file, as in {folder}/results.json."),
     ] = None,
     preset: Annotated[
         str | None,
@@ -98,6 +122,10 @@ def run(
             "Runs that are not worth their cost are then stopped early.",
         ),
     ] = None,
+    best_step: Annotated[
+        bool | None,
+        typer.Option(help="With --steps: whether a run's value is that of its best step. Default: its last."),
+    ] = None,
     checkpoints: Annotated[
         str | None,
         typer.Option(metavar="FOLDER", help="Where to keep logs and checkpoints. Default: next to the storage."),
@@ -143,6 +171,9 @@ def run(
     replicates: Annotated[
         bool | None, typer.Option(help="Whether a point may run again. Default: only noisy leaders.")
     ] = None,
+    tracker: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Log every trial to mlflow or wandb; repeat for both.")
+    ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -151,18 +182,23 @@ def run(
     The program gets each value in place of {name}, and prints its metric as loss=0.123, loss: 0.123 or a line of JSON,
     and optionally cost=4.5. The default cost is its running time. Flags override the settings in a TOML file.
 
+    {--name} is an on/off flag, and {name...} the items of a list. {config} is a JSON file of all the values, {metrics}
+    a file to write the results to, and {folder} the trial's own folder.
+
     \b
     boxwise run --budget 10m --minimize loss --param lr=1e-5..1e-1:log \\
         --storage tune.db -- python train.py --lr {lr}
     """
     from boxwise.cli.job import read_job
     from boxwise.cli.params import enqueue_new
-    from boxwise.cli.resume import open_study, recover_outcomes, stored_history, undo_unprinted_limits, unknown_limits
+    from boxwise.cli.resume import open_study, recover_outcomes, stored_history, undo_unprinted_limits
     from boxwise.programs.program import Program
 
     flags: dict[str, object] = {
-        "minimize": minimize,
-        "maximize": maximize,
+        "objectives": objectives_in_order(context, minimize, maximize) or None,
+        "thresholds": threshold or None,
+        "template": template,
+        "metric_file": metric_file,
         "budget": budget,
         "min_gain_per_cost": min_gain_per_cost,
     }
@@ -171,18 +207,17 @@ def run(
     flags |= {"cost_name": cost_name, "fidelity": fidelity, "replicates": replicates}
     flags |= {"workers": workers, "gpus": gpus, "timeout": timeout, "deadline": deadline}
     flags |= {"constraints": constraint or None, "where": where or None, "steps": steps, "checkpoints": checkpoints}
-    flags |= {"finish_running": finish_running, "comparable": comparable}
-    flags |= {"warm_start": warm_start or None}
+    flags |= {"finish_running": finish_running, "comparable": comparable, "best_step": best_step}
+    flags |= {"warm_start": warm_start or None, "tracker": tracker or None}
     flags |= {"preset": preset, "baseline": baseline or None, "enqueue": enqueue or None}
     job = read_job(target or [], param or [], flags)
-    program = Program(job.command, job.metric, job.cost_name, job.space, job.folder)
     before = stored_history(job)
-    with open_study(job, program, before) as study:
+    with open_study(job, before) as study:
+        program = Program(job.inputs, study.history.settings.objective_names, job.cost_name)
         enqueue_new(study, job.enqueued)
         if old_constraint:
             recover_outcomes(study, old_constraint)
-        if not quiet and (names := unknown_limits(study.history)):
-            print(one_line(_UNKNOWN_LIMITS.format(", ".join(names))), file=sys.stderr)
+        _print_notes([] if quiet else _opening_notes(job, before, study))
         program.configure([limit.outcome for limit in study.history.constraints], study.history.settings.in_seconds)
         try:
             with undo_unprinted_limits(study, before):
@@ -191,8 +226,30 @@ def run(
             raise typer.Exit(_EXIT_INTERRUPTED) from None
         finally:
             if not isinstance(error := sys.exception(), StorageError):
-                ran = [trial for trial in study.history.trials if trial.origin != "added"]
-                if not quiet and (study.storage or job.optimize_options["checkpoints"]) and ran:
-                    print(one_line(f"Each trial's output is under {study.folder(ran[0]).parent}"), file=sys.stderr)
+                _print_notes([] if quiet else _closing_notes(job, study))
                 if error is None or study.best or (isinstance(error, typer.Exit) and study.history.paused):
                     print_summary(study, as_json, gap=not quiet)
+
+
+def _opening_notes(job: "Job", before: "History | None", study: "Study") -> Iterator[str]:
+    from boxwise.cli.resume import unknown_limits
+
+    if names := unknown_limits(study.history):
+        yield _UNKNOWN_LIMITS.format(", ".join(names))
+    if before and (dropped := [name for name in before.settings.other_objectives if name not in study.objectives]):
+        yield f"The study no longer optimizes {', '.join(dropped)}. To go back, give every objective again."
+    if (template := job.inputs.template) and (keys := template.nested_keys):
+        yield f"In {template.path.name}, {', '.join(f'{name} fills {key}' for name, key in keys.items())}."
+
+
+def _closing_notes(job: "Job", study: "Study") -> Iterator[str]:
+    ran = [trial for trial in study.history.trials if trial.origin != "added"]
+    if ran and (study.storage or job.optimize_options["checkpoints"]):
+        yield f"Each trial's output is under {study.folder(ran[0]).parent}"
+        if (best := study.best) and (config := job.inputs.config_path(study.folder(best))) and config.exists():
+            yield f"The config of trial {best.number} is {config}"
+
+
+def _print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(one_line(note), file=sys.stderr)

@@ -1,10 +1,13 @@
 """Parsing parameter syntax: `1e-5..1e-1:log`, `2..12:cheap=2`, `adam,sgd`, `0..0.99:when=opt=sgd`."""
 
+import json
 import math
 import re
+from contextlib import suppress
 from typing import Any
 
 from boxwise.errors import InputError, one_of
+from boxwise.programs.arguments import are_flags
 from boxwise.spaces import Choice, Float, Int, Ordinal, Parameter
 from boxwise.values import finite_number, parse_number
 
@@ -12,6 +15,8 @@ OPTIONS = ("log", "step", "cheap", "cost_power", "default", "when", "ordinal", "
 _OPTIONS_WITH_VALUES = ("step", "cheap", "cost_power", "default")
 _OPTION = re.compile(rf":\s*(?=(?:{'|'.join(OPTIONS)})\s*(?:[:=]|$))", re.IGNORECASE)
 _RANGE = re.compile(r"([^/\\]*?)\.\.(?![/\\])([^/\\:]*)(?::(.*))?")  # a path such as ../a.csv is not a range
+_CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
+_MAX_DEPTH = 20  # of lists in lists
 _USAGE = "write a range such as 2..12 or 1e-5..1e-1:log, or a list such as adam,sgd"
 
 
@@ -28,19 +33,20 @@ def parse_gpus(given: str | int | list[int | str]) -> list[str]:
     return [str(entry).replace("+", ",") for entry in entries]
 
 
-def parse_parameter(text: str) -> Parameter:
+def parse_parameter(text: str, typed: bool = False) -> Parameter:
+    """`typed` is as for `parse_value`."""
     body, *written = (part.strip() for part in _OPTION.split(text))
     options: dict[str, Any] = {}
     for option in written:
         key, _, value = (part.strip() for part in option.partition("="))
         if (key := key.lower()) == "when":
             parent, _, values = value.partition("=")
-            options.setdefault("when", {})[parent.strip()] = _values(values)
+            options.setdefault("when", {})[parent.strip()] = _values(values, typed)
         else:
             options[key] = (
-                parse_value(value) if key in _OPTIONS_WITH_VALUES else value.lower() not in ("false", "no", "0")
+                parse_value(value, typed) if key in _OPTIONS_WITH_VALUES else value.lower() not in ("false", "no", "0")
             )
-    if bounds := _RANGE.fullmatch(body):
+    if not body.startswith(("[", "{")) and (bounds := _RANGE.fullmatch(body)):
         if bounds[3] is not None:
             raise InputError(f"there is no option {bounds[3]!r}; {one_of(bounds[3], OPTIONS)}")
         low, high = parse_number(bounds[1]), parse_number(bounds[2])
@@ -50,7 +56,7 @@ def parse_parameter(text: str) -> Parameter:
         return build_range(low, high, **options)
     if typo := re.fullmatch(r"[-\d.e,\s]+:\s*([A-Za-z].*)", body):
         raise InputError(f"there is no option {typo[1]!r}; {one_of(typo[1], OPTIONS)}")
-    values = _values(body)
+    values = _values(body, typed)
     # One value is a constant, but "0.1-0.5" or "1:10" is a range with the wrong syntax.
     if (
         len(values) == 1
@@ -58,8 +64,10 @@ def parse_parameter(text: str) -> Parameter:
         and re.fullmatch(r"[-\d.e]+\s*(-|:|to| )\s*[-\d.e]+(:.*)?", body)
     ):
         raise InputError(f"{body!r} is neither a range nor a list; {_USAGE}")
-    if body[0] in "[({" and body[-1] in "])}":
-        raise InputError(f"{body!r} has brackets; {_USAGE}")
+    if body[0] in "[({" and body[-1] in "])}" and isinstance(values[0], str):
+        raise InputError(f"{body!r} has brackets; {_USAGE}, or lists of values such as [64,64],[128]")
+    if len(values) == 1 and isinstance(values[0], list) and not options.get("choice"):
+        raise InputError(f"{body!r} has brackets; remove them to try each value, or add :choice for one fixed list")
     return build_list(values, **options)
 
 
@@ -86,15 +94,45 @@ def _reject_options(options: dict[str, Any], keys: tuple[str, ...], applies_to: 
         raise InputError(f"{key} applies only to {applies_to}; remove it")
 
 
-def _values(text: str) -> list[Any]:
-    items = [item.strip() for item in text.split(",")]
-    if not all(items):
+def _values(text: str, typed: bool) -> list[Any]:
+    items = _split(text)
+    if not all(items) and not are_flags(items):
         raise InputError(f"{text!r} has an empty value; {_USAGE}")
-    return [parse_value(item) for item in items]
+    return [parse_value(item, typed) for item in items]
 
 
-def parse_value(text: str) -> Any:
-    """Parse a number if it is one. Codes such as 007 and 3.10 stay text, so the program gets them as typed."""
+def _split(text: str) -> list[str]:
+    """Split at commas, except inside an item that starts with a bracket."""
+    items, depth = [""], 0
+    for token in re.findall(r'"(?:\\.|[^"\\])*"(?=\s*[]}:,])(?=.*[]}])|.', text, re.DOTALL):
+        if token == "," and not depth:
+            items.append("")
+            continue
+        if token in "[{" and (depth or not items[-1].strip()):
+            depth += 1
+        elif token in "]}" and depth:
+            depth -= 1
+        if depth > _MAX_DEPTH:
+            raise InputError(f"{text!r:.60} has over {_MAX_DEPTH} levels of brackets; use fewer")
+        items[-1] += token
+    if depth:
+        raise InputError(f"{text!r} has a bracket that is never closed; write lists as in [64,64],[128]")
+    return [item.strip() for item in items]
+
+
+def parse_value(text: str, typed: bool = False) -> Any:
+    """Parse a number or a list if it is one.
+
+    Codes such as 007, 3.10 and True stay text, so the program gets them as written. With `typed`, which is for values
+    that go into a config file, only those like 007 do.
+    """
+    if text[:1] + text[-1:] in ("[]", "{}"):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+        if text[0] == "[" and all(items := _split(text[1:-1])):  # as in [relu,tanh]
+            return [parse_value(item.strip("'"), typed=True) for item in items]
+    if typed and text.lower() in _CONSTANTS and text != "none":  # "none" is a common name, as of a scheduler
+        return _CONSTANTS[text.lower()]
     number = parse_number(text)
-    is_code = "_" in text or re.fullmatch(r"0\d.*|\d+\.\d+0", text)
+    is_code = "_" in text or re.fullmatch(r"0\d.*" if typed else r"0\d.*|\d+\.\d+0", text)
     return text if number is None or is_code or not math.isfinite(number) else number

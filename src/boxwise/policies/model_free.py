@@ -65,7 +65,7 @@ class Sobol:
 
         position = context.recall(self, 0)
         context.remember(self, position + 1)
-        sequence = qmc.Sobol(context.dimensions, seed=context.history.settings.seed)
+        sequence = qmc.Sobol(len(context.space.layout.names), seed=context.history.settings.seed)
         wanted = context.space.from_uniform((sequence.fast_forward(position) if position else sequence).random(1))
         outlook = context.search.allowed_among(wanted)
         distances = squared_distances(context, outlook.features, context.space.features(wanted))[:, 0]

@@ -1,33 +1,35 @@
-"""A user's program as an objective. Values are put into its arguments directly, so no shell ever reads them."""
+"""A user's program as an objective."""
 
-import json
-import os
-import re
-import shutil
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
-from boxwise.errors import InputError, TrialError, one_of
+from boxwise.errors import TrialError, one_of
 from boxwise.execution.checkpoints import Checkpoint
 from boxwise.execution.current_trial import CurrentTrial, current_trial
+from boxwise.execution.disk import read_json, write_json
 from boxwise.execution.process_tree import GRACE_SECONDS
 from boxwise.execution.tasks import ExternalObjective, KilledError, OverrunStep, PossibleSetupError, TrailingResult
 from boxwise.history.trials import Result
 from boxwise.programs.comparable import comparable_number
 from boxwise.programs.exits import is_own_early_stop, says_it_stopped_early
-from boxwise.programs.labels import PrintedValues
+from boxwise.programs.inputs import ProgramInputs
+from boxwise.programs.labels import PrintedValue, PrintedValues
 from boxwise.programs.launch import ProgramRun
+from boxwise.programs.metric_file import MetricFile, used_alone
 from boxwise.programs.output import OutputNames, is_training_log, names_in, pairs_in, to_number
 from boxwise.programs.step_counter import StepCounter
 from boxwise.programs.streams import MetricLine
-from boxwise.values import Params
+from boxwise.values import Params, finite_number
 
-_PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")
+_SO_FAR = "objectives.json"  # in the trial's folder
+_WRONG_ORDER = (
+    "The program prints {0} once and {1} at each step, so no run can be stopped early. "
+    "Name {1} before {0}, in a new study: the first objective is the one that is followed."
+)
 _TOO_MANY_LINES = (
     "The program prints {} more often than its {} steps, so a run can be stopped only in its first part. "
     "Print it once for each step, or raise --steps."
@@ -53,82 +55,59 @@ class Program(ExternalObjective):
         "Print a counter that rises evenly on the metric's line, as in epoch=3 loss=0.25."
     )
 
-    def __init__(
-        self,
-        command: list[str],
-        metric: str,
-        cost_name: str | None,
-        space: Iterable[str],
-        folder: Path | None,
-    ) -> None:
-        self._command, self._metric, self._names, self._folder = command, metric, set(space), folder
-        self._cost_name = cost_name
+    def __init__(self, inputs: ProgramInputs, objectives: Sequence[str], cost_name: str | None = None) -> None:
+        """The first objective is the metric, which a run with steps prints at each of them."""
+        self._inputs, self._cost_name = inputs, cost_name
+        self._metric, *self._other_objectives = objectives
         self.configure()
-        used = {name for word in command for name in _PLACEHOLDER.findall(word)}
-        for name in (name for name in space if name not in used):
-            unknown = [other for other in sorted(used - self._names) if other.isidentifier()]
-            remedy = f"add {{{name}}} to it"
-            if unknown:
-                remedy = f"{{{unknown[0]}}} is not a parameter; did you mean {{{name}}}?"
-            raise InputError(f"the command never uses the parameter {name!r}: {remedy}")
-        program = command[0] if folder is None or not os.path.dirname(command[0]) else folder / command[0]  # noqa: PTH120
-        if not _PLACEHOLDER.search(command[0]) and not shutil.which(str(program)):
-            raise InputError(
-                f"cannot run {command[0]!r}; check its name, or put its interpreter first, as in python train.py"
-            )
 
     def configure(self, outcomes: Iterable[str] = (), budget_is_time: bool = False) -> None:
         """Set the constrained outcomes and the unit of cost. A resumed study may have them without any flag."""
         # Many programs call their loss "cost", which must not be charged as seconds.
-        cost = self._cost_name or (None if budget_is_time or self._metric.lower() == _COST else _COST)
-        self._output_names = OutputNames(self._metric, cost, tuple(outcomes), cost_is_chosen=bool(self._cost_name))
+        self._optimizes_cost = _COST in map(str.lower, [self._metric, *self._other_objectives])
+        cost = self._cost_name or (None if budget_is_time or self._optimizes_cost else _COST)
+        names = tuple(dict.fromkeys([*self._other_objectives, *outcomes]))
+        self._output_names = OutputNames(self._metric, cost, names, cost_is_chosen=bool(self._cost_name))
 
     def __call__(self, params: Params) -> Result | Iterator[Result]:
         trial = current_trial()
         if trial.steps:
             return self._run_with_steps(params, trial)
-        with self._launch(params, trial) as program_run:
+        with self._launch(params, trial) as (program_run, metric_file):
             for _ in program_run.metric_lines():
                 pass
-            program_run.check_exit(_number(program_run.cost))
-            return self._final_result(program_run, trial, program_run.cost)
-
-    def arguments(self, params: Params) -> list[str]:
-        """The command with its values. An inactive parameter drops its argument, and the flag before a bare one."""
-
-        def text(match: re.Match[str]) -> str:
-            value = params.get(match[1], match[0])
-            return value if isinstance(value, str) else json.dumps(value)
-
-        arguments: list[str] = []
-        for before, word in zip(["", *self._command], self._command, strict=False):
-            if not (self._names - params.keys()).intersection(_PLACEHOLDER.findall(word)):
-                arguments.append(_PLACEHOLDER.sub(text, word))
-            elif _PLACEHOLDER.fullmatch(word) and re.fullmatch(r"--?[A-Za-z][\w.-]*", before):
-                arguments.pop()
-        return arguments
+            self._check_exit(program_run, params, program_run.cost)
+            return self._final_result(program_run, metric_file, trial, program_run.cost)
 
     @contextmanager
-    def _launch(self, params: Params, trial: CurrentTrial) -> Iterator[ProgramRun]:
+    def _launch(self, params: Params, trial: CurrentTrial) -> Iterator[tuple[ProgramRun, MetricFile | None]]:
         try:
             checkpoint = str(trial.checkpoint)
+            arguments, path = self._inputs.prepare(params, trial.folder)
         except OSError as error:
             raise TrialError(f"cannot make its folder: {error}; give another with --checkpoints", fatal=True) from None
         details = {"checkpoint": checkpoint, "trial": trial.number, "slot": trial.slot, "metric": self._metric}
         variables = {f"BOXWISE_{name.upper()}": str(value) for name, value in details.items()}
         if trial.steps:  # otherwise Python buffers its output until the run ends
             variables |= {"BOXWISE_STEP": str(trial.first), "BOXWISE_STEPS": str(trial.steps), "PYTHONUNBUFFERED": "1"}
-        # Only {checkpoint} is a placeholder, so that a word such as {trial} reaches the program unchanged.
-        built_in = {} if "checkpoint" in self._names else {"checkpoint": checkpoint}
-        arguments = self.arguments(built_in | params)
         try:
-            with ProgramRun(
-                arguments, self._folder, variables, trial.folder, self._output_names, trial.steps
-            ) as program_run:
-                yield program_run
+            with used_alone(path) if path and self._inputs.shares_metric_file else nullcontext():
+                metric_file = MetricFile(path, self._metric) if path else None
+                with ProgramRun(
+                    arguments, self._inputs.cwd, variables, trial.folder, self._output_names, trial.steps
+                ) as program_run:
+                    yield program_run, metric_file
         finally:
             with suppress(OSError):
                 Checkpoint(trial.folder).path.rmdir()  # if it is empty
+
+    def _check_exit(self, program_run: ProgramRun, params: Params, cost: str | None, is_whole: bool = False) -> None:
+        try:
+            program_run.check_exit(_number(cost), has_run_all_steps=is_whole)
+        except TrialError as error:
+            if hint := self._inputs.command.switch_hint(str(error), params):
+                raise PossibleSetupError(f"{error}; {hint}", error.cost) from None
+            raise
 
     def _run_with_steps(self, params: Params, trial: CurrentTrial) -> Iterator[Result]:
         if not (yield from self._step_results(params, trial)):
@@ -144,7 +123,7 @@ class Program(ExternalObjective):
         """
         assert trial.steps
         is_resumed, step, values = trial.first > 0, 0, list[float]()
-        with self._launch(params, trial) as program_run:
+        with self._launch(params, trial) as (program_run, metric_file):
             counter, final = StepCounter(trial.folder, is_fresh=not is_resumed), None
             trial.halt = partial(self._halt, program_run, trial)
             try:
@@ -165,7 +144,7 @@ class Program(ExternalObjective):
                         yield OverrunStep(result.value, cost=result.cost)
                     else:
                         counter.save()
-                        yield result
+                        yield replace(result, outcomes=self._objectives_so_far(program_run, trial))
             except GeneratorExit:
                 program_run.stop(GRACE_SECONDS)
                 for metric_line in islice(program_run.stream.metric_lines, max(trial.steps - 1 - step, 0)):
@@ -182,8 +161,15 @@ class Program(ExternalObjective):
                 cost = str((_number(cost) or 0.0) + surplus)
             if program_run.stream.count > trial.steps + 1:  # one more is often a closing summary
                 trial.hint = _TOO_MANY_LINES.format(self._metric, trial.steps)
-            program_run.check_exit(_number(cost), has_run_all_steps=bool(final))
-            result = self._final_result(program_run, trial, cost)
+            elif program_run.stream.count == 1 < trial.steps and not trial.first:
+                trial.hint = self._order_hint(program_run)
+            self._check_exit(program_run, params, cost, is_whole=bool(final))
+            result = self._final_result(program_run, metric_file, trial, cost)
+            if not step:
+                raise PossibleSetupError(
+                    f"{not_printed(self._metric)}; --steps needs it printed at each step, also with a metric file",
+                    _number(cost),
+                )
             if not final:
                 _check_early_exit(program_run, trial, values, step, _number(cost))
             kind = Result if final else TrailingResult
@@ -191,7 +177,7 @@ class Program(ExternalObjective):
         return True
 
     def _halt(self, program_run: ProgramRun, trial: CurrentTrial) -> bool:
-        if trial.resumes and ("{checkpoint}" in str(self._command) or Checkpoint(trial.folder).is_used):
+        if trial.resumes and (self._inputs.uses("checkpoint") or Checkpoint(trial.folder).is_used):
             program_run.suspend_between_saves(trial.checkpoint)
         return not program_run.has_exited
 
@@ -203,29 +189,73 @@ class Program(ExternalObjective):
             metric_line.cost,
         )
 
-    def _final_result(self, program_run: ProgramRun, trial: CurrentTrial, cost_text: str | None) -> Result:
-        def number(printed_values: PrintedValues) -> float:
-            if printed_values.chosen is None:
-                raise PossibleSetupError(_missing_value_message(printed_values.name, program_run), _number(cost_text))
-            return comparable_number(
-                printed_values.name, printed_values.chosen, trial.folder.parent, _number(cost_text)
-            )
+    def _objectives_so_far(self, program_run: ProgramRun, trial: CurrentTrial) -> dict[str, float] | None:
+        """They are also saved, since a program that resumes may not print one again, such as its model's size."""
+        printed = {one.name: one.chosen for one in program_run.outcomes() if one.name in self._other_objectives}
+        if not (found := {name: value for name, value in printed.items() if value and not value.tied_with}):
+            return None
+        with suppress(OSError):
+            write_json(trial.folder / _SO_FAR, (read_json(trial.folder / _SO_FAR) or {}) | found)
+        return {
+            name: number for name, one in found.items() if (number := finite_number(to_number(one.text))) is not None
+        }
 
-        result = _result(number(program_run.stream.metric), cost_text)
-        measured = program_run.outcomes()
+    def _final_result(
+        self, program_run: ProgramRun, metric_file: MetricFile | None, trial: CurrentTrial, cost_text: str | None
+    ) -> Result:
+        """A value in the metric file wins over a printed one."""
+        printed = [program_run.stream.metric, *program_run.outcomes()]
+        values = {one.name: one.chosen for one in printed if one.chosen}
+        stderr, written = program_run.stream.standard_error, dict[str, PrintedValue]()
+        if trial.first:
+            earlier = read_json(trial.folder / _SO_FAR) or {}
+            values = {name: PrintedValue(*fields) for name, fields in earlier.items()} | values
+        if metric_file:
+            written, cost_text, stderr = self._read_file(metric_file, trial, cost_text, stderr)
+            values |= written
+
+        def number(name: str) -> float:
+            if name not in values:
+                raise PossibleSetupError(_missing_value_message(name, program_run, metric_file), _number(cost_text))
+            return comparable_number(name, values[name], trial.folder.parent, _number(cost_text))
+
+        result = _result(number(self._metric), cost_text)
         try:
-            outcomes = {printed_values.name: number(printed_values) for printed_values in measured}
+            outcomes = {name: number(name) for name in self._output_names.outcomes}
         except TrialError as error:
             error.args = (f"{error}. Its {self._metric} was {result.value}",)
             raise
-        hints = [trial.hint, *map(_label_hint, [program_run.stream.metric, *measured]), self._cost_hint(program_run)]
-        trial.hint = " ".join(filter(None, hints))
-        return replace(result, outcomes=outcomes or None, stderr=_number_or_text(program_run.stream.standard_error))
+        hints = [trial.hint, *(_label_hint(one) for one in printed if one.name not in written)]
+        trial.hint = " ".join(filter(None, [*hints, "" if cost_text else self._cost_hint(program_run)]))
+        return replace(result, outcomes=outcomes or None, stderr=_number_or_text(stderr))
+
+    def _read_file(
+        self, metric_file: MetricFile, trial: CurrentTrial, cost: str | None, stderr: str | None
+    ) -> tuple[dict[str, PrintedValue], str | None, str | None]:
+        """The results that it has, and the trial's cost and standard error."""
+        names, stderr_names = self._output_names, [f"{self._metric}_stderr", "stderr"]
+        try:
+            written = metric_file.read([self._metric, *names.outcomes])
+        except TrialError as error:
+            error.cost = _number(cost)
+            raise
+        if not written:  # a printed value of that name may well be another number, such as a training loss
+            raise PossibleSetupError(metric_file.missing(self._metric), _number(cost))
+        if names.cost and not trial.steps:  # the steps have been charged one by one
+            cost = metric_file.text_of(names.cost) or cost
+        if self._metric in written:
+            stderr = next((text for name in stderr_names if (text := metric_file.text_of(name))), None)
+        return written, cost, stderr
+
+    def _order_hint(self, program_run: ProgramRun) -> str:
+        lines = program_run.stream.last_lines()
+        stepped = (name for name in self._other_objectives if sum(bool(pairs_in(line, name)) for line in lines) > 2)
+        return next((_WRONG_ORDER.format(self._metric, name) for name in stepped), "")
 
     def _cost_hint(self, program_run: ProgramRun) -> str:
         if self._output_names.cost_is_chosen and program_run.cost is None:
             return f"The program printed no {self._output_names.cost}=NUMBER, which --cost-name asks for."
-        if program_run.cost is not None or self._metric.lower() == _COST:
+        if program_run.cost is not None or self._optimizes_cost:
             return ""
         lines = [line for line in program_run.stream.last_lines() if _COST in line.lower() and pairs_in(line, _COST)]
         if self._output_names.cost is None:
@@ -273,7 +303,9 @@ def not_printed(name: str) -> str:
     return f"the program printed no {name}=NUMBER"
 
 
-def _missing_value_message(name: str, program_run: ProgramRun) -> str:
+def _missing_value_message(name: str, program_run: ProgramRun, metric_file: MetricFile | None) -> str:
+    if metric_file:
+        return f"{not_printed(name)}, and {metric_file.missing(name)}"
     if others := names_in(line for lines in program_run.last_lines() for line in lines):
         return f"{not_printed(name)}; print it, or {one_of(name, others)}"
     return f"{not_printed(name)}; make it print a line such as {name}=0.123"

@@ -8,7 +8,7 @@ from boxwise.spaces.lists import Choice, Ordinal
 from boxwise.spaces.parameters import ABSENT, Parameter, untag_tuples
 from boxwise.spaces.pool import Pool
 from boxwise.spaces.ranges import Float, Int
-from boxwise.spaces.tree import TreeSpace
+from boxwise.spaces.tree import Constant, TreeSpace
 
 __all__ = [
     "ABSENT",
@@ -24,7 +24,7 @@ __all__ = [
     "TreeSpace",
 ]
 
-SpaceLike = Mapping[str, Parameter] | Pool | TreeSpace
+SpaceLike = Mapping[str, Parameter | Constant] | Pool | TreeSpace
 
 
 def as_space(space: SpaceLike) -> Space:

@@ -11,9 +11,12 @@ import numpy as np
 from boxwise.errors import InputError, one_of
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.spaces.base import CheckedParams, FeatureLayout, LocalSampling
+from boxwise.spaces.lists import Choice, Ordinal
 from boxwise.spaces.parameters import ABSENT, UNSET, Missing, Parameter
 from boxwise.spaces.ranges import Int
-from boxwise.values import Params, to_builtin, typed_value_key, value_key
+from boxwise.values import Params, finite_number, to_builtin, typed_value_key, value_key
+
+Constant = str | float | bool | None
 
 MAX_PARAMETERS = 1000
 _MAX_ALTERNATIVES = 32  # of one Choice in one round of neighbours
@@ -24,8 +27,8 @@ _LEVEL_STEPS = np.concatenate([2.0 ** np.arange(64), -(2.0 ** np.arange(64))])
 class TreeSpace:
     """What a dict of parameters becomes inside a study. The `Space` protocol describes its methods."""
 
-    def __init__(self, parameters: Mapping[str, Parameter]) -> None:
-        _check_entries(parameters)
+    def __init__(self, entries: Mapping[str, Parameter | Constant]) -> None:
+        parameters = _as_parameters(entries)
         self.parameters = {name: _with_listed_conditions(name, parameters) for name in parameters}
         self._names, self._columns = list(self.parameters), list(self.parameters.values())
         self._order = [self._names.index(name) for name in _parents_first(self.parameters)]
@@ -251,16 +254,26 @@ def is_active(parameter: Parameter, params: Mapping[str, Any], space: Mapping[st
     )
 
 
-def _check_entries(parameters: Mapping[str, Parameter]) -> None:
+def _as_parameters(parameters: Mapping[str, Parameter | Constant]) -> dict[str, Parameter]:
     if not isinstance(parameters, Mapping) or not parameters:
         raise InputError(f"space is {parameters!r:.60}; give a dict such as {{'x': bw.Float(0, 1)}}, or a bw.Pool")
     if len(parameters) > MAX_PARAMETERS:
         raise InputError(f"the space has {len(parameters):,} parameters; fix some, to leave at most {MAX_PARAMETERS:,}")
-    for name, parameter in parameters.items():
+    for name in parameters:
         if not isinstance(name, str) or not name:
             raise InputError(f"a parameter is named {name!r}; use a non-empty string")
-        if not isinstance(parameter, Parameter):
-            raise InputError(f"parameter {name!r} is {parameter!r}; use bw.Float, bw.Int, bw.Ordinal or bw.Choice")
+    return {name: one if isinstance(one, Parameter) else _constant(name, one) for name, one in parameters.items()}
+
+
+def _constant(name: str, value: Any) -> Parameter:
+    """A list or a tuple is refused: it is more often meant as choices or as a range."""
+    if finite_number(value) is not None and not hasattr(value, "__len__"):
+        return Ordinal([value])
+    if value is None or isinstance(value, str | bool | np.bool_):
+        return Choice([value])
+    is_nested = isinstance(value, list | tuple | dict)
+    fixed = f"to fix it at this value, bw.Choice([{value!r:.60}])" if is_nested else "for a constant, a number or text"
+    raise InputError(f"parameter {name!r} is {value!r:.200}; use bw.Float, bw.Int, bw.Ordinal, bw.Choice or, {fixed}")
 
 
 def _with_listed_conditions(name: str, parameters: Mapping[str, Parameter]) -> Parameter:

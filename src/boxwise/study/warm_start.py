@@ -151,7 +151,9 @@ def _read_imported(source: Any, location: str | None, wanted: Wanted) -> Iterato
             read = read_earlier_results(source, wanted.params, wanted.metric, wanted.direction, name)
         except InputError as error:
             if names == [None] and location and not wanted.metric:
-                raise InputError(f"{error}. For a warm start, the study's own metric= names the column of results") from None
+                raise InputError(
+                    f"{error}. For a warm start, the study's own metric= names the column of results"
+                ) from None
             if len(names) == 1:
                 raise
             logger.warning("warm_start leaves out %s: %s", _label(location, name), error)
