@@ -676,8 +676,8 @@ def test_mistakes_are_named():
         BoxwisePruner(0)
     with pytest.raises(bw.InputError, match="give BoxwiseStopper a budget"):
         BoxwiseStopper().should_stop(create())
-    with pytest.raises(bw.InputError, match="2 objectives"):
-        optuna.create_study(directions=["minimize"] * 2, sampler=BoxwiseSampler()).ask(UNIT)
+    with pytest.raises(bw.InputError, match="5 entries; give at most 4"):
+        optuna.create_study(directions=["minimize"] * 5, sampler=BoxwiseSampler()).ask(UNIT)
 
 
 @pytest.mark.parametrize("library", ["optuna", "sklearn", "ray"])

@@ -53,15 +53,16 @@ def cancel_trial(study: Study, number: int) -> None:
 def _tell(study: Study, recorded: Trial, run: Trial) -> None:
     unit = "seconds" if run.cost is None or run.cost_source == CostSource.MEASURED else "cost"
     cost: dict[str, Any] = {unit: max((run.cost or 0.0) - (recorded.cost or 0.0), 0.0)}
+    measured: dict[str, Any] = {"constraints": run.constraints, "outcomes": run.outcomes or None}
     if run.state == State.FAILED:
         study.fail(recorded, error=run.error, **cost)
     elif run.state == State.LOST:
         study.abandon(recorded, **cost)
     elif recorded.steps is None:
-        study.tell(recorded, run.value, params=run.params, constraints=run.constraints, **cost)
+        study.tell(recorded, run.value, params=run.params, **measured, **cost)
     elif values := list(run.curve[recorded.step : recorded.steps]):
         reached, finished = recorded.step + len(values), run.state == State.COMPLETE
         values[-1] = run.curve[-1]
-        study.tell(recorded, values, reached=reached, finished=finished, constraints=run.constraints, **cost)
+        study.tell(recorded, values, reached=reached, finished=finished, **measured, **cost)
     else:  # it ended with no new step
         study.abandon(recorded, **cost)

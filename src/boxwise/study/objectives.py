@@ -62,8 +62,12 @@ def check_objectives(settings: Configured) -> None:
     names = [settings.metric or "value", *settings.other_objectives]
     if names[0] in settings.other_objectives:
         raise InputError(f"metric is {names[0]!r}, which is another of the study's objectives; leave metric out")
-    if settings.thresholds and not settings.other_objectives:
+    check_thresholds(settings.thresholds, names)
+
+
+def check_thresholds(thresholds: Mapping[str, float], names: list[str]) -> None:
+    if thresholds and len(names) == 1:
         raise InputError("thresholds needs two or more objectives; give objectives too, or remove thresholds")
-    for name in settings.thresholds:
+    for name in thresholds:
         if name not in names:
             raise InputError(f"thresholds names {name!r}, which is not an objective; {one_of(name, names)}")

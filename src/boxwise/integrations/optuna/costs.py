@@ -1,7 +1,7 @@
 """The cost of an Optuna trial, and the system attributes from which any process can work it out."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -33,9 +33,11 @@ class CostSettings:
     budget: Budget | None = None
     min_gain_per_cost: float | None = None
     cost: Cost = None
+    thresholds: Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
-        SettingsUpdate(self.limits | {"cost": self.cost})  # a mistake is refused now, and not at the first trial
+        # A mistake is refused now, and not at the first trial.
+        SettingsUpdate(self.limits | {"cost": self.cost, "thresholds": self.thresholds})
 
     @property
     def limits(self) -> Any:

@@ -29,6 +29,7 @@ from boxwise.integrations.optuna.costs import (
     budget_start,
     has_died,
 )
+from boxwise.integrations.optuna.objectives import objective_settings
 from boxwise.integrations.optuna.search_space import InferredSpace, with_planned_choices
 from boxwise.integrations.optuna.storage import StudyStorage
 from boxwise.integrations.optuna.warm_start import earlier_records, first_params
@@ -50,18 +51,14 @@ class StudyMirror:
     def __init__(
         self, study: optuna.Study, settings: CostSettings, seed: int, warm_start: list[Any] | None = None
     ) -> None:
-        if len(study.directions) > 1:
-            raise InputError(
-                f"the study has {len(study.directions)} objectives, and boxwise optimizes one; "
-                "keep one, and pass the others to trial.set_constraint"
-            )
-        self.settings, self.seed, self.direction = settings, seed, study.direction.name.lower()
+        self.settings, self.seed, self._objectives = settings, seed, objective_settings(study, settings.thresholds)
         self.storage, self.inferred, self.costs = StudyStorage(study), InferredSpace(), CostTracker(settings)
         self.links: dict[int, int] = {}  # of the running trials
         self.running: dict[int, FrozenTrial] = {}
         self.finished: dict[int, FrozenTrial] = {}
-        self.given_steps: Steps = getattr(study.pruner, "boxwise_steps", None)
-        self._prunes = hasattr(study.pruner, "boxwise_steps")
+        # With several objectives, Optuna takes no reports.
+        self._prunes = hasattr(study.pruner, "boxwise_steps") and len(study.directions) == 1
+        self.given_steps: Steps = getattr(study.pruner, "boxwise_steps", None) if self._prunes else None
         self._max_reports = 0  # the most reports of a complete trial
         self._scale, self._scale_trials, self._scale_count = ReportScale(), list[FrozenTrial](), 0
         self.costs.study_attrs = self.storage.study_attrs()
@@ -172,7 +169,7 @@ class StudyMirror:
             expected = trial.system_attrs.get(PLAN, {}).get("cost")
             return Trial(0, params, expected_cost=expected, steps=steps, until=steps and 1)
         cost, source = self.costs.cost_of(trial, steps)
-        value = trial.value if state == State.COMPLETE else None
+        value, *others = trial.values if state == State.COMPLETE else [None]
         charged = self.costs.is_charged(trial)
         run = Trial(
             0,
@@ -185,6 +182,7 @@ class StudyMirror:
             charged=charged,
             overhead=(trial.system_attrs.get(CLOCK) or {}).get("overhead", 0.0) if charged else 0.0,
             constraints=constraints_of(trial),
+            outcomes=dict(zip(self.study.history.settings.other_objectives, others, strict=False)),
         )
         return with_curve(run, [self._scale(report) for report in reports_of(trial)] if steps else [], steps)
 
@@ -236,11 +234,11 @@ class StudyMirror:
         self._steps, self._built_with, self.links = self._required_steps(), self._conversion(), {}
         self.study = Study(
             inferred.wide_space,
-            direction=self.direction,
             seed=self.seed,
             cost=self._known_cost(ended),
             steps=self._steps_of if callable(self._steps) else self._steps,
             replicates=False,  # Optuna reports the best observed trial, which a repeat cannot improve
+            **self._objectives,
             **self.settings.limits,
         )
         self.study.add_trials([self.convert(trial) for trial in ended])

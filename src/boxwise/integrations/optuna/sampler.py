@@ -10,6 +10,7 @@ from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler, PartialFixedSampler
 from optuna.trial import FrozenTrial, TrialState
 
+from boxwise.errors import InputError
 from boxwise.integrations.optuna.baseline import check_storable, parse_baseline
 from boxwise.integrations.optuna.bridge import BridgeOwner
 from boxwise.integrations.optuna.costs import PLAN, Cost, CostSettings
@@ -26,7 +27,8 @@ _logger = optuna.logging.get_logger("optuna.boxwise")
 class BoxwiseSampler(BridgeOwner, BaseSampler):
     """An Optuna sampler that weighs each trial's expected gain against its cost, by the Gittins index.
 
-    With a `budget` or a `min_gain_per_cost`, it also ends `study.optimize`. It optimizes one objective.
+    With a `budget` or a `min_gain_per_cost`, it also ends `study.optimize`. With several `directions`, it searches for
+    the Pareto front, and a gain is a share of its hypervolume.
 
     Parameters
     ----------
@@ -40,6 +42,9 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
     cost : callable or str, optional
         A function of params, or the name of the user attribute in which each trial reports its cost. By default a
         trial costs its seconds, or its attribute "cost" if it sets one and the limit is not a duration.
+    thresholds : dict, optional
+        For any of several objectives, the worst value of interest. The keys are the study's metric names, or else
+        `"values_0"`, `"values_1"` and so on.
     baseline : dict, optional
         Today's settings. The first trial uses them, and the search starts near them. `as_boxwise(study).baseline` has
         the gain over them. A number may lie outside its range, if Optuna can store it.
@@ -55,8 +60,8 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
     Raises
     ------
     InputError
-        If an argument is invalid. During a search, if the study has several objectives, or a complete trial has no
-        valid cost; its value is stored first.
+        If an argument is invalid. During a search, if the study has over four objectives, or a complete trial has
+        no valid cost; its value is stored first.
 
     Examples
     --------
@@ -75,12 +80,13 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
         budget: Budget | None = None,
         min_gain_per_cost: float | None = None,
         cost: Cost = None,
+        thresholds: Mapping[str, float] | None = None,
         baseline: Mapping[str, Any] | None = None,
         warm_start: WarmStart | None = None,
     ) -> None:
         seed = secrets.randbits(32) if seed is None else whole_number("seed", seed)
         sources = None if warm_start is None else read_objects(warm_start)
-        super().__init__(CostSettings(budget, min_gain_per_cost, cost), seed, sources)
+        super().__init__(CostSettings(budget, min_gain_per_cost, cost, thresholds), seed, sources)
         self._baseline = parse_baseline(baseline)
 
     def as_boxwise(self, study: optuna.Study) -> Study:
@@ -109,9 +115,12 @@ class BoxwiseSampler(BridgeOwner, BaseSampler):
             return bridge.study
 
     def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:
-        if len(study.directions) == 1:  # refused at the first `suggest`, where Optuna fails the trial properly
-            with (bridge := self._bridge(study)).locked(trial):
-                bridge.start(trial, self._baseline)
+        try:
+            bridge = self._bridge(study)
+        except InputError:
+            return  # it is raised again at the first `suggest`, where Optuna fails the trial properly
+        with bridge.locked(trial):
+            bridge.start(trial, self._baseline)
 
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
         with (bridge := self._bridge(study)).locked(trial):

@@ -1,5 +1,6 @@
 """The pruner, which ends a trial, and the callback, which ends a study. Both work with any sampler."""
 
+from collections.abc import Mapping
 from datetime import datetime
 
 import optuna
@@ -40,7 +41,7 @@ class BoxwisePruner(_SharesSampler, BasePruner):
     Raises
     ------
     InputError
-        If an argument is invalid, or the study has several objectives.
+        If an argument is invalid.
 
     Examples
     --------
@@ -84,7 +85,7 @@ class BoxwiseStopper(_SharesSampler):
 
     Parameters
     ----------
-    budget, min_gain_per_cost, cost : optional
+    budget, min_gain_per_cost, cost, thresholds : optional
         As for `BoxwiseSampler`. Leave them all out to share the settings and models of the study's `BoxwiseSampler`.
 
     Attributes
@@ -108,9 +109,14 @@ class BoxwiseStopper(_SharesSampler):
     """
 
     def __init__(
-        self, *, budget: Budget | None = None, min_gain_per_cost: float | None = None, cost: Cost = None
+        self,
+        *,
+        budget: Budget | None = None,
+        min_gain_per_cost: float | None = None,
+        cost: Cost = None,
+        thresholds: Mapping[str, float] | None = None,
     ) -> None:
-        super().__init__(CostSettings(budget, min_gain_per_cost, cost), seed=0)
+        super().__init__(CostSettings(budget, min_gain_per_cost, cost, thresholds), seed=0)
 
     def __call__(self, study: optuna.Study, trial: FrozenTrial) -> None:
         if reason := self._check_stop(study, trial):

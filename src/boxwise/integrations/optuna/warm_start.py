@@ -21,7 +21,7 @@ def earlier_records(study: optuna.Study, sources: list[Any] | None) -> list[Earl
     storage = StudyStorage(study)
     stored = storage.study_attrs().get(_EARLIER, [])
     if sources is not None:
-        wanted = Wanted(direction=study.direction.name.lower(), stored=[*map(EarlierRecord.from_json, stored)])
+        wanted = Wanted(direction=study.directions[0].name.lower(), stored=[*map(EarlierRecord.from_json, stored)])
         records = [record for record in read_studies(sources, wanted) if not _is_itself(record, study)]
         given = json.loads(json.dumps(to_builtin([record.to_json() for record in records], or_text=True)))
         if given != stored:

@@ -20,9 +20,12 @@ class TrialReports:
     full_cost: float | None = None  # from a cost function that needed the config as it ran
     seconds: float = 0.0
     totals: list[tuple[int, float]] = field(default_factory=list)  # iterations, with the cost reported at each
+    outcomes: dict[str, float | None] = field(default_factory=dict)  # the latest value of each later objective
     last_result: list[float | None] = field(default_factory=list)
 
-    def record(self, trial_id: str, result: Params, metric: str, cost_key: str) -> None:
+    def record(self, trial_id: str, result: Params, metrics: list[str], cost_key: str) -> None:
+        metric, *others = metrics
+        self.outcomes |= {name: finite_number(result[name]) for name in others if name in result}
         signature = [finite_number(result.get(key)) for key in (TRAINING_ITERATION, TIME_TOTAL_S, metric, cost_key)]
         if signature == self.last_result or not (metric in result or cost_key in result):
             return  # Tune sends a trial's last result up to three times

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from ray.tune.utils import flatten_dict, merge_dicts
 from ray.tune.utils.util import unflatten_dict  # type: ignore[attr-defined]
 
 from boxwise.errors import InputError, one_of
+from boxwise.history.objectives import split_values
 from boxwise.history.outcomes import read_cost
 from boxwise.history.trials import CostSource, State, Trial
 from boxwise.integrations.external_trials import sync_trial, with_curve
@@ -26,6 +27,7 @@ from boxwise.integrations.where import adapted_where
 from boxwise.spaces import TreeSpace
 from boxwise.spaces.where import WhereLike
 from boxwise.study import Study
+from boxwise.study.objectives import check_thresholds
 from boxwise.study.settings import Budget, Settings, SettingsUpdate
 from boxwise.study.warm_start import WarmStart, read_objects
 from boxwise.values import Params, finite_number, is_subset, to_builtin
@@ -51,10 +53,13 @@ class BoxwiseSearcher(Searcher):
     ----------
     space : dict, optional
         Tune's search-space objects or boxwise parameters, nested to any depth. By default, the Tuner's `param_space`.
-    metric : str, optional
-        The key of the reported value to optimize. By default, that of the `TuneConfig`.
-    mode : {"min", "max"}, optional
-        The direction. By default, that of the `TuneConfig`.
+    metric : str or list of str, optional
+        The key of the reported value to optimize. By default, that of the `TuneConfig`. With two to four keys, the
+        search is for their Pareto front; leave `metric` and `mode` out of the `TuneConfig` then.
+    mode : {"min", "max"} or list of them, optional
+        The direction of each metric. By default, that of the `TuneConfig`.
+    thresholds : dict, optional
+        For any of several metrics, the worst value of interest.
     budget : float, str or datetime.timedelta, optional
         The total cost of all trials, summed over workers: a number in your own unit, or a duration such as `"2h"`.
     min_gain_per_cost : float, optional
@@ -106,9 +111,10 @@ class BoxwiseSearcher(Searcher):
     def __init__(
         self,
         space: Mapping[str, Any] | None = None,
-        metric: str | None = None,
-        mode: str | None = None,
+        metric: str | list[str] | None = None,
+        mode: str | list[str] | None = None,
         *,
+        thresholds: Mapping[str, float] | None = None,
         budget: Budget | None = None,
         min_gain_per_cost: float | None = None,
         cost: Callable[[Params], float] | str | None = None,
@@ -121,10 +127,11 @@ class BoxwiseSearcher(Searcher):
     ) -> None:
         if not isinstance(baseline, Mapping | None):
             raise InputError(f"baseline is {baseline!r:.60}; give a config, such as {{'lr': 0.1}}")
-        if mode not in (None, *_DIRECTIONS):
-            raise InputError(f"mode is {mode!r}; {one_of(mode, _DIRECTIONS)}")
-        super().__init__(metric, mode)
+        objectives = _objectives(metric, mode)
+        check_thresholds(thresholds or {}, [*objectives] or [DEFAULT_METRIC])
+        super().__init__(metric, mode)  # type: ignore[arg-type]
         self._settings = Settings(budget=budget, min_gain_per_cost=min_gain_per_cost, steps=steps, seed=seed)
+        self._settings |= Settings(objectives=objectives or None, thresholds=thresholds)
         SettingsUpdate(self._settings | {"cost": cost, "where": where})  # validate now, before the cluster starts
         self._space, self._has_own_space = ParamSpace(space or {}), space is not None
         self._constants: Params = {}
@@ -141,7 +148,7 @@ class BoxwiseSearcher(Searcher):
         """The boxwise study behind the search, for its `summary`, `forecast` or `report`."""
         if not self._space.space:
             raise InputError("there is nothing to search; put Tune's search-space objects in param_space or in space=")
-        if self.mode not in _DIRECTIONS:
+        if (mode := self.mode[0] if isinstance(self.mode, list) else self.mode) not in _DIRECTIONS:
             raise InputError(f"mode is {self.mode!r}; give the searcher a metric, and mode='min' or 'max'")
         known = self._known_cost if self._is_cost_known else None
         # Tune reports the best observed trial, which a repeat cannot improve.
@@ -149,7 +156,7 @@ class BoxwiseSearcher(Searcher):
         if self._baseline is not None:
             settings["baseline"] = self._space.baseline(self._baseline)
         settings["where"] = adapted_where(self._where, self._space.adapters, self._space.config)
-        study = Study(self._space.space, direction=_DIRECTIONS[self.mode], **settings)
+        study = Study(self._space.space, direction=_DIRECTIONS[mode], **settings)
         if self._warm_start:
             study.configure(warm_start=self._warm_start)
             self._warm_start = study.history.earlier  # so that a saved searcher needs no files
@@ -162,7 +169,8 @@ class BoxwiseSearcher(Searcher):
 
     def set_search_properties(self, metric: str | None, mode: str | None, config: Params, **spec: Any) -> bool:
         """Called by Tune with the experiment's metric, mode and `param_space`."""
-        self._metric, self._mode = metric or self._metric, mode or self._mode
+        if not self._settings["objectives"]:  # a scheduler may rank by one metric of several
+            self._metric, self._mode = metric or self._metric, mode or self._mode
         self._constants, self._num_samples = config, spec.get("num_samples")
         if not self._has_own_space:
             self._space = ParamSpace(config)
@@ -197,7 +205,7 @@ class BoxwiseSearcher(Searcher):
             self._unreported -= {trial_id}
             self._asked_at[trial_id] = time.monotonic()
         cost_key = self._cost if isinstance(self._cost, str) else TIME_TOTAL_S
-        run.record(trial_id, result, self.metric or DEFAULT_METRIC, cost_key)
+        run.record(trial_id, result, self._metrics, cost_key)
         if callable(self._cost) and not self._is_cost_known and (config := _config_of(result)):
             run.full_cost = read_cost(f"trial {trial_id}", self._cost(config))
 
@@ -210,7 +218,7 @@ class BoxwiseSearcher(Searcher):
     def add_evaluated_point(
         self,
         parameters: Params,
-        value: float,
+        value: float | Mapping[str, float] | Sequence[float],
         error: bool = False,
         pruned: bool = False,
         intermediate_values: list[float] | None = None,
@@ -221,8 +229,8 @@ class BoxwiseSearcher(Searcher):
         ----------
         parameters : dict
             The config that was evaluated.
-        value : float
-            Its metric.
+        value : float, dict or list
+            Its metric, or a value for each of several.
         error : bool, default False
             Whether the trial failed.
         pruned : bool, default False
@@ -235,7 +243,8 @@ class BoxwiseSearcher(Searcher):
         assert not callable(steps)
         unseen: list[float | None] = [] if pruned or error else [None] * (steps or 0)
         reports = intermediate_values or unseen
-        self._evaluated.append((parameters, with_curve(Trial(0, {}, state, None if error else value), reports, steps)))
+        first, outcomes = (None, {}) if error else split_values(value, {}, self._metrics)
+        self._evaluated.append((parameters, with_curve(Trial(0, {}, state, first, outcomes=outcomes), reports, steps)))
 
     def get_state(self) -> dict[str, Any]:
         """The trials, as JSON-safe data. Settings are left out, so a restored searcher can have a larger budget."""
@@ -263,6 +272,10 @@ class BoxwiseSearcher(Searcher):
     def __getstate__(self) -> dict[str, Any]:
         kept = {name: value for name, value in vars(self).items() if name != "study"}
         return kept | {"_saved": msgspec.convert(self.get_state(), _SearcherState)}
+
+    @property
+    def _metrics(self) -> list[str]:
+        return [*(self._settings["objectives"] or [self.metric or DEFAULT_METRIC])]
 
     def _run(self, trial_id: str, result: Params) -> TrialReports | None:
         """A trial's reports. `restart_errored` reruns a failed trial under a new id, so match that by its config."""
@@ -296,7 +309,9 @@ class BoxwiseSearcher(Searcher):
     def _end(self, trial_id: str, result: Params, *, error: bool = False, interrupted: bool = False) -> None:
         run, asked_at = self._saved.runs[trial_id], self._asked_at.pop(trial_id, None)
         recorded, reports = self.study.history.trials[run.number], list(run.reports.values())
-        value = finite_number(result.get(self.metric or DEFAULT_METRIC)) if result or not reports else reports[-1]
+        metric, *others = self._metrics
+        is_last_report = reports and (not result or (others and metric not in result))
+        value = reports[-1] if is_last_report else finite_number(result.get(metric))
         if error or value is None:
             state = State.FAILED if error or result or reports else State.LOST
         elif len(reports) < (recorded.steps or 0) or (interrupted and not recorded.steps):
@@ -307,7 +322,8 @@ class BoxwiseSearcher(Searcher):
         lacks_cost = isinstance(self._cost, str) and run.cost is None and not run.totals and state == State.COMPLETE
         if recorded.state == State.PAUSED:  # it was resumed, and `sync_trial` takes the total
             cost = (cost or 0.0) + (recorded.cost or 0.0)
-        ended = Trial(0, recorded.params, state, value, cost, cost_source=source)
+        outcomes = dict.fromkeys(others if state == State.COMPLETE else ()) | run.outcomes  # without one, it fails
+        ended = Trial(0, recorded.params, state, value, cost, cost_source=source, outcomes=outcomes)
         run.number = sync_trial(self.study, run.number, with_curve(ended, reports, recorded.steps))
         run.mark_charged(state == State.COMPLETE)
         self._unreported -= {trial_id}
@@ -356,6 +372,21 @@ class BoxwiseSearcher(Searcher):
             return recorded.expected_cost, CostSource.ESTIMATED
         # It crashed before any report. The time since it was suggested includes its wait for a worker.
         return min(time.monotonic() - asked_at, recorded.expected_cost or float("inf")), CostSource.MEASURED
+
+
+def _objectives(metric: Any, mode: Any) -> dict[str, str]:
+    """Empty unless the metrics come as a list."""
+    for one in mode if isinstance(mode, list) else [] if mode is None else [mode]:
+        if one not in [*_DIRECTIONS]:
+            raise InputError(f"mode is {mode!r}; {one_of(one, _DIRECTIONS)}")
+    if isinstance(metric, str | None) and not isinstance(mode, list):
+        return {}
+    if not (isinstance(metric, list) and isinstance(mode, list) and 0 < len(set(metric)) == len(metric) == len(mode)):
+        raise InputError(
+            f"metric is {metric!r:.100} and mode is {mode!r:.60}; give two lists of one length, "
+            "as in metric=['accuracy', 'latency'], mode=['max', 'min']"
+        )
+    return {name: _DIRECTIONS[one] for name, one in zip(metric, mode, strict=True)}
 
 
 def _config_of(result: Params) -> Params:
