@@ -35,7 +35,8 @@ class Model(LightningModule):
 
 def train(params):
     callback = BoxwiseCallback("val_loss")
-    trainer = Trainer(max_epochs=15, callbacks=[callback], logger=False, enable_checkpointing=False)
+    quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
+    trainer = Trainer(max_epochs=15, callbacks=[callback], **quiet)
     loaders = DataLoader(rows[:1400], 128, shuffle=True), DataLoader(rows[1400:], 512)
     trainer.fit(Model(**params), *loaders, ckpt_path=callback.checkpoint)
 

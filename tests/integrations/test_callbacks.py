@@ -181,27 +181,26 @@ def test_lightning_reports_what_the_module_logs_at_the_end_of_an_epoch():
     assert best.curve == (1, 2, 3, 4, 5, 6)
 
 
-def test_lightning_s_callback_works_under_the_package_s_other_name():
-    import pytorch_lightning as pl
-    import torch
+def test_lightning_s_callback_works_under_the_package_s_other_name(python):
+    code = """
+import sys, pytorch_lightning as pl, torch, boxwise as bw
+from boxwise.integrations.lightning import BoxwiseCallback
 
-    class Model(pl.LightningModule):
-        def __init__(self):
-            super().__init__()
-            self.weight = torch.nn.Parameter(torch.ones(()))
+class Model(pl.LightningModule):
+    def training_step(self, batch, index):
+        self.log("loss", loss := self.weight**2)
+        return loss
 
-        def training_step(self, batch, index):
-            self.log("loss", loss := self.weight**2)
-            return loss
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.25)
 
-        def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters(), 0.25)
+def train(params):
+    (model := Model()).weight = torch.nn.Parameter(torch.ones(()))
+    pl.Trainer(max_epochs=3, callbacks=[BoxwiseCallback("loss")]).fit(model, [torch.ones(1)])
 
-    def train(params):
-        quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
-        pl.Trainer(max_epochs=STEPS, callbacks=[callback("lightning", "loss")], **quiet).fit(Model(), [torch.ones(1)])
-
-    assert pausing(0.3).optimize(train, progress=False).best.curve == tuple(0.25**step for step in range(STEPS))
+print(bw.minimize(train, {"x": bw.Choice([0])}, steps=3).best.curve, "lightning.pytorch" in sys.modules)
+"""
+    assert python("-c", code).stdout.endswith("(1.0, 0.25, 0.0625) False\n")
 
 
 @pytest.mark.parametrize("name", ["xgboost", "lightgbm"])

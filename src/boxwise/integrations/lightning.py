@@ -1,6 +1,7 @@
 """A callback that lets a study pause, resume and drop a Lightning `Trainer`."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -15,10 +16,12 @@ from boxwise.integrations.ranks import torch_ranks
 from boxwise.integrations.training import Metric, MetricReporter
 
 # Lightning is published under two names, and a Trainer takes only callbacks of its own package.
-_PACKAGES = [name for name in ("lightning.pytorch", "pytorch_lightning") if find_spec(name.partition(".")[0])]
-if not _PACKAGES:
+# One that the program does not use must not be imported: it would take over the other's logging.
+_INSTALLED = [name for name in ("lightning.pytorch", "pytorch_lightning") if find_spec(name.partition(".")[0])]
+if not _INSTALLED:
     require("lightning", "boxwise.integrations.lightning", "lightning")
-_CALLBACKS: list[Any] = [import_module(name).Callback for name in _PACKAGES]
+_USED = [name for name in _INSTALLED if name in sys.modules] or _INSTALLED[:1]
+_CALLBACKS: list[Any] = [import_module(name).Callback for name in _USED]
 
 __all__ = ["BoxwiseCallback"]
 
