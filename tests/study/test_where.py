@@ -4,6 +4,10 @@ import pytest
 import boxwise as bw
 from boxwise.acquisition.optimize import OptimizerEffort, maximize
 from boxwise.maths.numerics import Scores
+from boxwise.models.gp.means import QuadraticMean
+from boxwise.models.gp.region_mean import RegionMean
+from boxwise.spaces.tree import TreeSpace
+from boxwise.spaces.where import region_shape
 from boxwise.study.registry import REGISTRY
 from tests.spaces.test_where import ABC, region_of, shares
 
@@ -151,7 +155,22 @@ def test_a_region_that_is_not_found_is_not_called_exhausted():
 
 def test_the_first_trials_of_a_mixture_are_not_its_corners():
     space, total, _ = shares(20)
-    assert max(max(params.values()) for params in run(bw.Study(space, where=f"{total} == 1", seed=0), 3)) < 0.35
+    largest = [max(params.values()) for params in run(bw.Study(space, where=f"{total} == 1", seed=0), 7)]
+    assert max(largest[:3]) < 0.35
+    assert np.median(largest[3:]) < 0.6  # the model's first choices
+
+
+def test_a_mixture_is_as_narrow_as_a_dirichlet_and_other_parameters_are_not():
+    space, total, _ = shares(10)
+    centre, narrowing = region_shape([f"{total} == 1"], TreeSpace(space | {"heat": bw.Float(20, 80)}))
+    assert centre == pytest.approx([0.1] * 10 + [0.5], abs=0.03)
+    assert (narrowing[:10].mean(), narrowing[10]) == pytest.approx((1100 / 9 / 12, 1), rel=0.1)
+
+
+def test_the_gradient_of_the_mean_in_a_region():
+    mean = RegionMean(QuadraticMean(TreeSpace(ABC).layout), np.array([0.1, 0.3, 0.5]), np.array([30.0, 4.0, 1.0]))
+    point, steps = np.array([[0.6, 0.2, 0.7]]), 1e-6 * np.eye(3)
+    assert mean.gradient(point)[0] == pytest.approx((mean(point + steps) - mean(point - steps)) / 2e-6)
 
 
 def test_a_warm_start_from_outside_the_region_begins_at_the_nearest_allowed_point():

@@ -59,6 +59,8 @@ class Data:
         standardised values.
     baseline : numpy.ndarray of shape (d,), or None
         The features of the study's baseline.
+    region : numpy.ndarray of shape (2, d), or None
+        Each feature's mean under the linear formulas of `where`, and the factor by which they narrow its variance.
 
     Examples
     --------
@@ -80,6 +82,7 @@ class Data:
     stderrs: Array | None = None
     belief: Belief | None = None
     baseline: Array | None = None
+    region: Array | None = None
 
 
 class GaussianPrediction(NamedTuple):

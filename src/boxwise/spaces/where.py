@@ -4,7 +4,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
+import numpy as np
+
 from boxwise.errors import InputError
+from boxwise.maths.numerics import Array
 from boxwise.spaces.base import CheckedParams, Space
 from boxwise.spaces.expressions import Columns
 from boxwise.spaces.linear_solutions import solve
@@ -18,6 +21,7 @@ from boxwise.values import Params, format_params, is_subset, typed_value_key
 MAX_FORMULAS = 100  # and as many linear comparisons
 MAX_LINEAR_PARAMETERS = 200
 _MAX_CACHED_REGIONS = 8
+_N_SHAPE_POINTS = 512
 
 WhereFunction = Callable[[Params], bool]
 WhereLike = str | WhereFunction | Sequence[str | WhereFunction]
@@ -112,6 +116,18 @@ class Where:
                 formulas = rest
         together = " together" if formulas[1:] else ""
         return InputError(f"where {_listed(formulas)} cannot hold{together} {within}; {remedy}")
+
+
+def region_shape(texts: Sequence[str], space: Space) -> Array | None:
+    """Two rows: each feature's mean under the linear rules, and its variance without them over that with them."""
+    if isinstance(space, Pool) or not texts or not (region := Where(texts, space).region({})).linear.names:
+        return None
+    uniform = np.random.default_rng(0).random((_N_SHAPE_POINTS, len(space.layout.names)))
+    box, inside = space.from_uniform(uniform), region.from_uniform(uniform)
+    # A parameter that the rules pin to one value cannot be explored, and an earlier result may have another value.
+    can_narrow = (inside.var(axis=0) > 1e-9) & ~space.layout.categorical
+    ratios = np.divide(box.var(axis=0), inside.var(axis=0), out=np.ones(box.shape[1]), where=can_narrow)
+    return np.array([inside.mean(axis=0), np.maximum(ratios, 1.0)])
 
 
 def formula_columns(space: Space) -> Columns:

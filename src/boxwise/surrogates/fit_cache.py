@@ -16,7 +16,7 @@ class FitCache:
 
     def of(self, data: Data, settings: object, fit: Callable[[], Fit]) -> Fit:
         """`fit` must depend on `data` and `settings` alone. Then no decision depends on what was asked before it."""
-        given = (data.features, data.values, data.stderrs, data.baseline, *(data.costs or ()))
+        given = (data.features, data.values, data.stderrs, data.baseline, data.region, *(data.costs or ()))
         arrays = [None if array is None else array.tobytes() for array in given]
         inputs = (arrays, data.fast_mode, data.seed, settings)
         if inputs != self._inputs:

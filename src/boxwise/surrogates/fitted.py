@@ -40,7 +40,7 @@ def fit_objective(
     name, sign = history.objectives[objective].name, history.objectives[objective].sign
     belief = observations.earlier.belief(features, scores, (name, sign) if objective else None)
     data = Data(features, scores, layout, fast_mode, sign, history.settings.seed, costs, stderrs, belief)
-    data = replace(data, baseline=observations.baseline)
+    data = replace(data, baseline=observations.baseline, region=observations.region)
     memo = history.memos.get(_memo_key(history, objective))
     if type(model) is not GP:  # a user's model may have state of its own
         return model.fit(data, memo)

@@ -12,6 +12,7 @@ from boxwise.history.trials import UNFINISHED, CostSource, State
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.spaces.base import point_keys
 from boxwise.spaces.baseline import baseline_features
+from boxwise.spaces.where import region_shape
 from boxwise.surrogates.curves import CurveData
 from boxwise.surrogates.earlier import EarlierStudies
 from boxwise.surrogates.fit_cache import FitCache
@@ -35,6 +36,7 @@ class Observations:
         self._constraints: dict[str, dict[int, float]] = {}
         self._curves = CurveData(history)
         self._earlier = EarlierStudies(history)
+        self._region: tuple[tuple[str, ...], Array | None] = (), None  # with the formulas that it is for
         self._trials_at: dict[bytes, set[int]] = {}  # the trials that were suggested, or ran, at each point
 
     def update(self) -> None:
@@ -105,6 +107,13 @@ class Observations:
         history = self.history
         usable = [n for n in history.baseline_trials if history.trials[n].state not in (State.FAILED, State.LOST)]
         return self.features[usable[0]].copy() if usable else None
+
+    @property
+    def region(self) -> Array | None:
+        """Where the linear formulas of `where` put each feature, and how much they narrow it."""
+        if (formulas := tuple(self.history.settings.where)) != self._region[0]:
+            self._region = formulas, region_shape(formulas, self.history.space)
+        return self._region[1]
 
     @property
     def scores(self) -> Array:

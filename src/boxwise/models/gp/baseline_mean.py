@@ -21,18 +21,18 @@ class BaselineMean(QuadraticMean):
     def __init__(self, usual: QuadraticMean, data: Data, centre: Array) -> None:
         own = (data.features == data.baseline).all(axis=1)
         beaten = np.count_nonzero(data.values[~own] > data.values[own].mean()) if own.any() else 0
-        self._trust = max(1 - 2 * beaten / (len(data.values) + 1), 0.0)
+        self.trust = max(1 - 2 * beaten / (len(data.values) + 1), 0.0)
         self._usual, self._centre, self._is_choice = usual, centre, data.layout.categorical
-        self._depth = self._trust * _DEPTH / math.sqrt(len(centre))
+        self._depth = self.trust * _DEPTH / math.sqrt(len(centre))
 
     def __call__(self, features: Array) -> Array:
         gaps = features - self._centre
         squares = np.where(self._is_choice, _CHOICE_SQUARE * (gaps != 0), np.minimum(gaps**2, 1.0))
-        mean: Array = (1 - self._trust) * self._usual(features) - self._depth * squares.sum(axis=1)
+        mean: Array = (1 - self.trust) * self._usual(features) - self._depth * squares.sum(axis=1)
         return mean
 
     def gradient(self, features: Array) -> Array:
         gaps = features - self._centre
         slopes = 2 * gaps * (~self._is_choice & (np.abs(gaps) < 1))
-        gradient: Array = (1 - self._trust) * self._usual.gradient(features) - self._depth * slopes
+        gradient: Array = (1 - self.trust) * self._usual.gradient(features) - self._depth * slopes
         return gradient

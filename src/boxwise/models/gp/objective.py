@@ -20,6 +20,7 @@ from boxwise.models.gp.means import QuadraticMean
 from boxwise.models.gp.noise_average import NoiseAverage, typical_stderr
 from boxwise.models.gp.objective_prior import FITTED, ObjectivePrior
 from boxwise.models.gp.paths import PosteriorPaths
+from boxwise.models.gp.region_mean import RegionMean
 from boxwise.models.gp.stationary import STATIONARY_KERNELS
 from boxwise.models.gp.warping import OutputWarps
 from boxwise.options import ValidatedOptions, among, between, positive
@@ -127,6 +128,11 @@ def prior_mean_of(model: GP, data: Data, prior: ObjectivePrior) -> "PriorMean":
     warp, quadratic = InputWarp(layout, prior.input_power if model.warp else None), QuadraticMean(layout, *heights)
     if model.warp and data.baseline is not None:
         quadratic = BaselineMean(quadratic, data, warp(data.baseline[None])[0])
+    if model.favours_middle and data.region is not None:
+        centre, narrowing = data.region
+        if isinstance(quadratic, BaselineMean):
+            centre = centre + quadratic.trust * (data.baseline - centre)
+        quadratic = RegionMean(quadratic, warp(centre[None])[0], narrowing)
     return PriorMean(
         warp,
         quadratic,
