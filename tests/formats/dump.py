@@ -73,9 +73,27 @@ def fidelity(db):
     bw.Study(space, storage=db, name="fidelity", **settings).close()
 
 
+def front(db):
+    space = {"a": bw.Float(0, 1), "b": bw.Float(0, 1)}
+    earlier = bw.Study(space, direction="maximize", metric="accuracy", name="last week")
+    earlier.add({"a": 0.5, "b": 0.25}, 0.75, cost=3)
+    earlier.add({"a": 0.125, "b": 0.5}, 0.5, cost=1)
+    goals = {"objectives": {"accuracy": "maximize", "latency": "minimize"}, "thresholds": {"latency": 50}}
+    known = {"warm_start": [earlier], "baseline": {"a": 0.25, "b": 0.5}, "where": ["a + b <= 1"]}
+    with bw.Study(space, storage=db, name="front", seed=0, **goals, **known) as study:
+        for accuracy, latency in [(0.5, 10), (0.75, 20), (0.625, 30)]:
+            study.tell(study.ask(), {"accuracy": accuracy, "latency": latency}, cost=1)
+
+
+def rounds(db):
+    pool = bw.Pool([{"depth": 2}, {"depth": 4}])
+    with bw.Study(pool, storage=db, name="rounds", steps=3, best_step=True, baseline={"depth": 4}) as study:
+        study.tell(study.ask(), [bw.Result(value, stderr=0.125) for value in (3, 1, 2)], cost=[1, 1, 1])
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for fill in (reshaped, steps, pool, priced, fidelity):
+        for fill in (reshaped, steps, pool, priced, fidelity, front, rounds):
             fill(Path(folder) / "dump.db")
         with closing(sqlite3.connect(Path(folder) / "dump.db")) as connection:
             title = f"-- Studies as format {FORMAT} stores them. Once it is released, never edit this file."

@@ -219,6 +219,18 @@ def test_later_formats_open_whole_and_go_on(version, db):
     assert any(trial.expected_gain and trial.chance and trial.stop_signal for trial in priced.trials)
 
 
+def test_format_4_keeps_objectives_earlier_studies_and_baselines(db):
+    restore(4, db)
+    front = bw.load(db, "front")
+    assert front.objectives == {"accuracy": "maximize", "latency": "minimize"}
+    assert sorted(trial.number for trial in front.best_trials) == [0, 1]
+    assert front.trials[0].params == {"a": 0.25, "b": 0.5}
+    assert "last week" in str(front.summary())
+    assert all(sum(trial.params.values()) <= 1 + 1e-9 for trial in front.ask_batch(3))
+    rounds = bw.load(db, "rounds")
+    assert (rounds.best.params, rounds.best.value, rounds.best.curve) == ({"depth": 4}, 1, (3, 1, 2))
+
+
 def test_the_pinned_dump_uses_every_field_of_every_event(db):
     """If this fails, run tests/formats/dump.py. If the format has been released, raise FORMAT first."""
     restore(FORMAT, db)
