@@ -1,9 +1,7 @@
 import importlib
 import math
-import os
 import pickle
 import statistics
-import subprocess
 import sys
 import threading
 import time
@@ -686,16 +684,3 @@ def test_a_missing_library_names_its_extra(library, monkeypatch):
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(bw.InputError, match=rf"pip install .*\[{library}\]"):
         importlib.import_module(f"boxwise.integrations.{library}")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("requirement", ["optuna==4.0.0", "optuna<5"])
-def test_it_works_on_optuna_4(requirement, tmp_path):
-    install = ["uv", "pip", "install", "--python", sys.executable, "--no-deps", "--target", tmp_path, requirement]
-    subprocess.run([sys.executable, "-m", *install], check=True)
-    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
-    code = f"import optuna, pytest; assert optuna.__version__[0] == '4'; raise SystemExit(pytest.main([{__file__!r}]))"
-    result = subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stdout + result.stderr

@@ -102,7 +102,7 @@ def is_absent(text: str) -> bool:
 
 
 def looks_numeric(text: str) -> bool:
-    return _split_number(text) is not None
+    return bool(_PLAIN_NUMBER.fullmatch(text)) or _split_number(text) is not None
 
 
 def literal_in(text: str) -> Any:
