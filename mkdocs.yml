@@ -56,6 +56,7 @@ nav:
       - guides/ask-and-tell.md
       - guides/storage.md
       - guides/workers.md
+      - guides/async.md
       - guides/clusters.md
       - guides/steps.md
       - guides/frameworks.md

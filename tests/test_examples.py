@@ -53,3 +53,12 @@ def test_no_two_pages_of_the_tutorial_and_guides_write_to_the_same_study():
     writes = r"""(?:storage ?=? ?"?|boxwise (?:import|suggest) )([\w-]+\.db)"""
     names = [name for page in pages for name in set(re.findall(writes, page.read_text()))]
     assert sorted(names) == sorted(set(names))
+
+
+def test_the_llm_example_counts_every_dollar_and_keeps_to_its_budget(python):
+    result = python(ROOT / "examples" / "llm_pipeline.py")
+    billed, counted = map(float, re.findall(r"\$([\d.]+\d)", result.stdout))
+    assert billed == pytest.approx(counted, abs=0.011)
+    assert billed < 15 * 1.05
+    assert float(re.search(r"Best observed +(\S+)", result.stderr)[1]) > 0.7
+    assert "paused" in result.stderr

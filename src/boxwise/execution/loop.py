@@ -12,6 +12,7 @@ from boxwise.execution.folders import TrialFolders
 from boxwise.execution.leases import Leases, OwnerNames, has_died
 from boxwise.execution.limits import SearchLimits
 from boxwise.execution.options import RunOptions
+from boxwise.execution.pools.event_loop import EventLoopPool
 from boxwise.execution.pools.futures import FuturesPool
 from boxwise.execution.pools.inline import InlinePool
 from boxwise.execution.pools.process import ProcessPool
@@ -23,7 +24,7 @@ from boxwise.execution.retention import CheckpointRetention
 from boxwise.execution.scheduler import CLEANUP_SECONDS, Scheduler
 from boxwise.execution.signals import Signals
 from boxwise.execution.study_protocol import StudyProtocol
-from boxwise.execution.tasks import ExternalObjective, Objective, TaskResult, TaskStatus, WorkerPool
+from boxwise.execution.tasks import ExternalObjective, Objective, TaskResult, TaskStatus, WorkerPool, is_async
 from boxwise.execution.time_budget import TimeBudgetMonitor
 from boxwise.history.masking import masked
 from boxwise.history.trials import State, StopReason, Trial, copy_trial
@@ -70,7 +71,11 @@ class SearchLoop:
         self._budget = TimeBudgetMonitor(
             recorder, pool, owners, folders.root, not options.finish_running, self._free_lost
         )
-        self._scheduler = Scheduler(study, recorder, pool, self._limits, self._leases, owners, self._budget, max_paused)
+        # Async workers are free, so there may be many more of them than the budget pays trials for.
+        starts_alone = isinstance(pool, EventLoopPool)
+        self._scheduler = Scheduler(
+            study, recorder, pool, self._limits, self._leases, owners, self._budget, max_paused, starts_alone
+        )
         self._retention = CheckpointRetention(recorder, self._scheduler.prospects, options.max_paused)
         self._awaiting_callbacks: set[int] = set()  # trials that ran in this search
 
@@ -115,6 +120,8 @@ class SearchLoop:
             ), None
         if isinstance(objective, ExternalObjective):
             return ProcessPool(serialize_objective(objective), options.environments()), 0
+        if options.caller or (is_async(objective) and not options.gpus):
+            return EventLoopPool(objective, options.workers or 1, options.caller), options.max_paused
         if options.needs_processes:
             return ProcessPool(
                 serialize_objective(objective), options.environments(), options.max_paused > 0

@@ -2,13 +2,17 @@
 
 import math
 import os
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from boxwise.errors import InputError
 from boxwise.values import parse_budget, whole_number
+
+if TYPE_CHECKING:
+    import asyncio
 
 Duration = float | str | timedelta
 
@@ -17,6 +21,13 @@ _LEASE = 120.0  # seconds
 _PAUSED_IN_ALL, _PAUSED_IN_EACH = 8, 2
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
+
+
+class Caller(NamedTuple):
+    """The task that awaits a search, on whose event loop the objective runs."""
+
+    loop: "asyncio.AbstractEventLoop"
+    is_cancelled: threading.Event
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,7 @@ class RunOptions:
     max_paused: int  # in each worker
     lease: float
     finish_running: bool
+    caller: Caller | None = None
 
     @property
     def needs_processes(self) -> bool:

@@ -6,7 +6,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -288,6 +288,10 @@ class TrialRunner:
     def _call_objective(self, run: _Run) -> TaskStatus | None:
         run.trial.attach(partial(self._take_report, run), threading.get_ident())
         outcome = self._objective(to_builtin(run.turn.task.params))
+        if isinstance(outcome, Awaitable | AsyncIterator):
+            from boxwise.execution.coroutines import as_synchronous  # a worker starts faster without asyncio
+
+            outcome = as_synchronous(outcome)
         if isinstance(outcome, Iterator):
             run.values = outcome
             return None

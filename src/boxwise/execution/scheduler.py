@@ -21,7 +21,10 @@ _MAX_MEMORY_PERCENT = 90  # above this, a worker keeps at most one paused run
 
 
 class Scheduler:
-    """`max_paused` is how many paused runs a slot may hold, or None if the pool holds none."""
+    """`max_paused` is how many paused runs a slot may hold, or None if the pool holds none.
+
+    With `starts_alone`, one trial runs at a time until there is a cost by which to share out a budget of money.
+    """
 
     def __init__(
         self,
@@ -33,7 +36,9 @@ class Scheduler:
         owners: OwnerNames,
         budget: TimeBudgetMonitor,
         max_paused: int | None,
+        starts_alone: bool,
     ) -> None:
+        self._starts_alone = starts_alone
         self._study, self._recorder, self._with_retry = study, recorder, recorder.with_retry
         self._pool, self._limits, self._leases, self._max_paused = pool, limits, leases, max_paused
         self.owners, self._budget = owners, budget
@@ -85,6 +90,7 @@ class Scheduler:
     def follow(self, result: TaskResult, trial: Trial) -> None:
         """Call it once the result is recorded."""
         self._limits.count(result, trial)
+        self._starts_alone &= trial.state not in (State.COMPLETE, State.PAUSED)
         if result.status == TaskStatus.PAUSED and self._max_paused is None:
             self._recorder.release_trial(trial.number, self.owners.__contains__, saved=result.saved)
         elif result.status == TaskStatus.PAUSED:
@@ -110,7 +116,7 @@ class Scheduler:
             cannot_wait = not self._max_paused and grants[weakest].owner == owner and not self._budget.is_spent
             if not (trial := self._with_retry(lambda: self._study.extend(weakest)) if cannot_wait else None):
                 return self._close(slot, weakest)
-        elif self._budget.is_spent or not (trial := self._ask(slot)):
+        elif self._budget.is_spent or self._awaits_first_cost or not (trial := self._ask(slot)):
             return False
         number, told = trial.number, len(trial.curve)
         task = Task(
@@ -119,6 +125,14 @@ class Scheduler:
         history = self._recorder.history
         task = replace(task, direction=history.direction, objectives=history.settings.objective_names)
         return self._begin(task, self._limits.grant(trial, number in held))
+
+    @property
+    def _awaits_first_cost(self) -> bool:
+        if not (self._starts_alone and self.running):
+            return False
+        history = self._recorder.history
+        settings, has_result = history.settings, history.states[State.COMPLETE] or history.states[State.PAUSED]
+        return bool(settings.budget) and not (has_result or settings.in_seconds or settings.cost_is_known)
 
     def _ask(self, slot: int) -> Trial | None:
         may_start = self._limits.may_start

@@ -1,11 +1,13 @@
 """The messages between the loop and its worker pool. Workers import this module, so it imports no NumPy."""
 
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -15,6 +17,13 @@ from boxwise.history.trials import Result
 from boxwise.values import Params
 
 Objective = Callable[[Params], Any]
+
+
+def is_async(objective: Objective) -> bool:
+    while isinstance(objective, partial):
+        objective = objective.func
+    functions = (objective, type(objective).__call__)
+    return any(inspect.iscoroutinefunction(one) or inspect.isasyncgenfunction(one) for one in functions)
 
 
 class ExternalObjective(ABC):

@@ -2,15 +2,19 @@
 
 import math
 import sys
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from boxwise.errors import InputError, StorageError
 from boxwise.execution.folders import TrialFolders
-from boxwise.execution.options import RunOptions
+from boxwise.execution.options import Caller, RunOptions
 from boxwise.execution.study_protocol import StudyProtocol
 from boxwise.history.trials import StopReason, Trial
 from boxwise.storage import Location
@@ -51,6 +55,7 @@ class SearchRunner:
         progress: bool,
         summary: bool,
     ) -> None:
+        from boxwise.execution.coroutines import Canceller, wait_for
         from boxwise.execution.loop import Hooks, SearchLoop  # Rich and psutil load only if they are needed
         from boxwise.execution.progress import Progress
 
@@ -66,7 +71,8 @@ class SearchRunner:
 
         def on_finish(trial: Trial) -> None:
             for callback in callbacks:
-                callback(study, trial)
+                if isinstance(outcome := callback(study, trial), Awaitable):
+                    wait_for(outcome, Canceller(options.caller.loop if options.caller else None))
 
         def print_summary() -> None:
             with suppress(StorageError):  # the error that ended the search already reports it
@@ -88,6 +94,34 @@ class SearchRunner:
                 with suppress(StorageError):
                     trials = state.history.trials
                     observer.on_search_end(study, [trials[number] for number in search.awaiting_callbacks])
+
+    async def run_async(self, search: Callable[[RunOptions], None], options: RunOptions) -> None:
+        """The search has its own thread, so that choosing a trial does not stall the caller's event loop."""
+        import asyncio
+
+        caller = Caller(asyncio.get_running_loop(), threading.Event())
+
+        def run() -> BaseException | None:
+            try:
+                search(replace(options, caller=caller))
+            except BaseException as error:  # raised in a task, an interrupt would stop the whole loop
+                return error
+            return None
+
+        # The default executor has few threads, which the objective may need.
+        with ThreadPoolExecutor(1, "boxwise search") as executor:
+            ended, cancellation = caller.loop.run_in_executor(executor, copy_context().run, run), None
+            while not ended.done():
+                try:
+                    await asyncio.shield(ended)
+                except asyncio.CancelledError as error:  # the running trials must be recorded first
+                    cancellation = error
+                    caller.is_cancelled.set()
+        failure = ended.result()
+        if failure and not (cancellation and isinstance(failure, KeyboardInterrupt)):
+            raise failure
+        if cancellation:
+            raise cancellation
 
     def folder(self, trial: Trial | int) -> Path:
         history = self._state.history

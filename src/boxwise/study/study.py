@@ -255,7 +255,8 @@ class Study:
 
         If the objective raises an exception, or returns None, NaN or an infinity, the trial fails and the search
         continues. Durations are seconds, a `timedelta`, or text such as `"90s"` or `"1h30m"`. With several workers,
-        `gpus`, `timeout` or `deadline`, the objective runs in other processes.
+        `gpus`, `timeout` or `deadline`, the objective runs in other processes. An `async def` objective stays in this
+        process, unless you give `gpus` or an `executor`: its trials share an event loop, and are ended by cancellation.
 
         Parameters
         ----------
@@ -265,7 +266,7 @@ class Study:
         n_trials : int, optional
             The maximum number of trials to start in this call. A lost trial does not count.
         workers : int, optional
-            How many trials run at once, each in its own process. At most 256 without an `executor`.
+            How many trials run at once, each in its own process or async task. At most 256 without an `executor`.
         executor : Executor, optional
             Where to run the trials: a `concurrent.futures` executor, a Dask `Client` or `bw.RayExecutor()`.
         gpus : list, optional
@@ -319,6 +320,65 @@ class Study:
             n_trials, workers, executor, gpus, timeout, deadline, max_paused, lease, finish_running
         )
         self._runner.run(self, objective, options, checkpoints, callbacks, progress, summary)
+        return self
+
+    async def optimize_async(
+        self,
+        objective: Callable[[Params], Any],
+        *,
+        n_trials: int | None = None,
+        workers: int | None = None,
+        timeout: Duration | None = None,
+        deadline: Duration | datetime | None = None,
+        finish_running: bool = False,
+        max_paused: int | None = None,
+        checkpoints: Location | None = None,
+        lease: Duration | None = None,
+        callbacks: Iterable[Callback] = (),
+        progress: bool = True,
+        summary: bool = True,
+    ) -> Self:
+        """Like `optimize`, but awaited. The objective runs on the caller's event loop, and can use its clients.
+
+        If the awaiting task is cancelled, the running trials are cancelled and marked as lost. Finished ones are kept.
+
+        Parameters
+        ----------
+        objective : callable
+            An `async def` function or async generator, or any function that returns a call of one.
+        workers : int, optional
+            How many trials run at once, at most 256.
+        n_trials, timeout, deadline, finish_running, max_paused, checkpoints, lease : optional
+            See `optimize`.
+        callbacks, progress, summary : optional
+            See `optimize`. An async callback runs on the event loop, and a plain one in another thread.
+
+        Returns
+        -------
+        Study
+            This study.
+
+        Raises
+        ------
+        BoxwiseError
+            As `optimize` does.
+
+        Examples
+        --------
+        >>> import asyncio
+        >>> import boxwise as bw
+        >>> async def evaluate(params):
+        ...     await asyncio.sleep(0.01)
+        ...     return bw.Result(params["x"] ** 2, cost=1)
+        >>> study = bw.Study({"x": bw.Float(-1, 1)}, seed=0)
+        >>> _ = asyncio.run(study.optimize_async(evaluate, n_trials=4, workers=2, progress=False))
+        >>> study.spent
+        4.0
+        """
+        options = parse_run_options(n_trials, workers, None, None, timeout, deadline, max_paused, lease, finish_running)
+        await self._runner.run_async(
+            lambda given: self._runner.run(self, objective, given, checkpoints, callbacks, progress, summary), options
+        )
         return self
 
     def stop(self, reason: str = "a callback asked for it") -> None:
