@@ -80,8 +80,7 @@ class Context:
 
     @property
     def dimensions(self) -> int:
-        """The number of parameters that vary, and at least 1."""
-        return max(int((self.space.layout.levels > 1).sum()), 1)
+        return self.space.layout.dimensions
 
     @property
     def n_model_trials(self) -> int:

@@ -32,6 +32,11 @@ class FeatureLayout:
     names: list[str]
     decode: Callable[[Array], list[Params]]  # from features to params
 
+    @property
+    def dimensions(self) -> int:
+        """The number of parameters that are not constants, and at least 1."""
+        return max(int(np.count_nonzero(self.levels > 1)), 1)
+
 
 class CheckedParams(NamedTuple):
     params: Params  # validated values, without inactive parameters

@@ -23,7 +23,7 @@ class BaselineMean(QuadraticMean):
         beaten = np.count_nonzero(data.values[~own] > data.values[own].mean()) if own.any() else 0
         self.trust = max(1 - 2 * beaten / (len(data.values) + 1), 0.0)
         self._usual, self._centre, self._is_choice = usual, centre, data.layout.categorical
-        self._depth = self.trust * _DEPTH / math.sqrt(len(centre))
+        self._depth = self.trust * _DEPTH / math.sqrt(data.layout.dimensions)
 
     def __call__(self, features: Array) -> Array:
         gaps = features - self._centre

@@ -39,6 +39,7 @@ class HyperparameterPrior:
     stationary: StationaryKernel = MATERN52
     known_lengthscale: float | None = None
     known_noise: float | None = None
+    dimensions: int | None = None  # how many of the parameters are not constants; all by default
 
     def kernel(self, features: Array, categorical: Mask, scales: Array) -> Kernel:
         """The kernel for `scales`, which is exp(theta)."""
@@ -46,8 +47,9 @@ class HyperparameterPrior:
         return Kernel(features, categorical, scales[:-2], trend, self.stationary, self.curvature)
 
     def median(self, d: int) -> Array:
-        lengthscales = np.full(d, self.lengthscale * math.sqrt(d)) * self.lengthscale_factors
-        return np.log([*lengthscales, self.noise, self.trend / d or 1.0])
+        varying = self.dimensions or d
+        lengthscales = np.full(d, self.lengthscale * math.sqrt(varying)) * self.lengthscale_factors
+        return np.log([*lengthscales, self.noise, self.trend / varying or 1.0])
 
     def bounds(self, d: int) -> Array:
         """The lowest and highest theta, shape (2, d + 2)."""

@@ -52,6 +52,7 @@ class LogCostGP:
         targets, means = Targets.unwarped(data.values[rows]), Means.single(features @ slopes)
         has_hints = np.isfinite(data.layout.cost_slopes)
         prior = _HINTED_PRIOR if has_hints.any() and (has_hints | (data.layout.levels == 1)).all() else _PRIOR
+        prior = replace(prior, dimensions=data.layout.dimensions)
         fitted = build_gp(features, data.layout.categorical, prior, targets, Refit(memo, count, _GROWTH), means)
         return _LogCost(fitted.gp, slopes, fitted.memo)
 

@@ -21,7 +21,7 @@ class QuadraticMean:
         """`height` is for each Float and Int, and `listed_height` for each Ordinal."""
         is_range = layout.is_integer | np.isinf(layout.levels)
         heights = np.where(is_range, height, listed_height * ~layout.categorical)
-        self._curvatures = heights * _DEPTH / math.sqrt(len(is_range))
+        self._curvatures = heights * _DEPTH / math.sqrt(layout.dimensions)
 
     def __call__(self, features: Array) -> Array:
         squares: Array = np.minimum((features - 0.5) ** 2, 0.25)  # flat beyond the range

@@ -151,6 +151,7 @@ def hyperprior_of(model: GP, data: Data, warps: OutputWarps, prior: ObjectivePri
         scale = scale if model.mean is None else scale._replace(level=(data.sign * model.mean - centre) / unit)
         hyperprior = replace(_TEXTBOOK, scale=scale)
     stationary = STATIONARY_KERNELS[model.kernel]
+    hyperprior = replace(hyperprior, dimensions=data.layout.dimensions)
     return replace(hyperprior, stationary=stationary, known_lengthscale=model.lengthscale, known_noise=model.noise)
 
 
