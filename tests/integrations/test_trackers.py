@@ -168,6 +168,7 @@ def wandb_store(tmp_path, monkeypatch):
 
     def runs():
         """Files with one id are one run, as after `wandb sync`."""
+        wandb.teardown()  # so that every file is flushed
         found = {}
         for file in sorted(tmp_path.glob("wandb/offline-run-*/*.wandb"), key=os.path.getmtime):
             records = list(wandb_records(file))
