@@ -1,10 +1,13 @@
 import json
 import math
-import threading
-from contextlib import closing
+import shlex
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
 from datetime import timedelta
-from http.client import HTTPConnection
-from wsgiref.simple_server import make_server
+from pathlib import Path
 
 import optuna
 import pytest
@@ -15,6 +18,7 @@ from optuna.trial import TrialState, create_trial
 import boxwise as bw
 from boxwise.sheets.databases import table_names
 from boxwise.sheets.sources import read_earlier_results
+from tests.report.test_browser import browser  # noqa: F401
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -241,26 +245,36 @@ def test_a_study_goes_to_postgres_and_back(postgres):
     assert len(bw.import_trials(bw.export_trials(ours(), url)).study.best_trials) == 2
 
 
+def wait_until_listening(server, port):
+    deadline = time.monotonic() + 120
+    while server.poll() is None and time.monotonic() < deadline:
+        with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.2)
+    pytest.fail("the dashboard did not start")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["o.db", "o.log"])
-def test_optuna_dashboard_opens_an_export(name, tmp_path):
-    from optuna_dashboard import wsgi
-
-    path = bw.export_trials(ours(), tmp_path / name)
-    with make_server("127.0.0.1", 0, wsgi(f"sqlite:///{path}" if name == "o.db" else str(path))) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-
-        def get(route):
-            with closing(HTTPConnection(*server.server_address, timeout=60)) as connection:
-                connection.request("GET", route)
-                return json.loads(connection.getresponse().read(), parse_constant=pytest.fail)
-
+def test_optuna_dashboard_opens_an_export(name, boxwise, browser):  # noqa: F811
+    ours(storage="a.db").close()
+    program, *arguments = shlex.split(boxwise("export", "a.db", name)[1].partition("run: ")[2])
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [Path(sys.executable).with_name(program), *arguments, "--host=127.0.0.1", f"--port={port}"]
+    with subprocess.Popen(command) as server, browser.new_page() as page:
         try:
-            [listed] = get("/api/studies")["study_summaries"]
-            shown = get(f"/api/studies/{listed['study_id']}")
+            errors, address = [], f"http://127.0.0.1:{port}"
+            page.on("pageerror", errors.append)
+            wait_until_listening(server, port)
+            [listed] = page.request.get(f"{address}/api/studies").json()["study_summaries"]
+            answer = page.request.get(f"{address}/api/studies/{listed['study_id']}").text()
+            page.goto(f"{address}/dashboard/studies/{listed['study_id']}")
+            page.locator("#graph-pareto-front .point").first.wait_for(timeout=120_000)
         finally:
-            server.shutdown()
-    assert shown["objective_names"] == ["accuracy", "size"]
+            server.kill()
+    shown = json.loads(answer, parse_constant=pytest.fail)
+    assert (errors, shown["objective_names"]) == ([], ["accuracy", "size"])
     assert [trial["constraints"] for trial in shown["trials"][:3]] == [[-4], [-3], [1]]
-    assert [trial["values"] for trial in shown["best_trials"]] == [[0.7, 10], [0.9, 20]]
+    assert [trial["values"] for trial in shown["trials"][:3]] == [[0.7, 10], [0.9, 20], [0.99, 60]]
     assert {one["name"] for one in shown["union_search_space"]} == {"lr", "share", "layers", "n"}

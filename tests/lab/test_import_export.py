@@ -100,6 +100,8 @@ def test_a_later_export_brings_the_results_of_pending_trials(tmp_path):
 def test_optunas_export(boxwise, tmp_path):
     import optuna
 
+    has_named_constraints = hasattr(optuna.Trial, "set_constraint")  # new in Optuna 5
+
     def objective(trial):
         lr = trial.suggest_float("lr", 1e-5, 1e-1, log=True)
         if trial.number == 3:
@@ -109,7 +111,10 @@ def test_optunas_export(boxwise, tmp_path):
         trial.suggest_categorical("weights", [None, "balanced"])
         trial.suggest_categorical("bias", [True, False])
         trial.set_user_attr("host", "=gpu")
-        trial.set_constraint("memory", trial.number - 20)
+        if has_named_constraints:
+            trial.set_constraint("memory", trial.number - 20)
+        else:  # as a sampler's constraints_func leaves it
+            trial.storage.set_trial_system_attr(trial._trial_id, "constraints", [trial.number - 20])
         if trial.number == 5:
             trial.report(-99.0, 1)
             raise optuna.TrialPruned
@@ -131,7 +136,7 @@ def test_optunas_export(boxwise, tmp_path):
         assert [t.cost for t in study.trials] == pytest.approx([t.duration.total_seconds() for t in ran])
         assert [study.trials[n].state for n in (4, 6)] == ["lost", "failed"]
         assert (study.best.value, study.best.notes, study.spent) == (theirs.best_value, {"host": "=gpu"}, 0)
-        assert study.trials[-1].constraints == {"memory": 9}
+        assert study.trials[-1].constraints == {"memory" if has_named_constraints else "0": 9}
         assert study.history.space.parameters["warm_up"].when == {"opt": ["sgd"]}
         assert study.history.space.parameters["lr"].log
         study.configure(metric="loss", budget="1m")

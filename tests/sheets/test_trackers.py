@@ -112,6 +112,7 @@ CASES = {
         {"net.depth": 4},
         [(0.5, 3), (0.75, None)],
     ),
+    "json": ('[\n {"depth": 2, "acc": 0.5},\n {"depth": 4}\n]', {"maximize": "acc"}, {"depth": 2}, [(0.5, None)]),
     "wandb api": (WANDB_API, {"maximize": "acc"}, {"net.knob": 5, "tag": "nan"}, [(0.5, 12.5), (0.75, 20)]),
     "neptune": (NEPTUNE, {"maximize": "val/acc"}, {"knob": 1}, [(0.5, 30.5), ("failed", 3.5)]),
     "comet": (COMET, {"minimize": "val_loss"}, {"lr": 0.2}, [(0.5, 1.5), (0.4, 2.5)]),
@@ -152,7 +153,7 @@ def test_a_logged_metric_is_a_limited_outcome_or_a_second_objective(tmp_path):
     [
         (SEARCH_RUNS.replace("2024-01-02 03:00:00+00:00", "02/01/2024 03:00"), "row 3, column 'start_time'"),
         (WANDB_API.replace("0.75}", "0.75"), "row 3, column 'summary'.*is not a dict"),
-        ('{"lr": 1, "acc": 2}\n{"lr": 2, "ac', "row 2 is not a JSON object"),
+        ('{"lr": 1, "acc": 2}\n{"lr": 2, "ac', "after row 1: give a JSON list"),
         (HYPEROPT, "no column 'acc', and its 'result.loss' is to minimize"),
         (FLAML, "no column 'acc', and its 'validation_loss' is to minimize"),
         ("lr,acc,cost\n1,2,5min\n2,3,7\n", "'7' has no unit, but other rows do"),

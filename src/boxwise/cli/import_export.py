@@ -26,7 +26,7 @@ def import_(
     context: typer.Context,
     storage: Storage,
     source: Annotated[
-        str, typer.Argument(metavar="SOURCE", help="A .csv or .xlsx file, or an Optuna database, URL or journal.")
+        str, typer.Argument(metavar="SOURCE", help="A CSV, xlsx or JSON file, or an Optuna database or journal.")
     ],
     maximize: Maximize = None,
     minimize: Minimize = None,

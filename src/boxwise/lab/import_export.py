@@ -127,14 +127,14 @@ def import_trials(
     """Add earlier results to a study, or create a study from them.
 
     The source can be an Optuna study, database or journal, which is only read. It can also be a spreadsheet: a boxwise
-    export, the export of a tuner or tracker such as Ray Tune, MLflow or Weights & Biases, or any sheet with named
+    export, the export of a tuner or tracker such as FLAML, MLflow or Weights & Biases, or any sheet with named
     columns. If one row is invalid, nothing is imported. Rows that the study already has are skipped, so it is safe to
     import a source again after it has grown.
 
     Parameters
     ----------
     path : str, path or optuna.Study
-        A `.csv`, `.tsv` or `.xlsx` file, or an Optuna study, SQLite file, database URL or journal file.
+        A CSV, xlsx or JSON file, or an Optuna study, SQLite file, database URL or journal file.
     study : Study, optional
         The study to add to. Without it or `storage`, a new study is created in memory. A new study's search space is
         taken from the source.

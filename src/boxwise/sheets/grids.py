@@ -26,7 +26,7 @@ _SEPARATORS = ",;\t|"
 _UNSUPPORTED_SUFFIXES = {".xls", ".xlsb", ".ods", ".numbers"}
 _ESCAPE = re.compile(r"_x(00[01][0-9a-f]|0020|005f)_", re.IGNORECASE)  # how xlsx stores a carriage return, and the like
 _FILLED_ROW = re.compile(rb"[^>]</(?:v|t></is)></c>(?:<c [^>]*/>)*</row>")
-_JSON_RECORD = re.compile(r'\s*\{\s*"[^"\n]*"\s*:')
+_JSON_RECORD = re.compile(r'\s*+\[?\s*+\{\s*"[^"\n]*"\s*:')
 _STALE = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 
 
@@ -36,7 +36,7 @@ class Row(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """One way to read a file: a tab of a workbook, a text file split at one separator, or lines of JSON."""
+    """One way to read a file: a tab of a workbook, a text file split at one separator, or JSON records."""
 
     top: list[Row]
     rows: Iterator[Row]  # all rows; read only if this grid is chosen
@@ -66,7 +66,7 @@ def grids(path: Path, max_rows: int) -> list[Grid]:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or as .xlsx") from None
     if _JSON_RECORD.match(text):
-        return [_json_lines_grid(path, text, max_rows)]
+        return [_json_grid(path, text, max_rows)]
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))  # a learning curve is one long cell
     return [_text_grid(path, content, separator, max_rows) for separator in _SEPARATORS]
 
@@ -104,21 +104,27 @@ def _text_grid(path: Path, content: bytes, separator: str, max_rows: int) -> Gri
     return Grid(list(islice(_rows(path, lines(False), max_rows), HEADER_SEARCH_ROWS)), rows(), separator=separator)
 
 
-def _json_lines_grid(path: Path, text: str, max_rows: int) -> Grid:
-    """Each line is a row, and the header lists every key."""
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if len(lines) > max_rows:
-        raise _too_large(path, max_rows)
+def _json_grid(path: Path, text: str, max_rows: int) -> Grid:
+    """Each object is a row, and the header lists every key."""
     records, names = dict[int, dict[str, str]](), dict[str, str]()
-    for number, line in lines:
-        try:
-            names |= records.setdefault(number, flatten_record(json.loads(line)))
-        except (ValueError, AttributeError, RecursionError):
-            raise InputError(f"{path}, row {number} is not a JSON object; give each trial one line of JSON") from None
-        if len(names) > MAX_COLUMNS or len(names) * len(lines) > MAX_CELLS:
-            raise _too_large(path, max_rows)
+    try:
+        for number, record in _json_records(text):
+            names |= records.setdefault(number, flatten_record(record))
+            if len(records) > max_rows or len(names) > MAX_COLUMNS or len(names) * len(records) > MAX_CELLS:
+                raise _too_large(path, max_rows)
+    except InputError:
+        raise
+    except (ValueError, AttributeError, RecursionError):
+        where = f", after row {max(records)}" if records else ""
+        raise InputError(f"{path}{where}: give a JSON list of objects, or one whole object on each line") from None
     rows = (Row(number, [record.get(name, "") for name in names]) for number, record in records.items())
     return Grid([Row(0, list(names))], (row for row in rows if any(row.cells)))
+
+
+def _json_records(text: str) -> Iterator[tuple[int, Any]]:
+    if text.lstrip().startswith("["):
+        return enumerate(json.loads(text), 1)
+    return ((number, json.loads(line)) for number, line in enumerate(text.split("\n"), 1) if line.strip())
 
 
 def _workbook_grids(path: Path, content: bytes, max_rows: int) -> list[Grid]:
