@@ -54,6 +54,18 @@ def test_the_budget_holds_with_more_workers_than_it_pays_for(known):
     assert 9 <= sum(paid) == study.spent <= 10
 
 
+@pytest.mark.parametrize(("cost", "expected"), [(1.0, False), (None, True)])
+def test_only_a_trial_that_is_charged_by_the_clock_is_asked_for_as_interruptible(cost, expected, monkeypatch):
+    async def objective(params):
+        return bw.Result(params["x"], cost=cost)
+
+    study, asked = new_study(budget=1000), []
+    ask = study.ask
+    monkeypatch.setattr(study, "ask", lambda **how: asked.append(how["interruptible"]) or ask(**how))
+    study.optimize(objective, workers=2, n_trials=3, **QUIET)
+    assert asked[1:] == [expected] * 2
+
+
 def test_a_timeout_cancels_the_trial_and_keeps_the_cost_that_it_reports():
     async def objective(params):
         if (number := bw.current_trial().number) == 0:

@@ -150,4 +150,7 @@ def test_a_settings_file_names_a_template_that_the_command_has_by_its_own_path(b
     assert (
         "no key seeed and no {seeed}; did you mean 'seed'?" in boxwise(*RUN, "job/tune.toml", "--param", "seeed=1")[2]
     )
+    assert (
+        "opt is a section" in boxwise(*RUN, "--template", job / "train.json", "--param", "opt=a,b", "--", "{config}")[2]
+    )
     assert "never uses" in boxwise(*RUN, "job/tune.toml", "--", sys.executable, "{x}")[2]

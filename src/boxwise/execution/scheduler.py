@@ -145,7 +145,7 @@ class Scheduler:
     def _ask_resumable(self, slot: int, **how: Any) -> Trial | None:
         """If a run turns out to have lost its state, the choice is made again at its true cost."""
         owner, lease = self.owners.of(slot), self._leases.seconds
-        how["interruptible"] = self._budget.is_on and self._pool.can_end
+        how["interruptible"] = self._budget.is_on and self._pool.can_end and self._recorder.history.can_be_timed
         while trial := self._with_retry(lambda: self._study.ask(lease=lease, owner=owner, **how)):
             is_alive = trial.number in self._pool.held(slot)
             if is_alive or not trial.step or self._max_paused is None or self._recorder.saved_step(trial) == trial.step:

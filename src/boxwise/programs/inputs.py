@@ -37,6 +37,9 @@ class ProgramInputs:
         self._metric_file = metric_file
         self._check_parameters(space)
         self._check_metric_file(space)
+        for name, values in listed.items():
+            if self.template and self.template.is_section(name) and not any(isinstance(one, dict) for one in values):
+                raise InputError(f"{name} is a section of {template}; name one of its keys, as in {name}.KEY")
         program = command[0] if cwd is None or Path(command[0]).name == command[0] else str(cwd.absolute() / command[0])
         if not PLACEHOLDER.search(command[0]) and not shutil.which(program):
             raise InputError(

@@ -23,7 +23,7 @@ from boxwise.programs.metric_file import MetricFile, used_alone
 from boxwise.programs.output import OutputNames, is_training_log, names_in, pairs_in, to_number
 from boxwise.programs.step_counter import StepCounter
 from boxwise.programs.streams import MetricLine
-from boxwise.values import Params, finite_number
+from boxwise.values import Params, as_number, finite_number
 
 _SO_FAR = "objectives.json"  # in the trial's folder
 _WRONG_ORDER = (
@@ -139,7 +139,7 @@ class Program(ExternalObjective):
                     counter.add(step, metric_line.counter)
                     trial.resumes = counter.is_reliable
                     result = self._step_result(trial, metric_line)
-                    values.append(result.value or 0.0)
+                    values.append(as_number(result.value) or 0.0)
                     if program_run.stream.metric_lines:
                         yield OverrunStep(result.value, cost=result.cost)
                     else:

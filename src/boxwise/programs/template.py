@@ -55,6 +55,12 @@ class Template:
         keys = {name: dotted(self._document.entries[position].path) for position, name in self._keys.items()}
         return {name: key for name, key in keys.items() if key != name}
 
+    def is_section(self, name: str) -> bool:
+        """Whether the parameter fills a key that has keys of its own."""
+        entries = self._document.entries
+        paths = {entries[position].path for position, one in self._keys.items() if one == name}
+        return any(one.path[:-1] in paths and isinstance(one.path[-1], str) for one in entries if one.path)
+
     def remedy(self, name: str) -> str:
         """For a parameter that it does not use."""
         paths = [entry.path for entry in self._document.entries if entry.path]
