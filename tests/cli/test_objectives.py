@@ -59,6 +59,7 @@ for epoch in range(1, 5):
 print(f"latency={10 * x}")"""
 
 
+@pytest.mark.slow
 def test_with_steps_the_other_objectives_may_come_once(boxwise, db):
     flags = ["--steps", 4, "--n-trials", 2, "--", *PYTHON, STEPS, "{x}"]
     assert boxwise(*RUN, *GOALS, "--minimize", "size", *flags)[0] == 0

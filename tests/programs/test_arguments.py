@@ -77,6 +77,7 @@ def test_mistakes(word, text, message):
         parsed([word], {"x": text}, {})
 
 
+@pytest.mark.slow
 def test_a_value_after_an_on_off_flag_ends_the_search_with_the_remedy(boxwise):
     code = (
         "import argparse; p = argparse.ArgumentParser(); p.add_argument('--amp', action='store_true'); p.parse_args()"

@@ -136,6 +136,7 @@ def test_config_is_the_params_as_json(boxwise, db):
     assert f"The config of trial {study.best.number} is {study.folder(study.best)}" in err
 
 
+@pytest.mark.slow
 def test_a_settings_file_names_a_template_that_the_command_has_by_its_own_path(boxwise, db, tmp_path):
     (job := tmp_path / "job").mkdir()
     (job / "train.json").write_text(BY_KEY["json"].replace('"a"', '"seed"'))

@@ -76,6 +76,7 @@ def test_a_run_that_writes_nothing_does_not_get_the_result_of_the_one_before(box
     assert "as it was before the trial" in trials[2].error
 
 
+@pytest.mark.slow
 def test_trials_that_run_at_once_cannot_share_a_file(boxwise, tmp_path):
     command = ["--metric-file", "out{x}.txt", "--", *PYTHON, "", "{x}"]
     assert "several workers would all write to out{x}.txt" in boxwise(*RUN, "--workers", 2, *command)[2]
@@ -84,6 +85,7 @@ def test_trials_that_run_at_once_cannot_share_a_file(boxwise, tmp_path):
 
 
 @pytest.mark.parametrize("words", [["--", "{metrics}"], ["--metric-file", "{folder}/r.json", "--", "{folder}/r.json"]])
+@pytest.mark.slow
 def test_each_worker_reads_its_own_file_with_cost_and_outcomes(words, boxwise, db):
     code = """import json, sys; x = int(sys.argv[1]); print("size=4 loss=9")
 json.dump({"loss": x, "loss_stderr": 0.5, "cost": 2 * x, "memory": 3 * x}, open(sys.argv[2], "w"))"""
