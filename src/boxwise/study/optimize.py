@@ -64,7 +64,7 @@ class SearchRunner:
         for name, function in [("objective", objective), *(("a callback", callback) for callback in callbacks)]:
             if not callable(function):
                 raise InputError(f"{name} is {function!r:.60}; give a function")
-        observers = [callback for callback in callbacks if isinstance(callback, Observer)]
+        observers: list[Observer] = [callback for callback in callbacks if isinstance(callback, Observer)]
         may_be_stopped = len(callbacks) > len(observers)
         if options.n_trials is None and options.deadline == math.inf and not (may_be_stopped or self._ends_by_itself()):
             raise InputError("nothing would end this search; give a budget, min_gain_per_cost, n_trials or a deadline")
