@@ -46,7 +46,8 @@ class Firefox:
         self.client = client
 
     def run(self, expression):
-        return self.client.execute_script(f"return ({expression})", sandbox=None)
+        helper = "const all = (selector) => [...document.querySelectorAll(selector)];"
+        return self.client.execute_script(f"{helper} return ({expression})", sandbox=None)
 
     def find(self, selector):
         until(lambda: self.run(f"!!document.querySelector({json.dumps(selector)})"))
@@ -94,7 +95,7 @@ def test_it_draws_every_figure_in_the_dark_and_gives_a_points_params(firefox, tm
     firefox.find("details summary").click()  # the second objective's parameters
     until(lambda: firefox.run("all('details .chart').every(chart => chart.querySelector('.trace'))"))
     assert firefox.run("all('.chart').every(chart => chart.closest('[hidden]') || chart.querySelector('.trace'))")
-    assert firefox.run("all('[data-name=parallel] .js-line').length") == 30
+    assert firefox.run("all('[data-name=parallel] .scatterlayer .js-line').length") == 30
     assert firefox.run("document.querySelector('.chart').layout.template.layout.paper_bgcolor") != "#ffffff"
     firefox.run("document.querySelector('[data-name=pareto]').focus()")
     firefox.press(Keys.END, Keys.RETURN)

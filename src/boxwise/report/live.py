@@ -9,7 +9,7 @@ from time import process_time, sleep
 
 from boxwise.errors import BoxwiseError, StudyUnavailableError
 from boxwise.report.file import ReportFile
-from boxwise.report.page import now_in_ms, study_page, waiting_page
+from boxwise.report.page import Page, now_in_ms, study_page, waiting_page
 from boxwise.report.server import serving
 from boxwise.report.view import Reportable
 from boxwise.storage import Location
@@ -39,14 +39,16 @@ class Watcher:
         self._shown: object = None
         self._problem = ""
         self._heartbeat, self._is_current = now_in_ms(), False
+        self._started = threading.Event()
 
     def run(self, port: int | None = None) -> None:
         """Run until Ctrl-C. With a port, serve the report too."""
         with ExitStack() as stack:
             stack.callback(self._opened.close)
             if port is not None:
-                port = stack.enter_context(serving(lambda: (self._page, self._heartbeat), port))
+                port = stack.enter_context(serving(self._latest, port))
             pause = self._start()
+            self._started.set()
             with suppress(KeyboardInterrupt), self._beating():
                 self._notify(f"Updating {self._file.path} as the study runs; press Ctrl-C to stop")
                 if port is not None:
@@ -60,6 +62,11 @@ class Watcher:
             with suppress(KeyboardInterrupt):
                 if self._study is not None:
                     self._file.write(study_page(self._study))  # open pages then say that the watcher has stopped
+
+    def _latest(self) -> tuple[Page, int]:
+        """A page that was left open must not be emptied while a restarted watcher draws its first report."""
+        self._started.wait()
+        return self._page, self._heartbeat
 
     def _start(self) -> float:
         """Any error but a missing study ends the command now, while the user is still looking."""

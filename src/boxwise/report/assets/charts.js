@@ -109,7 +109,7 @@ function pointsOf(chart) {
     if (trace.visible === "legendonly") return;
     trace.customdata?.forEach((trial, pointNumber) => {
       const [x, y, text] = [trace.x, trace.y, trace.hovertext].map((list) => list[pointNumber]);
-      if (trial !== null && x !== null) points.set(trial, { trial, curveNumber, pointNumber, x, y, text, trace });
+      if (trial !== null && x !== null && !points.has(trial)) points.set(trial, { trial, curveNumber, pointNumber, x, y, text, trace });
     });
   });
   const order = chart.layout.meta?.trials;

@@ -68,7 +68,8 @@ def _pauses(pauses: list[tuple[Trial, int]], scale: AxisScale, name: str, fill: 
     values = np.array([run.curve[step - 1] for run, step in pauses], dtype=float)
     marker = dots(scale, values, fill, size=6) | {"opacity": 1, "line": {"color": MUTED, "width": 1.2}}
     hover = [f"{_step_hover_text(run, step, scale)}<br>{name}" for run, step in pauses]
-    return scatter([step for _, step in pauses], scale.for_markers(values), "markers", name, hover, marker=marker)
+    steps, numbers = [step for _, step in pauses], [run.number for run, _ in pauses]
+    return scatter(steps, scale.for_markers(values), "markers", name, hover, numbers, marker=marker)
 
 
 def _step_hover_text(run: Trial, step: int, scale: AxisScale) -> str:

@@ -16,11 +16,11 @@ from boxwise.report.drawing import (
     dot_note,
     figure,
     highlight,
-    hover_text,
     label,
     sampled,
     scatter,
     trial_dots,
+    trial_scatter,
 )
 from boxwise.report.palette import AMBER, BLUE
 from boxwise.report.view import View
@@ -55,12 +55,9 @@ def _best_so_far(view: View, order: Indices, x: Array) -> Section:
             traces += _forecast_traces(view, horizon, levels, scale, scale.text)
             sentence += f"; {view.cost_text(horizon)} more should bring it to about {scale.text(levels[0, -1])}"
         sentence += "."
-        steps = sampled(view.improvements(order[view.eligible[order]]))
-        hover = [hover_text(view, view.trials[number]) for number in steps]
-        y = scale.for_line(view.values[[*steps, best.number]])
-        traces.insert(
-            0, scatter([*x[steps], spent or len(order)], y, "lines", "best so far", [*hover, hover[-1]], line=_LINE)
-        )
+        steps = np.append(sampled(view.improvements(order[view.eligible[order]])), best.number)
+        at, y = [*x[steps[:-1]], spent or len(order)], scale.for_line(view.values[steps])
+        traces.insert(0, trial_scatter(view, steps, at, y, "lines", "best so far", line=_LINE))
         traces.append(highlight(view, best, x[best.number], scale, ""))
 
     shapes = []
