@@ -174,7 +174,7 @@ class Fits:
         inactive = [number for number in self._incomplete if name not in self._params[number]]
         active = numbers[~np.isin(numbers, inactive)]
         if self._tree.parameters[name].categorical:  # a negative feature is a choice that was removed from the space
-            return active[self._features[active, self._tree.layout.names.index(name)] >= 0]
+            active = active[self._features[active, self._tree.layout.names.index(name)] >= 0]
         return active
 
     @cached_property
