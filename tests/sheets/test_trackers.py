@@ -205,3 +205,10 @@ def test_a_run_name_among_the_settings_is_left_out_and_a_seed_is_pointed_out(tmp
     imported = bw.import_trials(path, maximize="top")
     assert list(imported.study.best.params) == ["hidden", "seed"]
     assert "with ignore='seed', its runs would count as replicates" in str(imported)
+
+
+@pytest.mark.parametrize("text", ['// runs\n{"x": 1, "acc": 2}', "[]", "[1, 2]", '{"x": {"0": 1}}\n7', ""])
+def test_a_json_file_without_records_is_not_read_as_csv(text, tmp_path):
+    (path := tmp_path / "runs.json").write_text(text)
+    with pytest.raises(bw.InputError, match=r"give a JSON list of objects|is empty"):
+        bw.import_trials(path, maximize="acc")

@@ -75,7 +75,7 @@ def _apply(campaign: Campaign, entry: SheetEntry) -> tuple[str, list[Line]]:
         early = {name: one for name, one in entry.outcomes.items() if one not in (None, old_notes.get(name))}
         study.note(trial, (notes or {}) | early or None)
         if entry.state == State.LOST and trial.state == State.PENDING:
-            study.abandon(trial, entry.cost, error=entry.error)
+            study.abandon(trial, entry.cost, error=entry.error or "it was skipped")
             return "skipped", [("Skipped", f"{campaign.id_of(trial.number)}; it may come up again unless excluded")]
         return "still empty" if trial.state == State.PENDING else "unchanged", []
 

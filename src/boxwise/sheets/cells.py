@@ -118,7 +118,7 @@ def literal_in(text: str) -> Any:
 
 def flatten_record(record: dict[Any, Any]) -> dict[str, str]:
     """A cell for each value, named as `pandas.json_normalize` names it."""
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": text for inner, text in flatten_record(value).items()}

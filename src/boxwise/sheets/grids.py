@@ -65,7 +65,7 @@ def grids(path: Path, max_rows: int) -> list[Grid]:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or as .xlsx") from None
-    if _JSON_RECORD.match(text):
+    if _JSON_RECORD.match(text) or path.suffix.lower() in (".json", ".jsonl"):
         return [_json_grid(path, text, max_rows)]
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))  # a learning curve is one long cell
     return [_text_grid(path, content, separator, max_rows) for separator in _SEPARATORS]
@@ -118,7 +118,7 @@ def _json_grid(path: Path, text: str, max_rows: int) -> Grid:
         where = f", after row {max(records)}" if records else ""
         raise InputError(f"{path}{where}: give a JSON list of objects, or one whole object on each line") from None
     rows = (Row(number, [record.get(name, "") for name in names]) for number, record in records.items())
-    return Grid([Row(0, list(names))], (row for row in rows if any(row.cells)))
+    return Grid([Row(0, list(names))] if names else [], (row for row in rows if any(row.cells)))
 
 
 def _json_records(text: str) -> Iterator[tuple[int, Any]]:
