@@ -77,7 +77,8 @@ def test_spaces_may_differ_in_ranges_values_and_parameters():
     assert first["x"] > 0.6
     assert study.earlier_studies[0].missing == ("y",)
     with study.context() as context:  # it claims nothing about the parameter that it lacks
-        assert np.ptp(context.surrogates.belief.mean(np.array([[0.8, y, 1] for y in (0, 0.5, 1)])).values) < 1e-12
+        mean = context.surrogates.belief.mean  # one point at a time, since the rows of a product round differently
+        assert np.ptp([mean(np.array([[0.8, y, 1]])).values for y in (0, 0.5, 1)]) < 1e-12
 
 
 def test_a_study_resumes_without_its_sources_and_stores_them_once(tmp_path):
@@ -107,6 +108,33 @@ def test_a_sheet_takes_its_metric_and_direction_from_the_new_study(tmp_path, ear
     (sheet := tmp_path / "runs.csv").write_text("\n".join(["x,y,loss,gain", *rows]))
     study = bw.Study(SPACE, direction="maximize", metric="gain", warm_start=sheet, seed=0)
     assert bowl(study.ask().params) < 0.02
+
+
+def test_a_sheet_with_one_column_of_results_needs_no_metric(tmp_path, earlier):
+    rows = [f"{t.params['x']},{t.params['y']},{t.value},1" for t in earlier.trials]
+    (sheet := tmp_path / "runs.csv").write_text("\n".join(["x,y,val_loss,cost", *rows]))
+    assert bowl(bw.Study(SPACE, warm_start=sheet, seed=0).ask().params) < 0.02
+    sheet.write_text("\n".join(["x,y,val_loss,accuracy", *rows]))
+    with pytest.raises(bw.InputError, match="metric= names the column"):
+        bw.Study(SPACE, warm_start=sheet)
+
+
+def test_a_study_passes_on_its_own_earlier_studies_while_there_is_room(tmp_path, earlier, monkeypatch):
+    def sizes(study):
+        return [len(record.trials) for record in study.history.earlier]
+
+    second = run(bw.Study(SPACE, warm_start=earlier, seed=0), count=2)
+    run(bw.Study(SPACE, storage=(third := tmp_path / "third.db"), warm_start=second, seed=1), count=1).close()
+    with bw.Study(SPACE, storage=tmp_path / "fourth.db", warm_start=third) as fourth:
+        assert sizes(fourth) == [1, 2, 30]
+        assert fourth.earlier_studies[2].name == f"{third} (its earlier study 2)"
+        assert bowl(fourth.ask().params) < 0.02
+        assert sizes(bw.Study(SPACE, warm_start=[second, earlier])) == [2, 30]
+        monkeypatch.setattr(warm_start, "_MAX_WITH_INHERITED", 3)
+        assert sizes(bw.Study(SPACE, warm_start=[third, recorded(count=5)])) == [1, 2, 5]
+        third.unlink()
+        fourth.configure(warm_start=third)
+        assert sizes(fourth) == [1, 2, 30]
 
 
 def test_under_a_price_trials_run(earlier):

@@ -24,10 +24,11 @@ from boxwise.sheets.imported import (
     with_overrides,
 )
 from boxwise.sheets.infer_space import infer_parameters
+from boxwise.sheets.names import COST_NAMES, TIME_COST_NAMES, names_an_outcome
 from boxwise.sheets.option_names import option, option_name
 from boxwise.sheets.pools import columns_of, descriptors, matches_descriptors, rows_of, with_descriptors
 from boxwise.sheets.reading import File, Sheet, read_sheet
-from boxwise.sheets.roles import describe_seeds, describe_ties
+from boxwise.sheets.roles import are_numeric, describe_seeds, describe_ties
 from boxwise.sheets.states import failed_objective
 from boxwise.sheets.trackers import TrackerFormat
 from boxwise.spaces import Space, TreeSpace
@@ -47,7 +48,7 @@ def read_results(file: File, history: History | None, options: ImportOptions) ->
     sheet = read_sheet(file, wanted, options.tab, hints=layouts.SIGNATURE_COLUMNS)
     if export_format.is_export(sheet):
         return _read_export(sheet, history, options)
-    file_format = _detect_format(sheet, metric, options.cost, names, options.ignore)
+    file_format = _detect_format(sheet, metric, names, options)
     _check_metric(file_format, history)
     _check_not_reversed(file_format, options)
     given = next(iter(objectives.values()), None) or file_format.direction or options.expected.direction
@@ -143,12 +144,26 @@ def _objectives(file: File, history: History | None, options: ImportOptions) -> 
     return stored
 
 
-def _detect_format(
-    sheet: Sheet, metric: str | None, cost: str | None, params: Sequence[str], ignore: Sequence[str]
-) -> ResultsFormat:
+def _detect_format(sheet: Sheet, metric: str | None, params: Sequence[str], options: ImportOptions) -> ResultsFormat:
+    cost, ignore = options.cost, options.ignore
     if layout := layouts.layout_of(sheet):
         return TrackerFormat(layout, sheet, metric, cost, params, ignore)
-    return formats.dataframe_format(sheet, metric, cost) or PlainFormat(sheet, metric, cost, params, ignore)
+    if exported := formats.dataframe_format(sheet, metric, cost):
+        return exported
+    if metric is None and options.expected.direction:  # the caller may have no way to name it
+        metric = _only_outcome(sheet, params)
+    return PlainFormat(sheet, metric, cost, params, ignore)
+
+
+def _only_outcome(sheet: Sheet, params: Sequence[str]) -> str | None:
+    """The one column of numbers that is named like a result, and is neither a parameter nor a cost."""
+    taken = {sheet.find(name) for name in (*params, *COST_NAMES, *TIME_COST_NAMES)}
+    names = [
+        name
+        for index, name in enumerate(sheet.header)
+        if index not in taken and names_an_outcome(name) and are_numeric([row.cells[index] for row in sheet.rows])
+    ]
+    return names[0] if len(names) == 1 else None
 
 
 def _result_column(file_format: ResultsFormat, name: str) -> int:

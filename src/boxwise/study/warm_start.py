@@ -28,6 +28,7 @@ from boxwise.values import to_builtin
 logger = logging.getLogger("boxwise")
 
 MAX_STUDIES, MAX_TRIALS, MAX_BYTES = 100, 300, 20_000_000
+_MAX_WITH_INHERITED = 10  # studies in all, up to which the sources' own earlier studies are kept too
 
 # A Study, an Optuna study, the path or URL of a storage, the path of a sheet, or a list of those.
 WarmStart = Any
@@ -36,6 +37,7 @@ WarmStart = Any
 class _Found(NamedTuple):
     record: EarlierRecord
     identity: object = None  # see `_identity`
+    is_inherited: bool = False  # it is an earlier study of a source
 
 
 class Wanted(NamedTuple):
@@ -50,8 +52,7 @@ class Wanted(NamedTuple):
 def read_studies(sources: list[Any], wanted: Wanted) -> list[EarlierRecord]:
     """For an adapter, which converts their params before it passes them to a study as `warm_start`."""
     found = [one for position, source in enumerate(sources, 1) for one in _read(source, position, wanted)]
-    _check_count(len(found))
-    return [_thinned(one.record) for one in found if one.record.trials]
+    return _selected(found)
 
 
 def read_objects(given: WarmStart) -> list[Any]:
@@ -59,9 +60,8 @@ def read_objects(given: WarmStart) -> list[Any]:
     sources: list[Any] = []
     for position, source in enumerate(listed(given), 1):
         is_file = isinstance(source, str | os.PathLike)
-        found = [] if is_file else _read(source, position, Wanted())
-        sources += [source] if is_file else [_thinned(one.record) for one in found if one.record.trials]
-    return sources
+        sources += [source] if is_file else _read(source, position, Wanted())
+    return [_thinned(one) if isinstance(one, _Found) else one for one in sources]
 
 
 def listed(given: WarmStart) -> list[Any]:
@@ -76,18 +76,29 @@ def listed(given: WarmStart) -> list[Any]:
 def warm_start_events(sources: list[Any], history: History, metric: str | None) -> list[Event]:
     """No event if the study already has exactly these earlier studies."""
     wanted = Wanted([*history.space.parameters], metric, history.direction, history.earlier)
-    records: list[EarlierRecord] = []
+    found: list[_Found] = []
     for position, source in enumerate(sources, 1):
-        is_read = isinstance(source, EarlierRecord)  # by an adapter, whose space may still be growing
-        for record in [source] if is_read else _usable(list(_read(source, position, wanted)), history):
-            if all(record[1:] != other[1:] for other in records):
-                records.append(record)
-        _check_count(len(records))
+        read = list(_read(source, position, wanted))
+        # An adapter gives records, and its space may still be growing.
+        found += read if isinstance(source, EarlierRecord) else _usable(read, history)
+    records = _selected(found)
     text = json.dumps([record.with_params(partial(to_builtin, or_text=True)).to_json() for record in records])
     if len(text) > MAX_BYTES:
         raise InputError(f"warm_start would store over {MAX_BYTES // 10**6} MB; give fewer earlier studies")
     stored = json.loads(text)
     return [] if stored == [record.to_json() for record in history.earlier] else [WarmStarted(stored)]
+
+
+def _selected(found: list[_Found]) -> list[EarlierRecord]:
+    """Each study once, in the order given. Inherited ones fill what room the others leave, the nearest first."""
+    found, kept = [_thinned(one) for one in found if one.record.trials], list[int]()
+    for position in sorted(range(len(found)), key=lambda position: found[position].is_inherited):
+        record, _, is_inherited = found[position]
+        has_room = not is_inherited or len(kept) < _MAX_WITH_INHERITED
+        if has_room and all(record[1:] != found[other].record[1:] for other in kept):
+            kept.append(position)
+            _check_count(len(kept))
+    return [found[position].record for position in sorted(kept)]
 
 
 def _check_count(count: int) -> None:
@@ -96,18 +107,18 @@ def _check_count(count: int) -> None:
 
 
 def _read(source: Any, position: int, wanted: Wanted) -> Iterator[_Found]:
-    if isinstance(source, EarlierRecord):
-        yield _Found(source)
+    if isinstance(source, EarlierRecord | _Found):
+        yield source if isinstance(source, _Found) else _Found(source)
     elif isinstance(earlier := getattr(source, "history", None), History):
-        yield _from_history(_label(source.storage, source.name) or f"study {position}", earlier)
+        yield from _from_history(_label(source.storage, source.name) or f"study {position}", earlier)
     elif isinstance(source, str | os.PathLike):
         yield from _read_location(os.fspath(source), wanted)
     elif _is_optuna(source):
         yield from _read_imported(source, None, wanted)
     else:
         raise InputError(
-            f"warm_start has a {type(source).__name__}; give a Study, an Optuna study, the path or URL of their storage, "
-            "the path of a sheet, or a list of those"
+            f"warm_start has a {type(source).__name__}; give a Study, an Optuna study, the path or URL of their "
+            "storage, the path of a sheet, or a list of those"
         )
 
 
@@ -127,7 +138,7 @@ def _read_location(location: str, wanted: Wanted) -> Iterator[_Found]:
         if (is_url(location) or is_sqlite(location)) and not _is_optuna(location):
             for name in study_names(location):
                 with closing(open_store(location, name, create=False)) as store:
-                    yield _from_history(_label(shown, name), Journal(store, None, None).history)
+                    yield from _from_history(_label(shown, name), Journal(store, None, None).history)
         else:
             yield from _read_imported(location, shown, wanted)
     except (InputError, StorageError) as error:
@@ -169,41 +180,46 @@ def _label(storage: object, name: str | None) -> str:
     return f"{storage} ({name})" if name not in (None, "default") else str(storage)
 
 
-def _usable(found: list[_Found], history: History) -> Iterator[EarlierRecord]:
+def _usable(found: list[_Found], history: History) -> list[_Found]:
     """A storage may also hold studies of other spaces, and this study itself. Those are left out."""
-    records = [one.record for one in found if one.identity is None or one.identity != _identity(history)]
-    if records and not any(record.trials for record in records):
-        logger.warning("warm_start leaves out %s, which has no results", records[0].name)
-    records = [record for record in records if record.trials]
-    related = [record for record in records if known_columns(history.space, record.trials).any()]
+    found = [one for one in found if one.identity is None or one.identity != _identity(history)]
+    records = [one.record for one in found if one.record.trials]
+    if found and not records:
+        logger.warning("warm_start leaves out %s, which has no results", found[0].record.name)
+    related = [one for one in found if known_columns(history.space, one.record.trials).any()]
     if records and not related:
         names = ", ".join(dict.fromkeys(name for trial in records[0].trials for name in trial.params))
         raise InputError(
             f"warm_start has {records[0].name!r}, which has no parameter with values that fit this space; it has "
             f"{names:.200}; use the same names, or leave it out"
         )
-    return map(_thinned, related)
+    return related
 
 
 def _identity(history: History) -> object:
     return (history.settings.seed, history.trials[0].started) if history.trials else None
 
 
-def _thinned(record: EarlierRecord) -> EarlierRecord:
+def _thinned(found: _Found) -> _Found:
+    if len((record := found.record).trials) <= MAX_TRIALS:
+        return found
     name, direction = next(iter(record.objectives.items()))
     losses = np.array([trial.outcomes.get(name, np.nan) for trial in record.trials])
     ranked = np.argsort(-losses if direction == "maximize" else losses, kind="stable")
     trials = [record.trials[row] for row in subsample_rows(len(losses), MAX_TRIALS, ranked)]
-    return record._replace(trials=trials)
+    return found._replace(record=record._replace(trials=trials))
 
 
-def _from_history(name: str, history: History) -> _Found:
+def _from_history(name: str, history: History) -> Iterator[_Found]:
+    """A study, and then its own earlier studies: one that started warm is short, and says little alone."""
     trials = [
         (trial, history.reported.get(trial.number, {}))
         for trial in history.trials
         if trial.curve or not history.is_uninformative(trial)
     ]
-    return _Found(_record(name, history.direction, history.settings, trials), _identity(history))
+    yield _Found(_record(name, history.direction, history.settings, trials), identity := _identity(history))
+    for position, record in enumerate(history.earlier[:_MAX_WITH_INHERITED], 1):
+        yield _Found(record._replace(name=f"{name} (its earlier study {position})"), identity, is_inherited=True)
 
 
 def _record(name: str, direction: str, settings: Configured, trials: list[tuple[Trial, Measured]]) -> EarlierRecord:

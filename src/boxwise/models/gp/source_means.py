@@ -115,8 +115,9 @@ class SourceMeans:
 
 
 def _shared_hyperparameters(regressions: list[GPRegression]) -> Array:
-    """The median of the sources' own estimates, which one odd source cannot move."""
+    """The median of the sources' own estimates, which one odd source cannot move. Short ones say too little."""
     largest = sorted(regressions, key=lambda one: -len(one.targets))[:_MAX_SOURCES_TO_FIT]
+    largest = [one for one in largest if 2 * len(one.targets) >= min(len(largest[0].targets), _MAX_POINTS_TO_FIT)]
     thetas = [one.on(subsample_rows(len(one.targets), _MAX_POINTS_TO_FIT)).fit(None) for one in largest]
     shared: Array = np.median(thetas, axis=0).round(6)
     return shared
