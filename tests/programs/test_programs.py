@@ -135,6 +135,16 @@ def test_a_stopped_program_goes_on_from_the_step_that_it_prints(style, spent, tm
     assert study.spent == spent
 
 
+def test_an_objective_that_is_printed_only_on_a_fresh_start_survives_a_resume(tmp_path, monkeypatch):
+    code = TRAINING.replace("for step in", "done or print('size=7')\nfor step in")
+    inputs = ProgramInputs([*PYTHON, code, "{x}", "{checkpoint}", "careful"], ONE, tmp_path)
+    study = one_run(4, objectives={"loss": "minimize", "size": "minimize"})
+    extend = study.extend
+    monkeypatch.setattr(study, "extend", lambda number: None if study.spent == 4 else extend(number))
+    study.optimize(Program(inputs, ["loss", "size"], "cost"), progress=False)
+    assert (study.spent, study.best.values["size"]) == (STEPS, 7)
+
+
 def test_a_program_is_not_stopped_in_the_middle_of_a_save_and_its_last_steps_are_kept(tmp_path, monkeypatch):
     code = """if True:
         import os, sys, time
