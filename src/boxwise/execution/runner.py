@@ -180,7 +180,7 @@ class TrialRunner:
                     result.status = self._advance(run)
                 result.cost = run.last_cost
                 if run.returned:
-                    result.value, result.notes = run.returned.value, run.returned.notes
+                    result.value, result.notes = as_number(run.returned.value), run.returned.notes
         except TrialError as error:
             kinds = {PossibleSetupError: TaskStatus.POSSIBLE_SETUP_ERROR, KilledError: TaskStatus.KILLED}
             result.status = TaskStatus.FATAL if error.fatal else kinds.get(type(error), TaskStatus.FAILED)

@@ -60,17 +60,17 @@ class SearchRunner:
         from boxwise.execution.progress import Progress
 
         state = self._state
-        callbacks = [callbacks] if callable(callbacks) else list(callbacks)
-        for name, function in [("objective", objective), *(("a callback", callback) for callback in callbacks)]:
+        listed: list[Any] = [callbacks] if callable(callbacks) else list(callbacks)
+        for name, function in [("objective", objective), *(("a callback", callback) for callback in listed)]:
             if not callable(function):
                 raise InputError(f"{name} is {function!r:.60}; give a function")
-        observers: list[Observer] = [callback for callback in callbacks if isinstance(callback, Observer)]
-        may_be_stopped = len(callbacks) > len(observers)
+        observers: list[Observer] = [callback for callback in listed if isinstance(callback, Observer)]
+        may_be_stopped = len(listed) > len(observers)
         if options.n_trials is None and options.deadline == math.inf and not (may_be_stopped or self._ends_by_itself()):
             raise InputError("nothing would end this search; give a budget, min_gain_per_cost, n_trials or a deadline")
 
         def on_finish(trial: Trial) -> None:
-            for callback in callbacks:
+            for callback in listed:
                 if isinstance(outcome := callback(study, trial), Awaitable):
                     wait_for(outcome, Canceller(options.caller.loop if options.caller else None))
 
