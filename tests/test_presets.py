@@ -10,9 +10,9 @@ import boxwise as bw
 def test_the_first_trial_is_cheap_and_predicts_the_cost_of_others_after_a_restart(tmp_path):
     with bw.Study(bw.presets.space("lightgbm"), budget=1e6, storage=tmp_path / "a.db", seed=0) as study:
         first = study.tell(study.ask(), 0.5, cost=2.0).params
-    assert (first["n_estimators"], first["num_leaves"]) == (16, 3)
+    assert (first["n_estimators"], first["num_leaves"]) == (16, 4)
     with bw.load(tmp_path / "a.db") as study, study.context() as context:
-        others = [first | {"n_estimators": 1600}, first | {"num_leaves": 48}, first | {"min_child_samples": 128}]
+        others = [first | {"n_estimators": 1600}, first | {"num_leaves": 64}, first | {"min_child_samples": 128}]
         costs = context.outlook(context.space.encode(others)).cost
     assert costs.median == pytest.approx([200, 8, 2], rel=0.01)
     assert costs.log.sd.max() < math.log(5)

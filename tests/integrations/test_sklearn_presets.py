@@ -17,6 +17,7 @@ from sklearn.svm import SVC
 import boxwise as bw
 from boxwise.integrations.sklearn import BoxwiseSearchCV
 from boxwise.integrations.sklearn.presets import preset_for
+from boxwise.integrations.sklearn.slow_run import slower_leader
 from boxwise.spaces.parameters import UNSET
 
 CLASSES = make_classification(120, 6, random_state=0)
@@ -130,3 +131,50 @@ def test_with_sample_weights_or_an_alias_the_preset_adapts():
     search = BoxwiseSearchCV(model, n_iter=2, cv=2, error_score="raise").fit(*data, sample_weight=np.ones(200))
     assert "min_child_samples" not in search.best_params_
     assert search.cv_results_["params"][1]["n_estimators"] >= 16
+
+
+def test_the_slower_run_takes_the_lowest_rate_that_the_budget_allows():
+    def slower(budget):
+        space = {"rate": bw.Float(0.015, 0.2, log=True, cost_power=-1), "size": bw.Int(1, 9, cost_power=0)}
+        study = bw.Study(space, direction="maximize", budget=budget, baseline={"rate": 0.3, "size": 9})
+        study.tell(study.ask(), 0.9, cost=1 / 0.3)
+        for rate, size, score in [(0.2, 1, 0.5), (0.12, 2, 0.8), (0.06, 3, 0.6), (0.03, 4, 0.7)]:
+            study.add({"rate": rate, "size": size}, score, cost=1 / rate, charge=False)
+        return slower_leader(study, "rate")
+
+    assert slower(1000) == {"rate": 0.03, "size": 2}
+    assert slower(1 / 0.3 + 22) == {"rate": 0.06, "size": 2}
+    assert slower(1 / 0.3 + 10) is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("path", "n_jobs"), [(BOOSTERS[1], None), (BOOSTERS[3], 2)])
+def test_a_budget_ends_with_a_slower_run_of_a_leader_on_every_fold(path, n_jobs):
+    model, data = build(path, n_jobs=1, random_state=0)
+    search = BoxwiseSearchCV(model, budget=8, cv=2, n_jobs=n_jobs, error_score="raise", random_state=0).fit(*data)
+    table = search.cv_results_
+    rest = [params | {"learning_rate": 0, "n_estimators": 0} for params in table["params"]]
+    rates = table["param_learning_rate"]
+    pairs = [(i, j) for j in range(len(rest)) for i in range(j) if rest[i] == rest[j] and rates[i] > 1.45 * rates[j]]
+    assert any(table["n_splits_run"][j] == 2 for _, j in pairs)
+    assert search.spent_ > 0.75 * 8
+
+
+@pytest.mark.slow
+def test_the_presets_own_starts_give_way_to_where():
+    model, data = build(BOOSTERS[1], n_jobs=1)
+    search = BoxwiseSearchCV(model, where="num_leaves <= 8", n_iter=4, cv=2, random_state=0).fit(*data)
+    assert [params["num_leaves"] <= 8 for params in search.cv_results_["params"]] == [False, True, True, True]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("settings", "changes", "is_leaf_wise"),
+    [({}, None, True), ({"tree_method": "exact"}, None, False), ({}, {"max_depth": [2, 3]}, False)],
+)
+def test_xgboost_grows_leaf_wise_unless_the_user_chose_depths(settings, changes, is_leaf_wise):
+    model, data = build(BOOSTERS[3], n_jobs=1, **settings)
+    search = BoxwiseSearchCV(model, changes, preset=True, n_iter=2, cv=2, error_score="raise").fit(*data)
+    baseline, other = search.cv_results_["params"]
+    assert (baseline["max_depth"], baseline.get("grow_policy")) == (6, None)
+    assert (other["max_depth"] == 0, "max_leaves" in other) == (is_leaf_wise, is_leaf_wise)

@@ -8,7 +8,7 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -43,8 +43,10 @@ class FoldScheduler:
     _seconds: dict[tuple[int, int], float] = field(default_factory=dict)
     _lock: Any = field(default_factory=threading.Lock)  # joblib draws tasks in a thread of its own
 
-    def run(self, n_jobs: int | None, pre_dispatch: int | str) -> None:
-        """Run folds until the study stops.
+    def run(self, n_jobs: int | None, pre_dispatch: int | str, second_stage: Callable[[], bool] | None = None) -> None:
+        """Run folds until the study stops. Then call `second_stage`, which may extend the budget, and go on.
+
+        If that returns True, it has enqueued a candidate, which runs all its folds before any other starts.
 
         With a budget or a price on cost, a free worker starts at once. Otherwise folds run in synchronous rounds, which
         keeps a seeded search reproducible. Rounds are also used on a backend that cannot stream results, such as
@@ -56,15 +58,26 @@ class FoldScheduler:
         folds_per_round = math.inf if can_stream and has_limit else effective_n_jobs(n_jobs)
         return_as = "generator_unordered" if can_stream else "list"
         with Parallel(n_jobs, pre_dispatch=pre_dispatch, batch_size=1, return_as=return_as) as parallel:
-            while first := self._ask():
-                for number, fold, result, seconds in parallel(self._tasks(first, folds_per_round)):
-                    self._receive(number, fold, result, seconds)
+            self._search(parallel, folds_per_round)
+            if second_stage:
+                if second_stage() and (trial := self._ask()):
+                    self._run_all(parallel, self._calls(trial, trial.until))
+                    if (trial := self.study.history.trials[trial.number]).state == State.PAUSED:
+                        self._run_all(parallel, self._calls(trial, trial.steps))
+                self._search(parallel, folds_per_round)
             reason = self._stop_reason() or self.study.stop_reason
             while leader := self._fallback_candidate():
-                for number, fold, result, seconds in parallel(self._calls(leader, leader.steps)):
-                    self._receive(number, fold, result, seconds)
+                self._run_all(parallel, self._calls(leader, leader.steps))
         if reason:
             self.study.record_stop(reason)
+
+    def _search(self, parallel: Parallel, folds_per_round: float) -> None:
+        while first := self._ask():
+            self._run_all(parallel, self._tasks(first, folds_per_round))
+
+    def _run_all(self, parallel: Parallel, calls: Iterable[Any]) -> None:
+        for number, fold, result, seconds in parallel(calls):
+            self._receive(number, fold, result, seconds)
 
     def _ask(self) -> Trial | None:
         with self._lock:

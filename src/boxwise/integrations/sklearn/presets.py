@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from boxwise import presets
 from boxwise.errors import InputError, one_of
 from boxwise.integrations.sklearn.early_stopping import EARLY_STOPPING, ROUNDS
-from boxwise.spaces import Choice, Float, Parameter
+from boxwise.spaces import Choice, Float, Int, Parameter
 from boxwise.spaces.parameters import UNSET
 from boxwise.values import Params
 
@@ -44,16 +44,24 @@ _ALIASES = {
     "bagging_freq": "subsample_freq",
     "lambda_l2": "reg_lambda",
 }
+_MAX_RATE = 0.2  # with early stopping: above it, scores are too noisy to rank the other settings
+_TREE_SIZES = {"num_leaves", "max_depth", "colsample_bytree"}  # smaller trees need more rounds, so they save no time
+# XGBoost scores better in the same time if it grows trees as LightGBM does.
+_LEAF_WISE: dict[str, Parameter] = {
+    "grow_policy": Choice(["lossguide"]),
+    "max_depth": Choice([0]),
+    "max_leaves": Int(4, 256, log=True, cost_power=0),
+}
 # The first candidates after the baseline: many small trees, larger trees, and strong regularization for noisy data.
 _SHARED = ("learning_rate", "colsample_bytree", "subsample", "reg_lambda")
 _STARTS = {
     "lightgbm": (
         ("num_leaves", "min_child_samples", *_SHARED),
-        [(9, 6, 0.1, 0.9, 1.0, 1.0), (32, 10, 0.06, 0.7, 1.0, 1.0), (6, 20, 0.04, 0.5, 0.8, 5.0)],
+        [(12, 5, 0.15, 0.9, 1.0, 1.0), (48, 5, 0.12, 0.7, 1.0, 3.0), (6, 20, 0.15, 0.5, 1.0, 5.0)],
     ),
     "xgboost": (
-        ("max_depth", "min_child_weight", *_SHARED),
-        [(4, 1.0, 0.1, 0.9, 1.0, 1.0), (7, 3.0, 0.06, 0.7, 0.9, 1.0), (3, 5.0, 0.04, 0.5, 0.8, 5.0)],
+        ("max_leaves", "max_depth", "min_child_weight", *_SHARED),
+        [(12, 4, 1.0, 0.15, 0.8, 1.0, 1.0), (48, 7, 3.0, 0.12, 0.7, 1.0, 3.0), (6, 3, 5.0, 0.15, 0.5, 1.0, 5.0)],
     ),
 }
 
@@ -65,6 +73,7 @@ class Preset(NamedTuple):
     space: dict[str, Any]
     starts: list[Params]
     quiet: Params  # settings that silence the library during the search
+    rate: str | None  # the learning rate, if lowering it leads to more rounds and the user has not changed its range
 
 
 def preset_for(estimator: Any, changes: Any, can_stop_early: bool) -> Preset:
@@ -93,7 +102,14 @@ def preset_for(estimator: Any, changes: Any, can_stop_early: bool) -> Preset:
     if stops_early:
         rate = space["learning_rate"]
         assert isinstance(rate, Float)
-        space |= {ROUNDS: Choice([EARLY_STOPPING]), "learning_rate": replace(rate, cost_power=-0.7)}
+        space |= {ROUNDS: Choice([EARLY_STOPPING]), "learning_rate": replace(rate, high=_MAX_RATE, cost_power=-0.9)}
+        for key in space.keys() & _TREE_SIZES:
+            size = space[key]
+            assert isinstance(size, Float | Int)
+            space[key] = replace(size, cheap=None, cost_power=0)
+        is_depth_wise = settings.get("grow_policy") == "depthwise" or settings.get("tree_method") == "exact"
+        if name == "xgboost" and not is_depth_wise and not any(prefix + key in changes for key in _LEAF_WISE):
+            space |= _LEAF_WISE
     full: dict[str, Any] = {prefix + key: one for key, one in space.items()}
     for key in changes.keys() - estimator.get_params().keys():
         if prefix and key in settings:
@@ -106,12 +122,13 @@ def preset_for(estimator: Any, changes: Any, can_stop_early: bool) -> Preset:
         {
             prefix + key: value
             for key, value in zip(keys, row, strict=True)
-            if key in space and prefix + key not in changes
+            if key in space and space[key].contains(value) and prefix + key not in changes
         }
         for row in rows
     ]
     is_talkative = name == "lightgbm" and not settings.keys() & {"verbose", "verbosity"}
-    return Preset(name, full, starts, {prefix + "verbose": -1} if is_talkative else {})
+    rate_name = prefix + "learning_rate" if stops_early and prefix + "learning_rate" not in changes else None
+    return Preset(name, full, starts, {prefix + "verbose": -1} if is_talkative else {}, rate_name)
 
 
 def current_settings(estimator: Any, names: list[str]) -> Params:

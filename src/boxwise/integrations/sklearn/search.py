@@ -26,6 +26,7 @@ from boxwise.history.trials import BASELINE, State, Trial
 from boxwise.integrations.sklearn.candidates import FoldFitter
 from boxwise.integrations.sklearn.folds import FoldResult, FoldScheduler
 from boxwise.integrations.sklearn.presets import Preset, current_settings, preset_for
+from boxwise.integrations.sklearn.slow_run import SEARCH_SHARE, slower_leader
 from boxwise.integrations.sklearn.space import Distributions
 from boxwise.integrations.sklearn.table import rank_finished_first, select_rows, tabulate
 from boxwise.integrations.sklearn.warm_start import earlier_records
@@ -36,7 +37,7 @@ from boxwise.study.settings import Budget
 from boxwise.values import Params, format_params, parse_budget
 
 _DEFAULT_N_ITER = 10
-_BASELINE_RUNS = 60  # a preset search uses only as many folds as let the budget pay for this many runs of the baseline
+_BASELINE_RUNS = 40  # a preset search uses only as many folds as let the budget pay for this many runs of the baseline
 _MAX_CANDIDATE_SHARE = 0.2  # of the budget: boosting stops at the round that would take more
 
 
@@ -240,8 +241,14 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
             return fitter.with_rounds(distributions.candidate(trial.params), first_fold)
 
         def task(trial: Trial, fold: int, first_fold: FoldResult | None) -> Callable[[], FoldResult]:
-            seconds = min(_MAX_CANDIDATE_SHARE * budget, study.history.remaining) / len(splits)
-            return fitter.task(candidate(trial, first_fold), split(fold), seconds)
+            seconds = min(math.inf if trial.params == slower else _MAX_CANDIDATE_SHARE * budget, budget - study.spent)
+            return fitter.task(candidate(trial, first_fold), split(fold), seconds / len(splits))
+
+        def second_stage() -> bool:
+            nonlocal slower
+            study.configure(budget=f"{budget:.9f}s")
+            slower = slower_leader(study, rate) if rate and len(study.history.trials) != n_iter else None
+            return slower is not None and _try_to_enqueue(study, slower)
 
         def print_progress(trial: Trial) -> None:
             self._print_progress(trial, candidate(trial, folds.results[trial.number][0]))
@@ -253,13 +260,16 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
             splits = splits[: max(int(budget / (_BASELINE_RUNS * max(timed[1], 1e-6))), 1)]
         study = self._study(distributions, len(splits))
         for params in preset.starts if preset else []:
-            study.enqueue(params)
+            _try_to_enqueue(study, params)
+        slower: Params | None = None
+        if rate := preset.rate if preset and budget < math.inf else None:
+            study.configure(budget=f"{SEARCH_SHARE * budget:.9f}s")
         has_limit = study.budget or self.min_gain_per_cost
         n_iter = self.n_iter or (None if has_limit else _DEFAULT_N_ITER)
         folds = FoldScheduler(
             study, task, self._score_of, n_iter, print_progress, lambda one: fitter.needs_rounds(candidate(one)), timed
         )
-        folds.run(self.n_jobs, self.pre_dispatch)
+        folds.run(self.n_jobs, self.pre_dispatch, second_stage if rate else None)
 
         self.baseline_ = (baseline := study.baseline) and replace(baseline, params=dict(todays or {}))
         self.earlier_studies_ = study.earlier_studies
@@ -341,3 +351,12 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         self.refit_time_ = time.perf_counter() - start
         if hasattr(self.best_estimator_, "feature_names_in_"):
             self.feature_names_in_ = self.best_estimator_.feature_names_in_
+
+
+def _try_to_enqueue(study: Study, params: Params) -> bool:
+    """False if `where` rules the params out. The user did not ask for them, so that is no error."""
+    try:
+        study.enqueue(params)
+    except InputError:
+        return False
+    return True
