@@ -32,6 +32,14 @@ def test_the_baseline_and_then_enqueued_settings_run_once(boxwise, tmp_path):
         assert not study.history.queue
 
 
+def test_enqueued_settings_are_completed_within_where_and_run_once(boxwise, tmp_path):
+    flags = [*GOAL, "--param", "a=0..9", "--param", "b=0..9", "--where", "a+b==9", "--enqueue", "a=8"]
+    for _ in range(2):
+        assert boxwise("run", *flags, "--n-trials", "1", "--", *ECHO, "{a}", "{b}")[0] == 0
+    with bw.load(tmp_path / "a.db") as study:
+        assert (study.trials[0].params, list(study.history.queue)) == ({"a": 8, "b": 1}, [])
+
+
 def test_a_preset_in_a_settings_file(boxwise, tmp_path):
     lines = ['preset = "lightgbm"', "baseline = { n_estimators = 7 }", "enqueue = [{ num_leaves = 5 }]"]
     (tmp_path / "a.toml").write_text("\n".join([*lines, "[params]", 'num_leaves = "4..8"']))

@@ -16,6 +16,7 @@ from sklearn.svm import SVC
 
 import boxwise as bw
 from boxwise.integrations.sklearn import BoxwiseSearchCV
+from boxwise.integrations.sklearn.folds import affordable_folds
 from boxwise.integrations.sklearn.presets import preset_for
 from boxwise.integrations.sklearn.slow_run import slower_leader
 from boxwise.spaces.parameters import UNSET
@@ -78,7 +79,7 @@ def test_a_short_budget_uses_fewer_folds_and_runs_the_timed_one_once():
             time.sleep(0.02)
             return super().fit(X, y)
 
-    search = BoxwiseSearchCV(Slow(), budget=1, n_iter=2, refit=False).fit(*CLASSES)
+    search = BoxwiseSearchCV(Slow(), budget=0.45, n_iter=2, refit=False).fit(*CLASSES)
     assert (search.n_splits_, Slow.fits.count("scale")) == (1, 1)
     assert search.spent_ > 0.04
     assert BoxwiseSearchCV(Slow(), budget=1, n_iter=1, cv=3).fit(*CLASSES).n_splits_ == 3
@@ -178,3 +179,26 @@ def test_xgboost_grows_leaf_wise_unless_the_user_chose_depths(settings, changes,
     baseline, other = search.cv_results_["params"]
     assert (baseline["max_depth"], baseline.get("grow_policy")) == (6, None)
     assert (other["max_depth"] == 0, "max_leaves" in other) == (is_leaf_wise, is_leaf_wise)
+
+
+def test_a_small_table_gets_more_folds_than_a_large_one():
+    assert [affordable_folds(60, 1, rows) for rows in (5000, 400, 20)] == [1, 3, 5]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error")
+def test_class_labels_do_not_change_the_rounds():
+    model, (X, y) = build(BOOSTERS[0], n_jobs=1)
+    searches = [
+        BoxwiseSearchCV(model, n_iter=2, cv=2, random_state=0).fit(X, labels)
+        for labels in (y, y + 1, np.array(["no", "yes"])[y])
+    ]
+    [rounds] = {search.cv_results_["params"][1]["n_estimators"] for search in searches}
+    assert rounds != 100
+
+
+@pytest.mark.slow
+def test_a_failure_of_early_stopping_alone_is_reported():
+    model, (X, y) = build(BOOSTERS[0], n_jobs=1)
+    with pytest.warns(UserWarning, match="Early stopping failed.*unseen labels"):  # a class with only a test row
+        BoxwiseSearchCV(model, n_iter=2, cv=KFold(2)).fit(X, np.append(2, y[1:]))

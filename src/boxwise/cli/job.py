@@ -130,10 +130,9 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
     inputs = ProgramInputs(command, space, folder, Path(template) if template else None, metric_file)
     if given.get("baseline") is not None:
         given["baseline"] = parse_params(given["baseline"], "--baseline", space, has_config)
-    enqueued = [
-        TreeSpace(space).fill(parse_params(one, "--enqueue", space, has_config)).params
-        for one in given.pop("enqueue", None) or []
-    ]
+    enqueued = [parse_params(one, "--enqueue", space, has_config) for one in given.pop("enqueue", None) or []]
+    for params in enqueued:
+        TreeSpace(space).fill(params)  # refuse a mistake before a study is created
     optimize_options = {name: given.pop(name, None) for name in _OPTIMIZE_OPTIONS}
     optimize_options["finish_running"] = bool(given.pop("finish_running", None))
     trackers = given.pop("tracker", None) or []

@@ -10,6 +10,7 @@ from boxwise.cli.syntax import parse_value
 from boxwise.errors import InputError
 from boxwise.history.trials import State
 from boxwise.spaces import Float, Int, Parameter
+from boxwise.spaces.where import Where
 from boxwise.study import Study
 from boxwise.values import Params, finite_number, is_subset, parse_number
 
@@ -42,9 +43,11 @@ def split_pairs(given: str | Sequence[str], option: str) -> dict[str, str]:
 
 def enqueue_new(study: Study, wanted: Sequence[Params]) -> None:
     """Leave out params that are waiting or have run, so that the same command can resume a study."""
-    for params in wanted:
-        known = [one.params for one in study.history.queue]
-        known += [trial.params for trial in study.history.trials if trial.state != State.LOST]
+    history = study.history
+    for given in wanted:
+        params = Where(history.settings.where, history.space).fill(given).params
+        known = [one.params for one in history.queue]
+        known += [trial.params for trial in history.trials if trial.state != State.LOST]
         if not any(is_subset(params, one) for one in known):
             study.enqueue(params)
 

@@ -1,6 +1,6 @@
 """The formulas of `where` on one space: reading them, refusing contradictions, and building their regions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
@@ -65,8 +65,10 @@ class Where:
         elif all(map(self.broken_by, self._space.candidates)):
             raise InputError(f"no row of the pool satisfies where {_listed(self._formulas)}; correct or remove it")
 
-    def complete(self, given: Params, filled: CheckedParams) -> CheckedParams:
-        """Allowed params with the given values, near `filled`. If none are found, `filled` itself."""
+    def fill(self, given: Mapping[str, Any]) -> CheckedParams:
+        """As the space fills in missing values, but moved to allowed ones if any are found."""
+        if not self.broken_by((filled := self._space.fill(given)).params):
+            return filled
         if isinstance(self._space, Pool):
             rows = enumerate(self._space.candidates)
             allowed = (

@@ -128,9 +128,7 @@ def parse_request(
 
 
 def enqueue_events(history: History, params: Mapping[str, Any], functions: UserFunctions) -> list[Event]:
-    point = history.space.fill(params)
-    if history.settings.where and functions.ruled_out_by(point.params):
-        point = functions.formulas().complete(dict(params), point)
+    point = functions.formulas().fill(params) if history.settings.where else history.space.fill(params)
     if reason := functions.ruled_out_by(point.params):
         raise InputError(f"{reason} rules out ({format_params(point.params)}); enqueue params that it allows")
     return [Enqueued(*point)]

@@ -1,8 +1,8 @@
 """Fitting and scoring one candidate on one fold."""
 
 import time
+import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -45,13 +45,18 @@ class FoldFitter:
         return final_step(self.estimator)[0] + ROUNDS
 
     def _run(self, candidate: Params, split: dict[str, Any], seconds: float) -> FoldResult:
-        rounds = None
-        if self.preset and self.needs_rounds(candidate):
-            rounds = self.estimator.get_params()[self._rounds_name]
-            candidate = candidate | {self._rounds_name: rounds}
-            with suppress(Exception):  # the plain fit below then reports it, as `error_score` asks
-                return self._stopping_early(candidate, split, self.preset.name, seconds)
-        return self._scored(clone(self.estimator), candidate, split) | {"rounds": rounds}
+        if not (self.preset and self.needs_rounds(candidate)):
+            return self._scored(clone(self.estimator), candidate, split) | {"rounds": None}
+        rounds = self.estimator.get_params()[self._rounds_name]
+        candidate = candidate | {self._rounds_name: rounds}
+        try:
+            return self._stopping_early(candidate, split, self.preset.name, seconds)
+        except Exception as error:
+            # If the candidate itself is at fault, the plain fit reports that, as `error_score` asks.
+            fold = self._scored(clone(self.estimator), candidate, split)
+            if not fold["fit_error"]:
+                warnings.warn(f"Early stopping failed, so {ROUNDS} is not tuned: {error}", stacklevel=1)
+            return fold | {"rounds": rounds}
 
     def _stopping_early(self, candidate: Params, split: dict[str, Any], library: str, seconds: float) -> FoldResult:
         model, start = clone(self.estimator).set_params(**clone(candidate, safe=False)), time.perf_counter()

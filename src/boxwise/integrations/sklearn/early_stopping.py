@@ -1,7 +1,7 @@
 """Choosing a candidate's number of boosting rounds on its first fold. Its other folds and the refit use that number."""
 
-import inspect
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -57,9 +57,10 @@ def _fit_lightgbm(model: Any, train: Any, test: Any, is_late: Callable[[], bool]
         if state.iteration - best_round >= _patience(state.iteration) or is_last or _is_flat(losses) or is_late():
             raise EarlyStopException(best_round, state.evaluation_result_list)
 
-    is_recent = "eval_X" in inspect.signature(model.fit).parameters  # LightGBM 4.7 deprecates eval_set
-    validation = {"eval_X": test[0], "eval_y": test[1]} if is_recent else {"eval_set": [test]}
-    model.fit(*train, **validation, callbacks=[stop])
+    with warnings.catch_warnings():
+        # LightGBM 4.7 prefers eval_X and eval_y, but does not encode the class labels in those.
+        warnings.filterwarnings("ignore", "The argument 'eval_set' is deprecated")
+        model.fit(*train, eval_set=[test], callbacks=[stop])
     return best_round + 1
 
 

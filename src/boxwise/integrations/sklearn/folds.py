@@ -24,6 +24,15 @@ from boxwise.values import count_of
 FoldResult = dict[str, Any]  # what scikit-learn's _fit_and_score returns
 
 _MAX_FAILURES = 30  # candidates, while none has succeeded and there is no n_iter to end the search
+_WANTED_RUNS, _MIN_RUNS = 40, 12  # of the baseline on every fold, that a budget should pay for
+_MIN_TEST_ROWS = 1000  # on fewer, a search mostly selects luck
+
+
+def affordable_folds(budget: float, fold_seconds: float, fold_rows: int) -> int:
+    """How many folds leave enough candidates. A small table gives up some candidates for more test rows."""
+    folds = budget / max(fold_seconds, 1e-6)
+    for_rows = min(math.ceil(_MIN_TEST_ROWS / fold_rows), int(folds / _MIN_RUNS))
+    return max(int(folds / _WANTED_RUNS), for_rows, 1)
 
 
 @dataclass

@@ -24,7 +24,7 @@ from sklearn.utils.validation import _check_method_params
 from boxwise.errors import InputError, one_of
 from boxwise.history.trials import BASELINE, State, Trial
 from boxwise.integrations.sklearn.candidates import FoldFitter
-from boxwise.integrations.sklearn.folds import FoldResult, FoldScheduler
+from boxwise.integrations.sklearn.folds import FoldResult, FoldScheduler, affordable_folds
 from boxwise.integrations.sklearn.presets import Preset, current_settings, preset_for
 from boxwise.integrations.sklearn.slow_run import SEARCH_SHARE, slower_leader
 from boxwise.integrations.sklearn.space import Distributions
@@ -37,7 +37,6 @@ from boxwise.study.settings import Budget
 from boxwise.values import Params, format_params, parse_budget
 
 _DEFAULT_N_ITER = 10
-_BASELINE_RUNS = 40  # a preset search uses only as many folds as let the budget pay for this many runs of the baseline
 _MAX_CANDIDATE_SHARE = 0.2  # of the budget: boosting stops at the round that would take more
 
 
@@ -257,7 +256,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         if preset and todays is not None and self.cv is None and budget < math.inf:
             start = time.perf_counter()
             timed = fitter.task(todays, split(0), budget)(), time.perf_counter() - start
-            splits = splits[: max(int(budget / (_BASELINE_RUNS * max(timed[1], 1e-6))), 1)]
+            splits = splits[: affordable_folds(budget, timed[1], len(splits[0][1]))]
         study = self._study(distributions, len(splits))
         for params in preset.starts if preset else []:
             _try_to_enqueue(study, params)
