@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from boxwise.errors import StorageError
 from boxwise.storage.locations import checked, invalid_url, is_server, without_password
 
 DATABASE_SUFFIXES, JOURNAL_SUFFIXES = (".db", ".sqlite", ".sqlite3"), (".log", ".journal", ".jsonl")
+_JOURNAL_START = b'{"op_code":'
 
 
 def is_url(text: str) -> bool:
@@ -17,11 +18,21 @@ def is_url(text: str) -> bool:
 
 
 def is_sqlite(text: str) -> bool:
-    return _first_bytes(text).startswith(b"SQLite format 3\0")
+    """Only SQLite may open the file: closing it in any other way drops the locks of a study that is open in it."""
+    if (path := _regular_file(text)) is None:
+        return False
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as connection:
+            return bool(connection.execute("PRAGMA page_count").fetchone()[0])
+    except sqlite3.Error as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_CORRUPT  # it can also look so while it is being written
 
 
 def is_journal(text: str) -> bool:
-    return _first_bytes(text).startswith(b'{"op_code":')
+    if (path := _regular_file(text)) and not is_sqlite(text):
+        with suppress(OSError), path.open("rb") as file:
+            return file.read(len(_JOURNAL_START)) == _JOURNAL_START
+    return False
 
 
 def is_optuna_target(text: str) -> bool:
@@ -79,10 +90,9 @@ def database_errors(text: str, verb: str) -> Iterator[None]:
         raise StorageError(f"cannot {verb} {without_password(text)}: {problem}; check it, and try again") from None
 
 
-def _first_bytes(text: str) -> bytes:
+def _regular_file(text: str) -> Path | None:
     # The sheet reader explains a file that cannot be opened. A pipe can be read only once, so it is left to it too.
     with suppress(OSError, ValueError):
         if (path := Path(text).expanduser()).is_file():
-            with path.open("rb") as file:
-                return file.read(16)
-    return b""
+            return path.absolute()
+    return None
