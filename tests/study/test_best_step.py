@@ -40,3 +40,12 @@ def test_it_needs_steps_and_one_objective_and_cannot_change_silently():
     study.tell(study.ask(whole=True), [1.0, 2.0], [1, 1])
     with pytest.raises(bw.InputError, match="best_step is True, but the stored"):
         study.configure(best_step=True)
+
+
+def test_an_export_keeps_it(tmp_path):
+    study = bw.Study(LINE, steps=3, best_step=True)
+    study.tell(study.ask(whole=True), [3.0, 1.0, 2.0], cost=3)
+    restored = bw.import_trials(bw.export_trials(study, tmp_path / "trials.csv")).study
+    assert restored.best.value == 1.0
+    restored.enqueue({"x": 0.123})
+    assert restored.tell(restored.ask(whole=True), [6.0, 4.0, 5.0], cost=3).value == 4.0

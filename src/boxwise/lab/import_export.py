@@ -271,6 +271,7 @@ def _create_study(definition: StudyDefinition, is_export: bool, storage: Locatio
     if is_export:
         kept = ("min_gain_per_cost", "replicates", "seed", "fidelity", "steps", "where", "baseline", "program", "notes")
         settings |= {name: getattr(stored, name) for name in kept}
+        settings["best_step"] = stored.best_step and stored.steps is not None  # a function for steps is not exported
         settings["budget"] = timedelta(seconds=stored.budget) if stored.budget and stored.in_seconds else stored.budget
         parts = Parts(stored, {}).with_default_parts()
         settings |= {role: parts[role] for role in stored.parts}
