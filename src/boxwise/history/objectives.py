@@ -24,10 +24,18 @@ class Objective(NamedTuple):
         return 1.0 if self.direction == "maximize" else -1.0
 
 
+def directions_of(settings: Configured, direction: str) -> dict[str, str]:
+    """Each objective's direction by name. `direction` is that of the first. If it has no name, it is called "value"."""
+    return {settings.metric or "value": direction} | settings.other_objectives
+
+
 def objectives_of(settings: Configured, direction: str) -> list[Objective]:
-    """The objectives of a study with these settings. One that has no name is called "value"."""
-    directions = {settings.metric or "value": direction} | settings.other_objectives
+    directions = directions_of(settings, direction)
     return [Objective(name, way, settings.thresholds.get(name)) for name, way in directions.items()]
+
+
+def describe_objectives(directions: Mapping[str, str]) -> str:
+    return " and ".join(f"{direction} {name}" for name, direction in directions.items())
 
 
 def split_values(given: Any, outcomes: Any, names: Sequence[str]) -> tuple[Any, Any]:

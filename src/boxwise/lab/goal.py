@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from boxwise.errors import InputError
 from boxwise.formatting import format_number
 from boxwise.history.history import History
+from boxwise.history.objectives import directions_of
 from boxwise.lab.campaign import LabSettings
 from boxwise.lab.constraints import outcome_names
 from boxwise.sheets.cells import column_key, read_number
-from boxwise.sheets.imported import objectives_of
 from boxwise.values import parse_number
 
 _SHARE = 0.01  # of the front's hypervolume; with several objectives, --worth is the price of this gain
@@ -16,7 +16,7 @@ _SHARE = 0.01  # of the front's hypervolume; with several objectives, --worth is
 
 def read_objectives(given: Mapping[str, str], history: History | None) -> dict[str, str]:
     """The objectives from now on. Those that the study knows keep their spelling, and its first stays the first."""
-    stored = objectives_of(history.direction, history.settings) if history else {}
+    stored = directions_of(history.settings, history.direction) if history else {}
     spellings = {column_key(name): name for name in [*(outcome_names(history) if history else ()), *stored]}
     objectives = {spellings.setdefault(column_key(name), name): direction for name, direction in given.items()}
     if len(objectives) < len(given):

@@ -10,6 +10,7 @@ from typing import Any
 from boxwise.errors import InputError
 from boxwise.formatting import Line, format_lines
 from boxwise.history.history import History
+from boxwise.history.objectives import directions_of
 from boxwise.history.trials import CostSource, State, Trial, replace_trial
 from boxwise.lab.campaign import Campaign, LabSettings, as_pool_or_tree, restore_formula, stored_study
 from boxwise.lab.constraints import apply_limits, legacy_limits, with_noted_outcomes
@@ -18,7 +19,7 @@ from boxwise.sheets.databases import is_optuna_target, is_url
 from boxwise.sheets.duplicates import additions_and_corrections
 from boxwise.sheets.export_format import StudyDefinition, write_export
 from boxwise.sheets.import_report import import_report
-from boxwise.sheets.imported import ImportedResults, ImportOptions, objectives_from, objectives_of
+from boxwise.sheets.imported import ImportedResults, ImportOptions, objectives_from
 from boxwise.sheets.option_names import option_name
 from boxwise.sheets.pools import columns_of
 from boxwise.sheets.reading import File
@@ -266,7 +267,7 @@ def _create_study(definition: StudyDefinition, is_export: bool, storage: Locatio
     stored = definition.settings
     settings: dict[str, Any] = {"metric": stored.metric, "direction": definition.direction}
     if stored.other_objectives:
-        settings = {"objectives": objectives_of(definition.direction, stored), "thresholds": stored.thresholds or None}
+        settings = {"objectives": directions_of(stored, definition.direction), "thresholds": stored.thresholds or None}
     settings["constraints"] = stored.constraints
     if is_export:
         kept = ("min_gain_per_cost", "replicates", "seed", "fidelity", "steps", "where", "baseline", "program", "notes")

@@ -10,6 +10,7 @@ from boxwise.analysis.front import describe_thresholds
 from boxwise.errors import InputError, one_of
 from boxwise.formatting import Line, format_number
 from boxwise.history.history import History
+from boxwise.history.objectives import describe_objectives, directions_of
 from boxwise.lab.campaign import (
     Campaign,
     LabSettings,
@@ -27,7 +28,6 @@ from boxwise.lab.purchases import listed_value, read_purchases
 from boxwise.sheets.cells import column_key, match_names, read_number
 from boxwise.sheets.columns import ChosenParameters
 from boxwise.sheets.formatting import format_list, format_space
-from boxwise.sheets.imported import describe_objectives
 from boxwise.spaces import Pool, Space, TreeSpace
 from boxwise.spaces.parameters import UNSET
 from boxwise.spaces.rules import WhereFormula
@@ -270,7 +270,7 @@ def _parse_range(text: str) -> list[float]:
 
 
 def _goal_lines(history: History) -> list[Line]:
-    goal = describe_objectives({one.name: one.direction for one in history.objectives})
+    goal = describe_objectives(directions_of(history.settings, history.direction))
     lines = [("Goal", " with ".join([goal, *history.settings.constraints]))]
     return lines + ([("Thresholds", describe_thresholds(history))] if history.settings.thresholds else [])
 

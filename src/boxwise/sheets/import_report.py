@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from boxwise.formatting import Line
 from boxwise.history.history import History
+from boxwise.history.objectives import describe_objectives
 from boxwise.history.trials import Trial
 from boxwise.sheets.duplicates import Edit
 from boxwise.sheets.formatting import format_list, format_space
-from boxwise.sheets.imported import ImportedResults, describe_objectives
+from boxwise.sheets.imported import ImportedResults
 from boxwise.sheets.option_names import option
 from boxwise.values import count_of
 

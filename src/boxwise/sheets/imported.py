@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from boxwise.errors import InputError
-from boxwise.history.events import Configured
 from boxwise.history.history import History
+from boxwise.history.objectives import describe_objectives
 from boxwise.history.trials import Trial
 from boxwise.sheets.cells import column_key
 from boxwise.sheets.columns import ChosenParameters
@@ -76,10 +76,6 @@ def objectives_from(
     return objectives
 
 
-def objectives_of(direction: str, settings: Configured) -> dict[str, str]:
-    return {settings.metric or "value": direction, **settings.other_objectives}
-
-
 def check_same_objectives(label: object, given: Mapping[str, str], stored: Mapping[str, str]) -> None:
     first, second = ({column_key(name): direction for name, direction in one.items()} for one in (given, stored))
     if first != second:
@@ -87,10 +83,6 @@ def check_same_objectives(label: object, given: Mapping[str, str], stored: Mappi
             f"the results in {label} are to {describe_objectives(given)}, but the study is to "
             f"{describe_objectives(stored)}; name the same objectives, or import into another study"
         )
-
-
-def describe_objectives(objectives: Mapping[str, str]) -> str:
-    return " and ".join(f"{direction} {name}" for name, direction in objectives.items())
 
 
 def with_overrides(space: Space, chosen: ChosenParameters) -> Space:

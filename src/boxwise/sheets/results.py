@@ -7,6 +7,7 @@ from typing import Any
 from boxwise.errors import InputError
 from boxwise.history.events import Configured
 from boxwise.history.history import History
+from boxwise.history.objectives import directions_of
 from boxwise.history.trials import State, Trial
 from boxwise.sheets import export_format, formats, layouts
 from boxwise.sheets.cells import column_key, is_absent
@@ -20,7 +21,6 @@ from boxwise.sheets.imported import (
     check_direction,
     check_same_objectives,
     metric_mismatch,
-    objectives_of,
     with_overrides,
 )
 from boxwise.sheets.infer_space import infer_parameters
@@ -138,7 +138,7 @@ def _objectives(file: File, history: History | None, options: ImportOptions) -> 
     """Those that the user gave. A study that has several keeps its own, in its own order."""
     if history is None or not (history.settings.other_objectives or len(options.objectives) > 1):
         return options.objectives
-    stored = objectives_of(history.direction, history.settings)
+    stored = directions_of(history.settings, history.direction)
     if options.objectives:
         check_same_objectives(file, options.objectives, stored)
     return stored
@@ -215,9 +215,9 @@ def _read_export(sheet: Sheet, history: History | None, options: ImportOptions) 
     study_metric, metric = history.settings.metric if history else None, from_file.settings.metric
     if study_metric and metric and column_key(study_metric) != column_key(metric):
         raise metric_mismatch(sheet.path, metric, study_metric)
-    exported = objectives_of(from_file.direction, from_file.settings)
+    exported = directions_of(from_file.settings, from_file.direction)
     if history and (history.settings.other_objectives or len(exported) > 1):
-        check_same_objectives(sheet.path, exported, objectives_of(history.direction, history.settings))
+        check_same_objectives(sheet.path, exported, directions_of(history.settings, history.direction))
     if len(options.objectives) > 1 or (options.objectives and len(exported) > 1):
         check_same_objectives(sheet.path, exported, options.objectives)
         options = replace(options, objectives={})

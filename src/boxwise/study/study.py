@@ -25,6 +25,7 @@ from boxwise.execution.options import Duration, parse_run_options
 from boxwise.formatting import parse_lines, shortened
 from boxwise.history.front import best_trial, pareto_front, pick
 from boxwise.history.history import History
+from boxwise.history.objectives import describe_objectives
 from boxwise.history.trials import Recommendation, Result, State, StopReason, Trial, copy_trial
 from boxwise.models import CostModel, Model
 from boxwise.policies import Policy
@@ -1788,7 +1789,7 @@ class Study:
 
     def _repr_html_(self) -> str:
         history = self.history
-        goal = " and ".join(f"{one.direction} {one.name}" for one in history.objectives)
+        goal = describe_objectives(self.objectives)
         space = f"{len(history.space.parameters):,}: {shortened(', '.join(history.space.parameters), 200)}"
         title = f"{self.name}, to {goal}" if self.name else f"to {goal}"
         return lines_html([("Study", title), ("Parameters", space), *parse_lines(self.summary())])
@@ -1796,7 +1797,7 @@ class Study:
     def __repr__(self) -> str:
         history = self.history
         if history.has_several_objectives:
-            goal = " and ".join(f"{one.direction} {one.name}" for one in history.objectives)
+            goal = describe_objectives(self.objectives)
             counts = f"{len(history.trials)} trials, {len(pareto_front(history))} on the front"
             return f"<Study to {goal}: {counts}, spent {format_spend(history)}>"
         best = history.best and history.best.value

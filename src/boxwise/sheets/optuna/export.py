@@ -16,9 +16,9 @@ from optuna.trial import FrozenTrial, TrialState
 
 from boxwise.errors import InputError
 from boxwise.history.history import History
+from boxwise.history.objectives import directions_of
 from boxwise.history.trials import State, Trial
 from boxwise.sheets.databases import JOURNAL_SUFFIXES, is_url, sqlite_path
-from boxwise.sheets.imported import objectives_of
 from boxwise.sheets.option_names import option
 from boxwise.sheets.optuna.storage import DETAILS, EXPORTED, METRIC_NAMES, opened, study_names
 from boxwise.sheets.sources import is_optuna_source
@@ -30,7 +30,7 @@ from boxwise.values import Params, finite_number, to_builtin, typed_value_key
 
 def write_study(history: History, target: str, name: str, overwrite: bool) -> None:
     """Add the study to `target`, or create that file. With `overwrite`, an earlier export of this name is replaced."""
-    objectives = objectives_of(history.direction, history.settings)
+    objectives = directions_of(history.settings, history.direction)
     trials = _frozen_trials(history, list(objectives)[1:])
     with _destination(target) as storage:
         if name in study_names(storage):

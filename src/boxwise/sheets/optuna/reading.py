@@ -12,6 +12,7 @@ from optuna.trial import FrozenTrial, TrialState
 from boxwise.errors import InputError, any_of, one_of
 from boxwise.history.events import Configured
 from boxwise.history.history import History
+from boxwise.history.objectives import directions_of
 from boxwise.history.trials import CostSource, State, Trial, replace_trial
 from boxwise.sheets.cells import column_key, match_names
 from boxwise.sheets.export_format import StudyDefinition
@@ -21,7 +22,6 @@ from boxwise.sheets.imported import (
     check_direction,
     check_same_objectives,
     metric_mismatch,
-    objectives_of,
     with_overrides,
 )
 from boxwise.sheets.option_names import option, option_name
@@ -131,7 +131,7 @@ def _objectives(stored: _Stored, history: History | None, options: ImportOptions
     count = len(stored.directions)
     labels = stored.names or ([f"values_{index}" for index in range(count)] if count > 1 else ["value"])
     own = [_Objective(*pair, index) for index, pair in enumerate(zip(labels, stored.directions, strict=True))]
-    existing = objectives_of(history.direction, history.settings) if history else {}
+    existing = directions_of(history.settings, history.direction) if history else {}
     wanted: Mapping[str, str] = options.objectives or existing
     attrs = list({key: 0 for trial in stored.trials for key in trial.user_attrs})
     if not wanted:
