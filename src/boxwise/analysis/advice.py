@@ -196,7 +196,7 @@ def _describe_stop(history: History, reason: StopReason) -> str:
 
 def _describe_rate(history: History, rate: float) -> str:
     price, unit = history.settings.min_gain_per_cost or 0.0, history.cost_unit
-    of_what = f" of {_HYPERVOLUME}" * history.has_several_objectives
+    of_what = f" of {_HYPERVOLUME}" if history.has_several_objectives else ""
     return (
         f"The best next trial should gain {format_number(rate)}{of_what} per {unit}, "
         f"{'above' if rate > price else 'below'} your minimum of {format_number(price, 6)} per {unit}."

@@ -71,7 +71,7 @@ def _describe_break_even(history: "History", price: float | None) -> str:
         return break_even(history, price)
     if not price:
         return "no further gain is expected at any cost"
-    gain = format_number(price) + " of the hypervolume" * history.has_several_objectives
+    gain = format_number(price) + (" of the hypervolume" if history.has_several_objectives else "")
     return f"continuing pays if you accept a gain of {gain} per {history.cost_unit} (min_gain_per_cost)"
 
 

@@ -86,8 +86,9 @@ def set_up(storage: Location, name: str | None, flags: SuggestFlags) -> tuple[Ca
                 f"--limit is for other outcomes than {metric!r}; drop it (--limit none removes all); {remedy}"
             )
         space, lab_settings, lines = _read_space(history, flags, lab_settings, list(objectives), limited)
-        for clash in (one for one in objectives if column_key(one) in map(column_key, space.parameters)):
-            raise InputError(f"{clash!r} is both a parameter and an outcome; rename one of them")
+        for objective in objectives:
+            if column_key(objective) in map(column_key, space.parameters):
+                raise InputError(f"{objective!r} is both a parameter and an outcome; rename one of them")
         for limit in limits:
             check_is_on_outcome(limit, space.parameters)
         if flags.same:

@@ -25,7 +25,7 @@ def status_lines(campaign: Campaign) -> list[Line]:
         lines += [("Compromise" if lines else "Best so far", f"{format_values(best)} in {campaign.id_of(best.number)}")]
         lines += [("", campaign.describe_params(best))]
         if (trusted := study.recommended) and trusted.params != best.params:
-            expected = f"{campaign.metric} " * history.has_several_objectives + f"{trusted.predicted:.4g}"
+            expected = (f"{campaign.metric} " if history.has_several_objectives else "") + f"{trusted.predicted:.4g}"
             prediction_text = f"the model expects {expected} from {campaign.id_of(trusted.number)}"
             lines += [
                 ("Recommended", f"{prediction_text}, as results are noisy"),

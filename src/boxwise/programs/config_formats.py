@@ -109,7 +109,7 @@ class YamlDocument:
         prefix = ""
         if not isinstance(event, yaml.AliasEvent):
             is_own_tag = event.tag and event.tag.startswith("!") and event.tag != "!"
-            prefix = f"&{event.anchor} " * bool(event.anchor) + f"{event.tag} " * bool(is_own_tag)
+            prefix = (f"&{event.anchor} " if event.anchor else "") + (f"{event.tag} " if is_own_tag else "")
         # A block list may be level with its key, where no other value can stand. So start at the colon.
         if key_end is not None and self._text[key_end:start].lstrip(" ").startswith(":"):
             start, prefix = key_end, f": {prefix}"

@@ -98,7 +98,7 @@ class Template:
         entries = self._document.entries
         if len(found := named(entries, name)) > 1:
             keys = [dotted(entries[position].path) for position in found]
-            rename = f", or name the parameter {keys[0]}" * (keys.count(keys[0]) == 1)
+            rename = f", or name the parameter {keys[0]}" if keys.count(keys[0]) == 1 else ""
             raise InputError(
                 f"{self.path} has {name} in several places: {', '.join(keys):.200}; write {{{name}}} where it belongs"
                 + rename

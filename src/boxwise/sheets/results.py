@@ -176,7 +176,7 @@ def _result_column(file_format: ResultsFormat, name: str) -> int:
 def _cost_rule(file_format: ResultsFormat) -> str | None:
     if (column := file_format.cost_column) is None:
         return file_format.cost_rule
-    return f"the column {file_format.sheet.header[column]!r}" + ", in seconds" * file_format.cost_has_units
+    return f"the column {file_format.sheet.header[column]!r}" + (", in seconds" if file_format.cost_has_units else "")
 
 
 def _check_metric(file_format: ResultsFormat, history: History | None) -> None:

@@ -37,11 +37,12 @@ class ParameterColumns(NamedTuple):
 
 def chosen_columns(sheet: Sheet, chosen: ChosenParameters, taken: Collection[int | None]) -> ParameterColumns:
     columns = {name: sheet.column(name) for name in chosen}
-    for name in (name for name, index in columns.items() if index in taken):
-        raise InputError(
-            f"{name!r} is listed as a parameter, but its column is the metric, the cost or ignored; "
-            f"remove it from {option_name('params')}"
-        )
+    for name, index in columns.items():
+        if index in taken:
+            raise InputError(
+                f"{name!r} is listed as a parameter, but its column is the metric, the cost or ignored; "
+                f"remove it from {option_name('params')}"
+            )
     return ParameterColumns(columns, {})
 
 

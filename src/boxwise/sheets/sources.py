@@ -53,7 +53,9 @@ def read_earlier_results(
     except InputError as error:
         if not any(option_name(keyword) in str(error) for keyword in ("params", "ignore", "maximize")):
             raise
-        raise InputError(f"{error}. Those options are import's: import the file, and give the study it makes") from None
+        raise InputError(
+            f"{error}. Only an import takes these options, so import the file first, and give the study that it makes"
+        ) from None
 
 
 def optuna_study_names(source: str | os.PathLike[str]) -> list[str]:

@@ -83,9 +83,9 @@ class TrackerFormat(PlainFormat):
     def _unfinished(self, row: Row) -> Outcome | None:
         if self._layout.fidelity:
             return self._stopped_early(row)
-        for name, word, state in self._flags:
-            if row.cells[name].lower() == word:
-                return Outcome(state, error=f"its {self.sheet.header[name]} was {row.cells[name]}")
+        for column, word, state in self._flags:
+            if row.cells[column].lower() == word:
+                return Outcome(state, error=f"its {self.sheet.header[column]} was {row.cells[column]}")
         return None
 
     @cached_property

@@ -27,8 +27,9 @@ def complete_baseline(space: Space, given: Any) -> CheckedParams:
     if isinstance(space, Pool):
         if any(is_subset(values, row) for row in space.candidates):
             return space.fill(values)
-        for name in (name for name in known if name not in values and is_active(known[name], values)):
-            raise InputError(f"baseline matches no row of the pool, so it needs every parameter; give {name!r} too")
+        for name in known:
+            if name not in values and is_active(known[name], values):
+                raise InputError(f"baseline matches no row of the pool, so it needs every parameter; give {name!r} too")
     else:
         while missing := [name for name in known if _needs_value(name, known, values)]:
             values |= {name: _missing_value(name, known) for name in missing}

@@ -19,7 +19,7 @@ _MAX_BARS, _MAX_DOTS, _MAX_DOTS_IN_ALL = 12, 250, 8000
 
 def effects(view: View) -> list[Section]:
     results = np.flatnonzero(~np.isnan(view.values))
-    subject = f": {view.metric}" * view.has_several
+    subject = f": {view.metric}" if view.has_several else ""
     if not (found := view.effects):
         return [Section(_TITLE + subject, f"This needs {MIN_TRIALS} different results.")]
     cost_driver, clear = max(found, key=_cost_ratio), [effect for effect in found if effect.is_clear]
@@ -34,7 +34,8 @@ def effects(view: View) -> list[Section]:
     by_cost = sorted(found, key=_cost_ratio, reverse=True)[: _MAX_BARS // 4] if cost_driver.costs is not None else []
     wanted = list(dict.fromkeys(effect.name for effect in by_cost + found))[:_MAX_BARS]
     note = "The predicted change from the worst value of one parameter to its best, within the range tried."
-    note += " A grey bar is within the model's uncertainty." * (len(clear) < len(found))
+    if len(clear) < len(found):
+        note += " A grey bar is within the model's uncertainty."
     note += f" These are the top {len(wanted)} of {len(found)}." if len(found) > len(wanted) else ""
     overview = {f"effects{view.suffix}": _bars(view, [effect for effect in found if effect.name in wanted])}
 
@@ -55,9 +56,11 @@ def effects(view: View) -> list[Section]:
         "Each line is the model's prediction as one parameter varies and the others are as in the better half of the "
         "trials. Dots are finished trials, crosses are failed trials, and the dashed line marks the best."
     )
-    legend += " The others move if the formulas of where need that." * view.fits.follows_where
+    if view.fits.follows_where:
+        legend += " The others move if the formulas of where need that."
     left_out = view.history.space.parameters.keys() - {view.history.settings.cost_column} - {e.name for e in found}
-    legend += f" Not yet varied: {shortened(', '.join(sorted(left_out)), 200)}." * bool(left_out)
+    if left_out:
+        legend += f" Not yet varied: {shortened(', '.join(sorted(left_out)), 200)}."
     return [
         Section(_TITLE + subject, f"{sentence}.", overview, note),
         Section(
@@ -90,7 +93,7 @@ def _caption(view: View, effect: Effect) -> str:
         f"{parent} is {' or '.join(map(str, values))}" for parent, values in (effect.parameter.when or {}).items()
     ]
     return (f"best {_best_setting(view, effect)}" if effect.is_clear else "no clear effect") + (
-        f", when {shortened(' and '.join(conditions), 60)}" * bool(conditions)
+        f", when {shortened(' and '.join(conditions), 60)}" if conditions else ""
     )
 
 

@@ -50,8 +50,10 @@ def front(view: View) -> Section:
         yaxis=scale.axis(label(view.metric)),
         shapes=[band("y", top, top - view.sign * view.tolerance, MINT)],
     )
-    note = f"Results in the band, within {format_number(view.tolerance, 2)} of the best, count as nearly as good. " * (
-        view.tolerance > 0
+    note = (
+        f"Results in the band, within {format_number(view.tolerance, 2)} of the best, count as nearly as good. "
+        if view.tolerance > 0
+        else ""
     )
     return Section(_TITLE, sentence, {"front": drawn}, note + dot_note(view, numbers, scale))
 

@@ -32,14 +32,15 @@ def interactions(view: View) -> Section:
     for one, pair in found:
         name = f"interaction:{':'.join(sorted([pair.across.name, pair.up.name]))}{one.suffix}"
         figures[name] = _figure(one, pair)
-        captions[name] = (f"{one.metric}: " * view.has_several + _names(pair), _caption(one, pair))
+        captions[name] = ((f"{one.metric}: " if view.has_several else "") + _names(pair), _caption(one, pair))
     strong = [(one, pair) for one, pair in found if _interacts(one, pair)]
     sentence = "The model finds no clear interaction among the parameters that matter most."
     if strong:
         sentence = f"For the {strong[0][0].metric}, the strongest interaction is between {_names(strong[0][1])}."
     note = "The model's prediction over the range tried, with the other parameters as in the better half of the trials."
     note += " Dots are trials; far from them it is a guess."
-    note += " The formulas of where rule out any blank area." * any(np.isnan(pair.values).any() for _, pair in found)
+    if any(np.isnan(pair.values).any() for _, pair in found):
+        note += " The formulas of where rule out any blank area."
     return Section(_TITLE, sentence, figures, note, wide=True, captions=captions, menu="Parameters")
 
 
@@ -64,7 +65,7 @@ def _caption(view: View, pair: Interaction) -> str:
     text = "The model finds no clear interaction between them."
     if _interacts(view, pair):
         text = f"They interact: {pair.share:.0%} of the variation here is not explained by either alone."
-    return text + f" The best prediction is with {best}." * bool(best)
+    return text + (f" The best prediction is with {best}." if best else "")
 
 
 def _figure(view: View, pair: Interaction) -> Spec:

@@ -86,8 +86,10 @@ def parallel(view: View) -> Section:
     )
     note = "With a mouse, drag along an axis to keep the lines in that range. Select a line at an axis for its details."
     finished = int(np.count_nonzero(~np.isnan(view.values) | np.isin(view.kinds, ["paused", "failed"])))
-    note += f" The lines are a sample of {len(numbers)} trials." * (len(numbers) < finished)
-    note += f" These are the top {len(kept)} of {len(parameters)} parameters." * (len(kept) < len(parameters))
+    if len(numbers) < finished:
+        note += f" The lines are a sample of {len(numbers)} trials."
+    if len(kept) < len(parameters):
+        note += f" These are the top {len(kept)} of {len(parameters)} parameters."
     sentence = "Each line is one trial. Where the best lines run close together, that value matters."
     return Section(_TITLE, sentence, {"parallel": drawn}, note, wide=True)
 

@@ -27,7 +27,7 @@ def predictions(view: View) -> Section:
     correlation = float(spearmanr(observed, predicted).statistic) if varies else 0.0
     rating = next(words for least, words in _RATINGS if correlation >= least)
     covered = np.mean((ends[0] <= observed) & (observed <= ends[1]))
-    which = f" of the {view.metric}" * view.has_several
+    which = f" of the {view.metric}" if view.has_several else ""
     sentence = (
         f"The model{which} ranks unseen trials {rating}, with a rank correlation of {correlation:.2f}, "
         f"and {covered:.0%} of them fall in its 80% intervals."
@@ -37,10 +37,8 @@ def predictions(view: View) -> Section:
     hover = [f"predicted {scale.text(value)}" for value in predicted]
     drawn = _predicted_against_observed(view, numbers, observed, predicted, hover, scale, BLUE, label(view.metric))
     note = f"Each of these {len(numbers)} results is predicted by a model fitted without it."
-    note += (
-        " This tests only the model of finished runs, which does not use learning curves."
-        * view.history.settings.has_steps
-    )
+    if view.history.settings.has_steps:
+        note += " This tests only the model of finished runs, which does not use learning curves."
     if len(numbers) <= _MAX_INTERVALS:
         x, gaps = scale.for_markers(observed), np.full(len(numbers), np.nan)
         whiskers = np.ravel([x, x, gaps], "F"), np.ravel([*scale.for_line(ends), gaps], "F")

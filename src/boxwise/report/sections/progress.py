@@ -117,7 +117,7 @@ def _forecast(view: View) -> tuple[float, Array]:
 def _forecast_note(view: View, horizon: float) -> str:
     if horizon:
         return "The band is the forecast's 80% interval. "
-    return "It is too early for a forecast. " * (view.history.spent > 0)
+    return "It is too early for a forecast. " if view.history.spent > 0 else ""
 
 
 def _spend_at_each_end(view: View) -> tuple[Indices, Array]:

@@ -69,8 +69,9 @@ def timeline(view: View) -> Section:
     sentence = f"Over {whole}, up to {at_once:,} trials ran at once, and {load:.1f} on average."
     if at_once == 1:
         sentence = f"Trials ran one at a time, and filled {load:.0%} of {whole}."
-    note = f"These are the latest {len(bars):,} of {len(everything):,} periods of work. " * (bars != everything)
-    note += f"The axis skips {count_of(len(breaks), 'long break')} in which nothing ran." * bool(breaks)
+    note = f"These are the latest {len(bars):,} of {len(everything):,} periods of work. " if bars != everything else ""
+    if breaks:
+        note += f"The axis skips {count_of(len(breaks), 'long break')} in which nothing ran."
     return Section(_TITLE, sentence, {"timeline": drawn}, note, wide=True)
 
 

@@ -23,7 +23,7 @@ def warm_start(view: View) -> Section:
     shown = sorted(studies, key=lambda study: -study.trust)[:_MAX_BARS]
     hover = [
         f"<b>{label(study.name, 60)}</b><br>{count_of(study.trials, 'trial')}<br>weight {study.weight:.2f}"
-        + f"<br>says nothing about {label(', '.join(study.missing), 60)}" * bool(study.missing)
+        + (f"<br>says nothing about {label(', '.join(study.missing), 60)}" if study.missing else "")
         for study in shown
     ]
     rows = list(range(len(shown)))
@@ -49,8 +49,10 @@ def warm_start(view: View) -> Section:
     subject = shortened(studies[0].name, 60) if len(studies) == 1 else f"{len(studies)} earlier studies"
     sentence = f"The search started from {subject}: {counts if studies[1:] else studies[0].verdict}."
     note = "Trust is the probability, given the results so far, that an earlier study ranks params as this one does."
-    note += " A reversed study ranks them the other way, and is used upside down." * ("reversed" in verdicts)
-    note += f" These are the top {len(shown)}." * (len(shown) < len(studies))
+    if "reversed" in verdicts:
+        note += " A reversed study ranks them the other way, and is used upside down."
+    if len(shown) < len(studies):
+        note += f" These are the top {len(shown)}."
     return Section(_TITLE, sentence, {"warm_start": drawn}, note)
 
 

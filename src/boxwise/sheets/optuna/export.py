@@ -36,9 +36,8 @@ def write_study(history: History, target: str, name: str, overwrite: bool) -> No
         if name in study_names(storage):
             _delete_earlier_export(storage, name, without_password(target), overwrite)
         number = storage.create_new_study([StudyDirection[one.upper()] for one in objectives.values()], name)
-        storage.set_study_system_attr(
-            number, EXPORTED, _setup(history)
-        )  # first, so that a partial export can be replaced
+        # This comes first, so that a partial export can be replaced.
+        storage.set_study_system_attr(number, EXPORTED, _setup(history))
         if history.settings.metric:
             storage.set_study_system_attr(number, METRIC_NAMES, list(objectives))
         for trial in trials:

@@ -172,8 +172,9 @@ def _objectives(stored: _Stored, history: History | None, options: ImportOptions
 def _space(stored: _Stored, ended: list[FrozenTrial], history: History | None, options: ImportOptions) -> Space:
     label = stored.label
     names = list(dict.fromkeys(name for trial in ended for name in trial.params))
-    for name in (name for name in (*options.params, *options.ignore) if name not in names):
-        raise InputError(f"{label} has no parameter {name!r}; {one_of(name, names)}")
+    for name in (*options.params, *options.ignore):
+        if name not in names:
+            raise InputError(f"{label} has no parameter {name!r}; {one_of(name, names)}")
     if history:
         return with_overrides(history.space, options.params)
     # A name with a range changes that range. A name alone selects, as in a sheet.
@@ -289,8 +290,9 @@ def _state_of(trial: FrozenTrial, values: list[Any]) -> tuple[State, str | None]
         if not trial.intermediate_values:  # this is how an objective rejects its params
             return State.FAILED, "it was pruned at its start"
         return State.LOST, f"it was pruned at {trial.intermediate_values[trial.last_step or 0]}"
-    for value in (value for value in values if finite_number(value) is None):
-        return State.FAILED, f"its value was {value!r:.60}"
+    for value in values:
+        if finite_number(value) is None:
+            return State.FAILED, f"its value was {value!r:.60}"
     return State.COMPLETE, None
 
 
