@@ -9,6 +9,7 @@
   python benchmarks/versus calibration FOLDER
   python benchmarks/versus warm transfer FOLDER
   python benchmarks/versus front FOLDER
+  python benchmarks/versus front_steps FOLDER
   python benchmarks/versus front_functions
   python benchmarks/versus front_speed
 
@@ -112,6 +113,9 @@ def parser():
     front.add_argument("--task", **many, help="use only the tables whose FAMILY/NAME contains one of these")
     front.add_argument("--tasks-per-family", type=positive(int), help="use only each family's first tables, by name")
     front.add_argument("--held-out", **many, metavar="FAMILY", help="also report these families and the rest apart")
+    paused = modes.add_parser("front_steps", parents=[shared], help="pause runs that have two objectives")
+    paused.add_argument("folder", type=Path)
+    paused.add_argument("--task", **many, help="use only the tables whose FAMILY/NAME contains one of these")
     modes.add_parser("front_functions", parents=[shared], help="ZDT1 and DTLZ2 at equal trial counts")
     modes.add_parser("front_speed", parents=[shared], help="time a suggestion with several objectives")
     return top

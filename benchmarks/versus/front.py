@@ -3,12 +3,15 @@
 import json
 from functools import partial
 
+import moocore
 import numpy as np
-from front_problems import OURS, PEERS, TUNERS, FrontTable, has_second
+from front_problems import OURS, PEERS, TUNERS, has_second, read_front_table
 from runs import Run, complete, saved
 from scores import SHARES, estimate, regret_curve
 from tables import RECORDED_BUDGET, family_of, report, select_tables
 from tuners import Budget, silence
+
+import boxwise as bw
 
 
 class _WithSecond:
@@ -16,19 +19,42 @@ class _WithSecond:
 
     def __init__(self, tuner, table):
         self.ask, self._tuner, self._table = tuner.ask, tuner, table
+        self._halfway = None  # the forecast for the rest of the budget, the number of trials, and the reference point
 
     def tell(self, loss, cost, ran):
         self._tuner.tell([loss, self._table.second[self._table.replay.rows.index(ran)]], cost, ran)
+        study = self._tuner.study
+        is_due = isinstance(study, bw.Study) and not self._halfway and 0 < study.remaining < study.spent
+        if is_due and (forecast := study.forecast(study.remaining)):
+            self._halfway = forecast, len(study.trials), list(study.status()["reference"].values())
+
+    def forecast_and_gain(self):
+        if not self._halfway:
+            return None
+        forecast, count, reference = self._halfway
+        points = [list(trial.values.values()) for trial in self._tuner.study.trials]
+        before, after = (moocore.hypervolume(part, ref=reference) for part in (points[:count], points))
+        return [forecast.mean, forecast.low, forecast.high, after / before - 1]
 
 
 def measure(folder, run):
     silence()
-    table = FrontTable(folder / f"{run.task}.csv")
+    table = read_front_table(folder / f"{run.task}.csv")
     replay = table.replay
     budget = Budget(run.amount * replay.cost.mean(), run.amount)
-    tried = replay.search(_WithSecond(TUNERS[run.tuner](replay.space, run.seed, budget, 2), table), budget.size)
+    tuner = _WithSecond(TUNERS[run.tuner](replay.space, run.seed, budget, 2), table)
+    tried = replay.search(tuner, budget.size)
     regrets = [table.regret(tried[: count + 1]) for count in range(len(tried))]
-    return {"curve": regret_curve(np.cumsum(replay.cost[tried]), regrets, budget.size).tolist()}
+    curve = regret_curve(np.cumsum(replay.cost[tried]), regrets, budget.size)
+    return {"curve": curve.tolist(), "forecast": tuner.forecast_and_gain()}
+
+
+def report_forecasts(groups):
+    if found := [record["forecast"] for group in groups for record in group if record["forecast"]]:
+        mean, low, high, gain = np.transpose(found)
+        covered = np.mean((low <= gain + 1e-12) & (gain <= high))
+        print(f"{len(found)} forecasts at half the budget: mean {mean.mean():.3f}, against a gain of {gain.mean():.3f}")
+        print(f"{covered:.0%} of the gains were in the 80% interval")
 
 
 def main(options):
@@ -65,3 +91,4 @@ def main(options):
         for label, part in parts.items() if groups and all(map(all, groups.values())) else ():
             print(f"\n{name} on {label} families: {', '.join(sorted(set(map(family_of, part))))}\n")
             report({table: groups[table] for table in part}, peers, options, folder / f"{name},{label}")
+            report_forecasts(groups[table][0] for table in part)

@@ -29,14 +29,11 @@ FUNCTIONS = {  # the function, its objectives, its parameters, and the hypervolu
 }
 
 
-@cache
 class FrontTable:
-    """A table with a column `second`. Both objectives run from 0 at their best to 1 at the reference point."""
+    """A table with a second objective. Both objectives run from 0 at their best to 1 at the reference point."""
 
-    def __init__(self, path):
-        self.replay = Replay(path)
-        with path.open(newline="") as file:
-            self.second = np.array([float(row["second"]) for row in csv.DictReader(file)])
+    def __init__(self, replay, second):
+        self.replay, self.second = replay, second
         gaps = self.second - self.second.min()
         self.points = np.column_stack([self.replay.regret, gaps / np.quantile(gaps, _WORST_SECOND)])
         self.whole = moocore.hypervolume(self.points, ref=[1, 1])
@@ -44,6 +41,12 @@ class FrontTable:
     def regret(self, rows):
         """The share of the best front's hypervolume that these rows miss."""
         return 1 - moocore.hypervolume(self.points[rows], ref=[1, 1]) / self.whole if len(rows) else 1.0
+
+
+@cache
+def read_front_table(path):
+    with path.open(newline="") as file:
+        return FrontTable(Replay(path), np.array([float(row["second"]) for row in csv.DictReader(file)]))
 
 
 def has_second(path):

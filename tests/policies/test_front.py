@@ -9,7 +9,9 @@ import pytest
 
 import boxwise as bw
 from boxwise.history.hypervolume import hypervolume_curve
+from boxwise.models.gp.objective_prior import FITTED
 from boxwise.study.registry import REGISTRY
+from boxwise.surrogates.front_priors import prior_among_several
 
 SQUARE = {"x": bw.Float(0, 1), "y": bw.Float(0, 1)}
 GOALS = {"a": "minimize", "b": "minimize"}
@@ -75,6 +77,7 @@ def test_a_reopened_study_makes_the_same_suggestions(tmp_path, searched):
         assert suggestions(reopened) == suggestions(searched)[:10]
 
 
+@pytest.mark.slow
 def test_the_search_keeps_within_thresholds_and_constraints_and_away_from_failures():
     def fails(p):
         return trade_off(p) | {"b": math.nan} if p["x"] > 0.4 else trade_off(p)
@@ -83,6 +86,7 @@ def test_the_search_keeps_within_thresholds_and_constraints_and_away_from_failur
         assert sum(trial.params["x"] < 0.45 for trial in study.trials[8:]) >= 7
 
 
+@pytest.mark.slow
 def test_cost_steers_the_search():
     cheap_end = [
         np.mean([t.params["x"] for t in search(14, cost=cost, budget=60).trials[3:]])
@@ -96,6 +100,7 @@ def test_a_batch_spreads_along_the_front():
     assert np.diff(sorted(trial.params["x"] for trial in batch)).min() > 0.04
 
 
+@pytest.mark.slow
 def test_a_higher_price_stops_sooner_and_the_advice_agrees():
     soon, late = (search(60, min_gain_per_cost=price) for price in (0.02, 0.002))
     assert len(soon.trials) < len(late.trials) < 60
@@ -165,8 +170,44 @@ def test_a_run_may_report_an_objective_once_and_progress_shows_the_front(capsys)
         return {"b": trade_off(p)["b"]}
 
     study = bw.Study(SQUARE, objectives=GOALS, steps=3, seed=0).optimize(train, n_trials=5, summary=False)
-    assert [trial.values for trial in study.trials] == [pytest.approx(trade_off(t.params)) for t in study.trials]
+    finished = [trial for trial in study.trials if trial.state == "complete"]
+    assert [trial.values for trial in finished] == [pytest.approx(trade_off(t.params)) for t in finished]
     assert f"front a {study.best.value:.6g}, b " in capsys.readouterr().err
+
+
+def test_the_gain_over_a_baseline_gives_up_nothing_in_the_other_objectives():
+    study = bw.Study(SQUARE, objectives=GOALS, baseline={"x": 0.5, "y": 0.5})
+    study.tell(study.ask(), {"a": 5, "b": 5}, cost=1)
+    study.add({"x": 0.1, "y": 0.5}, {"a": 1, "b": 9}, cost=1)
+    assert study.baseline.gain == 0
+    study.add({"x": 0.2, "y": 0.5}, {"a": 4, "b": 5}, cost=1)
+    assert study.baseline.gain == 1
+    assert "no worse than its b 5" in study.summary()
+
+
+def test_a_diverged_run_on_the_front_does_not_set_the_reference():
+    study = bw.Study(SQUARE, objectives=GOALS)
+    for x in np.linspace(0, 1, 9):
+        study.add({"x": x, "y": 0.5}, {"a": 1e9 if x == 1 else x, "b": 1 - x}, cost=1)
+    assert 1 < study.status()["reference"]["a"] < 3
+
+
+@pytest.mark.slow
+def test_trials_are_not_spent_past_a_bound_that_ties_reveal():
+    def quarter_circle(p):  # each objective is 0, or 1e-16, along a whole edge
+        radius = 1 + sum((p[name] - 0.5) ** 2 for name in "uvwy")
+        return {"a": radius * math.cos(p["x"] * math.pi / 2), "b": radius * math.sin(p["x"] * math.pi / 2)}
+
+    study = bw.Study({name: bw.Float(0, 1) for name in "uvwxy"}, objectives=GOALS, budget=40, seed=0)
+    while trial := study.ask():
+        study.tell(trial, quarter_circle(trial.params), cost=1)
+    assert sum(min(trial.values.values()) < 1e-9 for trial in study.trials[15:]) < 8
+
+
+def test_an_objective_that_worsens_with_cost_is_expected_to_be_best_where_trials_are_cheap():
+    costs = np.arange(1.0, 9.0)
+    assert prior_among_several(-costs, costs).cost_height < 0 < prior_among_several(costs, costs).cost_height
+    assert prior_among_several(-costs, costs * np.nan) == FITTED
 
 
 def test_a_method_for_one_objective_refuses_several():
@@ -184,6 +225,7 @@ def test_a_method_for_one_objective_refuses_several():
             bw.Study(SQUARE, objectives=GOALS, budget=10, **{role: part})
 
 
+@pytest.mark.slow
 def test_every_method_that_accepts_several_objectives_runs():
     for role in ("policy", "stopping"):
         for name in (name for name, kind in REGISTRY[role].items() if getattr(kind, "several_objectives", False)):

@@ -17,6 +17,7 @@ from boxwise.spaces import LocalSampling
 from boxwise.spaces.region import moved_into
 from boxwise.surrogates.feasibility import PosteriorWithIncumbent
 from boxwise.surrogates.fitted import Surrogates
+from boxwise.surrogates.front_runs import FrontRunSurrogates
 from boxwise.surrogates.runs import Runs, RunSurrogates
 
 _N_CENTRES = 3  # local candidates are drawn around this many of the best trials
@@ -138,7 +139,8 @@ class CandidateSearch:
 
     @cached_property
     def runs(self) -> RunSurrogates:
-        return RunSurrogates(self.surrogates, self.fantasize_pending)
+        kind = FrontRunSurrogates if self.surrogates.history.has_several_objectives else RunSurrogates
+        return kind(self.surrogates, self.fantasize_pending)
 
     @cached_property
     def new_runs(self) -> Runs:
@@ -158,12 +160,12 @@ class CandidateSearch:
 
     def _local(self) -> LocalSampling | None:
         surrogates, observations = self.surrogates, self.surrogates.observations
-        if surrogates.is_multistage and self.runs.has_model:
-            best, lengthscales = np.array(self.runs.leaders), np.minimum(self.runs.posterior.lengthscales, 1.0)
-        elif surrogates.has_model and surrogates.history.has_several_objectives:
+        if surrogates.has_model and surrogates.history.has_several_objectives:
             centres = surrogates.rng("centres").permutation(surrogates.front(False).leaders)[:_N_FRONT_CENTRES]
             centres = centres if len(centres) else observations.ranked()[:_N_CENTRES]
             return LocalSampling(observations.features[centres], self.effort.n_local, self._lengthscales)
+        if surrogates.is_multistage and self.runs.has_model:
+            best, lengthscales = np.array(self.runs.leaders), np.minimum(self.runs.posterior.lengthscales, 1.0)
         elif surrogates.has_model:
             best, lengthscales = observations.ranked(), self._lengthscales
         else:

@@ -30,7 +30,7 @@ MIN_RESULTS = 8
 _MIN_TRIALS_WITHOUT_SIGNAL, _TRIALS_PER_PARAMETER = 50, 10
 _MIN_FINISHED_RUNS = 2
 _RUNS_PER_RESULT = 2  # an unfinished run says less than a result
-_N_TOP_GAPS = 4
+_N_TOP_GAPS, _N_FOLDS = 4, 4
 _MODEL_RATIO_BOUNDS = (0.01, 1000.0)  # so that one absurd score or prediction cannot dominate
 _PLATEAU = 1e-3  # the range of the results, as a share of their size
 _MIN_COST = 1e-4  # of the usual cost: free trials must not divide by zero
@@ -57,6 +57,8 @@ FITTED = GainModel(
     odds=GainFeatures(constant=0.11, model_ratio=0.35, results=-1.04, age=-1.06, ties=-0.91),
     tail=1.7,
 )
+# Of the gain that those exponents give, the share that a front realises. `benchmarks/versus front` measures it.
+FRONT_GAIN_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,7 @@ def estimate_gain(context: Context, thorough: bool = True) -> GainEstimate | Non
         age=1 - top.position / top.count,
         ties=float(top.ties),
     )
+    gap *= FRONT_GAIN_SHARE if context.history.has_several_objectives else 1.0
     return GainEstimate(features, gap, spend, rate, next_cost, signal_share)
 
 
@@ -121,12 +124,12 @@ def is_too_early(context: Context, min_results: int = MIN_RESULTS) -> bool:
     complete, results = history.states[State.COMPLETE], context.observations.results
     if complete >= patience:
         return False
+    if history.has_several_objectives and not (context.has_model and context.surrogates.front(False).volume):
+        return True  # no result is within the thresholds yet
     if context.is_multistage:
         latest = context.runs.latest_scores
         has_few_runs = len(np.unique(latest)) < _RUNS_PER_RESULT * min_results and len(latest) < patience
         return has_few_runs or len(results) < _MIN_FINISHED_RUNS
-    if history.has_several_objectives and not context.surrogates.front(False).volume:
-        return True  # no result is within the thresholds yet
     ties = int(np.unique(_result_table(context), axis=0, return_counts=True)[1].max()) - 1
     return complete - ties < min_results or is_on_plateau(context)
 
@@ -202,17 +205,15 @@ def _top_scores(scores: Array) -> _TopResults:
 
 
 def _top_of_front(context: Context) -> _TopResults:
-    """The top results are the first fronts, each behind the one before. Their scores are their hypervolumes."""
+    """The gap is the rate at which hypervolume is lost as results are left out, as the top gap is for one value."""
     observed = ObservedVolume.of(context.history)
     assert observed is not None
-    left, fronts, volumes = np.arange(len(observed.points)), [], []
-    while len(left) and len(fronts) <= _N_TOP_GAPS:
-        is_front = non_dominated(observed.points[left])
-        fronts, volumes = [*fronts, left[is_front]], [*volumes, observed.volume(left[is_front])]
-        left = left[~is_front]
-    ties = len(fronts[0]) // len(np.unique(observed.points[fronts[0]], axis=0))
-    position = float(np.mean([front.mean() for front in fronts[:_N_TOP_GAPS]]))
-    return _TopResults(len(observed.points), top_gap(np.array(volumes) / (volumes[0] or 1.0)), position, ties)
+    order, front = np.arange(len(observed.points)), np.flatnonzero(non_dominated(observed.points))
+    kept = np.mean([observed.volume(order[order % _N_FOLDS != fold]) for fold in range(_N_FOLDS)])
+    whole = observed.volume(front)
+    gap = max(whole - float(kept), 0.0) / (whole or 1.0) / math.log(_N_FOLDS / (_N_FOLDS - 1))
+    ties = len(front) // len(np.unique(observed.points[front], axis=0))
+    return _TopResults(len(order), gap, float(front.mean()), ties)
 
 
 def _scores(context: Context) -> Array:

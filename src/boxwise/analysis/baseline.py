@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from boxwise.formatting import Line
+from boxwise.history.front import best_without_loss
 from boxwise.history.history import History
 from boxwise.history.trials import UNFINISHED, State, Trial, copy_trial
 from boxwise.maths.threads import one_blas_thread
@@ -34,7 +35,8 @@ class Baseline:
         Its result, or the mean if they ran more than once. None until there is one.
     gain : float or None
         How much better the best result is, so it is positive in either direction. It is 0 if the baseline is the best,
-        and may be negative if the baseline breaks a constraint.
+        and may be negative if the baseline breaks a constraint. With several objectives, it is the gain in the first,
+        among results that are no worse in the others.
     probability : float or None
         The probability that the best params are really better than the baseline, and not just lucky.
     exceeds_noise : bool or None
@@ -111,9 +113,13 @@ def compare_to_baseline(observations: Observations) -> Baseline | None:
     if not results:
         started = [run for run in runs if run.state != State.LOST]
         return Baseline(params, copy_trial(started[-1]) if started else None)
-    trial, value, best = copy_trial(results[0]), fmean(run.value or 0.0 for run in results), history.best
+    trial, value, best = (
+        copy_trial(results[0]),
+        fmean(run.value or 0.0 for run in results),
+        best_without_loss(history, results[0]),
+    )
     if best is None:
-        return Baseline(params, trial, value)
+        return Baseline(params, trial, value, 0.0 if history.is_eligible(trial) else None)
     if best.number in history.baseline_trials:
         return Baseline(params, trial, value, 0.0)
     if (gain := history.score(best) - history.sign * value) <= 0:
@@ -138,9 +144,12 @@ def _against_noise(observations: Observations, best: Trial, baseline: Trial, gai
 def baseline_lines(history: History, baseline: Baseline | None) -> list[Line]:
     if baseline is None:
         return []
-    names_metric = history.has_several_objectives and baseline.value is not None
-    text = f"{history.settings.metric} {baseline}" if names_metric else str(baseline)
-    return [("Baseline", text), *[("", format_params(baseline.params))] * (baseline.gain != 0)]
+    text, condition = str(baseline), []
+    if history.has_several_objectives and baseline.trial and baseline.value is not None:
+        (first, _), *others = baseline.trial.values.items()
+        limits = " and ".join(f"{name} {value:.6g}" for name, value in others if value is not None)
+        text, condition = f"{first} {text}", [("", f"among results that are no worse than its {limits}")] * bool(limits)
+    return [("Baseline", text), *condition, *[("", format_params(baseline.params))] * (baseline.gain != 0)]
 
 
 def baseline_json(baseline: Baseline | None) -> dict[str, Any] | None:

@@ -53,6 +53,15 @@ def best_trial(history: History) -> Trial | None:
     return pick(history) if history.has_several_objectives else history.best
 
 
+def best_without_loss(history: History, other: Trial) -> Trial | None:
+    """The best result in the first objective, of those that are no worse than `other` in any later one."""
+    if not history.has_several_objectives:
+        return history.best
+    front = pareto_front(history)
+    is_worse = (score_table(history, front) < score_table(history, [other]))[:, 1:].any(axis=1)
+    return next((trial for trial, worse in zip(front, is_worse, strict=True) if not worse), None)
+
+
 def best_compromise(scores: Array, front: Array, weights: Array) -> int:
     """The first row of `scores` with the highest weighted sum, where each objective runs from 0 to 1 on `front`."""
     low, span = front.min(axis=0) / 2, np.ptp(front / 2, axis=0)  # halved, so that the widest floats cannot overflow

@@ -50,6 +50,7 @@ class History:
         self.earlier: list[EarlierRecord] = []  # the studies of a warm start
         self.constraints: list[Constraint] = []  # those of the settings
         self.reported: dict[int, Measured] = {}  # by trial, the constraints that the objective itself gave
+        self.changing_outcomes: set[str] = set()  # those that a run reported with different values at different steps
         self.left_out: set[int] = set()  # the trials that lie outside the current space
         self._late_constraints = LateConstraints()
         self.trials: list[Trial] = []
@@ -293,6 +294,9 @@ class History:
     def _step(self, event: Stepped) -> None:
         old, step = self.trials[event.number], event.step + len(event.values)
         assignment = self.pending.pop(old.number, None) or self.paused.get(old.number) or Assignment(at=event.at)
+        self.changing_outcomes |= {
+            name for name, value in (event.outcomes or {}).items() if old.outcomes.get(name) not in (None, value)
+        }
         stderrs = old.step_stderrs
         if stderrs or event.stderrs:
             known, new = stderrs or (None,) * len(old.curve), event.stderrs or [None] * len(event.values)

@@ -33,7 +33,8 @@ def read_stderr(label: str, stderr: Any) -> tuple[float | None, InputError | Non
     number = finite_number(stderr)
     if stderr is None or (number is not None and number >= 0):
         return number, None
-    return None, InputError(f"the stderr of {label} is {stderr!r:.60}; report a finite number >= 0, or leave it out")
+    wanted = "one number, for the first objective" if isinstance(stderr, Mapping) else "a finite number >= 0"
+    return None, InputError(f"the stderr of {label} is {stderr!r:.60}; report {wanted}, or leave it out")
 
 
 def read_constraints(label: str, given: Any) -> tuple[Measured, InputError | None]:

@@ -13,6 +13,7 @@ from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.models.base import CostModel, Data, Model, Posterior
 from boxwise.models.gp.noise_average import NoiseAverage, repeats_differ
 from boxwise.models.gp.objective import GP
+from boxwise.models.gp.objective_prior import FITTED
 from boxwise.models.gp.transfer import TransferBelief
 from boxwise.spaces import Space
 from boxwise.spaces.slices import slice_space
@@ -22,6 +23,7 @@ from boxwise.surrogates.costs import Costs, KnownCosts, LearnedCosts, ScaledCost
 from boxwise.surrogates.curves import StepCosts
 from boxwise.surrogates.feasibility import Feasibility, PosteriorWithIncumbent, fit_feasibility
 from boxwise.surrogates.front import FrontModel
+from boxwise.surrogates.front_priors import prior_among_several, tied_at_best
 from boxwise.surrogates.observations import Observations
 from boxwise.surrogates.request import AskRequest
 from boxwise.surrogates.reservation import Reservation
@@ -37,6 +39,10 @@ def fit_objective(
     numbers, scores = observations.scored(objective)
     features, costs = observations.features[numbers], _differing_costs(history, observations)
     layout, stderrs = history.space.layout, None if objective else observations.stderrs(numbers)
+    prior = FITTED
+    if history.has_several_objectives:
+        scores = tied_at_best(scores)
+        prior = prior_among_several(scores, observations.full_costs(numbers) if costs else np.full(len(scores), np.nan))
     name, sign = history.objectives[objective].name, history.objectives[objective].sign
     belief = observations.earlier.belief(features, scores, (name, sign) if objective else None)
     data = Data(features, scores, layout, fast_mode, sign, history.settings.seed, costs, stderrs, belief)
@@ -44,7 +50,7 @@ def fit_objective(
     memo = history.memos.get(_memo_key(history, objective))
     if type(model) is not GP:  # a user's model may have state of its own
         return model.fit(data, memo)
-    return observations.objective_fits[objective].of(data, (model, memo), lambda: model.fit(data, memo))
+    return observations.objective_fits[objective].of(data, (model, memo, prior), lambda: model.fit(data, memo, prior))
 
 
 def _memo_key(history: History, objective: int) -> str:

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from boxwise.history.constraints import MAX_FINITE
 from boxwise.history.front import score_table
 from boxwise.history.history import History
 from boxwise.history.objectives import MAX_OBJECTIVES
@@ -66,8 +67,9 @@ class Observations:
             for trial in trials
         ]
         if history.has_several_objectives:
-            scores = score_table(history, trials)
-            self._others[numbers, : scores.shape[1] - 1] = scores[:, 1:] + 0 * self._table[numbers, _SCORE, None]
+            scores = score_table(history, trials)[:, 1:]
+            counts = np.array([[trial.state not in (State.FAILED, State.LOST)] for trial in trials])
+            self._others[numbers, : scores.shape[1]] = np.where(counts & (np.abs(scores) < MAX_FINITE), scores, np.nan)
         for trial in trials:
             for reported in self._constraints.values():
                 reported.pop(trial.number, None)
@@ -147,7 +149,9 @@ class Observations:
     def scored(self, objective: int = 0) -> tuple[Indices, Array]:
         """The trials to model the objective on. A failure says nothing of the score; it has its own model."""
         scores = self.score_table[:, objective] if objective else self.scores
-        numbers = np.flatnonzero(~np.isnan(scores))
+        # What an unfinished run has reported is final, unless that objective has been seen to change between steps.
+        changes = self._objectives[objective].name in self.history.changing_outcomes
+        numbers = np.flatnonzero(~np.isnan(scores + self.scores * 0 if changes else scores))
         return numbers, scores[numbers]
 
     def stderrs(self, numbers: Indices) -> Array | None:
@@ -165,6 +169,10 @@ class Observations:
         complete = has_cost & ~np.isnan(self.scores)
         numbers = np.flatnonzero(complete if complete.any() else has_cost & self._failed)
         return numbers, costs[numbers]
+
+    def full_costs(self, numbers: Indices) -> Array:
+        """The costs of these trials, and NaN for one that is not complete."""
+        return np.where(np.isnan(self.scores[numbers]), np.nan, self._table[numbers, _COST])
 
     def timeouts(self) -> tuple[Indices, Array]:
         """The trials that timed out, and what they had cost by then."""
