@@ -23,5 +23,7 @@ def slower_leader(study: Study, name: str) -> Params | None:
     leader = max(finished, key=history.score).params
     lower = [float(f"{leader[name] / slowdown:.3g}") for slowdown in _SLOWDOWNS]
     options = [leader | {name: rate} for rate in lower if rate >= rates.low]
-    costs = [one.cost for one in study.predict(options)] if options else []
+    if not options or (predictions := study.predict(options)) is None:  # as when all scores are equal
+        return None
+    costs = [one.cost for one in predictions]
     return next((one for one, cost in zip(options, costs, strict=True) if cost and cost <= history.remaining), None)
