@@ -104,6 +104,9 @@ class HypervolumeImprovement:
             values = found.value - cost_exponent * log_cost
             if mean_gradient is None:
                 return Scores(values)
+            assert found.by_mean is not None
+            assert found.by_sd is not None
+            assert sd_gradient is not None
             gradient = np.einsum("mk,mkd->md", found.by_mean, mean_gradient)
             gradient += np.einsum("mk,mkd->md", found.by_sd, sd_gradient)
             return Scores(values, gradient if cost_gradient is None else gradient - cost_exponent * cost_gradient)

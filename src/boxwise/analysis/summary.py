@@ -60,7 +60,8 @@ def summary_json(history: History, recommended: Recommendation | None, advice: A
         shown = ("number", "params", "value", "stderr", "cost", "row", "outcomes", *_PREDICTED)
         if trial is None:
             return None
-        fields = {name: value for name, value in asdict(trial).items() if name in shown} | {"values": trial.values}
+        fields = {name: value for name, value in asdict(trial).items() if name in shown}
+        fields["values"] = trial.values
         # A prediction overflows if results are near the largest float, and JSON has no infinity.
         return fields | {name: None for name in _PREDICTED if not math.isfinite(fields.get(name, 0.0))}
 

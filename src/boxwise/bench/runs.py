@@ -105,7 +105,7 @@ def execute(run: Run) -> dict[str, Any]:
     trace: list[dict[str, Any]] = []
     fronts: list[dict[str, Any]] = []
 
-    def evaluate(params: Params) -> tuple[float | None, float | None]:
+    def evaluate(params: Params) -> tuple[Any, float | None]:
         result, known = problem.evaluate(params), problem.known_cost
         if run.equal_costs:
             return result.value, 1.0

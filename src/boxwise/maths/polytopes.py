@@ -142,7 +142,7 @@ class PolytopeSampler:
             moved = np.minimum(np.maximum(x + length * direction, lower), upper)
             if is_log[1:].any():  # a Metropolis step for the density of the other variables
                 moved = np.where(
-                    rng.random(len(share)) < (x / np.maximum(moved, 1e-300))[1:][is_log[1:]].prod(0), moved, x
+                    rng.random(chains.shape[1]) < (x / np.maximum(moved, 1e-300))[1:][is_log[1:]].prod(0), moved, x
                 )
             chains[variables] = moved
         return chains

@@ -205,7 +205,8 @@ class LinearRegion:
         values = np.clip(columns.nearest(exact, columns.is_continuous), bounds.lower, bounds.upper)
         for _ in range(len(self.sums) + 1):
             excess = self._excess(values, self.sums, bounds)
-            if not (is_open := excess.any(axis=1)).any():
+            is_open = np.asarray(excess.any(axis=1))
+            if not is_open.any():
                 return values
             now, worst = values[is_open], np.abs(excess[is_open]).argmax(axis=1)
             rule, error = self.sums[worst], (excess[is_open] * self._norms)[np.arange(len(now)), worst]

@@ -78,7 +78,7 @@ class NumericColumns:
 
     def adjacent(self, values: Array) -> Array:
         """For discrete columns, the next lower and the next higher values, shape (2, points, columns)."""
-        adjacent = values + np.array([-1, 1])[:, None, None] * self.step
+        adjacent: Array = values + np.array([-1, 1])[:, None, None] * self.step
         for j, listed in self._sorted.items():
             places = np.searchsorted(listed, values[:, j]) + np.array([[-1], [1]])
             adjacent[:, :, j] = listed[np.clip(places, 0, len(listed) - 1)]

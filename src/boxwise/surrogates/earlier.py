@@ -133,7 +133,8 @@ class EarlierStudies:
         excess = [
             max((one or 0.0 for one in excesses(limits, t.outcomes).values()), default=0.0) for t in record.trials
         ]
-        return np.array([not trial.failed for trial in record.trials]) & (np.array(excess) <= 0)
+        is_usable: Mask = np.array([not trial.failed for trial in record.trials]) & (np.array(excess) <= 0)
+        return is_usable
 
     def _scores(self, record: EarlierRecord, objective: tuple[str, float] | None = None) -> Array:
         """NaN where a trial has none. The first objective falls back on the earlier study's first."""

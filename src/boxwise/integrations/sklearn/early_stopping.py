@@ -67,7 +67,7 @@ def _fit_lightgbm(model: Any, train: Any, test: Any, is_late: Callable[[], bool]
 def _fit_xgboost(model: Any, train: Any, test: Any, is_late: Callable[[], bool]) -> int:
     from xgboost.callback import EarlyStopping
 
-    class Stop(EarlyStopping):
+    class Stop(EarlyStopping):  # type: ignore[misc]
         def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
             self.rounds = _patience(epoch)
             *_, losses = evals_log["validation_0"].values()  # it stops by the last metric

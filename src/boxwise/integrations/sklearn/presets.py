@@ -54,7 +54,7 @@ _LEAF_WISE: dict[str, Parameter] = {
 }
 # The first candidates after the baseline: many small trees, larger trees, and strong regularization for noisy data.
 _SHARED = ("learning_rate", "colsample_bytree", "subsample", "reg_lambda")
-_STARTS = {
+_STARTS: dict[str, tuple[tuple[str, ...], list[tuple[float, ...]]]] = {
     "lightgbm": (
         ("num_leaves", "min_child_samples", *_SHARED),
         [(12, 5, 0.15, 0.9, 1.0, 1.0), (48, 5, 0.12, 0.7, 1.0, 3.0), (6, 20, 0.15, 0.5, 1.0, 5.0)],

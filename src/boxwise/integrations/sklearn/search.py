@@ -230,6 +230,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         }
 
         fitter = FoldFitter(self.estimator, X, y, shared, preset)
+        slower: Params | None = None
 
         def split(fold: int) -> dict[str, Any]:
             return {"train": splits[fold][0], "test": splits[fold][1], "split_progress": (fold, len(splits))}
@@ -260,7 +261,6 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         study = self._study(distributions, len(splits))
         for params in preset.starts if preset else []:
             _try_to_enqueue(study, params)
-        slower: Params | None = None
         if rate := preset.rate if preset and budget < math.inf else None:
             study.configure(budget=f"{SEARCH_SHARE * budget:.9f}s")
         has_limit = study.budget or self.min_gain_per_cost

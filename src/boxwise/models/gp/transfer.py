@@ -98,7 +98,8 @@ def infer_belief(sources: SourceMeans, features: Array, scores: Array) -> Transf
 
 def _guides(k: int) -> tuple[Array, Array]:
     """The weights of the sources in each guide, shape (g, k), with each source alone first. And their probabilities."""
-    guides, shares = [np.eye(k), np.full((1, k), 1 / k)], [np.full(k, (1 - _CONSENSUS) / k), [_CONSENSUS / 2]]
+    guides = [np.eye(k), np.full((1, k), 1 / k)]
+    shares = [np.full(k, (1 - _CONSENSUS) / k), np.full(1, _CONSENSUS / 2)]
     if k > 2:
         guides.append((1 - np.eye(k)) / (k - 1))
         shares.append(np.full(k, _CONSENSUS / 2 / k))
