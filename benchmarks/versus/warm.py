@@ -17,7 +17,7 @@ from functions import ackley, cone, levy, rosenbrock
 from output import write_table
 from replay import Replay
 from runs import Run, complete, saved
-from scores import estimate, regret_curve, saving, with_interval
+from scores import SHARES, estimate, regret_curve, saving, with_interval
 from tables import family_mean, family_of
 from tasks import TASKS
 from tuners import PEERS, Boxwise, Budget, silence, to_point
@@ -25,7 +25,7 @@ from tuners import PEERS, Boxwise, Budget, silence, to_point
 import boxwise as bw
 
 BUDGET = 30  # in mean trials
-SHARES = (1, 0.5, 0.25, 0.125)
+RETUNE_SHARES = (*SHARES, 0.125)
 RIVALS = {"optuna-gp": "transfer.gp-enqueued.json", "optuna-tpe": "transfer.tpe-enqueued.json"}  # in FOLDER/peers
 FUNCTIONS = {f.__name__: f for f in (ackley, cone, levy, rosenbrock)} | {"bowl": lambda x: x @ x}
 SHIFT = 0.02  # of each range: how far a function's optimum drifts
@@ -57,7 +57,7 @@ def earlier_rows(folder, task, seed):
 
 
 def final_regret(table, tuner, budget):
-    tried = table.search(tuner, budget.size)
+    tried = table.search(tuner, budget.size, until_best=True)
     return {"regret": regret_curve(table.cost[tried].cumsum(), table.regret[tried], budget.size)[-1]}
 
 
@@ -190,7 +190,7 @@ def speed():
     return rows
 
 
-def report(records, tasks, rivals, options, folder, recorded):
+def report(records, tasks, rivals, shares, options, folder, recorded):
     def regret(task, tuner, amount):
         if task in recorded.get(tuner, {}):
             return estimate([recorded[tuner][task][-1]])
@@ -213,9 +213,9 @@ def report(records, tasks, rivals, options, folder, recorded):
             misled = mean("misled", BUDGET)
             row |= {"misled": misled[0], "cold over misled": with_interval((target + 1e-9) / (misled + 1e-9))}
         else:
-            ours = np.column_stack([mean("warm", BUDGET * share) for share in SHARES])
-            row |= {f"warm at {share:g}": one for share, one in zip(SHARES, ours[0], strict=True)}
-            row["saving"] = with_interval(saving(ours, target, SHARES))
+            ours = np.column_stack([mean("warm", BUDGET * share) for share in shares])
+            row |= {f"warm at {share:g}": one for share, one in zip(shares, ours[0], strict=True)}
+            row["saving"] = with_interval(saving(ours, target, shares))
         rows.append(row)
     write_table(rows, folder / "savings.csv")
 
@@ -240,7 +240,8 @@ def main(options):
     rivals = [*RIVALS] if protocol == "transfer" else ["cold"]
     paths = {name: tables / "peers" / RIVALS[name] for name in rivals if name in RIVALS}
     recorded = {name: json.loads(path.read_text()) for name, path in paths.items() if path.exists()}
-    ours = [("misled", BUDGET)] if protocol == "misleading" else [("warm", BUDGET * share) for share in SHARES]
+    shares = SHARES if protocol == "transfer" else RETUNE_SHARES
+    ours = [("misled", BUDGET)] if protocol == "misleading" else [("warm", BUDGET * share) for share in shares]
     runs = [
         Run(task, tuner, protocol, amount, seed)
         for seed in range(options.first_seed, options.first_seed + options.seeds)
@@ -250,4 +251,4 @@ def main(options):
     ]
     complete(measure, runs, folder, options)
     records = with_live_regret(saved(folder)) if protocol == "live" else saved(folder)
-    return report(records, tasks, rivals, options, folder, recorded)
+    return report(records, tasks, rivals, shares, options, folder, recorded)

@@ -137,6 +137,29 @@ def test_a_study_passes_on_its_own_earlier_studies_while_there_is_room(tmp_path,
         assert sizes(fourth) == [1, 2, 30]
 
 
+def test_a_retune_first_repeats_the_earlier_best_although_it_is_expensive():
+    def cost(params):
+        return 20 ** params["x"]
+
+    source = recorded(lambda params: -params["x"], cost=cost)
+    study = bw.Study(SPACE, budget=2 * source.best.cost, cost=cost, warm_start=source, seed=0)
+    assert study.ask().params == pytest.approx(source.best.params)
+
+
+def test_sources_that_are_given_later_reach_a_surrogate_that_was_already_fitted(earlier):
+    def predicted(study):
+        with study.context() as context:
+            return context.objective.predict(np.array([[0.85, 0.15]])).mean[0]
+
+    late, early = bw.Study(SPACE, seed=0), bw.Study(SPACE, warm_start=earlier, seed=0)
+    for study in (late, early):
+        for trial in earlier.trials[:4]:
+            study.add(trial.params, trial.value, cost=1)
+    assert predicted(late) != pytest.approx(predicted(early))
+    late.configure(warm_start=earlier)
+    assert predicted(late) == pytest.approx(predicted(early))
+
+
 def test_under_a_price_trials_run(earlier):
     study = run(bw.Study(SPACE, min_gain_per_cost=10, warm_start=earlier, seed=0), count=50)
     assert study.best

@@ -8,7 +8,9 @@ from boxwise.models.gp.transfer import TransferBelief
 from boxwise.policies.base import Proposal
 from boxwise.spaces.region import moved_into
 
-_COST_WEIGHT = 4.0  # in standard deviations of the scores, for a trial that takes the whole budget
+# In standard deviations of the scores, for a trial that takes the whole budget. It is small because a retune has a
+# small budget, and the earlier best is often both expensive and still the best.
+_COST_WEIGHT = 1.0
 _OPTIMISM = 2.5  # in standard deviations of the prior
 _SPREAD, _NOISE = 0.6, 0.05  # of what the sources leave unexplained: its standard deviation, and its noise variance
 _MAX_TRIED = 100
@@ -38,9 +40,10 @@ def _explained_sd(belief: TransferBelief, features: Array, tried: Array) -> Arra
     # The new objective differs from the sources' average as they differ from each other, and in new ways too.
     means = sources(points)
     deviations = (means - means.mean(axis=1, keepdims=True)) / np.sqrt(sources.count)
-    covariance = deviations @ deviations.T + _SPREAD**2 * sources.prior_covariance(points, points)
     m = len(features)
-    prior, cross = covariance.diagonal()[:m], covariance[m:, :m]
-    explained = (cross * np.linalg.solve(covariance[m:, m:] + _NOISE * np.eye(len(tried)), cross)).sum(axis=0)
+    prior = (deviations[:m] ** 2).sum(axis=1) + _SPREAD**2 * sources.prior_variance(features)
+    covariance = deviations[m:] @ deviations.T + _SPREAD**2 * sources.prior_covariance(tried, points)
+    cross, among_tried = np.hsplit(covariance, [m])
+    explained = (cross * np.linalg.solve(among_tried + _NOISE * np.eye(len(tried)), cross)).sum(axis=0)
     removed: Array = np.sqrt(prior) - np.sqrt(np.maximum(prior - explained, 0))
     return removed

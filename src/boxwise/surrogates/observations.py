@@ -92,7 +92,8 @@ class Observations:
     @property
     def earlier(self) -> EarlierStudies:
         if not self._earlier.is_current:
-            self._earlier, self.objective_fit, self.curves_fit = EarlierStudies(self.history), FitCache(), FitCache()
+            self._earlier, self.curves_fit = EarlierStudies(self.history), FitCache()
+            self.objective_fits.clear()
         return self._earlier
 
     def are_new(self, points: Array) -> Mask:

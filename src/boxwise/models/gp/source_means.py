@@ -96,6 +96,10 @@ class SourceMeans:
         kernel = self._prior.kernel(self._warp(those), self._categorical, self._typical)
         return self._amplitude * kernel(self._warp(these))[0]
 
+    def prior_variance(self, features: Array) -> Array | float:
+        inputs = self._warp(features)
+        return self._amplitude * self._prior.kernel(inputs[:1], self._categorical, self._typical).variance(inputs)
+
     def _fit(self, sources: Sequence[Source], members: list[int]) -> _Group:
         columns = sources[members[0]].known
         categorical = self._categorical[columns]
