@@ -6,18 +6,20 @@ import math
 import os
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import AsyncIterator, Awaitable, Generator, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from boxwise.errors import TrialError
+from boxwise.execution import hints
 from boxwise.execution.checkpoint_steps import CheckpointStepTracker
 from boxwise.execution.checkpoints import Checkpoint, CheckpointCommit
 from boxwise.execution.current_trial import CurrentTrial, set_current_trial
 from boxwise.execution.exceptions import is_disk_full, without_frames
 from boxwise.execution.random_state import set_aside_random_state
 from boxwise.execution.relay import RunDropped, Save
+from boxwise.execution.run import OnStep, Run, Turn, keep_returned, next_step, plain_number, until_dropped, yielded
 from boxwise.execution.run_thread import RunThread
 from boxwise.execution.tasks import (
     ExternalObjective,
@@ -25,114 +27,18 @@ from boxwise.execution.tasks import (
     Objective,
     OverrunStep,
     PossibleSetupError,
-    Step,
     Task,
     TaskResult,
     TaskStatus,
     TrailingResult,
-    merge_updates,
 )
-from boxwise.history.objectives import split_values
 from boxwise.history.trials import Result
-from boxwise.values import as_number, finite_number, to_builtin
-
-OnStep = Callable[[Step], None]
+from boxwise.values import as_number, to_builtin
 
 COMMIT_INTERVAL = 60.0  # seconds between commits while a run does not pause, so that a crash costs little
 _COPYING_SHARE = 0.02  # of the time, at most
 _FLAG_POLL = 0.01  # seconds
 _LONG_RUN = 10.0  # seconds, beside which a full garbage collection is cheap
-_NEVER_RESUMES = (
-    "The objective writes to its checkpoint folder but never reads current_trial().step, "
-    "so a run that loses its state starts again. Read step, or call start_at, even on a fresh start."
-)
-_SAVES_LATE = (
-    "The objective saved only logs or metrics before its first step ended, so the step of its checkpoint is not known, "
-    "and a run that loses its state repeats steps. Save before each yield or report, or always call start_at."
-)
-_EXTRA_STEPS = "The objective {} more than its {} steps. Each run is ended at the last, and its value is taken there."
-_NOT_A_NUMBER = "The objective returns a {}, which is not a number. Each run's value is that of its last step."
-_OWN_THREAD = "A run with steps runs in its own thread. If the objective needs the main thread, {}."
-_NO_STEPS = "The objective reports steps, but no run is paused. Give the study steps=, the reports in a full run."
-_IGNORES_DROP = (
-    "The objective caught the GeneratorExit that drops a run, and went on. That work is not recorded. "
-    "Catch Exception, not BaseException, or raise it again."
-)
-_CLEANUP_RAISED = "The cleanup of trial {} raised {}: {}"
-
-
-@dataclass
-class _Turn:
-    """The task that a run is working on."""
-
-    task: Task
-    until: int
-    on_step: OnStep
-    pause_at: float
-    next_poll: float = 0.0
-
-
-@dataclass
-class _Run:
-    trial: CurrentTrial
-    checkpoint: Checkpoint
-    since: float  # the end of its last step
-    attempt_id: str
-    constraints: Any = None
-    outcomes: Any = None
-    stderr: Any = None
-    values: Iterator[Any] | None = None
-    thread: RunThread[TaskStatus | None] | None = None  # in which the objective runs
-    turn: _Turn = field(init=False)
-    reporting: threading.RLock = field(default_factory=threading.RLock)  # the objective may have several threads
-    ending: TaskStatus | Exception | None = None  # why `report` is unwinding the objective
-    restore_random_state: Callable[[], None] | None = None
-    seconds: float = 0.0
-    saves_on_request: bool = False  # it gives `report` a function that saves
-    unsaved_seconds: float = 0.0
-    save_after: float = 0.0  # of those seconds, if that is more than COMMIT_INTERVAL
-    saves: CheckpointStepTracker | None = None
-    last_cost: Any = None
-    returned: Result | None = None
-    taken: int = 0
-    saved: int = 0
-    next_commit: float = math.inf
-    saves_in_time: bool | None = None  # known at its first value
-
-    @property
-    def step(self) -> int:
-        return self.trial.first + self.taken
-
-    @property
-    def can_resume(self) -> bool:
-        return self.trial.resumes and (self.trial.reports_own_step or bool(self.saves_in_time))
-
-    def measure(self, result: Result) -> None:
-        self.constraints = merge_updates(self.constraints, to_builtin(result.constraints, or_text=True))
-        self.outcomes = merge_updates(self.outcomes, to_builtin(result.outcomes, or_text=True))
-        if result.value is not None or result.stderr is not None:  # a new value does not inherit an earlier stderr
-            self.stderr = _plain_number(result.stderr)
-
-    def check_saves(self, has_value: bool) -> None:
-        """After each step."""
-        if self.saves and self.trial.resumes and not self.trial.reports_own_step:
-            self.saves.note(self._current_commit)
-        if self.saves_in_time is None and has_value:
-            self.saves_in_time = self.saves is None or self.trial.first > 0 or self.saves.latest is not None
-
-    def commit(self) -> bool:
-        commit = self._current_commit if self.saves is None or self.trial.reports_own_step else self.saves.latest
-        if not (
-            commit and self.can_resume and self.checkpoint.is_used and self.checkpoint.is_claimed_by(self.attempt_id)
-        ):
-            return False
-        self.checkpoint.commit(commit)
-        self.saved = commit.step
-        return True
-
-    @property
-    def _current_commit(self) -> CheckpointCommit:
-        return CheckpointCommit(self.step, self.constraints, self.outcomes)
 
 
 class TrialRunner:
@@ -145,7 +51,7 @@ class TrialRunner:
         self._needs_thread = interleaves or (
             continues and not self._is_external and not inspect.isgeneratorfunction(objective)
         )
-        self._runs: dict[int, _Run] = {}
+        self._runs: dict[int, Run] = {}
         self._yields_extra_steps = False  # a generator has been seen to yield after its last step
 
     @property
@@ -175,7 +81,7 @@ class TrialRunner:
             else:
                 run = run if run and task.is_closing else self._resume_or_start(task, since)
                 until = (task.steps or 0) if task.is_closing else max(task.until, task.n_reported + 1)
-                run.turn = _Turn(task, until, on_step, run.since + task.pause_after)
+                run.turn = Turn(task, until, on_step, run.since + task.pause_after)
                 with set_current_trial(run.trial):
                     result.status = self._advance(run)
                 result.cost = run.last_cost
@@ -184,7 +90,7 @@ class TrialRunner:
         except TrialError as error:
             kinds = {PossibleSetupError: TaskStatus.POSSIBLE_SETUP_ERROR, KilledError: TaskStatus.KILLED}
             result.status = TaskStatus.FATAL if error.fatal else kinds.get(type(error), TaskStatus.FAILED)
-            result.error, result.cost, result.cause = str(error), _plain_number(error.cost), error
+            result.error, result.cost, result.cause = str(error), plain_number(error.cost), error
         except Exception as error:
             result.error, result.cause = f"{type(error).__name__}: {error}", error
         if result.cause:
@@ -196,7 +102,9 @@ class TrialRunner:
         had_thread = run and run.thread and run.thread.is_separate
         result.hint = self._end_task(task.number, result.status, on_step)
         if run and had_thread and " thread" in result.error:
-            result.hint = _OWN_THREAD.format(f"{'' if run.values else 'make it a generator and '}give max_paused=0")
+            result.hint = hints.OWN_THREAD.format(
+                f"{'' if run.values else 'make it a generator and '}give max_paused=0"
+            )
         result.seconds = time.perf_counter() - since
         if run:
             run.seconds += result.seconds
@@ -230,7 +138,7 @@ class TrialRunner:
                 if isinstance(run.values, Generator) and not run.thread.is_stuck:
                     run.thread.call(run.values.close)
         except Exception as error:
-            return _CLEANUP_RAISED.format(number, type(error).__name__, error)
+            return hints.CLEANUP_RAISED.format(number, type(error).__name__, error)
         finally:
             run.ending = run.ending or TaskStatus.CLOSED
             run.thread.end()
@@ -241,7 +149,7 @@ class TrialRunner:
         for number in self.held:
             self.close(number)
 
-    def _resume_or_start(self, task: Task, since: float) -> _Run:
+    def _resume_or_start(self, task: Task, since: float) -> Run:
         run, checkpoint = self._runs.get(task.number), Checkpoint(task.folder)
         if run is None or run.step != task.step:
             self.close(task.number)
@@ -251,7 +159,7 @@ class TrialRunner:
                 if not (commit := checkpoint.last_commit()).step:
                     checkpoint.clear()
             trial = CurrentTrial(task.number, task.slot, task.steps, task.folder, commit.step, task.direction)
-            run = _Run(trial, checkpoint, since, attempt_id, commit.constraints, commit.outcomes, saved=commit.step)
+            run = Run(trial, checkpoint, since, attempt_id, commit.constraints, commit.outcomes, saved=commit.step)
             self._runs[task.number] = run
             if task.steps and not self._is_external:
                 checkpoint.restore(commit.step)
@@ -260,32 +168,32 @@ class TrialRunner:
         self._protect(run)
         return run
 
-    def _protect(self, run: _Run) -> None:
+    def _protect(self, run: Run) -> None:
         began = time.perf_counter()
         # A program needs no copy, since it says for itself which step it is at.
         if run.saved and not self._is_external and not run.checkpoint.protect(run.saved):
             run.saved = 0
         run.next_commit = began + max(COMMIT_INTERVAL, (time.perf_counter() - began) / _COPYING_SHARE)
 
-    def _advance(self, run: _Run) -> TaskStatus:
+    def _advance(self, run: Run) -> TaskStatus:
         task, status = run.turn.task, None
         if run.restore_random_state:
             run.restore_random_state()
         if run.thread is None:
             run.thread = RunThread(f"boxwise trial {task.number}", self._needs_thread and task.steps is not None)
-            status = run.thread.call(partial(_until_dropped, self._call_objective, run))
+            status = run.thread.call(partial(until_dropped, self._call_objective, run))
         elif run.thread.is_suspended:
             status = run.thread.resume()
         if status is None:  # it is a generator
             if not self._interleaves:
                 run.thread.end()
-            status = run.thread.call(partial(_until_dropped, self._take_yields, run))
+            status = run.thread.call(partial(until_dropped, self._take_yields, run))
         if status == TaskStatus.PAUSED and self._interleaves:
             run.restore_random_state = set_aside_random_state()
         assert status
         return status
 
-    def _call_objective(self, run: _Run) -> TaskStatus | None:
+    def _call_objective(self, run: Run) -> TaskStatus | None:
         run.trial.attach(partial(self._take_report, run), threading.get_ident())
         outcome = self._objective(to_builtin(run.turn.task.params))
         if isinstance(outcome, Awaitable | AsyncIterator):
@@ -298,32 +206,32 @@ class TrialRunner:
         if run.ending:
             return None
         if not run.step:
-            run.turn.on_step(_step(run, outcome))
+            run.turn.on_step(next_step(run, outcome))
             return TaskStatus.RETURNED
         if run.trial.steps is None and run.taken > 1:
-            run.trial.hint = _NO_STEPS
-        _keep_returned(run, outcome)
+            run.trial.hint = hints.NO_STEPS
+        keep_returned(run, outcome)
         return TaskStatus.FINISHED
 
-    def _take_yields(self, run: _Run) -> TaskStatus:
+    def _take_yields(self, run: Run) -> TaskStatus:
         run.trial.attach(partial(self._take_report, run), threading.get_ident())
-        for outcome in _yielded(run):
+        for outcome in yielded(run):
             if isinstance(outcome, TrailingResult):
                 run.measure(outcome)
                 run.last_cost = outcome.cost
             elif run.step == run.trial.steps:
-                self._yields_extra_steps, run.trial.hint = True, _EXTRA_STEPS.format("yields", run.step)
+                self._yields_extra_steps, run.trial.hint = True, hints.EXTRA_STEPS.format("yields", run.step)
                 return TaskStatus.FINISHED
             elif status := self._take_step(run, outcome):
                 return status
             elif run.step == run.trial.steps and self._yields_extra_steps:  # so only one run costs a spare step
                 return TaskStatus.FINISHED
         if run.returned and run.returned.value is not None and not run.step:  # it never yielded
-            run.turn.on_step(_step(run, Result(run.returned.value, stderr=run.stderr)))
+            run.turn.on_step(next_step(run, Result(run.returned.value, stderr=run.stderr)))
             return TaskStatus.RETURNED
         return TaskStatus.FINISHED
 
-    def _take_report(self, run: _Run, message: Result | TrialError, save: Save | None) -> None:
+    def _take_report(self, run: Run, message: Result | TrialError, save: Save | None) -> None:
         """It runs in the thread that reports, so a step that needs no decision costs no switch of threads."""
         with run.reporting:
             if run.ending is None:
@@ -335,11 +243,11 @@ class TrialRunner:
             if run.ending:
                 raise RunDropped
 
-    def _report(self, run: _Run, message: Result | TrialError, save: Save | None) -> TaskStatus | None:
+    def _report(self, run: Run, message: Result | TrialError, save: Save | None) -> TaskStatus | None:
         if isinstance(message, TrialError):
             raise message
         if run.step == run.trial.steps:
-            run.trial.hint = _EXTRA_STEPS.format("reports", run.step)
+            run.trial.hint = hints.EXTRA_STEPS.format("reports", run.step)
             return TaskStatus.FINISHED
         if save:
             run.saves_on_request, run.saves = True, None
@@ -356,7 +264,7 @@ class TrialRunner:
             self._save(run, save)
         return status
 
-    def _save(self, run: _Run, save: Save) -> None:
+    def _save(self, run: Run, save: Save) -> None:
         """A run that cannot be saved keeps its curve, and goes back to its earlier checkpoint if it is dropped."""
         began = time.perf_counter()
         try:
@@ -368,14 +276,14 @@ class TrialRunner:
             run.trial.hint = f"The checkpoint of trial {run.trial.number} could not be saved: {error!r}"
         run.unsaved_seconds, run.save_after = 0.0, (time.perf_counter() - began) / _COPYING_SHARE
 
-    def _take_step(self, run: _Run, outcome: Any) -> TaskStatus | None:
+    def _take_step(self, run: Run, outcome: Any) -> TaskStatus | None:
         """Record what was yielded or reported. None if the run goes on."""
         turn, task = run.turn, run.turn.task
         run.trial.has_stepped = True
         may_have_saved = task.steps and run.trial.resumes and not run.saves_on_request
         if may_have_saved and not run.checkpoint.is_claimed_by(run.attempt_id):
             raise KilledError("another worker has taken over its checkpoint")
-        turn.on_step(step := _step(run, outcome))
+        turn.on_step(step := next_step(run, outcome))
         if run.since > turn.next_poll:
             if task.cancel and task.cancel.is_set:
                 return TaskStatus.CANCELLED
@@ -401,14 +309,16 @@ class TrialRunner:
             return ""
         hint = "" if status == TaskStatus.PAUSED and not run.ending else self.close(number) or run.trial.hint
         for outcome in run.trial.overrun:
-            on_step(_step(run, outcome))
+            on_step(next_step(run, outcome))
         try:
             if (status == TaskStatus.PAUSED and not run.saves_on_request) or (
                 status == TaskStatus.CLOSED and self._is_external
             ):
                 if not run.commit() and run.checkpoint.is_used and run.checkpoint.is_claimed_by(run.attempt_id):
                     hint = (
-                        _SAVES_LATE if run.trial.resumes else getattr(self._objective, "no_resume_hint", _NEVER_RESUMES)
+                        hints.SAVES_LATE
+                        if run.trial.resumes
+                        else getattr(self._objective, "no_resume_hint", hints.NEVER_RESUMES)
                     )
             elif status in (TaskStatus.FINISHED, TaskStatus.FAILED) and run.saved:
                 run.checkpoint.discard_commit()
@@ -417,73 +327,6 @@ class TrialRunner:
         return hint
 
 
-def _until_dropped(work: Callable[[_Run], TaskStatus | None], run: _Run) -> TaskStatus | None:
-    """Once `report` has begun to unwind the objective, nothing that the objective does changes the status."""
-    try:
-        status = work(run)
-        if run.ending is None:
-            return status
-        run.trial.hint = _IGNORES_DROP
-    except (RunDropped, Exception) as error:
-        if run.ending is None:
-            raise
-        if not isinstance(error, RunDropped):
-            run.trial.hint = _CLEANUP_RAISED.format(run.trial.number, type(error).__name__, error)
-    if isinstance(run.ending, Exception):
-        raise run.ending
-    return run.ending
-
-
 def _gc_promotions() -> int:
     """How many garbage collections have moved objects into the oldest generation."""
     return sum(generation["collections"] for generation in gc.get_stats()[1:])
-
-
-def _yielded(run: _Run) -> Iterator[Any]:
-    """What the run yields from here on. `yield from` would close the run when this is dropped, at a pause."""
-    assert run.values is not None
-    try:
-        while True:
-            yield next(run.values)
-    except StopIteration as end:
-        _keep_returned(run, end.value)
-
-
-def _keep_returned(run: _Run, outcome: Any) -> None:
-    if outcome is None or run.ending:
-        return
-    result = _as_result(run, outcome)
-    number = None if isinstance(result.value, bool) else as_number(result.value)
-    if number is None and result.value is not None:
-        run.trial.hint = _NOT_A_NUMBER.format(type(result.value).__name__)
-    run.measure(result)
-    run.returned, run.last_cost = (
-        Result(number, notes=to_builtin(result.notes, or_text=True)),
-        _plain_number(result.cost),
-    )
-
-
-def _step(run: _Run, outcome: Any) -> Step:
-    result = _as_result(run, outcome)
-    number, now = as_number(result.value), time.perf_counter()
-    seconds, run.since, run.taken = now - run.since, now, run.taken + 1
-    run.measure(result)
-    value = to_builtin(result.value, or_text=True) if number is None else number
-    notes, stderr = to_builtin(result.notes, or_text=True), _plain_number(result.stderr)
-    return Step(run.step, value, _plain_number(result.cost), seconds, notes, stderr)
-
-
-def _as_result(run: _Run, outcome: Any) -> Result:
-    """With the first objective as its value, and any others as outcomes, which a run may report at any step."""
-    result, names = outcome if isinstance(outcome, Result) else Result(outcome), run.turn.task.objectives
-    if names and isinstance(result.value, Mapping) and names[0] not in result.value:
-        is_part_of_run = run.values is not None or run.step
-        if not (is_part_of_run and result.value.keys() <= set(names)):
-            return result  # a mistake, which the study will name
-    value, outcomes = split_values(result.value, result.outcomes, names)
-    return result if value is result.value else replace(result, value=value, outcomes=outcomes)
-
-
-def _plain_number(given: Any) -> Any:
-    """A float, or else plain data that the study can name in its error."""
-    return to_builtin(given, or_text=True) if given is None or finite_number(given) is None else finite_number(given)
