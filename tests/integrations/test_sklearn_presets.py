@@ -18,7 +18,7 @@ import boxwise as bw
 from boxwise.integrations.sklearn import BoxwiseSearchCV
 from boxwise.integrations.sklearn.folds import affordable_folds
 from boxwise.integrations.sklearn.presets import preset_for
-from boxwise.integrations.sklearn.slow_run import slower_leader
+from boxwise.integrations.sklearn.slow_run import LOWER_RATE, slower_leader
 from boxwise.spaces.parameters import UNSET
 
 CLASSES = make_classification(120, 6, random_state=0)
@@ -141,7 +141,7 @@ def test_the_slower_run_takes_the_lowest_rate_that_the_budget_allows():
         study.tell(study.ask(), 0.9, cost=1 / 0.3)
         for rate, size, score in [(0.2, 1, 0.5), (0.12, 2, 0.8), (0.06, 3, 0.6), (0.03, 4, 0.7)]:
             study.add({"rate": rate, "size": size}, score, cost=1 / rate, charge=False)
-        return slower_leader(study, "rate")
+        return slower_leader(study, LOWER_RATE._replace(name="rate"))
 
     assert slower(1000) == {"rate": 0.03, "size": 2}
     assert slower(1 / 0.3 + 22) == {"rate": 0.06, "size": 2}
@@ -202,3 +202,12 @@ def test_a_failure_of_early_stopping_alone_is_reported():
     model, (X, y) = build(BOOSTERS[0], n_jobs=1)
     with pytest.warns(UserWarning, match="Early stopping failed.*unseen labels"):  # a class with only a test row
         BoxwiseSearchCV(model, n_iter=2, cv=KFold(2)).fit(X, np.append(2, y[1:]))
+
+
+@pytest.mark.slow
+def test_the_best_small_forest_is_grown_again_with_more_trees():
+    model = make_pipeline(StandardScaler(), RandomForestClassifier(2))
+    changes = {"randomforestclassifier__min_samples_leaf": None}
+    search = BoxwiseSearchCV(model, changes, preset=True, budget=6, cv=2, random_state=0).fit(*CLASSES)
+    runs = [(*params.values(),) for params in search.cv_results_["params"][1:]]
+    assert any(more >= 2 * trees and share == same for trees, share in runs for more, same in runs)

@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from boxwise import presets
 from boxwise.errors import InputError, one_of
 from boxwise.integrations.sklearn.early_stopping import EARLY_STOPPING, ROUNDS
+from boxwise.integrations.sklearn.slow_run import LOWER_RATE, MORE_TREES, Slowdown
 from boxwise.spaces import Choice, Float, Int, Parameter
 from boxwise.spaces.parameters import UNSET
 from boxwise.values import Params
@@ -64,6 +65,8 @@ _STARTS: dict[str, tuple[tuple[str, ...], list[tuple[float, ...]]]] = {
         [(12, 4, 1.0, 0.15, 0.8, 1.0, 1.0), (48, 7, 3.0, 0.12, 0.7, 1.0, 3.0), (6, 3, 5.0, 0.15, 0.5, 1.0, 5.0)],
     ),
 }
+_FORESTS = ("random_forest", "extra_trees")
+_FOREST_STARTS = (("n_estimators", "max_features", "min_samples_leaf"), [(24, 0.6, 1), (24, 0.35, 5), (24, 0.6, 25)])
 
 
 class Preset(NamedTuple):
@@ -73,7 +76,7 @@ class Preset(NamedTuple):
     space: dict[str, Any]
     starts: list[Params]
     quiet: Params  # settings that silence the library during the search
-    rate: str | None  # the learning rate, if lowering it leads to more rounds and the user has not changed its range
+    slowdown: Slowdown | None
 
 
 def preset_for(estimator: Any, changes: Any, can_stop_early: bool) -> Preset:
@@ -117,7 +120,7 @@ def preset_for(estimator: Any, changes: Any, can_stop_early: bool) -> Preset:
         if changes[key] is None:
             raise InputError(f"space drops {key!r}, which the estimator does not have; {one_of(key, full)}")
     full = {key: one for key, one in (full | dict(changes)).items() if one is not None}
-    keys, rows = _STARTS[name] if stops_early else ((), [])
+    keys, rows = _STARTS[name] if stops_early else _FOREST_STARTS if name in _FORESTS else ((), [])
     starts = [
         {
             prefix + key: value
@@ -127,8 +130,10 @@ def preset_for(estimator: Any, changes: Any, can_stop_early: bool) -> Preset:
         for row in rows
     ]
     is_talkative = name == "lightgbm" and not settings.keys() & {"verbose", "verbosity"}
-    rate_name = prefix + "learning_rate" if stops_early and prefix + "learning_rate" not in changes else None
-    return Preset(name, full, starts, {prefix + "verbose": -1} if is_talkative else {}, rate_name)
+    slowdown = LOWER_RATE if stops_early else MORE_TREES if name in _FORESTS else None
+    if slowdown:  # a parameter that the user changed is left to the search
+        slowdown = None if prefix + slowdown.name in changes else slowdown._replace(name=prefix + slowdown.name)
+    return Preset(name, full, starts, {prefix + "verbose": -1} if is_talkative else {}, slowdown)
 
 
 def current_settings(estimator: Any, names: list[str]) -> Params:

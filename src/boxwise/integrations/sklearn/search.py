@@ -247,7 +247,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         def second_stage() -> bool:
             nonlocal slower
             study.configure(budget=f"{budget:.9f}s")
-            slower = slower_leader(study, rate) if rate and len(study.history.trials) != n_iter else None
+            slower = slower_leader(study, slowdown) if slowdown and len(study.history.trials) != n_iter else None
             return slower is not None and _try_to_enqueue(study, slower)
 
         def print_progress(trial: Trial) -> None:
@@ -261,14 +261,14 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
         study = self._study(distributions, len(splits))
         for params in preset.starts if preset else []:
             _try_to_enqueue(study, params)
-        if rate := preset.rate if preset and budget < math.inf else None:
+        if slowdown := preset.slowdown if preset and budget < math.inf else None:
             study.configure(budget=f"{SEARCH_SHARE * budget:.9f}s")
         has_limit = study.budget or self.min_gain_per_cost
         n_iter = self.n_iter or (None if has_limit else _DEFAULT_N_ITER)
         folds = FoldScheduler(
             study, task, self._score_of, n_iter, print_progress, lambda one: fitter.needs_rounds(candidate(one)), timed
         )
-        folds.run(self.n_jobs, self.pre_dispatch, second_stage if rate else None)
+        folds.run(self.n_jobs, self.pre_dispatch, second_stage if slowdown else None)
 
         self.baseline_ = (baseline := study.baseline) and replace(baseline, params=dict(todays or {}))
         self.earlier_studies_ = study.earlier_studies
