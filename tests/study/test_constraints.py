@@ -94,3 +94,9 @@ def test_trials_from_another_study_are_added_all_or_none():
     fields = ("params", "state", "value", "cost", "constraints", "error")
     for new, old in zip(study.add_trials(source.trials), source.trials, strict=True):
         assert [getattr(new, name) for name in fields] == [getattr(old, name) for name in fields]
+
+
+def test_a_limit_on_parameters_points_to_where():
+    study = bw.Study({"a": bw.Float(0, 1), "b": bw.Float(0, 1)}, constraints=["a+b<=1"])
+    with pytest.raises(bw.InputError, match=r"give where='a\+b <= 1' instead"):
+        study.tell(study.ask(), 1.0)

@@ -155,3 +155,17 @@ def test_a_price_for_one_objective_is_not_taken_for_a_share_of_the_hypervolume()
 def test_a_mistake_gets_a_remedy(call, message):
     with pytest.raises(bw.InputError, match=message):
         call()
+
+
+def test_a_threshold_does_not_outlive_its_direction():
+    objectives = {"a": "maximize", "b": "minimize"}
+    study = bw.Study({"x": bw.Float(0, 1)}, objectives=objectives, thresholds={"a": 0, "b": 5})
+    study.add({"x": 0.5}, (1, 2))
+    study.configure(objectives=objectives | {"b": "maximize"})
+    assert (study.history.settings.thresholds, len(study.best_trials)) == ({"a": 0}, 1)
+
+
+def test_a_tuple_of_the_wrong_length_is_explained():
+    study = bw.Study({"x": bw.Float(0, 1)}, objectives={"a": "maximize", "b": "minimize"})
+    with pytest.raises(bw.InputError, match="the study has 2 objectives; report every objective by name"):
+        study.tell(study.ask(), (1, 2, 3))

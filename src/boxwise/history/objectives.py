@@ -53,9 +53,12 @@ def split_values(given: Any, outcomes: Any, names: Sequence[str]) -> tuple[Any, 
 
 
 def check_has_first(label: str, given: Any, names: Sequence[str]) -> None:
-    """A dict without the first objective is a mistake, such as a misspelt name, and not a failed trial."""
+    """A dict without the first objective, or a tuple of the wrong length, is a mistake and not a failed trial."""
     if names and isinstance(given, Mapping) and names[0] not in given:
         raise InputError(f"{label} is {given!r:.200}, with no {names[0]!r}; {remedy(names)}. Nothing was recorded")
+    if names[1:] and isinstance(given, list | tuple) and len(given) != len(names):
+        problem = f"{label} is {given!r:.200}, but the study has {len(names)} objectives"
+        raise InputError(f"{problem}; {remedy(names)}. Nothing was recorded")
 
 
 def remedy(names: Sequence[str]) -> str:

@@ -54,7 +54,9 @@ def objective_fields(
         for name in [*stored.other_objectives, *objectives]
         if name in objectives.keys() - {first}
     }
-    kept = {name: value for name, value in stored.thresholds.items() if others and name in objectives}
+    # A threshold is a worst value, so it would mean the opposite in the other direction.
+    same = {name for name, way in objectives.items() if stored.other_objectives.get(name, way) == way}
+    kept = {name: value for name, value in stored.thresholds.items() if others and name in same}
     return {"metric": first, "other_objectives": others, "thresholds": kept}
 
 

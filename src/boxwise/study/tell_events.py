@@ -1,5 +1,6 @@
 """Checks a reported result and builds the events that record it. Nothing here writes."""
 
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -111,10 +112,13 @@ def _check_outcomes_reported(history: History, events: list[Event]) -> InputErro
             is_reported = name in outcomes or (history.has_several_objectives and name in names)
             if not is_reported and not any(name in trial.outcomes for trial in reversed(history.trials)):
                 others = f", only {', '.join(outcomes):.200}" if outcomes else ""
+                is_on_params = any(word in history.space.parameters for word in re.findall(r"[\w.]+", name))
                 return InputError(
                     f"the study has the constraint {constraint}, but trial {result.number} reported no outcome "
                     f"{name!r}{others}; report it, as in bw.Result(value, outcomes={{{name!r}: ...}}), with None if "
                     "it is not known yet. The value was kept, but cannot be the best until you call correct()"
+                    + f". To limit the parameters themselves, give where={str(constraint)!r} instead"
+                    * is_on_params
                 )
     return None
 
