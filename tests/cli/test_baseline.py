@@ -92,3 +92,45 @@ def test_in_the_lab_it_is_the_first_row(boxwise, tmp_path):
     assert f"yield 40 in {rows[0]['id']}; the best is 10 better (25%)" in " ".join(
         boxwise("record", "a.db", "a.csv")[1].split()
     )
+
+
+TEMPLATES = {
+    "t.yaml": "fit:\n  lr: 1e-3\n  opt: adam\n  momentum: 0.9\n  augment: no\n  depth: 3\nsizes:\n- 8\n- 8\n",
+    "t.toml": 'sizes = [8, 8]\n[fit]\nlr = 1e-3\nopt = "adam"\nmomentum = 0.9\naugment = false\ndepth = 3\n',
+    "t.json": '{"fit": {"lr": 1e-3, "opt": "adam", "momentum": 0.9, "augment": false, "depth": 3}, "sizes": [8, 8]}',
+}
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_a_template_gives_the_values_that_are_left_out(name, boxwise, tmp_path):
+    (tmp_path / name).write_text(TEMPLATES[name])
+    space = ["lr=0.01..1:log", "opt=sgd,adam", "momentum=0.0..1.0:when=opt=sgd", "augment=true,false", "depth=2..9"]
+    flags = [word for one in [*space, "sizes=[4],[16]"] for word in ("--param", one)]
+    boxwise("run", *GOAL, *flags, "--template", name, "--baseline", "depth=7", "--n-trials", "1", "--", *ECHO, name)
+    with bw.load(tmp_path / "a.db") as study:
+        assert study.best.params == {"lr": 0.001, "opt": "adam", "augment": False, "depth": 7, "sizes": [8, 8]}
+
+
+def test_a_templates_alias_must_be_given(boxwise, tmp_path):
+    (tmp_path / "t.yaml").write_text("base: &base 0.1\nlr: *base\n")
+    flags = ["--param", "lr=0.01..1", "--template", "t.yaml", "--baseline", "defaults", "--n-trials", "1"]
+    assert "cannot read lr from t.yaml" in boxwise("run", *GOAL, *flags, "--", *ECHO, "t.yaml")[2]
+
+
+def test_none_removes_the_baseline(boxwise, tmp_path):
+    for baseline in ("depth=3", "none"):
+        boxwise(
+            "run", *GOAL, "--param", "depth=2..8", "--baseline", baseline, "--n-trials", "1", "--", *ECHO, "{depth}"
+        )
+    with bw.load(tmp_path / "a.db") as study:
+        assert (len(study.trials), study.baseline) == (2, None)
+
+
+def test_suggest_confirms_a_baseline_and_a_warm_start(boxwise, tmp_path):
+    (tmp_path / "old.csv").write_text("heat,yield\n20,5\n60,40\n")
+    boxwise("suggest", "a.db", "--maximize", "yield", "--param", "heat=20..100", "-n", "0")
+    assert "heat=65" in boxwise("suggest", "a.db", "--baseline", "heat=65", "-n", "0")[1]
+    assert "old.csv, 2 trials" in boxwise("suggest", "a.db", "--warm-start", "old.csv", "-n", "0")[1]
+    assert boxwise("suggest", "a.db", "--baseline", "none", "-n", "0")[0] == 0
+    with bw.load(tmp_path / "a.db") as study:
+        assert study.baseline is None

@@ -176,3 +176,37 @@ def test_a_lucky_gain_is_told_from_a_real_one(direction, slope, is_real):
     assert study.baseline.gain > 0
     assert study.baseline.exceeds_noise is is_real
     assert ("more than the noise" if is_real else "may be noise") in study.summary()
+
+
+def test_values_that_are_left_out_keep_to_where():
+    space = {name: bw.Float(0, 100, step=1) for name in "abc"} | {"base": bw.Choice(["KOH", "DBU"])}
+    params = bw.Study(space, where="a + b + c == 100", baseline={"a": 70, "base": "NaH"}).ask().params
+    assert (params["a"], params["b"] + params["c"], params["base"]) == (70, 30, "NaH")
+    given = {"a": 70, "b": 70, "c": 70, "base": "KOH"}
+    assert bw.Study(space, where="a + b + c == 100", baseline=given).ask().params == given
+    pool = bw.Pool([{"base": "KOH", "heat": heat} for heat in (10, 20)])
+    assert bw.Study(pool, where="heat >= 20", baseline={"base": "KOH"}).ask().row == 1
+
+
+def test_false_removes_it(tmp_path):
+    bw.Study(SPACE, baseline=TODAY, storage=tmp_path / "a.db").close()
+    bw.load(tmp_path / "a.db", baseline=False).close()
+    with bw.load(tmp_path / "a.db") as study:
+        assert (study.baseline, study.ask().origin) == (None, "design")
+
+
+def test_a_late_baseline_waits_for_a_budget_that_can_pay_for_it():
+    study = bw.Study(CUBE, budget=33, seed=0)
+    for _ in range(3):
+        study.tell(study.ask(), 1.0, cost=10)
+    study.configure(baseline={"a": 0.9})
+    assert study.ask() is None
+    study.configure(budget=60)
+    assert study.ask().origin == "baseline"
+
+
+def test_outside_a_pool_it_needs_its_price():
+    pool = bw.Pool([{"heat": 10, "price": 1}, {"heat": 20, "price": 2}], {"heat": bw.Int(10, 20)})
+    with pytest.raises(bw.InputError, match="give its 'price' too"):
+        bw.Study(pool, cost="price", baseline={"heat": 15}).ask()
+    assert bw.Study(pool, cost="price", baseline={"heat": 15, "price": 3}).ask().expected_cost == 3

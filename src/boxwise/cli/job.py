@@ -12,7 +12,7 @@ import msgspec
 
 from boxwise import presets
 from boxwise.cli.objectives import as_objectives, read_thresholds
-from boxwise.cli.params import parse_params
+from boxwise.cli.params import parse_params, read_baseline
 from boxwise.cli.syntax import (
     OPTIONS,
     build_list,
@@ -129,7 +129,7 @@ def read_job(target: list[str], param_flags: list[str], flags: dict[str, Any]) -
         space = _preset_space(preset, in_command, template, has_config, space)
     inputs = ProgramInputs(command, space, folder, Path(template) if template else None, metric_file)
     if given.get("baseline") is not None:
-        given["baseline"] = parse_params(given["baseline"], "--baseline", space, has_config)
+        given["baseline"] = read_baseline(given["baseline"], space, has_config, inputs.template)
     enqueued = [parse_params(one, "--enqueue", space, has_config) for one in given.pop("enqueue", None) or []]
     for params in enqueued:
         TreeSpace(space).fill(params)  # refuse a mistake before a study is created

@@ -121,7 +121,7 @@ def suggest(
     boxwise suggest lab.db --maximize yield --maximize purity --param temperature=20..100:step=5
     boxwise suggest lab.db
     """
-    from boxwise.cli.params import split_pairs
+    from boxwise.cli.params import removes_baseline, split_pairs
     from boxwise.cli.syntax import split_flag
     from boxwise.formatting import format_lines
     from boxwise.lab import suggest_batch
@@ -149,7 +149,7 @@ def suggest(
         size=batch,
         suffix=output.suffix.lower() if output else None,
         worth=worth,
-        baseline=split_pairs(baseline, "--baseline") if baseline else None,
+        baseline=False if removes_baseline(baseline) else split_pairs(baseline, "--baseline") if baseline else None,
         settings={"budget": budget, "replicates": replicates, "policy": policy, "stopping": stopping, "seed": seed}
         | {"warm_start": [] if warm_start == ["none"] else warm_start or None},
     )

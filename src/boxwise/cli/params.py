@@ -4,12 +4,15 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from boxwise.cli.syntax import parse_value
 from boxwise.errors import InputError
 from boxwise.history.trials import State
-from boxwise.spaces import Float, Int, Parameter
+from boxwise.programs.template import Template
+from boxwise.spaces import Float, Int, Parameter, TreeSpace
+from boxwise.spaces.baseline import complete_baseline
+from boxwise.spaces.tree import is_active
 from boxwise.spaces.where import Where
 from boxwise.study import Study
 from boxwise.values import Params, finite_number, is_subset, parse_number
@@ -26,6 +29,27 @@ def parse_params(
     if isinstance(given, Mapping):
         return dict(given)
     return {name: _value(text, space.get(name), typed) for name, text in split_pairs(given, option).items()}
+
+
+def read_baseline(
+    given: Any, space: Mapping[str, Parameter], typed: bool, template: Template | None
+) -> Params | Literal[False]:
+    """A template holds today's settings, so it gives the values that are left out."""
+    if removes_baseline(given):
+        return False
+    params = parse_params(given, "--baseline", space, typed)
+    if template is None:
+        return params
+    in_file = template.current_values(besides=params)
+    for name, value in in_file.items():  # YAML 1.1 takes 1e-3 for text
+        if isinstance(value, str) and not space[name].contains(value) and (number := parse_number(value)) is not None:
+            in_file[name] = number if isinstance(space[name], Float | Int) or space[name].contains(number) else value
+    whole = complete_baseline(TreeSpace(space), in_file | params).params
+    return {name: value for name, value in in_file.items() if is_active(space[name], whole, space)} | params
+
+
+def removes_baseline(given: Any) -> bool:
+    return given in ("none", ["none"])
 
 
 def split_pairs(given: str | Sequence[str], option: str) -> dict[str, str]:

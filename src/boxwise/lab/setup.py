@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
+from boxwise.analysis.earlier_studies import earlier_study_lines
 from boxwise.analysis.front import describe_thresholds
 from boxwise.errors import InputError, one_of
 from boxwise.formatting import Line, format_number
@@ -35,7 +36,7 @@ from boxwise.spaces.where import Where, formula_columns
 from boxwise.storage import Location
 from boxwise.study import Study
 from boxwise.study.settings import Settings, SettingsUpdate
-from boxwise.values import count_of, finite_number, parse_number, value_key
+from boxwise.values import count_of, finite_number, format_params, parse_number, value_key
 
 _UNKNOWN, _NONE = "unknown", "none"
 
@@ -59,7 +60,7 @@ class SuggestFlags:
     size: int | None = None
     suffix: str | None = None
     worth: str | None = None
-    baseline: Mapping[str, str] | None = None
+    baseline: Mapping[str, str] | Literal[False] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # for Study
 
 
@@ -110,7 +111,7 @@ def set_up(storage: Location, name: str | None, flags: SuggestFlags) -> tuple[Ca
             settings["budget"] = read_number(budget.strip()) or budget  # such as $500
         settings["min_gain_per_cost"] = min_gain_per_cost(flags.worth, objectives, history)
         if flags.baseline is not None:
-            settings["baseline"] = _read_baseline(flags.baseline, space)
+            settings["baseline"] = False if flags.baseline is False else _read_baseline(flags.baseline, space)
         if settings["thresholds"] and len(objectives) == 1:
             raise InputError("--threshold needs two or more objectives; add one, or limit an outcome with --limit")
         if study is None:
@@ -130,6 +131,7 @@ def set_up(storage: Location, name: str | None, flags: SuggestFlags) -> tuple[Ca
         raise
     has_changed = replace(lab_settings, size=0, suffix="") != replace(before, size=0, suffix="")
     is_new = has_changed or lines or flags.where or _goal_lines(study.history) != stored_goal
+    is_new = is_new or flags.baseline is not None or flags.settings.get("warm_start") is not None
     return campaign, [*lines, *_describe(campaign)] if is_new else []
 
 
@@ -285,6 +287,9 @@ def _describe(campaign: Campaign) -> list[Line]:
         price = f"learned from what you write under {campaign.heading('actual cost')!r}"
     lines = [*_goal_lines(history), ("Price", price)]
     lines += [("" if place else "Where", formula) for place, formula in enumerate(history.settings.where)]
+    if history.settings.baseline is not None:
+        lines += [("Baseline", format_params(history.settings.baseline))]
+    lines += earlier_study_lines(campaign.study.earlier_studies)
     if bought := [f"{value} for {format_number(price, 6)}" for _, value, price in lab_settings.purchases]:
         lines += [("Bought once", ", ".join(bought))]
     return lines + ([("Same in a batch", ", ".join(lab_settings.same))] if lab_settings.same else [])

@@ -25,6 +25,9 @@ class Document(Protocol):
     def render(self, changes: Mapping[int, Any]) -> str:
         """The file with new values, which are given by their position in `entries`."""
 
+    def value(self, position: int) -> Any:
+        """What the file has there. Raises ValueError if only the program can tell, as for a YAML tag of its own."""
+
 
 class JsonDocument:
     def __init__(self, text: str) -> None:
@@ -38,12 +41,16 @@ class JsonDocument:
             _at(data, parents)[key] = value
         return to_json(data)
 
+    def value(self, position: int) -> Any:
+        return _at(self._data, list(self.entries[position].path))
+
 
 class TomlDocument:
     def __init__(self, text: str) -> None:
         import tomllib
 
-        self._text, self.entries = text, list(entries_of(tomllib.loads(text)))
+        self._text, self._data = text, tomllib.loads(text)
+        self.entries = list(entries_of(self._data))
 
     def render(self, changes: Mapping[int, Any]) -> str:
         import tomlkit
@@ -57,11 +64,15 @@ class TomlDocument:
                 _at(document, parents)[key] = tomlkit.value(_toml_literal(value))
         return tomlkit.dumps(document)
 
+    def value(self, position: int) -> Any:
+        return _at(self._data, list(self.entries[position].path))
+
 
 class _Span(NamedTuple):
     start: int
     end: int
     prefix: str = ""  # what the span holds before the value: a colon, an anchor, a tag
+    node: Any = None  # the mark at which the value itself starts
 
 
 class YamlDocument:
@@ -82,10 +93,19 @@ class YamlDocument:
     def render(self, changes: Mapping[int, Any]) -> str:
         pieces, done = [], 0
         for position in sorted(changes):
-            start, end, prefix = self._spans[position]
+            start, end, prefix, _ = self._spans[position]
             pieces += [self._text[done:start], prefix, _literal(changes[position], _yaml_scalar)]
             done = end
         return "".join([*pieces, self._text[done:]])
+
+    def value(self, position: int) -> Any:
+        import yaml
+
+        _, end, _, node = self._spans[position]
+        try:
+            return yaml.safe_load(" " * node.column + self._text[node.index : end])
+        except yaml.YAMLError:
+            raise ValueError("it has an alias or a tag") from None
 
     def _read(self, event: Any, events: Iterator[Any], path: KeyPath, key_end: int | None = None) -> int:
         """Add a node and those inside it, and return where its text ends."""
@@ -115,7 +135,7 @@ class YamlDocument:
             start, prefix = key_end, f": {prefix}"
         elif start == end:
             prefix = " " if key_end is None else ": "
-        self._spans[position] = _Span(start, end, prefix)
+        self._spans[position] = _Span(start, end, prefix, event.start_mark)
         return int(end)
 
 

@@ -61,6 +61,16 @@ class Template:
         paths = {entries[position].path for position, one in self._keys.items() if one == name}
         return any(one.path[:-1] in paths and isinstance(one.path[-1], str) for one in entries if one.path)
 
+    def current_values(self, besides: Collection[str]) -> dict[str, Any]:
+        """What the file has in the keys that the parameters fill."""
+        values: dict[str, Any] = {}
+        for position, name in self._keys.items():
+            try:
+                values |= {} if name in besides else {name: self._document.value(position)}
+            except ValueError as error:
+                raise InputError(f"cannot read {name} from {self.path}: {error}; give it in the baseline") from None
+        return values
+
     def remedy(self, name: str) -> str:
         """For a parameter that it does not use."""
         paths = [entry.path for entry in self._document.entries if entry.path]

@@ -1,7 +1,8 @@
 """A baseline's params, which may lie outside the space."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +13,11 @@ from boxwise.spaces.parameters import ABSENT, UNLISTED_OFFSET, UNSET, Parameter
 from boxwise.spaces.pool import Pool
 from boxwise.spaces.ranges import Float, Int
 from boxwise.spaces.tree import TreeSpace, is_active
+from boxwise.spaces.where import Where
 from boxwise.values import Params, is_subset, to_builtin
 
 
-def complete_baseline(space: Space, given: Any) -> CheckedParams:
+def complete_baseline(space: Space, given: Any, where: Sequence[str] = ()) -> CheckedParams:
     """The given values as they are. A missing one is its parameter's `default`, or else as for an enqueued trial."""
     if not isinstance(given, Mapping):
         raise InputError(f"baseline is {given!r:.60}; give a dict of today's settings, such as {{'lr': 0.1}}")
@@ -26,13 +28,12 @@ def complete_baseline(space: Space, given: Any) -> CheckedParams:
     values = {name: _plain(name, value, known.get(name)) for name, value in given.items()}
     if isinstance(space, Pool):
         if any(is_subset(values, row) for row in space.candidates):
-            return space.fill(values)
+            return Where(where, space).fill(values)
         for name in known:
             if name not in values and is_active(known[name], values):
                 raise InputError(f"baseline matches no row of the pool, so it needs every parameter; give {name!r} too")
     else:
-        while missing := [name for name in known if _needs_value(name, known, values)]:
-            values |= {name: _missing_value(name, known) for name in missing}
+        values = _filled(values, known, Where(where, space))
     return CheckedParams({name: values[name] for name in names if name in values})
 
 
@@ -59,6 +60,21 @@ def _plain(name: str, value: Any, parameter: Parameter | None) -> Any:
     # For a Float, 1 must not become 1.0: to some libraries the first is a count and the second a share.
     is_listed_or_whole = parameter and not isinstance(parameter, Float) and parameter.contains(value)
     return parameter.check(name, value) if parameter and is_listed_or_whole else value
+
+
+def _filled(given: Params, known: Mapping[str, Parameter], where: Where) -> Params:
+    """Values that the user chose stay, even if `where` forbids them. Made-up ones move to where it allows them."""
+    values = dict(given)
+    while missing := [name for name in known if _needs_value(name, known, values)]:
+        values |= {name: _missing_value(name, known) for name in missing}
+    if not where.broken_by(values):
+        return values
+    chosen = {name: value for name, value in values.items() if name in given or known[name].default is not UNSET}
+    with suppress(InputError):
+        inside = {name: value for name, value in chosen.items() if known[name].contains(value)}
+        if not where.broken_by(moved := where.fill(inside).params | chosen):
+            return moved
+    return values
 
 
 def _needs_value(name: str, known: Mapping[str, Parameter], values: Params) -> bool:

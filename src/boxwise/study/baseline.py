@@ -1,5 +1,6 @@
 """Running the baseline: before any other trial, once, and to its last step."""
 
+from boxwise.errors import InputError
 from boxwise.history.events import Resumed, Started
 from boxwise.history.history import History
 from boxwise.history.trials import BASELINE
@@ -22,9 +23,13 @@ def decide_baseline(surrogates: Surrogates, functions: UserFunctions) -> Started
         return None
     params, cost = history.space.restore(params), None
     if surrogates.known_costs:
+        if (column := history.settings.cost_column) and column not in params:
+            raise InputError(f"the baseline is not a row of the pool, so it has no cost; give its {column!r} too")
         if (cost := float(surrogates.known_costs.of([dict(params)])[0])) > history.available:
             return None
     elif expected := surrogates.costs.expected(history.space.locate([params], [row])[0]):
+        if expected > history.available and any(trial.cost for trial in history.trials if trial.value is not None):
+            return None  # before the study's own first cost, the estimate is too rough to hold it back
         cost = min(expected, max(history.available, 0.0))
     steps = history.settings.steps
     if history.settings.steps_function:  # of the params themselves, since a point cannot lie outside the space

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, TypedDict, cast
+from typing import Any, Literal, TypedDict, cast
 
 from boxwise.errors import InputError, one_of
 from boxwise.history.constraints import parse_constraint
@@ -48,7 +48,7 @@ class Settings(TypedDict, total=False):
     constraints: str | Sequence[str] | None
     notes: Mapping[str, Any] | None
     replicates: bool | None
-    baseline: Mapping[str, Any] | None
+    baseline: Mapping[str, Any] | Literal[False] | None
     seed: int | None
     metric: str | None
     program: str | None
@@ -140,13 +140,16 @@ class SettingsUpdate:
         if self._objectives:
             direction = history.direction if history else self.direction
             fields = objective_fields(self._objectives, fields.get("metric"), stored, direction) | fields
-        if self._baseline is not None:
-            fields["baseline"], fields["baseline_row"] = complete_baseline(space, self._baseline)
+        self.check_where(space, stored.where)
+        if self._baseline is False:
+            fields["baseline"] = fields["baseline_row"] = None
+        elif self._baseline is not None:
+            where = fields.get("where", stored.where)
+            fields["baseline"], fields["baseline_row"] = complete_baseline(space, self._baseline, where)
         if self._fidelity is not None:
             fields["fidelity"] = _parse_fidelity(self._fidelity, space)
         if self._cost_prior is not None:
             fields["cost_prior"] = _parse_cost_prior(self._cost_prior, space)
-        self.check_where(space, stored.where)
         settings = replace(stored, **fields)
         check_objectives(settings)
         if settings.purchases and not settings.cost_is_known:

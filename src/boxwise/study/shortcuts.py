@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from boxwise.errors import BoxwiseError
 from boxwise.execution.options import Duration
@@ -47,7 +47,7 @@ def minimize(
     where: WhereLike | None = None,
     constraints: str | Sequence[str] | None = None,
     replicates: bool | None = None,
-    baseline: Mapping[str, Any] | None = None,
+    baseline: Mapping[str, Any] | Literal[False] | None = None,
     seed: int | None = None,
     metric: str | None = None,
     program: str | None = None,
@@ -95,7 +95,7 @@ def minimize(
         What is known about cost in advance. See `Study`.
     warm_start : optional
         Earlier studies to learn from. See `Study`.
-    baseline : dict, optional
+    baseline : dict or False, optional
         Today's settings. They run first, and the summary shows the gain over them. See `Study`.
     steps, best_step, where, constraints, replicates : optional
         The steps in a full run, which one gives its value, and which params and results are allowed. See `Study`.
@@ -162,7 +162,7 @@ def maximize(
     where: WhereLike | None = None,
     constraints: str | Sequence[str] | None = None,
     replicates: bool | None = None,
-    baseline: Mapping[str, Any] | None = None,
+    baseline: Mapping[str, Any] | Literal[False] | None = None,
     seed: int | None = None,
     metric: str | None = None,
     program: str | None = None,
@@ -210,7 +210,7 @@ def maximize(
         What is known about cost in advance. See `Study`.
     warm_start : optional
         Earlier studies to learn from. See `Study`.
-    baseline : dict, optional
+    baseline : dict or False, optional
         Today's settings. They run first, and the summary shows the gain over them. See `Study`.
     steps, best_step, where, constraints, replicates : optional
         The steps in a full run, which one gives its value, and which params and results are allowed. See `Study`.
@@ -274,7 +274,7 @@ def load(
     where: WhereLike | None = None,
     constraints: str | Sequence[str] | None = None,
     replicates: bool | None = None,
-    baseline: Mapping[str, Any] | None = None,
+    baseline: Mapping[str, Any] | Literal[False] | None = None,
     seed: int | None = None,
     metric: str | None = None,
     program: str | None = None,
@@ -309,7 +309,7 @@ def load(
         What is known about cost in advance. See `Study`.
     warm_start : optional
         Earlier studies to learn from. See `Study`.
-    baseline : dict, optional
+    baseline : dict or False, optional
         Today's settings. They run first, and the summary shows the gain over them. See `Study`.
     steps, best_step, where, constraints, replicates : optional
         The steps in a full run, which one gives its value, and which params and results are allowed. See `Study`.

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from boxwise.acquisition.candidates import THOROUGH_EFFORT
 from boxwise.acquisition.context import Context
@@ -130,9 +130,10 @@ class Study:
     replicates : bool, optional
         Whether the same params may be suggested again. By default, only the leaders of a noisy objective are, and never
         the rows of a `Pool`. False forbids all repeats, and True allows any.
-    baseline : dict, optional
+    baseline : dict or False, optional
         Today's settings. They run first, once and exactly as given, even if they lie outside the space. The search
         starts near them, and `Study.baseline` has the gain over them. A parameter that is left out takes its `default`.
+        False removes a stored baseline.
     seed : int, optional
         Makes the suggestions repeatable, if trials run one at a time and cost is known or reported.
     metric : str, optional
@@ -206,7 +207,7 @@ class Study:
         where: WhereLike | None = None,
         constraints: str | Sequence[str] | None = None,
         replicates: bool | None = None,
-        baseline: Mapping[str, Any] | None = None,
+        baseline: Mapping[str, Any] | Literal[False] | None = None,
         seed: int | None = None,
         metric: str | None = None,
         program: str | None = None,
@@ -1021,7 +1022,7 @@ class Study:
         where: WhereLike | None = None,
         constraints: str | Sequence[str] | None = None,
         replicates: bool | None = None,
-        baseline: Mapping[str, Any] | None = None,
+        baseline: Mapping[str, Any] | Literal[False] | None = None,
         seed: int | None = None,
         metric: str | None = None,
         program: str | None = None,
@@ -1047,7 +1048,7 @@ class Study:
             What is known about cost in advance. See `Study`.
         warm_start : optional
             Earlier studies to learn from. See `Study`.
-        baseline : dict, optional
+        baseline : dict or False, optional
             Today's settings. They run first, and the summary shows the gain over them. See `Study`.
         steps, best_step, where, constraints, replicates : optional
             The steps in a full run, which one gives its value, and which params and results are allowed. See `Study`.
