@@ -211,3 +211,9 @@ def test_the_best_small_forest_is_grown_again_with_more_trees():
     search = BoxwiseSearchCV(model, changes, preset=True, budget=6, cv=2, random_state=0).fit(*CLASSES)
     runs = [(*params.values(),) for params in search.cv_results_["params"][1:]]
     assert any(more >= 2 * trees and share == same for trees, share in runs for more, same in runs)
+
+
+def test_equal_scores_get_no_slower_run():
+    study = bw.Study({"learning_rate": bw.Float(0.01, 0.2, log=True)}, budget=100)
+    study.add({"learning_rate": 0.2}, 1.0, cost=1)
+    assert slower_leader(study, LOWER_RATE) is None

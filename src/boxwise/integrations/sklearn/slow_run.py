@@ -33,5 +33,7 @@ def slower_leader(study: Study, slowdown: Slowdown) -> Params | None:
     values = [leader[name] * factor for factor in slowdown.factors]
     values = values if isinstance(parameter, Int) else [float(f"{value:.3g}") for value in values]
     options = [leader | {name: value} for value in values if parameter.contains(value)]
-    costs = [one.cost for one in study.predict(options)] if options else []
+    if not options or not (predictions := study.predict(options)):  # there are none while all scores are equal
+        return None
+    costs = [one.cost for one in predictions]
     return next((one for one, cost in zip(options, costs, strict=True) if cost and cost <= history.remaining), None)
