@@ -2,6 +2,7 @@
 
 With gap = best score - score, the family is -log(1 + gap / bend): linear for gaps under `bend`, and logarithmic
 for larger ones. Above the best score each warp is linear, so one factor converts a gain to the user's units.
+Below the worst it is linear too, since no result says that the tail goes on.
 """
 
 import math
@@ -39,6 +40,7 @@ class OutputWarps:
         median_gap = math.sqrt(positive[(len(positive) - 1) // 2] * positive[len(positive) // 2]) if gaps.any() else 1.0
         self.log_bends: Array = np.log(self._bends / median_gap)  # the scale on which a prior is stated
         raw = -np.log1p(gaps[:, None] / self._bends)
+        self._lowest = raw.min(axis=0)
         self._centres = raw.sum(axis=0) / len(raw)
         centred = raw - self._centres
         self._spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(raw))
@@ -48,7 +50,7 @@ class OutputWarps:
 
     def unit(self, warp: int, target: float) -> float:
         """Score per unit of target, at this target."""
-        raw = min(self._centres[warp] + self._spreads[warp] * target, 0.0)
+        raw = min(max(self._centres[warp] + self._spreads[warp] * target, self._lowest[warp]), 0.0)
         return self._scale * float(self._bends[warp] * self._spreads[warp] * np.exp(-raw))
 
     def variances(self, stderrs: Array) -> Array:
@@ -66,12 +68,16 @@ class OutputWarps:
 
     def to_target(self, warp: int, score: float) -> float:
         gap = float(round_mantissa(np.array(2 * (self._best / 2 - score / 2) / self._scale)) / self._bends[warp])
-        return float(((-np.log1p(gap) if gap > 0 else -gap) - self._centres[warp]) / self._spreads[warp])
+        curved = min(max(gap, 0.0), math.expm1(-self._lowest[warp]))
+        raw = -math.log1p(curved) - (gap - curved) / (1 + curved)
+        return float((raw - self._centres[warp]) / self._spreads[warp])
 
     def to_score(self, warp: int, targets: Array) -> Array:
         raw = self._centres[warp] + self._spreads[warp] * targets
+        curved = np.clip(raw, self._lowest[warp], 0.0)
         with np.errstate(over="ignore"):
-            scores: Array = self._best + self._scale * (self._bends[warp] * np.where(raw > 0, raw, -np.expm1(-raw)))
+            gaps = np.expm1(-curved) - (raw - curved) * np.exp(-curved)
+            scores: Array = self._best - self._scale * (self._bends[warp] * gaps)
         return scores
 
 
