@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+import pytest
 
 import boxwise as bw
 from boxwise.acquisition.multistage import MultiStageAcquisition
@@ -59,27 +60,26 @@ def test_budget_is_also_reserved_for_a_run_that_is_predicted_just_under_the_best
         with study.context() as context:
             paused = context.runs.paused
             lead = (paused.mean[0] - context.runs.best) / paused.sd[0]
-            return lead, np.isfinite(MultiStageAcquisition(context).spendable).any()
+            return lead, (MultiStageAcquisition(context).spendable < context.available).any()
 
     cases = [lead_and_reservation(best) for best in np.linspace(-0.3, 0.69, 34)]
     assert {is_reserved for lead, is_reserved in cases if -0.45 < lead < 0} == {True}
     assert {is_reserved for lead, is_reserved in cases if lead < -0.55} == {False}
 
 
-def test_a_few_expensive_runs_are_not_allowed_to_use_up_the_budget():
+def test_cost_counts_for_more_when_less_of_the_budget_is_left():
     def cost(params):
         return 4 * 30 ** params["x"]
 
-    def cost_of_next_run(budget):
+    def multiplier(budget):
         study = bw.Study(SQUARE, steps=4, cost=cost, seed=0)
         for x, y in product((0.0, 0.5, 1.0), (0.1, 0.5, 0.9)):
             study.add({"x": x, "y": y}, 0.5 * np.sin(9 * y + 5 * x) - x, cost=0)
         study.configure(budget=budget)
-        return cost(study.ask().params)
+        with study.context() as context:
+            return MultiStageAcquisition(context).multiplier
 
-    # The most promising run costs about 75, and the cheapest 4.
-    assert cost_of_next_run(budget=500) < 15
-    assert cost_of_next_run(budget=100_000) > 40
+    assert multiplier(budget=1000) / multiplier(budget=100_000) == pytest.approx(100, rel=0.1)
 
 
 def test_a_run_that_cannot_be_resumed_later_continues_when_it_is_slightly_behind():
@@ -111,3 +111,40 @@ def test_a_whole_run_is_chosen_with_what_stopped_runs_have_shown():
     trial = study.ask(whole=True, resume=False)
     assert (trial.origin, trial.until, trial.expected_cost) == ("pbgi", 16, 16)
     assert abs(trial.params["x"] - 0.3) < 0.1
+
+
+def test_a_paused_run_that_cannot_win_is_not_finished_when_nothing_else_is_left():
+    study = bw.Study({"n": bw.Int(1, 6)}, steps=16, cost=lambda params: 16, budget=1000, seed=0)
+    while trial := study.ask():
+        study.tell(trial, [trial.params["n"] + 0.1 / step for step in range(trial.step + 1, trial.until + 1)])
+    assert study.best.params == {"n": 1}
+    assert [trial.state for trial in study.trials if trial.params["n"] > 3] == ["paused"] * 3
+
+
+def test_the_leftover_budget_does_not_go_to_cheap_runs_that_cannot_win():
+    study = bw.Study(LINE, steps=4, cost=lambda params: 30 ** params["x"], seed=0)
+    for x in np.linspace(0, 1, 9):
+        study.add({"x": x}, 1 - x)
+    study.configure(budget=study.spent + 3)
+    assert study.ask() is None
+    assert "cannot finish a run that could win" in study.stop_reason
+
+
+def test_with_no_result_the_rest_of_the_budget_goes_to_a_run_that_may_end_early():
+    study = bw.Study(LINE, steps=500, seed=0)
+    for x, steps in ((0.1, 16), (0.5, 128)):
+        run_to(study, x, curve(x, steps))
+    study.configure(budget=study.spent + 100)
+    trial = study.ask()
+    assert trial.number == 1
+    assert 210 < trial.until <= 228
+
+
+def test_a_study_of_one_step_is_a_study_of_whole_trials():
+    def params(**settings):
+        study = bw.Study(SQUARE, budget=20, cost=lambda params: 1 + params["x"], seed=0, **settings)
+        while trial := study.ask():
+            study.tell(trial, bowl(trial.params))
+        return [trial.params for trial in study.trials]
+
+    assert params(steps=1) == params()

@@ -4,13 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from scipy.optimize import approx_fprime
 
 import boxwise as bw
-from boxwise.models.gp import curves
-from boxwise.models.gp.hyperparameters import GPRegression
-from boxwise.spaces import TreeSpace
-from tests.problems import LINE, SQUARE, bowl, data_of
+from tests.problems import LINE, SQUARE, bowl
 
 
 def decaying(params, step):
@@ -213,29 +209,3 @@ def test_a_run_that_cannot_wait_is_extended_only_while_that_is_worth_the_cost():
 def test_bad_settings(settings, message):
     with pytest.raises(bw.InputError, match=message):
         bw.Study(LINE, **settings).ask()
-
-
-def curve_data(seed=0):
-    rng = np.random.default_rng(seed)
-    settings, runs = rng.random((8, 2)), rng.integers(8, size=20)
-    inputs = np.column_stack([settings[runs], rng.random(20), runs])
-    return data_of(inputs, inputs[:, 0] + inputs[:, 2] + 0.1 * rng.normal(size=20), TreeSpace(SQUARE))
-
-
-def test_the_curve_models_gradient_against_finite_differences():
-    data = curve_data()
-    targets = data.values[:, None]
-    regression = GPRegression(data.features, data.layout.categorical, targets, 0 * targets, curves._PRIOR)
-    theta = curves._PRIOR.median(2) + np.append(np.random.default_rng(0).normal(0, 0.4, 9), 0)
-    assert regression.loss(theta)[1] == pytest.approx(approx_fprime(theta, lambda t: regression.loss(t)[0]), abs=1e-3)
-
-
-def test_the_updates_of_a_run_are_the_falls_in_the_variance_of_its_end():
-    posterior = curves.fit_curves(curve_data(), np.zeros(20), None)
-    taus = np.array([0.2, 0.6, 1.0])
-    ahead = np.array([[0.4, 0.7, tau, -1] for tau in taus])
-    covariance = posterior.gp.covariance(ahead, ahead)
-    noisy = covariance + posterior.gp.noise_variances[0] * np.eye(3)
-    explained = [covariance[2, :k] @ np.linalg.solve(noisy[:k, :k], covariance[:k, 2]) for k in (1, 2)]
-    expected = np.sqrt(np.diff([0, *explained, covariance[2, 2]]))
-    assert posterior.updates(ahead[-1:], taus[None])[0] == pytest.approx(expected, abs=1e-4)

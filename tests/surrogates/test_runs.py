@@ -71,3 +71,16 @@ def test_more_is_reserved_for_steps_that_no_run_has_reached():
             return context.runs.paused.needed[0] / context.runs.paused.remaining_cost[0]
 
     assert margin(2) > 1.3 * margin(32) > 1.3 * 1.1
+
+
+def test_runs_that_end_early_lower_the_expected_cost_of_finishing():
+    def remaining_cost(finished):
+        study = bw.Study(LINE, steps=512, budget=1e6, seed=0)
+        for x in (0.1, 0.3, 0.5, 0.7):
+            study.tell(study.ask(fixed={"x": x}, resume=False), [x] * 96, [1] * 96, reached=96, finished=finished)
+        run_to(study, 0.9, [1.0] * 32)
+        with study.context() as context:
+            return context.runs.paused.remaining_cost[-1]
+
+    assert remaining_cost(finished=False) == pytest.approx(480, rel=1e-3)
+    assert remaining_cost(finished=True) == pytest.approx(64 + 416 / 5, rel=0.1)  # one run in five is taken to go on

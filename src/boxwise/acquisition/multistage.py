@@ -6,16 +6,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from boxwise.acquisition.budget import spent_share
 from boxwise.acquisition.candidates import feasibility_threshold
 from boxwise.acquisition.context import Context
+from boxwise.acquisition.pacing import paced_log_lambda
 from boxwise.maths.formulas import gittins, log_expected_improvement
 from boxwise.maths.numerics import Array, Indices, Mask
 from boxwise.surrogates.multistage_tuning import MULTISTAGE_TUNING
 from boxwise.surrogates.runs import Runs, RunSurrogates
 
-DEFAULT_HORIZON = 10  # trials to plan for when there is no budget
 _RATE_GRID = 2.0 ** np.arange(-5, 6)  # multiples of a first guess, between which the best gain per cost is interpolated
 
 
@@ -37,34 +38,30 @@ class MultiStageAcquisition:
 
     @cached_property
     def runs(self) -> Runs:
-        """The runs that the budget is likely to finish. If there are none, those whose expected cost fits."""
-        context = self.context
+        """The runs that can still win, and that the budget is likely to finish, or else is expected to."""
+        context, best = self.context, self.surrogates.best
         runs = self.surrogates.paused
-        runs = (
-            runs + context.search.new_runs if context.request.new else runs[runs.mean + runs.sd > self.surrogates.best]
-        )
+        runs = runs + context.search.new_runs if context.request.new else runs[runs.mean + runs.sd > best]
+        # While much is left, even an unlikely new run teaches the model something that a later run can use.
+        is_leftover = context.history.best is not None and context.available < (context.history.best.cost or 0.0)
+        can_win = ndtr((runs.mean - best) / runs.sd) >= MULTISTAGE_TUNING.min_chance
+        runs = runs[can_win | (~runs.is_paused & (not is_leftover))]
         fits = runs.needed <= context.available
         runs = runs[fits if fits.any() else runs.remaining_cost <= context.available]
         return runs[runs.log_feasibility >= feasibility_threshold(runs.log_feasibility)]
 
     @cached_property
     def multiplier(self) -> float:
-        """Lambda: a multiple of (highest expected improvement / remaining budget), and at least the user's price."""
-        return max(MULTISTAGE_TUNING.pacing_factor * self._paced_multiplier, self._min_multiplier)
+        """Lambda, paced as for whole trials. Each run counts as one trial at its effective cost."""
+        return self._paced(MULTISTAGE_TUNING.horizon_factor)
 
-    @cached_property
-    def _paced_multiplier(self) -> float:
-        runs, context = self.runs, self.context
-        log_ei = self._log_ei_over_leader
-        cost = float(runs.remaining_cost[log_ei.argmax()]) or context.costs.unit
-        horizon = context.available if context.available < math.inf else DEFAULT_HORIZON * cost
-        return max(math.exp(log_ei.max()) / (horizon + cost), 1e-100)
-
-    @cached_property
-    def _min_multiplier(self) -> float:
-        """The user's `min_gain_per_cost`, capped at the best gain per cost of any run."""
-        price = (self.context.history.settings.min_gain_per_cost or 0.0) / self.surrogates.unit
-        return min(price, math.exp((self._log_ei_over_leader - np.log(self._effective_cost)).max()))
+    def _paced(self, horizon_factor: float) -> float:
+        context, log_ei, cost = self.context, self._log_ei_over_leader, self._effective_cost
+        horizon = horizon_factor * context.available / cost[log_ei.argmax()]
+        price = context.history.settings.min_gain_per_cost
+        log_price = math.log(price) - math.log(self.surrogates.unit) if price else -math.inf
+        log_lambda = paced_log_lambda(context, float((log_ei - np.log(cost)).max()), horizon, log_price)
+        return max(math.exp(log_lambda), 1e-100)
 
     @cached_property
     def _log_ei_over_leader(self) -> Array:
@@ -78,9 +75,9 @@ class MultiStageAcquisition:
     def spendable(self) -> Array:
         """What each run may spend next, so that enough is left to finish the leading paused run."""
         runs, best = self.runs, self.surrogates.best
-        spendable = np.full(len(runs), np.inf)
-        if runs.is_paused.any():
-            leader = np.where(runs.is_paused, runs.mean if best == -np.inf else self._log_ei(best), -np.inf).argmax()
+        spendable = np.full(len(runs), self.context.available)
+        if (can_lead := runs.is_paused & (self._next_grant_costs <= spendable)).any():
+            leader = np.where(can_lead, runs.mean if best == -np.inf else self._log_ei(best), -np.inf).argmax()
             if (
                 runs.mean[leader] > best
                 and runs.is_available[leader]
@@ -89,7 +86,7 @@ class MultiStageAcquisition:
                 spendable[:] = -np.inf
             elif runs.mean[leader] + MULTISTAGE_TUNING.leader_margin_sds * runs.sd[leader] > best:
                 spendable = (self.context.available - runs.needed[leader]) / np.exp(runs.log_cost_sd)
-            spendable[leader] = np.inf
+            spendable[leader] = self.context.available
         return spendable
 
     @cached_property
@@ -99,16 +96,13 @@ class MultiStageAcquisition:
     def single_stage_index(self, multiplier: float) -> Array:
         """A quick approximation: each run is one trial, at a cost between its next grant and its remaining cost."""
         runs = self.runs
-        cost = np.maximum(
-            self._effective_cost - runs.upfront * (1 - self._purchase_weight(multiplier)), 1e-6 * self._effective_cost
-        )
+        cost = self._effective_cost + runs.upfront * (self._purchase_weight(multiplier) - 1)
         return gittins(runs.mean, runs.sd, math.log(multiplier) + np.log(cost) - runs.log_feasibility).value
 
     def best_run(self, among: Mask, multiplier: float) -> RunChoice:
         shortlist = self._shortlist(among, multiplier)
-        weighted = replace(
-            self.runs[shortlist], upfront=self.runs.upfront[shortlist] * self._purchase_weight(multiplier)
-        )
+        runs = self.runs[shortlist]
+        weighted = replace(runs, upfront=runs.upfront * self._purchase_weight(multiplier))
         index, untils = self.surrogates.index(weighted, np.full(len(shortlist), multiplier))
         position, until = int(shortlist[index.argmax()]), untils[index.argmax()]
         fits = (
@@ -127,12 +121,9 @@ class MultiStageAcquisition:
         return position, guess * math.exp(np.interp(-self.surrogates.best, -index, np.log(_RATE_GRID)))
 
     def _purchase_weight(self, multiplier: float) -> float:
-        """A purchase also serves later runs, so it counts for less than steps. The user's price applies in full."""
-        return (
-            max(MULTISTAGE_TUNING.purchase_pacing_factor * self._paced_multiplier, self._min_multiplier) / multiplier
-            if multiplier == self.multiplier
-            else 1.0
-        )
+        """Dropping a run does not return its purchases, so they are paced with a shorter horizon than its steps."""
+        has_purchases = self.runs.upfront.any() and multiplier == self.multiplier
+        return self._paced(MULTISTAGE_TUNING.purchase_horizon_factor) / multiplier if has_purchases else 1.0
 
     def _is_overdue(self, cost: float) -> bool:
         """Whether to finish the leading run now. `cost` is its remaining cost.

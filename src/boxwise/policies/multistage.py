@@ -12,6 +12,8 @@ from boxwise.policies.coverage import untried_values
 from boxwise.policies.initial_design import MIN_INITIAL_TRIALS, initial_design
 from boxwise.surrogates.multistage_tuning import MULTISTAGE_TUNING
 
+_LAST_RESORT_GRID = 16
+
 
 class MultiStagePolicy(ABC):
     """What an index policy does in a study with steps."""
@@ -45,7 +47,7 @@ class MultiStagePolicy(ABC):
                 return initial
         acquisition = MultiStageAcquisition(context)
         if not len(runs := acquisition.runs) or not acquisition.allowed.any():
-            return None
+            return _last_resort(context)
         position, _, until = acquisition.best_run(acquisition.allowed, self.multistage_multiplier(acquisition))
         if runs.is_paused[position]:
             return Resumption(int(runs.numbers[position]), until)
@@ -89,3 +91,15 @@ def _initial_runs(context: Context) -> Proposal | Resumption | None:
         return None
     number = int(paused.numbers[paused.step.argmax()])
     return Resumption(number, surrogates.next_rung(number))
+
+
+def _last_resort(context: Context) -> Resumption | None:
+    """With no result yet and no run that is expected to fit, go on with the furthest: it may end early by itself."""
+    surrogates, history = context.runs, context.history
+    paused = surrogates.paused[surrogates.paused.is_available]
+    if history.best or history.pending or history.cost_is_known or not len(paused):
+        return None
+    run = paused[np.array([paused.remaining_cost.argmin()])]
+    ahead = np.unique(np.linspace(run.step[0] + 1, surrogates.rungs(run)[0, 0], _LAST_RESORT_GRID).astype(np.intp))
+    affordable = ahead[surrogates.cost(run, ahead[None])[0] <= context.available]
+    return Resumption(int(run.numbers[0]), int(affordable[-1])) if len(affordable) else None

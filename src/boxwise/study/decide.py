@@ -128,7 +128,7 @@ def _decide_steps(context: Context, parts: Parts) -> Decision:
         if isinstance(widened, StopReason):
             return widened
         choice = policy.advance(_for_policy(widened))
-        choice = choice or out_of_budget(context.history, "is reserved to finish the best paused run")
+        choice = choice or out_of_budget(context.history, "cannot finish a run that could win")
     return _with_statistic(_to_decision(context, policy, choice), verdict)
 
 

@@ -134,6 +134,7 @@ class StudyState:
         ledger = self.ledger() if can_use("cost", settings.cost_function) else None
         # Only the model of curves learns from runs that were stopped early and will not be finished.
         has_partial_runs = not request.whole or (bool(history.paused) and request.resumable == frozenset())
+        can_pause = settings.has_steps and settings.steps != 1  # a run of one step is a whole trial
         return Surrogates(
             history=history,
             observations=self.observations(),
@@ -144,6 +145,6 @@ class StudyState:
             passes_where=passes_where,
             formulas=functions.formulas() if settings.where else None,
             steps_of=steps_of if settings.has_steps else None,
-            is_multistage=settings.has_steps and hasattr(parts["policy"], "advance") and has_partial_runs,
+            is_multistage=can_pause and hasattr(parts["policy"], "advance") and has_partial_runs,
             unreserved_cost=ledger.unreserved_cost() if ledger else 0.0,
         )

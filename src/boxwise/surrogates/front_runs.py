@@ -18,7 +18,7 @@ from boxwise.surrogates.costs import CostPrediction
 from boxwise.surrogates.front import FrontModel, ObservedObjective
 from boxwise.surrogates.runs import Runs, RunSurrogates
 
-_WHOLE_RUNS = 2
+_WHOLE_RUNS, _RUNS_WITHOUT_FRONT = 2, 5
 
 
 class FrontRunSurrogates(RunSurrogates):
@@ -33,17 +33,20 @@ class FrontRunSurrogates(RunSurrogates):
         return self._equivalent(super().new(points, cost), self.surrogates.history.space.features(points))
 
     def rungs(self, runs: Runs) -> Indices:
-        """If an objective comes only at the end, the first runs go there. The leaders alone would hide its range."""
+        """Two runs soon go to their end, since there is no front without them.
+
+        If an objective comes only at the end, those are the first new runs. The leaders alone would hide its range.
+        """
         history, rungs = self.surrogates.history, super().rungs(runs)
         whole = history.states[State.COMPLETE] + sum(
             history.trials[n].until == history.trials[n].steps for n in history.pending
         )
-        if (
-            whole >= _WHOLE_RUNS
-            or not np.isnan(self.surrogates.observations.score_table[list(history.paused), 1:]).any()
-        ):
+        if whole >= _WHOLE_RUNS:
             return rungs
-        return np.where(runs.is_paused[:, None], rungs, runs.steps[:, None])
+        if len(history.trials) >= _RUNS_WITHOUT_FRONT:
+            return np.broadcast_to(runs.steps[:, None], rungs.shape)
+        comes_at_end = np.isnan(self.surrogates.observations.score_table[list(history.paused), 1:]).any()
+        return np.where(runs.is_paused[:, None], rungs, runs.steps[:, None]) if comes_at_end else rungs
 
     @property
     def unit(self) -> float:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 class MultiStageTuning:
     """A grant is the steps that a run gets in one decision. A rung is a step at which a run may pause."""
 
-    # Lambda, the price of cost. Both factors were measured.
-    pacing_factor: float = 8.0  # if lower, a few expensive runs use the budget that could have finished cheaper ones
-    purchase_pacing_factor: float = 3.0  # at 1 most of a budget goes on purchases, and at 8 none is ever made
+    horizon_factor: float = 2.0  # most runs are dropped early, so a budget tries more than their effective cost says
+    purchase_horizon_factor: float = 0.5  # if higher, most of a budget can go on useless purchases
+    min_chance: float = 0.01  # of becoming the best: a run with less is not continued
 
     # Finishing the leading run
     leader_margin_sds: float = 0.5  # budget is reserved for it if its mean is within this many sds of the best
@@ -18,7 +18,7 @@ class MultiStageTuning:
     extension_margin_sds: float = 0.25  # in favour of a run that would lose its state if it were paused
 
     # The size of a grant
-    min_variance_share: float = 0.3  # it must reveal this share of the variance of the run's final score
+    min_variance_share: float = 0.1  # it must reveal this share of the variance of the run's final score
     first_grant_divisor: float = 50.0  # a first grant costs at least the spend so far over this,
     max_first_grant_share: float = 0.1  # but this rule asks for no more than this share of a full run
     min_grant_overheads: float = 8.0  # a grant takes at least this many times as long as a decision

@@ -8,15 +8,15 @@ import numpy as np
 from boxwise.maths.multistage import index_offsets
 from boxwise.maths.numerics import Array, Indices, Mask, round_mantissa
 from boxwise.models.base import Data
-from boxwise.models.gp.curves import CurvePosterior, fit_curves
-from boxwise.models.gp.hyperparameters import even_order
+from boxwise.models.gp.curves import CurvePosterior, Curves, fit_curves
 from boxwise.models.gp.objective import GP
-from boxwise.surrogates.costs import CostPrediction
-from boxwise.surrogates.curves import rung_steps
+from boxwise.surrogates.costs import CostPrediction, relative_logs
+from boxwise.surrogates.curves import Readings, rung_steps
 from boxwise.surrogates.fitted import Surrogates
 from boxwise.surrogates.multistage_tuning import MULTISTAGE_TUNING
 
 _GRID = 64  # points on which the index's value function is computed
+_MAX_TAU = 1.25  # nothing is known about steps far beyond the longest run so far
 _MIN_STAGE_COST = 1e-9  # of the usual cost: a free stage would have an infinite index
 
 
@@ -67,24 +67,42 @@ class RunSurrogates:
     fantasize_pending: bool
 
     @cached_property
-    def readings(self) -> tuple[Indices, Indices, Array]:
-        """The trial number, the step and the score of each point on a curve that the model is given."""
-        numbers, steps, scores = self.surrogates.observations.curves.readings()
-        return numbers, np.where(steps > 0, steps, self._longest), scores
+    def readings(self) -> Readings:
+        readings = self.surrogates.observations.curves.readings()
+        return readings._replace(steps=np.where(readings.steps > 0, readings.steps, self._longest))
 
     @cached_property
     def has_model(self) -> bool:
-        numbers, _, scores = self.readings
+        numbers, _, scores, _ = self.readings
         return len(scores) > 0 and numbers[0] != numbers[-1] and bool(scores.max() > scores.min())
 
     @cached_property
+    def curves(self) -> Curves:
+        """What the curve model is fitted to."""
+        surrogates, (numbers, steps, scores, stderrs) = self.surrogates, self.readings
+        observations, (_, costed, cost_per_work) = surrogates.observations, surrogates.step_costs
+        log_costs = relative_logs(cost_per_work, float(cost_per_work.max(initial=0.0)) or 1.0)
+        readings = Data(
+            self._inputs(numbers, steps),
+            scores,
+            surrogates.history.space.layout,
+            surrogates.fast_mode,
+            costs=(observations.features[costed], log_costs) if np.any(log_costs != log_costs[:1]) else None,
+            stderrs=stderrs if stderrs.any() else None,
+            baseline=observations.baseline,
+            region=observations.region,
+        )
+        features, levels = observations.features[np.unique(numbers)], self.readings.run_levels()
+        belief = observations.earlier.belief(features, levels)
+        runs = replace(readings, features=features, values=levels, stderrs=None, belief=belief)
+        return Curves(readings, runs, self.readings.priority(), self._longest)
+
+    @cached_property
     def posterior(self) -> CurvePosterior:
-        surrogates, (numbers, steps, scores) = self.surrogates, self.readings
-        history = surrogates.history
-        data = Data(self._inputs(numbers, steps), scores, history.space.layout, surrogates.fast_mode)
+        surrogates, history = self.surrogates, self.surrogates.history
         memo, model = history.memos.get("curves"), surrogates.model if isinstance(surrogates.model, GP) else GP()
         posterior = surrogates.observations.curves_fit.of(
-            data, (model, memo), lambda: fit_curves(data, _reading_priority(numbers, steps, scores), memo, model)
+            self.curves.readings, (model, memo), lambda: fit_curves(self.curves, memo, model)
         )
         surrogates.memo_updates["curves"] = posterior.memo
         running = [history.trials[number] for number in history.pending]
@@ -96,13 +114,12 @@ class RunSurrogates:
     @property
     def latest_scores(self) -> Array:
         """The latest score of each run."""
-        numbers, _, scores = self.readings
-        return scores[_is_latest(numbers)]
+        return self.readings.scores[self.readings.is_latest]
 
     @property
     def leaders(self) -> list[int]:
         """Trial numbers, ordered by their best score at any step."""
-        numbers, _, scores = self.readings
+        numbers, _, scores, _ = self.readings
         return list(dict.fromkeys(numbers[np.argsort(-scores, kind="stable")].tolist()))
 
     @cached_property
@@ -243,7 +260,7 @@ class RunSurrogates:
         # A worker loads a run that nobody holds from its checkpoint, and so pays for starting up again.
         must_reload = np.array([owner is None for owner in owners], dtype=bool) & bool(self.surrogates.request.owner)
         work_done = np.maximum(cost_curve.work(step) - cost_curve.start_up * must_reload, 0.0)
-        remaining_cost = cost_per_work * (cost_curve.work(steps) - work_done)
+        remaining_cost = cost_per_work * (cost_curve.work(steps) - work_done) * cost_curve.share_to_run(step, steps)
         no_purchases = np.zeros(len(steps))
         return Runs(
             numbers,
@@ -275,28 +292,13 @@ class RunSurrogates:
 
     @cached_property
     def _longest(self) -> int:
-        return max(self.surrogates.history.most_steps, 2)
+        history = self.surrogates.history
+        return max(history.most_steps, history.settings.steps or 0, 2)
 
     def _tau(self, steps: Indices) -> Array:
         """Steps on the curve model's log scale: 0 at the first step, and 1 at the end of the longest run."""
-        tau: Array = np.log(steps) / np.log(self._longest)
+        tau: Array = np.minimum(np.log(steps) / np.log(self._longest), _MAX_TAU)
         return tau
 
     def _inputs(self, numbers: Indices, steps: Indices) -> Array:
         return np.column_stack([self.surrogates.observations.features[numbers], self._tau(steps), numbers])
-
-
-def _is_latest(numbers: Indices) -> Mask:
-    return np.append(numbers[1:] != numbers[:-1], True)
-
-
-def _reading_priority(numbers: Indices, steps: Indices, scores: Array) -> Array:
-    """Which readings to keep if there are too many: each run's latest first, and good, long and recent runs first."""
-    is_last = _is_latest(numbers)
-    run: Indices = np.cumsum(is_last) - is_last
-    ranks = [np.argsort(np.argsort(-criterion[is_last], kind="stable")) for criterion in (scores, steps, numbers)]
-    evenly = np.argsort(even_order(numbers[is_last]))
-    rank = np.min([*ranks, evenly], axis=0)[run]
-    age = np.flatnonzero(is_last)[run] - np.arange(len(run))
-    priority: Array = -(rank + 1.0) * (1 + age)
-    return priority
