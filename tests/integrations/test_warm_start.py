@@ -70,6 +70,9 @@ def test_a_search_starts_from_the_results_of_any_earlier_search():
     assert search.earlier_studies_[0].trials == 20
     with pytest.raises(bw.InputError, match="give its cv_results_"):
         clone(search.set_params(warm_start=old)).fit(data)
+    renamed = old.cv_results_ | {"params": [{"bowl__x": 0.5}] * len(old.cv_results_["params"])}
+    with pytest.raises(bw.InputError, match="with the parameters bowl__x, but this search has"):
+        search.set_params(warm_start=renamed).fit(data)
 
 
 @pytest.mark.slow

@@ -17,7 +17,15 @@ def earlier_records(given: Any, distributions: Distributions, metric: object) ->
     """`metric` names the score to use if an earlier search has several."""
     sources = [_from_search(source, position, metric) for position, source in enumerate(listed(given), 1)]
     records = read_studies(sources, Wanted([*distributions.space], direction="maximize"))
-    return [record.with_params(distributions.to_params) for record in records]
+    converted = [record.with_params(distributions.to_params) for record in records]
+    tuned = distributions.adapters.keys()
+    if records and tuned and all(tuned.isdisjoint(trial.params) for one in converted for trial in one.trials):
+        theirs, ours = ", ".join(records[0].trials[0].params), ", ".join(distributions.adapters)
+        raise InputError(
+            f"warm_start has {records[0].name!r} with the parameters {theirs:.200}, but this search has {ours:.200}; "
+            "use the same names, with any Pipeline prefix, or leave it out"
+        )
+    return converted
 
 
 def _from_search(source: Any, position: int, metric: object) -> Any:
