@@ -210,3 +210,24 @@ def test_outside_a_pool_it_needs_its_price():
     with pytest.raises(bw.InputError, match="give its 'price' too"):
         bw.Study(pool, cost="price", baseline={"heat": 15}).ask()
     assert bw.Study(pool, cost="price", baseline={"heat": 15, "price": 3}).ask().expected_cost == 3
+
+
+@pytest.mark.parametrize("later", [False, {"a": 0.9}])
+def test_a_former_baseline_outside_the_space_is_no_longer_the_best(later, tmp_path):
+    with drive(bw.Study(CUBE, baseline={"a": -1}, storage=tmp_path / "a.db"), lambda params: params["a"], 2) as study:
+        assert study.best.number == 0
+        study.configure(baseline=later)
+        assert study.best.number == 1
+    with bw.load(tmp_path / "a.db") as study:
+        assert study.best.number == 1
+        study.configure(baseline={"a": -1})
+        assert study.best.number == 0
+
+
+def test_a_few_results_do_not_show_that_a_gain_is_real():
+    study = bw.Study({"x": bw.Float(0, 1)}, baseline={"x": 1.0})
+    verdicts = []
+    for x in np.linspace(1, 0, 8):
+        study.add({"x": x}, x)
+        verdicts.append(study.baseline.exceeds_noise)
+    assert verdicts == [None] * 7 + [True]

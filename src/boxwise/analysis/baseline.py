@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+from boxwise.acquisition.gain import MIN_RESULTS
 from boxwise.formatting import Line
 from boxwise.history.front import best_without_loss
 from boxwise.history.history import History
@@ -136,9 +137,11 @@ def _against_noise(observations: Observations, best: Trial, baseline: Trial, gai
             return 1.0, True
         features = observations.features
         probability = float(average.probability_better(features[[best.number]], features[baseline.number])[0])
-        if probability >= _CONFIDENCE:
+        # A few results fit a smooth function whatever their noise, so they would pass for a real gain.
+        knows_noise = average.data.stderrs is not None or len(average.data.values) >= MIN_RESULTS
+        if probability >= _CONFIDENCE and knows_noise:
             return probability, True
-        return probability, False if average.is_noisy else None
+        return probability, False if average.is_noisy and probability < _CONFIDENCE else None
 
 
 def baseline_lines(history: History, baseline: Baseline | None) -> list[Line]:

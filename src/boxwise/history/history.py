@@ -204,6 +204,8 @@ class History:
             self._may_mix_units = True
         if typed_value_key(event.baseline) != typed_value_key(old.baseline):
             self.changes += self.baseline_trials
+            former = [self.trials[number] for number in self.baseline_trials]
+            self.left_out.update(one.number for one in former if not self.space.contains(one.params, one.row))
             self.baseline_trials = []
             for trial in self.trials:
                 self._check_for_baseline(trial)
