@@ -67,3 +67,11 @@ def test_one_objective_gives_expected_improvement_and_the_gittins_index():
     assert log_ehvi(mean, sd).value == pytest.approx(log_expected_improvement(mean[:, 0], sd[:, 0], best).value)
     shift = highest_index(lambda by, options: log_ehvi(mean[options] - by, sd[options]).value, log_cost)
     assert best + shift == pytest.approx(gittins(mean[:, 0], sd[:, 0], log_cost).value.max(), rel=2e-3)
+
+
+@pytest.mark.parametrize("k", [2, 3, 4])
+def test_the_dominated_volume_agrees_with_moocore(k):
+    front = case(k)[0]
+    expected = moocore.hypervolume(length(front), ref=np.zeros(k), maximise=True)
+    assert region_of(front).dominated_volume() == pytest.approx(expected)
+    assert region_of(front[:0]).dominated_volume() == 0

@@ -79,7 +79,7 @@ class GainEstimate:
 
 
 class _TopResults(NamedTuple):
-    count: int  # of all results
+    n_results: int
     gap: float  # the typical step between the top ones
     position: float  # their mean, in order of arrival
     ties: int
@@ -102,8 +102,8 @@ def estimate_gain(context: Context, thorough: bool = True) -> GainEstimate | Non
     features = GainFeatures(
         constant=math.e,
         model_ratio=float(np.clip(rate * spend / gap, *_MODEL_RATIO_BOUNDS)),
-        results=top.count / 10,
-        age=1 - top.position / top.count,
+        results=top.n_results / 10,
+        age=1 - top.position / top.n_results,
         ties=float(top.ties),
     )
     gap *= FRONT_GAIN_SHARE if context.history.has_several_objectives else 1.0

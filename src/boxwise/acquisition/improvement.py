@@ -14,7 +14,7 @@ import numpy as np
 from boxwise.acquisition.scores import AcquisitionFunction, Outlook, acquisition_from_formula
 from boxwise.maths.formulas import gittins, log_expected_improvement, log_improvement_per_cost
 from boxwise.maths.hypervolume_improvement import highest_index
-from boxwise.maths.numerics import Scores, normal_tail
+from boxwise.maths.numerics import Array, Indices, Scores, normal_tail
 from boxwise.models.base import Posterior
 from boxwise.surrogates.front import FrontModel
 
@@ -85,10 +85,13 @@ class HypervolumeImprovement:
         """With the front shifted by the highest index, no other candidate has as much improvement for its cost."""
         allowed, region = candidates.allowed, self.front.region
         mean, sd = candidates.objectives.mean[allowed], candidates.objectives.sd[allowed]
-        shift = highest_index(
-            lambda by, options: region.log_expected_improvement(mean[options] - by, sd[options]).value,
-            log_lambda + candidates.cost.log_moment(cost_power)[0][allowed],
-        )
+
+        def log_improvement(shift: float, options: Indices) -> Array:
+            if not shift:
+                return candidates.log_ehvi.value[allowed][options]
+            return region.log_expected_improvement(mean[options] - shift, sd[options]).value
+
+        shift = highest_index(log_improvement, log_lambda + candidates.cost.log_moment(cost_power)[0][allowed])
         return self._score(shift, 1.0, cost_power)
 
     def predicted(self, outlook: Outlook) -> PredictedGain:
@@ -99,7 +102,12 @@ class HypervolumeImprovement:
     def _score(self, shift: float, cost_exponent: float, cost_power: float) -> AcquisitionFunction:
         def score(outlook: Outlook) -> Scores:
             mean, sd, mean_gradient, sd_gradient = outlook.objectives
-            found = self.front.region.log_expected_improvement(mean - shift, sd, mean_gradient is not None)
+            region = self.front.region
+            found = (
+                region.log_expected_improvement(mean - shift, sd, mean_gradient is not None)
+                if shift
+                else outlook.log_ehvi
+            )
             log_cost, cost_gradient = outlook.cost.log_moment(cost_power) if cost_exponent else (0.0, None)
             values = found.value - cost_exponent * log_cost
             if mean_gradient is None:

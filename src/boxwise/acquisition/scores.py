@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from boxwise.maths.formulas import Partials
+from boxwise.maths.hypervolume_improvement import LogImprovement
 from boxwise.maths.numerics import Array, Mask, Scores
 from boxwise.models.base import GaussianPrediction, Predictor
 from boxwise.surrogates.costs import CostPrediction
@@ -48,6 +49,13 @@ class Outlook:
         posteriors = self.surrogates.front(self.fantasize_pending).posteriors
         parts = zip(*(posterior.predict(self.features, self.gradient) for posterior in posteriors), strict=True)
         return GaussianPrediction(*(np.stack(part, axis=1) for part in parts if part[0] is not None))
+
+    @cached_property
+    def log_ehvi(self) -> LogImprovement:
+        """With several objectives: the log of the expected hypervolume improvement."""
+        region = self.surrogates.front(self.fantasize_pending).region
+        mean, sd, mean_gradient, _ = self.objectives
+        return region.log_expected_improvement(mean, sd, mean_gradient is not None)
 
     @cached_property
     def cost(self) -> CostPrediction:

@@ -17,7 +17,8 @@ from boxwise.values import finite_number
 def score_table(history: History, trials: Iterable[Trial]) -> Array:
     """Shape (trials, objectives), where larger is better. NaN where a trial has no value."""
     values = np.array([list(trial.values.values()) for trial in trials], dtype=float)
-    return values.reshape(-1, len(history.objectives)) * [objective.sign for objective in history.objectives]
+    scores: Array = values.reshape(-1, len(history.objectives)) * [objective.sign for objective in history.objectives]
+    return scores
 
 
 def threshold_scores(history: History) -> Array:
@@ -59,7 +60,7 @@ def best_without_loss(history: History, other: Trial) -> Trial | None:
         return history.best
     front = pareto_front(history)
     is_worse = (score_table(history, front) < score_table(history, [other]))[:, 1:].any(axis=1)
-    return next((trial for trial, worse in zip(front, is_worse, strict=True) if not worse), None)
+    return next((front[position] for position in np.flatnonzero(~is_worse)), None)
 
 
 def best_compromise(scores: Array, front: Array, weights: Array) -> int:
@@ -96,7 +97,7 @@ def _parse_weights(history: History, weights: Any, limited: set[str]) -> Array:
             raise InputError(f"weights names {name!r}, which is not an objective; {one_of(name, names)}")
         if (number := finite_number(weight)) is None or number < 0:
             raise InputError(f"the weight of {name} is {weight!r:.60}; give a finite number >= 0")
-    found = np.array([float(weights.get(name, 0.0)) for name in names])
+    found: Array = np.array([float(weights.get(name, 0.0)) for name in names])
     if not found.any():
         raise InputError(f"weights is {weights!r:.60}; give at least one objective a weight above 0")
     return found / float(found.max())

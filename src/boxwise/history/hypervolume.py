@@ -8,7 +8,7 @@ from boxwise.history.constraints import MAX_FINITE
 from boxwise.history.front import score_table, threshold_scores
 from boxwise.history.history import History
 from boxwise.history.trials import State, replace_trial
-from boxwise.maths.numerics import Array, Indices, round_mantissa
+from boxwise.maths.numerics import Array, Indices, Mask, round_mantissa
 from boxwise.maths.pareto import hypervolume, non_dominated
 
 _MARGIN = 1.2  # so that the ends of the front add some volume
@@ -17,7 +17,7 @@ _FIRST_TRIALS = 5
 _MAX_LENGTH = 1e6
 
 
-def reference_point(scores: Array, is_result: Array, thresholds: Array) -> Array:
+def reference_point(scores: Array, is_result: Mask, thresholds: Array) -> Array:
     """The worst scores of interest, given those of all trials in order (NaN for none), and which can be the best."""
     top = np.nanmax(scores, axis=0)
     gaps = top / 2 - scores / 2
@@ -29,7 +29,8 @@ def reference_point(scores: Array, is_result: Array, thresholds: Array) -> Array
     # The first trials are spread out. Later ones gather near the front, and alone would shut out the rest of it.
     gap = np.max([gap, median, [np.median(column[:_FIRST_TRIALS]) for column in known]], axis=0)
     gap = np.where(gap > 0, gap, widest)
-    return np.where(np.isinf(thresholds), top - 2 * gap, np.maximum(thresholds, top - 4 * widest))
+    reference: Array = np.where(np.isinf(thresholds), top - 2 * gap, np.maximum(thresholds, top - 4 * widest))
+    return reference
 
 
 class Lengths(NamedTuple):
@@ -39,7 +40,7 @@ class Lengths(NamedTuple):
     half_span: Array  # 0 for an objective whose results are all equal
 
     @classmethod
-    def of(cls, history: History, numbers: Indices, scores: Array, is_result: Array) -> "Lengths":
+    def of(cls, history: History, numbers: Indices, scores: Array, is_result: Mask) -> "Lengths":
         """For the complete trials. Unfinished runs count at their latest values, since only leading runs finish."""
         runs = [
             history.trials[number] for number in {*history.paused, *history.pending} if history.trials[number].curve

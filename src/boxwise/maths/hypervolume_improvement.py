@@ -42,11 +42,23 @@ class OpenRegion:
     """The region that a front leaves open. `front` has shape (n, k), on the models' scales."""
 
     def __init__(self, front: Array, axes: Sequence[Axis]) -> None:
-        self.axes = axes
+        self.axes, self._highest = axes, front.max(axis=0, initial=-np.inf)
         boxes = open_boxes(front, np.array([axis.knots[0] for axis in axes]))
         self._sides: list[Indices] = [  # for each axis, the knots at which each box starts and ends
             np.searchsorted(axis.knots, np.stack([boxes.lower[:, j], boxes.upper[:, j]])) for j, axis in enumerate(axes)
         ]
+
+    def dominated_volume(self) -> float:
+        """The front's hypervolume: the box up to its highest levels, less the open part of it."""
+        whole, sides = 1.0, list[Array]()
+        for axis, level, (lower, upper) in zip(self.axes, self._highest, self._sides, strict=True):
+            lengths = np.cumsum(np.append(0.0, axis.slopes[:-1] * np.diff(axis.knots)))
+            top = np.searchsorted(axis.knots, level)
+            whole, sides = (
+                whole * lengths[top],
+                [*sides, lengths[np.minimum(upper, top)] - lengths[np.minimum(lower, top)]],
+            )
+        return max(whole - float(np.prod(sides, axis=0).sum()), 0.0)
 
     def log_expected_improvement(self, mean: Array, sd: Array, gradient: bool = False) -> LogImprovement:
         """For predictions of shape (m, k)."""
@@ -57,7 +69,7 @@ class OpenRegion:
             return LogImprovement(np.concatenate(parts))
         sides = self._expected_sides(mean, sd, gradient)
         lengths = [np.maximum(side[:, 0], 0.0) for side in sides]
-        total = math.prod(lengths).sum(axis=0) + _TINY  # type: ignore[attr-defined]
+        total = math.prod(lengths[1:], start=lengths[0]).sum(axis=0) + _TINY
         if not gradient:
             return LogImprovement(np.log(total))
         slopes = [

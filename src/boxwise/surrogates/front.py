@@ -10,7 +10,7 @@ import numpy as np
 from boxwise.history.hypervolume import Lengths
 from boxwise.maths.hypervolume_improvement import Axis, OpenRegion
 from boxwise.maths.numerics import Array, Indices, Mask
-from boxwise.maths.pareto import hypervolume, non_dominated
+from boxwise.maths.pareto import non_dominated
 from boxwise.models.base import Posterior
 from boxwise.surrogates.front_priors import tied_at_best
 from boxwise.surrogates.observations import Observations
@@ -48,7 +48,8 @@ class FrontModel:
         scores, results = observations.score_table, observations.result_numbers
         complete = np.flatnonzero(~np.isnan(scores).any(axis=1))
         lengths = Lengths.of(observations.history, complete, scores[complete], np.isin(complete, results))
-        numbers, to_scores = _leading(scores, results), [one.to_score for one in posteriors]
+        numbers = _leading(scores, results)
+        to_scores: list[Callable[[Array], Array]] = [one.to_score for one in posteriors]
         means = _means(posteriors, observations.features[numbers])
         if first:
             to_scores[0], means[:, 0] = first.to_score, [first.to_level(score) for score in scores[numbers, 0]]
@@ -76,9 +77,7 @@ class FrontModel:
 
     @cached_property
     def volume(self) -> float:
-        front = self.means[self.is_on_front]
-        sides = np.column_stack([scale.length(levels) for scale, levels in zip(self.scales, front.T, strict=True)])
-        return hypervolume(sides, np.zeros(len(self.scales)))
+        return self.region.dominated_volume()
 
     @property
     def _reference(self) -> Array:

@@ -42,4 +42,4 @@ def _rank_correlation(scores: Array, costs: Array) -> float:
     ranks = np.array([np.searchsorted(np.sort(row), row) for row in pairs])  # scipy.stats takes long to import
     if (count := ranks.shape[1]) < 2 or not np.ptp(ranks, axis=1).all():
         return 0.0
-    return float(np.corrcoef(ranks)[0, 1]) * count / (count + _PRIOR_RESULTS)
+    return float(np.corrcoef(ranks)[0, 1] * count / (count + _PRIOR_RESULTS))
