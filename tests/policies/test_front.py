@@ -210,6 +210,13 @@ def test_an_objective_that_worsens_with_cost_is_expected_to_be_best_where_trials
     assert prior_among_several(-costs, costs * np.nan) == FITTED
 
 
+@pytest.mark.parametrize(("columns", "read"), [("x,y,b,a", {"a": 0.25, "b": 4}), ("x,y,c,a", {"value": 0.25})])
+def test_a_warm_start_reads_each_objective_that_a_sheet_has(tmp_path, columns, read):
+    (tmp_path / "old.csv").write_text(f"{columns}\n0.1,0.2,4,0.25\n0.5,0.6,3,0.5\n0.9,0.4,1,0.75\n")
+    study = bw.Study(SQUARE, objectives=GOALS, warm_start=tmp_path / "old.csv")
+    assert study.history.earlier[0].trials[0].outcomes == read
+
+
 def test_a_method_for_one_objective_refuses_several():
     class Own(bw.policies.FormulaPolicy):
         def formula(self, context, mean, sd, log_cost):

@@ -22,6 +22,7 @@ class Expected:
     params: Sequence[str] = ()
     metric: str | None = None
     direction: str | None = None
+    other_objectives: Mapping[str, str] = field(default_factory=dict)  # each is read if the source has it
 
 
 @dataclass(frozen=True)

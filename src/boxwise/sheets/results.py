@@ -53,6 +53,9 @@ def read_results(file: File, history: History | None, options: ImportOptions) ->
     _check_not_reversed(file_format, options)
     given = next(iter(objectives.values()), None) or file_format.direction or options.expected.direction
     direction = _direction(sheet, given, history)
+    wished = options.expected.other_objectives.items()
+    if metric and (present := {name: way for name, way in wished if file_format.find_result(name) is not None}):
+        objectives = {metric: direction} | present
     others = {name: _result_column(file_format, name) for name in list(objectives)[1:]}
     outcomes = dict(zip((row.number for row in sheet.rows), sheet.each(file_format.outcome), strict=True))
     if not (rows := [row for row in sheet.rows if outcomes[row.number].has_run]):

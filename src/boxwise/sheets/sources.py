@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from boxwise.errors import InputError
@@ -44,10 +44,15 @@ def read_source(source: Source, history: History | None, options: ImportOptions)
 
 
 def read_earlier_results(
-    source: Source, params: Sequence[str], metric: str | None, direction: str, optuna_study: str | None = None
+    source: Source,
+    params: Sequence[str],
+    metric: str | None,
+    direction: str,
+    optuna_study: str | None = None,
+    other_objectives: Mapping[str, str] | None = None,
 ) -> ImportedResults:
     """Read a source in its own space. The caller's names and direction decide what a sheet leaves open."""
-    expected = Expected(params, metric, direction)
+    expected = Expected(params, metric, direction, other_objectives or {})
     try:
         return read_source(source, None, ImportOptions(optuna_study=optuna_study, expected=expected))
     except InputError as error:

@@ -69,9 +69,7 @@ class StudyState:
             has_changed = self.journal.is_new or to_record(settings) != to_record(stored)
             if has_changed or update.parts or self.journal.is_reshaping:
                 Parts(settings, self._given_parts | update.parts).validate(history.space)
-            earlier = (
-                [] if update.warm_start is None else warm_start_events(update.warm_start, history, settings.metric)
-            )
+            earlier = [] if update.warm_start is None else warm_start_events(update.warm_start, history, settings)
             return [settings, *earlier] if has_changed else earlier
 
         with self.lock:

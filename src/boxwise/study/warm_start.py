@@ -47,6 +47,7 @@ class Wanted(NamedTuple):
     metric: str | None = None
     direction: str = "minimize"
     stored: Sequence[EarlierRecord] = ()  # they stand in for a file that is gone
+    other_objectives: Mapping[str, str] | None = None
 
 
 def read_studies(sources: list[Any], wanted: Wanted) -> list[EarlierRecord]:
@@ -73,9 +74,11 @@ def listed(given: WarmStart) -> list[Any]:
     return sources
 
 
-def warm_start_events(sources: list[Any], history: History, metric: str | None) -> list[Event]:
+def warm_start_events(sources: list[Any], history: History, settings: Configured) -> list[Event]:
     """No event if the study already has exactly these earlier studies."""
-    wanted = Wanted([*history.space.parameters], metric, history.direction, history.earlier)
+    wanted = Wanted(
+        [*history.space.parameters], settings.metric, history.direction, history.earlier, settings.other_objectives
+    )
     found: list[_Found] = []
     for position, source in enumerate(sources, 1):
         read = list(_read(source, position, wanted))
@@ -159,7 +162,9 @@ def _read_imported(source: Any, location: str | None, wanted: Wanted) -> Iterato
     _check_count(len(names))
     for name in names:
         try:
-            read = read_earlier_results(source, wanted.params, wanted.metric, wanted.direction, name)
+            read = read_earlier_results(
+                source, wanted.params, wanted.metric, wanted.direction, name, wanted.other_objectives
+            )
         except InputError as error:
             if names == [None] and location and not wanted.metric:
                 raise InputError(

@@ -63,7 +63,7 @@ class StudyMirror:
         self._scale, self._scale_trials, self._scale_count = ReportScale(), list[FrozenTrial](), 0
         self.costs.study_attrs = self.storage.study_attrs()
         self.last_poll = datetime.max  # when an ask-and-tell loop last checked whether to stop
-        self._earlier = earlier_records(study, warm_start)
+        self._earlier = earlier_records(study, warm_start, self._objectives.get("objectives", {}))
         self._lock, self._is_consistent = threading.RLock(), True
         self._rebuild()
 

@@ -16,12 +16,14 @@ from boxwise.values import Params, to_builtin, value_key
 _EARLIER = "boxwise:earlier_studies"  # a system attribute of the study
 
 
-def earlier_records(study: optuna.Study, sources: list[Any] | None) -> list[EarlierRecord]:
-    """Those of `sources`, which replace the stored ones. With None, the stored ones."""
+def earlier_records(study: optuna.Study, sources: list[Any] | None, objectives: dict[str, str]) -> list[EarlierRecord]:
+    """Those of `sources`, which replace the stored ones. With None, the stored ones. `objectives` is empty for one."""
     storage = StudyStorage(study)
     stored = storage.study_attrs().get(_EARLIER, [])
     if sources is not None:
-        wanted = Wanted(direction=study.directions[0].name.lower(), stored=[*map(EarlierRecord.from_json, stored)])
+        metric, direction = next(iter(objectives), None), study.directions[0].name.lower()
+        others = {name: way for name, way in objectives.items() if name != metric}
+        wanted = Wanted((), metric, direction, [*map(EarlierRecord.from_json, stored)], others)
         records = [record for record in read_studies(sources, wanted) if not _is_itself(record, study)]
         given = json.loads(json.dumps(to_builtin([record.to_json() for record in records], or_text=True)))
         if given != stored:
