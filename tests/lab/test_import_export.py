@@ -539,3 +539,9 @@ def test_several_objectives_come_from_a_sheet_and_survive_an_export(boxwise, tmp
             bw.import_trials("a.csv", study, maximize=["accuracy", "latency"])
     with pytest.raises(bw.InputError, match="but the study is to maximize accuracy;"):
         bw.import_trials("b.csv", bw.Study({"n": bw.Int(1, 5)}, direction="maximize", metric="accuracy"))
+
+
+@pytest.mark.parametrize("name", ["trees", "neighbors"])
+def test_a_sweep_of_a_common_size_raises_no_question(name, tmp_path):
+    (tmp_path / "a.csv").write_text(f"{name},opt,acc\n10,a,0.81\n20,b,0.85\n30,a,0.9\n40,b,0.8\n")
+    assert bw.import_trials(tmp_path / "a.csv", maximize="acc").study.best.params == {name: 30, "opt": "a"}

@@ -38,7 +38,8 @@ _PROGRESS = _words("epoch step globalstep")
 _PARAMETER_WORDS = _words(
     "lr dropout momentum decay wd alpha beta gamma lambda eps epsilon eta sigma tau subsample colsample warmup reg "
     "regularization penalty smoothing threshold layer layers units neurons filters heads hidden epochs estimators "
-    "leaves depth kernel batch seed temperature temp pressure concentration conc equivalents equiv eq loading ph dose"
+    "trees neighbors neighbours leaves depth kernel batch seed temperature temp pressure concentration conc "
+    "equivalents equiv eq loading ph dose"
 )
 # or is spelled like one, as are n_trees, x1 and C.
 _PARAMETER_NAME = re.compile(r"(n|num|param|hp) .+|.*\b(learning|flow) rate\b.*|learningrate|[a-z] ?\d*")
