@@ -49,3 +49,10 @@ def test_an_export_keeps_it(tmp_path):
     assert restored.best.value == 1.0
     restored.enqueue({"x": 0.123})
     assert restored.tell(restored.ask(whole=True), [6.0, 4.0, 5.0], cost=3).value == 4.0
+
+
+def test_an_export_does_not_mix_with_runs_that_are_judged_by_their_last_step(tmp_path):
+    study = bw.Study(LINE, steps=3, best_step=True)
+    study.tell(study.ask(whole=True), [3.0, 1.0, 2.0], cost=3)
+    with pytest.raises(bw.InputError, match="by its best step, but the study by its last"):
+        bw.import_trials(bw.export_trials(study, tmp_path / "trials.csv"), bw.Study(LINE, steps=3))

@@ -218,6 +218,13 @@ def _read_export(sheet: Sheet, history: History | None, options: ImportOptions) 
     study_metric, metric = history.settings.metric if history else None, from_file.settings.metric
     if study_metric and metric and column_key(study_metric) != column_key(metric):
         raise metric_mismatch(sheet.path, metric, study_metric)
+    if history and history.settings.has_steps and from_file.settings.has_steps:
+        theirs, ours = ("best" if one.best_step else "last" for one in (from_file.settings, history.settings))
+        if theirs != ours:
+            raise InputError(
+                f"{sheet.path} judges a run by its {theirs} step, but the study by its {ours}; "
+                "import it into a new study, or give it as a warm start"
+            )
     exported = directions_of(from_file.settings, from_file.direction)
     if history and (history.settings.other_objectives or len(exported) > 1):
         check_same_objectives(sheet.path, exported, directions_of(history.settings, history.direction))
