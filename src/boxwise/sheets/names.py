@@ -39,7 +39,7 @@ _PARAMETER_WORDS = _words(
     "lr dropout momentum decay wd alpha beta gamma lambda eps epsilon eta sigma tau subsample colsample warmup reg "
     "regularization penalty smoothing threshold layer layers units neurons filters heads hidden epochs estimators "
     "trees neighbors neighbours leaves depth kernel batch seed temperature temp pressure concentration conc "
-    "equivalents equiv eq loading ph dose"
+    "equivalents equiv eq loading ph dose features degree patience dim bin bins leaf child clip"
 )
 # or is spelled like one, as are n_trees, x1 and C.
 _PARAMETER_NAME = re.compile(r"(n|num|param|hp) .+|.*\b(learning|flow) rate\b.*|learningrate|[a-z] ?\d*")
