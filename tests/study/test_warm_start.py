@@ -210,6 +210,21 @@ def test_runs_that_were_stopped_early_are_evidence_too():
     assert bowl(study.ask().params) < 0.02
 
 
+def test_with_steps_the_design_ends_and_paused_runs_test_the_source():
+    def loss(params):
+        return bowl(params) + 3 * (params["kind"] != "b")
+
+    space = SPACE | {"kind": bw.Choice(["a", "b", "c"])}
+    study = bw.Study(space, steps=16, budget=64, warm_start=recorded(loss, space), seed=0)
+    while len(study.trials) < 7 and (trial := study.ask()):
+        steps = range(trial.step, trial.until)
+        study.tell(trial, [loss(trial.params) + 1 / (1 + step) for step in steps], cost=len(steps))
+    assert {trial.params["kind"] for trial in study.trials[:5]} == {"a", "b", "c"}
+    assert sum(trial.origin == "design" for trial in study.trials) == 5
+    assert sum(trial.value is not None for trial in study.trials) < 3
+    assert study.earlier_studies[0].verdict != "untested"
+
+
 def test_a_pool_and_fixed_values_start_from_the_nearest_that_they_allow(earlier):
     pool = bw.Pool([{"x": x, "y": y} for x in np.linspace(0, 1, 50) for y in np.linspace(0, 1, 50)])
     assert bowl(bw.Study(pool, warm_start=earlier, seed=0).ask().params) < 0.02

@@ -58,8 +58,11 @@ def rate_earlier_studies(context: Context) -> list[EarlierStudy]:
     rated: dict[int, tuple[float, float, str]] = {}
     for place, objective in enumerate(history.objectives):
         numbers, scores = context.observations.scored(place)
+        features = context.observations.features[numbers]
+        if context.surrogates.is_multistage and context.runs.has_model:  # paused runs count too, and few ever finish
+            features, scores = context.runs.curves.runs.features, context.runs.curves.runs.values
         key = (objective.name, objective.sign) if place else None
-        if belief := earlier.belief(context.observations.features[numbers], scores, key):
+        if belief := earlier.belief(features, scores, key):
             for i, trust, reversal, weight in zip(
                 earlier.sources(key)[0], belief.trust.tolist(), belief.reversal, belief.shares.tolist(), strict=True
             ):

@@ -6,6 +6,7 @@ from boxwise.acquisition.context import Context
 from boxwise.maths.numerics import Array, round_mantissa
 from boxwise.models.gp.transfer import TransferBelief
 from boxwise.policies.base import Proposal
+from boxwise.policies.coverage import untried_values
 from boxwise.spaces.region import moved_into
 
 # In standard deviations of the scores, for a trial that takes the whole budget. It is small because a retune has a
@@ -14,6 +15,7 @@ _COST_WEIGHT = 1.0
 _OPTIMISM = 2.5  # in standard deviations of the prior
 _SPREAD, _NOISE = 0.6, 0.05  # of what the sources leave unexplained: its standard deviation, and its noise variance
 _MAX_TRIED = 100
+_FREE_TRIALS = 3  # later ones cover the untried values of each Choice
 
 
 def warm_design(context: Context, belief: TransferBelief) -> Proposal:
@@ -31,7 +33,10 @@ def warm_design(context: Context, belief: TransferBelief) -> Proposal:
         score -= _OPTIMISM * _explained_sd(belief, candidates.features, tried)
     if budget := context.history.settings.budget:
         score -= _COST_WEIGHT * round_mantissa(candidates.cost.median / budget)
-    return Proposal(candidates.points[np.where(candidates.allowed, score, -np.inf).argmax()], "design")
+    allowed = candidates.allowed
+    if len(tried) >= _FREE_TRIALS and (counts := untried_values(context).count(candidates.features) * allowed).any():
+        allowed = counts == counts.max()
+    return Proposal(candidates.points[np.where(allowed, score, -np.inf).argmax()], "design")
 
 
 def _explained_sd(belief: TransferBelief, features: Array, tried: Array) -> Array:
