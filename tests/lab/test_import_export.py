@@ -545,3 +545,10 @@ def test_several_objectives_come_from_a_sheet_and_survive_an_export(boxwise, tmp
 def test_a_sweep_of_a_common_size_raises_no_question(name, tmp_path):
     (tmp_path / "a.csv").write_text(f"{name},opt,acc\n10,a,0.81\n20,b,0.85\n30,a,0.9\n40,b,0.8\n")
     assert bw.import_trials(tmp_path / "a.csv", maximize="acc").study.best.params == {name: 30, "opt": "a"}
+
+
+def test_an_export_keeps_the_standard_error_of_each_step(tmp_path):
+    study = bw.Study({"x": bw.Float(0, 1)}, steps=3)
+    study.tell(study.ask(), [bw.Result(0.9, cost=1, stderr=0.2), bw.Result(0.5, cost=1)], reached=2)
+    restored = bw.import_trials(bw.export_trials(study, tmp_path / "trials.csv")).study
+    assert restored.trials[0].step_stderrs == (0.2, None)

@@ -42,6 +42,7 @@ _FIELDS: dict[str, Any] = {  # of a Trial, with their types
     "until": int | None,
     "curve": tuple[float | None, ...],
     "step_costs": tuple[float | None, ...],
+    "step_stderrs": tuple[float | None, ...],
 }
 _LEADING = ("value", "cost")
 _LITERALS = {"true": True, "false": False, "null": None, "nan": math.nan, "infinity": math.inf, "-infinity": -math.inf}
