@@ -531,7 +531,7 @@ class Study:
         outcomes : dict, optional
             Other measurements by name, such as `{"memory": 890}`. The study's `constraints` can limit them.
         stderr : float, optional
-            The standard error of the value. With `steps`, only that of the final value is kept.
+            The standard error of the value. With `steps`, it is that of the last step that ran.
         notes : optional
             Any data to store with the trial.
         seconds : float or list of float, optional
