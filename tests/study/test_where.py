@@ -112,11 +112,31 @@ def test_fixed_and_enqueued_values_are_completed_within_the_region():
         study.enqueue({"a": 0.8, "b": 0.7})
 
 
-def test_a_result_from_outside_the_region_is_kept_and_can_be_the_best():
+def test_a_result_from_outside_the_region_is_kept_but_cannot_be_the_best():
     study = bw.Study(ABC, where=MIXTURE, seed=0)
     study.add({"a": 0.6, "b": 0.3, "c": 0.2}, 0.0, cost=1)
+    assert study.best is None
     assert all(map(is_mixture, run(study, 4)))
+    assert is_mixture(study.best.params)
+    assert "0 in trial 0, which `where` rules out" in study.summary()
+
+
+def test_a_rounded_or_weighed_mixture_can_be_the_best():
+    study = bw.Study(ABC, where=MIXTURE, seed=0)
+    study.add({"a": 0.333, "b": 0.666, "c": 0}, 2.0, cost=1)
     assert study.best.number == 0
+    study.enqueue({"a": 0.5, "b": 0.5, "c": 0})
+    study.tell(study.ask(), 1.0, cost=1, params={"a": 0.53})
+    assert study.best.number == 1
+
+
+def test_the_best_meets_the_formulas_as_they_are_now(tmp_path):
+    with bw.Study(ABC, storage=(db := tmp_path / "study.db")) as study:
+        for a in (0.9, 0.501, 0.2):
+            study.add({"a": a, "b": 0, "c": 0}, -a, cost=1)
+    for where, best in (("a + b <= 0.5", 0.2), (None, 0.2), ("a + b <= 0.6", 0.501), ([], 0.9)):
+        with bw.Study(ABC, storage=db, where=where) as study:
+            assert study.best.params["a"] == best
 
 
 @pytest.mark.parametrize("kind", ["pool", "grid"])

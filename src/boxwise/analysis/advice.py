@@ -104,6 +104,7 @@ def describe_no_best(history: History) -> str:
         "objectives": history.has_several_objectives
         and any(None in one.values.values() for one in history.trials if one.feasible),
         "ranges": history.left_out,
+        "formulas of `where`": history.ruled_out,
         "fidelity": history.settings.fidelity,
     }
     unmet = " and ".join(compress(applies, applies.values()))
@@ -234,7 +235,7 @@ def _judge_by_gain(history: History, forecast: Forecast, noise: float | None, ga
 def _describe_cut_short(history: History) -> str:
     """Name the values of a Choice that have no result because their trials ran out of time. Empty if there are none."""
     layout, cut_short = history.space.layout, dict[str, None]()
-    trials = [trial for trial in history.trials if trial.number not in history.left_out]
+    trials = [trial for trial in history.trials if not history.is_outside(trial.number)]
     for name in compress(layout.names, layout.categorical):
         tried = [(typed_value_key(trial.params[name]), trial) for trial in trials if name in trial.params]
         with_result = {key for key, trial in tried if trial.state in (State.COMPLETE, State.PAUSED)}

@@ -149,12 +149,12 @@ def _unmeasured(history: History) -> list[Trial]:
 
 def _results(history: History) -> list[Trial]:
     """The complete trials that lie in the current space."""
-    return [one for one in history.trials if one.state == State.COMPLETE and one.number not in history.left_out]
+    return [one for one in history.trials if one.state == State.COMPLETE and not history.is_outside(one.number)]
 
 
 def _better_outside(history: History) -> Trial | None:
-    """The result that would be the best if the space had not been narrowed."""
-    outside = [history.trials[number] for number in sorted(history.left_out)]
+    """The result that would be the best if the space had not been narrowed, and without `where`."""
+    outside = [history.trials[number] for number in sorted(history.left_out | history.ruled_out)]
     candidates = [*filter(None, [history.best]), *filter(history.meets_settings, outside)]
     winner = max(candidates, key=history.score, default=None)
     return None if winner is history.best else winner
@@ -174,7 +174,8 @@ def passed_over(history: History) -> list[Line]:
         for name, count in Counter(lacking).items():
             lines += [("Not measured", f"{count_of(count, 'result')} with no {name} cannot be on the front")]
     elif better := _better_outside(history):
-        lines += [("Out of range", f"{better.value:.6g} in trial {better.number}, from before the space changed")]
+        why = "from before the space changed" if better.number in history.left_out else "which `where` rules out"
+        lines += [("Out of range", f"{better.value:.6g} in trial {better.number}, {why}")]
         lines += [("", format_params(better.params))]
     return lines
 
@@ -196,7 +197,7 @@ def _violations(trial: Trial) -> dict[str, float]:
 def _leading_run(history: History) -> Trial | None:
     """The unfinished run whose latest value is best. None once there is a best result."""
     numbers = () if history.best else (*history.paused, *history.pending)
-    unfinished = [history.trials[number] for number in numbers if number not in history.left_out]
+    unfinished = [history.trials[number] for number in numbers if not history.is_outside(number)]
     scores = {
         run.number: history.sign * value for run in unfinished if (value := progress_of(run)["value"]) is not None
     }

@@ -2,9 +2,11 @@
 
 import math
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, assert_never
 
+from boxwise.errors import InputError
 from boxwise.history.constraints import Constraint, LateConstraints, Measured, excesses, parse_constraint
 from boxwise.history.earlier import EarlierRecord
 from boxwise.history.events import (
@@ -25,6 +27,7 @@ from boxwise.history.events import (
 from boxwise.history.objectives import Objective, objectives_of
 from boxwise.history.trials import NON_MODEL_ORIGINS, CostSource, Spell, State, StopReason, Trial, replace_trial
 from boxwise.spaces import Space
+from boxwise.spaces.where import Where
 from boxwise.values import Params, format_cost, is_subset, typed_value_key
 
 _BUDGET_TOLERANCE = 1e-11  # relative to the budget, so that three costs of 0.1 fit in 0.3
@@ -52,6 +55,8 @@ class History:
         self.reported: dict[int, Measured] = {}  # by trial, the constraints that the objective itself gave
         self.changing_outcomes: set[str] = set()  # those that a run reported with different values at different steps
         self.left_out: set[int] = set()  # the trials that lie outside the current space
+        self.ruled_out: set[int] = set()  # those that break the current formulas of `where`
+        self._where: Where | None = None
         self._late_constraints = LateConstraints()
         self.trials: list[Trial] = []
         self.changes: list[int] = []  # a trial's number each time it changes, so that caches can update
@@ -135,7 +140,11 @@ class History:
 
     def is_eligible(self, trial: Trial) -> bool:
         """Whether a trial can be the best."""
-        return self.meets_settings(trial) and trial.number not in self.left_out
+        return self.meets_settings(trial) and not self.is_outside(trial.number)
+
+    def is_outside(self, number: int) -> bool:
+        """Whether the current space or `where` excludes a trial."""
+        return number in self.left_out or number in self.ruled_out
 
     def meets_settings(self, trial: Trial) -> bool:
         """Whether a trial is feasible, has every objective and is of full fidelity, even if outside the space."""
@@ -210,6 +219,8 @@ class History:
             for trial in self.trials:
                 self._check_for_baseline(trial)
             self._reapply_limits()
+        if event.where != old.where or (event.where and event.baseline != old.baseline):
+            self._reapply_where()
         self.objectives = objectives_of(event, self.direction)
         if is_renamed := event.objective_names != old.objective_names:
             self.trials[:] = [replace_trial(trial, objectives=event.objective_names) for trial in self.trials]
@@ -224,7 +235,24 @@ class History:
         if trial.number not in self.baseline_trials and (self.is_baseline(trial.params) or self.is_baseline(suggested)):
             self.baseline_trials.append(trial.number)
             self.left_out.discard(trial.number)
+            self.ruled_out.discard(trial.number)
             self.changes.append(trial.number)
+
+    def _reapply_where(self) -> None:
+        before, self.ruled_out, self._where = self.ruled_out, set(), None
+        with suppress(InputError):  # formulas that were replaced since may name a parameter of an earlier space
+            self._where = Where(self.settings.where, self.space) if self.settings.where else None
+        for trial in self.trials:
+            self._check_where(trial)
+        self.changes += sorted(before ^ self.ruled_out)
+        self._reapply_limits()
+
+    def _check_where(self, trial: Trial) -> None:
+        """A suggestion that was allowed still counts if slightly other params ran, as when a mixture is weighed."""
+        if self._where and trial.number not in self.baseline_trials:
+            suggested = self.replaced.get(trial.number, (trial.params,))[0]
+            is_allowed = self._where.admits_result(trial.params) or self._where.admits_result(suggested)
+            (self.ruled_out.discard if is_allowed else self.ruled_out.add)(trial.number)
 
     def _with_limits(self, trial: Trial) -> Trial:
         """The trial under the current limits. A limit of the study replaces a reported constraint of the same name."""
@@ -269,6 +297,7 @@ class History:
         self.trials.append(trial)
         self.changes.append(trial.number)
         self._check_for_baseline(trial)
+        self._check_where(trial)
         self.states[State.PENDING] += 1
         self.most_steps = max(self.most_steps, event.steps or 0)
         self._assign(trial.number, event)
@@ -354,6 +383,7 @@ class History:
         if event.params is not None:
             self.replaced.setdefault(trial.number, (old.params, old.row))
             self._check_for_baseline(trial)
+            self._check_where(trial)
         self.reported[trial.number] = reported = event.constraints or {}
         changes_others = trial.state == State.COMPLETE and self._late_constraints.add(trial.number, reported)
         self._replace(trial := self._with_limits(trial))

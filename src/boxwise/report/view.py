@@ -98,7 +98,7 @@ class View:
         """The trial's state or, for a complete trial that cannot be the best, the reason."""
         if trial.state != State.COMPLETE or self.history.is_eligible(trial):
             return trial.state.value
-        if trial.number in self.history.left_out:
+        if self.history.is_outside(trial.number):
             return "out of range"
         if self.has_several and None in trial.values.values():
             return "incomplete"

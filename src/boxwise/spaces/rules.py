@@ -23,6 +23,7 @@ from boxwise.values import Params
 
 MAX_LENGTH = 10_000  # characters in one formula
 _UNDEFINED_SHORTFALL = 1e100
+_ROUNDING = 0.01  # of a sum that people rounded or weighed, such as 33.3 + 33.3 + 33.3
 
 # The weight of each (name, whether it stands for "is not zero"). The constant has the key _ONE.
 _Form = dict[tuple[str, bool], float]
@@ -67,6 +68,24 @@ class WhereFormula(Formula):
     def __call__(self, params: Params) -> bool:
         try:
             return bool(self.term(params))  # ABSENT is true: the formula does not apply
+        except UNDEFINED:
+            return False
+
+    def admits_result(self, params: Params) -> bool:
+        """Whether params that ran meet the condition, where an equality with a sum need only hold to within 1%."""
+
+        def is_near(node: ast.expr) -> bool:
+            match node:
+                case ast.Compare(left=left, ops=[ast.Eq()], comparators=[right]) if any(
+                    len(self.names_in(side)) > 1 for side in (left, right)
+                ):
+                    sides = (number(self.compile(side)(params)) for side in (left, right))
+                    return math.isclose(*sides, rel_tol=_ROUNDING)
+            return False
+
+        try:
+            pairs = zip(self._conditions, conjuncts(self.tree), strict=True)
+            return all(is_met(params) or is_near(node) for (is_met, _), node in pairs)
         except UNDEFINED:
             return False
 

@@ -58,6 +58,9 @@ class Where:
         """The first formula that rules out these params."""
         return next((formula.text for formula in self._formulas if not formula(params)), None)
 
+    def admits_result(self, params: Params) -> bool:
+        return all(formula.admits_result(params) for formula in self._formulas)
+
     def check(self) -> None:
         """Raise if the formulas allow nothing."""
         if not isinstance(self._space, Pool):

@@ -61,7 +61,7 @@ class Observations:
                 math.nan if trial.cost is None or trial.cost_source == CostSource.ESTIMATED else trial.cost,
                 trial.state == State.FAILED and not history.is_uninformative(trial),
                 trial.timed_out,
-                trial.state == State.COMPLETE and (not trial.feasible or trial.number in history.left_out),
+                trial.state == State.COMPLETE and (not trial.feasible or history.is_outside(trial.number)),
                 math.nan if trial.stderr is None else trial.stderr,
             )
             for trial in trials
