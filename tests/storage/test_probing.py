@@ -1,6 +1,8 @@
 """Telling what a file holds must not disturb a study that is open in it."""
 
+import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -34,3 +36,20 @@ def test_other_files_are_not_databases(content, tmp_path):
     assert not is_sqlite(str(path))
     assert is_journal(str(path)) == content.startswith(b"{")
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.slow
+def test_a_study_in_a_read_only_folder_can_be_a_warm_start(python):
+    code = """if True:
+        import boxwise as bw, os, sys
+        space = {"x": bw.Float(0, 1)}
+        with bw.Study(space, storage=sys.argv[1]) as earlier:
+            earlier.add({"x": 0.1}, 1.0, cost=1)
+        bw.Study(space, warm_start=sys.argv[1]).earlier_studies  # imports, while they are sure to be allowed
+        os.chmod(os.path.dirname(sys.argv[1]), 0o555)
+        if os.geteuid() == 0:
+            os.setuid(65534)
+        print(bw.Study(space, warm_start=sys.argv[1]).earlier_studies[0].trials)"""
+    with tempfile.TemporaryDirectory() as folder:
+        result = python("-c", code, Path(folder) / "earlier.db")
+    assert result.stdout.strip() == "1", result.stderr

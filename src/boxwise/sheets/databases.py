@@ -59,7 +59,9 @@ def engine_arguments(text: str, *, read_only: bool) -> tuple[str, dict[str, Any]
 
 
 def _connect(path: Path, read_only: bool) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, check_same_thread=False)
+    from boxwise.storage.sqlite import open_file  # SQLAlchemy is slow to import
+
+    connection = open_file(path.resolve())
     # With mode=ro instead, SQLite would leave the files of its write-ahead log behind.
     connection.execute(f"PRAGMA query_only = {read_only}")
     return connection

@@ -84,16 +84,17 @@ class SQLite(Database):
         return _REMEDIES.get(_code(error)) or super()._remedy(error)
 
 
-def _connect(path: Path) -> sqlite3.Connection:
+def open_file(path: Path, **options: Any) -> sqlite3.Connection:
+    """`sqlite3.connect`, for any thread, and also for a file that this user may only read."""
     # SQLite creates a write-ahead log even to read. Here that would fail, or leave a read-only log that blocks writers.
     is_at_rest = _is_read_only(path) and not path.with_name(f"{path.name}-wal").exists()
-    connection = sqlite3.connect(
-        f"{path.as_uri()}?immutable=1" if is_at_rest else path,
-        timeout=_BUSY_WAIT,
-        isolation_level=None,
-        check_same_thread=False,
-        uri=is_at_rest,
-    )
+    target = f"{path.as_uri()}?immutable=1" if is_at_rest else path
+    connection: sqlite3.Connection = sqlite3.connect(target, check_same_thread=False, uri=is_at_rest, **options)
+    return connection
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = open_file(path, timeout=_BUSY_WAIT, isolation_level=None)
     try:
         connection.execute("PRAGMA synchronous = FULL")
     except sqlite3.Error:
