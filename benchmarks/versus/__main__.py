@@ -92,6 +92,9 @@ def parser():
 
     curves = modes.add_parser("curves", parents=[shared], help="replay the tables that have learning curves")
     curves.add_argument("folder", type=Path)
+    curves.add_argument("--family", **many, help="run only these")
+    curves.add_argument("--share", nargs="*", type=positive(float), default=[1, 0.5, 0.25], help="of the budget")
+    curves.add_argument("--rival", nargs="*", choices=["whole", "pruning", "asha"], default=["whole"])
 
     smooth = modes.add_parser("smooth", parents=[shared], help="test functions at equal trial counts")
     smooth.add_argument("--task", **many, choices=PROBLEMS, help="run only these")

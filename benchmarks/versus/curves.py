@@ -13,7 +13,7 @@ from tables import family_mean, final_regret
 import boxwise as bw
 
 BUDGET = 10  # in mean trials: what the curves in FOLDER/peers span
-ARMS = [*(("pbgi", BUDGET * share) for share in SHARES), ("unpaused", BUDGET), ("asha", BUDGET)]
+TABLES_PER_FAMILY = 4
 
 
 @cache
@@ -25,18 +25,22 @@ def curves_of(path):
 
 
 def measure(folder, run):
+    """The tuner is "pausing", "pruning" (a run that is not extended is lost), "whole" (no steps) or "asha"."""
     table, curves = Replay(folder / f"{run.task}.csv"), curves_of(folder / f"{run.task}.curves.npz")
     study = bw.Study(
         table.pool,
         direction=json.loads((folder / f"{run.task}.json").read_text())["direction"],
         budget=run.amount * table.cost.mean(),
-        steps=lambda row: len(curves[row["#"]][0]),
+        steps=None if run.tuner == "whole" else lambda row: len(curves[row["#"]][0]),
         policy="asha" if run.tuner == "asha" else "pbgi",
         seed=run.seed,
     )
-    spent, regrets = [], []
-    while trial := study.ask(whole=run.tuner == "unpaused"):
-        if study.tell(trial, *(part[trial.step : trial.until] for part in curves[trial.row])).state == "complete":
+    spent, regrets, extended = [], [], None
+    while trial := extended or study.ask(resume=run.tuner != "pruning"):
+        scores, costs = (part[trial.step : trial.until] for part in curves[trial.row])
+        told = study.tell(trial, scores, costs) if trial.steps else study.tell(trial, scores[-1], costs.sum())
+        extended = study.extend(told, resume=False) if run.tuner == "pruning" else None
+        if told.state == "complete":
             spent.append(study.spent)
             regrets.append(table.regret[trial.row])
     return {"curve": regret_curve(spent, regrets, study.budget).tolist()}
@@ -45,30 +49,34 @@ def measure(folder, run):
 def main(options):
     source = options.folder.resolve()
     folder = options.out / f"curves-{source.name}"
-    tables = sorted(path.relative_to(source).as_posix().split(".")[0] for path in source.rglob("*.curves.npz"))
-    if not tables:
-        raise SystemExit(f"there is no .curves.npz file under {source}")
+    families = {
+        family.name: [f"{family.name}/{path.name.split('.')[0]}" for path in paths[:TABLES_PER_FAMILY]]
+        for family in sorted(source.iterdir())
+        if (paths := sorted(family.glob("*.curves.npz"))) and family.name in (options.family or [family.name])
+    }
+    if not (tables := [table for members in families.values() for table in members]):
+        raise SystemExit(f"there is no FAMILY/NAME.curves.npz under {source}")
+    arms = [*(("pausing", BUDGET * share) for share in options.share), *((one, BUDGET) for one in options.rival)]
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    runs = [Run(table, tuner, "curves", budget, seed) for seed in seeds for table in tables for tuner, budget in ARMS]
+    runs = [Run(table, tuner, "curves", budget, seed) for seed in seeds for table in tables for tuner, budget in arms]
     complete(partial(measure, source), runs, folder, options)
 
     records = saved(folder)
     regrets = {
         f"{tuner} at {budget:g}": {table: final_regret(records[table, tuner, "curves", budget]) for table in tables}
-        for tuner, budget in ARMS
+        for tuner, budget in arms
     }
     for path in sorted(source.glob("peers/stages.*.json")):
-        regrets[path.stem] = {
-            t: estimate(curve[-1:]) for t, curve in json.loads(path.read_text()).items() if t in tables
-        }
-    families = sorted({table.split("/")[0] for table in tables})
+        recorded = json.loads(path.read_text())
+        regrets[path.stem] = {table: estimate(recorded[table][-1:]) for table in tables}
     rows = [
         {"tuner": name, "all": with_interval(family_mean(own), 3)}
-        | {family: family_mean({t: own[t] for t in own if t.startswith(f"{family}/")})[0] for family in families}
+        | {family: with_interval(family_mean({t: own[t] for t in members}), 3) for family, members in families.items()}
         for name, own in regrets.items()
     ]
     write_table(rows, folder / "tuners.csv")
-    means = [family_mean(own) for own in regrets.values()]
-    if peers := means[len(ARMS) :]:
-        figure = saving(np.column_stack(means[: len(SHARES)]), np.min(peers, axis=0))
-        print(f"{LEGEND}\ncurves: a saving of {with_interval(figure)} on the best pruner")
+    if tuple(options.share) == SHARES:
+        print(LEGEND)
+        ours = np.column_stack([family_mean(regrets[f"pausing at {BUDGET * share:g}"]) for share in SHARES])
+        for name in list(regrets)[len(SHARES) :]:
+            print(f"curves: a saving of {with_interval(saving(ours, family_mean(regrets[name])))} on {name}")

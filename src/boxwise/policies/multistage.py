@@ -65,6 +65,9 @@ class MultiStagePolicy(ABC):
         position, index, until = acquisition.best_run(is_this_run, multiplier)
         others = acquisition.allowed & ~is_this_run
         best_other = acquisition.best_run(others, multiplier).value if others.any() else -np.inf
+        if runs.mean[position] > surrogates.best and best_other > surrogates.best:
+            # A dropped leader is lost for good, and an index overrates new runs, since they are not independent.
+            best_other = surrogates.best + MULTISTAGE_TUNING.leader_extension_share * (best_other - surrogates.best)
         margin = MULTISTAGE_TUNING.extension_margin_sds * runs.sd[position]
         continues = acquisition.allowed[position] and index + margin >= best_other
         return until if continues else None

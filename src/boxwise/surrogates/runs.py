@@ -228,7 +228,7 @@ class RunSurrogates:
         rungs = self.rungs(runs)
         rungs = rungs[:, : (rungs < runs.steps[:, None]).sum(axis=1).max() + 1]
         revealed = np.cumsum(self.posterior.updates(runs.inputs, self._tau(rungs)) ** 2, axis=1)
-        first = (revealed < MULTISTAGE_TUNING.min_variance_share * revealed[:, -1:]).sum(axis=1)
+        first = (revealed < self._min_variance_share * revealed[:, -1:]).sum(axis=1)
         ahead = np.minimum(first[:, None] + np.arange(rungs.shape[1] - first.min()), rungs.shape[1] - 1)
         rungs, revealed = np.take_along_axis(rungs, ahead, axis=1), np.take_along_axis(revealed, ahead, axis=1)
         costs, is_stage = np.diff(self.cost(runs, rungs), axis=1, prepend=0.0), np.diff(rungs, axis=1, prepend=0) > 0
@@ -279,6 +279,12 @@ class RunSurrogates:
             no_purchases,
             is_available,
         )
+
+    @cached_property
+    def _min_variance_share(self) -> float:
+        """It grows with the steps taken. Once many runs have had a short look, what is left to learn comes late."""
+        full_runs = self.surrogates.history.steps_run / self._longest
+        return max(MULTISTAGE_TUNING.min_variance_share, full_runs / (full_runs + MULTISTAGE_TUNING.deepening_runs))
 
     @cached_property
     def _min_grant_cost(self) -> float:
