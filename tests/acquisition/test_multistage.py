@@ -82,18 +82,19 @@ def test_cost_counts_for_more_when_less_of_the_budget_is_left():
     assert multiplier(budget=1000) / multiplier(budget=100_000) == pytest.approx(100, rel=0.1)
 
 
-def test_a_run_that_cannot_be_resumed_later_continues_when_it_is_slightly_behind():
-    extended_behind = []  # by how many of its standard deviations
+def test_a_run_that_cannot_be_resumed_later_continues_when_it_is_slightly_behind_or_leads():
+    extended_behind = {True: [], False: []}  # by how many of its standard deviations, for leaders and for others
 
     class Recording(bw.policies.PBGI):
         def extend(self, context, number):
             until = super().extend(context, number)
             if until and context.history.best and context.runs.has_model:
                 acquisition = MultiStageAcquisition(context)
-                is_it = acquisition.runs.numbers == number
+                runs, is_it = acquisition.runs, acquisition.runs.numbers == number
                 if (others := acquisition.allowed & ~is_it).any():
                     own, other = (acquisition.best_run(among, acquisition.multiplier) for among in (is_it, others))
-                    extended_behind.append((other.value - own.value) / acquisition.runs.sd[own.position])
+                    leads = bool(runs.mean[own.position] > context.runs.best)
+                    extended_behind[leads].append((other.value - own.value) / runs.sd[own.position])
             return until
 
     study = bw.Study(SQUARE, steps=16, budget=200, policy=Recording(), seed=0)
@@ -101,7 +102,7 @@ def test_a_run_that_cannot_be_resumed_later_continues_when_it_is_slightly_behind
         while trial:
             study.tell(trial, bowl(trial.params) + 0.5 / trial.until, cost=trial.until - trial.step)
             trial = study.extend(trial, resume=False)
-    assert 0.01 < max(extended_behind) < 0.5
+    assert 0.01 < max(extended_behind[False]) < 0.5 < max(extended_behind[True])
 
 
 def test_a_whole_run_is_chosen_with_what_stopped_runs_have_shown():

@@ -22,7 +22,7 @@ def test_rungs_double_except_in_short_runs_and_near_the_end(steps, rungs):
     assert rung_steps(steps) == rungs
 
 
-@pytest.mark.parametrize(("spent", "until"), [(1, 1), (300, 8), (100_000, 16)])
+@pytest.mark.parametrize(("spent", "until"), [(1, 1), (500, 8), (100_000, 16)])
 def test_the_first_grant_grows_with_the_spend_up_to_a_share_of_the_run(spent, until):
     study = bw.Study(LINE, steps=128, cost=lambda params: 128, seed=0)
     study.add({"x": 0.5}, 1.0, cost=spent)
@@ -84,3 +84,16 @@ def test_runs_that_end_early_lower_the_expected_cost_of_finishing():
 
     assert remaining_cost(finished=False) == pytest.approx(480, rel=1e-3)
     assert remaining_cost(finished=True) == pytest.approx(64 + 416 / 5, rel=0.1)  # one run in five is taken to go on
+
+
+def test_grants_deepen_as_the_steps_taken_add_up(monkeypatch):
+    study = bw.Study(LINE, steps=64, seed=0)
+    for x in (0.1, 0.35, 0.6, 0.85):
+        run_to(study, x, [np.sin(9 * x)])
+
+    def first_grant(full_runs):
+        with study.context() as context:
+            monkeypatch.setattr(context.history, "steps_run", 64 * full_runs)
+            return context.runs.index(context.runs.new(np.array([[0.22]])), np.full(1, 1e-3))[1][0]
+
+    assert 4 * first_grant(1) <= first_grant(100)

@@ -105,7 +105,9 @@ class Readings(NamedTuple):
         for _ in range(_BACKFITTING_ROUNDS):
             effects = np.bincount(step, ranks - levels[run]) / np.bincount(step)
             levels = np.bincount(run, ranks - effects[step]) / np.bincount(run)
-        return levels
+        # Back to scores at the step that most runs have reached: earlier studies are compared by their gaps too.
+        common = self.scores[step == np.bincount(step).argmax()]
+        return np.asarray(np.interp(levels, np.sort(levels), np.quantile(common, np.linspace(0, 1, len(levels)))))
 
 
 class CurveData:

@@ -25,7 +25,7 @@ _LATE_WEIGHT = 8  # towards a refit, a reading at the end counts as this many mo
 
 @dataclass(frozen=True)
 class CurvePrior:
-    """benchmarks/fit_curve_prior.py fits the medians, by how well they rank the final scores of unfinished runs."""
+    """The medians started from benchmarks/fit_curve_prior.py, and were then adjusted by regret on the same tables."""
 
     objective: ObjectivePrior
     rise: float  # expected from the first step to the last, in standard deviations of the readings
