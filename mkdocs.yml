@@ -105,6 +105,7 @@ nav:
       - benchmarks/search.md
       - benchmarks/steps.md
       - benchmarks/warm-start.md
+      - benchmarks/objectives.md
       - benchmarks/noise.md
       - benchmarks/budget.md
       - benchmarks/forecast.md
