@@ -58,7 +58,7 @@ class OpenRegion:
                 whole * lengths[top],
                 [*sides, lengths[np.minimum(upper, top)] - lengths[np.minimum(lower, top)]],
             )
-        return max(whole - float(np.prod(sides, axis=0).sum()), 0.0)
+        return max(float(whole - np.prod(sides, axis=0).sum()), 0.0)
 
     def log_expected_improvement(self, mean: Array, sd: Array, gradient: bool = False) -> LogImprovement:
         """For predictions of shape (m, k)."""
