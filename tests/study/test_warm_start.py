@@ -222,7 +222,7 @@ def test_with_steps_the_design_ends_and_paused_runs_test_the_source():
     assert {trial.params["kind"] for trial in study.trials[:5]} == {"a", "b", "c"}
     assert sum(trial.origin == "design" for trial in study.trials) == 5
     assert sum(trial.value is not None for trial in study.trials) < 3
-    assert study.earlier_studies[0].verdict != "untested"
+    assert study.earlier_studies[0].verdict == "trusted"
 
 
 def test_a_pool_and_fixed_values_start_from_the_nearest_that_they_allow(earlier):
