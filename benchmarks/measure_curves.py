@@ -3,7 +3,7 @@
   python benchmarks/measure_curves.py FOLDER [--kind boosting folds ...]
 
 Each row is one run at random params. Its cost is processor time, so a busy machine does not change it much. All the
-tables take about 8 minutes on one core. Needs scikit-learn, LightGBM, XGBoost, PyTorch and Gymnasium.
+tables take about 5 minutes on one core. Needs scikit-learn, LightGBM, XGBoost, PyTorch and Gymnasium.
 """
 
 import argparse
