@@ -171,7 +171,7 @@ class BOCA(_FidelityPolicy):
     """
 
     def _choose(self, context: Context, full: FullFidelity) -> Array:
-        posterior, d = context.joint, context.dimensions - len(full.columns)
+        posterior, d = context.joint, int(np.count_nonzero(np.delete(context.space.layout.levels, full.columns) > 1))
         diameter = (1 / np.delete(posterior.lengthscales, full.columns)).sum()
         width = math.sqrt(0.5 * d * math.log(2 * diameter * (context.n_model_trials + 1) + 1))
 
