@@ -169,3 +169,12 @@ def test_a_tuple_of_the_wrong_length_is_explained():
     study = bw.Study({"x": bw.Float(0, 1)}, objectives={"a": "maximize", "b": "minimize"})
     with pytest.raises(bw.InputError, match="the study has 2 objectives; report every objective by name"):
         study.tell(study.ask(), (1, 2, 3))
+
+
+def test_a_dataframe_has_a_column_for_each_objective():
+    study = bw.Study({"x": bw.Float(0, 1)}, objectives={"accuracy": "maximize", "latency": "minimize"})
+    study.tell(study.ask(), {"accuracy": 0.9, "latency": 12.5}, cost=1, outcomes={"memory": 3})
+    study.ask()
+    results = study.to_dataframe().filter(regex="value|outcome")
+    assert results.loc[0].to_dict() == {"values.accuracy": 0.9, "values.latency": 12.5, "outcomes.memory": 3}
+    assert results.loc[1].isna().all()

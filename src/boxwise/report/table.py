@@ -30,12 +30,15 @@ def trial_frame(study: Reportable) -> "pd.DataFrame":
         return pd.Series([getattr(trial, field) for trial in trials], dtype=dtype)
 
     first = {"state": pd.Series([trial.state.value for trial in trials], dtype=str)}
-    first |= {field: column(field, float) for field in ("value", "cost")}
+    objectives = history.settings.objective_names if history.has_several_objectives else ()
+    values = {f"values.{name}": pd.Series([one.values[name] for one in trials], dtype=float) for name in objectives}
+    first |= (values or {"value": column("value", float)}) | {"cost": column("cost", float)}
     first |= {"stderr": column("stderr", float)} if any(trial.stderr is not None for trial in trials) else {}
     last = {
         f"{field}.{name}": pd.Series(cells, dtype=float)
         for field in ("outcomes", "constraints")
         for name, cells in _by_name(trials, field).items()
+        if field == "constraints" or name not in objectives
     }
     last |= {"feasible": column("feasible", bool)} if any(trial.constraints for trial in trials) else {}
     if history.settings.has_steps:  # how far each run got, even if its checkpoint is lost
