@@ -169,7 +169,8 @@ def test_the_keyboard_reaches_errors_points_zoom_and_series(visit, tmp_path):
     whole = x_range(progress)
     for key in ("Home", "ArrowRight"):
         progress.press(key)
-    assert page.text_content(".hovertext").startswith("Trial 1value")
+    assert page.text_content("#spoken").startswith("Trial 1. value")
+    page.locator(".hovertext", has_text=re.compile("^Trial 1value")).wait_for()  # Plotly delays a quick second hover
     for key in "+1":
         progress.press(key)
     drawn(page)

@@ -299,7 +299,7 @@ class BoxwiseSearchCV(BaseSearchCV):  # type: ignore[misc]
             steps=n_splits,
             baseline=distributions.baseline,
             where=adapted_where(self.where, distributions.adapters, distributions.candidate),
-            warm_start=None if self.warm_start is None else earlier_records(self.warm_start, distributions, self.refit),
+            warm_start=earlier_records(self.warm_start, distributions, self.refit),
             seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
         )
 

@@ -13,8 +13,10 @@ from boxwise.integrations.sklearn.space import Distributions
 from boxwise.study.warm_start import Wanted, listed, read_studies
 
 
-def earlier_records(given: Any, distributions: Distributions, metric: object) -> list[EarlierRecord]:
+def earlier_records(given: Any, distributions: Distributions, metric: object) -> list[EarlierRecord] | None:
     """`metric` names the score to use if an earlier search has several."""
+    if given is None or given is False:  # scikit-learn's tools turn off any `warm_start` with False
+        return None
     sources = [_from_search(source, position, metric) for position, source in enumerate(listed(given), 1)]
     records = read_studies(sources, Wanted([*distributions.space], direction="maximize"))
     converted = [record.with_params(distributions.to_params) for record in records]
