@@ -1,6 +1,7 @@
 """A history as the arrays that models read, updated one trial at a time."""
 
 import math
+import operator
 from collections import defaultdict
 
 import numpy as np
@@ -97,8 +98,7 @@ class Observations:
         return self._earlier
 
     def are_new(self, points: Array) -> Mask:
-        trials_at = self._trials_at
-        return np.array([not trials_at.get(key) for key in point_keys(points)], dtype=bool)
+        return np.fromiter(map(operator.not_, map(self._trials_at.get, point_keys(points))), bool, len(points))
 
     @property
     def features(self) -> Array:

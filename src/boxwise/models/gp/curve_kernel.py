@@ -91,6 +91,9 @@ class CurveKernel:
         covariance: Array = np.reshape(self._parameters.variance(inputs[:, :-2]), (-1, 1, 1)) * drift + within + shared
         return covariance
 
+    def with_variance(self, inputs: Array, gradient: bool) -> tuple[Array, tuple[Array, ...] | None, Array, float]:
+        return *self(inputs, gradient), self.variance(inputs), 0.0
+
     def variance(self, inputs: Array) -> Array:
         return self.along(inputs, inputs[:, -2:-1])[:, 0, 0]
 

@@ -197,17 +197,15 @@ class ExactGP:
 
     def _predict(self, points: Array, gradient: bool) -> GaussianPrediction:
         kernel = self.kernel
-        covariance, slope = kernel(points, gradient)
+        covariance, slope, prior_variance, half_prior_gradient = kernel.with_variance(points, gradient)
         mean = self.level + covariance @ self._alpha
         whitened, level_weight = self._whiten_covariance(covariance)
-        variance = (
-            kernel.variance(points) - np.einsum("ij,ij->i", whitened, whitened) + self._level_variance * level_weight**2
-        )
+        variance = prior_variance - np.einsum("ij,ij->i", whitened, whitened) + self._level_variance * level_weight**2
         sd = np.sqrt(self.amplitude * np.maximum(variance, _MIN_VARIANCE))
         if slope is None:
             return GaussianPrediction(mean, sd)
         whitened += (self._level_variance * level_weight)[:, None] * self._whitened_ones
         weights = blas.dtrmm(1.0, self._whitener, whitened.T, lower=1, trans_a=1, overwrite_b=1).T
-        half_variance_gradient = kernel.variance_gradient(points) / 2 - kernel.point_gradient(points, slope, weights)
+        half_variance_gradient = half_prior_gradient - kernel.point_gradient(points, slope, weights)
         sd_gradient = half_variance_gradient * (self.amplitude / sd)[:, None]
         return GaussianPrediction(mean, sd, kernel.point_gradient(points, slope, self._alpha), sd_gradient)

@@ -40,6 +40,17 @@ class Kernel:
 
     def __call__(self, points: Array, slope: bool = False) -> tuple[Array, Array | None]:
         """Covariances of shape (m, n), and on request the derivative of their stationary part by r^2."""
+        return self._covariance(points, self.basis(points) if self.trend else None, slope)
+
+    def with_variance(self, points: Array, gradient: bool) -> tuple[Array, Array | None, Array | float, Array | float]:
+        """As a call, and then the variance at each point and half of its gradient. They share the trend's basis."""
+        if not self.trend:
+            return *self._covariance(points, None, gradient), 1.0, 0.0
+        values = self.basis(points)
+        half_gradient = self.trend * self.basis.gradient(points, values) if gradient else 0.0
+        return *self._covariance(points, values, gradient), self._variance(values), half_gradient
+
+    def _covariance(self, points: Array, basis_values: Array | None, slope: bool) -> tuple[Array, Array | None]:
         centred = self._centre(points)
         padded = np.empty((len(points), len(self._distance_factor)))
         padded[:, :-2], padded[:, -2], padded[:, -1] = centred, 1.0, centred**2 @ self._ordered_weights
@@ -47,8 +58,9 @@ class Kernel:
         for j in self._categorical_columns:
             r2 += self._weights[j] * self._differs(points, j)
         covariance, slopes = self.stationary.shape(np.abs(r2, out=r2), slope)
-        if self.trend:
-            covariance += self.trend * self._additive(points, self.basis(points))
+        if basis_values is not None:
+            additive = self._additive(points, basis_values)
+            covariance += np.multiply(additive, self.trend, out=additive)
         return covariance, slopes
 
     def paired(self, these: Array, those: Array) -> Array:
@@ -61,14 +73,11 @@ class Kernel:
         return covariance
 
     def variance(self, points: Array) -> Array | float:
-        if not self.trend:
-            return 1.0
-        values = self.basis(points)
+        return self._variance(self.basis(points)) if self.trend else 1.0
+
+    def _variance(self, values: Array) -> Array:
         additive: Array = np.einsum("ij,ij->i", values, values) + CHOICE_VARIANCE * len(self._categorical_columns)
         return 1 + self.trend * additive
-
-    def variance_gradient(self, points: Array) -> Array | float:
-        return 2 * self.trend * self.basis.gradient(points, self.basis(points)) if self.trend else 0.0
 
     def point_gradient(self, points: Array, slope: Array, weights: Array) -> Array:
         """The gradient of sum_i weights_i k(x, x_i) at each point x; `weights` has shape (n,) or (m, n)."""

@@ -36,8 +36,11 @@ def _matern52(r2: Array, slope: bool) -> tuple[Array, Array | None]:
 def _matern32(r2: Array, slope: bool) -> tuple[Array, Array | None]:
     """k = (1 + r) exp(-r)"""
     r = np.sqrt(r2, out=r2)
-    decay = np.exp(-r)
-    return (1 + r) * decay, -0.5 * decay if slope else None
+    decay = np.negative(r)
+    np.exp(decay, out=decay)
+    r += 1
+    r *= decay
+    return r, np.multiply(decay, -0.5, out=decay) if slope else None
 
 
 def _squared_exponential(r2: Array, slope: bool) -> tuple[Array, Array | None]:
