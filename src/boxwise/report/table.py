@@ -29,7 +29,7 @@ def trial_frame(study: Reportable) -> "pd.DataFrame":
     def column(field: str, dtype: Any) -> "pd.Series[Any]":
         return pd.Series([getattr(trial, field) for trial in trials], dtype=dtype)
 
-    first = {"state": pd.Series([trial.state.value for trial in trials], dtype=str)}
+    first: dict[str, pd.Series[Any]] = {"state": pd.Series([trial.state.value for trial in trials], dtype=str)}
     objectives = history.settings.objective_names if history.has_several_objectives else ()
     values = {f"values.{name}": pd.Series([one.values[name] for one in trials], dtype=float) for name in objectives}
     first |= (values or {"value": column("value", float)}) | {"cost": column("cost", float)}
