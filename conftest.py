@@ -23,7 +23,7 @@ def _needs_slow_extra(path):
 def pytest_ignore_collect(collection_path, config):
     if _needs_slow_extra(collection_path) and config.getoption("markexpr") == "not slow":
         return True
-    if collection_path.is_relative_to(SOURCE) and collection_path.suffix == ".py":
+    if collection_path.suffix == ".py" and not collection_path.name.startswith("test_"):  # a helper may need torch
         return ">>>" not in collection_path.read_text(encoding="utf-8") or None
     return None
 

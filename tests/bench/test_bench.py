@@ -69,6 +69,7 @@ def test_gymnasiums_own_controller_lands():
 
 
 @pytest.mark.parametrize(("trap", "victim", "gain"), [("against-eipu", "eipu", 5), ("against-ei", "logei", 3)])
+@pytest.mark.slow
 def test_the_index_does_well_on_both_counterexamples(trap, victim, gain):
     def found(policy):
         return np.mean(
@@ -223,6 +224,7 @@ def test_mistakes_in_a_table_are_named(rows, message, tmp_path):
         ("stopping", ["stopping"]),
     ],
 )
+@pytest.mark.slow
 def test_a_suite_writes_its_tables_and_plots(suite, figures, boxwise, tmp_path):
     write_table(tmp_path / "tables" / "=cmd$.csv")
     code, out, _ = boxwise(

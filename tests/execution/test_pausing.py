@@ -320,6 +320,7 @@ def test_an_endless_generator_ends_at_its_last_step(capsys):
     assert f"yields more than its {STEPS} steps" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_an_objective_that_always_fails_late_is_not_excused_by_its_pauses():
     def train(params):
         yield from (bw.Result(value, cost=1) for value in curve(params))

@@ -122,6 +122,7 @@ def test_a_model_learns_and_knows_what_it_does_not(model):
 @pytest.mark.parametrize("problem", PROBLEMS)
 @pytest.mark.parametrize("policy", ["pbgi", "cost-ids"])
 @pytest.mark.parametrize("model", registry.REGISTRY["model"])
+@pytest.mark.slow
 def test_pbgi_and_cost_ids_improve_on_their_design_with_every_model(model, policy, problem):
     _, objective, cost, _ = PROBLEMS[problem]
     study = study_of(problem, policy, model=model, budget=150)

@@ -21,6 +21,7 @@ def hundredfold(params):
 
 
 @pytest.mark.parametrize("known", [None, hundredfold])
+@pytest.mark.slow
 def test_of_two_equal_optima_the_cheap_one_gets_most_spend_and_a_better_expensive_one_is_found(known):
     space, cheap_shares, found = dict.fromkeys("xabcde", bw.Float(0, 1)), [], []
     for seed in range(5):
